@@ -1,0 +1,33 @@
+// Package conn binds a codec to a socket. The server side of each protocol turns bytes into the
+// events of a Stream, and its client side turns those events back into bytes.
+//
+// Everything here belongs to one loop, and is called only on it.
+package conn
+
+import (
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// A Stream is one party to an exchange, as the other party sees it. Each holds the other's Stream,
+// sends its own message through it, and uses it to steer the message that comes back.
+//
+// A message is a Head (a reply's may follow interim ones), any Data, and then an end: the end flag
+// or Trailers. A 101 reply reopens both directions as a tunnel, in which end is a half-close.
+//
+// The exchange is over once both messages have ended, or either party has called Reset. After that
+// neither calls the other again, so both can be reused at once. A party may be called back from
+// within a call that it makes, so it brings its own state up to date before each call, and after
+// the call does not assume that the exchange is still on.
+//
+// Arguments are valid only during the call. A party that writes to a socket leaves them unchanged.
+type Stream interface {
+	Head(h *message.Head, end bool)
+	// Data always takes all of p. It returns false when its queue is full: the caller then stops
+	// its source, by not reading or by withholding credit, until its own Resume is called.
+	Data(p []byte, end bool) (more bool)
+	Trailers(fields []message.Field)
+	// Resume says that the caller, whose Data returned false, has room again. It may come unasked.
+	Resume()
+	// Reset ends the exchange early. A reply that had already ended is still delivered whole.
+	Reset(fault message.Fault)
+}

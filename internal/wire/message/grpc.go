@@ -1,0 +1,71 @@
+package message
+
+import (
+	"bytes"
+	"math"
+	"time"
+)
+
+// A GRPCCode is the value of a grpc-status field.
+type GRPCCode uint8
+
+// The gRPC status codes that the engine itself gives.
+const (
+	GRPCOK                GRPCCode = 0
+	GRPCCanceled          GRPCCode = 1
+	GRPCUnknown           GRPCCode = 2
+	GRPCDeadlineExceeded  GRPCCode = 4
+	GRPCResourceExhausted GRPCCode = 8
+	GRPCUnimplemented     GRPCCode = 12
+	GRPCInternal          GRPCCode = 13
+	GRPCUnavailable       GRPCCode = 14
+
+	// GRPCCodeCount sizes tables that are indexed by GRPCCode.
+	GRPCCodeCount GRPCCode = 17
+)
+
+var grpcCodeNames = [GRPCCodeCount]string{
+	"OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
+	"PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE",
+	"UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED",
+}
+
+// String is the code's name in the gRPC specification.
+func (c GRPCCode) String() string { return grpcCodeNames[c] }
+
+// GRPCCodeOf finds the status among fields. A value that is no known code reads as UNKNOWN.
+func GRPCCodeOf(fields []Field) (code GRPCCode, found bool) {
+	f := Find(fields, GRPCStatus)
+	if f == nil {
+		return GRPCUnknown, false
+	}
+	if n, ok := ParseDecimal(f.Value); ok && n < int64(GRPCCodeCount) {
+		return GRPCCode(n), true
+	}
+	return GRPCUnknown, true
+}
+
+// IsGRPC reports whether h has gRPC's content type. That of gRPC-Web does not count.
+func (h *Head) IsGRPC() bool {
+	f := Find(h.Fields, ContentType)
+	if f == nil {
+		return false
+	}
+	rest, ok := bytes.CutPrefix(f.Value, []byte("application/grpc"))
+	return ok && (len(rest) == 0 || rest[0] == '+' || rest[0] == ';')
+}
+
+// ParseGRPCTimeout reads a grpc-timeout value: up to eight digits and a unit.
+func ParseGRPCTimeout(value []byte) (time.Duration, bool) {
+	if len(value) < 2 || len(value) > 9 {
+		return 0, false
+	}
+	n, ok := ParseDecimal(value[:len(value)-1])
+	which := bytes.IndexByte([]byte("numSMH"), value[len(value)-1])
+	if !ok || which < 0 {
+		return 0, false
+	}
+	unit := [...]time.Duration{time.Nanosecond, time.Microsecond, time.Millisecond, time.Second, time.Minute, time.Hour}[which]
+	const longest = math.MaxInt64 / 4 // leaves room to add a clock reading
+	return min(time.Duration(n), longest/unit) * unit, true
+}

@@ -1,0 +1,98 @@
+package message
+
+import "slices"
+
+// MaxHeadSize bounds a head, and a block of trailers, in bytes.
+const MaxHeadSize = 64 << 10
+
+// UnknownLength is the Length of a message that declared none.
+const UnknownLength = -1
+
+// A Version is the protocol that a message arrived in.
+type Version uint8
+
+// The versions of HTTP.
+const (
+	HTTP11 Version = iota
+	HTTP10
+	HTTP2
+)
+
+// A Head is all of a request or reply that comes before its body.
+//
+// Decoders leave no hop-by-hop field in Fields: what those said is in Upgrade, AcceptsTrailers and
+// Close. A Host or Content-Length field only holds a place and a spelling. Encoders write its value
+// from Authority and Length, and add the field if it is absent, so a head cannot contradict its
+// own framing.
+type Head struct {
+	Method    []byte
+	Authority []byte // host and optional port
+	Target    []byte // path and query, or "*"; empty in a CONNECT request
+
+	Status int // 0 in a request
+	Reason []byte
+
+	Fields []Field
+
+	// Length is the declared Content-Length, or UnknownLength. A reply to HEAD, or a 304, may declare
+	// one and have no body.
+	Length int64
+	// Upgrade lists the protocols that a request offers, or names the one that a 101 reply chose.
+	Upgrade []byte
+
+	Version         Version
+	AcceptsTrailers bool // the request said "TE: trailers"
+	Close           bool // the sender reads nothing more after this exchange's reply
+}
+
+// Clear empties h and keeps its room for fields.
+func (h *Head) Clear() { *h = Head{Fields: h.Fields[:0], Length: UnknownLength} }
+
+// Interim reports whether another reply follows this one. A 101 is final: a tunnel follows it.
+func (h *Head) Interim() bool { return h.Status >= 100 && h.Status < 200 && h.Status != 101 }
+
+// IsHEAD reports whether the request asks for a reply without its body.
+func (h *Head) IsHEAD() bool { return string(h.Method) == "HEAD" }
+
+// Idempotent reports whether the request may be sent twice (RFC 9110 §9.2.2).
+func (h *Head) Idempotent() bool {
+	switch string(h.Method) {
+	case "GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE":
+		return true
+	}
+	return false
+}
+
+// Size is the number of bytes of text in h.
+func (h *Head) Size() int {
+	n := len(h.Method) + len(h.Authority) + len(h.Target) + len(h.Reason) + len(h.Upgrade)
+	for i := range h.Fields {
+		n += len(h.Fields[i].Name) + len(h.Fields[i].Value)
+	}
+	return n
+}
+
+// CopyFrom makes h a copy of src whose text is appended to store, and returns the longer store.
+func (h *Head) CopyFrom(src *Head, store []byte) []byte {
+	store = slices.Grow(store, src.Size())
+	keep := func(text []byte) []byte {
+		start := len(store)
+		store = append(store, text...)
+		return store[start:len(store):len(store)]
+	}
+	fields := append(h.Fields[:0], src.Fields...)
+	*h = *src
+	h.Method, h.Authority, h.Target = keep(src.Method), keep(src.Authority), keep(src.Target)
+	h.Reason, h.Upgrade, h.Fields = keep(src.Reason), keep(src.Upgrade), fields
+	for i := range fields {
+		fields[i].Name, fields[i].Value = keep(fields[i].Name), keep(fields[i].Value)
+	}
+	return store
+}
+
+// CloneFields returns a copy of fields that owns its text.
+func CloneFields(fields []Field) []Field {
+	var clone Head
+	clone.CopyFrom(&Head{Fields: fields}, nil)
+	return clone.Fields
+}
