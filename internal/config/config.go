@@ -1,0 +1,141 @@
+// Package config describes a gateway, reads that description from a YAML file, and checks it.
+//
+// Struct tags tie a field to the file. `key` gives its name there, followed by options: "file" for
+// a path that is relative to the file, and "short" for the field that a bare value fills in place
+// of the whole mapping. `default` is the value that stands for zero.
+package config
+
+import (
+	"net/netip"
+	"time"
+)
+
+// A Config describes a gateway. Throughout it, a zero value means the default.
+type Config struct {
+	Listen []Listener `key:"listen"`
+	Admin  Admin      `key:"admin"`
+	// TrustedProxies are the clients whose forwarding headers are believed.
+	TrustedProxies []netip.Prefix      `key:"trusted_proxies"`
+	Shutdown       Shutdown            `key:"shutdown"`
+	Upstreams      map[string]Upstream `key:"upstreams"`
+	Routes         []Route             `key:"routes"`
+
+	source *source // nil unless read from a file
+}
+
+// A Listener is a port that clients connect to.
+type Listener struct {
+	// Address is host:port, or :port for every interface.
+	Address string `key:"address,short"`
+	// Name is what routes and metrics call the listener; by default its address.
+	Name string `key:"name"`
+	// TLS holds certificates, chosen by SNI. The first serves clients that no other fits.
+	TLS      []KeyPair      `key:"tls"`
+	Timeouts ClientTimeouts `key:"timeouts"`
+}
+
+// A KeyPair names the PEM files of a certificate chain and its private key.
+type KeyPair struct {
+	Cert string `key:"cert,file"`
+	Key  string `key:"key,file"`
+}
+
+// ClientTimeouts bound how long a client may hold a connection without a request in progress.
+type ClientTimeouts struct {
+	// Head is the time to send a whole request head.
+	Head time.Duration `key:"head" default:"10s"`
+	// Idle is the time between requests.
+	Idle time.Duration `key:"idle" default:"75s"`
+}
+
+// Admin is the port for metrics and health. It is off unless it has an address.
+type Admin struct {
+	Address string `key:"address,short"`
+	// Pprof serves /debug/pprof/ even if the address is not a loopback one.
+	Pprof bool `key:"pprof"`
+}
+
+// Shutdown says how the gateway stops.
+type Shutdown struct {
+	// Delay is how long it goes on accepting connections.
+	Delay time.Duration `key:"delay"`
+	// Timeout is how long it then waits for requests in progress.
+	Timeout time.Duration `key:"timeout" default:"20s"`
+}
+
+// An Upstream is a group of servers that answer the same requests.
+type Upstream struct {
+	Servers []Server `key:"servers"`
+	Balance Balance  `key:"balance" default:"least_requests"`
+	// HashBy is the part of a request that picks the server under the Hash rule.
+	HashBy Key `key:"hash_by" default:"client_ip"`
+	// HTTPVersion applies to https:// servers.
+	HTTPVersion HTTPVersion `key:"http_version" default:"1.1"`
+	TLS         UpstreamTLS `key:"tls"`
+	Timeouts    Timeouts    `key:"timeouts"`
+	Connections Connections `key:"connections"`
+	// ResolveInterval is the time between lookups of the servers' names.
+	ResolveInterval time.Duration `key:"resolve_interval" default:"5s"`
+}
+
+// A Server is one backend, or all the addresses of a name.
+type Server struct {
+	URL string `key:"url,short"`
+}
+
+// UpstreamTLS says how servers are verified, and how the gateway identifies itself to them.
+type UpstreamTLS struct {
+	// CA names a PEM file of authorities to trust in place of the system's.
+	CA string `key:"ca,file"`
+	// Cert and Key name the PEM files of a client certificate.
+	Cert string `key:"cert,file"`
+	Key  string `key:"key,file"`
+	// ServerName is the name to send and verify; by default the host of each server's URL.
+	ServerName         string `key:"server_name"`
+	InsecureSkipVerify bool   `key:"insecure_skip_verify"`
+}
+
+// Timeouts bound the waits for a server. Any bytes that move restart Response and StreamIdle.
+type Timeouts struct {
+	Connect time.Duration `key:"connect" default:"5s"`
+	// Response is the longest silence before the reply's head.
+	Response time.Duration `key:"response" default:"60s"`
+	// StreamIdle is the longest silence after it.
+	StreamIdle time.Duration `key:"stream_idle" default:"1h"`
+}
+
+// Connections shapes the pool of connections to each server.
+type Connections struct {
+	// Min is the number of HTTP/2 connections that requests are spread over.
+	Min int `key:"min"`
+	// MaxAge is when a connection stops taking new requests; by default never.
+	MaxAge time.Duration `key:"max_age"`
+	// IdleTimeout is when an unused connection is closed.
+	IdleTimeout time.Duration `key:"idle_timeout" default:"60s"`
+}
+
+// A Route sends the requests that it matches to an upstream.
+type Route struct {
+	// Name is what metrics call the route; by default route-N, counting from 1.
+	Name     string `key:"name"`
+	Match    Match  `key:"match"`
+	Upstream string `key:"upstream"`
+	// StripPrefix removes Match.PathPrefix from the path that the server sees.
+	StripPrefix bool `key:"strip_prefix"`
+	// Timeouts override the upstream's, one by one.
+	Timeouts Timeouts `key:"timeouts"`
+}
+
+// A Match holds conditions that must all be met. With none, it matches every request.
+type Match struct {
+	Listener string `key:"listener"`
+	// Host is a name, or "*.name" for the names at any depth below it.
+	Host string `key:"host"`
+	Path string `key:"path"`
+	// PathPrefix matches whole segments.
+	PathPrefix  string            `key:"path_prefix"`
+	Methods     []string          `key:"methods"`
+	Headers     map[string]string `key:"headers"`
+	GRPCService string            `key:"grpc_service"`
+	GRPCMethod  string            `key:"grpc_method"`
+}

@@ -1,0 +1,80 @@
+package config
+
+import (
+	"cmp"
+	"reflect"
+	"strconv"
+)
+
+// WithDefaults returns a deep copy of c with every default filled in. In it each listener and route
+// has a name of its own, and each route holds the timeouts that apply to it.
+func (c *Config) WithDefaults() *Config {
+	full := *c
+	fillDefaults(reflect.ValueOf(&full).Elem())
+
+	names := make([]*string, len(full.Listen))
+	for i := range full.Listen {
+		names[i] = &full.Listen[i].Name
+	}
+	fillNames(names, func(i int) string { return full.Listen[i].Address })
+
+	names = make([]*string, len(full.Routes))
+	for i, r := range c.Routes {
+		names[i] = &full.Routes[i].Name
+		full.Routes[i].Timeouts = r.Timeouts.or(full.Upstreams[r.Upstream].Timeouts).or(full.Routes[i].Timeouts)
+	}
+	fillNames(names, func(i int) string { return "route-" + strconv.Itoa(i+1) })
+	return &full
+}
+
+func (t Timeouts) or(other Timeouts) Timeouts {
+	return Timeouts{
+		Connect:    cmp.Or(t.Connect, other.Connect),
+		Response:   cmp.Or(t.Response, other.Response),
+		StreamIdle: cmp.Or(t.StreamIdle, other.StreamIdle),
+	}
+}
+
+// fillNames keeps names distinct, since they become the labels of metrics.
+func fillNames(names []*string, byDefault func(i int) string) {
+	taken := make(map[string]bool, len(names))
+	for _, name := range names {
+		taken[*name] = true
+	}
+	for i, name := range names {
+		if *name != "" {
+			continue
+		}
+		for *name = byDefault(i); taken[*name]; {
+			*name += "#" + strconv.Itoa(i+1)
+		}
+		taken[*name] = true
+	}
+}
+
+// fillDefaults replaces each list and map below v with a copy before it writes there.
+func fillDefaults(v reflect.Value) {
+	switch {
+	case v.Kind() == reflect.Slice && !v.IsNil():
+		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
+		for i := range v.Len() {
+			fillDefaults(v.Index(i))
+		}
+	case v.Kind() == reflect.Map && !v.IsNil():
+		clone := reflect.MakeMapWithSize(v.Type(), v.Len())
+		item := reflect.New(v.Type().Elem()).Elem()
+		for key, value := range v.Seq2() {
+			item.Set(value)
+			fillDefaults(item)
+			clone.SetMapIndex(key, item)
+		}
+		v.Set(clone)
+	}
+	for _, f := range fieldsOf(v.Type()) {
+		value := v.Field(f.index)
+		if f.byDefault.IsValid() && value.IsZero() {
+			value.Set(f.byDefault)
+		}
+		fillDefaults(value)
+	}
+}
