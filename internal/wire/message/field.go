@@ -6,6 +6,8 @@ package message
 type Field struct {
 	Name, Value []byte
 	Kind        Kind
+	// Sensitive keeps the field out of every compression table on its way (RFC 7541 §7.1.3).
+	Sensitive bool
 }
 
 // NewField builds a field from text, off the hot path.
