@@ -1,0 +1,77 @@
+// Package hpack compresses and expands HTTP/2 header blocks (RFC 7541) without allocating. Its
+// tables remember what each field is and whether it is well formed, so a repeated field is checked once.
+package hpack
+
+import (
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// FieldOverhead is what a field counts for beyond its text, in tables and in header lists.
+const FieldOverhead = 32
+
+// A Role tells the pseudo-header fields from the others.
+type Role uint8
+
+// The roles of a field. Illegal is that of a name that HTTP/2 does not allow.
+const (
+	Regular Role = iota
+	Method
+	Scheme
+	Authority
+	Path
+	Status
+	Illegal
+)
+
+// A Field is one decoded line.
+type Field struct {
+	message.Field
+	Role Role
+	// WellFormed says that the name is legal, and the value is one that such a field may have
+	// (RFC 9113 §8.2.1, §8.3).
+	WellFormed bool
+}
+
+var pseudoNames = [Illegal]string{Method: ":method", Scheme: ":scheme", Authority: ":authority", Path: ":path", Status: ":status"}
+
+func (f *Field) classifyName() {
+	f.Role, f.Kind = Illegal, message.Other
+	if isLowerToken(f.Name) {
+		f.Role, f.Kind = Regular, message.KindOf(f.Name)
+		return
+	}
+	for role := Method; role < Illegal; role++ {
+		if string(f.Name) == pseudoNames[role] {
+			f.Role = role
+		}
+	}
+}
+
+func isLowerToken(name []byte) bool {
+	for _, c := range name {
+		if c != message.Lower(c) {
+			return false
+		}
+	}
+	return message.IsToken(name)
+}
+
+func (f *Field) checkValue() {
+	switch v := f.Value; f.Role {
+	case Regular:
+		f.WellFormed = message.IsValue(v) && len(message.TrimSpace(v)) == len(v)
+	case Method:
+		f.WellFormed = message.IsToken(v)
+	case Scheme:
+		f.WellFormed = message.EqualFold(v, "http") || message.EqualFold(v, "https")
+	case Authority:
+		f.WellFormed = len(v) > 0 && message.IsAuthority(v)
+	case Path:
+		f.WellFormed = message.IsTarget(v) || string(v) == "*"
+	case Status:
+		n, ok := message.ParseDecimal(v)
+		f.WellFormed = ok && len(v) == 3 && n >= 100
+	default:
+		f.WellFormed = false
+	}
+}
