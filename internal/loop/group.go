@@ -1,0 +1,97 @@
+package loop
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+)
+
+// Options shape a Group. The zero value suits loops inside another program.
+type Options struct {
+	// Loops defaults to GOMAXPROCS.
+	Loops int
+	// Driver defaults to the fastest one that the system has.
+	Driver NewDriver
+	// Dedicated says that the process exists for its loops. A busy loop then keeps its processor
+	// while it waits, which is cheaper, and other goroutines get a turn once a millisecond.
+	Dedicated bool
+	// Log defaults to slog's default.
+	Log *slog.Logger
+}
+
+// A Group is the loops that share a job.
+type Group struct {
+	Loops   []*Loop
+	started bool
+}
+
+// NewGroup makes loops that are not yet running. Until Start, the caller's goroutine counts as
+// being on each of them.
+func NewGroup(options Options) (*Group, error) {
+	if options.Driver == nil {
+		options.Driver = Native
+	}
+	options.Log = cmp.Or(options.Log, slog.Default())
+	g := &Group{}
+	for i := range cmp.Or(options.Loops, runtime.GOMAXPROCS(0)) {
+		driver, err := options.Driver()
+		if err != nil {
+			g.Stop()
+			return nil, fmt.Errorf("start an event loop: %w", err)
+		}
+		g.Loops = append(g.Loops, newLoop(driver, i, options))
+	}
+	return g, nil
+}
+
+// Start gives each loop its goroutine.
+func (g *Group) Start() {
+	g.started = true
+	for _, l := range g.Loops {
+		go l.run()
+	}
+}
+
+// Each runs f on every loop that has not stopped, at the same time, and waits for all. Never call it on a loop.
+func (g *Group) Each(f func(*Loop)) { g.on(g.Loops, f) }
+
+func (g *Group) on(loops []*Loop, f func(*Loop)) {
+	var pending sync.WaitGroup
+	for _, l := range loops {
+		if !g.started {
+			f(l)
+			continue
+		}
+		pending.Add(1)
+		if !l.Post(func() { defer pending.Done(); f(l) }) {
+			pending.Done()
+		}
+	}
+	pending.Wait()
+}
+
+// Stop closes every socket, whose handlers see ErrStopped, and waits for the loops to end.
+func (g *Group) Stop() {
+	g.Each(func(l *Loop) {
+		if !g.started && !l.stopped {
+			l.shutDown()
+		}
+		l.stopped = true
+	})
+	for _, l := range g.Loops {
+		<-l.mailbox.closed
+	}
+}
+
+// leastLoaded picks the loop with the fewest accepted connections, and home among equals.
+func (g *Group) leastLoaded(home *Loop) *Loop {
+	best, load := home, home.accepted.Load()
+	for _, l := range g.Loops {
+		if n := l.accepted.Load(); n < load {
+			best, load = l, n
+		}
+	}
+	return best
+}

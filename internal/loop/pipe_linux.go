@@ -1,0 +1,54 @@
+package loop
+
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const pipeSize = 1 << 20
+
+func spliceable(s Socket) bool {
+	_, ok := s.(descriptor)
+	return ok
+}
+
+// openPipe returns nil if the system gives no pipe large enough to beat copying.
+func openPipe() *pipe {
+	var ends [2]int
+	if unix.Pipe2(ends[:], unix.O_NONBLOCK|unix.O_CLOEXEC) != nil {
+		return nil
+	}
+	p := &pipe{reader: ends[0], writer: ends[1]}
+	for size := pipeSize; size >= readSize; size /= 4 {
+		if _, err := unix.FcntlInt(uintptr(p.writer), unix.F_SETPIPE_SZ, size); err == nil {
+			return p
+		}
+	}
+	p.close()
+	return nil
+}
+
+func (p *pipe) fill(from Socket, limit int64) (int, error) {
+	moved, errno := splice(int(from.(descriptor)), p.writer, int(min(limit, pipeSize)))
+	n, err := received("splice", moved, errno)
+	p.filled += n
+	return n, err
+}
+
+func (p *pipe) drain(to Socket) (int, error) {
+	moved, errno := splice(p.reader, int(to.(descriptor)), p.filled)
+	n, err := received("splice", moved, errno)
+	p.filled -= n
+	return n, err
+}
+
+func splice(from, to, limit int) (uintptr, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(limit), unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
+	return n, errno
+}
+
+func (p *pipe) close() {
+	_ = unix.Close(p.reader)
+	_ = unix.Close(p.writer)
+}

@@ -1,0 +1,146 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+// portable is the driver for any system: goroutines block on package net, and report as events.
+type portable struct {
+	signal chan struct{}
+	timer  *time.Timer
+
+	mu      sync.Mutex
+	pending []Event
+	taken   []Event
+}
+
+// Portable makes a driver that needs only package net.
+func Portable() (Driver, error) {
+	return &portable{signal: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}, nil
+}
+
+func (p *portable) Now() Time { return Clock() }
+func (p *portable) Close()    { p.timer.Stop() }
+func (p *portable) Wake()     { nudge(p.signal) }
+
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (p *portable) Wait(deadline Time, _ bool) []Event {
+	if wait := deadline.Sub(Clock()); wait > 0 {
+		p.timer.Reset(wait)
+		select {
+		case <-p.signal:
+		case <-p.timer.C:
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.taken, p.pending = p.pending, p.taken[:0]
+	return p.taken
+}
+
+// A notifier reports the events of one source.
+type notifier func(Readiness)
+
+func (p *portable) Watch(source Source, token Token) error {
+	source.(interface{ start(notifier) }).start(func(ready Readiness) {
+		p.mu.Lock()
+		p.pending = append(p.pending, Event{token, ready})
+		p.mu.Unlock()
+		p.Wake()
+	})
+	return nil
+}
+
+func (p *portable) Connect(to Address) (Socket, error) {
+	s := newPortableSocket(nil)
+	s.target = to
+	return s, nil
+}
+
+func (p *portable) Listen(address string) (Acceptor, error) {
+	listener, err := listenTCP(address)
+	if err != nil {
+		return nil, err
+	}
+	return &portableAcceptor{listener: listener, accepted: make(chan accepted, 1)}, nil
+}
+
+func listenTCP(address string) (*net.TCPListener, error) {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // it makes each accept dearer, and cannot always splice
+	listener, err := config.Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return listener.(*net.TCPListener), nil
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	ap := addr.(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(ap.Addr().Unmap().WithZone(""), ap.Port())
+}
+
+type portableAcceptor struct {
+	listener *net.TCPListener
+	accepted chan accepted
+	started  bool
+}
+
+type accepted struct {
+	conn net.Conn
+	err  error
+}
+
+func (a *portableAcceptor) start(notify notifier) {
+	a.started = true
+	go func() {
+		for {
+			conn, err := a.listener.Accept()
+			if errors.Is(err, net.ErrClosed) {
+				break
+			}
+			a.accepted <- accepted{conn, err}
+			notify(Readable)
+		}
+		close(a.accepted)
+	}()
+}
+
+func (a *portableAcceptor) Address() netip.AddrPort { return addrPort(a.listener.Addr()) }
+
+func (a *portableAcceptor) Accept() (Socket, netip.AddrPort, error) {
+	select {
+	case next := <-a.accepted:
+		if next.err != nil {
+			return nil, netip.AddrPort{}, next.err
+		}
+		return newPortableSocket(next.conn), addrPort(next.conn.RemoteAddr()), nil
+	default:
+		return nil, netip.AddrPort{}, ErrWouldBlock
+	}
+}
+
+func (a *portableAcceptor) Close(bool) {
+	_ = a.listener.Close()
+	if !a.started {
+		return
+	}
+	go func() {
+		for left := range a.accepted {
+			if left.conn != nil {
+				_ = left.conn.Close()
+			}
+		}
+	}()
+}

@@ -1,0 +1,140 @@
+package loop
+
+import (
+	"errors"
+	"io"
+)
+
+const (
+	// readSize is the most that one connection is read in one pass.
+	readSize = 64 << 10
+	// maxCarry is the largest leftover that is copied in front of the next read: a TLS record or an
+	// HTTP/2 frame. A larger one is appended to, so that dribbled input costs no more than its size.
+	maxCarry = 19 << 10
+)
+
+// Pause stops OnData and OnEOF, and so in time the peer.
+func (c *Conn) Pause() { c.paused = c.phase < closing }
+
+// Resume undoes Pause.
+func (c *Conn) Resume() {
+	if c.paused {
+		c.paused = false
+		c.offerAgain()
+	}
+}
+
+func (c *Conn) offerAgain() {
+	c.reoffer = true
+	if c.in.Len() > 0 || c.readable || c.gotEOF {
+		c.markReady()
+	}
+}
+
+// serve takes one step with a connection that is ready.
+func (c *Conn) serve() {
+	c.isReady = false
+	switch c.phase {
+	case connecting:
+		c.finishConnect()
+	case handshaking:
+		c.secure.feedHandshake()
+	case open:
+		c.receive()
+	case closing:
+		c.discardInput()
+	}
+}
+
+func (c *Conn) receive() {
+	switch {
+	case c.paused:
+	case c.reoffer && c.in.Len() > 0:
+		c.offerLeftover()
+	case c.gotEOF || !c.readable:
+	case c.splicer != nil && c.in.Len() == 0 && c.splice():
+	default:
+		c.read()
+	}
+
+	switch {
+	case c.phase != open:
+	case c.paused:
+		// A server's reply is worth waiting for. Nothing that a vanished client sent is.
+		if c.err != nil && (c.inbound || c.toldEOF) {
+			c.fail(c.err)
+		}
+	case c.reoffer && c.in.Len() > 0, c.readable && !c.gotEOF:
+		c.markReady()
+	case c.err != nil:
+		c.fail(c.err)
+	case c.gotEOF && !c.toldEOF:
+		c.toldEOF = true
+		c.handler.OnEOF()
+	}
+}
+
+func (c *Conn) read() {
+	pool, buf := &c.loop.Buffers, c.loop.plaintext
+	carried := 0
+	if c.in.Len() <= maxCarry {
+		carried = c.in.Len()
+	}
+	var n int
+	if c.secure != nil {
+		n = c.secure.read(buf[carried:])
+	} else {
+		n = c.readSocket(buf[carried : carried+readSize])
+	}
+	if n == 0 {
+		return
+	}
+	c.received += int64(n)
+	if c.in.Len() > maxCarry {
+		c.in.Append(pool, buf[:n])
+		c.offerLeftover()
+		return
+	}
+	if carried > 0 {
+		copy(buf, c.in.Bytes())
+		c.in.Release(pool)
+	}
+	c.reoffer = false
+	p := buf[:carried+n]
+	if used := c.handler.OnData(p); c.phase == open {
+		c.in.Append(pool, p[used:])
+	}
+}
+
+func (c *Conn) offerLeftover() {
+	in := c.in // taken out, so that closing in the handler cannot free what it is reading
+	c.in, c.reoffer = Queue{}, false
+	used := c.handler.OnData(in.Bytes())
+	if c.phase != open {
+		used = in.Len()
+	}
+	in.Discard(&c.loop.Buffers, used)
+	c.in = in
+}
+
+// readSocket reads once, and notes what that shows about the socket.
+func (c *Conn) readSocket(p []byte) int {
+	n, err := c.socket.Read(p)
+	if err != nil {
+		c.readFailed(err)
+		return 0
+	}
+	c.readable = n == len(p) || c.ending
+	return n
+}
+
+func (c *Conn) readFailed(err error) {
+	c.readable = false
+	if errors.Is(err, ErrWouldBlock) {
+		return
+	}
+	c.gotEOF = true
+	if c.err == nil && !errors.Is(err, io.EOF) {
+		c.err = err
+	}
+}
