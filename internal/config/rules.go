@@ -1,0 +1,40 @@
+package config
+
+import (
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/route"
+)
+
+// Rules returns the conditions of each route of a valid Config, in the order of Routes.
+func (c *Config) Rules() []route.Rule {
+	rules := make([]route.Rule, len(c.Routes))
+	for i, r := range c.Routes {
+		m := r.Match
+		rules[i] = route.Rule{
+			Listener: m.Listener, Host: m.Host, Path: m.Path, PathPrefix: m.PathPrefix,
+			GRPCService: m.GRPCService, GRPCMethod: m.GRPCMethod, Headers: m.Headers, StripPrefix: r.StripPrefix,
+		}
+		if host, err := hostPattern(m.Host); err == nil {
+			rules[i].Host = host
+		}
+		for _, method := range m.Methods {
+			rules[i].Methods = append(rules[i].Methods, strings.ToUpper(method))
+		}
+	}
+	return rules
+}
+
+// hostPattern spells a route's host as clients send it.
+func hostPattern(pattern string) (string, error) {
+	name, wildcard := strings.CutPrefix(pattern, "*.")
+	host, err := endpoint.ParseHost(name)
+	switch {
+	case wildcard:
+		host = "*." + host
+	case strings.Contains(host, ":"):
+		host = "[" + host + "]"
+	}
+	return host, err
+}

@@ -1,0 +1,91 @@
+package route
+
+import "iter"
+
+// An index is a map that turns away most absent keys by their length, without hashing them.
+type index[V any] struct {
+	entries map[string]*V
+	lengths uint64 // bit n%64 is set if some key has length n
+	longest int
+}
+
+// at returns the entry for key, which it adds if need be.
+func (x *index[V]) at(key string) *V {
+	if x.entries == nil {
+		x.entries = map[string]*V{}
+	}
+	if x.entries[key] == nil {
+		x.entries[key] = new(V)
+		x.lengths |= 1 << (len(key) & 63)
+		x.longest = max(x.longest, len(key))
+	}
+	return x.entries[key]
+}
+
+func (x *index[V]) mayHold(length int) bool {
+	return x.lengths&(1<<(length&63)) != 0 && length <= x.longest
+}
+
+func (x *index[V]) find(key []byte) *V {
+	if !x.mayHold(len(key)) {
+		return nil
+	}
+	return x.entries[string(key)]
+}
+
+// A site holds the rules of one host pattern.
+type site struct {
+	exact, prefixes index[node]
+	pathless        node // for targets that are no path, such as "*"
+	// The same nodes by their folded paths, if any rule is guarded.
+	foldedExact, foldedPrefixes index[[]*node]
+}
+
+// prefixesOf yields the entries for whole-segment prefixes of path, the longest first.
+func prefixesOf[V any](x *index[V], path []byte) iter.Seq[*V] {
+	return func(yield func(*V) bool) {
+		for end := min(len(path), x.longest); end >= 0; end-- {
+			if end == len(path) || path[end] == '/' {
+				if entry := x.find(path[:end]); entry != nil && !yield(entry) {
+					return
+				}
+			}
+		}
+	}
+}
+
+type hostIndex struct {
+	exact, wildcards index[site]
+	others           site
+}
+
+func (x *hostIndex) at(r *rule) *site {
+	switch {
+	case r.host == "":
+		return &x.others
+	case r.wildcard:
+		return x.wildcards.at(r.host)
+	}
+	return x.exact.at(r.host)
+}
+
+// collect sets s.sites to the sites that serve a host, the most specific first.
+func (x *hostIndex) collect(authority []byte, s *Scratch) {
+	s.sites = s.sites[:0]
+	if x.exact.entries != nil || x.wildcards.entries != nil {
+		s.text = appendHost(s.text[:0], authority)
+		host := s.text
+		if found := x.exact.find(host); found != nil {
+			s.sites = append(s.sites, found)
+		}
+		for i := max(1, len(host)-x.wildcards.longest); i < len(host); i++ {
+			if host[i] != '.' {
+				continue
+			}
+			if found := x.wildcards.find(host[i:]); found != nil {
+				s.sites = append(s.sites, found)
+			}
+		}
+	}
+	s.sites = append(s.sites, &x.others)
+}

@@ -1,0 +1,150 @@
+package route
+
+import "bytes"
+
+// Bounds on the search for one path's readings. Honest paths have a few dozen at most.
+const (
+	maxReadings     = 256
+	maxReadingBytes = 256 << 10
+)
+
+// habits are the things that servers, and proxies before them, do to a path. Each works in place on
+// a path that starts with a slash, and leaves one that does.
+var habits = [...]func(path []byte) []byte{
+	unescape, turnBackslashes, dropParameters, mergeSlashes, resolveDots, cutAtDelimiter, trimSegments, dropHost,
+}
+
+// ambiguous reports whether any habit could change a path.
+func ambiguous(path []byte) bool {
+	for i, c := range path {
+		switch c {
+		case '%', '\\', ';':
+			return true
+		case '/':
+			if i > 0 && (path[i-1] == '/' || path[i-1] == '.') {
+				return true
+			}
+		}
+	}
+	return path[len(path)-1] == '.'
+}
+
+// readings holds the distinct paths that habits make of one, in any number and order.
+type readings struct {
+	text     []byte
+	bounds   []int // reading i is text[bounds[i]:bounds[i+1]]
+	stripped []byte
+	guard    int // the rule that the last reading picked, or -1
+}
+
+func (r *readings) start(path []byte) {
+	r.text = append(r.text[:0], path...)
+	r.bounds = append(r.bounds[:0], 0, len(path))
+}
+
+func (r *readings) count() int { return len(r.bounds) - 1 }
+
+func (r *readings) at(i int) []byte { return r.text[r.bounds[i]:r.bounds[i+1]] }
+
+// derive adds what each habit makes of reading i, and reports whether all stayed within bounds.
+func (r *readings) derive(i int) bool {
+	for _, habit := range habits {
+		end := len(r.text)
+		r.text = append(r.text, r.at(i)...)
+		reading := habit(r.text[end:])
+		if r.holds(reading) {
+			r.text = r.text[:end]
+			continue
+		}
+		r.text = append(r.text[:end], reading...)
+		r.bounds = append(r.bounds, len(r.text))
+		if r.count() > maxReadings || len(r.text) > maxReadingBytes {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *readings) holds(reading []byte) bool {
+	for i := range r.count() {
+		if bytes.Equal(r.at(i), reading) {
+			return true
+		}
+	}
+	return false
+}
+
+func unescape(path []byte) []byte {
+	out := path[:0]
+	for i := 0; i < len(path); {
+		c, width := unescapeAt(path, i)
+		out, i = append(out, c), i+width
+	}
+	return out
+}
+
+func turnBackslashes(path []byte) []byte {
+	for i, c := range path {
+		if c == '\\' {
+			path[i] = '/'
+		}
+	}
+	return path
+}
+
+func mergeSlashes(path []byte) []byte {
+	out := path[:1]
+	for _, c := range path[1:] {
+		if c != '/' || out[len(out)-1] != '/' {
+			out = append(out, c)
+		}
+	}
+	return out
+}
+
+// dropParameters is the habit of servlet containers: /admin;x is /admin.
+func dropParameters(path []byte) []byte {
+	return shortenSegments(path, func(segment []byte) []byte {
+		segment, _, _ = bytes.Cut(segment, []byte{';'})
+		return segment
+	})
+}
+
+// trimSegments is the habit of Windows, where a name ends before its final spaces and dots.
+func trimSegments(path []byte) []byte {
+	return shortenSegments(path, func(segment []byte) []byte {
+		if segment = bytes.TrimRight(segment, " \t\r\n"); dots(segment) > 0 {
+			return segment
+		}
+		return bytes.TrimRight(segment, ". ")
+	})
+}
+
+func shortenSegments(path []byte, shorten func(segment []byte) []byte) []byte {
+	out := path[:0]
+	for start := 0; start < len(path); {
+		end := segmentEnd(path, start)
+		out = append(append(out, '/'), shorten(path[start+1:end])...)
+		start = end
+	}
+	return out
+}
+
+// cutAtDelimiter is the habit of parsing a path again once it is decoded, or of passing it to C.
+func cutAtDelimiter(path []byte) []byte {
+	if i := bytes.IndexAny(path, "?#\x00"); i >= 0 {
+		return path[:i]
+	}
+	return path
+}
+
+// dropHost is the habit of parsing a target as a URL reference: //x/admin is /admin on the host x.
+func dropHost(path []byte) []byte {
+	if len(path) < 2 || path[1] != '/' {
+		return path
+	}
+	if end := segmentEnd(path, 1); end < len(path) {
+		return path[end:]
+	}
+	return path[:1]
+}

@@ -1,0 +1,65 @@
+// Package route picks the route for a request, at a cost that does not grow with the number of routes.
+package route
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Rule holds the conditions of one route, which must all be met. An empty one is always met.
+type Rule struct {
+	Listener string
+	// Host is an ASCII name, or "*.name" for the names at any depth below it.
+	Host string
+	// A rule has at most one of Path, PathPrefix and GRPCService. Paths may be percent-encoded.
+	Path, PathPrefix        string
+	GRPCService, GRPCMethod string
+	Methods                 []string
+	// Headers are each met by any one line of that name with exactly that value.
+	Headers map[string]string
+
+	// StripPrefix says that the server sees only the path behind PathPrefix.
+	StripPrefix bool
+	// Guarded says that no other spelling of the rule's paths may reach a server by another route.
+	Guarded bool
+}
+
+// A rule is a Rule in the form that requests are compared with.
+type rule struct {
+	Rule
+	host     string // lower case; a wildcard keeps only its ".name"
+	wildcard bool
+	path     string // decoded; a prefix has no final slash, so that of "/" is empty
+	exact    bool
+	headers  []header
+}
+
+type header struct{ name, value string }
+
+func compile(r Rule) rule {
+	c := rule{Rule: r}
+	c.Methods, c.Headers = slices.Clone(r.Methods), nil
+	c.host, c.wildcard = strings.CutPrefix(string(appendHost(nil, []byte(r.Host))), "*")
+	switch {
+	case r.GRPCMethod != "":
+		c.path, c.exact = "/"+r.GRPCService+"/"+r.GRPCMethod, true
+	case r.GRPCService != "":
+		c.path = "/" + r.GRPCService
+	case r.Path != "":
+		c.path, c.exact = string(appendDecoded(nil, []byte(r.Path))), true
+	default:
+		c.path = string(bytes.TrimRight(appendDecoded(nil, []byte(r.PathPrefix)), "/"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
+		h := header{strings.ToLower(name), r.Headers[name]}
+		if h.name == upgradeName {
+			h.value = strings.ToLower(h.value)
+		}
+		c.headers = append(c.headers, h)
+	}
+	return c
+}
+
+func (r *rule) hasPath() bool { return r.Path != "" || r.PathPrefix != "" || r.GRPCService != "" }

@@ -1,0 +1,132 @@
+package route
+
+import (
+	"bytes"
+
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// A Table holds rules ready for matching. It never changes, so all loops may share one.
+type Table struct {
+	rules      []rule
+	hosts      hostIndex
+	vocabulary vocabulary
+	guarded    bool
+}
+
+// Scratch is the working memory of Match, for one goroutine and any table. Its zero value is ready.
+type Scratch struct {
+	sites    []*site
+	facts    []fact
+	observed bool // facts are those of the request in hand
+	text     []byte
+	path     []byte
+	folded   []byte
+	toggled  []byte
+	readings readings
+}
+
+// NewTable compiles rules. A rule's position is the index that Match returns for it.
+func NewTable(rules []Rule) *Table {
+	t := &Table{rules: make([]rule, len(rules))}
+	for i := range rules {
+		t.rules[i] = compile(rules[i])
+		t.guarded = t.guarded || rules[i].Guarded
+	}
+	for i := range t.rules {
+		r := &t.rules[i]
+		site := t.hosts.at(r)
+		root := site.nodeFor(r)
+		if t.guarded && root.best == 0 && root.next == nil {
+			site.addFolded(r, root)
+		}
+		for _, needs := range t.vocabulary.needs(r) {
+			root.insert(needs, rankOf(r, i))
+			if !r.hasPath() {
+				site.pathless.insert(needs, rankOf(r, i))
+			}
+		}
+	}
+	return t
+}
+
+func (s *site) nodeFor(r *rule) *node {
+	if r.exact {
+		return s.exact.at(r.path)
+	}
+	return s.prefixes.at(r.path)
+}
+
+// Match returns the index of the most specific rule that a request meets. If index is negative,
+// cause is NoRoute, or BadRequest for a path that a server could take for that of another, guarded
+// rule. Match resolves the dot segments of h.Target in place, and changes no other byte.
+func (t *Table) Match(listener string, h *message.Head, s *Scratch) (index int, cause message.Cause) {
+	q := query{t, listener, h, s}
+	index, refused := q.run()
+	switch {
+	case refused:
+		return -1, message.BadRequest
+	case index < 0:
+		return -1, message.NoRoute
+	}
+	return index, message.Finished
+}
+
+// A query is the search for one request's rule.
+type query struct {
+	table    *Table
+	listener string
+	head     *message.Head
+	*Scratch
+}
+
+// run returns the rule that the request meets, or -1. If it is refused, q.readings says why.
+func (q *query) run() (index int, refused bool) {
+	q.observed = false
+	q.table.hosts.collect(q.head.Authority, q.Scratch)
+	if len(q.head.Target) == 0 || q.head.Target[0] != '/' {
+		for _, site := range q.sites {
+			if index := q.winner(&site.pathless); index >= 0 {
+				return index, false
+			}
+		}
+		return -1, false
+	}
+	var path []byte
+	q.head.Target, path = resolveTarget(q.head.Target)
+	index = q.lookUp(path)
+	return index, q.table.guarded && q.evadesGuard(path, index)
+}
+
+func (q *query) lookUp(path []byte) int {
+	if bytes.IndexByte(path, '%') >= 0 {
+		q.path = appendDecoded(q.path[:0], path)
+		path = q.path
+	}
+	for _, site := range q.sites {
+		if index := q.winner(site.exact.find(path)); index >= 0 {
+			return index
+		}
+		for n := range prefixesOf(&site.prefixes, path) {
+			if index := q.winner(n); index >= 0 {
+				return index
+			}
+		}
+	}
+	return -1
+}
+
+// winner returns the best rule of n, which may be nil, that the request meets, or -1.
+func (q *query) winner(n *node) int {
+	if n == nil {
+		return -1
+	}
+	if n.next != nil && !q.observed {
+		q.table.vocabulary.observe(q.listener, q.head, q.Scratch)
+		q.observed = true
+	}
+	if best := n.search(q.facts); best != 0 {
+		return best.index()
+	}
+	return -1
+}
