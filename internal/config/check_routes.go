@@ -1,0 +1,139 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/route"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+func (c *Config) checkRoutes(r *report) {
+	const list place = "routes"
+	if len(c.Routes) == 0 {
+		r.addf(list, "there are no routes; to send everything to one upstream, add routes: [{upstream: NAME}]")
+	}
+	checkNames(r, list, "route", c.Routes, func(route Route) string { return route.Name })
+	upstreams, listeners := c.upstreamNames(), slices.Sorted(slices.Values(c.listenerNames()))
+	for i, rt := range c.Routes {
+		at := list.index(i)
+		switch _, known := c.Upstreams[rt.Upstream]; {
+		case rt.Upstream == "":
+			r.addf(at.key("upstream"), "%s has no upstream", c.routeTitle(i))
+		case !known && !r.isUnread("upstreams"):
+			r.addf(at.key("upstream"), "%s names upstream %q%s", c.routeTitle(i), rt.Upstream,
+				cmp.Or(r.hint(rt.Upstream, upstreams), ", which is not defined"))
+		}
+		match, listener := at.key("match"), rt.Match.Listener
+		if _, known := slices.BinarySearch(listeners, listener); !known && listener != "" && !r.isUnread("listen") {
+			r.addf(match.key("listener"), "%s names listener %q%s", c.routeTitle(i), listener,
+				cmp.Or(r.hint(listener, listeners), ", which is not defined"))
+		}
+		if prefix := match.key("path_prefix"); rt.StripPrefix && rt.Match.PathPrefix == "" && !r.isUnread(prefix) {
+			r.addf(at.key("strip_prefix"), "strip_prefix needs a path_prefix to strip")
+		}
+		rt.Match.check(r, match)
+	}
+}
+
+func (c *Config) listenerNames() []string {
+	var names []string
+	for _, l := range (&Config{Listen: c.Listen}).WithDefaults().Listen {
+		names = append(names, l.Name)
+	}
+	return names
+}
+
+func (m Match) check(r *report, at place) {
+	// An empty condition, perhaps from an empty variable, would widen the route to every request.
+	v := reflect.ValueOf(m)
+	for _, f := range fieldsOf(v.Type()) {
+		if v.Field(f.index).Len() == 0 && r.written(at.key(f.key)) {
+			r.addf(at.key(f.key), "%s is empty; remove it to match every request", f.key)
+		}
+	}
+	if m.Host != "" {
+		checkHost(r, at.key("host"), m.Host)
+	}
+	checkPath(r, at, "path", m.Path)
+	checkPath(r, at, "path_prefix", m.PathPrefix)
+	if m.Path != "" && m.PathPrefix != "" {
+		r.addf(at.key("path_prefix"), "a match takes path or path_prefix, not both")
+	}
+	m.checkGRPC(r, at)
+	for i, method := range m.Methods {
+		if !message.IsToken([]byte(method)) || method == "*" {
+			r.addf(at.key("methods").index(i), "%q is not a method; list them as in [GET, HEAD]", method)
+		}
+	}
+	checkHeaders(r, at.key("headers"), m.Headers)
+}
+
+func checkHost(r *report, at place, host string) {
+	_, err := hostPattern(host)
+	switch {
+	case err == nil && !strings.HasPrefix(host, "*.["):
+	case strings.Contains(strings.TrimPrefix(host, "*."), "*"):
+		r.addf(at, `host %q: * may only be the first label, as in "*.example.com"; for any host, leave host out`, host)
+	case strings.ContainsAny(host, ":/"):
+		r.addf(at, "host %q takes no scheme, port or path; to match a port, name its listener", host)
+	default:
+		r.addf(at, "%v", err)
+	}
+}
+
+func checkPath(r *report, match place, key, path string) {
+	switch at := match.key(key); {
+	case path == "":
+	case strings.HasSuffix(path, "*"):
+		r.addf(at, "%s %q: paths have no wildcards; a path_prefix matches all below it, and %%2A is a plain *", key, path)
+	case path[0] != '/':
+		r.addf(at, "%s %q must start with /", key, path)
+	case !route.IsPath(path):
+		r.addf(at, "%s %q can never match: the path of a request has no query, fragment or dot segment", key, path)
+	case strings.TrimSpace(path) != path || !message.IsValue([]byte(path)):
+		r.addf(at, "%s %q ends in a space or holds a control character; percent-encode it if it is meant", key, path)
+	}
+}
+
+func (m Match) checkGRPC(r *report, at place) {
+	isName := func(name string) bool {
+		return message.IsToken([]byte(name)) && !strings.ContainsAny(name, "%#*") && name[0] != '.'
+	}
+	switch service := at.key("grpc_service"); {
+	case m.GRPCService == "":
+		if m.GRPCMethod != "" {
+			r.addf(service, "grpc_method needs a grpc_service")
+		}
+	case m.Path != "" || m.PathPrefix != "":
+		r.addf(service, "grpc_service decides the path; remove path and path_prefix")
+	case !isName(m.GRPCService):
+		r.addf(service, "grpc_service %q is not a name such as helloworld.Greeter; a method goes in grpc_method", m.GRPCService)
+	}
+	if m.GRPCMethod != "" && !isName(m.GRPCMethod) {
+		r.addf(at.key("grpc_method"), "grpc_method %q is not a name such as SayHello", m.GRPCMethod)
+	}
+}
+
+func checkHeaders(r *report, mapping place, headers map[string]string) {
+	seen := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		at, value, lower := mapping.key(name), []byte(headers[name]), strings.ToLower(name)
+		switch kind := message.KindOf([]byte(name)); {
+		case !message.IsToken([]byte(name)):
+			r.addf(at, "%q is not the name of a header", name)
+		case seen[lower] != "":
+			r.addf(at, "header %q repeats %q; case does not matter in names", name, seen[lower])
+		case kind == message.Host:
+			r.addf(at, "match the Host header with the key host")
+		case kind == message.ContentLength || kind.HopByHop() && kind != message.Upgrade:
+			r.addf(at, "header %q concerns the connection, so routes cannot match it", name)
+		case !message.IsValue(value) || len(message.TrimSpace(value)) < len(value):
+			r.addf(at, "the value of header %q has a control character, or a space at one end", name)
+		}
+		seen[lower] = name
+	}
+}

@@ -1,0 +1,143 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// Limits on a file once its aliases are expanded.
+const (
+	maxValues     = 1_000_000
+	maxText       = 4 * maxFileSize
+	maxMergeDepth = 32
+	maxKeySize    = 256
+)
+
+func positionOf(n *yaml.Node) position { return position{n.Line, n.Column} }
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+func shapeOf(n *yaml.Node) string {
+	switch n.Kind {
+	case yaml.MappingNode:
+		return "keys"
+	case yaml.SequenceNode:
+		return "a list"
+	default:
+		return "a single value"
+	}
+}
+
+// visit follows an alias and counts the node against the limits. Past them it returns nil.
+func (d *decoder) visit(n *yaml.Node) *yaml.Node {
+	if d.unread[""] {
+		return nil
+	}
+	at := positionOf(n)
+	if n.Alias != nil {
+		n = n.Alias
+	}
+	d.values++
+	d.text += len(n.Value)
+	if d.values > maxValues || d.text > maxText {
+		d.giveUp(at, fmt.Sprintf("with its aliases expanded, the file has more than %d values or %d MiB", maxValues, maxText>>20))
+		return nil
+	}
+	return n
+}
+
+func (d *decoder) giveUp(at position, why string) {
+	d.addAt(at, why)
+	d.unread[""] = true
+}
+
+type entry struct{ key, value *yaml.Node }
+
+// entries lists a mapping with its merge keys resolved: its own keys win, then earlier merges.
+func (d *decoder) entries(mapping *yaml.Node) []entry {
+	return d.appendEntries(nil, mapping, map[string]bool{}, 0)
+}
+
+func (d *decoder) appendEntries(entries []entry, mapping *yaml.Node, taken map[string]bool, depth int) []entry {
+	var merges []*yaml.Node
+	lines := map[string]int{}
+	for i := 0; i+1 < len(mapping.Content); i += 2 {
+		key, value := d.visit(mapping.Content[i]), mapping.Content[i+1]
+		switch {
+		case key == nil:
+			return nil
+		case key.Kind != yaml.ScalarNode || len(key.Value) > maxKeySize:
+			d.addAt(positionOf(key), fmt.Sprintf("a key must be a single value of at most %d bytes", maxKeySize))
+			continue
+		case lines[key.Value] > 0:
+			d.addAt(positionOf(key), fmt.Sprintf("key %q is repeated; it is also on line %d", key.Value, lines[key.Value]))
+			continue
+		case key.ShortTag() == "!!merge":
+			if merges = []*yaml.Node{value}; value.Kind == yaml.SequenceNode {
+				merges = value.Content
+			}
+		case !taken[key.Value]:
+			entries, taken[key.Value] = append(entries, entry{key, value}), true
+		}
+		lines[key.Value] = key.Line
+	}
+	for _, merge := range merges {
+		switch merged := d.visit(merge); {
+		case merged == nil:
+			return nil
+		case merged.Kind != yaml.MappingNode:
+			d.addAt(positionOf(merge), "<< merges keys, not "+shapeOf(merged))
+		case depth == maxMergeDepth:
+			d.giveUp(positionOf(merge), fmt.Sprintf("merges are more than %d deep, or one includes itself", maxMergeDepth))
+		default:
+			entries = d.appendEntries(entries, merged, taken, depth+1)
+		}
+	}
+	return entries
+}
+
+// expand replaces each ${NAME} with its value, which is not read again. $${ stands for ${.
+func (d *decoder) expand(text string) (string, error) {
+	var expanded strings.Builder
+	var unset []string
+	for d.text <= maxText {
+		before, after, found := strings.Cut(text, "${")
+		if !found {
+			break
+		}
+		if expanded.WriteString(before); strings.HasSuffix(before, "$") {
+			expanded.WriteByte('{')
+			text = after
+			continue
+		}
+		name, rest, closed := strings.Cut(after, "}")
+		if !closed || !isEnvName(name) {
+			return "", errBadReference
+		}
+		value, set := d.lookupEnv(name)
+		if !set {
+			unset = append(unset, name)
+		}
+		expanded.WriteString(value)
+		text, d.text = rest, d.text+len(value)
+	}
+	switch {
+	case d.text > maxText:
+		return "", fmt.Errorf("with ${NAME} expanded, the file has more than %d MiB", maxText>>20)
+	case len(unset) > 0:
+		return "", fmt.Errorf("the environment does not set %s", strings.Join(unset, " or "))
+	}
+	return expanded.String() + text, nil
+}
+
+var errBadReference = errors.New("${ must be followed by a name and }, with no default; write $${ for the text itself")
+
+func isEnvName(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool {
+		return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	})
+}
