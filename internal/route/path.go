@@ -121,8 +121,9 @@ func (r *rule) behindPrefix(path []byte) (start int) {
 }
 
 // StripPrefix removes the prefix of rule index from a target that Match gave to it, in place.
-// Slashes that would then lead the path become one: many servers read //name/x as the host name
-// and the path /x, which is not what was routed.
+//
+// Many servers read //name/x and /\name/x as the host name and the path /x, which is not what was
+// routed. So slashes that would lead the path become one, and a backslash behind it is escaped.
 func (t *Table) StripPrefix(index int, target []byte) []byte {
 	r := &t.rules[index]
 	if r.PathPrefix == "" || r.path == "" {
@@ -130,11 +131,16 @@ func (t *Table) StripPrefix(index int, target []byte) []byte {
 	}
 	path := target[:pathLen(target)]
 	start := r.behindPrefix(path)
-	for start < len(path) && (path[start] == '/' || path[start] == '\\') {
+	for start < len(path) && path[start] == '/' {
 		start++
 	}
-	target[start-1] = '/'
-	return target[start-1:]
+	lead := "/"
+	if start < len(path) && path[start] == '\\' {
+		lead, start = "/%5C", start+1 // the prefix and its slash leave room
+	}
+	start -= len(lead)
+	copy(target[start:], lead)
+	return target[start:]
 }
 
 // appendHost gives a host without case, port or final dot.
