@@ -27,7 +27,8 @@ func (u Upstream) check(r *report, name string) {
 		u.checkSchemes(r, at, endpoints)
 	}
 	hashed := u.HashBy != Key{} || r.written(at.key("hash_by"))
-	if hashed && u.Balance != Hash && !r.isUnread(at.key("balance")) {
+	otherRule := u.Balance == "" && !r.isUnread(at.key("balance")) || u.Balance == LeastRequests || u.Balance == RoundRobin
+	if hashed && otherRule {
 		r.addf(at.key("hash_by"), "hash_by has no effect without balance: hash")
 	}
 	if u.Connections.Min > maxMinConnections {

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -121,7 +122,7 @@ func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, at place, f field) {
 	v.Set(reflect.MakeMap(v.Type()))
 	for _, e := range d.entries(n) {
 		item, name := reflect.New(v.Type().Elem()).Elem(), e.key.Value
-		d.decode(e.value, item, at.key(name), field{key: name, file: f.file})
+		d.decode(e.value, item, at.key(name), field{key: strconv.Quote(name), file: f.file})
 		if isNull(e.value) {
 			d.refuse(e.key, at.key(name), "%q in %s has no value", name, f.key)
 		}

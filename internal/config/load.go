@@ -107,6 +107,10 @@ func describeSyntax(err error, text []byte) (position, string) {
 	switch {
 	case strings.Contains(indent, "\t"):
 		what = "this line is indented with a tab; YAML needs spaces"
+	case strings.HasPrefix(line, "```"):
+		what = "this line is a Markdown fence; remove it"
+	case strings.Contains(line+lineOf(text, at.line-1), "\u00a0"):
+		what += "; this line or the one before has a no-break space (U+00A0), where YAML needs a plain one"
 	case strings.Contains(syntax.Message, "anchor '."):
 		what = `a value that starts with * needs quotes, as in "*.example.com"`
 	case strings.Contains(line, "${") && strings.Contains(syntax.Message, "','"):

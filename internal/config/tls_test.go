@@ -25,7 +25,7 @@ func handshake(t *testing.T, server, client *tls.Config) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	_, err = conn.Read(make([]byte, 1))
 	return strings.Join(conn.ConnectionState().PeerCertificates[0].DNSNames, " "), err
 }

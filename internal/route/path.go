@@ -94,7 +94,7 @@ func resolveDots(path []byte) []byte {
 func resolveTarget(target []byte) (resolved, path []byte) {
 	n := pathLen(target)
 	path = target[:n]
-	if bytes.IndexByte(path, '.') < 0 && bytes.IndexByte(path, '%') < 0 {
+	if !bytes.Contains(path, []byte("/.")) && bytes.IndexByte(path, '%') < 0 {
 		return target, path
 	}
 	if path = resolveDots(path); len(path) < n {
