@@ -39,6 +39,9 @@ type Run struct {
 	ErrorSamples map[string]string `json:"error_samples"`
 	Timeline     Timeline          `json:"timeline"`
 	Histogram    stats.Histogram   `json:"histogram"`
+
+	// Source is the file that the run was read from, if any.
+	Source string `json:"-"`
 }
 
 // Percentiles summarises a histogram in milliseconds. All are zero when it is empty.

@@ -1,0 +1,48 @@
+package chart
+
+import "html/template"
+
+// Intervals is a chart of estimates with their intervals, one in each row, around a line at zero.
+type Intervals struct {
+	// Label describes the chart to a screen reader.
+	Label string
+	X     Axis
+	Rows  []Interval
+}
+
+// Interval is an estimate that lies between Low and High.
+type Interval struct {
+	Name             string
+	Colour           Colour
+	Value, Low, High float64
+}
+
+type intervalPlot struct {
+	Label  string
+	XTicks []tick
+	Zero   float64
+	Rows   []intervalRow
+}
+
+type intervalRow struct {
+	Interval
+	Y float64
+}
+
+// HTML draws the chart.
+func (c Intervals) HTML() (template.HTML, error) {
+	if len(c.Rows) == 0 {
+		return render("empty", plot{})
+	}
+	var values []float64
+	for _, row := range c.Rows {
+		values = append(values, row.Low, row.High)
+	}
+	x := c.X.fit(values, true)
+	p := intervalPlot{Label: c.Label, XTicks: x.ticks, Zero: x.place(0)}
+	for i, row := range c.Rows {
+		row.Value, row.Low, row.High = x.place(row.Value), x.place(row.Low), x.place(row.High)
+		p.Rows = append(p.Rows, intervalRow{row, 100 * (float64(i) + 0.5) / float64(len(c.Rows))})
+	}
+	return render("intervals", p)
+}

@@ -1,0 +1,102 @@
+// Package page lays out a report as one HTML file that makes no requests and runs no script.
+package page
+
+import (
+	_ "embed"
+	"html/template"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/fullbore-go/fullbore/internal/chart"
+	"github.com/fullbore-go/fullbore/internal/printable"
+)
+
+var (
+	//go:embed page.css
+	css string
+	//go:embed page.html
+	markup string
+)
+
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"css":  func() template.CSS { return template.CSS(css + chart.CSS) }, //nolint:gosec // both are embedded files
+		"text": printable.Line,
+	}).Parse(markup))
+})
+
+// Tone is what a piece of text means to the reader, and picks its colour.
+type Tone string
+
+// The tones.
+const (
+	Plain   Tone = ""
+	Muted   Tone = "muted"
+	Good    Tone = "good"
+	Caution Tone = "caution"
+	Bad     Tone = "bad"
+)
+
+// Text is words in a tone.
+type Text struct {
+	Text string
+	Tone Tone
+}
+
+// Of returns text in the tone.
+func (t Tone) Of(text string) Text { return Text{text, t} }
+
+// Page is a report.
+type Page struct {
+	// Kind is what sort of report this is, such as "Load test".
+	Kind     string
+	Title    string
+	Facts    []string
+	Badges   []Text
+	Tiles    []Tile
+	Warnings []string
+	Cards    []Card
+}
+
+// Tile is a headline figure.
+type Tile struct {
+	Name  string
+	Value Text
+	Note  string
+}
+
+// Card is a titled chart or table. Cards stand two abreast where there is room, unless they are Wide.
+type Card struct {
+	Title, Note string
+	Wide        bool
+	Content     Content
+}
+
+// Content is what a card holds: a Table, a chart, or a report's own markup.
+type Content interface {
+	HTML() (template.HTML, error)
+}
+
+// Write writes the page.
+func (p *Page) Write(w io.Writer) error { return templates().ExecuteTemplate(w, "page", p) }
+
+// Table is rows of text under headings.
+type Table struct {
+	Columns []Column
+	Rows    [][]Text
+}
+
+// Column is a column of a table. If the first has no heading, the table shows none.
+type Column struct {
+	Heading string
+	// Number aligns the column right, and keeps its cells on one line.
+	Number bool
+}
+
+// HTML draws the table.
+func (t Table) HTML() (template.HTML, error) {
+	var out strings.Builder
+	err := templates().ExecuteTemplate(&out, "table", t)
+	return template.HTML(out.String()), err //nolint:gosec // html/template has escaped it
+}

@@ -1,0 +1,172 @@
+package result
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+
+	"github.com/fullbore-go/fullbore/internal/textfile"
+)
+
+// MaxSize is the most that is read from one file or log. It has room for about a thousand runs.
+const MaxSize = 256 << 20
+
+var (
+	// What kubectl logs --prefix, or docker compose logs, puts before a line to name its writer.
+	writerPrefix = regexp.MustCompile(`^(\[[\w./-]+/[\w./-]+\] ?|[\w.-]+ +\| ?)`)
+	timePrefix   = regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d) ?`)
+	objectStart  = regexp.MustCompile(`\{\s*("|$)`)
+	formatKey    = regexp.MustCompile(`"format"\s*:\s*\d`)
+)
+
+// ReadFile returns the results in a file, as Read does.
+func ReadFile(path string) ([]*Sweep, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if state, err := file.Stat(); err == nil && state.Size() > MaxSize {
+		return nil, tooLarge(path)
+	}
+	return Read(path, file)
+}
+
+// Read returns every result in a saved file or a log, at least one. A single run comes as a sweep of one. Lines that
+// are no part of a result are passed over, but a result that is damaged or cut short is an error.
+func Read(name string, input io.Reader) ([]*Sweep, error) {
+	text := &io.LimitedReader{R: textfile.NewReader(input), N: MaxSize + 1}
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, MaxSize+2)
+	log := logReader{name: name, open: map[string]*object{}}
+	for log.line = 1; lines.Scan(); log.line++ {
+		if text.N == 0 {
+			return nil, tooLarge(name)
+		}
+		if err := log.take(lines.Bytes()); err != nil {
+			return nil, err
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	for _, unfinished := range log.open {
+		if err := log.abandon(unfinished); err != nil {
+			return nil, err
+		}
+	}
+	if len(log.found) == 0 {
+		return nil, fmt.Errorf("%s holds no result of a load run; save one with load -o run.json, or print one with --json", name)
+	}
+	return log.found, nil
+}
+
+func tooLarge(name string) error {
+	return fmt.Errorf("%s is larger than the limit of %d MiB; keep only the lines with results", name, MaxSize>>20)
+}
+
+type logReader struct {
+	name  string
+	line  int
+	open  map[string]*object // by writer, because the lines of several pods interleave
+	found []*Sweep
+}
+
+func (l *logReader) take(line []byte) error {
+	writer := writerPrefix.Find(line)
+	line = line[len(writer):]
+	line = line[len(timePrefix.Find(line)):]
+	// Within an indented object no line opens with a brace, and each opens with punctuation.
+	if open := l.open[string(writer)]; open != nil && !bytes.HasPrefix(line, []byte("{")) {
+		if line = bytes.TrimSpace(line); len(line) == 0 || !bytes.ContainsAny(line[:1], `"{}],`) {
+			return nil
+		}
+		if line = open.feed(line); open.depth > 0 {
+			return nil
+		}
+		delete(l.open, string(writer))
+		if err := l.finish(open); err != nil {
+			return err
+		}
+	}
+	return l.begin(string(writer), line)
+}
+
+// begin reads the objects that start on a line.
+func (l *logReader) begin(writer string, line []byte) error {
+	for {
+		at := objectStart.FindIndex(line)
+		if at == nil {
+			return nil
+		}
+		next := &object{line: l.line}
+		if line = next.feed(line[at[0]:]); next.depth > 0 {
+			previous := l.open[writer]
+			l.open[writer] = next
+			return l.abandon(previous)
+		}
+		if err := l.finish(next); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *logReader) finish(o *object) error {
+	sweep, err := decode(o.text)
+	if err != nil {
+		return fmt.Errorf("%s:%d: %w", l.name, o.line, err)
+	}
+	if sweep == nil {
+		return nil
+	}
+	source := l.name
+	if o.line > 1 {
+		source = fmt.Sprintf("%s:%d", l.name, o.line)
+	}
+	for _, run := range sweep.Runs {
+		run.Source = source
+	}
+	l.found = append(l.found, sweep)
+	return nil
+}
+
+func (l *logReader) abandon(o *object) error {
+	if o == nil || !formatKey.Match(o.text) {
+		return nil
+	}
+	return fmt.Errorf("%s:%d: the result that starts here is cut short; copy the file or the log again "+
+		"(kubectl logs -l needs --tail=-1)", l.name, o.line)
+}
+
+// object gathers the text of a JSON object by counting braces.
+type object struct {
+	line  int
+	text  []byte
+	depth int
+}
+
+// feed takes a line, and returns what follows the object if it ends there. A JSON string never spans lines.
+func (o *object) feed(line []byte) (rest []byte) {
+	quoted := false
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted:
+		case c == '{':
+			o.depth++
+		case c == '}':
+			if o.depth--; o.depth == 0 {
+				o.text = append(o.text, line[:i+1]...)
+				return line[i+1:]
+			}
+		}
+	}
+	o.text = append(append(o.text, line...), '\n')
+	return nil
+}

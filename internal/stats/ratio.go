@@ -1,0 +1,171 @@
+package stats
+
+import "math"
+
+// Verdict says what a ratio's interval shows.
+type Verdict string
+
+// The verdicts. Unclear means that noise could explain the difference.
+const (
+	Better  Verdict = "better"
+	Worse   Verdict = "worse"
+	Unclear Verdict = "unclear"
+)
+
+// Ratio is a second measurement over a first, with its 95% interval.
+type Ratio struct {
+	Ratio   float64 `json:"ratio"`
+	Low     float64 `json:"low"`
+	High    float64 `json:"high"`
+	Verdict Verdict `json:"verdict"`
+}
+
+// Bounded reports whether there was enough data for an interval.
+func (r Ratio) Bounded() bool { return r.Low > 0 }
+
+// Metric describes what is being compared.
+type Metric struct {
+	HigherIsBetter bool
+	// Drift is the relative standard deviation between two runs that each look perfectly steady.
+	Drift float64
+}
+
+// Series is a positive figure that was measured over a stretch of time.
+type Series struct {
+	Overall float64
+	// Cut returns the figure in at most so many consecutive parts of the stretch, with zero for a part that has
+	// none. It returns fewer, or nothing, where the data is too thin.
+	Cut func(parts int) []float64
+}
+
+const (
+	fineParts  = 40
+	minBatches = 4
+	maxBatches = 10
+)
+
+// CompareRuns compares two runs that were made at different times.
+func (m Metric) CompareRuns(first, second Series) Ratio {
+	a, b := first.uncertainty(), second.uncertainty()
+	if a.batches < minBatches || b.batches < minBatches {
+		return unbounded(first, second)
+	}
+	variance := a.variance + b.variance + 2*m.Drift*m.Drift
+	// Welch and Satterthwaite. The drift is given, not estimated, so it costs no degrees of freedom.
+	freedom := variance * variance / (a.variance*a.variance/(a.batches-1) + b.variance*b.variance/(b.batches-1))
+	return m.judge(second.Overall/first.Overall, studentT(freedom)*math.Sqrt(variance))
+}
+
+// ComparePairs compares two series whose parts were measured in turns, so that slow drift hits both alike.
+func (m Metric) ComparePairs(first, second Series) Ratio {
+	a, b := first.Cut(maxBatches), second.Cut(maxBatches)
+	var differences []float64
+	for i := range min(len(a), len(b)) {
+		if a[i] > 0 && b[i] > 0 {
+			differences = append(differences, math.Log(b[i]/a[i]))
+		}
+	}
+	if len(differences) < minBatches {
+		return unbounded(first, second)
+	}
+	ratio := second.Overall / first.Overall
+	// Two equal latencies can fall on either side of a bucket's edge in every slice.
+	variance := batchVariance(differences, math.Log(ratio)) + RelativeError*RelativeError
+	return m.judge(ratio, studentT(float64(len(differences)-1))*math.Sqrt(variance))
+}
+
+func (m Metric) judge(ratio, margin float64) Ratio {
+	r := Ratio{ratio, ratio * math.Exp(-margin), ratio * math.Exp(margin), Unclear}
+	switch {
+	case !(r.Low > 0 && r.High < math.MaxFloat64):
+		return unbounded(Series{Overall: 1}, Series{Overall: ratio})
+	case r.Low <= 1 && 1 <= r.High:
+	case ratio > 1 == m.HigherIsBetter:
+		r.Verdict = Better
+	default:
+		r.Verdict = Worse
+	}
+	return r
+}
+
+// unbounded has the widest interval that JSON can hold, and a ratio of zero where there is none.
+func unbounded(first, second Series) Ratio {
+	r := Ratio{High: math.MaxFloat64, Verdict: Unclear}
+	if ratio := second.Overall / first.Overall; ratio < math.MaxFloat64 {
+		r.Ratio = ratio
+	}
+	return r
+}
+
+// uncertainty is the variance of a series' logarithm from run to run, and the number of batches behind it.
+type uncertainty struct{ variance, batches float64 }
+
+// uncertainty uses batch means, with batches long enough to be nearly independent of their neighbours.
+func (s Series) uncertainty() uncertainty {
+	fine := logarithms(s.Cut(fineParts))
+	if len(fine) < minBatches {
+		return uncertainty{}
+	}
+	correlation := autocorrelation(fine)
+	independent := float64(len(fine)) * (1 - correlation) / (1 + correlation)
+	batches := logarithms(s.Cut(min(max(int(independent/2), minBatches+1), maxBatches)))
+	if len(batches) < minBatches {
+		return uncertainty{}
+	}
+	// What wanders slowly within a run wanders on between runs, and does not average out. The correlation is the
+	// share of the spread that is of this kind.
+	_, spread := meanAndVariance(batches)
+	variance := batchVariance(batches, math.Log(s.Overall)) + correlation*spread
+	return uncertainty{variance, float64(len(batches))}
+}
+
+// batchVariance is the variance of the batches' mean, plus the square of its distance from the overall figure. That
+// distance is large when one stall, which may never come again, decides a percentile of the whole run.
+func batchVariance(batches []float64, overall float64) float64 {
+	mean, variance := meanAndVariance(batches)
+	return variance/float64(len(batches)) + (overall-mean)*(overall-mean)
+}
+
+func logarithms(values []float64) []float64 {
+	var logs []float64
+	for _, value := range values {
+		if value > 0 {
+			logs = append(logs, math.Log(value))
+		}
+	}
+	return logs
+}
+
+func meanAndVariance(values []float64) (mean, variance float64) {
+	n := float64(len(values))
+	for _, value := range values {
+		mean += value / n
+	}
+	for _, value := range values {
+		variance += (value - mean) * (value - mean) / (n - 1)
+	}
+	return mean, variance
+}
+
+// autocorrelation estimates how much a value resembles the one before it, from 0 to 1.
+func autocorrelation(values []float64) float64 {
+	mean, variance := meanAndVariance(values)
+	if variance == 0 {
+		return 0
+	}
+	var sum float64
+	for i, value := range values[1:] {
+		sum += (value - mean) * (values[i] - mean)
+	}
+	n := float64(len(values))
+	r := sum / (variance * (n - 1))
+	// The plain estimate is too low by about (1+4r)/n.
+	return min(max(r+(1+4*r)/n, 0), 1)
+}
+
+// studentT returns the 97.5th percentile of Student's t by its Cornish-Fisher series, which is within 1% from three
+// degrees of freedom.
+func studentT(freedom float64) float64 {
+	x := 1 / freedom
+	return 1.959964 + x*(2.372272+x*(2.822499+x*(2.555850+x*1.589534)))
+}
