@@ -80,7 +80,8 @@ func percentileChart(series ...chart.Series) chart.Lines {
 	for _, s := range series {
 		most = max(most, float64(len(s.Points)-1)/pointsPerNine)
 	}
-	for nines := 1.0; nines <= most; nines += math.Ceil(most / 4) {
+	step := max(math.Ceil(most/5.3), 1) // more labels would touch in a narrow window
+	for nines := step; nines <= most; nines += step {
 		axis.Ticks = append(axis.Ticks, nines)
 	}
 	return chart.Lines{Label: "Latency by percentile", X: axis, Y: latencyAxis, Series: series}

@@ -57,7 +57,7 @@ func (v *sweepView) find(sweep *result.Sweep) {
 	switch v.marked = sweep.Knee(); {
 	case v.marked != nil:
 		v.mark = "stops growing"
-		v.finding = "Throughput stops growing at " + v.name(v.marked) + ": no heavier load gains more than 5%."
+		v.finding = "Throughput stops growing at " + v.name(v.marked) + ", which is within 5% of the best."
 	case slices.ContainsFunc(v.runs, func(run *result.Run) bool { return run.Succeeded > 0 }):
 		v.finding = "Throughput was still growing at the heaviest load; try a heavier one."
 	default:
@@ -194,11 +194,11 @@ func sweepPage(sweep *result.Sweep) *page.Page {
 }
 
 func (v *sweepView) tiles() []page.Tile {
-	run := v.marked
-	if run == nil {
-		return nil
+	run := v.runs[len(v.runs)-1]
+	where := page.Tile{Name: "At", Value: page.Plain.Of(v.name(run)), Note: "the heaviest load"}
+	if v.marked != nil {
+		run, where.Value, where.Note = v.marked, page.Good.Of(v.name(v.marked)), v.mark
 	}
-	where := page.Tile{Name: "Marked run", Value: page.Good.Of(v.name(run)), Note: v.mark}
 	return slices.Replace(runTiles(run), 1, 2, where)
 }
 

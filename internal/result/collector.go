@@ -19,6 +19,8 @@ const (
 type Collector struct {
 	mutex sync.Mutex
 	run   *Run
+	// latest holds the newest intervals at their first length, which the timeline of a long run no longer has.
+	latest [32]Span
 }
 
 // NewCollector returns the collector of a run. It removes the credentials from settings.
@@ -44,6 +46,7 @@ func (c *Collector) take(r *Recorder) {
 	run.Histogram.Merge(&r.current.Histogram)
 	run.Generator.LagHistogram.Merge(r.lag)
 	run.Timeline.at(r.from).add(&r.current)
+	c.remember(r.from, &r.current)
 	for _, status := range r.statuses {
 		run.Status[boundedName(run.Status, status.name)] += status.count
 	}
@@ -53,6 +56,17 @@ func (c *Collector) take(r *Recorder) {
 		if cause.err != nil && run.ErrorSamples[name] == "" {
 			run.ErrorSamples[name] = printable.Clip(redactText(cause.err.Error()), maxSampleLength)
 		}
+	}
+}
+
+func (c *Collector) remember(from time.Duration, interval *Interval) {
+	slot := &c.latest[int(from/firstInterval)%len(c.latest)]
+	if from > slot.Start {
+		slot.Start = from
+		slot.reset()
+	}
+	if from == slot.Start {
+		slot.add(interval)
 	}
 }
 
@@ -78,13 +92,12 @@ func (c *Collector) Snapshot(elapsed time.Duration) Snapshot {
 	const unflushed = 2 * firstInterval
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	timeline := &c.run.Timeline
-	width := timeline.width()
-	end := max(int((elapsed-unflushed)/width), 1)
-	first := max(end-max(int(time.Second/width), 1), 0)
-	recent := Span{Start: time.Duration(first) * width, Length: time.Duration(end-first) * width}
-	for i := first; i < min(end, len(timeline.Intervals)); i++ {
-		recent.add(&timeline.Intervals[i])
+	end := max((elapsed - unflushed).Truncate(firstInterval), firstInterval)
+	recent := Span{Start: max(end-time.Second, 0), Length: min(end, time.Second)}
+	for i := range c.latest {
+		if slot := &c.latest[i]; recent.Start <= slot.Start && slot.Start < end {
+			recent.add(&slot.Interval)
+		}
 	}
 	recent.derive()
 	return Snapshot{elapsed, c.run.Requests, c.run.Failed, maps.Clone(c.run.Status), maps.Clone(c.run.Errors), recent}

@@ -75,11 +75,11 @@ func (r *Recorder) Transfer(sent, received int) {
 	r.bytes.Received += uint64(received)
 }
 
-// Flush hands everything to the collector. Call it when the run ends, and a few times a second under a live view.
+// Flush hands everything to the collector. Call it when the run ends, and every 100 ms under a live view.
 func (r *Recorder) Flush() {
 	r.collector.take(r)
-	r.current.Requests, r.current.Failed, r.bytes = 0, 0, Bytes{}
-	r.current.Histogram.Reset()
+	r.bytes = Bytes{}
+	r.current.reset()
 	r.lag.Reset()
 	r.statuses, r.causes = r.statuses[:0], r.causes[:0]
 }

@@ -33,6 +33,11 @@ func (i *Interval) add(other *Interval) {
 	i.Histogram.Merge(&other.Histogram)
 }
 
+func (i *Interval) reset() {
+	i.Requests, i.Failed = 0, 0
+	i.Histogram.Reset()
+}
+
 func (i *Interval) derive() {
 	i.P50, i.P99 = milliseconds(i.Histogram.Quantile(0.5)), milliseconds(i.Histogram.Quantile(0.99))
 }
