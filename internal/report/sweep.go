@@ -195,11 +195,11 @@ func sweepPage(sweep *result.Sweep) *page.Page {
 
 func (v *sweepView) tiles() []page.Tile {
 	run := v.runs[len(v.runs)-1]
-	where := page.Tile{Name: "At", Value: page.Plain.Of(v.name(run)), Note: "the heaviest load"}
+	where := page.Tile{Name: "Load", Value: page.Plain.Of(v.name(run)), Note: "the heaviest load"}
 	if v.marked != nil {
 		run, where.Value, where.Note = v.marked, page.Good.Of(v.name(v.marked)), v.mark
 	}
-	return slices.Replace(runTiles(run), 1, 2, where)
+	return append([]page.Tile{where}, slices.Delete(runTiles(run), 1, 2)...)
 }
 
 func (v *sweepView) points(of func(*result.Run) float64) (points []chart.Point) {

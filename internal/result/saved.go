@@ -86,8 +86,8 @@ func (r *Run) validate() error {
 	switch {
 	case r.Failed > r.Requests || r.Succeeded != r.Requests-r.Failed:
 		return fmt.Errorf("%d requests are not %d succeeded and %d failed", r.Requests, r.Succeeded, r.Failed)
-	case r.DurationSeconds < 0 || r.DurationSeconds > longest.Seconds():
-		return fmt.Errorf(`"duration_seconds" is %v; it must be between 0 and a year`, r.DurationSeconds)
+	case r.DurationSeconds < 0 || r.DurationSeconds > longest.Seconds() || r.Rate > 0 && r.Duration() == 0:
+		return fmt.Errorf(`"duration_seconds" is %v; it must be above 0 and at most a year`, r.DurationSeconds)
 	case interval < firstInterval.Seconds() || interval > longest.Seconds()/100:
 		return fmt.Errorf(`"interval_seconds" cannot be %v`, interval)
 	case r.Histogram.Count() > r.Requests:

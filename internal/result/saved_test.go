@@ -120,6 +120,7 @@ func TestBadFilesAreExplained(t *testing.T) {
 		with(`"failed":3`, `"failed":4`):         "are not",
 		with(`"failed":3`, `"failed":`):          "not valid JSON",
 		with(`"count":197`, `"count":1`):         "damaged",
+		with(`seconds":0.2`, `seconds":null`):    "duration_seconds",
 		`{"format":1,"runs":[null]}`:             "list of runs",
 		oneLine(t, CompareSlices(nil, nil)):      "comparison",
 		with(`seconds":0.05`, `seconds":0.0000`): "interval_seconds",
