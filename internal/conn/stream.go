@@ -5,6 +5,9 @@
 package conn
 
 import (
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -30,4 +33,15 @@ type Stream interface {
 	Resume()
 	// Reset ends the exchange early. A reply that had already ended is still delivered whole.
 	Reset(fault message.Fault)
+}
+
+// An Outlet is a Stream that has a socket to itself.
+type Outlet interface {
+	// SpliceTarget returns the socket if the body's next bytes may be put on it as they are, or nil.
+	SpliceTarget() *loop.Conn
+	// Spliced is Data for n bytes that were.
+	Spliced(n int, end bool) (more bool)
+	// SinceSent is how long ago bytes last left for the peer. A slow reader makes progress that
+	// Resume does not show, because the kernel holds megabytes for it.
+	SinceSent() time.Duration
 }

@@ -39,7 +39,7 @@ type handshakeQueue struct {
 
 func (q *handshakeQueue) start(c *Conn) {
 	s, l := c.secure, c.loop
-	s.handshake.running = true
+	s.handshake.running, s.greeted = true, true
 	if q.started == maxHandshakes {
 		if len(q.waiting) == cap(q.waiting) {
 			q.waiting = slices.DeleteFunc(q.waiting, func(c *Conn) bool { return c.phase == closed })

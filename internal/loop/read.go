@@ -24,6 +24,9 @@ func (c *Conn) Resume() {
 	}
 }
 
+// Unread counts the bytes that OnData was offered and left. Inside OnData it is 0.
+func (c *Conn) Unread() int { return c.in.Len() }
+
 func (c *Conn) offerAgain() {
 	c.reoffer = true
 	if c.in.Len() > 0 || c.readable || c.gotEOF {

@@ -8,8 +8,8 @@ const maxPipes = 32
 
 // A Splicer lets input pass from one socket to another inside the kernel, unseen.
 type Splicer interface {
-	// SpliceTarget says where the next bytes go, and how many at most. With nil they come to OnData.
-	SpliceTarget() (to *Conn, limit int64)
+	// SpliceTo says where the next bytes go, and how many at most. With nil they come to OnData.
+	SpliceTo() (to *Conn, limit int64)
 	// OnSpliced says that n bytes were added to the target's output, which may now be Full.
 	OnSpliced(n int)
 }
@@ -28,7 +28,7 @@ func (c *Conn) canSplice() bool {
 
 // splice takes the place of one read, and reports whether it could.
 func (c *Conn) splice() bool {
-	to, limit := c.splicer.SpliceTarget()
+	to, limit := c.splicer.SpliceTo()
 	if to == nil || !to.canSplice() || !to.send() {
 		return false
 	}

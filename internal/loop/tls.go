@@ -32,7 +32,7 @@ type secure struct {
 	sealed     Queue // encrypted output
 	unasked    int
 
-	gotNotify, sentNotify bool
+	greeted, gotNotify, sentNotify bool
 }
 
 // ServeTLS starts the handshake on an accepted connection. The handler gets OnOpen or OnClose.
@@ -60,6 +60,9 @@ func (c *Conn) TLS() *tls.ConnectionState {
 	state := c.secure.tls.ConnectionState()
 	return &state
 }
+
+// Greeted reports whether the peer began a TLS handshake, as a health check of the port does not.
+func (c *Conn) Greeted() bool { return c.secure != nil && c.secure.greeted }
 
 // Truncated reports whether TLS input ended without close_notify, so that anyone could have cut it.
 func (c *Conn) Truncated() bool { return c.secure != nil && !c.secure.gotNotify }

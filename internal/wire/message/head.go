@@ -51,6 +51,9 @@ func (h *Head) Clear() { *h = Head{Fields: h.Fields[:0], Length: UnknownLength} 
 // Interim reports whether another reply follows this one. A 101 is final: a tunnel follows it.
 func (h *Head) Interim() bool { return h.Status >= 100 && h.Status < 200 && h.Status != 101 }
 
+// Bodiless reports whether a reply's status rules out a body (RFC 9110 §6.4.1).
+func (h *Head) Bodiless() bool { return h.Status < 200 || h.Status == 204 || h.Status == 304 }
+
 // IsHEAD reports whether the request asks for a reply without its body.
 func (h *Head) IsHEAD() bool { return string(h.Method) == "HEAD" }
 

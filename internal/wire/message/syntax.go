@@ -12,6 +12,7 @@ const alphanumeric = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUV
 var (
 	tokenBytes = byteSet(alphanumeric + "!#$%&'*+-.^_`|~") // RFC 9110 §5.6.2
 	hostBytes  = byteSet(alphanumeric + "-._~")
+	hexBytes   = byteSet("0123456789abcdefABCDEF")
 )
 
 func byteSet(members string) (set [256]bool) {
@@ -57,11 +58,18 @@ func ValueLen(b []byte) int {
 // IsValue reports whether b is a valid field value, spaces at its ends aside.
 func IsValue(b []byte) bool { return ValueLen(b) == len(b) }
 
-// IsTarget reports whether b may be a request's path and query. A fragment is refused because
-// recipients disagree on whether it is part of the path.
+// IsTarget reports whether b may be a request's path and query. Recipients disagree on whether a
+// fragment is part of the path, and on what a broken escape in the path means, so both are refused.
 func IsTarget(b []byte) bool {
-	for _, c := range b {
-		if c <= ' ' || c == 0x7f || c == '#' {
+	inQuery := false
+	for i, c := range b {
+		switch {
+		case c > '?' && c != 0x7f:
+		case c <= ' ' || c == 0x7f || c == '#':
+			return false
+		case c == '?':
+			inQuery = true
+		case c == '%' && !inQuery && (i+2 >= len(b) || !hexBytes[b[i+1]] || !hexBytes[b[i+2]]):
 			return false
 		}
 	}

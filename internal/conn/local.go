@@ -1,0 +1,19 @@
+package conn
+
+import (
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// A Local is what the connections of one loop share.
+type Local struct {
+	Loop *loop.Loop
+
+	// decoded holds each head or block of trailers for the length of its event. Only the loop starts
+	// a read, so no two connections decode at once.
+	decoded message.Head
+	own     ownReply
+}
+
+// NewLocal makes the Local of a loop.
+func NewLocal(l *loop.Loop) *Local { return &Local{Loop: l} }
