@@ -85,6 +85,14 @@ func (g *Group) Stop() {
 	}
 }
 
+// Accepted counts the accepted connections that are open, or still sending their last output.
+func (g *Group) Accepted() (n int) {
+	for _, l := range g.Loops {
+		n += int(l.accepted.Load())
+	}
+	return n
+}
+
 // leastLoaded picks the loop with the fewest accepted connections, and home among equals.
 func (g *Group) leastLoaded(home *Loop) *Loop {
 	best, load := home, home.accepted.Load()

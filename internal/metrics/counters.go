@@ -1,0 +1,82 @@
+// Package metrics counts what the gateway does, and presents it to Prometheus. Each loop counts in
+// plain memory of its own; a scrape asks the loops for their figures and adds them up.
+package metrics
+
+import (
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// latencyBounds are the upper ends of the latency histogram's buckets.
+var latencyBounds = [...]time.Duration{
+	100 * time.Microsecond, 250 * time.Microsecond, 500 * time.Microsecond,
+	time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond,
+	10 * time.Millisecond, 25 * time.Millisecond, 50 * time.Millisecond,
+	100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 2500 * time.Millisecond, 5 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute,
+}
+
+// Causes counts faults.
+type Causes [message.CauseCount]uint64
+
+func (c *Causes) add(other *Causes) {
+	for i, n := range other {
+		c[i] += n
+	}
+}
+
+// A Route counts the requests of one route. What every request touches comes first, to share cache lines.
+type Route struct {
+	RequestBytes, ReplyBytes uint64
+	seconds                  float64
+	statuses                 []statusCount // few, and the usual one first
+	buckets                  [len(latencyBounds) + 1]uint64
+
+	Replays uint64
+	GRPC    [message.GRPCCodeCount]uint64
+	Errors  Causes
+}
+
+type statusCount struct {
+	status int
+	count  uint64
+}
+
+// Observe counts a request that is over.
+func (r *Route) Observe(status int, took time.Duration) {
+	r.addStatus(status, 1)
+	r.seconds += float64(took) / float64(time.Second)
+	i := 0
+	for i < len(latencyBounds) && took > latencyBounds[i] {
+		i++
+	}
+	r.buckets[i]++
+}
+
+func (r *Route) addStatus(status int, n uint64) {
+	for i := range r.statuses {
+		if r.statuses[i].status == status {
+			r.statuses[i].count += n
+			return
+		}
+	}
+	r.statuses = append(r.statuses, statusCount{status, n})
+}
+
+func (r *Route) add(other *Route) {
+	r.RequestBytes += other.RequestBytes
+	r.ReplyBytes += other.ReplyBytes
+	r.seconds += other.seconds
+	r.Replays += other.Replays
+	for _, s := range other.statuses {
+		r.addStatus(s.status, s.count)
+	}
+	for i, n := range other.buckets {
+		r.buckets[i] += n
+	}
+	for i, n := range other.GRPC {
+		r.GRPC[i] += n
+	}
+	r.Errors.add(&other.Errors)
+}

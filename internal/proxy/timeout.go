@@ -1,0 +1,72 @@
+package proxy
+
+import (
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// readDeadline makes a gRPC caller's deadline the gateway's too.
+func (x *exchange) readDeadline() {
+	if !x.grpc {
+		return
+	}
+	if f := message.Find(x.head.Fields, message.GRPCTimeout); f != nil {
+		if d, ok := message.ParseGRPCTimeout(f.Value); ok {
+			x.deadline = x.began.Add(d)
+		}
+	}
+}
+
+// patience is how long the exchange may now go without a byte moving.
+func (x *exchange) patience() time.Duration {
+	if x.status == 0 {
+		return x.plan.timeouts.Response
+	}
+	return x.plan.timeouts.StreamIdle
+}
+
+func (x *exchange) restartTimer() {
+	if x.plan != nil {
+		x.setTimer(x.patience())
+	}
+}
+
+func (x *exchange) setTimer(d time.Duration) {
+	x.timer.SetAt(min(x.forwarder.loop.Now().Add(d), x.deadline))
+}
+
+func (x *exchange) expire() {
+	if x.forwarder.loop.Now() >= x.deadline {
+		x.fail(message.Fault{Cause: message.DeadlineExceeded})
+		return
+	}
+	if x.server == nil {
+		(*fromServer)(x).Denied(message.Fault{Cause: message.ConnectTimeout, Unprocessed: true})
+		return
+	}
+	if quiet := min(sinceSent(x.client), sinceSent(x.server)); quiet < x.patience()-kernelClockStep {
+		x.setTimer(x.patience() - quiet)
+		return
+	}
+	cause := message.IdleTimeout
+	switch {
+	case x.serverHeld, x.status == 0 && !x.requestEnded && !x.clientHeld && !x.awaitsContinue && !x.grpc:
+		cause = message.ClientStalled
+	case x.status == 0:
+		cause = message.ReplyTimeout
+	}
+	x.fail(message.Fault{Cause: cause})
+}
+
+// kernelClockStep is how coarsely the kernel may say when it last sent.
+const kernelClockStep = 10 * time.Millisecond
+
+func sinceSent(party conn.Stream) time.Duration {
+	if outlet, ok := party.(conn.Outlet); ok {
+		return outlet.SinceSent()
+	}
+	return time.Duration(loop.Never)
+}
