@@ -1,0 +1,32 @@
+// Package cli is the fullbore command: it turns flags into a call, and a result into text.
+package cli
+
+import (
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fullbore-go/fullbore/internal/exit"
+)
+
+// Main runs the command and returns its exit code.
+func Main(args []string) int {
+	root := &cobra.Command{
+		Use:   "fullbore",
+		Short: "An API gateway and a load tester that move traffic at the machine's limit",
+		Example: `  fullbore demo
+  fullbore serve --listen :8080 --to http://127.0.0.1:9000
+  fullbore load http://localhost:8080/ -c 64 -d 10s`,
+		Version: version(),
+	}
+	root.AddCommand(
+		newServe(),
+		newCheck(),
+		newVersion(),
+	)
+	root.SetArgs(args)
+	return exit.Run(root)
+}
+
+func newLog() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }

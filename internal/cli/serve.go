@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/exit"
+	"github.com/fullbore-go/fullbore/internal/gateway"
+	"github.com/fullbore-go/fullbore/internal/loop"
+)
+
+type serveFlags struct {
+	file, listen, admin string
+	to                  []string
+	tls                 config.KeyPair
+}
+
+func newServe() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the gateway",
+		Long:  "Run the gateway, with one event loop for each core. SIGTERM or Ctrl-C lets requests finish, and then ends it.",
+		Example: `  fullbore serve --listen :8080 --to http://127.0.0.1:9000
+  fullbore serve -f fullbore.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := f.config()
+			if err != nil {
+				return exit.BadInput(err)
+			}
+			return serve(cmd.Context(), cfg)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&f.file, "file", "f", "", "the config `file`, in place of the other flags")
+	flags.StringVar(&f.listen, "listen", ":8080", "the `address` to serve on")
+	flags.StringArrayVar(&f.to, "to", nil, "the `URL` of a server to forward to; may repeat")
+	flags.StringVar(&f.tls.Cert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `file`")
+	flags.StringVar(&f.tls.Key, "tls-key", "", "the PEM `file` with that certificate's key")
+	flags.StringVar(&f.admin, "admin", "", "the `address` for /metrics, /healthz and /readyz")
+	for _, name := range []string{"listen", "to", "tls-cert", "tls-key", "admin"} {
+		cmd.MarkFlagsMutuallyExclusive("file", name)
+	}
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	return cmd
+}
+
+func (f *serveFlags) config() (*config.Config, error) {
+	if f.file != "" {
+		return config.Load(f.file)
+	}
+	if len(f.to) == 0 {
+		return nil, errors.New("serve needs --to with a server's URL, or -f with a config file")
+	}
+	const name = "default"
+	var servers []config.Server
+	for _, url := range f.to {
+		servers = append(servers, config.Server{URL: url})
+	}
+	cfg := &config.Config{
+		Listen:    []config.Listener{{Address: f.listen}},
+		Admin:     config.Admin{Address: f.admin},
+		Upstreams: map[string]config.Upstream{name: {Servers: servers}},
+		Routes:    []config.Route{{Name: name, Upstream: name}},
+	}
+	if f.tls != (config.KeyPair{}) {
+		cfg.Listen[0].TLS = []config.KeyPair{f.tls}
+	}
+	if err := cfg.Validate(); err != nil {
+		return nil, errors.New(nameFlags(err.Error()))
+	}
+	return cfg, nil
+}
+
+// nameFlags rewrites the key paths that start the lines of a message as the flags behind them.
+func nameFlags(problems string) string {
+	var out strings.Builder
+	for line := range strings.Lines(problems) {
+		place, problem, _ := strings.Cut(line, ": ")
+		flag := "--listen"
+		switch {
+		case strings.HasPrefix(place, "upstreams"):
+			flag = "--to"
+		case strings.HasPrefix(place, "admin"):
+			flag = "--admin"
+		case strings.HasSuffix(place, ".key"):
+			flag = "--tls-key"
+		case strings.Contains(place, ".tls"):
+			flag = "--tls-cert"
+		}
+		out.WriteString(flag + ": " + problem)
+	}
+	return out.String()
+}
+
+func serve(ctx context.Context, cfg *config.Config) error {
+	log := newLog()
+	for _, warning := range cfg.Warnings() {
+		log.Warn(warning)
+	}
+	g, err := gateway.Start(cfg, gateway.Options{Options: loop.Options{Dedicated: true, Log: log}})
+	if err != nil {
+		return err
+	}
+	for _, address := range g.Addresses() {
+		log.Info("listening", "address", address)
+	}
+	if g.AdminAddress().IsValid() {
+		log.Info("admin port open", "address", g.AdminAddress())
+	}
+	<-ctx.Done()
+	log.Info("shutting down; a second signal ends it at once")
+	if cut := g.Shutdown(context.WithoutCancel(ctx)); cut > 0 {
+		log.Warn("cut the connections that outlasted shutdown.timeout", "connections", cut)
+	}
+	return nil
+}
