@@ -35,7 +35,7 @@ func (p Protocol) ClientTLS(base *tls.Config, serverName string) *tls.Config {
 		return nil
 	}
 	config := base.Clone()
-	config.NextProtos = [][]string{HTTP1: {"http/1.1"}, HTTP2: {"h2"}, Negotiate: {"h2", "http/1.1"}}[p]
+	config.NextProtos = [][]string{HTTP1: {"http/1.1"}, HTTP2: {alpnH2}, Negotiate: {alpnH2, "http/1.1"}}[p]
 	if config.ServerName == "" {
 		config.ServerName = serverName
 	}
@@ -59,7 +59,16 @@ type dialer struct {
 }
 
 func (d *dialer) OnOpen() {
-	startH1Client(d.local, d.sock, d.owner)
+	state := d.sock.TLS()
+	switch {
+	case state == nil && d.protocol == HTTP2, state != nil && state.NegotiatedProtocol == alpnH2:
+		startH2Client(d.local, d.sock, d.owner)
+	case d.protocol == HTTP2:
+		d.sock.Close()
+		d.OnClose(&loop.HandshakeError{Err: errNoH2})
+	default:
+		startH1Client(d.local, d.sock, d.owner)
+	}
 }
 
 func (d *dialer) OnClose(err error) {

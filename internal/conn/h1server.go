@@ -50,9 +50,22 @@ func newH1Server(server *Server, sock *loop.Conn) *h1Server {
 func (c *h1Server) OnOpen() {
 	c.client.TLS = c.sock.TLS()
 	c.sock.SetTimeout(c.server.Timeouts.Head)
+	if c.client.TLS != nil && c.client.TLS.NegotiatedProtocol == alpnH2 {
+		c.becomeH2()
+	}
+}
+
+// becomeH2 hands over a connection on which nothing has been read.
+func (c *h1Server) becomeH2() {
+	c.end()
+	startH2Server(c.server, c.sock, c.client)
 }
 
 func (c *h1Server) OnData(p []byte) (used int) {
+	if !c.served && c.server.TLS == nil && hasH2Preface(p) {
+		c.becomeH2()
+		return 0
+	}
 	for used < len(p) && !c.closed {
 		var n int
 		var err *h1.Error

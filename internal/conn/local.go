@@ -13,6 +13,7 @@ type Local struct {
 	// a read, so no two connections decode at once.
 	decoded message.Head
 	own     ownReply
+	h2      h2Shared
 }
 
 // NewLocal makes the Local of a loop.

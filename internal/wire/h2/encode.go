@@ -44,6 +44,33 @@ func HeadSize(h *message.Head) int {
 	return implied + len(h.Method) + len(h.Authority) + len(h.Target) + FieldsSize(h.Fields)
 }
 
+// RequestSize is exactly what a request's head counts for under SETTINGS_MAX_HEADER_LIST_SIZE.
+func (e *Encoder) RequestSize(h *message.Head) int {
+	size := 0
+	count := func(sent bool, name string, value int) {
+		if sent {
+			size += len(name) + value + hpack.FieldOverhead
+		}
+	}
+	count(true, ":method", len(h.Method))
+	count(len(h.Target) > 0, ":scheme", len(e.scheme()))
+	count(len(h.Target) > 0, ":path", len(h.Target))
+	count(len(h.Authority) > 0, ":authority", len(h.Authority))
+	count(h.AcceptsTrailers, "te", len(valueTrailers))
+	count(h.Length != message.UnknownLength, "content-length", len(strconv.AppendInt(e.digits[:0], h.Length, 10)))
+	for _, f := range h.Fields {
+		count(!f.Kind.HopByHop() && f.Kind != message.Host && f.Kind != message.ContentLength, "", len(f.Name)+len(f.Value))
+	}
+	return size
+}
+
+func (e *Encoder) scheme() []byte {
+	if e.Secure {
+		return schemeHTTPS
+	}
+	return schemeHTTP
+}
+
 // FramedSize bounds the bytes that are appended for fields of the given size.
 func FramedSize(size int) int { return size + 8 + (size/MaxPayload+2)*HeaderLen }
 
@@ -52,11 +79,7 @@ func (e *Encoder) AppendRequest(dst []byte, stream uint32, h *message.Head, end 
 	start := len(dst)
 	dst = e.table.AppendPseudo(e.begin(dst), hpack.Method, h.Method)
 	if len(h.Target) > 0 {
-		scheme := schemeHTTP
-		if e.Secure {
-			scheme = schemeHTTPS
-		}
-		dst = e.table.AppendPseudo(e.table.AppendPseudo(dst, hpack.Scheme, scheme), hpack.Path, h.Target)
+		dst = e.table.AppendPseudo(e.table.AppendPseudo(dst, hpack.Scheme, e.scheme()), hpack.Path, h.Target)
 	}
 	if len(h.Authority) > 0 {
 		dst = e.table.AppendPseudo(dst, hpack.Authority, h.Authority)

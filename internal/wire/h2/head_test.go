@@ -126,7 +126,8 @@ func TestEncodedHeads(t *testing.T) {
 		Fields: []message.Field{message.NewField("Host", "old"), message.NewField("Content-Length", "9"), message.NewField("X-Up", "V")},
 	}
 	got, size, end := readBack(t, (&Encoder{Secure: true}).AppendRequest(nil, 1, h, false))
-	if got != ":method=PUT|:scheme=https|:path=/x?y|:authority=a|content-length=7|x-up=V|te=trailers" || end || size > HeadSize(h) {
+	if got != ":method=PUT|:scheme=https|:path=/x?y|:authority=a|content-length=7|x-up=V|te=trailers" || end || size > HeadSize(h) ||
+		size != (&Encoder{Secure: true}).RequestSize(h) {
 		t.Errorf("the request is %s, of size %d, end %v", got, size, end)
 	}
 	for status, want := range map[int]string{103: ":status=103", 204: ":status=204", 304: ":status=304|content-length=5"} {

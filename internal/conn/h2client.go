@@ -1,0 +1,288 @@
+package conn
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/h2"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+const (
+	// h2GreetingTimeout is a server's time to send SETTINGS that allow a stream.
+	h2GreetingTimeout = 10 * time.Second
+	// h2UnreadRequest is a server's time to take more of a request that has ended and was answered.
+	h2UnreadRequest = time.Minute
+)
+
+var (
+	errNoH2       = errors.New("the server does not offer HTTP/2")
+	errH2Greeting = errors.New("the server did not start HTTP/2")
+	errH2Interim  = &h2.Error{Code: h2.ProtocolError, Reason: "interim replies are too many, or end the stream"}
+	errH2ListSize = errors.New("the header fields are larger than the server accepts")
+)
+
+// An h2Client is the client side of an HTTP/2 connection, which many callers share.
+type h2Client struct {
+	h2Conn
+	owner Owner
+
+	maxStreams  int
+	maxListSize int
+	cancels     allowance
+	pings       h2Pings
+	born        loop.Time
+
+	ready     bool
+	saturated bool
+	retired   bool
+	roomGrew  bool // and the owner has not been told
+	reading   bool
+}
+
+// startH2Client takes over an open connection. It has Room once the server's SETTINGS have come.
+func startH2Client(local *Local, sock *loop.Conn, owner Owner) {
+	c := &h2Client{owner: owner, maxStreams: h2SharedStreams, maxListSize: math.MaxInt}
+	c.start(local, sock, c, h2.Preface, h2.Setting{ID: h2.EnablePush})
+	c.encoder.Secure, c.backlogLimit, c.born = sock.TLS() != nil, h2ServerBacklog, c.loop.Now()
+	sock.Handle(c)
+	c.due(c.born, h2GreetingTimeout)
+}
+
+func (c *h2Client) Room() int {
+	if !c.ready || c.retired || c.saturated {
+		return 0
+	}
+	return max(0, min(c.maxStreams-c.streams.count, int(h2.MaxStreamID-c.lastID+1)/2))
+}
+
+func (c *h2Client) Active() int { return c.streams.count }
+
+func (c *h2Client) Open(origin Stream) Stream {
+	s := c.newStream()
+	s.party = origin
+	return s
+}
+
+func (c *h2Client) Retire() {
+	c.retire(message.Fault{})
+	c.streamClosed()
+}
+
+func (c *h2Client) retire(fault message.Fault) {
+	if !c.retired {
+		c.retired = true
+		c.owner.Gone(c, fault)
+	}
+}
+
+func (c *h2Client) streamClosed() {
+	if c.lastID == h2.MaxStreamID {
+		c.retire(message.Fault{})
+	}
+	if c.retired && c.streams.count == 0 && !c.closed {
+		c.closed = true
+		c.writeGoAway(0, h2.NoError, "")
+		c.sock.Linger()
+	}
+	c.roomGrew = true
+	c.offerRoom()
+}
+
+// offerRoom waits for the end of a read, which may close many streams, or bring a GOAWAY.
+func (c *h2Client) offerRoom() {
+	if c.roomGrew && !c.reading && c.Room() > 0 {
+		c.roomGrew = false
+		c.owner.Vacant(c)
+	}
+}
+
+func (c *h2Client) OnData(p []byte) int {
+	c.reading, c.pings.quietSince, c.pings.awaited = true, c.loop.Now(), false
+	used, frames := c.read(p)
+	c.reading = false
+	if !c.ready && frames > 0 && c.maxStreams > 0 {
+		c.ready, c.roomGrew = true, true
+	}
+	c.offerRoom()
+	return used
+}
+
+func (c *h2Client) OnDrain() {
+	c.pump()
+	if c.saturated {
+		c.saturated, c.roomGrew = false, true
+		c.offerRoom()
+	}
+}
+
+func (c *h2Client) OnEOF() {
+	if c.ready && c.streams.count == 0 {
+		c.retire(message.Fault{})
+	}
+	c.OnClose(io.ErrUnexpectedEOF)
+}
+
+func (c *h2Client) OnClose(err error) {
+	c.sock.Abort()
+	c.fail(message.Fault{Cause: lossCause(err), Err: err}, c.sock.Sent())
+}
+
+func (c *h2Client) OnTimeout() {
+	c.wakeAt = loop.Never
+	switch {
+	case !c.ready && c.due(c.born, h2GreetingTimeout):
+		c.sock.Abort()
+		c.fail(message.Fault{Cause: message.ConnectTimeout, Err: errH2Greeting}, 0)
+	case c.streams.count > 0:
+		c.dropUnread(h2UnreadRequest, func(s *h2Stream) {
+			if s.party == nil {
+				s.abort(h2.Cancel, message.Fault{})
+			}
+		})
+		c.checkPulse()
+	}
+}
+
+func (c *h2Client) onError(err *h2.Error) {
+	c.writeGoAway(0, err.Code, err.Reason)
+	c.fail(message.Fault{Cause: message.BadReply, Err: err}, math.MaxInt64)
+	c.sock.Linger()
+}
+
+// fail ends every exchange. No more than sent bytes will ever reach the server.
+func (c *h2Client) fail(fault message.Fault, sent int64) {
+	c.closed, fault.Unprocessed = true, !c.ready
+	c.retire(fault)
+	c.streams.each(func(s *h2Stream) {
+		own := fault
+		own.Unprocessed = sent <= s.sentBefore
+		s.close(s.replyFault(own))
+	})
+}
+
+// replyFault fits a fault to how far the reply had come.
+func (s *h2Stream) replyFault(fault message.Fault) message.Fault {
+	switch {
+	case s.gotEnd:
+		return message.Fault{}
+	case s.gotHead && fault.Cause == message.ConnectionLost:
+		fault.Cause = message.ReplyIncomplete
+	}
+	fault.Unprocessed = fault.Unprocessed && !s.gotHead && s.interims == 0
+	return fault
+}
+
+func (c *h2Client) onGoAway(f *h2.Frame) {
+	const longestReason = 200
+	last := f.Number
+	fault := message.Fault{
+		Cause: message.ConnectionLost,
+		Err:   fmt.Errorf("the server sent GOAWAY with %w %q", f.Code, f.Payload[:min(len(f.Payload), longestReason)]),
+	}
+	if f.Code == h2.NoError && c.ready {
+		c.retire(message.Fault{})
+	}
+	fault.Unprocessed = true
+	c.retire(fault)
+	c.streams.each(func(s *h2Stream) {
+		if s.id > last {
+			s.close(s.replyFault(fault))
+		}
+	})
+	c.streamClosed()
+}
+
+func (c *h2Client) onSetting(s h2.Setting) {
+	switch s.ID {
+	case h2.MaxConcurrentStreams:
+		limit := int(min(s.Value, h2SharedStreams))
+		c.maxStreams, c.roomGrew = limit, c.roomGrew || limit > c.maxStreams
+	case h2.MaxHeaderListSize:
+		c.maxListSize = int(min(s.Value, math.MaxInt32))
+	}
+}
+
+func (c *h2Client) onHead(s *h2Stream, f *h2.Frame) {
+	if s == nil {
+		if c.idle(f.Stream) {
+			c.onError(errH2Idle)
+		}
+		return
+	}
+	h, err := c.shared.block.Reply()
+	switch end := f.EndsStream(); {
+	case err != nil:
+		c.onStreamError(s, err)
+	case h.Interim() && (end || s.interims == h2MaxInterim):
+		c.onStreamError(s, errH2Interim)
+	case h.Interim():
+		s.interims++
+		s.party.Head(h, false)
+	case s.isHEAD || h.Status == 204 || h.Status == 304:
+		s.remaining = 0
+		s.deliverHead(h, end)
+	case !s.expectBody(h, end):
+		c.onStreamError(s, errH2Length)
+	default:
+		s.deliverHead(h, end)
+	}
+}
+
+// onStrayData has nothing to do: what was in flight when we reset a stream is dropped.
+func (*h2Client) onStrayData(uint32) {}
+
+func (*h2Client) onReset(s *h2Stream, code h2.Code) {
+	s.close(s.replyFault(message.Fault{
+		Cause: message.StreamReset, StreamCode: uint32(code), Err: code, Unprocessed: code == h2.RefusedStream,
+	}))
+}
+
+func (*h2Client) onStreamError(s *h2Stream, err *h2.Error) {
+	cause := message.BadReply
+	if err == h2.ErrTooLarge {
+		cause = message.ReplyHeadTooLarge
+	}
+	s.abort(err.Code, s.replyFault(message.Fault{Cause: cause, Err: err}))
+}
+
+func (c *h2Client) sendHead(s *h2Stream, h *message.Head, end bool) {
+	size := h2.HeadSize(h)
+	if size > c.maxListSize && c.encoder.RequestSize(h) > c.maxListSize {
+		s.close(message.Fault{Cause: message.HeadTooLarge, Err: errH2ListSize})
+		return
+	}
+	if c.streams.count == 0 {
+		c.pings.quietSince = s.begun
+		c.due(s.begun, h2PingAfter)
+	}
+	s.begin((c.lastID + 1) | 1)
+	s.isHEAD, s.sentBefore, c.pings.wanted = h.IsHEAD(), c.sock.Sent(), true
+	c.sock.Commit(c.encoder.AppendRequest(c.sock.Reserve(h2.FramedSize(size)), s.id, h, end))
+	c.saturated = c.saturated || c.sock.Queued() > h2Saturated && c.sock.Full()
+	s.headSent(end)
+}
+
+func (c *h2Client) admitTrailers(s *h2Stream, fields []message.Field) bool {
+	if h2.FieldsSize(fields) <= c.maxListSize {
+		return true
+	}
+	s.abort(h2.Cancel, message.Fault{Cause: message.HeadTooLarge, Err: errH2ListSize})
+	return false
+}
+
+func (*h2Client) cancel(s *h2Stream, fault message.Fault) { s.abort(h2.Cancel, fault) }
+
+func (c *h2Client) sendReset(id uint32, code h2.Code) {
+	if id == 0 {
+		return
+	}
+	c.writeReset(id, code)
+	if !c.cancels.spend(1, c.loop.Now(), h2CancelBurst, h2CancelPerSecond) {
+		c.retire(message.Fault{})
+	}
+}

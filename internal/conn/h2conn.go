@@ -1,0 +1,313 @@
+package conn
+
+import (
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/h2"
+	"github.com/fullbore-go/fullbore/internal/wire/hpack"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+const alpnH2 = "h2"
+
+// h2SpareStreams bounds the streams that a loop keeps for reuse.
+const h2SpareStreams = 4096
+
+// h2Shared is what the HTTP/2 connections of one loop have in common.
+type h2Shared struct {
+	block h2.Block // only the loop starts a read, so no two connections decode at once
+	spare []*h2Stream
+	lent  int // of h2WindowBudget
+}
+
+// An h2Side is what differs between the server's end of a connection and the client's.
+type h2Side interface {
+	// onHead takes the decoded block of a HEADERS frame that holds no trailers. s is nil if no stream is open.
+	onHead(s *h2Stream, f *h2.Frame)
+	// onStrayData takes DATA for a stream that has closed.
+	onStrayData(id uint32)
+	onReset(s *h2Stream, code h2.Code)
+	onSetting(s h2.Setting)
+	onGoAway(f *h2.Frame)
+	onPingAck()
+	// onStreamError ends a stream on which the peer broke the protocol.
+	onStreamError(s *h2Stream, err *h2.Error)
+	// onError ends the connection.
+	onError(err *h2.Error)
+
+	sendHead(s *h2Stream, h *message.Head, end bool)
+	// admitTrailers may refuse trailers, and then ends the stream.
+	admitTrailers(s *h2Stream, fields []message.Field) bool
+	// cancel serves a Reset.
+	cancel(s *h2Stream, fault message.Fault)
+	// sendReset writes a RST_STREAM.
+	sendReset(id uint32, code h2.Code)
+	streamClosed()
+}
+
+// An h2Conn is the part of an HTTP/2 connection that both sides share.
+type h2Conn struct {
+	sock   *loop.Conn
+	loop   *loop.Loop
+	shared *h2Shared
+	side   h2Side
+
+	streams h2Table
+	waiting h2Line // not empty only while the window is shut, the socket is full, or a read is under way
+	lastID  uint32 // the highest stream that was begun
+
+	sendWindow    int64
+	initialWindow int64 // the peer's, for each stream
+	received      int   // since the connection's window was last renewed
+
+	messageFrames int64 // HEADERS and DATA that were received
+	control       allowance
+	updatesOwed   int64 // WINDOW_UPDATE frames that what we sent accounts for
+	backlogLimit  int
+	wakeAt        loop.Time
+	closed        bool
+
+	reader  h2.Reader
+	decoder hpack.Decoder
+	encoder h2.Encoder
+}
+
+// start sends our half of the greeting.
+func (c *h2Conn) start(local *Local, sock *loop.Conn, side h2Side, preface string, own h2.Setting) {
+	c.sock, c.loop, c.shared, c.side = sock, local.Loop, &local.h2, side
+	c.sendWindow, c.initialWindow, c.wakeAt = h2.DefaultWindow, h2.DefaultWindow, loop.Never
+	out := append(sock.Reserve(128), preface...)
+	out = h2.AppendSettings(out, own, h2.Setting{ID: h2.MaxHeaderListSize, Value: message.MaxHeadSize})
+	sock.Commit(h2.AppendWindowUpdate(out, 0, h2ConnWindow-h2.DefaultWindow))
+}
+
+// OnOpen has nothing to do: a side is given a connection that is already open.
+func (*h2Conn) OnOpen() {}
+
+// read handles the whole frames in p.
+func (c *h2Conn) read(p []byte) (used, frames int) {
+	if c.sock.Queued() > c.backlogLimit {
+		c.side.onError(errH2Backlog)
+	}
+	for !c.closed {
+		f, n, err := c.reader.Next(p[used:])
+		used += n
+		if f != nil {
+			frames++
+			err = c.handle(f)
+		}
+		if err != nil && !c.closed {
+			c.side.onError(err)
+		}
+		if f == nil {
+			break
+		}
+	}
+	c.pump()
+	return used, frames
+}
+
+func (c *h2Conn) handle(f *h2.Frame) *h2.Error {
+	switch f.Type {
+	case h2.Headers:
+		return c.onHeaders(f)
+	case h2.Data, h2.RSTStream, h2.WindowUpdate:
+		return c.onStreamFrame(f)
+	case h2.Settings:
+		if err := c.onSettings(f); err != nil {
+			return err
+		}
+	case h2.Ping:
+		if f.Ack() {
+			c.side.onPingAck()
+		} else {
+			c.writePing([8]byte(f.Payload), true)
+		}
+	case h2.GoAway:
+		c.side.onGoAway(f)
+	case h2.Priority:
+		if f.Broken != nil {
+			s := c.streams.find(f.Stream)
+			if s == nil {
+				return f.Broken // an idle stream may not be reset
+			}
+			c.side.onStreamError(s, f.Broken)
+		}
+	}
+	return c.chargeControl(1)
+}
+
+func (c *h2Conn) chargeControl(n int64) *h2.Error {
+	if c.control.spend(n, c.loop.Now(), h2ControlBurst, h2ControlPerSecond) {
+		return nil
+	}
+	return errH2Control
+}
+
+var (
+	errH2Idle     = &h2.Error{Code: h2.ProtocolError, Reason: "a frame is for a stream that was never begun"}
+	errH2Ended    = &h2.Error{Code: h2.StreamClosed, Reason: "a frame follows the end of its stream"}
+	errH2Overflow = &h2.Error{Code: h2.FlowControlError, Reason: "a window grew beyond 2 GiB"}
+)
+
+// idle reports whether a stream was never begun. With no push, only clients begin any.
+func (c *h2Conn) idle(id uint32) bool { return id > c.lastID || id%2 == 0 }
+
+func (c *h2Conn) onHeaders(f *h2.Frame) *h2.Error {
+	c.messageFrames++
+	block := &c.shared.block
+	if err := block.Decode(&c.decoder, f.Payload); err != nil {
+		return err
+	}
+	if block.Size() > h2BombFloor+h2BombRatio*len(f.Payload) && c.chargeControl(h2BombCost) != nil {
+		return &h2.Error{Code: h2.EnhanceYourCalm, Reason: "header blocks expand too far"}
+	}
+	switch s := c.streams.find(f.Stream); {
+	case s != nil && f.Broken != nil:
+		c.side.onStreamError(s, f.Broken)
+	case s != nil && s.gotEnd:
+		c.side.onStreamError(s, errH2Ended)
+	case s != nil && s.gotHead:
+		s.onTrailers(f)
+	default:
+		c.side.onHead(s, f)
+	}
+	return nil
+}
+
+func (c *h2Conn) onStreamFrame(f *h2.Frame) *h2.Error {
+	s := c.streams.find(f.Stream)
+	if s == nil && f.Stream != 0 && c.idle(f.Stream) {
+		return errH2Idle
+	}
+	switch {
+	case f.Type == h2.Data:
+		return c.onData(s, f)
+	case f.Type == h2.WindowUpdate:
+		return c.onWindowUpdate(s, f)
+	case s == nil:
+		return c.chargeLate()
+	}
+	c.side.onReset(s, f.Code)
+	return nil
+}
+
+// chargeLate counts a WINDOW_UPDATE, or a RST_STREAM that crossed its stream's end. An honest peer
+// sends them in proportion to what it was sent, but maybe much later and all at once.
+func (c *h2Conn) chargeLate() *h2.Error {
+	if c.updatesOwed > 0 {
+		c.updatesOwed--
+		return nil
+	}
+	return c.chargeControl(1)
+}
+
+func (c *h2Conn) onData(s *h2Stream, f *h2.Frame) *h2.Error {
+	c.messageFrames++
+	if c.received += f.Length; c.received >= h2ConnWindow/2 {
+		c.writeWindowUpdate(0, c.received)
+		c.received = 0
+	}
+	empty := len(f.Payload) == 0 && !f.EndsStream()
+	if s != nil {
+		s.onData(f)
+	} else {
+		c.side.onStrayData(f.Stream)
+	}
+	if empty {
+		return c.chargeControl(1)
+	}
+	return nil
+}
+
+func (c *h2Conn) onWindowUpdate(s *h2Stream, f *h2.Frame) *h2.Error {
+	switch {
+	case f.Stream == 0:
+		if c.sendWindow += int64(f.Number); c.sendWindow > h2.MaxWindow {
+			return errH2Overflow
+		}
+	case s == nil:
+	case f.Broken != nil:
+		c.side.onStreamError(s, f.Broken)
+	case !s.widen(int64(f.Number)):
+		c.side.onStreamError(s, errH2Overflow)
+	}
+	return c.chargeLate()
+}
+
+func (c *h2Conn) onSettings(f *h2.Frame) *h2.Error {
+	if f.Ack() {
+		return nil
+	}
+	before := c.initialWindow
+	for setting := range f.Settings() {
+		switch setting.ID {
+		case h2.HeaderTableSize:
+			c.encoder.SetTableSize(setting.Value)
+		case h2.InitialWindowSize:
+			c.initialWindow = int64(setting.Value)
+		default:
+			c.side.onSetting(setting)
+		}
+	}
+	c.sock.Commit(h2.AppendSettingsAck(c.sock.Reserve(h2.HeaderLen)))
+	if c.initialWindow != before {
+		for _, s := range c.streams.all() {
+			if !s.widen(c.initialWindow - before) {
+				return errH2Overflow
+			}
+		}
+	}
+	return nil
+}
+
+// pump gives the waiting streams one frame each, in turn, while the connection takes any.
+func (c *h2Conn) pump() {
+	for !c.closed && c.waiting.first != nil && c.sendWindow > 0 && !c.sock.Full() {
+		c.waiting.first.sendQueued()
+	}
+}
+
+// sentFrame notes a frame of a message, with n bytes of body.
+func (c *h2Conn) sentFrame(n int) {
+	c.sendWindow -= int64(n)
+	c.control.earn(h2ControlPerFrame)
+	c.updatesOwed += int64(h2ControlPerFrame + n/32)
+}
+
+func (c *h2Conn) writeReset(id uint32, code h2.Code) {
+	c.sock.Commit(h2.AppendRSTStream(c.sock.Reserve(h2.HeaderLen+4), id, code))
+}
+
+func (c *h2Conn) writeWindowUpdate(id uint32, increment int) {
+	c.sock.Commit(h2.AppendWindowUpdate(c.sock.Reserve(h2.HeaderLen+4), id, increment))
+}
+
+func (c *h2Conn) writePing(data [8]byte, ack bool) {
+	c.sock.Commit(h2.AppendPing(c.sock.Reserve(h2.HeaderLen+8), data, ack))
+}
+
+func (c *h2Conn) writeGoAway(last uint32, code h2.Code, reason string) {
+	c.sock.Commit(h2.AppendGoAway(c.sock.Reserve(h2.HeaderLen+8+len(reason)), last, code, reason))
+}
+
+// due reports whether wait has passed since a time, and if not has OnTimeout called by then.
+func (c *h2Conn) due(since loop.Time, wait time.Duration) bool {
+	at, now := since.Add(wait), c.loop.Now()
+	if at > now && at < c.wakeAt {
+		c.wakeAt = at
+		c.sock.SetTimeout(at.Sub(now))
+	}
+	return at <= now
+}
+
+// dropUnread ends the streams whose message has ended but has not moved for a while. No exchange
+// may be left to time them out.
+func (c *h2Conn) dropUnread(patience time.Duration, drop func(*h2Stream)) {
+	c.streams.each(func(s *h2Stream) {
+		if s.ended && !s.sentEnd && c.due(s.moved, patience) {
+			drop(s)
+		}
+	})
+}
