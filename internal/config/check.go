@@ -38,6 +38,8 @@ func checkValues(r *report, v reflect.Value, at place, key string) {
 	fields := fieldsOf(v.Type())
 	switch {
 	case v.IsZero() && v.Type() != reflect.TypeFor[netip.Prefix]():
+	case v.Kind() == reflect.Pointer:
+		checkValues(r, v.Elem(), at, key)
 	case len(fields) > 0:
 		for _, f := range fields {
 			if value := v.Field(f.index); !value.IsZero() {

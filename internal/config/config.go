@@ -2,7 +2,8 @@
 //
 // Struct tags tie a field to the file. `key` gives its name there, followed by options: "file" for
 // a path that is relative to the file, and "short" for the field that a bare value fills in place
-// of the whole mapping. `default` is the value that stands for zero.
+// of the whole mapping. `default` is the value that stands for zero. A pointer is a feature that
+// is off while it is nil.
 package config
 
 import (

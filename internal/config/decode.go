@@ -32,6 +32,11 @@ func (d *decoder) decode(written *yaml.Node, v reflect.Value, at place, f field)
 	switch fields := fieldsOf(v.Type()); {
 	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, n.ShortTag()):
 		d.refuse(n, at, "the tag %s is not supported; put a value that starts with ! in quotes", n.Tag)
+	case v.Kind() == reflect.Pointer && isNull(n):
+		d.refuse(n, at, "%s has no value; give it one, or remove it", f.key)
+	case v.Kind() == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		d.decode(written, v.Elem(), at, f)
 	case isNull(n):
 	case len(fields) > 0:
 		d.decodeStruct(n, v, at, f, fields)

@@ -52,9 +52,14 @@ func fillNames(names []*string, byDefault func(i int) string) {
 	}
 }
 
-// fillDefaults replaces each list and map below v with a copy before it writes there.
+// fillDefaults replaces each pointer, list and map below v with a copy before it writes there.
 func fillDefaults(v reflect.Value) {
 	switch {
+	case v.Kind() == reflect.Pointer && !v.IsNil():
+		clone := reflect.New(v.Type().Elem())
+		clone.Elem().Set(v.Elem())
+		fillDefaults(clone.Elem())
+		v.Set(clone)
 	case v.Kind() == reflect.Slice && !v.IsNil():
 		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
 		for i := range v.Len() {

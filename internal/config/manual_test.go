@@ -36,7 +36,7 @@ func TestManualHasEveryKeyAndDefault(t *testing.T) {
 	walk = func(typ reflect.Type, prefix string) {
 		for _, f := range fieldsOf(typ) {
 			inner, key := typ.Field(f.index).Type, prefix+f.key
-			if inner.Kind() == reflect.Slice || inner.Kind() == reflect.Map {
+			if inner.Kind() == reflect.Slice || inner.Kind() == reflect.Map || inner.Kind() == reflect.Pointer {
 				inner = inner.Elem()
 			}
 			row := "`" + key + "`"
