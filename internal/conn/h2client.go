@@ -47,7 +47,11 @@ type h2Client struct {
 // startH2Client takes over an open connection. It has Room once the server's SETTINGS have come.
 func startH2Client(local *Local, sock *loop.Conn, owner Owner) {
 	c := &h2Client{owner: owner, maxStreams: h2SharedStreams, maxListSize: math.MaxInt}
-	c.start(local, sock, c, h2.Preface, h2.Setting{ID: h2.EnablePush})
+	firstCredit := h2.DefaultWindow
+	if local.h2.open >= h2Crowd {
+		firstCredit = h2MinWindow // the server hears of it before any stream, so nothing is in flight
+	}
+	c.start(local, sock, c, h2.Preface, h2.Setting{ID: h2.EnablePush}, firstCredit)
 	c.encoder.Secure, c.backlogLimit, c.born = sock.TLS() != nil, h2ServerBacklog, c.loop.Now()
 	sock.Handle(c)
 	c.due(c.born, h2GreetingTimeout)

@@ -118,6 +118,23 @@ func TestH2ClientMovesOnBeforeItsResetsLookLikeAFlood(t *testing.T) {
 	}
 }
 
+func TestH2ClientStartsWindowsSmallInACrowd(t *testing.T) {
+	b := benchH2Client(t)
+	b.local.h2.open += h2Crowd
+	b.skip = len(http2.ClientPreface)
+	b.local.Dial(b.target, time.Second, b)
+	b.expect("SETTINGS", "WINDOW_UPDATE 0")
+	b.local.h2.open -= h2Crowd
+	_ = b.WriteSettings()
+	b.expect("SETTINGS")
+	b.call("GET", true)
+	b.headers(1, ":status=200", false)
+	_ = b.WriteData(1, false, make([]byte, h2MinWindow/2))
+	if b.expect("HEADERS 1 GET end", "WINDOW_UPDATE 1"); b.window != h2MinWindow {
+		t.Errorf("the server was told of windows of %d", b.window)
+	}
+}
+
 func TestH2ClientPings(t *testing.T) {
 	b := benchH2Client(t)
 	b.expectIn(time.Hour)

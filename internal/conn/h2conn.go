@@ -18,6 +18,7 @@ const h2SpareStreams = 4096
 type h2Shared struct {
 	block h2.Block // only the loop starts a read, so no two connections decode at once
 	spare []*h2Stream
+	open  int // streams, on both sides
 	lent  int // of h2WindowBudget
 }
 
@@ -59,6 +60,7 @@ type h2Conn struct {
 
 	sendWindow    int64
 	initialWindow int64 // the peer's, for each stream
+	firstCredit   int   // ours, for each stream
 	received      int   // since the connection's window was last renewed
 
 	messageFrames int64 // HEADERS and DATA that were received
@@ -74,11 +76,13 @@ type h2Conn struct {
 }
 
 // start sends our half of the greeting.
-func (c *h2Conn) start(local *Local, sock *loop.Conn, side h2Side, preface string, own h2.Setting) {
+func (c *h2Conn) start(local *Local, sock *loop.Conn, side h2Side, preface string, own h2.Setting, firstCredit int) {
 	c.sock, c.loop, c.shared, c.side = sock, local.Loop, &local.h2, side
 	c.sendWindow, c.initialWindow, c.wakeAt = h2.DefaultWindow, h2.DefaultWindow, loop.Never
+	c.firstCredit = firstCredit
 	out := append(sock.Reserve(128), preface...)
-	out = h2.AppendSettings(out, own, h2.Setting{ID: h2.MaxHeaderListSize, Value: message.MaxHeadSize})
+	out = h2.AppendSettings(out, own, h2.Setting{ID: h2.MaxHeaderListSize, Value: message.MaxHeadSize},
+		h2.Setting{ID: h2.InitialWindowSize, Value: uint32(firstCredit)})
 	sock.Commit(h2.AppendWindowUpdate(out, 0, h2ConnWindow-h2.DefaultWindow))
 }
 

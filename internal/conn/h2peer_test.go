@@ -66,13 +66,14 @@ type h2Bench struct {
 	block   bytes.Buffer
 	encoder *hpack.Encoder
 	frames  []string
-	body    []byte
-	skip    int // of the preface
+	window  uint32 // the last that was announced
+	skip    int    // of the preface
 
 	server  *Server
 	parties []*h2Party
 	refused []message.Cause
 
+	target *Target
 	client Client
 	gone   []message.Fault
 }
@@ -91,8 +92,8 @@ func newH2Bench(t *testing.T) *h2Bench {
 	b.ReadMetaHeaders, b.AllowIllegalWrites = hpack.NewDecoder(4096, nil), true
 	t.Cleanup(func() {
 		b.net.Group.Stop()
-		if buffers, credit := b.net.Loop.Buffers.Lent(), b.local.h2.lent; buffers != 0 || credit != 0 {
-			t.Errorf("leaked %d buffers and %d bytes of window", buffers, credit)
+		if buffers, shared := b.net.Loop.Buffers.Lent(), &b.local.h2; buffers != 0 || shared.lent != 0 || shared.open != 0 {
+			t.Errorf("leaked %d buffers, %d streams and %d bytes of window", buffers, shared.open, shared.lent)
 		}
 	})
 	return b
@@ -123,7 +124,8 @@ func benchH2Client(t *testing.T, settings ...http2.Setting) *h2Bench {
 	b := newH2Bench(t)
 	b.skip = len(http2.ClientPreface)
 	address := b.listen(func(sock *loop.Conn) { b.sock = sock; sock.Handle(b) })
-	b.local.Dial(&Target{Address: address, Protocol: HTTP2}, time.Second, b)
+	b.target = &Target{Address: address, Protocol: HTTP2}
+	b.local.Dial(b.target, time.Second, b)
 	if b.expect("SETTINGS", "WINDOW_UPDATE 0"); b.client != nil {
 		t.Fatal("the client was vacant before the server's SETTINGS")
 	}
@@ -167,12 +169,15 @@ func (b *h2Bench) describe(frame http2.Frame) string {
 	case *http2.MetaHeadersFrame:
 		return fmt.Sprintf("HEADERS %d %s%s", f.StreamID, f.Fields[0].Value, end)
 	case *http2.DataFrame:
-		b.body = append(b.body, f.Data()...)
 		return fmt.Sprintf("DATA %d %d%s", f.StreamID, len(f.Data()), end)
 	case *http2.RSTStreamFrame:
 		return fmt.Sprint("RST_STREAM ", f.StreamID, " ", f.ErrCode)
 	case *http2.GoAwayFrame:
 		return fmt.Sprint("GOAWAY ", f.LastStreamID, " ", f.ErrCode)
+	case *http2.SettingsFrame:
+		if window, ok := f.Value(http2.SettingInitialWindowSize); ok {
+			b.window = window
+		}
 	case *http2.WindowUpdateFrame:
 		return fmt.Sprint("WINDOW_UPDATE ", f.StreamID)
 	}

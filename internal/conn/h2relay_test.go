@@ -107,7 +107,7 @@ func TestH2BetweenNetHTTPPeers(t *testing.T) {
 		calls.Go(func() {
 			body := make([]byte, size)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(body)
-			request, _ := http.NewRequest("POST", url, bytes.NewReader(body))
+			request, _ := http.NewRequest(http.MethodPost, url, bytes.NewReader(body))
 			request.Header.Set("Cookie", "a=1; b=2")
 			request.Trailer = http.Header{"Sum": {"!"}}
 			reply, err := client.Do(request)

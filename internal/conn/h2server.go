@@ -47,7 +47,7 @@ func hasH2Preface(p []byte) bool { return bytes.HasPrefix(p, []byte(h2.Preface[:
 // startH2Server takes over an open connection whose input starts with the preface.
 func startH2Server(server *Server, sock *loop.Conn, peer Peer) {
 	c := &h2Server{server: server, peer: peer, inHead: true, stuckAt: -1}
-	c.start(server.Local, sock, c, "", h2.Setting{ID: h2.MaxConcurrentStreams, Value: h2MaxStreams})
+	c.start(server.Local, sock, c, "", h2.Setting{ID: h2.MaxConcurrentStreams, Value: h2MaxStreams}, h2.DefaultWindow)
 	c.reader.WantPreface, c.backlogLimit = true, h2ClientBacklog
 	c.headSince, c.idleSince = c.loop.Now(), c.loop.Now()
 	sock.Handle(c)

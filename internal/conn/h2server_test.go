@@ -126,12 +126,12 @@ func TestH2WindowsShareTheBudget(t *testing.T) {
 		w.renew(&lent, 0)
 	}
 	for range 10000 {
-		stuck := newH2Window(0)
+		stuck := newH2Window(65535, 0)
 		use(&stuck)
 		use(&stuck)
 		promised += stuck.credit
 	}
-	bulk := newH2Window(0)
+	bulk := newH2Window(65535, 0)
 	for range 60 {
 		use(&bulk)
 	}
@@ -184,6 +184,9 @@ func TestH2ServerTimeouts(t *testing.T) {
 	b.sock.Pause()
 	p.Head(h2Status(200), false)
 	p.Data(make([]byte, 1<<20), false)
+	if b.run(time.Second); p.Stream.(Outlet).SinceSent() > 2*time.Second {
+		t.Error("a stream that waits for the socket does not share its progress")
+	}
 	b.run(3 * h2TestIdle)
 	b.heard(p, "head 0, end, client_timeout")
 }

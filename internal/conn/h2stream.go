@@ -1,6 +1,8 @@
 package conn
 
 import (
+	"time"
+
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/wire/h2"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -47,7 +49,8 @@ func (c *h2Conn) newStream() (s *h2Stream) {
 		s = new(h2Stream)
 	}
 	s.conn, s.begun = c, c.loop.Now()
-	s.window = newH2Window(s.begun)
+	s.window = newH2Window(c.firstCredit, s.begun)
+	c.shared.open++
 	return s
 }
 
@@ -180,6 +183,19 @@ func (s *h2Stream) Reset(fault message.Fault) {
 	}
 }
 
+// SpliceTarget is nil, since every byte needs a frame. The stream is an Outlet for SinceSent alone.
+func (*h2Stream) SpliceTarget() *loop.Conn { return nil }
+
+func (*h2Stream) Spliced(int, bool) bool { panic("conn: spliced into an HTTP/2 stream") }
+
+// SinceSent counts the socket's progress as the stream's own only while it waits for nothing else.
+func (s *h2Stream) SinceSent() time.Duration {
+	if c := s.conn; c != nil && c.waiting.holds(s) && c.sendWindow > 0 {
+		return c.sock.SinceSent()
+	}
+	return time.Duration(loop.Never)
+}
+
 // settle ends whatever is over, once our own message has ended.
 func (s *h2Stream) settle() {
 	if s.gotEnd {
@@ -229,6 +245,7 @@ func (s *h2Stream) detach() (party Stream) {
 func (s *h2Stream) recycle() {
 	c := s.conn
 	*s = h2Stream{}
+	c.shared.open--
 	if len(c.shared.spare) < h2SpareStreams {
 		c.shared.spare = append(c.shared.spare, s)
 	}

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/wire/h2"
 )
 
 const (
@@ -12,7 +11,7 @@ const (
 	// so no stream can hold up another.
 	h2ConnWindow = 1 << 30
 
-	// Once a stream has used up half of its first 64 KiB, all of its window above h2MinWindow is on
+	// Once a stream has used up half of its first window, all of the next above h2MinWindow is on
 	// loan from its loop.
 	h2MinWindow    = 16 << 10
 	h2MaxWindow    = 4 << 20
@@ -20,6 +19,9 @@ const (
 	// h2ProvenBytes is more than a reader that is not reading usually lets through. Half of the budget
 	// is kept for streams that have moved so much, so that thousands of stuck ones cannot starve them.
 	h2ProvenBytes = 256 << 10
+	// h2Crowd is the number of streams on a loop from which a new connection to a server starts its
+	// streams at h2MinWindow. It bounds what clients that never give credit can make us queue.
+	h2Crowd = 2048
 	// A window doubles if half of it was used within h2Brisk, and otherwise halves.
 	h2Brisk = time.Second
 )
@@ -33,8 +35,8 @@ type h2Window struct {
 	renewed loop.Time
 }
 
-func newH2Window(now loop.Time) h2Window {
-	return h2Window{credit: h2.DefaultWindow, size: h2.DefaultWindow, renewed: now}
+func newH2Window(size int, now loop.Time) h2Window {
+	return h2Window{credit: size, size: size, renewed: now}
 }
 
 func (w *h2Window) low() bool { return w.credit <= w.size/2 }
