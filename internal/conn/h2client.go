@@ -58,7 +58,9 @@ func startH2Client(local *Local, sock *loop.Conn, owner Owner) {
 }
 
 func (c *h2Client) Room() int {
-	if !c.ready || c.retired || c.saturated {
+	// Some servers let one unread upload use up the connection's window. Others must not queue behind it.
+	blocked := c.sendWindow <= 0 && c.streams.count > 0
+	if !c.ready || c.retired || c.saturated || blocked {
 		return 0
 	}
 	return max(0, min(c.maxStreams-c.streams.count, int(h2.MaxStreamID-c.lastID+1)/2))
@@ -210,6 +212,8 @@ func (c *h2Client) onSetting(s h2.Setting) {
 		c.maxListSize = int(min(s.Value, math.MaxInt32))
 	}
 }
+
+func (c *h2Client) onWindowReopened() { c.roomGrew = true }
 
 func (c *h2Client) onHead(s *h2Stream, f *h2.Frame) {
 	if s == nil {

@@ -28,6 +28,19 @@ func TestH2ClientObeysTheServersLimits(t *testing.T) {
 	}
 }
 
+func TestH2ClientHasNoRoomBehindAnUnreadUpload(t *testing.T) {
+	b := benchH2Client(t)
+	b.call("POST", false).Data(make([]byte, h2.DefaultWindow), false)
+	if b.run(time.Millisecond); b.client.Room() != 0 {
+		t.Fatal("there is room with the connection's window shut")
+	}
+	b.client = nil
+	_ = b.WriteWindowUpdate(0, 1000)
+	if b.expect(); b.client == nil || b.client.Room() == 0 {
+		t.Fatal("the owner was not told of the room")
+	}
+}
+
 func TestH2ClientReplies(t *testing.T) {
 	for name, c := range map[string]struct {
 		method      string

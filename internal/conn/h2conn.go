@@ -32,6 +32,7 @@ type h2Side interface {
 	onSetting(s h2.Setting)
 	onGoAway(f *h2.Frame)
 	onPingAck()
+	onWindowReopened()
 	// onStreamError ends a stream on which the peer broke the protocol.
 	onStreamError(s *h2Stream, err *h2.Error)
 	// onError ends the connection.
@@ -228,6 +229,9 @@ func (c *h2Conn) onData(s *h2Stream, f *h2.Frame) *h2.Error {
 func (c *h2Conn) onWindowUpdate(s *h2Stream, f *h2.Frame) *h2.Error {
 	switch {
 	case f.Stream == 0:
+		if c.sendWindow <= 0 {
+			c.side.onWindowReopened()
+		}
 		if c.sendWindow += int64(f.Number); c.sendWindow > h2.MaxWindow {
 			return errH2Overflow
 		}

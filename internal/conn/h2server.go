@@ -236,6 +236,7 @@ func (c *h2Server) onStreamError(s *h2Stream, err *h2.Error) {
 }
 
 func (*h2Server) onSetting(h2.Setting) {}
+func (*h2Server) onWindowReopened()    {}
 
 // onGoAway has nothing to do: we begin no streams, and the client closes when its own are over.
 func (*h2Server) onGoAway(*h2.Frame) {}
