@@ -9,6 +9,8 @@ package config
 import (
 	"net/netip"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/units"
 )
 
 // A Config describes a gateway. Throughout it, a zero value means the default.
@@ -125,6 +127,12 @@ type Route struct {
 	StripPrefix bool `key:"strip_prefix"`
 	// Timeouts override the upstream's, one by one.
 	Timeouts Timeouts `key:"timeouts"`
+
+	// Allow, if set, lists the only clients that are served. Deny wins over it.
+	Allow []netip.Prefix `key:"allow"`
+	Deny  []netip.Prefix `key:"deny"`
+	// MaxBody is the size of the largest request body; by default any.
+	MaxBody units.Size `key:"max_body"`
 }
 
 // A Match holds conditions that must all be met. With none, it matches every request.

@@ -17,6 +17,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/proxy"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
@@ -40,6 +41,7 @@ type Gateway struct {
 	locals     []*conn.Local
 	forwarders []*proxy.Forwarder
 	upstreams  map[string]*upstream.Upstream
+	policies   *policy.Holder
 	listeners  []*listener
 	admin      *admin.Port
 	leaving    atomic.Bool
@@ -57,6 +59,7 @@ type listener struct {
 func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	options.Log = cmp.Or(options.Log, slog.Default())
 	g := &Gateway{config: cfg.WithDefaults(), log: options.Log, group: options.Group, upstreams: map[string]*upstream.Upstream{}}
+	g.policies = policy.NewHolder(g.log)
 	if g.group == nil {
 		var err error
 		if g.group, err = loop.NewGroup(options.Options); err != nil {
@@ -75,7 +78,11 @@ func (g *Gateway) start(options Options) error {
 	if err := g.startUpstreams(options.Resolver); err != nil {
 		return err
 	}
-	table, seed := proxy.Compile(g.config, g.upstreams), cmp.Or(options.Seed, rand.Uint64())
+	table, err := proxy.Compile(g.config, g.upstreams, g.policies)
+	if err != nil {
+		return err
+	}
+	seed := cmp.Or(options.Seed, rand.Uint64())
 	for _, l := range g.group.Loops {
 		local := conn.NewLocal(l)
 		g.locals, g.forwarders = append(g.locals, local), append(g.forwarders, proxy.NewForwarder(local, table, seed))
@@ -88,7 +95,6 @@ func (g *Gateway) start(options Options) error {
 	if g.config.Admin.Address == "" {
 		return nil
 	}
-	var err error
 	g.admin, err = admin.Start(admin.Options{
 		Address: g.config.Admin.Address, Pprof: g.config.Admin.Pprof,
 		Metrics: metrics.Collector(g.report), Ready: func() bool { return !g.leaving.Load() },
@@ -198,6 +204,7 @@ func (g *Gateway) Close() {
 		g.admin.Close()
 	}
 	g.group.Stop()
+	g.policies.Close()
 	for _, u := range g.upstreams {
 		u.Stop()
 	}

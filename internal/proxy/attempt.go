@@ -36,7 +36,7 @@ func (s *fromServer) Granted(c conn.Client, reused bool) {
 	if x.hostless {
 		x.head.Authority = x.pool.Server.Authority
 	}
-	server := c.Open(s)
+	server := x.open(c)
 	x.server, x.reused = server, reused
 	x.restartTimer()
 	generation, attempts := x.generation, x.replays+x.unprocessed

@@ -1,9 +1,12 @@
 package proxy
 
 import (
+	"net/netip"
+
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -27,8 +30,10 @@ type progress struct {
 	client, server conn.Stream // server is nil between attempts
 	peer           *conn.Peer
 	listener       string
+	address        netip.Addr // the client's, behind any trusted proxies
 
 	plan     *routePlan
+	passage  *policy.Passage // nil on a route without policies
 	counters *metrics.Route
 	balancer *upstream.Balancer
 	pool     *upstream.Pool
@@ -73,6 +78,9 @@ func (x *exchange) finish() {
 		x.counters.GRPC[x.grpcCode]++
 	}
 	x.claim.Release()
+	if x.passage != nil {
+		x.passage.End()
+	}
 	x.forgetRequest()
 	x.progress, x.tried = progress{}, x.tried[:0]
 	x.generation++
@@ -129,6 +137,7 @@ func (x *exchange) fail(fault message.Fault) {
 // answer ends the exchange with a reply of the gateway's own.
 func (x *exchange) answer(h *message.Head, body []byte) {
 	x.status = h.Status
+	x.shapeReply(h)
 	if len(body) == 0 || x.head.IsHEAD() {
 		x.conclude(func(client conn.Stream) { client.Head(h, true) })
 		return

@@ -9,6 +9,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/route"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -30,6 +31,7 @@ type Forwarder struct {
 	counters  []*metrics.Route     // likewise, and nil until a route is first used
 	byName    map[string]*metrics.Route
 
+	policies *policy.Local
 	scratch  route.Scratch
 	spare    []*exchange
 	inFlight int
@@ -38,6 +40,7 @@ type Forwarder struct {
 // NewForwarder makes the Forwarder of one loop. The seed decides its random choices.
 func NewForwarder(local *conn.Local, table *Table, seed uint64) *Forwarder {
 	f := &Forwarder{local: local, loop: local.Loop, table: table, byName: map[string]*metrics.Route{}}
+	f.policies = policy.NewLocal(local)
 	f.counters = make([]*metrics.Route, len(table.routes))
 	for _, u := range table.upstreams {
 		f.balancers = append(f.balancers, upstream.NewBalancer(u, local, seed))

@@ -28,6 +28,7 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 		x.grpcReply = h.IsGRPC() && h.Length == message.UnknownLength
 		x.grpcCode, _ = message.GRPCCodeOf(h.Fields)
 	}
+	x.shapeReply(h)
 	x.toClient(end).Head(h, end)
 }
 

@@ -32,26 +32,42 @@ func (c *fromClient) Head(h *message.Head, end bool) {
 	if f.counters[index] == nil {
 		f.counters[index] = f.countersFor(x.plan.name)
 	}
-	x.counters, x.balancer = f.counters[index], f.balancers[x.plan.upstream]
+	x.counters = f.counters[index]
+	if x.plan.upstream != noUpstream {
+		x.balancer = f.balancers[x.plan.upstream]
+	}
 	if !x.countHop() {
 		return
 	}
-	client := x.setForwardingFields(f.table.trusted)
-	if x.plan.hashBy != nil {
-		x.hashKey = x.hash(x.plan.hashBy, client)
-	}
-	if x.plan.stripPrefix {
-		x.head.Target = f.table.matcher.StripPrefix(index, x.head.Target)
-	}
-	x.hostless = len(h.Authority) == 0
+	x.address = x.setForwardingFields(f.table.trusted)
 	x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
 	x.readDeadline()
+	if x.plan.policies != nil {
+		x.screen()
+	} else {
+		x.forward()
+	}
+}
+
+// forward sends on a request that its policies have let through. They may have taken a while, so the
+// forwarder's table may no longer be the one that routed it.
+func (x *exchange) forward() {
+	if x.plan.hashBy != nil {
+		x.hashKey = x.hash(x.plan.hashBy, x.address)
+	}
+	if x.plan.stripPrefix != nil {
+		x.head.Target = x.plan.stripPrefix(x.head.Target)
+	}
+	x.hostless = len(x.head.Authority) == 0
 	x.attempt(x.balancer.Pick(x.hashKey, nil), message.Fault{Cause: message.NoServer})
 }
 
 func (c *fromClient) Data(p []byte, end bool) bool {
 	x := (*exchange)(c)
 	x.counters.RequestBytes += uint64(len(p))
+	if x.passage != nil && !x.admitBody(len(p), end) {
+		return true
+	}
 	x.awaitsContinue = false
 	if x.server != nil && x.replayable && (x.body.Len()+len(p) > maxReplayBody || x.head.Length > maxReplayBody) {
 		x.forgetBody()
@@ -81,6 +97,9 @@ func (x *exchange) forgetBody() {
 
 func (c *fromClient) Trailers(fields []message.Field) {
 	x := (*exchange)(c)
+	if x.passage != nil {
+		fields = x.passage.Trailers(fields)
+	}
 	if x.replayable {
 		x.trailers = message.CloneFields(fields)
 	}

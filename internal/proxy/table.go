@@ -6,6 +6,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/route"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
@@ -16,36 +17,51 @@ type Table struct {
 	routes    []routePlan
 	upstreams []*upstream.Upstream
 	trusted   []netip.Prefix
+	policies  *policy.Set
 }
+
+// noUpstream is the upstream of a route whose policies answer every request.
+const noUpstream = -1
 
 // A routePlan is what to do with the requests of one route.
 type routePlan struct {
 	upstream    int
 	timeouts    config.Timeouts
-	stripPrefix bool
-	hashBy      *config.Key // nil unless the upstream balances by hash
+	policies    *policy.Chain              // nil if there are none
+	stripPrefix func(target []byte) []byte // nil unless the route strips
+	hashBy      *config.Key                // nil unless the upstream balances by hash
 	name        string
 }
 
 // Compile makes the Table of a valid configuration with its defaults filled in. upstreams holds one
-// for each name that a route uses.
-func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream) *Table {
+// for each name that a route uses. The Table must be released.
+func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder) (*Table, error) {
 	t := &Table{matcher: route.NewTable(cfg.Rules()), trusted: cfg.TrustedProxies}
-	places := map[string]int{}
-	for _, r := range cfg.Routes {
+	var err error
+	if t.policies, err = holder.Compile(cfg, t.matcher); err != nil {
+		return nil, err
+	}
+	places := map[string]int{"": noUpstream}
+	for i, r := range cfg.Routes {
 		place, seen := places[r.Upstream]
 		if !seen {
 			place = len(t.upstreams)
 			places[r.Upstream], t.upstreams = place, append(t.upstreams, upstreams[r.Upstream])
 		}
-		plan := routePlan{name: r.Name, upstream: place, stripPrefix: r.StripPrefix, timeouts: r.Timeouts}
+		plan := routePlan{name: r.Name, upstream: place, policies: t.policies.Chain(i), timeouts: r.Timeouts}
+		if r.StripPrefix {
+			plan.stripPrefix = func(target []byte) []byte { return t.matcher.StripPrefix(i, target) }
+		}
 		if u := cfg.Upstreams[r.Upstream]; u.Balance == config.Hash {
 			plan.hashBy = &u.HashBy
 		}
 		t.routes = append(t.routes, plan)
 	}
-	return t
+	return t, nil
 }
+
+// Release stops the background work that no other Table needs. Exchanges may still finish on t.
+func (t *Table) Release() { t.policies.Release() }
 
 // UpstreamSpec reads the files and URLs of an upstream with its defaults filled in.
 func UpstreamSpec(name string, u config.Upstream) (upstream.Spec, error) {

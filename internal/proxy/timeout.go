@@ -43,6 +43,10 @@ func (x *exchange) expire() {
 		x.fail(message.Fault{Cause: message.DeadlineExceeded})
 		return
 	}
+	if x.passage != nil && x.passage.Waiting() {
+		x.fail(message.Fault{Cause: message.Undecided})
+		return
+	}
 	if x.server == nil {
 		(*fromServer)(x).Denied(message.Fault{Cause: message.ConnectTimeout, Unprocessed: true})
 		return

@@ -39,9 +39,14 @@ const (
 	BadVersion
 	NoRoute
 	DeadlineExceeded
+	Unauthenticated
+	Forbidden
+	RateLimited
+	BodyTooLarge
 
 	Internal
 	LocalLimit
+	Undecided
 
 	NoServer
 	DNSFailure
@@ -79,6 +84,11 @@ var causes = [CauseCount]struct {
 	BadVersion:        {"bad_version", 505, "http_request_error", GRPCInternal},
 	NoRoute:           {"no_route", 404, "destination_not_found", GRPCUnimplemented},
 	DeadlineExceeded:  {"deadline_exceeded", 504, "http_response_timeout", GRPCDeadlineExceeded},
+	Unauthenticated:   {"unauthenticated", 401, "http_request_denied", GRPCUnauthenticated},
+	Forbidden:         {"forbidden", 403, "http_request_denied", GRPCPermissionDenied},
+	RateLimited:       {"rate_limited", 429, "http_request_denied", GRPCResourceExhausted},
+	BodyTooLarge:      {"body_too_large", 413, "http_request_error", GRPCResourceExhausted},
+	Undecided:         {"auth_unavailable", 503, "proxy_internal_error", GRPCUnavailable},
 	Internal:          {"internal_error", 500, "proxy_internal_error", GRPCInternal},
 	LocalLimit:        {"local_limit", 503, "connection_limit_reached", GRPCUnavailable},
 	NoServer:          {"no_server", 503, "destination_unavailable", GRPCUnavailable},

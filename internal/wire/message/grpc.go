@@ -15,10 +15,12 @@ const (
 	GRPCCanceled          GRPCCode = 1
 	GRPCUnknown           GRPCCode = 2
 	GRPCDeadlineExceeded  GRPCCode = 4
+	GRPCPermissionDenied  GRPCCode = 7
 	GRPCResourceExhausted GRPCCode = 8
 	GRPCUnimplemented     GRPCCode = 12
 	GRPCInternal          GRPCCode = 13
 	GRPCUnavailable       GRPCCode = 14
+	GRPCUnauthenticated   GRPCCode = 16
 
 	// GRPCCodeCount sizes tables that are indexed by GRPCCode.
 	GRPCCodeCount GRPCCode = 17
