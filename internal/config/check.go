@@ -18,6 +18,13 @@ func (c *Config) Validate() error {
 	return r.err()
 }
 
+// ValidatePorts is Validate for the listeners and the admin port alone, for a server that forwards nothing.
+func (c *Config) ValidatePorts() error {
+	var r report
+	c.checkListeners(&r)
+	return r.err()
+}
+
 func (c *Config) check(r *report) {
 	if r.isUnread("") {
 		return
