@@ -23,6 +23,7 @@ func Main(args []string) int {
 	root.AddCommand(
 		newServe(),
 		newCheck(),
+		newEcho(),
 		newVersion(),
 	)
 	root.SetArgs(args)

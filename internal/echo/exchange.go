@@ -1,0 +1,159 @@
+package echo
+
+import (
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+const (
+	// patience is how long a client may go without sending its request or taking its reply.
+	patience = time.Minute
+	// maxSpare bounds the finished exchanges that a loop keeps for reuse.
+	maxSpare = 4096
+)
+
+// A handler answers the requests of one loop.
+type handler struct {
+	local *conn.Local
+	loop  *loop.Loop
+
+	head    message.Head // of the reply that is being sent
+	queries queryReader
+	spare   []*exchange
+
+	watchers map[*exchange]struct{} // the open calls of Health.Watch
+	leaving  bool
+
+	inFlight int
+	counters metrics.Route
+	refusals metrics.Causes
+}
+
+func newHandler(local *conn.Local) *handler {
+	return &handler{local: local, loop: local.Loop, watchers: map[*exchange]struct{}{}}
+}
+
+func (h *handler) Refused(cause message.Cause) { h.refusals[cause]++ }
+
+func (h *handler) Open(client conn.Stream, peer *conn.Peer) conn.Stream {
+	var x *exchange
+	if n := len(h.spare); n > 0 {
+		x, h.spare = h.spare[n-1], h.spare[:n-1]
+	} else {
+		x = &exchange{handler: h}
+		x.timer.Init(h.loop, x.expire)
+	}
+	h.inFlight++
+	x.client, x.peer, x.began = client, peer, h.loop.Now()
+	return x
+}
+
+// startHead returns a head that is valid until the next call.
+func (h *handler) startHead(status int, fields ...message.Field) *message.Head {
+	h.head.Clear()
+	h.head.Status, h.head.Fields = status, append(h.head.Fields, fields...)
+	return &h.head
+}
+
+// An exchange is one request and its reply. Any call to the client may end it, after which it is
+// reused: code that goes on after such a call first checks that the generation is the same.
+type exchange struct {
+	progress
+	handler    *handler
+	generation uint32
+	timer      loop.Timer
+}
+
+// progress is the part of an exchange that starts from zero.
+type progress struct {
+	client conn.Stream
+	peer   *conn.Peer
+	began  loop.Time
+	status int // of the reply, once it has begun
+
+	requestEnded bool
+	text         loop.Queue // the reply's body so far, while it waits for the request's end
+
+	web  webReply
+	call call
+}
+
+func (x *exchange) Head(h *message.Head, end bool) {
+	x.requestEnded = end
+	if !end {
+		x.timer.Set(patience)
+	}
+	if h.IsGRPC() {
+		x.openCall(h)
+	} else {
+		x.openWeb(h)
+	}
+}
+
+func (x *exchange) Data(p []byte, end bool) bool {
+	x.requestEnded = end
+	x.handler.counters.RequestBytes += uint64(len(p))
+	if x.call.open {
+		return x.readCall(p)
+	}
+	x.readUpload(len(p))
+	return true
+}
+
+func (x *exchange) Trailers([]message.Field) { x.Data(nil, true) }
+
+func (x *exchange) Resume() {
+	switch {
+	case x.call.open:
+		x.client.Resume()
+	case x.web.unsent > 0:
+		x.sendFiller()
+	}
+}
+
+func (x *exchange) Reset(fault message.Fault) {
+	x.handler.counters.Errors[fault.Cause]++
+	if x.status == 0 {
+		x.status = fault.Cause.Status()
+	}
+	x.call.code = fault.Cause.GRPCCode()
+	x.finish()
+}
+
+func (x *exchange) expire() {
+	outlet, alone := x.client.(conn.Outlet)
+	switch {
+	case x.web.delaying:
+		x.web.delaying = false
+		x.reply()
+	case alone && x.web.unsent > 0 && outlet.SinceSent() < patience:
+		x.timer.Set(patience)
+	default:
+		client, stalled := x.client, message.Fault{Cause: message.ClientStalled}
+		x.Reset(stalled)
+		client.Reset(stalled)
+	}
+}
+
+// finish counts the exchange and frees it. The caller then makes its last call to the client.
+func (x *exchange) finish() {
+	h := x.handler
+	h.counters.Observe(x.status, h.loop.Now().Sub(x.began))
+	if x.call.open {
+		x.forgetCall()
+	}
+	x.text.Release(&h.loop.Buffers)
+	x.progress = progress{}
+	x.generation++
+	h.inFlight--
+	if len(h.spare) < maxSpare {
+		x.timer.Stop()
+		h.spare = append(h.spare, x)
+	} else {
+		x.timer.Release()
+	}
+}
