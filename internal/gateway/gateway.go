@@ -157,6 +157,13 @@ func (g *Gateway) AdminAddress() netip.AddrPort {
 	return g.admin.Address()
 }
 
+// InFlight counts the requests that have begun and not ended.
+func (g *Gateway) InFlight() int {
+	var s metrics.Snapshot
+	g.report(&s)
+	return s.InFlight()
+}
+
 func (g *Gateway) report(s *metrics.Snapshot) {
 	g.group.Each(func(l *loop.Loop) {
 		g.forwarders[l.Index()].Report(s)

@@ -44,6 +44,9 @@ func (s *Snapshot) AddInFlight(n int) {
 	s.inFlight += n
 }
 
+// InFlight counts the unfinished requests.
+func (s *Snapshot) InFlight() int { return s.inFlight }
+
 // AddRoute adds one loop's figures for a route.
 func (s *Snapshot) AddRoute(name string, r *Route) {
 	s.mu.Lock()
