@@ -9,7 +9,11 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
+// maxInterimBytes bounds the interim replies of one exchange, which no back-pressure holds up.
+const maxInterimBytes = 1 << 20
+
 var (
+	errInterim      = errors.New("the server sent more than 1 MiB of interim replies")
 	errUnasked      = errors.New("the server sent bytes that answer no request")
 	errUnaskedSwap  = errors.New("the server switched to a protocol that was not offered")
 	errEarlySwap    = errors.New("the server switched protocols inside the request's body")
@@ -107,6 +111,8 @@ func (c *h1Client) readReply(p []byte) (int, *h1.Error) {
 	used, err := c.decoder.ReadReply(p, h, c.isHEAD)
 	switch {
 	case used == 0:
+	case h.Interim() && c.sock.Received()-c.receivedMark > maxInterimBytes:
+		c.drop(message.Fault{Cause: message.BadReply, Err: errInterim})
 	case h.Interim():
 		c.peer.Head(h, false)
 	case h.Status == 101 && (!c.offered || len(h.Upgrade) == 0):

@@ -52,6 +52,7 @@ func (c *h1Link) sender(end bool) Stream {
 	if end {
 		c.readDone = true
 		c.sock.Splice(nil)
+		c.sock.Resume() // an earlier piece of the same read may have paused it, which would hide a close
 		c.settle()
 	}
 	return peer

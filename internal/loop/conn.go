@@ -208,5 +208,8 @@ func (c *Conn) becomeOpen() {
 	c.phase = open
 	c.timer.Stop()
 	c.markReady()
+	if c.out.Len() > 0 || c.wantShut { // written before it could leave
+		c.markDirty()
+	}
 	c.handler.OnOpen()
 }

@@ -7,8 +7,10 @@ import (
 	"slices"
 )
 
-// maxHandshakes bounds the goroutines that one loop has in TLS handshakes. Further ones wait.
-const maxHandshakes = 1024
+// maxHandshakes bounds the TLS handshakes that one loop has computing before new ones must wait.
+// One that awaits its peer does not count, or a few silent clients could shut out all others. It
+// costs about what an open connection does, and its timeout ends it.
+const maxHandshakes = 64
 
 // A HandshakeError is a failed TLS handshake.
 type HandshakeError struct{ Err error }
@@ -33,37 +35,36 @@ func (h *handshake) abandon() {
 }
 
 type handshakeQueue struct {
-	started int
-	waiting []*Conn
+	computing int
+	waiting   []*Conn
 }
 
 func (q *handshakeQueue) start(c *Conn) {
 	s, l := c.secure, c.loop
 	s.handshake.running, s.greeted = true, true
-	if q.started == maxHandshakes {
+	if q.computing >= maxHandshakes {
 		if len(q.waiting) == cap(q.waiting) {
 			q.waiting = slices.DeleteFunc(q.waiting, func(c *Conn) bool { return c.phase == closed })
 		}
 		q.waiting = append(q.waiting, c)
 		return
 	}
-	q.started++
 	s.handshake.input = make(chan []byte, 1)
 	s.records = s.lendRecords()
 	go func() {
 		err := ErrPanic
 		l.call(func() { err = s.tls.Handshake() })
 		l.Post(func() {
-			q.finish()
 			s.takeTurn()
 			l.protect(c, func(*Conn) { s.finishHandshake(err) })
 		})
 	}()
 }
 
-func (q *handshakeQueue) finish() {
-	q.started--
-	for len(q.waiting) > 0 && q.started < maxHandshakes {
+// yield follows a goroutine's turn.
+func (q *handshakeQueue) yield() {
+	q.computing--
+	for len(q.waiting) > 0 && q.computing < maxHandshakes {
 		c := q.waiting[0]
 		q.waiting[0], q.waiting = nil, q.waiting[1:]
 		if c.phase != closed {
@@ -99,6 +100,7 @@ func (s *secure) lendRecords() []byte {
 	h := s.handshake
 	h.lent, h.running = wholeRecords(s.partial.Bytes()), true
 	s.conn.loop.beside++
+	s.conn.loop.handshakes.computing++
 	return bytes.Clone(s.partial.Bytes()[:h.lent])
 }
 
@@ -117,6 +119,7 @@ func (s *secure) takeTurn() {
 	if h.running {
 		h.running = false
 		c.loop.beside--
+		c.loop.handshakes.yield()
 	}
 	if c.phase == closed {
 		return

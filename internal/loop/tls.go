@@ -52,9 +52,9 @@ func (l *Loop) DialTLS(to Address, config *tls.Config, h Handler) *Conn {
 	return c
 }
 
-// TLS describes the finished handshake, and is nil on a plain connection. It allocates.
+// TLS describes the finished handshake, and is nil before it or on a plain connection. It allocates.
 func (c *Conn) TLS() *tls.ConnectionState {
-	if c.secure == nil {
+	if c.secure == nil || c.secure.handshake != nil {
 		return nil
 	}
 	state := c.secure.tls.ConnectionState()

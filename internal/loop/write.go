@@ -71,7 +71,7 @@ func (c *Conn) Full() bool {
 
 func (c *Conn) flush() {
 	c.isDirty, c.burst = false, 0
-	if c.phase == closed || c.phase == connecting || !c.send() {
+	if c.phase == closed || c.phase == connecting || !c.send() || c.phase == handshaking {
 		return
 	}
 	if c.wantShut {

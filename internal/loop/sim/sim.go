@@ -44,11 +44,14 @@ type Network struct {
 	woken     bool
 	listeners map[netip.AddrPort]*listener
 	nextPort  uint16
+	accepted  map[netip.AddrPort][]*socket
+	silent    map[netip.AddrPort]bool
 }
 
 // New makes a network whose loop the caller drives with Run. The loop logs to log.
 func New(seed uint64, log *slog.Logger) *Network {
 	n := &Network{Rand: rand.New(rand.NewPCG(seed, 0)), now: 1, listeners: map[netip.AddrPort]*listener{}}
+	n.accepted, n.silent = map[netip.AddrPort][]*socket{}, map[netip.AddrPort]bool{}
 	driver := func() (loop.Driver, error) { return driver{n}, nil }
 	n.Group, _ = loop.NewGroup(loop.Options{Loops: 1, Driver: driver, Log: log}) // only a driver can fail
 	n.Loop = n.Group.Loops[0]
@@ -61,6 +64,20 @@ func (n *Network) Run(d time.Duration) {
 		n.Loop.Turn(end)
 	}
 }
+
+// Crash resets every connection that was made to an address.
+func (n *Network) Crash(address netip.AddrPort) {
+	for _, s := range n.accepted[address] {
+		if !s.closed {
+			s.transmit((*socket).breakOff)
+			s.breakOff()
+		}
+	}
+	delete(n.accepted, address)
+}
+
+// Blackhole leaves every attempt to connect to an address unanswered.
+func (n *Network) Blackhole(address netip.AddrPort) { n.silent[address] = true }
 
 func (n *Network) chance(p float64) bool { return p > 0 && n.Rand.Float64() < p }
 
@@ -136,13 +153,13 @@ func (d driver) Connect(to loop.Address) (loop.Socket, error) {
 	s := &socket{network: d.Network, address: d.newPort(netip.AddrFrom4([4]byte{127, 0, 0, 1}))}
 	d.soon(func() {
 		switch l := d.listeners[to.TCP]; {
-		case s.closed:
+		case s.closed, d.silent[to.TCP]:
 		case l == nil:
 			s.refused = true
 			s.notify(loop.Broken)
 		default:
 			s.peer = &socket{network: d.Network, peer: s}
-			l.backlog = append(l.backlog, s.peer)
+			l.backlog, d.accepted[to.TCP] = append(l.backlog, s.peer), append(d.accepted[to.TCP], s.peer)
 			d.events = append(d.events, loop.Event{Token: l.token, Ready: loop.Readable})
 			s.notify(loop.Writable)
 		}
