@@ -36,7 +36,7 @@ func parse(path string, text []byte, lookupEnv func(string) (string, bool)) (*Co
 	}
 	c := &Config{source: &source{file: path, positions: map[place]position{}}}
 	r := &report{source: c.source, unread: map[place]bool{}}
-	if root := parseYAML(text, r); root != nil {
+	if root := parseYAML(text, r, "listen, upstreams and routes"); root != nil {
 		d := decoder{report: r, dir: dir, lookupEnv: lookupEnv}
 		d.decode(root, reflect.ValueOf(c).Elem(), "", field{key: "the file"})
 		c.check(r)
@@ -48,7 +48,7 @@ func parse(path string, text []byte, lookupEnv func(string) (string, bool)) (*Co
 }
 
 // parseYAML returns the root of the file's one document, or reports why there is none.
-func parseYAML(text []byte, r *report) (root *yaml.Node) {
+func parseYAML(text []byte, r *report, needs string) (root *yaml.Node) {
 	if at, found := findNonText(text); found {
 		r.addAt(at, "this is not text; save the file as UTF-8, without control characters")
 		return nil
@@ -58,7 +58,7 @@ func parseYAML(text []byte, r *report) (root *yaml.Node) {
 		switch err := documents.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			if root == nil {
-				r.addAt(position{1, 1}, "the file is empty; it needs listen, upstreams and routes")
+				r.addAt(position{1, 1}, "the file is empty; it needs "+needs)
 			}
 			return root
 		case err != nil:

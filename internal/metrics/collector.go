@@ -23,6 +23,7 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	collectRoutes(out, s.routes)
 	collectListeners(out, s.listeners)
 	collectUpstreams(out, s.upstreams)
+	collectFrames(out, s.frames)
 }
 
 func collectRoutes(out chan<- prometheus.Metric, routes map[string]*Route) {

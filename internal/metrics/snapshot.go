@@ -9,6 +9,7 @@ type Snapshot struct {
 	routes    map[string]*Route
 	listeners map[string]*Listener
 	upstreams map[string]*Upstream
+	frames    map[string]*Frames
 }
 
 // A Listener counts the connections of clients.
@@ -27,7 +28,7 @@ type Upstream struct {
 	Reachable, Unreachable int
 }
 
-func entry[T Route | Listener | Upstream](table *map[string]*T, name string) *T {
+func entry[T Route | Listener | Upstream | Frames](table *map[string]*T, name string) *T {
 	if *table == nil {
 		*table = map[string]*T{}
 	}
