@@ -29,7 +29,8 @@ type ClientOptions struct {
 	Credential []byte
 	// TLS, if set, makes the client speak TLS.
 	TLS *tls.Config
-	// MaxInFlight is how many requests may await their replies; further ones wait. The default is 4096.
+	// MaxInFlight is how many requests may await their replies; further ones wait. One whose
+	// context has ended still counts until its reply comes. The default is 4096.
 	MaxInFlight int
 	// MaxFrameSize is the size of the largest request or reply, with its header. The default is 1 MiB.
 	MaxFrameSize int
@@ -191,9 +192,7 @@ func (c *Client) abandon(k *call) bool {
 		return false
 	}
 	k.abandoned = true
-	if c.abandoned++; c.abandoned == cap(c.room) { // no request could ever be sent again
-		c.failLocked(fmt.Errorf("frame: all %d requests in flight were given up, and the server has answered none", c.abandoned))
-	}
+	c.abandoned++
 	return true
 }
 

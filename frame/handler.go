@@ -60,7 +60,7 @@ func (r *Request) connection() *peer {
 	return p
 }
 
-// Context ends when the connection does.
+// Context ends when the connection does. A client that only ends its output still awaits its replies.
 func (r *Request) Context() context.Context { return r.connection().ctx }
 
 // RemoteAddr is the client's address.

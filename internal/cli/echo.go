@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,8 +18,9 @@ import (
 const echoDrain = 10 * time.Second
 
 type echoFlags struct {
-	listen, admin string
-	tls           config.KeyPair
+	listen, admin    string
+	protocol, layout string
+	tls              config.KeyPair
 }
 
 func newEcho() *cobra.Command {
@@ -33,14 +35,20 @@ An HTTP reply shows the request as it arrived. The query can shape it:
   ?delay=50ms    a wait before the reply
   ?status=503    that status
 
-Over gRPC it serves helloworld.Greeter/SayHello, health and reflection.`,
+Over gRPC it serves helloworld.Greeter/SayHello, health and reflection.
+
+With --protocol frame it acknowledges every message of framed TCP instead.`,
 		Example: `  fullbore echo --listen 127.0.0.1:9000
-  fullbore echo --listen 127.0.0.1:9000 --admin 127.0.0.1:9001`,
+  fullbore echo --listen 127.0.0.1:9000 --admin 127.0.0.1:9001
+  fullbore echo --listen 127.0.0.1:8888 --protocol frame`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options, err := f.options()
 			if err != nil {
 				return exit.BadInput(err)
+			}
+			if f.protocol == "frame" {
+				return serveFrameEcho(cmd.Context(), options, f.layout)
 			}
 			return serveEcho(cmd.Context(), options)
 		},
@@ -50,11 +58,19 @@ Over gRPC it serves helloworld.Greeter/SayHello, health and reflection.`,
 	flags.StringVar(&f.tls.Cert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `file`")
 	flags.StringVar(&f.tls.Key, "tls-key", "", "the PEM `file` with that certificate's key")
 	flags.StringVar(&f.admin, "admin", "", "the `address` for /metrics, /healthz and /readyz")
+	flags.StringVar(&f.protocol, "protocol", "http", "what to speak: `http` (with gRPC) or frame")
+	flags.StringVar(&f.layout, "layout", "", "the layout `file` of the frames, if not the default one")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
 
 func (f *echoFlags) options() (echo.Options, error) {
+	switch {
+	case f.protocol != "http" && f.protocol != "frame":
+		return echo.Options{}, fmt.Errorf("--protocol: %q is neither http, which includes gRPC, nor frame", f.protocol)
+	case f.protocol != "frame" && f.layout != "":
+		return echo.Options{}, errors.New("--layout needs --protocol frame")
+	}
 	listener := config.Listener{Address: f.listen}
 	if f.tls != (config.KeyPair{}) {
 		listener.TLS = []config.KeyPair{f.tls}
