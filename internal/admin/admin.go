@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,45 +16,65 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// Options say what the port serves.
-type Options struct {
-	Address string
-	// Pprof serves profiles even on an address that other machines can reach.
-	Pprof   bool
+// Sources are what the port shows.
+type Sources struct {
 	Metrics prometheus.Collector
 	// Ready says whether new traffic is welcome.
 	Ready func() bool
 }
 
-// A Port is a running admin port.
+// A Port is an admin port. It runs on net/http, beside the loops.
 type Port struct {
-	server  *http.Server
-	address netip.AddrPort
+	listener net.Listener
+	server   *http.Server
+	pprof    atomic.Bool
 }
 
-// Start opens the port. It runs on net/http, beside the loops.
-func Start(options Options) (*Port, error) {
-	listener, err := net.Listen("tcp", options.Address)
+// Start is Listen and Serve.
+func Start(address string, sources Sources) (*Port, error) {
+	p, err := Listen(address)
+	if err == nil {
+		p.Serve(sources)
+	}
+	return p, err
+}
+
+// Listen takes the port. Connections wait until Serve.
+func Listen(address string) (*Port, error) {
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("admin port: %w", err)
 	}
-	address := listener.Addr().(*net.TCPAddr).AddrPort()
+	return &Port{listener: listener, server: &http.Server{ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}}, nil
+}
 
+// Serve answers on the port, in the background, until Close.
+func (p *Port) Serve(sources Sources) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(options.Metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(sources.Metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /healthz", probe(func() bool { return true }))
-	mux.Handle("GET /readyz", probe(options.Ready))
-	if options.Pprof || address.Addr().IsLoopback() {
-		mux.HandleFunc("/debug/pprof/", pprof.Index)
-		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
-		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
-		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	mux.Handle("GET /readyz", probe(sources.Ready))
+	mux.Handle("/debug/pprof/", p.profiles(pprof.Index))
+	mux.Handle("/debug/pprof/profile", p.profiles(pprof.Profile))
+	mux.Handle("/debug/pprof/symbol", p.profiles(pprof.Symbol))
+	mux.Handle("/debug/pprof/trace", p.profiles(pprof.Trace))
+	p.server.Handler = mux
+	go func() { _ = p.server.Serve(p.listener) }() // it ends only with Close
+}
+
+// AllowPprof says whether to serve profiles even on an address that other machines can reach.
+func (p *Port) AllowPprof(allow bool) { p.pprof.Store(allow) }
+
+func (p *Port) profiles(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !p.pprof.Load() && !p.Address().Addr().IsLoopback() {
+			http.Error(w, "profiles are served on a loopback address, or with admin.pprof: true", http.StatusNotFound)
+			return
+		}
+		serve(w, r)
 	}
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	go func() { _ = server.Serve(listener) }() // it ends only with Close
-	return &Port{server, address}, nil
 }
 
 func probe(good func() bool) http.HandlerFunc {
@@ -67,7 +88,10 @@ func probe(good func() bool) http.HandlerFunc {
 }
 
 // Address is where the port was bound.
-func (p *Port) Address() netip.AddrPort { return p.address }
+func (p *Port) Address() netip.AddrPort { return p.listener.Addr().(*net.TCPAddr).AddrPort() }
 
 // Close frees the port and cuts its connections.
-func (p *Port) Close() { _ = p.server.Close() }
+func (p *Port) Close() {
+	_ = p.server.Close()
+	_ = p.listener.Close() // in case it was never served
+}

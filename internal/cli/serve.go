@@ -3,7 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -11,12 +14,14 @@ import (
 	"github.com/fullbore-go/fullbore/internal/exit"
 	"github.com/fullbore-go/fullbore/internal/gateway"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/watch"
 )
 
 type serveFlags struct {
 	file, listen, admin string
 	to                  []string
 	tls                 config.KeyPair
+	watch               bool
 }
 
 func newServe() *cobra.Command {
@@ -24,16 +29,12 @@ func newServe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
-		Long:  "Run the gateway, with one event loop for each core. SIGTERM or Ctrl-C lets requests finish, and then ends it.",
+		Long:  "Run the gateway, with one event loop for each core. SIGHUP reloads its files.\nSIGTERM or Ctrl-C lets requests finish, and then ends it.",
 		Example: `  fullbore serve --listen :8080 --to http://127.0.0.1:9000
   fullbore serve -f fullbore.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := f.config()
-			if err != nil {
-				return exit.BadInput(err)
-			}
-			return serve(cmd.Context(), cfg)
+			return f.serve(cmd.Context())
 		},
 	}
 	flags := cmd.Flags()
@@ -43,6 +44,7 @@ func newServe() *cobra.Command {
 	flags.StringVar(&f.tls.Cert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `file`")
 	flags.StringVar(&f.tls.Key, "tls-key", "", "the PEM `file` with that certificate's key")
 	flags.StringVar(&f.admin, "admin", "", "the `address` for /metrics, /healthz and /readyz")
+	flags.BoolVar(&f.watch, "watch", false, "reload when the config file, or a file that it names, changes")
 	for _, name := range []string{"listen", "to", "tls-cert", "tls-key", "admin"} {
 		cmd.MarkFlagsMutuallyExclusive("file", name)
 	}
@@ -98,10 +100,22 @@ func nameFlags(problems string) string {
 	return out.String()
 }
 
-func serve(ctx context.Context, cfg *config.Config) error {
+func (f *serveFlags) serve(ctx context.Context) error {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	signal.Ignore(syscall.SIGPIPE) // a log's reader that goes away must not take the gateway with it
+
+	cfg, err := f.config()
+	if err != nil {
+		return exit.BadInput(err)
+	}
 	log := newLog()
-	for _, warning := range cfg.Warnings() {
-		log.Warn(warning)
+	logWarnings(log, cfg)
+	reloads := reloader{load: f.config, log: log, hangUps: hangUps}
+	if f.watch {
+		reloads.watcher = new(watch.Watcher)
+		reloads.watcher.Follow(config.Files(cfg))
 	}
 	g, err := gateway.Start(cfg, gateway.Options{Options: loop.Options{Dedicated: true, Log: log}})
 	if err != nil {
@@ -113,7 +127,8 @@ func serve(ctx context.Context, cfg *config.Config) error {
 	if g.AdminAddress().IsValid() {
 		log.Info("admin port open", "address", g.AdminAddress())
 	}
-	<-ctx.Done()
+	reloads.gateway = g
+	reloads.run(ctx)
 	log.Info("shutting down; a second signal ends it at once")
 	if cut := g.Shutdown(context.WithoutCancel(ctx)); cut > 0 {
 		log.Warn("cut the connections that outlasted shutdown.timeout", "connections", cut)

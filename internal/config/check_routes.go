@@ -20,13 +20,7 @@ func (c *Config) checkRoutes(r *report) {
 	upstreams, listeners := c.upstreamNames(), slices.Sorted(slices.Values(c.listenerNames()))
 	for i, rt := range c.Routes {
 		at := list.index(i)
-		switch _, known := c.Upstreams[rt.Upstream]; {
-		case rt.Upstream == "":
-			r.addf(at.key("upstream"), "%s has no upstream", c.routeTitle(i))
-		case !known && !r.isUnread("upstreams"):
-			r.addf(at.key("upstream"), "%s names upstream %q%s", c.routeTitle(i), rt.Upstream,
-				cmp.Or(r.hint(rt.Upstream, upstreams), ", which is not defined"))
-		}
+		c.checkTargets(r, i, upstreams)
 		match, listener := at.key("match"), rt.Match.Listener
 		if _, known := slices.BinarySearch(listeners, listener); !known && listener != "" && !r.isUnread("listen") {
 			r.addf(match.key("listener"), "%s names listener %q%s", c.routeTitle(i), listener,

@@ -35,6 +35,7 @@ func (u Upstream) check(r *report, name string) {
 		r.addf(at.key("connections").key("min"), "min cannot be more than %d", maxMinConnections)
 	}
 	u.TLS.check(r, at.key("tls"))
+	u.checkResilience(r, at)
 }
 
 // checkSchemes refuses the settings that the servers' schemes would silently overrule.

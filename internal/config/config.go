@@ -15,8 +15,9 @@ import (
 
 // A Config describes a gateway. Throughout it, a zero value means the default.
 type Config struct {
-	Listen []Listener `key:"listen"`
-	Admin  Admin      `key:"admin"`
+	Listen    []Listener `key:"listen"`
+	Admin     Admin      `key:"admin"`
+	AccessLog AccessLog  `key:"access_log"`
 	// TrustedProxies are the clients whose forwarding headers are believed.
 	TrustedProxies []netip.Prefix      `key:"trusted_proxies"`
 	Shutdown       Shutdown            `key:"shutdown"`
@@ -58,6 +59,12 @@ type Admin struct {
 	Pprof bool `key:"pprof"`
 }
 
+// AccessLog is a JSON line for each request. It is off unless it has a path.
+type AccessLog struct {
+	// Path is "stdout", "stderr", or a file to append to.
+	Path string `key:"path,short,file"`
+}
+
 // Shutdown says how the gateway stops.
 type Shutdown struct {
 	// Delay is how long it goes on accepting connections.
@@ -79,11 +86,19 @@ type Upstream struct {
 	Connections Connections `key:"connections"`
 	// ResolveInterval is the time between lookups of the servers' names.
 	ResolveInterval time.Duration `key:"resolve_interval" default:"5s"`
+
+	Health   *Health  `key:"health"`
+	Ejection Ejection `key:"ejection"`
+	Retry    Retry    `key:"retry"`
+	// MaxRequests is how many requests may be in flight; more get 503. By default there is no limit.
+	MaxRequests int `key:"max_requests"`
 }
 
 // A Server is one backend, or all the addresses of a name.
 type Server struct {
 	URL string `key:"url,short"`
+	// Weight is the server's share of the requests, against the others' weights.
+	Weight int `key:"weight" default:"1"`
 }
 
 // UpstreamTLS says how servers are verified, and how the gateway identifies itself to them.
@@ -123,6 +138,12 @@ type Route struct {
 	Name     string `key:"name"`
 	Match    Match  `key:"match"`
 	Upstream string `key:"upstream"`
+	// Split shares the requests among several upstreams, in place of Upstream.
+	Split []Share `key:"split"`
+	// SplitBy keeps the requests that agree in this part on one side of the split. By default each falls by chance.
+	SplitBy *Key `key:"split_by"`
+	// MaxRequests is how many of the route's requests may be in flight; more get 503.
+	MaxRequests int `key:"max_requests"`
 	// StripPrefix removes Match.PathPrefix from the path that the server sees.
 	StripPrefix bool `key:"strip_prefix"`
 	// Timeouts override the upstream's, one by one.

@@ -150,6 +150,9 @@ func (d *decoder) decodeText(n *yaml.Node, v reflect.Value, at place, f field) {
 		d.refuse(n, at, "%s: %v", f.key, err)
 	case text == "" && f.file:
 		d.refuse(n, at, "%s is empty; it takes the path of a file", f.key)
+	case at == "access_log.path" && (text == "stdout" || text == "stderr"):
+	case at == "access_log.path" && slices.Contains([]string{"on", "off", "true", "false"}, strings.ToLower(text)):
+		d.refuse(n, at, "%s takes stdout, stderr or the path of a file; leave it out for no log", f.key)
 	case f.file && !filepath.IsAbs(text):
 		v.SetString(filepath.Join(d.dir, text))
 	case v.CanInt() && v.IsZero() && f.byDefault.IsValid():

@@ -7,7 +7,7 @@ import (
 )
 
 // WithDefaults returns a deep copy of c with every default filled in. In it each listener and route
-// has a name of its own, and each route holds the timeouts that apply to it.
+// has a name of its own, and each route that names one upstream holds the timeouts that apply to it.
 func (c *Config) WithDefaults() *Config {
 	full := *c
 	fillDefaults(reflect.ValueOf(&full).Elem())
@@ -21,13 +21,15 @@ func (c *Config) WithDefaults() *Config {
 	names = make([]*string, len(full.Routes))
 	for i, r := range c.Routes {
 		names[i] = &full.Routes[i].Name
-		full.Routes[i].Timeouts = r.Timeouts.or(full.Upstreams[r.Upstream].Timeouts).or(full.Routes[i].Timeouts)
+		full.Routes[i].Timeouts = RouteTimeouts(r, full.Upstreams[r.Upstream])
 	}
 	fillNames(names, func(i int) string { return "route-" + strconv.Itoa(i+1) })
 	return &full
 }
 
-func (t Timeouts) or(other Timeouts) Timeouts {
+// RouteTimeouts are those that apply when a route sends a request to an upstream.
+func RouteTimeouts(r Route, u Upstream) Timeouts {
+	t, other := r.Timeouts, u.Timeouts
 	return Timeouts{
 		Connect:    cmp.Or(t.Connect, other.Connect),
 		Response:   cmp.Or(t.Response, other.Response),

@@ -100,7 +100,7 @@ func (c *Config) describeOutcome(e route.Explanation) []string {
 	switch i := e.Winner.Rule; {
 	case i >= 0:
 		return []string{
-			fmt.Sprintf("takes %s to upstream %q", c.routeAndLine(i), c.Routes[i].Upstream),
+			fmt.Sprintf("takes %s to %s", c.routeAndLine(i), describeTargets(c.Routes[i])),
 			"  matched: " + e.Winner.Reason,
 			"  sent as: " + e.Target,
 		}
@@ -124,4 +124,15 @@ func (c *Config) describeVerdicts(title string, verdicts []route.Verdict) []stri
 		lines = append(lines, fmt.Sprintf("  and %d more", len(verdicts)-maxVerdicts))
 	}
 	return lines
+}
+
+func describeTargets(r Route) string {
+	if len(r.Split) == 0 {
+		return fmt.Sprintf("upstream %q", r.Upstream)
+	}
+	parts := make([]string, len(r.Split))
+	for i, share := range r.Split {
+		parts[i] = fmt.Sprintf("upstream %q (weight %d)", share.Upstream, share.Weight)
+	}
+	return strings.Join(parts, " or ")
 }

@@ -15,7 +15,9 @@ func (c *Config) Warnings() []string {
 	}
 	used := map[string]bool{}
 	for _, rt := range c.Routes {
-		used[rt.Upstream] = true
+		for _, share := range Shares(rt) {
+			used[share.Upstream] = true
+		}
 	}
 	for _, name := range c.upstreamNames() {
 		at := place("upstreams").key(name)

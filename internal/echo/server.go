@@ -57,9 +57,7 @@ func Start(options Options) (*Server, error) {
 	group.Start()
 	s.port, err = group.Listen(options.Listen, func(c *loop.Conn) { s.sides[c.Loop().Index()].Serve(c) })
 	if err == nil && options.Admin != "" {
-		s.admin, err = admin.Start(admin.Options{
-			Address: options.Admin, Metrics: metrics.Collector(s.report), Ready: func() bool { return !s.leaving.Load() },
-		})
+		s.admin, err = admin.Start(options.Admin, admin.Sources{Metrics: metrics.Collector(s.report), Ready: func() bool { return !s.leaving.Load() }})
 	}
 	if err != nil {
 		s.Close()

@@ -5,13 +5,14 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/accesslog"
 	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
@@ -35,31 +36,44 @@ type Options struct {
 
 // A Gateway is running from Start until Shutdown or Close.
 type Gateway struct {
-	config     *config.Config
-	log        *slog.Logger
-	group      *loop.Group
-	locals     []*conn.Local
-	forwarders []*proxy.Forwarder
-	upstreams  map[string]*upstream.Upstream
-	policies   *policy.Holder
-	listeners  []*listener
-	admin      *admin.Port
-	leaving    atomic.Bool
+	log       *slog.Logger
+	resolve   upstream.Resolver
+	group     *loop.Group
+	workers   []worker
+	accessLog *accesslog.Log
+	policies  *policy.Holder
+
+	leaving                 atomic.Bool
+	reloads, reloadFailures atomic.Uint64
+
+	changing sync.Mutex // held by one reload, or by a step of shutting down
+	closed   bool
+	current  atomic.Pointer[generation]
 }
 
-// A listener is one port, with a server and an entrance on each loop.
-type listener struct {
-	name      string
-	port      *loop.Listener
-	servers   []conn.Server
-	entrances []proxy.Entrance
+// A generation is what one configuration has running. It never changes.
+type generation struct {
+	config    *config.Config
+	table     *proxy.Table
+	upstreams map[string]*upstream.Upstream
+	listeners []*listener
+	admin     *admin.Port
+}
+
+// A worker is what one loop has of the gateway.
+type worker struct {
+	local     *conn.Local
+	forwarder *proxy.Forwarder
+	accessLog *accesslog.Buffer
 }
 
 // Start runs a gateway from a valid configuration. When it returns, every port is open.
 func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	options.Log = cmp.Or(options.Log, slog.Default())
-	g := &Gateway{config: cfg.WithDefaults(), log: options.Log, group: options.Group, upstreams: map[string]*upstream.Upstream{}}
-	g.policies = policy.NewHolder(g.log)
+	g := &Gateway{log: options.Log, resolve: options.Resolver, group: options.Group, policies: policy.NewHolder(options.Log)}
+	if g.resolve == nil {
+		g.resolve = upstream.SystemResolver
+	}
 	if g.group == nil {
 		var err error
 		if g.group, err = loop.NewGroup(options.Options); err != nil {
@@ -67,94 +81,34 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 		}
 		g.group.Start()
 	}
-	if err := g.start(options); err != nil {
+	g.accessLog, g.workers = accesslog.New(g.log), make([]worker, len(g.group.Loops))
+	g.current.Store(&generation{config: &config.Config{}})
+	seed := cmp.Or(options.Seed, rand.Uint64())
+	g.group.Each(func(l *loop.Loop) {
+		local, lines := conn.NewLocal(l), g.accessLog.NewBuffer(l)
+		g.workers[l.Index()] = worker{local, proxy.NewForwarder(local, lines, seed), lines}
+	})
+	if err := g.apply(cfg); err != nil {
 		g.Close()
 		return nil, err
 	}
 	return g, nil
 }
 
-func (g *Gateway) start(options Options) error {
-	if err := g.startUpstreams(options.Resolver); err != nil {
-		return err
-	}
-	table, err := proxy.Compile(g.config, g.upstreams, g.policies)
-	if err != nil {
-		return err
-	}
-	seed := cmp.Or(options.Seed, rand.Uint64())
-	for _, l := range g.group.Loops {
-		local := conn.NewLocal(l)
-		g.locals, g.forwarders = append(g.locals, local), append(g.forwarders, proxy.NewForwarder(local, table, seed))
-	}
-	for _, spec := range g.config.Listen {
-		if err := g.listen(spec); err != nil {
-			return err
-		}
-	}
-	if g.config.Admin.Address == "" {
-		return nil
-	}
-	g.admin, err = admin.Start(admin.Options{
-		Address: g.config.Admin.Address, Pprof: g.config.Admin.Pprof,
-		Metrics: metrics.Collector(g.report), Ready: func() bool { return !g.leaving.Load() },
-	})
-	return err
-}
-
-func (g *Gateway) startUpstreams(resolve upstream.Resolver) error {
-	if resolve == nil {
-		resolve = upstream.SystemResolver
-	}
-	for name, u := range g.config.Upstreams {
-		spec, err := proxy.UpstreamSpec(name, u)
-		if err != nil {
-			return err
-		}
-		g.upstreams[name] = upstream.Start(spec, resolve, g.log)
-	}
-	for _, u := range g.upstreams {
-		u.AwaitNames()
-	}
-	return nil
-}
-
-func (g *Gateway) listen(spec config.Listener) error {
-	secure, err := spec.TLSConfig()
-	if err != nil {
-		return fmt.Errorf("listener %s: %w", spec.Name, err)
-	}
-	if secure != nil {
-		secure.NextProtos = conn.ServerProtocols()
-	}
-	ln := &listener{name: spec.Name, servers: make([]conn.Server, len(g.locals)), entrances: make([]proxy.Entrance, len(g.locals))}
-	for i, local := range g.locals {
-		ln.entrances[i] = proxy.Entrance{Forwarder: g.forwarders[i], Listener: spec.Name}
-		ln.servers[i] = conn.Server{Local: local, Handler: &ln.entrances[i], TLS: secure, Timeouts: conn.ServerTimeouts(spec.Timeouts)}
-	}
-	ln.port, err = g.group.Listen(spec.Address, func(c *loop.Conn) { ln.servers[c.Loop().Index()].Serve(c) })
-	if err != nil {
-		return err
-	}
-	g.listeners = append(g.listeners, ln)
-	return nil
-}
-
 // Addresses are where the listeners were bound, in the order of the configuration.
-func (g *Gateway) Addresses() []netip.AddrPort {
-	addresses := make([]netip.AddrPort, len(g.listeners))
-	for i, ln := range g.listeners {
-		addresses[i] = ln.port.Address()
+func (g *Gateway) Addresses() (addresses []netip.AddrPort) {
+	for _, ln := range g.current.Load().listeners {
+		addresses = append(addresses, ln.port.Address())
 	}
 	return addresses
 }
 
 // AdminAddress is where the admin port was bound, or zero.
 func (g *Gateway) AdminAddress() netip.AddrPort {
-	if g.admin == nil {
-		return netip.AddrPort{}
+	if port := g.current.Load().admin; port != nil {
+		return port.Address()
 	}
-	return g.admin.Address()
+	return netip.AddrPort{}
 }
 
 // InFlight counts the requests that have begun and not ended.
@@ -165,11 +119,12 @@ func (g *Gateway) InFlight() int {
 }
 
 func (g *Gateway) report(s *metrics.Snapshot) {
+	s.LogDropped, s.Reloads, s.ReloadFailures = g.accessLog.Dropped(), g.reloads.Load(), g.reloadFailures.Load()
+	listeners := g.current.Load().listeners
 	g.group.Each(func(l *loop.Loop) {
-		g.forwarders[l.Index()].Report(s)
-		for _, ln := range g.listeners {
-			server := &ln.servers[l.Index()]
-			s.AddListener(ln.name, &metrics.Listener{Open: server.Connections(), Accepted: server.Accepted, Refused: ln.entrances[l.Index()].Refusals})
+		g.workers[l.Index()].forwarder.Report(s)
+		for _, ln := range listeners {
+			ln.report(l, s)
 		}
 	})
 }
@@ -180,16 +135,14 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 	defer g.Close()
 	g.leaving.Store(true)
-	pause(ctx, g.config.Shutdown.Delay)
-	for _, ln := range g.listeners {
-		ln.port.Close()
+	plan := g.current.Load().config.Shutdown
+	pause(ctx, plan.Delay)
+	g.changing.Lock()
+	for _, ln := range g.current.Load().listeners {
+		g.retire(ln)
 	}
-	g.group.Each(func(l *loop.Loop) {
-		for _, ln := range g.listeners {
-			ln.servers[l.Index()].Drain()
-		}
-	})
-	ctx, cancel := context.WithTimeout(ctx, g.config.Shutdown.Timeout)
+	g.changing.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, plan.Timeout)
 	defer cancel()
 	for g.group.Accepted() > 0 && ctx.Err() == nil {
 		pause(ctx, 10*time.Millisecond)
@@ -207,12 +160,22 @@ func pause(ctx context.Context, d time.Duration) {
 // Close stops the gateway at once, and cuts every connection.
 func (g *Gateway) Close() {
 	g.leaving.Store(true)
-	if g.admin != nil {
-		g.admin.Close()
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	if g.closed {
+		return
+	}
+	g.closed = true
+	if port := g.current.Load().admin; port != nil {
+		port.Close()
 	}
 	g.group.Stop()
 	g.policies.Close()
-	for _, u := range g.upstreams {
+	for _, w := range g.workers {
+		w.accessLog.Flush()
+	}
+	g.accessLog.Close()
+	for _, u := range g.current.Load().upstreams {
 		u.Stop()
 	}
 }

@@ -25,20 +25,34 @@ type Listener struct {
 
 // Listen opens a TCP port. serve is called on each connection's own loop, and must Handle it.
 func (g *Group) Listen(address string, serve func(*Conn)) (*Listener, error) {
+	ln, err := g.Bind(address)
+	if err != nil {
+		return nil, err
+	}
+	return ln, ln.Serve(serve)
+}
+
+// Bind is the half of Listen that takes the port. Connections wait until Serve.
+func (g *Group) Bind(address string) (*Listener, error) {
 	home := g.Loops[0]
 	acceptor, err := home.driver.Listen(address)
 	if err != nil {
 		return nil, err
 	}
-	ln := &Listener{group: g, home: home, acceptor: acceptor, serve: serve}
+	ln := &Listener{group: g, home: home, acceptor: acceptor}
 	ln.timer.Init(home, ln.accept)
-	err = ErrStopped
-	g.on(g.Loops[:1], func(l *Loop) { ln.slot, err = l.watch(acceptor, ln) })
-	if err != nil {
-		acceptor.Close(false)
-		return nil, err
-	}
 	return ln, nil
+}
+
+// Serve is the other half. If it fails, the port is closed.
+func (ln *Listener) Serve(serve func(*Conn)) error {
+	err := ErrStopped
+	ln.serve = serve
+	ln.group.on(ln.group.Loops[:1], func(l *Loop) { ln.slot, err = l.watch(ln.acceptor, ln) })
+	if err != nil {
+		ln.acceptor.Close(false)
+	}
+	return err
 }
 
 // Address is where the listener was bound.
@@ -46,6 +60,10 @@ func (ln *Listener) Address() netip.AddrPort { return ln.acceptor.Address() }
 
 // Close takes in the connections that were waiting, and frees the port. Never call it on a loop.
 func (ln *Listener) Close() {
+	if ln.serve == nil {
+		ln.acceptor.Close(false)
+		return
+	}
 	ln.group.on(ln.group.Loops[:1], func(*Loop) {
 		for i := 0; ln.slot != 0 && i < 4096 && ln.acceptOne() == nil; i++ {
 			continue

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -20,6 +21,10 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	var s Snapshot
 	fill(&s)
 	newFamily(out, "requests_in_flight", "Requests that have begun and not ended.").gauge(s.inFlight)
+	newFamily(out, "access_log_dropped_total", "Lines that the access log could not write.").counter(s.LogDropped)
+	reloads := newFamily(out, "reloads_total", "Reloads of the configuration, by result.", "result")
+	reloads.counter(s.Reloads, "applied")
+	reloads.counter(s.ReloadFailures, "failed")
 	collectRoutes(out, s.routes)
 	collectListeners(out, s.listeners)
 	collectUpstreams(out, s.upstreams)
@@ -78,13 +83,28 @@ func collectUpstreams(out chan<- prometheus.Metric, upstreams map[string]*Upstre
 	open := newFamily(out, "upstream_connections", "Open connections to servers.", "upstream")
 	opened := newFamily(out, "upstream_connections_total", "Connections opened to servers.", "upstream")
 	failed := newFamily(out, "upstream_connect_failures_total", "Attempts to connect that failed.", "upstream")
-	servers := newFamily(out, "upstream_servers", "Servers, by whether they are given requests.", "upstream", "state")
+	servers := newFamily(out, "upstream_servers", "Servers, by state.", "upstream", "state")
+	replies := newFamily(out, "upstream_responses_total", "Replies from servers, retried ones too, by class of status.", "upstream", "class")
+	ejections := newFamily(out, "upstream_ejections_total", "Times that a failing server was left out.", "upstream")
+	denied := newFamily(out, "upstream_retries_denied_total", "Retries that the budget did not allow.", "upstream")
 	for name, u := range upstreams {
 		open.gauge(u.Open, name)
 		opened.counter(u.Opened, name)
 		failed.counter(u.Failed, name)
-		servers.gauge(u.Reachable, name, "up")
-		servers.gauge(u.Unreachable, name, "down")
+		ejections.counter(u.Ejections, name)
+		denied.counter(u.RetriesDenied, name)
+		for class, n := range u.Replies {
+			if n > 0 {
+				replies.counter(n, name, strconv.Itoa(class)+"xx")
+			}
+		}
+		states := map[upstream.State]int{upstream.Up: 0, upstream.Unreachable: 0, upstream.Ejected: 0, upstream.Unhealthy: 0}
+		for _, server := range u.Servers {
+			states[server.State]++
+		}
+		for state, n := range states {
+			servers.gauge(n, name, string(state))
+		}
 	}
 }
 

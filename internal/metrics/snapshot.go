@@ -1,9 +1,18 @@
 package metrics
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/fullbore-go/fullbore/internal/upstream"
+)
 
 // A Snapshot adds up the figures of all loops, which may add theirs at the same time.
 type Snapshot struct {
+	// LogDropped counts the lines that the access log lost.
+	LogDropped uint64
+	// Reloads counts those that were applied, and ReloadFailures those that were not.
+	Reloads, ReloadFailures uint64
+
 	mu        sync.Mutex
 	inFlight  int
 	routes    map[string]*Route
@@ -20,12 +29,19 @@ type Listener struct {
 	Refused Causes
 }
 
-// An Upstream counts the connections to its servers.
+// An Upstream counts what was done with its servers.
 type Upstream struct {
-	Open           int
-	Opened, Failed uint64
-	// The servers are the same for every loop, and are not added up.
-	Reachable, Unreachable int
+	upstream.Counts
+	Servers []Server
+}
+
+// A Server is the present state of one.
+type Server struct {
+	Name     string
+	State    upstream.State
+	Sickness string
+	Weight   int
+	Requests int // in flight
 }
 
 func entry[T Route | Listener | Upstream | Frames](table *map[string]*T, name string) *T {
@@ -73,5 +89,18 @@ func (s *Snapshot) AddUpstream(name string, u Upstream) {
 	sum.Open += u.Open
 	sum.Opened += u.Opened
 	sum.Failed += u.Failed
-	sum.Reachable, sum.Unreachable = u.Reachable, u.Unreachable
+	sum.Ejections += u.Ejections
+	sum.RetriesDenied += u.RetriesDenied
+	for class, n := range u.Replies {
+		sum.Replies[class] += n
+	}
+	if sum.Servers == nil {
+		sum.Servers = u.Servers
+		return
+	}
+	for i := range min(len(sum.Servers), len(u.Servers)) { // the lists differ only in the instant of a change
+		if sum.Servers[i].Name == u.Servers[i].Name {
+			sum.Servers[i].Requests += u.Servers[i].Requests
+		}
+	}
 }

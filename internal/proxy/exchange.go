@@ -22,6 +22,7 @@ type exchange struct {
 	head       message.Head // the request's, as it is sent on
 	claim      upstream.Claim
 	tried      []*upstream.Pool
+	denied     []*upstream.Pool // those among them that gave no connection
 	timer      loop.Timer
 }
 
@@ -32,12 +33,14 @@ type progress struct {
 	listener       string
 	address        netip.Addr // the client's, behind any trusted proxies
 
-	plan     *routePlan
-	passage  *policy.Passage // nil on a route without policies
-	counters *metrics.Route
-	balancer *upstream.Balancer
-	pool     *upstream.Pool
-	hashKey  uint64
+	plan      *routePlan
+	passage   *policy.Passage // nil on a route without policies
+	target    *target
+	counters  *metrics.Route
+	balancers []*upstream.Balancer // of the table that the plan is from
+	balancer  *upstream.Balancer
+	pool      *upstream.Pool
+	hashKey   uint64
 
 	// The request so far, kept while it has no connection or may need another.
 	headText []byte
@@ -49,6 +52,9 @@ type progress struct {
 	grpcCode        message.GRPCCode
 
 	replays, unprocessed uint8
+	admitted             bool // it counts against the limits
+
+	record
 
 	replayable, reused       bool
 	requestEnded, replyEnded bool
@@ -73,16 +79,17 @@ func (f *Forwarder) newExchange() *exchange {
 // finish counts the exchange and frees it. The caller then makes its last calls to the parties.
 func (x *exchange) finish() {
 	f := x.forwarder
-	x.counters.Observe(x.status, f.loop.Now().Sub(x.began))
-	if x.grpc {
-		x.counters.GRPC[x.grpcCode]++
+	x.report()
+	if x.admitted {
+		x.plan.limit.leave()
+		x.target.limit.leave()
 	}
 	x.claim.Release()
 	if x.passage != nil {
 		x.passage.End()
 	}
 	x.forgetRequest()
-	x.progress, x.tried = progress{}, x.tried[:0]
+	x.progress, x.tried, x.denied = progress{}, x.tried[:0], x.denied[:0]
 	x.generation++
 	f.inFlight--
 	if len(f.spare) < maxSpare {
@@ -107,15 +114,9 @@ func (x *exchange) forgetRequest() {
 
 // fail ends the exchange, and tells the client why as far as its protocol still allows.
 func (x *exchange) fail(fault message.Fault) {
-	if server := x.server; server != nil {
-		x.server = nil
-		server.Reset(fault)
-	}
+	x.dropServer(fault)
 	local, cause := x.forwarder.local, fault.Cause
-	if !x.replyEnded {
-		x.counters.Errors[cause]++
-		x.grpcCode = cause.GRPCCode()
-	}
+	x.countFault(cause)
 	// A gRPC caller maps a reset's code itself, and tells a refused stream from others by it.
 	inTrailers := x.grpcReply && !x.replyEnded && cause != message.StreamReset
 	switch {

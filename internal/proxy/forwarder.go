@@ -6,6 +6,10 @@
 package proxy
 
 import (
+	"maps"
+	"math/rand/v2"
+
+	"github.com/fullbore-go/fullbore/internal/accesslog"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
@@ -23,29 +27,52 @@ const maxSpare = 1024
 
 // A Forwarder forwards the requests of one loop.
 type Forwarder struct {
-	local *conn.Local
-	loop  *loop.Loop
+	local  *conn.Local
+	loop   *loop.Loop
+	random rand.PCG
 
 	table     *Table
 	balancers []*upstream.Balancer // in the table's order
 	counters  []*metrics.Route     // likewise, and nil until a route is first used
 	byName    map[string]*metrics.Route
 
-	policies *policy.Local
-	scratch  route.Scratch
-	spare    []*exchange
-	inFlight int
+	policies   *policy.Local
+	accessLog  *accesslog.Buffer
+	logScratch []byte
+	scratch    route.Scratch
+	spare      []*exchange
+	inFlight   int
 }
 
-// NewForwarder makes the Forwarder of one loop. The seed decides its random choices.
-func NewForwarder(local *conn.Local, table *Table, seed uint64) *Forwarder {
-	f := &Forwarder{local: local, loop: local.Loop, table: table, byName: map[string]*metrics.Route{}}
+// NewForwarder makes the Forwarder of one loop, which needs a table from Install. The seed decides
+// its random choices.
+func NewForwarder(local *conn.Local, accessLog *accesslog.Buffer, seed uint64) *Forwarder {
+	f := &Forwarder{local: local, loop: local.Loop, accessLog: accessLog, byName: map[string]*metrics.Route{}}
 	f.policies = policy.NewLocal(local)
-	f.counters = make([]*metrics.Route, len(table.routes))
-	for _, u := range table.upstreams {
-		f.balancers = append(f.balancers, upstream.NewBalancer(u, local, seed))
-	}
+	f.random.Seed(seed, uint64(f.loop.Index()))
 	return f
+}
+
+// Install routes new requests by a table. Those under way finish by the one that they began with.
+// Routes keep their counts, and upstreams their connections, for as long as their names stay.
+func (f *Forwarder) Install(table *Table) {
+	former := make(map[*upstream.Upstream]*upstream.Balancer, len(f.balancers))
+	for _, b := range f.balancers {
+		former[b.Upstream] = b
+	}
+	f.table, f.balancers = table, make([]*upstream.Balancer, len(table.upstreams))
+	for i, plan := range table.upstreams {
+		if f.balancers[i] = former[plan.upstream]; f.balancers[i] == nil {
+			f.balancers[i] = upstream.NewBalancer(plan.upstream, f.local, f.random.Uint64())
+		}
+		f.balancers[i].Refresh()
+		delete(former, plan.upstream)
+	}
+	for _, b := range former {
+		b.Close()
+	}
+	f.counters = make([]*metrics.Route, len(table.routes))
+	maps.DeleteFunc(f.byName, func(name string, _ *metrics.Route) bool { return name != unrouted && !table.names[name] })
 }
 
 func (f *Forwarder) countersFor(route string) *metrics.Route {
@@ -62,15 +89,13 @@ func (f *Forwarder) Report(s *metrics.Snapshot) {
 		s.AddRoute(name, counters)
 	}
 	for _, b := range f.balancers {
-		figures := metrics.Upstream{Open: b.Counts.Open, Opened: b.Counts.Opened, Failed: b.Counts.Failed}
-		for _, server := range b.Servers() {
-			if server.Reachable() {
-				figures.Reachable++
-			} else {
-				figures.Unreachable++
-			}
-		}
-		s.AddUpstream(b.Name, figures)
+		figures := metrics.Upstream{Counts: b.Counts}
+		b.Requests(func(server *upstream.Server, weight, requests int) {
+			figures.Servers = append(figures.Servers, metrics.Server{
+				Name: server.Name, State: server.State(f.loop.Now()), Sickness: server.Sickness(), Weight: weight, Requests: requests,
+			})
+		})
+		s.AddUpstream(b.Upstream.Name, figures)
 	}
 }
 

@@ -19,6 +19,14 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 		x.toClient(false).Head(h, false)
 		return
 	}
+	if x.judgeReply(h, end) {
+		if end && x.requestEnded {
+			x.server = nil // that exchange is over
+		}
+		x.dropServer(message.Fault{Cause: message.Finished})
+		x.sendAgain(false, message.Fault{Cause: message.NoServer})
+		return
+	}
 	x.forgetRequest()
 	x.status = h.Status
 	if h.Status == 101 {
@@ -34,7 +42,7 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 
 func (s *fromServer) Data(p []byte, end bool) bool {
 	x := (*exchange)(s)
-	x.counters.ReplyBytes += uint64(len(p))
+	x.countReply(len(p))
 	generation := x.generation
 	return x.holdServer(generation, x.toClient(end).Data(p, end))
 }
@@ -68,16 +76,14 @@ func (s *fromServer) Reset(fault message.Fault) {
 	if fault.Cause == message.Finished && !x.replyEnded {
 		fault.Cause = message.ConnectionLost
 	}
-	if !x.replay(fault) {
-		x.fail(fault)
-	}
+	x.serverFailed(fault)
 }
 
 func (s *fromServer) SpliceTarget() *loop.Conn { return spliceTarget(s.client) }
 
 func (s *fromServer) Spliced(n int, end bool) bool {
 	x := (*exchange)(s)
-	x.counters.ReplyBytes += uint64(n)
+	x.countReply(n)
 	generation := x.generation
 	return x.holdServer(generation, x.toClient(end).(conn.Outlet).Spliced(n, end))
 }

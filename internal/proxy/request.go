@@ -22,24 +22,25 @@ func (c *fromClient) Head(h *message.Head, end bool) {
 	x.head.Close = false // the client's connection is not the server's
 	x.grpc, x.grpcCode = h.IsGRPC(), message.GRPCUnknown
 
+	x.address = x.setForwardingFields(f.table.trusted)
+	if f.table.logs {
+		x.startLogLine()
+	}
+
 	index, cause := f.table.matcher.Match(x.listener, &x.head, &f.scratch)
 	if index < 0 {
 		x.counters = f.countersFor(unrouted)
 		x.fail(message.Fault{Cause: cause})
 		return
 	}
-	x.plan = &f.table.routes[index]
+	x.plan, x.balancers = &f.table.routes[index], f.balancers
 	if f.counters[index] == nil {
 		f.counters[index] = f.countersFor(x.plan.name)
 	}
 	x.counters = f.counters[index]
-	if x.plan.upstream != noUpstream {
-		x.balancer = f.balancers[x.plan.upstream]
-	}
 	if !x.countHop() {
 		return
 	}
-	x.address = x.setForwardingFields(f.table.trusted)
 	x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
 	x.readDeadline()
 	if x.plan.policies != nil {
@@ -49,22 +50,9 @@ func (c *fromClient) Head(h *message.Head, end bool) {
 	}
 }
 
-// forward sends on a request that its policies have let through. They may have taken a while, so the
-// forwarder's table may no longer be the one that routed it.
-func (x *exchange) forward() {
-	if x.plan.hashBy != nil {
-		x.hashKey = x.hash(x.plan.hashBy, x.address)
-	}
-	if x.plan.stripPrefix != nil {
-		x.head.Target = x.plan.stripPrefix(x.head.Target)
-	}
-	x.hostless = len(x.head.Authority) == 0
-	x.attempt(x.balancer.Pick(x.hashKey, nil), message.Fault{Cause: message.NoServer})
-}
-
 func (c *fromClient) Data(p []byte, end bool) bool {
 	x := (*exchange)(c)
-	x.counters.RequestBytes += uint64(len(p))
+	x.countRequest(len(p))
 	if x.passage != nil && !x.admitBody(len(p), end) {
 		return true
 	}
@@ -118,10 +106,7 @@ func (c *fromClient) Resume() {
 
 func (c *fromClient) Reset(fault message.Fault) {
 	x := (*exchange)(c)
-	if !x.replyEnded {
-		x.counters.Errors[fault.Cause]++
-		x.grpcCode = fault.Cause.GRPCCode()
-	}
+	x.countFault(fault.Cause)
 	if x.status == 0 {
 		x.status = fault.Cause.Status()
 	}
@@ -140,7 +125,7 @@ func (c *fromClient) SpliceTarget() *loop.Conn {
 
 func (c *fromClient) Spliced(n int, end bool) bool {
 	x := (*exchange)(c)
-	x.counters.RequestBytes += uint64(n)
+	x.countRequest(n)
 	generation := x.generation
 	return x.holdClient(generation, x.toServer(end).(conn.Outlet).Spliced(n, end))
 }

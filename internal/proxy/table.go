@@ -1,61 +1,83 @@
 package proxy
 
 import (
-	"fmt"
+	"net/http"
 	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
 
 	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/route"
 	"github.com/fullbore-go/fullbore/internal/upstream"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// A Table is a configuration made ready for the loops, which share it. It never changes.
+// A Table is a configuration made ready for the loops, which share it. Only its counts change.
 type Table struct {
 	matcher   *route.Table
 	routes    []routePlan
-	upstreams []*upstream.Upstream
+	upstreams []*upstreamPlan
 	trusted   []netip.Prefix
 	policies  *policy.Set
+	names     map[string]bool // of the routes
+	logs      bool
 }
-
-// noUpstream is the upstream of a route whose policies answer every request.
-const noUpstream = -1
 
 // A routePlan is what to do with the requests of one route.
 type routePlan struct {
-	upstream    int
-	timeouts    config.Timeouts
-	policies    *policy.Chain              // nil if there are none
-	stripPrefix func(target []byte) []byte // nil unless the route strips
-	hashBy      *config.Key                // nil unless the upstream balances by hash
 	name        string
+	policies    *policy.Chain // nil if there are none
+	targets     []target      // none if the policies answer every request
+	splitBy     *config.Key
+	stripPrefix func(target []byte) []byte // nil unless the route strips
+	limit       limit
+}
+
+// A target is one upstream of a route.
+type target struct {
+	*upstreamPlan
+	timeouts config.Timeouts
+	upTo     uint64 // the sum of the weights so far
+}
+
+// An upstreamPlan is what the forwarder needs to know of an upstream, whichever route leads to it.
+type upstreamPlan struct {
+	upstream      *upstream.Upstream
+	place         int         // in the table
+	hashBy        *config.Key // nil unless it balances by hash
+	limit         limit
+	retry         config.Retry
+	retryGRPC     [message.GRPCCodeCount]bool
+	ejectStatuses []int
 }
 
 // Compile makes the Table of a valid configuration with its defaults filled in. upstreams holds one
-// for each name that a route uses. The Table must be released.
+// for each name in it. The Table must be released.
 func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder) (*Table, error) {
-	t := &Table{matcher: route.NewTable(cfg.Rules()), trusted: cfg.TrustedProxies}
+	t := &Table{matcher: route.NewTable(cfg.Rules()), trusted: cfg.TrustedProxies, logs: cfg.AccessLog.Path != ""}
 	var err error
 	if t.policies, err = holder.Compile(cfg, t.matcher); err != nil {
 		return nil, err
 	}
-	places := map[string]int{"": noUpstream}
+	t.names = make(map[string]bool, len(cfg.Routes))
+	plans := map[string]*upstreamPlan{}
 	for i, r := range cfg.Routes {
-		place, seen := places[r.Upstream]
-		if !seen {
-			place = len(t.upstreams)
-			places[r.Upstream], t.upstreams = place, append(t.upstreams, upstreams[r.Upstream])
-		}
-		plan := routePlan{name: r.Name, upstream: place, policies: t.policies.Chain(i), timeouts: r.Timeouts}
+		plan := routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy, limit: newLimit(r.MaxRequests, new(atomic.Int64))}
 		if r.StripPrefix {
 			plan.stripPrefix = func(target []byte) []byte { return t.matcher.StripPrefix(i, target) }
 		}
-		if u := cfg.Upstreams[r.Upstream]; u.Balance == config.Hash {
-			plan.hashBy = &u.HashBy
+		var weights uint64
+		for _, share := range config.Shares(r) {
+			u := cfg.Upstreams[share.Upstream]
+			if plans[share.Upstream] == nil {
+				plans[share.Upstream] = t.addUpstream(u, upstreams[share.Upstream])
+			}
+			weights += uint64(share.Weight)
+			plan.targets = append(plan.targets, target{plans[share.Upstream], config.RouteTimeouts(r, u), weights})
 		}
-		t.routes = append(t.routes, plan)
+		t.routes, t.names[r.Name] = append(t.routes, plan), true
 	}
 	return t, nil
 }
@@ -63,24 +85,20 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 // Release stops the background work that no other Table needs. Exchanges may still finish on t.
 func (t *Table) Release() { t.policies.Release() }
 
-// UpstreamSpec reads the files and URLs of an upstream with its defaults filled in.
-func UpstreamSpec(name string, u config.Upstream) (upstream.Spec, error) {
-	spec := upstream.Spec{
-		Name: name, ConnectTimeout: u.Timeouts.Connect, ResolveInterval: u.ResolveInterval,
-		IdleTimeout: u.Connections.IdleTimeout, MaxAge: u.Connections.MaxAge, MinShared: u.Connections.Min,
-		Rule:           map[config.Balance]upstream.Rule{config.RoundRobin: upstream.RoundRobin, config.Hash: upstream.Hash}[u.Balance],
-		SecureProtocol: map[config.HTTPVersion]conn.Protocol{config.HTTP2: conn.HTTP2, config.HTTPAuto: conn.Negotiate}[u.HTTPVersion],
+func (t *Table) addUpstream(u config.Upstream, running *upstream.Upstream) *upstreamPlan {
+	plan := &upstreamPlan{
+		upstream: running, place: len(t.upstreams), limit: newLimit(u.MaxRequests, &running.InFlight),
+		retry: u.Retry, ejectStatuses: u.Ejection.Statuses,
 	}
-	var err error
-	if spec.TLS, err = u.TLS.TLSConfig(); err != nil {
-		return spec, fmt.Errorf("upstream %q: %w", name, err)
+	if u.Balance == config.Hash {
+		plan.hashBy = &u.HashBy
 	}
-	for _, server := range u.Servers {
-		e, err := server.Endpoint()
-		if err != nil {
-			return spec, fmt.Errorf("upstream %q: %w", name, err)
-		}
-		spec.Endpoints = append(spec.Endpoints, e)
+	if len(plan.ejectStatuses) == 0 {
+		plan.ejectStatuses = []int{http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
 	}
-	return spec, nil
+	for _, name := range u.Retry.GRPCStatuses {
+		plan.retryGRPC[slices.Index(message.GRPCCodeNames(), strings.ToUpper(name))] = true
+	}
+	t.upstreams = append(t.upstreams, plan)
+	return plan
 }

@@ -23,13 +23,13 @@ func (x *exchange) readDeadline() {
 // patience is how long the exchange may now go without a byte moving.
 func (x *exchange) patience() time.Duration {
 	if x.status == 0 {
-		return x.plan.timeouts.Response
+		return x.target.timeouts.Response
 	}
-	return x.plan.timeouts.StreamIdle
+	return x.target.timeouts.StreamIdle
 }
 
 func (x *exchange) restartTimer() {
-	if x.plan != nil {
+	if x.target != nil {
 		x.setTimer(x.patience())
 	}
 }
@@ -62,7 +62,9 @@ func (x *exchange) expire() {
 	case x.status == 0:
 		cause = message.ReplyTimeout
 	}
-	x.fail(message.Fault{Cause: cause})
+	fault := message.Fault{Cause: cause}
+	x.dropServer(fault)
+	x.serverFailed(fault)
 }
 
 // kernelClockStep is how coarsely the kernel may say when it last sent.

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -12,36 +13,41 @@ const sampled = 8
 
 // A Balancer is one loop's view of an Upstream. Its counts are that loop's own.
 type Balancer struct {
-	*Upstream
-	local   *conn.Local
-	servers *[]*Server // the snapshot that pools matches
-	pools   []*Pool
-	turn    int
-	random  rand.PCG
+	Upstream *Upstream
 	// Counts covers the pools of former servers too.
 	Counts Counts
+
+	*roster // the snapshot that pools matches
+	local   *conn.Local
+	pools   []*Pool
+	turn    int
+	earned  int
+	random  rand.PCG
+	closed  bool
 }
 
-// Counts are the connections of an upstream on one loop.
+// Counts are what one loop did with an upstream.
 type Counts struct {
-	Open           int
-	Opened, Failed uint64
+	Open                     int
+	Opened, Failed           uint64
+	Ejections, RetriesDenied uint64
+	// Replies counts final replies by the first digit of their status.
+	Replies [10]uint64
 }
 
 // NewBalancer makes the Balancer of one loop. The seed breaks ties, so that loops do not move in step.
 func NewBalancer(u *Upstream, local *conn.Local, seed uint64) *Balancer {
 	b := &Balancer{Upstream: u, local: local, turn: local.Loop.Index()}
 	b.random.Seed(seed, uint64(local.Loop.Index()))
+	b.Refresh()
 	return b
 }
 
 // Pick returns the pool of the best server that is not among those tried, or nil. It passes over
-// unreachable servers while there are others. key matters only under Hash.
+// servers that are not Up while there are others. key matters only under Hash.
 func (b *Balancer) Pick(key uint64, tried []*Pool) *Pool {
-	if latest := b.Upstream.servers.Load(); latest != b.servers {
-		b.follow(latest)
-	}
-	if len(b.pools) == 1 && len(tried) == 0 {
+	b.Refresh()
+	if len(b.pools) == 1 && len(tried) == 0 && b.pools[0].Server.sickness.Load() == nil {
 		return b.pools[0]
 	}
 	if p := b.pick(key, tried, true); p != nil {
@@ -50,47 +56,67 @@ func (b *Balancer) Pick(key uint64, tried []*Pool) *Pool {
 	return b.pick(key, tried, false)
 }
 
-func (b *Balancer) pick(key uint64, tried []*Pool, onlyReachable bool) (best *Pool) {
+func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 	n := len(b.pools)
 	if n == 0 {
 		return nil
 	}
-	at, wanted := b.turn%n, 1
-	switch b.Rule {
-	case LeastRequests:
+	at, wanted := b.turn%n, n
+	switch {
+	case b.Rule == LeastRequests:
 		at, wanted = int(b.random.Uint64()%uint64(n)), sampled
-	case Hash:
-		wanted = n
+	case b.Rule == RoundRobin && !b.weighted:
+		wanted = 1
 	}
-	var bestScore uint64
+	var bestScore float64
+	var offered int
 	for seen := 0; seen < n && wanted > 0; seen++ {
-		p := b.pools[at]
+		p, weight := b.pools[at], b.weights[at]
 		if at++; at == n {
 			at = 0
 		}
-		if onlyReachable && !p.Server.Reachable() {
-			p.probe()
+		if !p.eligible(onlyUp) || slices.Contains(tried, p) {
 			continue
 		}
-		if slices.Contains(tried, p) {
-			continue
-		}
-		if score := b.score(p, key); best == nil || score < bestScore {
+		if score := b.score(p, weight, key); best == nil || score < bestScore {
 			best, bestScore = p, score
 		}
-		wanted--
+		wanted, offered = wanted-1, offered+weight
 	}
-	b.turn = at
+	if b.turn = at; best != nil && b.Rule == RoundRobin {
+		best.credit -= offered
+	}
 	return best
 }
 
-// score is lowest for the best server. Hash is rendezvous hashing: a server that comes or goes moves
-// only its own share of the keys, and every process agrees.
-func (b *Balancer) score(p *Pool, key uint64) uint64 {
-	if b.Rule == Hash {
-		return mix(key ^ p.Server.hash)
+func (p *Pool) eligible(onlyUp bool) bool {
+	state := p.Server.State(p.loop.Now())
+	if state == Unreachable && onlyUp {
+		p.probe()
 	}
-	return uint64(p.requests)<<16 | b.random.Uint64()&0xffff
+	return state == Up || !onlyUp && state != Unhealthy
+}
+
+// score is lowest for the best server.
+func (b *Balancer) score(p *Pool, weight int, key uint64) float64 {
+	switch b.Rule {
+	case RoundRobin: // each server gains its weight, and the richest pays for all: turns come evenly spaced
+		p.credit += weight
+		return float64(-p.credit)
+	case Hash: // rendezvous: a server that comes or goes moves only its own keys, and every process agrees
+		return b.lot(mix(key^p.Server.hash), weight)
+	}
+	const tieBreak = 1e-9
+	return float64(p.requests)/float64(weight) + tieBreak*b.lot(b.random.Uint64(), weight)
+}
+
+// lot turns random bits into a number whose chance to be the lowest goes by weight.
+func (b *Balancer) lot(bits uint64, weight int) float64 {
+	uniform := float64(bits>>11) / (1 << 53)
+	if !b.weighted {
+		return uniform
+	}
+	return -math.Log1p(-uniform) / float64(weight)
 }
 
 // HashKey is FNV-1a, mixed.
@@ -109,30 +135,45 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-func (b *Balancer) follow(latest *[]*Server) {
-	former := make(map[*Server]*Pool, len(b.pools))
-	for _, p := range b.pools {
-		former[p.Server] = p
+// Refresh catches up with the Upstream, and closes the pools of servers that have left it.
+func (b *Balancer) Refresh() {
+	if latest := b.Upstream.roster.Load(); latest != b.roster {
+		b.follow(latest)
 	}
-	pools := make([]*Pool, len(*latest))
-	for i, s := range *latest {
-		if pools[i] = former[s]; pools[i] == nil {
-			pools[i] = newPool(b, s, &s.target)
+}
+
+func (b *Balancer) follow(latest *roster) {
+	former, byServer := b.pools, make(map[*Server]*Pool, len(b.pools))
+	for _, p := range former {
+		byServer[p.Server] = p
+	}
+	b.roster, b.pools = latest, make([]*Pool, len(latest.servers))
+	for i, s := range latest.servers {
+		if b.pools[i] = byServer[s]; b.pools[i] == nil {
+			b.pools[i] = newPool(b, s, &s.target)
+			b.pools[i].closed = b.closed
 		}
-		delete(former, s)
+		delete(byServer, s)
 	}
-	for _, p := range b.pools {
-		if former[p.Server] != nil {
+	for _, p := range former {
+		if byServer[p.Server] != nil {
 			p.close()
 		}
 	}
-	b.servers, b.pools = latest, pools
 }
 
 // Close lets go of each connection as soon as it is unused. Exchanges under way can still pick.
 func (b *Balancer) Close() {
-	b.follow(b.Upstream.servers.Load())
+	b.closed = true
 	for _, p := range b.pools {
 		p.close()
+	}
+}
+
+// Requests calls visit with each server and the requests that this loop has on it.
+func (b *Balancer) Requests(visit func(s *Server, weight, requests int)) {
+	b.Refresh()
+	for i, p := range b.pools {
+		visit(p.Server, b.weights[i], p.requests)
 	}
 }

@@ -30,6 +30,7 @@ type Pool struct {
 	vacant   []*member // those that may have room, the latest last
 	waiting  claimQueue
 	requests int
+	credit   int // under weighted RoundRobin
 	members  int
 	dialing  int
 	perDial  int // claims that one more connection is expected to take

@@ -1,11 +1,15 @@
 package upstream
 
 import (
+	"cmp"
+	"crypto/tls"
 	"log/slog"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -13,35 +17,93 @@ import (
 // A server that cannot be reached is probed after firstProbe, and then half as often each time.
 const firstProbe, probeDoublings = 125 * time.Millisecond, 4
 
-// A Server is one address of an upstream, shared by all loops.
+// A State says whether a server is given requests, and if not, why.
+type State string
+
+// The states. Only an Unhealthy server gets nothing even when no other is left: the others were
+// judged by past requests, and that may be out of date.
+const (
+	Up          State = "up"
+	Unreachable State = "unreachable" // the last attempt to connect failed
+	Ejected     State = "ejected"     // requests failed in a row
+	Unhealthy   State = "unhealthy"   // it fails its health check
+)
+
+// A Server is one address of an upstream, shared by all loops. Requests that succeed only read it.
 type Server struct {
 	Name string
 	// Authority stands in for the Host that an HTTP/1.0 request may lack.
 	Authority []byte
 
+	key     serverKey
+	scheme  endpoint.Protocol
 	target  conn.Target
 	tunnels conn.Target // upgrades exist only in HTTP/1.1
 	hash    uint64
 	log     *slog.Logger
 
-	failures atomic.Int32 // connections that failed in a row
-	probeAt  atomic.Int64
+	failedConnects atomic.Int32 // in a row
+	probeAt        atomic.Int64
+
+	strikes, ejections atomic.Int32
+	ejectedUntil       atomic.Int64
+
+	sickness atomic.Pointer[string] // why it is unhealthy, or nil
+	checks   checkRecord
+}
+
+type serverKey struct {
+	url string
+	ip  netip.Addr
+}
+
+func newServer(key serverKey, e endpoint.Endpoint, spec *Spec, log *slog.Logger) *Server {
+	address := loop.Address{TCP: netip.AddrPortFrom(key.ip, e.Port), Unix: e.Unix}
+	s := &Server{Name: address.String(), Authority: []byte(cmp.Or(e.Authority(), "localhost")), key: key, scheme: e.Protocol}
+	s.hash, s.log = HashKey([]byte(s.Name)), log.With("server", s.Name)
+	s.target, s.tunnels = conn.Target{Address: address}, conn.Target{Address: address}
+	switch {
+	case e.Protocol != endpoint.HTTP:
+		s.target.Protocol = conn.HTTP2
+	case e.TLS:
+		s.target.Protocol = spec.SecureProtocol
+	}
+	if e.TLS {
+		for _, t := range []*conn.Target{&s.target, &s.tunnels} {
+			t.TLS = t.Protocol.ClientTLS(spec.TLS, e.Host)
+			t.TLS.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+		}
+	}
+	return s
+}
+
+// State is the server's state at a time on the loops' clock.
+func (s *Server) State(now loop.Time) State {
+	switch {
+	case s.sickness.Load() != nil:
+		return Unhealthy
+	case !s.Reachable():
+		return Unreachable
+	case s.ejected(now):
+		return Ejected
+	}
+	return Up
 }
 
 // Reachable reports whether the last attempt to connect worked.
-func (s *Server) Reachable() bool { return s.failures.Load() == 0 }
+func (s *Server) Reachable() bool { return s.failedConnects.Load() == 0 }
 
 func (s *Server) connected() {
-	if !s.Reachable() && s.failures.Swap(0) != 0 {
-		s.log.Info("server is reachable again", "server", s.Name)
+	if !s.Reachable() && s.failedConnects.Swap(0) != 0 {
+		s.log.Info("server is reachable again")
 	}
 }
 
 func (s *Server) connectFailed(now loop.Time, fault message.Fault) {
-	n := min(s.failures.Load(), probeDoublings)
+	n := min(s.failedConnects.Load(), probeDoublings)
 	s.probeAt.Store(int64(now.Add(firstProbe << n)))
-	if s.failures.Swap(n+1) == 0 {
-		s.log.Warn("cannot connect to server", "server", s.Name, "cause", fault.Cause.String(), "error", fault.Err)
+	if s.failedConnects.Swap(n+1) == 0 {
+		s.log.Warn("cannot connect to server", "cause", fault.Cause.String(), "error", fault.Err)
 	}
 }
 

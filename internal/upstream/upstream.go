@@ -1,183 +1,103 @@
-// Package upstream gets a request a connection: it keeps each upstream's servers up to date for the
-// process, and on each loop picks among them and pools their connections.
+// Package upstream gets a request a connection: it keeps each upstream's servers and their health
+// up to date for the process, and on each loop picks among them and pools their connections.
 package upstream
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 	"log/slog"
-	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/fullbore-go/fullbore/internal/conn"
-	"github.com/fullbore-go/fullbore/internal/endpoint"
-	"github.com/fullbore-go/fullbore/internal/loop"
 )
 
-const (
-	lookupTimeout = 5 * time.Second
-	// lookupRetry is the longest wait after a failed lookup, so that a name which appears is soon used.
-	lookupRetry = time.Second
-)
-
-// A Rule picks the server for a request.
-type Rule uint8
-
-// The balancing rules.
-const (
-	LeastRequests Rule = iota
-	RoundRobin
-	Hash
-)
-
-// A Spec describes an upstream.
-type Spec struct {
-	Name      string
-	Endpoints []endpoint.Endpoint
-	Rule      Rule
-	// TLS and SecureProtocol apply to the endpoints that use TLS.
-	TLS            *tls.Config
-	SecureProtocol conn.Protocol
-
-	ConnectTimeout time.Duration
-	IdleTimeout    time.Duration
-	MaxAge         time.Duration // 0 for none
-	MinShared      int           // how many connections the streams to one server are spread over
-
-	ResolveInterval time.Duration
-}
-
-// A Resolver looks up a host's addresses.
-type Resolver func(ctx context.Context, host string) ([]netip.Addr, error)
-
-// SystemResolver asks the system.
-func SystemResolver(ctx context.Context, host string) ([]netip.Addr, error) {
-	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-}
-
-// An Upstream is the servers behind one Spec, shared by all loops.
+// An Upstream is a named group of servers, shared by all loops. It outlives changes to its Spec, and
+// so do the servers that stay, with their connections and their health.
 type Upstream struct {
-	Spec
+	Name string
+	// InFlight counts the requests of all loops, where a limit needs that.
+	InFlight atomic.Int64
+
 	log     *slog.Logger
-	servers atomic.Pointer[[]*Server]
+	resolve Resolver
+	roster  atomic.Pointer[roster]
+	budget  budget
 
-	mu         sync.Mutex
-	byEndpoint [][]*Server
+	mu        sync.Mutex
+	addresses map[string][]netip.Addr // by name
 
-	ready, stopped sync.WaitGroup
-	stop           context.CancelFunc
+	stop    context.CancelFunc
+	stopped sync.WaitGroup
 }
 
-// Start makes an Upstream, and keeps looking up its names beside the loops until Stop.
-func Start(spec Spec, resolve Resolver, log *slog.Logger) *Upstream {
-	u := &Upstream{Spec: spec, log: log.With("upstream", spec.Name), byEndpoint: make([][]*Server, len(spec.Endpoints))}
-	var ctx context.Context
-	ctx, u.stop = context.WithCancel(context.Background())
-	var named []int
-	for i, e := range spec.Endpoints {
-		if ip, err := netip.ParseAddr(e.Host); err == nil || e.Unix != "" {
-			u.byEndpoint[i] = []*Server{u.newServer(e, ip)}
-		} else {
-			named = append(named, i)
-		}
-	}
-	u.publish()
-	for _, i := range named {
-		u.ready.Add(1)
-		u.stopped.Go(func() { u.follow(ctx, i, resolve) })
-	}
+// A roster is a snapshot of an upstream. It never changes.
+type roster struct {
+	*Spec
+	servers  []*Server
+	weights  []int
+	weighted bool
+}
+
+// New makes an Upstream with no servers. Update gives it some.
+func New(name string, resolve Resolver, log *slog.Logger) *Upstream {
+	u := &Upstream{Name: name, resolve: resolve, log: log.With("upstream", name), stop: func() {}}
+	u.roster.Store(&roster{Spec: &Spec{}})
 	return u
 }
 
-// AwaitNames returns once each name has been looked up, whatever the outcome.
-func (u *Upstream) AwaitNames() { u.ready.Wait() }
+// Update puts a Spec in force, once its new names have been looked up. Lookups and health checks
+// then go on beside the loops until Stop. One goroutine at a time may call Update and Stop.
+func (u *Upstream) Update(spec *Spec) {
+	u.Stop()
+	var ctx context.Context
+	ctx, u.stop = context.WithCancel(context.Background())
+	names := u.lookUpNewNames(ctx, spec)
+	u.publish(spec)
+	for _, name := range names {
+		u.stopped.Go(func() { u.follow(ctx, name, spec) })
+	}
+	if spec.Health != nil {
+		u.stopped.Go(func() { u.watchHealth(ctx, spec.Health) })
+		return
+	}
+	for _, s := range u.Servers() {
+		s.forgetChecks()
+	}
+}
 
-// Stop ends the lookups. The servers stay as they are.
+// Stop ends the lookups and the health checks. The servers stay as they are.
 func (u *Upstream) Stop() {
 	u.stop()
 	u.stopped.Wait()
 }
 
 // Servers returns the present servers. The caller must not change the slice.
-func (u *Upstream) Servers() []*Server { return *u.servers.Load() }
+func (u *Upstream) Servers() []*Server { return u.roster.Load().servers }
 
-func (u *Upstream) publish() {
-	servers := slices.Concat(u.byEndpoint...)
-	u.servers.Store(&servers)
-}
-
-// follow keeps one name's servers up to date. A failed lookup keeps the old ones: DNS fails more
-// often than all of a service's addresses change.
-func (u *Upstream) follow(ctx context.Context, index int, resolve Resolver) {
-	host, failing := u.Endpoints[index].Host, false
-	tried := sync.OnceFunc(u.ready.Done)
-	for {
-		lookup, cancel := context.WithTimeout(ctx, lookupTimeout)
-		addresses, err := resolve(lookup, host)
-		cancel()
-		wait := u.ResolveInterval
-		switch failed := err != nil || len(addresses) == 0; {
-		case ctx.Err() != nil:
-		case failed:
-			if !failing {
-				u.log.Warn("cannot look up a server's name; its last addresses stay in use", "name", host, "error", err)
-			}
-			failing, wait = true, min(wait, lookupRetry)
-		default:
-			failing = false
-			u.update(index, addresses)
-		}
-		tried()
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-		}
-	}
-}
-
-func (u *Upstream) update(index int, addresses []netip.Addr) {
+func (u *Upstream) publish(spec *Spec) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	known := map[netip.Addr]*Server{}
-	for _, s := range u.byEndpoint[index] {
-		known[s.target.Address.TCP.Addr()] = s
-	}
-	var servers []*Server
-	for _, ip := range addresses {
-		if ip = ip.Unmap(); known[ip] == nil {
-			known[ip] = u.newServer(u.Endpoints[index], ip)
-		}
-		servers = append(servers, known[ip])
-	}
-	slices.SortFunc(servers, func(a, b *Server) int { return cmp.Compare(a.Name, b.Name) })
-	if servers = slices.Compact(servers); !slices.Equal(servers, u.byEndpoint[index]) {
-		u.byEndpoint[index] = servers
-		u.publish()
-	}
-}
-
-func (u *Upstream) newServer(e endpoint.Endpoint, ip netip.Addr) *Server {
-	address := loop.Address{TCP: netip.AddrPortFrom(ip, e.Port), Unix: e.Unix}
-	s := &Server{Name: address.String(), Authority: []byte(cmp.Or(e.Authority(), "localhost")), log: u.log}
-	s.hash = HashKey([]byte(s.Name))
-	s.target, s.tunnels = conn.Target{Address: address}, conn.Target{Address: address}
-	switch {
-	case e.Protocol != endpoint.HTTP:
-		s.target.Protocol = conn.HTTP2
-	case e.TLS:
-		s.target.Protocol = u.SecureProtocol
-	}
-	if e.TLS {
-		for _, t := range []*conn.Target{&s.target, &s.tunnels} {
-			t.TLS = t.Protocol.ClientTLS(u.TLS, e.Host)
-			t.TLS.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	known := map[serverKey]*Server{}
+	if former := u.roster.Load(); former.connectsLike(spec) {
+		for _, s := range former.servers {
+			known[s.key] = s
 		}
 	}
-	return s
+	next, places := &roster{Spec: spec}, map[serverKey]int{}
+	for _, source := range spec.Sources {
+		for _, ip := range u.addressesOf(source) {
+			key := serverKey{source.String(), ip}
+			if _, listed := places[key]; !listed {
+				if known[key] == nil {
+					known[key] = newServer(key, source.Endpoint, spec, u.log)
+				}
+				places[key] = len(next.servers)
+				next.servers, next.weights = append(next.servers, known[key]), append(next.weights, 0)
+			}
+			next.weights[places[key]] += max(source.Weight, 1)
+		}
+	}
+	for _, weight := range next.weights {
+		next.weighted = next.weighted || weight != next.weights[0]
+	}
+	u.roster.Store(next)
 }

@@ -47,6 +47,7 @@ const (
 	Internal
 	LocalLimit
 	Undecided
+	Overloaded
 
 	NoServer
 	DNSFailure
@@ -91,6 +92,7 @@ var causes = [CauseCount]struct {
 	Undecided:         {"auth_unavailable", 503, "proxy_internal_error", GRPCUnavailable},
 	Internal:          {"internal_error", 500, "proxy_internal_error", GRPCInternal},
 	LocalLimit:        {"local_limit", 503, "connection_limit_reached", GRPCUnavailable},
+	Overloaded:        {"overloaded", 503, "connection_limit_reached", GRPCUnavailable},
 	NoServer:          {"no_server", 503, "destination_unavailable", GRPCUnavailable},
 	DNSFailure:        {"dns_error", 503, "dns_error", GRPCUnavailable},
 	ConnectRefused:    {"connection_refused", 502, "connection_refused", GRPCUnavailable},
@@ -115,6 +117,9 @@ func (c Cause) Status() int { return causes[c].status }
 
 // ProxyStatus is the cause's error type in a Proxy-Status field.
 func (c Cause) ProxyStatus() string { return causes[c].proxyStatus }
+
+// BlamesServer reports whether the cause counts against the server that had the request.
+func (c Cause) BlamesServer() bool { return c >= ConnectRefused && c != IdleTimeout }
 
 // GRPCCode is the status that reports the cause to a gRPC caller.
 func (c Cause) GRPCCode() GRPCCode { return causes[c].grpcCode }

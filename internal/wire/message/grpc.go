@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -34,6 +35,9 @@ var grpcCodeNames = [GRPCCodeCount]string{
 
 // String is the code's name in the gRPC specification.
 func (c GRPCCode) String() string { return grpcCodeNames[c] }
+
+// GRPCCodeNames lists the names in the order of their codes.
+func GRPCCodeNames() []string { return slices.Clone(grpcCodeNames[:]) }
 
 // GRPCCodeOf finds the status among fields. A value that is no known code reads as UNKNOWN.
 func GRPCCodeOf(fields []Field) (code GRPCCode, found bool) {

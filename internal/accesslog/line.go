@@ -1,0 +1,141 @@
+package accesslog
+
+import (
+	"bytes"
+	"net/netip"
+	"strconv"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+const (
+	// flushAfter is the longest that a line waits on its loop.
+	flushAfter = 100 * time.Millisecond
+	// maxText is where a client's text is cut.
+	maxText = 1024
+)
+
+// An Outcome is how a request ended. Empty parts are left out of its line.
+type Outcome struct {
+	Listener, Route, Upstream, Server string
+	Status                            int
+	GRPCStatus, Error                 string
+	Duration                          time.Duration
+	RequestBytes, ReplyBytes          int64
+	Replays                           int
+}
+
+// AppendRequest appends the part of a line that the request's head gives, to be kept until it ends.
+// The query and all fields but two stay out, since that is where credentials travel.
+func AppendRequest(b []byte, h *message.Head, client netip.Addr) []byte {
+	b = append(client.AppendTo(append(b, `,"client":"`...)), '"')
+	b = appendText(b, `,"protocol":"`, [...]string{message.HTTP11: "HTTP/1.1", message.HTTP10: "HTTP/1.0", message.HTTP2: "HTTP/2"}[h.Version])
+	path, _, _ := bytes.Cut(h.Target, []byte{'?'})
+	b = appendText(b, `,"method":"`, h.Method)
+	b = appendText(b, `,"host":"`, h.Authority)
+	b = appendText(b, `,"path":"`, path)
+	b = appendText(b, `,"user_agent":"`, fieldValue(h, "user-agent"))
+	return appendText(b, `,"request_id":"`, fieldValue(h, "x-request-id"))
+}
+
+func fieldValue(h *message.Head, name string) []byte {
+	for i := range h.Fields {
+		if message.EqualFold(h.Fields[i].Name, name) {
+			return h.Fields[i].Value
+		}
+	}
+	return nil
+}
+
+// appendText appends a JSON member in ASCII, so that no text can act on a terminal that shows the log.
+func appendText[Text string | []byte](b []byte, key string, text Text) []byte {
+	if len(text) == 0 {
+		return b
+	}
+	b, text = append(b, key...), text[:min(len(text), maxText)]
+	plain := 0
+	for i := 0; i < len(text); {
+		if c := text[i]; c >= ' ' && c < 0x7f && c != '"' && c != '\\' {
+			i++
+			continue
+		}
+		r, size := utf8.DecodeRuneInString(string(text[i:min(i+utf8.UTFMax, len(text))]))
+		b = append(b, text[plain:i]...)
+		if high, low := utf16.EncodeRune(r); high != utf8.RuneError {
+			b, r = appendEscape(b, high), low
+		}
+		b = appendEscape(b, r)
+		i += size
+		plain = i
+	}
+	return append(append(b, text[plain:]...), '"')
+}
+
+func appendEscape(b []byte, r rune) []byte {
+	const hex = "0123456789abcdef"
+	if r == '"' || r == '\\' {
+		return append(b, '\\', byte(r))
+	}
+	return append(b, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+}
+
+// A Buffer gathers the lines of one loop.
+type Buffer struct {
+	log   *Log
+	loop  *loop.Loop
+	batch []byte
+	timer loop.Timer
+
+	stamp   []byte // the start of a line
+	stampAt loop.Time
+}
+
+// NewBuffer makes the Buffer of a loop.
+func (l *Log) NewBuffer(on *loop.Loop) *Buffer {
+	b := &Buffer{log: l, loop: on}
+	b.timer.Init(on, b.Flush)
+	return b
+}
+
+// Add writes the line of a request that has ended, from what AppendRequest gave and its outcome.
+func (b *Buffer) Add(request []byte, o *Outcome) {
+	if now := b.loop.Now(); now.Sub(b.stampAt) >= time.Millisecond || b.stamp == nil {
+		b.stampAt, b.stamp = now, time.Now().UTC().AppendFormat(append(b.stamp[:0], `{"time":"`...), `2006-01-02T15:04:05.000Z"`)
+	}
+	line := append(append(b.batch, b.stamp...), request...)
+	line = appendNumber(line, `,"status":`, int64(o.Status))
+	line = appendText(line, `,"grpc_status":"`, o.GRPCStatus)
+	line = appendText(line, `,"error":"`, o.Error)
+	micros := o.Duration.Microseconds()
+	line = appendNumber(line, `,"duration_ms":`, micros/1000)
+	line = append(line, '.', byte('0'+micros/100%10), byte('0'+micros/10%10), byte('0'+micros%10))
+	line = appendNumber(line, `,"request_bytes":`, o.RequestBytes)
+	line = appendNumber(line, `,"response_bytes":`, o.ReplyBytes)
+	line = appendText(line, `,"listener":"`, o.Listener)
+	line = appendText(line, `,"route":"`, o.Route)
+	line = appendText(line, `,"upstream":"`, o.Upstream)
+	line = appendText(line, `,"server":"`, o.Server)
+	if o.Replays > 0 {
+		line = appendNumber(line, `,"replays":`, int64(o.Replays))
+	}
+	if b.batch = append(line, '}', '\n'); len(b.batch) >= batchSize {
+		b.Flush()
+	} else if !b.timer.Pending() {
+		b.timer.Set(flushAfter)
+	}
+}
+
+func appendNumber(b []byte, key string, n int64) []byte {
+	return strconv.AppendInt(append(b, key...), n, 10)
+}
+
+// Flush hands the gathered lines to the Log.
+func (b *Buffer) Flush() {
+	if len(b.batch) > 0 {
+		b.batch = b.log.take(b.batch)
+	}
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/gateway"
+	"github.com/fullbore-go/fullbore/internal/watch"
+)
+
+const (
+	watchInterval = 250 * time.Millisecond
+	// watchRetry paces new tries after a failed reload, whose cause may be a file or port that is not watched.
+	watchRetry = 5 * time.Second
+)
+
+// A reloader keeps a running gateway in step with its files.
+type reloader struct {
+	gateway *gateway.Gateway
+	load    func() (*config.Config, error)
+	log     *slog.Logger
+	hangUps <-chan os.Signal
+	watcher *watch.Watcher // nil without --watch
+	failure string         // of the last reload
+}
+
+func (r *reloader) run(ctx context.Context) {
+	var polls, retry <-chan time.Time
+	if r.watcher != nil {
+		polls = time.Tick(watchInterval)
+	}
+	for {
+		asked := true
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.hangUps:
+		case <-retry:
+			asked = false
+		case <-polls:
+			if !r.watcher.Poll() {
+				continue
+			}
+		}
+		if retry = nil; !r.reload(asked) && r.watcher != nil {
+			retry = time.After(watchRetry)
+		}
+	}
+}
+
+func (r *reloader) reload(asked bool) bool {
+	var cfg *config.Config
+	err := r.gateway.Reload(func() (_ *config.Config, err error) {
+		cfg, err = r.load()
+		return cfg, err
+	})
+	if err != nil {
+		if asked || err.Error() != r.failure {
+			for problem := range strings.SplitSeq(err.Error(), "\n") {
+				r.log.Error("reload failed; the old configuration goes on", "problem", problem)
+			}
+		}
+		r.failure = err.Error()
+		return false
+	}
+	if r.failure = ""; r.watcher != nil {
+		r.watcher.Follow(config.Files(cfg))
+	}
+	logWarnings(r.log, cfg)
+	r.log.Info("reloaded", "listening", r.gateway.Addresses())
+	return true
+}
+
+func logWarnings(log *slog.Logger, cfg *config.Config) {
+	for _, warning := range cfg.Warnings() {
+		log.Warn(warning)
+	}
+}

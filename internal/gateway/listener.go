@@ -1,0 +1,53 @@
+package gateway
+
+import (
+	"crypto/tls"
+
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/proxy"
+)
+
+// A listener is one port, with a server and an entrance on each loop. It lasts, with its
+// connections, for as long as reloads keep its address.
+type listener struct {
+	address   string // as configured
+	port      *loop.Listener
+	servers   []conn.Server
+	entrances []proxy.Entrance
+}
+
+func (g *Gateway) bind(address string) (*listener, error) {
+	port, err := g.group.Bind(address)
+	if err != nil {
+		return nil, err
+	}
+	ln := &listener{address: address, port: port, servers: make([]conn.Server, len(g.workers)), entrances: make([]proxy.Entrance, len(g.workers))}
+	for i, w := range g.workers {
+		ln.entrances[i].Forwarder = w.forwarder
+		ln.servers[i].Local, ln.servers[i].Handler = w.local, &ln.entrances[i]
+	}
+	return ln, nil
+}
+
+func (ln *listener) serve(c *loop.Conn) { ln.servers[c.Loop().Index()].Serve(c) }
+
+// configure runs on each loop.
+func (ln *listener) configure(l *loop.Loop, spec *config.Listener, secure *tls.Config) {
+	ln.entrances[l.Index()].Listener = spec.Name
+	server := &ln.servers[l.Index()]
+	server.TLS, server.Timeouts = secure, conn.ServerTimeouts(spec.Timeouts)
+}
+
+func (ln *listener) report(l *loop.Loop, s *metrics.Snapshot) {
+	server, entrance := &ln.servers[l.Index()], &ln.entrances[l.Index()]
+	s.AddListener(entrance.Listener, &metrics.Listener{Open: server.Connections(), Accepted: server.Accepted, Refused: entrance.Refusals})
+}
+
+// retire frees the port, and closes each connection once its exchanges are over.
+func (g *Gateway) retire(ln *listener) {
+	ln.port.Close()
+	g.group.Each(func(l *loop.Loop) { ln.servers[l.Index()].Drain() })
+}

@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/health"
+	"github.com/fullbore-go/fullbore/internal/upstream"
+)
+
+// upstreamSpec reads the files and URLs of an upstream with its defaults filled in.
+func upstreamSpec(name string, u config.Upstream) (*upstream.Spec, error) {
+	spec := &upstream.Spec{
+		Rule:           map[config.Balance]upstream.Rule{config.RoundRobin: upstream.RoundRobin, config.Hash: upstream.Hash}[u.Balance],
+		SecureProtocol: map[config.HTTPVersion]conn.Protocol{config.HTTP2: conn.HTTP2, config.HTTPAuto: conn.Negotiate}[u.HTTPVersion],
+		ConnectTimeout: u.Timeouts.Connect, ResolveInterval: u.ResolveInterval,
+		IdleTimeout: u.Connections.IdleTimeout, MaxAge: u.Connections.MaxAge, MinShared: u.Connections.Min,
+		Health: healthCheck(u.Health), RetryPercent: u.Retry.BudgetPercent,
+	}
+	if !u.Ejection.Off {
+		spec.EjectAfter, spec.EjectFor = u.Ejection.After, u.Ejection.Duration
+	}
+	var err error
+	if spec.TLS, err = u.TLS.TLSConfig(); err != nil {
+		return nil, fmt.Errorf("upstream %q: %w", name, err)
+	}
+	for _, server := range u.Servers {
+		e, err := server.Endpoint()
+		if err != nil {
+			return nil, fmt.Errorf("upstream %q: %w", name, err)
+		}
+		spec.Sources = append(spec.Sources, upstream.Source{Endpoint: e, Weight: server.Weight})
+	}
+	return spec, nil
+}
+
+func healthCheck(h *config.Health) *health.Check {
+	if h == nil {
+		return nil
+	}
+	kinds := map[config.HealthType]health.Kind{config.HealthHTTP: health.HTTP, config.HealthGRPC: health.GRPC, config.HealthTCP: health.TCP}
+	return &health.Check{
+		Kind: kinds[h.Type], Interval: h.Interval, Timeout: h.Timeout, Rise: h.Rise, Fall: h.Fall,
+		Host: h.Host, Path: h.Path, Statuses: h.Statuses, Service: h.Service,
+	}
+}
+
+func (c *change) updateUpstreams() {
+	var updates sync.WaitGroup // together, since each may wait for a lookup
+	for name, u := range c.upstreams {
+		updates.Go(func() { u.Update(c.specs[name]) })
+	}
+	for name, u := range c.former.upstreams {
+		if c.upstreams[name] == nil {
+			updates.Go(u.Stop)
+		}
+	}
+	updates.Wait()
+}

@@ -1,0 +1,63 @@
+package upstream
+
+import (
+	"bytes"
+	"crypto/tls"
+	"slices"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/health"
+)
+
+// A Rule picks the server for a request.
+type Rule uint8
+
+// The balancing rules.
+const (
+	LeastRequests Rule = iota
+	RoundRobin
+	Hash
+)
+
+// A Spec describes an upstream.
+type Spec struct {
+	Sources []Source
+	Rule    Rule
+	// TLS and SecureProtocol apply to the sources that use TLS.
+	TLS            *tls.Config
+	SecureProtocol conn.Protocol
+
+	ConnectTimeout time.Duration
+	IdleTimeout    time.Duration
+	MaxAge         time.Duration // 0 for none
+	MinShared      int           // how many connections the streams to one server are spread over
+
+	ResolveInterval time.Duration
+	Health          *health.Check // nil for none
+
+	// EjectAfter failures in a row, a server is left out for EjectFor; 0 for never.
+	EjectAfter int
+	EjectFor   time.Duration
+	// RetryPercent is how many retries each hundred requests earn.
+	RetryPercent int
+}
+
+// A Source is a URL, each of whose addresses is a server with this weight.
+type Source struct {
+	endpoint.Endpoint
+	Weight int
+}
+
+// connectsLike reports whether a connection made under one Spec is good under the other.
+func (s *Spec) connectsLike(other *Spec) bool {
+	a, b := s.TLS, other.TLS
+	if s.SecureProtocol != other.SecureProtocol || a == nil || b == nil {
+		return s.SecureProtocol == other.SecureProtocol && a == b
+	}
+	return a.ServerName == b.ServerName && a.InsecureSkipVerify == b.InsecureSkipVerify && a.RootCAs.Equal(b.RootCAs) &&
+		slices.EqualFunc(a.Certificates, b.Certificates, func(x, y tls.Certificate) bool {
+			return slices.EqualFunc(x.Certificate, y.Certificate, bytes.Equal)
+		})
+}
