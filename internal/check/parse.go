@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -67,7 +68,7 @@ func (l *Limit) parse(text string, comparing bool) error {
 	switch {
 	case strings.ContainsAny(value, "<>="):
 		return errors.New("give each limit its own --check")
-	case !strings.Contains(" < <= > >= = == ", " "+l.operator+" "):
+	case !slices.Contains([]string{"<", "<=", ">", ">=", "=", "=="}, l.operator):
 		return fmt.Errorf("%s is not one of <, <=, >, >= and ==", l.operator)
 	}
 	if err := l.parseName(); err != nil {

@@ -34,7 +34,7 @@ var reflector = sync.OnceValue(func() v1.ServerReflectionServer {
 		files.RegisterFile(greeter),
 		files.RegisterFile(health.File_grpc_health_v1_health_proto),
 		files.RegisterFile(v1.File_grpc_reflection_v1_reflection_proto),
-		files.RegisterFile(v1alpha.File_grpc_reflection_v1alpha_reflection_proto), //nolint:staticcheck // older clients know no other
+		files.RegisterFile(v1alpha.File_grpc_reflection_v1alpha_reflection_proto),
 	))
 	return reflection.NewServerV1(reflection.ServerOptions{
 		Services: serviceList{}, DescriptorResolver: files, ExtensionResolver: new(protoregistry.Types),

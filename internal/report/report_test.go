@@ -91,7 +91,7 @@ func TestLiveViewShowsTheLastSecond(t *testing.T) {
 	collector := result.NewCollector(settings)
 	recorder := collector.NewRecorder()
 	for at := time.Duration(0); at < 5*time.Second; at += time.Millisecond {
-		recorder.Succeed(at, time.Duration(1+at/(3*time.Second))*time.Millisecond, "200")
+		recorder.Succeed(at, (1+at/(3*time.Second))*time.Millisecond, "200")
 	}
 	recorder.Fail(result.Failure{At: 5 * time.Second, Cause: "refused"})
 	recorder.Flush()

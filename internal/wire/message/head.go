@@ -83,7 +83,8 @@ func (h *Head) CopyFrom(src *Head, store []byte) []byte {
 		store = append(store, text...)
 		return store[start:len(store):len(store)]
 	}
-	fields := append(h.Fields[:0], src.Fields...)
+	fields := h.Fields[:0]
+	fields = append(fields, src.Fields...)
 	*h = *src
 	h.Method, h.Authority, h.Target = keep(src.Method), keep(src.Authority), keep(src.Target)
 	h.Reason, h.Upgrade, h.Fields = keep(src.Reason), keep(src.Upgrade), fields
