@@ -25,7 +25,7 @@ func serveFrameEcho(ctx context.Context, options echo.Options, layoutFile string
 	defer server.Close()
 	log.Info("listening", "address", server.Addr())
 	if options.Admin != "" {
-		port, err := admin.Start(admin.Options{Address: options.Admin, Metrics: server.Metrics(), Ready: func() bool { return ctx.Err() == nil }})
+		port, err := admin.Start(options.Admin, admin.Sources{Metrics: server.Metrics(), Ready: func() bool { return ctx.Err() == nil }})
 		if err != nil {
 			return err
 		}
