@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"golang.org/x/net/http2"
+
+	"github.com/fullbore-go/fullbore/internal/wire/wiretest"
 )
 
 func conversation() []byte {
@@ -25,23 +27,19 @@ func conversation() []byte {
 	return out.Bytes()
 }
 
-// readPieces feeds a Reader as a connection does, and describes what comes out.
-func readPieces(pieces ...[]byte) (events []string) {
+// frameStep describes the frames that a new Reader finds.
+func frameStep() wiretest.Step {
 	r := Reader{WantPreface: true}
-	var held []byte
-	for _, piece := range pieces {
-		for held = append(held, piece...); ; {
-			f, n, err := r.Next(held)
-			if held = held[n:]; err != nil {
-				return append(events, err.Code.Error())
-			}
-			if f == nil {
-				break
-			}
-			events = append(events, fmt.Sprintf("%d %d %v %q", f.Type, f.Stream, f.EndsStream(), f.Payload))
+	return func(p []byte, log *wiretest.Log) (int, error) {
+		f, n, err := r.Next(p)
+		if err != nil {
+			return n, err.Code
 		}
+		if f != nil {
+			log.Event(fmt.Sprintf("%d %d %v %q", f.Type, f.Stream, f.EndsStream(), f.Payload))
+		}
+		return n, nil
 	}
-	return events
 }
 
 func TestReadsFrames(t *testing.T) {
@@ -49,7 +47,7 @@ func TestReadsFrames(t *testing.T) {
 		`4 0 false "\x00\x04\x00\x00\x00\t"`, `1 1 true "abcd"`, `0 3 false "body"`,
 		`8 3 false "\x00\x00\x00\a"`, `3 3 false "\x00\x00\x00\b"`, `7 0 false "bye"`,
 	}
-	if got := readPieces(conversation()); !slices.Equal(got, want) {
+	if got := wiretest.Split(t, conversation(), frameStep); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -73,7 +71,7 @@ func TestConnectionErrors(t *testing.T) {
 		EnhanceYourCalm:  {AppendSettings(nil, make([]Setting, MaxSettings+1)...)},
 	} {
 		for _, input := range inputs {
-			if got := readPieces(AppendSettings([]byte(Preface)), input); got[len(got)-1] != want.Error() {
+			if got := wiretest.Events(frameStep(), AppendSettings([]byte(Preface)), input); got[len(got)-1] != "error "+want.Error() {
 				t.Errorf("%q gives %q, want %v", input, got, want)
 			}
 		}
@@ -83,16 +81,5 @@ func TestConnectionErrors(t *testing.T) {
 // FuzzReader holds that how the input is split makes no difference.
 func FuzzReader(f *testing.F) {
 	f.Add(conversation())
-	f.Fuzz(func(t *testing.T, input []byte) {
-		input = input[:min(len(input), 512)]
-		whole := readPieces(input)
-		for at := range input {
-			if got := readPieces(input[:at], input[at:]); !slices.Equal(got, whole) {
-				t.Fatalf("split at %d gives %q, and whole %q", at, got, whole)
-			}
-		}
-		if got := readPieces(slices.Collect(slices.Chunk(input, 1))...); !slices.Equal(got, whole) {
-			t.Fatalf("single bytes give %q, and whole %q", got, whole)
-		}
-	})
+	f.Fuzz(func(t *testing.T, input []byte) { wiretest.Split(t, input, frameStep) })
 }
