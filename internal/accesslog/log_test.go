@@ -1,0 +1,66 @@
+package accesslog
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/loop/sim"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+func FuzzLineIsJSONInASCII(f *testing.F) {
+	f.Add("/a\"b\\c\x1b[2J\xff\xf0\x9f\x98\x80?key=1")
+	f.Fuzz(func(t *testing.T, text string) {
+		h := &message.Head{Method: []byte(text), Fields: []message.Field{message.NewField("User-Agent", text)}}
+		line := string(AppendRequest([]byte(`{"time":""`), h, netip.IPv6Loopback())) + "}"
+		var got struct{ Method string }
+		if err := json.Unmarshal([]byte(line), &got); err != nil {
+			t.Fatalf("%v: %s", err, line)
+		}
+		if want := string([]rune(text[:min(len(text), maxText)])); got.Method != want {
+			t.Errorf("read back %q, want %q", got.Method, want)
+		}
+		if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
+			t.Errorf("not printable ASCII: %q", line)
+		}
+	})
+}
+
+func TestStuckDestinationCostsLinesAndNoWaiting(t *testing.T) {
+	quiet := slog.New(slog.DiscardHandler)
+	network, log := sim.New(1, quiet), New(quiet)
+	reader, writer := io.Pipe()
+	log.MoveTo(writer)
+	lines, request := log.NewBuffer(network.Loop), []byte(`,"path":"`+strings.Repeat("x", 1000)+`"`)
+	const total = 20000
+	for range total {
+		lines.Add(request, &Outcome{Status: 200})
+	}
+	network.Run(time.Second)
+	if log.Dropped() == 0 {
+		t.Fatal("nothing was dropped, so memory is not bounded")
+	}
+	go log.Close()
+	text, _ := io.ReadAll(reader)
+	if written := strings.Count(string(text), "\n"); written+int(log.Dropped()) != total {
+		t.Errorf("%d written and %d dropped of %d", written, log.Dropped(), total)
+	}
+}
+
+func BenchmarkLine(b *testing.B) {
+	quiet := slog.New(slog.DiscardHandler)
+	log := New(quiet)
+	defer log.Close()
+	lines := log.NewBuffer(sim.New(1, quiet).Loop)
+	h := &message.Head{Method: []byte("GET"), Authority: []byte("api.example.com"), Target: []byte("/v1/orders/1234?expand=items")}
+	var request []byte
+	for b.Loop() {
+		request = AppendRequest(request[:0], h, netip.IPv6Loopback())
+		lines.Add(request, &Outcome{Listener: "main", Route: "orders", Upstream: "app", Server: "10.0.0.1:9000", Status: 200})
+	}
+}
