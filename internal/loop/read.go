@@ -112,12 +112,15 @@ func (c *Conn) read() {
 func (c *Conn) offerLeftover() {
 	in := c.in // taken out, so that closing in the handler cannot free what it is reading
 	c.in, c.reoffer = Queue{}, false
-	used := c.handler.OnData(in.Bytes())
-	if c.phase != open {
-		used = in.Len()
-	}
-	in.Discard(&c.loop.Buffers, used)
-	c.in = in
+	used := in.Len()
+	defer func() { // after a panic too
+		if c.phase != open {
+			used = in.Len()
+		}
+		in.Discard(&c.loop.Buffers, used)
+		c.in = in
+	}()
+	used = c.handler.OnData(in.Bytes())
 }
 
 // readSocket reads once, and notes what that shows about the socket.
