@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -26,6 +27,8 @@ type Target struct {
 	Protocol Protocol
 	// TLS is nil for a plain connection, and otherwise comes from Protocol.ClientTLS.
 	TLS *tls.Config
+	// Streams is the most exchanges to open at once on an HTTP/2 connection. Zero suits a shared one.
+	Streams int
 }
 
 // ClientTLS returns a copy of base that offers p, and verifies serverName unless base names another.
@@ -45,7 +48,7 @@ func (p Protocol) ClientTLS(base *tls.Config, serverName string) *tls.Config {
 // Dial starts one connection. Later, owner hears Vacant with its Client, or else Gone, whose Client
 // may be nil and whose fault is then Unprocessed.
 func (lc *Local) Dial(target *Target, timeout time.Duration, owner Owner) {
-	d := &dialer{local: lc, protocol: target.Protocol, owner: owner}
+	d := &dialer{local: lc, protocol: target.Protocol, streams: target.Streams, owner: owner}
 	d.sock = lc.Loop.DialTLS(target.Address, target.TLS, d)
 	d.sock.SetTimeout(timeout)
 }
@@ -55,6 +58,7 @@ type dialer struct {
 	local    *Local
 	sock     *loop.Conn
 	protocol Protocol
+	streams  int
 	owner    Owner
 }
 
@@ -62,7 +66,7 @@ func (d *dialer) OnOpen() {
 	state := d.sock.TLS()
 	switch {
 	case state == nil && d.protocol == HTTP2, state != nil && state.NegotiatedProtocol == alpnH2:
-		startH2Client(d.local, d.sock, d.owner)
+		startH2Client(d.local, d.sock, d.owner, cmp.Or(d.streams, h2SharedStreams))
 	case d.protocol == HTTP2:
 		d.sock.Close()
 		d.OnClose(&loop.HandshakeError{Err: errNoH2})

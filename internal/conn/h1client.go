@@ -56,6 +56,8 @@ func (c *h1Client) Active() int {
 	return 0
 }
 
+func (c *h1Client) Traffic() (sent, received int64) { return c.sock.Sent(), c.sock.Received() }
+
 func (c *h1Client) Open(origin Stream) Stream {
 	c.peer, c.vacant, c.replying, c.readDone, c.writeDone = origin, false, false, false, false
 	c.sentMark, c.receivedMark = c.sock.Sent(), c.sock.Received()

@@ -31,6 +31,7 @@ type h2Client struct {
 	h2Conn
 	owner Owner
 
+	ownLimit    int
 	maxStreams  int
 	maxListSize int
 	cancels     allowance
@@ -45,8 +46,8 @@ type h2Client struct {
 }
 
 // startH2Client takes over an open connection. It has Room once the server's SETTINGS have come.
-func startH2Client(local *Local, sock *loop.Conn, owner Owner) {
-	c := &h2Client{owner: owner, maxStreams: h2SharedStreams, maxListSize: math.MaxInt}
+func startH2Client(local *Local, sock *loop.Conn, owner Owner, streams int) {
+	c := &h2Client{owner: owner, ownLimit: streams, maxStreams: streams, maxListSize: math.MaxInt}
 	firstCredit := h2.DefaultWindow
 	if local.h2.open >= h2Crowd {
 		firstCredit = h2MinWindow // the server hears of it before any stream, so nothing is in flight
@@ -67,6 +68,8 @@ func (c *h2Client) Room() int {
 }
 
 func (c *h2Client) Active() int { return c.streams.count }
+
+func (c *h2Client) Traffic() (sent, received int64) { return c.sock.Sent(), c.sock.Received() }
 
 func (c *h2Client) Open(origin Stream) Stream {
 	s := c.newStream()
@@ -206,7 +209,7 @@ func (c *h2Client) onGoAway(f *h2.Frame) {
 func (c *h2Client) onSetting(s h2.Setting) {
 	switch s.ID {
 	case h2.MaxConcurrentStreams:
-		limit := int(min(s.Value, h2SharedStreams))
+		limit := int(min(s.Value, uint32(c.ownLimit)))
 		c.maxStreams, c.roomGrew = limit, c.roomGrew || limit > c.maxStreams
 	case h2.MaxHeaderListSize:
 		c.maxListSize = int(min(s.Value, math.MaxInt32))

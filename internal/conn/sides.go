@@ -45,6 +45,11 @@ type Client interface {
 	Retire()
 }
 
+// A Meter is a Client that counts the bytes on its socket, as those from Dial do.
+type Meter interface {
+	Traffic() (sent, received int64)
+}
+
 // An Owner keeps client sides for reuse.
 type Owner interface {
 	// Vacant says that c's Room grew: it became ready, an exchange ended, or the server raised its
