@@ -23,6 +23,9 @@ func Main(args []string) int {
 	root.AddCommand(
 		newServe(),
 		newCheck(),
+		newLoad(),
+		newReport(),
+		newCompare(),
 		newEcho(),
 		newVersion(),
 	)

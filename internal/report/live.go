@@ -11,6 +11,9 @@ import (
 
 // Live shows a run in progress on a terminal, and nothing elsewhere. It is not safe for concurrent use.
 type Live struct {
+	// Step says which of several runs this is, if it is one.
+	Step string
+
 	screen   *terminal.Screen
 	settings result.Settings
 	rates    []float64
@@ -37,7 +40,11 @@ func (l *Live) lines(s result.Snapshot) []terminal.Line {
 	if s.Recent.Histogram.Count() > 0 {
 		recent = terminal.Plain.Of("p50 " + figure.Milliseconds(s.Recent.P50) + " · p99 " + figure.Milliseconds(s.Recent.P99))
 	}
-	lines := append(heading(title(l.settings), loadFacts(l.settings), false),
+	facts := loadFacts(l.settings)
+	if l.Step != "" {
+		facts = append(facts, l.Step)
+	}
+	lines := append(heading(title(l.settings), facts, false),
 		l.progress(s),
 		labelled("Rate", terminal.Bold.Of(perSecond(s.Recent.Rate())), terminal.Plain.Of("  "), terminal.Sparkline(l.rates)),
 		requestLine(s.Requests, s.Failed),

@@ -1,0 +1,245 @@
+package generator
+
+import (
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/result"
+)
+
+const (
+	flushEvery = 100 * time.Millisecond
+	// restAfterRefusal keeps a closed loop from spinning on a server that is down.
+	restAfterRefusal = 10 * time.Millisecond
+	// mostAtOnce bounds the work on a backlog before the loop reads replies again.
+	mostAtOnce = 4096
+)
+
+// A worker drives the lanes of one loop.
+type worker struct {
+	run      *run
+	loop     *loop.Loop
+	recorder *result.Recorder
+	tally    tally
+
+	lanes       []*Lane
+	open        laneQueue
+	roomSince   loop.Time // when open last stopped being empty
+	calls, free []*Call
+
+	// The first request is sent at begin, measuring starts at start, and none is sent from cutoff on.
+	begin, start, cutoff loop.Time
+	// A fixed rate deals its requests to the lanes in turn, and each worker takes those of its own
+	// lanes. The next is round+turn, so a backlog of any size is two numbers.
+	round, turn uint64
+
+	pacing, flushing, leaving loop.Timer
+	pumping, exhausted, done  bool
+}
+
+func newWorker(r *run, l *loop.Loop) *worker {
+	w := &worker{
+		run: r, loop: l, recorder: r.collector.NewRecorder(), tally: newTally(r.Streams),
+		begin: loop.Never, start: loop.Never, turn: uint64(l.Index()),
+	}
+	w.pacing.Init(l, func() { w.pump(l.Precise()) })
+	w.flushing.Init(l, w.flush)
+	w.leaving.Init(l, w.leave)
+	newClient := r.protocol.Attach(l)
+	for i := l.Index(); i < r.lanes; i += r.loops {
+		lane := &Lane{Index: i, Streams: r.Streams, worker: w, limit: r.Streams}
+		lane.rest.Init(l, lane.wake)
+		lane.client = newClient(lane)
+		w.lanes = append(w.lanes, lane)
+		w.open.push(lane)
+	}
+	return w
+}
+
+func (w *worker) connect() {
+	for _, lane := range w.lanes {
+		lane.client.Connect()
+	}
+}
+
+func (w *worker) launch(begin loop.Time) {
+	w.begin, w.start, w.cutoff = begin, begin.Add(w.run.Warmup), loop.Never
+	if w.run.Duration > 0 {
+		w.cutoff = w.start.Add(w.run.Duration).Add(w.run.catchUp())
+	}
+	w.pacing.SetAt(begin)
+	w.flush()
+}
+
+func (w *worker) flush() {
+	w.recorder.Flush()
+	w.flushing.Set(flushEvery)
+}
+
+func (w *worker) offer(lane *Lane, now loop.Time) {
+	if lane.listed || !lane.hasRoom() {
+		return
+	}
+	if w.open.first == nil {
+		w.roomSince = now
+	}
+	w.open.push(lane)
+}
+
+// pump sends whatever may be sent now.
+func (w *worker) pump(now loop.Time) {
+	if w.pumping || w.done || now < w.begin {
+		return
+	}
+	w.pumping = true
+	switch {
+	case w.exhausted || now >= w.cutoff:
+		w.exhausted = true
+	case w.run.Rate > 0:
+		w.sendDue(now)
+	default:
+		w.fillLanes(now)
+	}
+	w.pumping = false
+	if w.exhausted && len(w.free) == len(w.calls) {
+		w.leave()
+	}
+}
+
+func (w *worker) fillLanes(now loop.Time) {
+	r := w.run
+	for sent := 0; w.open.ready(); sent++ {
+		if sent == mostAtOnce {
+			w.pacing.SetAt(now)
+			return
+		}
+		if r.Requests > 0 && now >= w.start && r.budget.Add(-1) < 0 {
+			w.exhausted = true
+			return
+		}
+		w.send(r.issued.Add(1)-1, now, now)
+	}
+}
+
+func (w *worker) sendDue(now loop.Time) {
+	r := w.run
+	for range mostAtOnce {
+		n := w.round + w.turn
+		if n >= r.schedule.end {
+			w.exhausted = true
+			return
+		}
+		planned := w.begin.Add(r.schedule.at(r.overall(n)))
+		switch overdue := planned.Add(r.Timeout); {
+		case planned > now:
+			w.pacing.SetAt(planned)
+			return
+		case overdue <= now:
+			w.giveUp(planned, now)
+		case !w.open.ready():
+			w.pacing.SetAt(min(overdue, w.cutoff))
+			return
+		default:
+			w.noteSend(planned, now)
+			w.send(n, planned, now)
+		}
+		if w.turn += uint64(r.loops); w.turn >= uint64(r.lanes) {
+			w.round, w.turn = w.round+uint64(r.lanes), uint64(w.loop.Index())
+		}
+	}
+	w.pacing.SetAt(now)
+}
+
+// noteSend counts as the generator's lag only the time in which a lane was free.
+func (w *worker) noteSend(planned, now loop.Time) {
+	if planned >= w.start {
+		w.recorder.Lag(now.Sub(max(planned, w.roomSince)))
+		w.tally.sent++
+		w.tally.lastSend = now
+	}
+}
+
+// giveUp fails a request whose whole timeout passed before it could be sent.
+func (w *worker) giveUp(planned, now loop.Time) {
+	if planned >= w.start {
+		w.tally.overdue++
+		w.recorder.Fail(result.Failure{At: now.Sub(w.start), Latency: now.Sub(planned), Cause: result.CauseTimeout, Err: errOverdue})
+	}
+}
+
+func (w *worker) send(n uint64, planned, now loop.Time) {
+	lane := w.open.pop()
+	if lane.active++; lane.hasRoom() {
+		w.open.push(lane)
+	}
+	call := w.newCall()
+	call.Number, call.lane, call.planned, call.sent = w.run.overall(w.run.Used+n), lane, planned, now
+	call.timer.SetAt(now.Add(w.run.Timeout))
+	lane.client.Send(call)
+}
+
+func (w *worker) newCall() *Call {
+	if last := len(w.free) - 1; last >= 0 {
+		call := w.free[last]
+		w.free = w.free[:last]
+		return call
+	}
+	call := &Call{Slot: len(w.calls)}
+	call.timer.Init(w.loop, call.expire)
+	w.calls = append(w.calls, call)
+	return call
+}
+
+func (w *worker) finish(call *Call, outcome *Outcome) {
+	now, lane := w.loop.Precise(), call.lane
+	call.timer.Stop()
+	call.lane = nil
+	w.free = append(w.free, call)
+	lane.active--
+	if call.planned >= w.start {
+		w.record(call, outcome, now)
+	}
+	if outcome.Unsent && w.run.Rate == 0 {
+		lane.rest.Set(restAfterRefusal)
+	}
+	w.offer(lane, now)
+	w.pump(now)
+}
+
+func (w *worker) record(call *Call, o *Outcome, now loop.Time) {
+	at, latency := now.Sub(w.start), now.Sub(call.planned)
+	if o.Failed {
+		w.recorder.Fail(result.Failure{At: at, Latency: latency, Status: o.Status, Cause: o.Cause, Err: o.Err})
+	} else {
+		w.recorder.Succeed(at, latency, o.Status)
+	}
+	w.tally.finished(call.sent, now, w.cutoff)
+}
+
+// interrupt sends no more, and waits a moment for what is in flight.
+func (w *worker) interrupt() {
+	const patience = time.Second
+	now := w.loop.Precise()
+	w.cutoff = min(w.cutoff, now)
+	if now < w.begin {
+		w.leave()
+	}
+	w.leaving.Set(patience)
+	w.pump(now)
+}
+
+func (w *worker) leave() {
+	if w.done {
+		return
+	}
+	w.done = true
+	for _, call := range w.calls {
+		if call.lane != nil {
+			call.timer.Stop()
+			call.lane.client.Cancel(call)
+			w.tally.abandoned++
+		}
+	}
+	w.recorder.Flush()
+	w.run.left <- struct{}{}
+}

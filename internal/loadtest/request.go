@@ -1,0 +1,179 @@
+package loadtest
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/exit"
+	"github.com/fullbore-go/fullbore/internal/grpcschema"
+	"github.com/fullbore-go/fullbore/internal/httpload"
+	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/targets"
+	"github.com/fullbore-go/fullbore/internal/textfile"
+	"github.com/fullbore-go/fullbore/internal/vary"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+var errNoStreams = errors.New("HTTP/1.1 carries one request at a time on a connection; raise -c, or use HTTP/2 with h2c:// or --http2")
+
+// A Request is what to send and what to expect, as the flags give it.
+type Request struct {
+	Method         string
+	Headers        []string
+	Body, BodyFile string
+	Targets, CSV   string
+	Literal        bool
+
+	ExpectStatus []string
+	ExpectBody   string
+
+	HTTP2, Insecure   bool
+	CACert, Cert, Key string
+
+	Protos, ImportPaths, Protosets []string
+}
+
+// Subject reads the request's files, and any schema from the server. With Targets, url is optional,
+// and is the base of those that are only a path. Wrong input is marked for package exit.
+func (r Request) Subject(ctx context.Context, url string) (*Subject, error) {
+	subject, err := r.httpSubject(ctx, url)
+	if errors.Is(err, grpcschema.ErrUnreachable) || ctx.Err() != nil {
+		return subject, err
+	}
+	return subject, exit.BadInput(err)
+}
+
+func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error) {
+	options := httpload.Options{HTTP2: r.HTTP2, Expect: httpload.Expectation{Body: []byte(r.ExpectBody)}}
+	values, err := r.readFiles()
+	if err != nil {
+		return nil, err
+	}
+	if options.TLS, err = r.tlsConfig(); err != nil {
+		return nil, err
+	}
+	specs, err := r.specs(url)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.expectStatuses(&options.Expect, specs); err != nil {
+		return nil, err
+	}
+	schemas := &schemas{request: r, tls: options.TLS, specs: specs, found: map[string]foundSchema{}}
+	requests := make([]*httpload.Request, len(specs))
+	for i, spec := range specs {
+		if err = schemas.bind(ctx, &spec.Spec); err == nil {
+			requests[i], err = httpload.Compile(spec.Spec, values)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s%w", spec.place, err)
+		}
+	}
+	workload := httpload.New(requests, options)
+	workload.Resolve(ctx)
+	subject := &Subject{Protocol: workload, About: r.about(url, requests[0], workload)}
+	if !workload.Multiplexed() {
+		subject.NoStreams = errNoStreams
+	}
+	subject.Explain = func(run *result.Run) error { return schemas.explain(ctx, run) }
+	return subject, nil
+}
+
+func (r *Request) about(url string, first *httpload.Request, workload *httpload.Workload) result.Settings {
+	about := result.Settings{Target: r.Targets, Protocol: strings.Join(workload.Protocols(), ", "), Headers: r.Headers, BodyBytes: len(r.Body)}
+	if r.Targets == "" {
+		about.Target = first.Endpoint.String()
+		if first.Endpoint.Protocol != endpoint.GRPC {
+			about.Method = first.Method()
+		}
+	} else if url != "" {
+		about.Target += " at " + result.RedactURL(url)
+	}
+	return about
+}
+
+// readFiles puts the files' contents in place of their names.
+func (r *Request) readFiles() (values *vary.Values, err error) {
+	if r.Headers, err = expandHeaders(r.Headers); err != nil {
+		return nil, fmt.Errorf("-H: %w", err)
+	}
+	if r.BodyFile != "" {
+		if r.Body != "" {
+			return nil, errors.New("give --body or --body-file, not both")
+		}
+		if r.Body, err = targets.ReadBody(r.BodyFile); err != nil {
+			return nil, fmt.Errorf("--body-file: %w", err)
+		}
+	}
+	values = &vary.Values{Literal: r.Literal}
+	if r.CSV != "" {
+		if values.Table, err = vary.ReadTable(r.CSV); err != nil {
+			return nil, fmt.Errorf("--csv: %w", err)
+		}
+	}
+	return values, nil
+}
+
+func expandHeaders(given []string) (headers []string, err error) {
+	for _, header := range given {
+		path, fromFile := strings.CutPrefix(header, "@")
+		if !fromFile {
+			if !isHeader(header) {
+				return nil, fmt.Errorf("header %d is not of the form 'Name: value'", slices.Index(given, header)+1)
+			}
+			headers = append(headers, header)
+			continue
+		}
+		text, err := textfile.Read(path, message.MaxHeadSize)
+		if err != nil {
+			return nil, err
+		}
+		for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
+			if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+				continue
+			}
+			if !isHeader(line) {
+				return nil, fmt.Errorf("%s:%d: the line is not of the form 'Name: value'", path, i+1)
+			}
+			headers = append(headers, line)
+		}
+	}
+	return headers, nil
+}
+
+func isHeader(line string) bool {
+	name, _, found := strings.Cut(line, ":")
+	return found && message.IsToken([]byte(strings.TrimSpace(name)))
+}
+
+func (r *Request) tlsConfig() (*tls.Config, error) {
+	if r.Key != "" && r.Cert == "" {
+		return nil, errors.New("--key needs --cert")
+	}
+	settings, err := config.UpstreamTLS{CA: r.CACert, Cert: r.Cert, Key: cmp.Or(r.Key, r.Cert), InsecureSkipVerify: r.Insecure}.TLSConfig()
+	if err != nil {
+		return nil, fmt.Errorf("--cacert, --cert or --key: %w", err)
+	}
+	return settings, nil
+}
+
+func (r *Request) expectStatuses(expect *httpload.Expectation, specs []spec) error {
+	onlyGRPC := !slices.ContainsFunc(specs, func(s spec) bool { return s.Endpoint.Protocol != endpoint.GRPC })
+	for _, status := range r.ExpectStatus {
+		err := expect.Allow(status, onlyGRPC)
+		if err != nil && !onlyGRPC && slices.ContainsFunc(specs, spec.isGRPC) {
+			err = expect.Allow(status, true)
+		}
+		if err != nil {
+			return fmt.Errorf("--expect-status: %w", err)
+		}
+	}
+	return nil
+}

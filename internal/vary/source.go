@@ -1,0 +1,141 @@
+package vary
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/printable"
+	"github.com/fullbore-go/fullbore/internal/suggest"
+)
+
+const longestRandomText = 1 << 20
+
+func (v *Values) source(name string, place Place, seed uint64) (source, error) {
+	if v.Table.has(name) {
+		return v.Table.source(name, place)
+	}
+	word, rest, _ := strings.Cut(name, " ")
+	switch rest = strings.TrimSpace(rest); {
+	case word == "raw" && v.Table.has(rest):
+		return v.Table.source(rest, unescaped(place))
+	case word == "counter":
+		return counter(rest)
+	case word == "random":
+		return randomNumber(rest, seed)
+	case word == "text":
+		s, err := randomText(rest, seed)
+		return asString(s, place), err
+	case name == "uuid":
+		return asString(uuid(seed), place), nil
+	}
+	known := []string{"counter", "random", "text", "uuid"}
+	columns := "a column of --csv"
+	if v.Table != nil {
+		known = slices.Concat(v.Table.names, known)
+		columns = "a column (" + printable.Clip(strings.Join(v.Table.names, ", "), 300) + ")"
+	}
+	if hint := suggest.Hint(name, known); hint != "" {
+		return nil, errors.New("there is no such value" + hint)
+	}
+	return nil, fmt.Errorf("there is no such value; use counter, random, text, uuid or %s, or --literal to send braces as they are", columns)
+}
+
+// unescaped is the place for a value that is meant as syntax. It still cannot break the request's framing.
+func unescaped(place Place) Place {
+	switch place {
+	case URL:
+		return rawURL
+	case Header:
+		return Header
+	}
+	return Plain
+}
+
+func asString(s source, place Place) source {
+	if place != JSON {
+		return s
+	}
+	return func(dst []byte, number uint64) []byte { return append(s(append(dst, '"'), number), '"') }
+}
+
+// integers reads arguments, and returns nil if one is not a whole number.
+func integers(text string) (all []int64) {
+	for word := range strings.FieldsSeq(text) {
+		n, err := strconv.ParseInt(word, 10, 63)
+		if err != nil {
+			return nil
+		}
+		all = append(all, n)
+	}
+	return all
+}
+
+func counter(arguments string) (source, error) {
+	first := int64(1)
+	if given := integers(arguments); len(given) == 1 {
+		first = given[0]
+	} else if arguments != "" {
+		return nil, errors.New("write {{counter}}, or with its first value {{counter 1000}}")
+	}
+	return func(dst []byte, number uint64) []byte { return strconv.AppendInt(dst, first+int64(number), 10) }, nil
+}
+
+func randomNumber(arguments string, seed uint64) (source, error) {
+	bounds := integers(arguments)
+	if arguments == "" {
+		bounds = []int64{0, 1<<31 - 1}
+	}
+	if len(bounds) != 2 || bounds[0] > bounds[1] {
+		return nil, errors.New("give the lowest and the highest whole number, as in {{random 1 100}}")
+	}
+	low, span := bounds[0], uint64(bounds[1]-bounds[0])+1
+	return func(dst []byte, number uint64) []byte {
+		random := generatorOf(seed, number)
+		offset, _ := bits.Mul64(random.Uint64(), span)
+		return strconv.AppendInt(dst, low+int64(offset), 10)
+	}, nil
+}
+
+func randomText(arguments string, seed uint64) (source, error) {
+	const letters = "abcdefghijklmnopqrstuvwxyz234567"
+	length := integers(arguments)
+	if len(length) != 1 || length[0] < 1 || length[0] > longestRandomText {
+		return nil, fmt.Errorf("give a length from 1 to %d, as in {{text 16}}", longestRandomText)
+	}
+	return func(dst []byte, number uint64) []byte {
+		random := generatorOf(seed, number)
+		for range length[0] {
+			dst = append(dst, letters[random.Uint64()%uint64(len(letters))])
+		}
+		return dst
+	}, nil
+}
+
+// uuid gives version 4 UUIDs (RFC 9562 §5.4).
+func uuid(seed uint64) source {
+	return func(dst []byte, number uint64) []byte {
+		var id [16]byte
+		random := generatorOf(seed, number)
+		binary.BigEndian.PutUint64(id[:8], random.Uint64())
+		binary.BigEndian.PutUint64(id[8:], random.Uint64())
+		id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+		dst = hex.AppendEncode(dst, id[:4])
+		for _, group := range [...][2]int{{4, 6}, {6, 8}, {8, 10}, {10, 16}} {
+			dst = hex.AppendEncode(append(dst, '-'), id[group[0]:group[1]])
+		}
+		return dst
+	}
+}
+
+func generatorOf(seed, number uint64) (random rand.PCG) {
+	const golden = 0x9e3779b97f4a7c15 // sets neighbouring numbers far apart
+	random.Seed(seed, number*golden)
+	return random
+}
