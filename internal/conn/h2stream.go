@@ -183,17 +183,17 @@ func (s *h2Stream) Reset(fault message.Fault) {
 	}
 }
 
-// SpliceTarget is nil, since every byte needs a frame. The stream is an Outlet for SinceSent alone.
-func (*h2Stream) SpliceTarget() *loop.Conn { return nil }
-
-func (*h2Stream) Spliced(int, bool) bool { panic("conn: spliced into an HTTP/2 stream") }
-
 // SinceSent counts the socket's progress as the stream's own only while it waits for nothing else.
 func (s *h2Stream) SinceSent() time.Duration {
-	if c := s.conn; c != nil && c.waiting.holds(s) && c.sendWindow > 0 {
-		return c.sock.SinceSent()
+	c := s.conn
+	if c == nil {
+		return time.Duration(loop.Never)
 	}
-	return time.Duration(loop.Never)
+	quiet := c.loop.Now().Sub(s.moved)
+	if c.waiting.holds(s) && c.sendWindow > 0 {
+		return min(quiet, c.sock.SinceSent())
+	}
+	return quiet
 }
 
 // settle ends whatever is over, once our own message has ended.

@@ -41,7 +41,11 @@ type Outlet interface {
 	SpliceTarget() *loop.Conn
 	// Spliced is Data for n bytes that were.
 	Spliced(n int, end bool) (more bool)
-	// SinceSent is how long ago bytes last left for the peer. A slow reader makes progress that
-	// Resume does not show, because the kernel holds megabytes for it.
+}
+
+// A Backlog is a Stream whose output may wait. A slow reader makes progress that Resume does not
+// show, because the kernel or a stream's queue holds megabytes for it.
+type Backlog interface {
+	// SinceSent is how long ago waiting bytes last left for the peer.
 	SinceSent() time.Duration
 }

@@ -71,8 +71,8 @@ func (x *exchange) expire() {
 const kernelClockStep = 10 * time.Millisecond
 
 func sinceSent(party conn.Stream) time.Duration {
-	if outlet, ok := party.(conn.Outlet); ok {
-		return outlet.SinceSent()
+	if backlog, ok := party.(conn.Backlog); ok {
+		return backlog.SinceSent()
 	}
 	return time.Duration(loop.Never)
 }
