@@ -193,7 +193,7 @@ func (c *h2Client) onGoAway(f *h2.Frame) {
 		Cause: message.ConnectionLost,
 		Err:   fmt.Errorf("the server sent GOAWAY with %w %q", f.Code, f.Payload[:min(len(f.Payload), longestReason)]),
 	}
-	if f.Code == h2.NoError && c.ready {
+	if f.Code == h2.NoError {
 		c.retire(message.Fault{})
 	}
 	fault.Unprocessed = true

@@ -191,6 +191,10 @@ func (p *Pool) dialFailed(fault message.Fault) {
 	case fault.Cause == message.LocalLimit && p.members > 0:
 		p.retry.Set(starvedPause)
 		return
+	case fault.Cause == message.Finished && p.Server.Reachable(): // it may be sending all its connections away, once
+		p.Server.connectFailed(p.loop.Now(), message.Fault{Cause: message.ConnectionLost})
+		p.grow()
+		return
 	case fault.Cause == message.Finished:
 		fault.Cause = message.ConnectionLost
 		fallthrough
