@@ -39,6 +39,7 @@ type call struct {
 	hints    bool          // the server sends a 103 first
 	early    bool          // the server replies without waiting for the request's end
 	declines bool          // and then wants no more of it
+	flaky    bool          // the first reply is a 503
 	delay    time.Duration // before the reply
 	never    bool          // there is no reply
 	giveUp   time.Duration // the client resets after this; 0 for never

@@ -114,6 +114,9 @@ func (s scenario) drawUpstream(scheme string) {
 		if u.Connections.Min > 0 { // a minimum stays open until it ages
 			u.Connections.MaxAge = cmp.Or(u.Connections.MaxAge, time.Second)
 		}
+		if s.weather >= rough {
+			u.Retry = config.Retry{Attempts: 1 + s.Rand.IntN(4), OnTimeout: s.chance(0.5), Statuses: oneOf(s.world, nil, []int{503})}
+		}
 		u.Timeouts = config.Timeouts{Connect: 2 * patience, Response: 2 * patience, StreamIdle: 2 * patience}
 		if s.weather >= foggy {
 			u.Timeouts = config.Timeouts{Connect: s.upTo(time.Second), Response: s.upTo(3 * time.Second), StreamIdle: s.upTo(3 * time.Second)}
@@ -139,7 +142,7 @@ func (s scenario) drawCall() *call {
 	c.expects, c.hints, c.early = len(c.request.content) > 0 && s.chance(0.15), s.chance(0.1), s.chance(0.25)
 	c.delay = oneOf(s.world, 0, s.upTo(50*time.Millisecond))
 	if s.weather >= rough {
-		c.declines = c.early && s.chance(0.5)
+		c.declines, c.flaky = c.early && s.chance(0.5), s.chance(0.15)
 		c.giveUp, c.breakOff = s.seldom(), s.seldom()
 	}
 	if s.weather >= foggy {

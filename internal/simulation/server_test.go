@@ -95,6 +95,8 @@ func (a *answer) reply() {
 	h := &message.Head{Status: 200}
 	if a.call.tunnel {
 		h.Status, h.Upgrade = 101, []byte("noise")
+	} else if a.call.flaky && a.call.processed == 1 {
+		h.Status = 503
 	}
 	if !a.over && a.sendHead(h) {
 		a.sender.Set(a.out.pause)
