@@ -86,10 +86,7 @@ func listenTCP(address string) (*net.TCPListener, error) {
 	return listener.(*net.TCPListener), nil
 }
 
-func addrPort(addr net.Addr) netip.AddrPort {
-	ap := addr.(*net.TCPAddr).AddrPort()
-	return netip.AddrPortFrom(ap.Addr().Unmap().WithZone(""), ap.Port())
-}
+func addrPort(addr net.Addr) netip.AddrPort { return bare(addr.(*net.TCPAddr).AddrPort()) }
 
 type portableAcceptor struct {
 	listener *net.TCPListener

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 )
@@ -62,6 +63,15 @@ func (s *portableSocket) dial(ctx context.Context) net.Conn {
 	s.mu.Unlock()
 	s.notify(Writable)
 	return conn
+}
+
+func (s *portableSocket) Local() netip.AddrPort {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn == nil || s.target.Unix != "" {
+		return netip.AddrPort{}
+	}
+	return addrPort(s.conn.LocalAddr())
 }
 
 func (s *portableSocket) keepReading(conn net.Conn) {

@@ -82,6 +82,13 @@ func (d descriptor) SinceSent() time.Duration {
 	return time.Duration(info.Last_data_sent) * time.Millisecond
 }
 
+func (d descriptor) Local() netip.AddrPort {
+	var raw unix.RawSockaddrInet6
+	size := uint32(unsafe.Sizeof(raw))
+	_, _, _ = syscall.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(d), uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)))
+	return peerAddress(&raw)
+}
+
 func (e *epoll) Connect(to Address) (Socket, error) {
 	family, address, err := socketAddress(to)
 	if err != nil {
