@@ -1,4 +1,4 @@
-// Package admin serves the port for operators: metrics, health and profiles.
+// Package admin serves the port for operators: a status page, metrics, health and profiles.
 package admin
 
 import (
@@ -21,6 +21,11 @@ type Sources struct {
 	Metrics prometheus.Collector
 	// Ready says whether new traffic is welcome.
 	Ready func() bool
+	// Status, if set, is the page at /.
+	Status http.Handler
+	// Forwarded, if set, says whether a connection comes from this process's own forwarder. Its
+	// requests are refused, so that no configuration can publish the port.
+	Forwarded func(from, to netip.AddrPort) bool
 }
 
 // A Port is an admin port. It runs on net/http, beside the loops.
@@ -60,7 +65,13 @@ func (p *Port) Serve(sources Sources) {
 	mux.Handle("/debug/pprof/profile", p.profiles(pprof.Profile))
 	mux.Handle("/debug/pprof/symbol", p.profiles(pprof.Symbol))
 	mux.Handle("/debug/pprof/trace", p.profiles(pprof.Trace))
+	if sources.Status != nil {
+		mux.Handle("GET /{$}", sources.Status)
+	}
 	p.server.Handler = mux
+	if sources.Forwarded != nil {
+		p.server.Handler, p.server.ConnContext = refuseForwarded(mux), judgeOrigin(sources.Forwarded)
+	}
 	go func() { _ = p.server.Serve(p.listener) }() // it ends only with Close
 }
 

@@ -34,6 +34,7 @@ func (c *Config) check(r *report) {
 	for _, name := range c.upstreamNames() {
 		checkName(r, place("upstreams").key(name), name)
 		c.Upstreams[name].check(r, name)
+		c.checkAdminIsNoServer(r, name)
 	}
 	c.checkRoutes(r)
 }

@@ -42,6 +42,7 @@ type Gateway struct {
 	workers   []worker
 	accessLog *accesslog.Log
 	policies  *policy.Holder
+	started   time.Time
 
 	leaving                 atomic.Bool
 	reloads, reloadFailures atomic.Uint64
@@ -82,6 +83,7 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 		g.group.Start()
 	}
 	g.accessLog, g.workers = accesslog.New(g.log), make([]worker, len(g.group.Loops))
+	g.started = time.Now()
 	g.current.Store(&generation{config: &config.Config{}})
 	seed := cmp.Or(options.Seed, rand.Uint64())
 	g.group.Each(func(l *loop.Loop) {
@@ -120,6 +122,7 @@ func (g *Gateway) InFlight() int {
 
 func (g *Gateway) report(s *metrics.Snapshot) {
 	s.LogDropped, s.Reloads, s.ReloadFailures = g.accessLog.Dropped(), g.reloads.Load(), g.reloadFailures.Load()
+	s.Routes = len(g.current.Load().config.Routes)
 	listeners := g.current.Load().listeners
 	g.group.Each(func(l *loop.Loop) {
 		g.workers[l.Index()].forwarder.Report(s)

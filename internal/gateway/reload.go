@@ -9,6 +9,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/accesslog"
 	"github.com/fullbore-go/fullbore/internal/admin"
+	"github.com/fullbore-go/fullbore/internal/admin/status"
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
@@ -157,7 +158,9 @@ func (c *change) swapAdmin(g *Gateway) {
 		c.admin.AllowPprof(c.config.Admin.Pprof)
 	}
 	if c.admin != c.former.admin && c.admin != nil {
-		c.admin.Serve(admin.Sources{Metrics: metrics.Collector(g.report), Ready: func() bool { return !g.leaving.Load() }})
+		ready := func() bool { return !g.leaving.Load() }
+		page := status.New(g.report, ready, g.started)
+		c.admin.Serve(admin.Sources{Metrics: metrics.Collector(g.report), Ready: ready, Status: page, Forwarded: g.group.Dialed})
 	}
 	if c.admin != c.former.admin && c.former.admin != nil {
 		c.former.admin.Close()

@@ -37,6 +37,7 @@ func collectRoutes(out chan<- prometheus.Metric, routes map[string]*Route) {
 	received := newFamily(out, "request_bytes_total", "Bytes of request bodies.", "route")
 	sent := newFamily(out, "response_bytes_total", "Bytes of reply bodies.", "route")
 	replays := newFamily(out, "replays_total", "Requests that were sent again, or to another server.", "route")
+	failures := newFamily(out, "failures_total", "Requests that a server or the gateway failed: a 5xx status, gRPC's like, or a broken reply.", "route")
 	calls := newFamily(out, "grpc_calls_total", "gRPC calls that have ended, by status.", "route", "grpc_status")
 	faults := newFamily(out, "errors_total", "Requests that failed or were cut short, by cause.", "route", "cause")
 	for name, r := range routes {
@@ -51,6 +52,7 @@ func collectRoutes(out chan<- prometheus.Metric, routes map[string]*Route) {
 		received.counter(r.RequestBytes, name)
 		sent.counter(r.ReplyBytes, name)
 		replays.counter(r.Replays, name)
+		failures.counter(r.Failures, name)
 		for code, n := range r.GRPC {
 			if n > 0 {
 				calls.counter(n, name, message.GRPCCode(code).String())

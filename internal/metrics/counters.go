@@ -33,9 +33,11 @@ type Route struct {
 	statuses                 []statusCount // few, and the usual one first
 	buckets                  [len(latencyBounds) + 1]uint64
 
-	Replays uint64
-	GRPC    [message.GRPCCodeCount]uint64
-	Errors  Causes
+	// Failures counts the requests that a server or the gateway failed, whatever the protocol calls that.
+	Failures uint64
+	Replays  uint64
+	GRPC     [message.GRPCCodeCount]uint64
+	Errors   Causes
 }
 
 type statusCount struct {
@@ -68,6 +70,7 @@ func (r *Route) add(other *Route) {
 	r.RequestBytes += other.RequestBytes
 	r.ReplyBytes += other.ReplyBytes
 	r.seconds += other.seconds
+	r.Failures += other.Failures
 	r.Replays += other.Replays
 	for _, s := range other.statuses {
 		r.addStatus(s.status, s.count)

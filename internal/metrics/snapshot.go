@@ -12,6 +12,8 @@ type Snapshot struct {
 	LogDropped uint64
 	// Reloads counts those that were applied, and ReloadFailures those that were not.
 	Reloads, ReloadFailures uint64
+	// Routes counts the configured ones, used or not.
+	Routes int
 
 	mu        sync.Mutex
 	inFlight  int

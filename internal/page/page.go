@@ -1,8 +1,11 @@
-// Package page lays out a report as one HTML file that makes no requests and runs no script.
+// Package page lays out a report as one HTML file that needs no other. A saved report runs no script.
 package page
 
 import (
+	"crypto/sha256"
 	_ "embed"
+	"encoding/base64"
+	"fmt"
 	"html/template"
 	"io"
 	"strings"
@@ -57,6 +60,23 @@ type Page struct {
 	Tiles    []Tile
 	Warnings []string
 	Cards    []Card
+	// Script keeps a served page up to date. It may ask only the page's own origin.
+	Script template.JS
+}
+
+// Policy is the page's Content-Security-Policy.
+func (p *Page) Policy() string {
+	if p.Script == "" {
+		return "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+	}
+	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'",
+		hashSource(css+chart.CSS), hashSource(string(p.Script)))
+}
+
+// hashSource allows one inline element. Browsers hash it after turning CRLF into LF.
+func hashSource(text string) string {
+	sum := sha256.Sum256([]byte(strings.ReplaceAll(text, "\r\n", "\n")))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
 // Tile is a headline figure.

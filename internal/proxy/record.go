@@ -50,6 +50,9 @@ func (x *exchange) report() {
 	if x.grpc {
 		x.counters.GRPC[x.grpcCode]++
 	}
+	if x.status >= 500 || x.cause.BlamesServer() || x.grpc && x.grpcCode.IsServerError() {
+		x.counters.Failures++
+	}
 	if x.logLine == nil {
 		return
 	}

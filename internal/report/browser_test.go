@@ -1,19 +1,13 @@
 package report
 
 import (
-	"context"
 	"encoding/json"
 	"flag"
-	"html"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/fullbore-go/fullbore/internal/testenv"
 )
@@ -55,7 +49,7 @@ func TestPagesInABrowser(t *testing.T) {
 		Text                     string
 		Active, Overflow, Curves int
 	}
-	if body := bodyInChromium(t, server.URL); json.Unmarshal([]byte(body), &seen) != nil {
+	if body := testenv.BodyInChromium(t, server.URL); json.Unmarshal([]byte(body), &seen) != nil {
 		t.Fatalf("the browser showed %s", body)
 	}
 	curves := map[string]int{"run": 6, "hostile": 6, "sweep": 3, "comparison": 8}
@@ -66,21 +60,4 @@ func TestPagesInABrowser(t *testing.T) {
 			t.Errorf("%s: %d active elements, %d pixels too wide, %d curves", name, page.Active, page.Overflow, page.Curves)
 		}
 	}
-}
-
-func bodyInChromium(t *testing.T, url string) string {
-	t.Helper()
-	args := strings.Fields("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking " +
-		"--disable-component-update --disable-sync --dump-dom")
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	dom, err := exec.CommandContext(ctx, testenv.Program(t, "chromium"), append(args, "--user-data-dir="+t.TempDir(), url)...).Output()
-	body := regexp.MustCompile(`(?s)<body>(.*)</body>`).FindSubmatch(dom)
-	if err != nil || body == nil {
-		t.Fatalf("chromium: %v\n%s", err, dom)
-	}
-	return html.UnescapeString(string(body[1]))
 }

@@ -36,6 +36,11 @@ var grpcCodeNames = [GRPCCodeCount]string{
 // String is the code's name in the gRPC specification.
 func (c GRPCCode) String() string { return grpcCodeNames[c] }
 
+// IsServerError reports whether the code is gRPC's counterpart of a 5xx status.
+func (c GRPCCode) IsServerError() bool {
+	return c == GRPCUnknown || c == GRPCDeadlineExceeded || c >= GRPCUnimplemented && c < GRPCUnauthenticated
+}
+
 // GRPCCodeNames lists the names in the order of their codes.
 func GRPCCodeNames() []string { return slices.Clone(grpcCodeNames[:]) }
 

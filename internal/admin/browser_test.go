@@ -1,0 +1,109 @@
+package admin_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
+)
+
+// watcher shows the page in a frame as narrow as a phone. It has the test take each step, and writes
+// down the page once that shows the step's effect, without ever reloading it.
+const watcher = `<iframe width="360" src="/"></iframe><script>onload = async () => {
+  const page = frames[0].document, seen = {};
+  let violations = 0;
+  page.addEventListener("securitypolicyviolation", () => violations++);
+  for (const [step, sign] of [["start", "Serving"], ["fail", "100%"], ["drain", "Draining"], ["stop", "Unreachable"]]) {
+    await fetch("/step/" + step);
+    for (let i = 0; i < 100 && !page.body.innerText.includes(sign); i++) await new Promise(done => setTimeout(done, 100));
+    const root = page.documentElement;
+    seen[step] = {
+      Text: page.body.innerText, Overflow: root.scrollWidth - root.clientWidth, Violations: violations,
+      Active: page.body.querySelectorAll("script, img, [src], [href]").length,
+      Styled: frames[0].getComputedStyle(page.body).maxWidth != "none",
+    };
+  }
+  document.body.textContent = JSON.stringify(seen);
+}</script>`
+
+func TestStatusPageInABrowser(t *testing.T) {
+	t.Parallel()
+	const hostile = `<img src=x onerror=alert(1)></td><script>`
+	s := gt.New(t)
+	failing := s.Backend(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
+	well := s.Backend(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/fail" {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	})
+	g := s.Start(`shutdown: {delay: 10m}
+		upstreams: {%q: {servers: [{url: %q, weight: 7}, %q], health: /healthz}}
+		routes: {name: %[1]q, upstream: %[1]q}`, hostile, well.URL, failing.URL)
+	g.AwaitMetric(1, "upstream_servers", "state=unhealthy")
+	policy := g.Admin("/").WantStatus(http.StatusOK).Header.Get("Content-Security-Policy")
+	if !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+		t.Errorf("the policy is %q", policy)
+	}
+
+	var seen map[string]struct {
+		Text                         string
+		Overflow, Violations, Active int
+		Styled                       bool
+	}
+	body := testenv.BodyInChromium(t, stage(t, g).URL+"/watcher", "--virtual-time-budget=60000")
+	if json.Unmarshal([]byte(body), &seen) != nil {
+		t.Fatalf("the browser showed %s", body)
+	}
+	for step, wanted := range map[string][]string{
+		"start": {"Serving", "Servers out: 1", hostile + "\t" + well.Address + "\tup\t7\t0", "unhealthy", "418", "main"},
+		"fail":  {"Failed\n100%", "Routes"},
+		"drain": {"Draining", "shutting down"},
+		"stop":  {"Unreachable", "cannot be reached", well.Address},
+	} {
+		page := seen[step]
+		for _, text := range wanted {
+			if !strings.Contains(page.Text, text) {
+				t.Errorf("after %s the page lacks %q:\n%s", step, text, page.Text)
+			}
+		}
+		if page.Text = ""; page.Overflow > 0 || page.Violations > 0 || page.Active > 0 || !page.Styled {
+			t.Errorf("after %s: %+v", step, page)
+		}
+	}
+}
+
+// stage serves the watcher and its steps from the same origin as the status page.
+func stage(t *testing.T, g *gt.Gateway) *httptest.Server {
+	admin := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: g.AdminAddress().String()})
+	admin.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+	drain, stop := context.WithCancel(t.Context())
+	t.Cleanup(stop)
+	mux := http.NewServeMux()
+	mux.Handle("/{$}", admin)
+	mux.HandleFunc("/watcher", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, watcher) })
+	mux.HandleFunc("/step/{name}", func(_ http.ResponseWriter, r *http.Request) {
+		switch r.PathValue("name") {
+		case "fail":
+			if reply, err := g.Client.Get(g.URL + "/fail"); err == nil {
+				_ = reply.Body.Close()
+			}
+		case "drain":
+			go g.Shutdown(drain)
+		case "stop":
+			g.Close()
+		}
+		time.Sleep(600 * time.Millisecond) // the browser's clock is virtual, and the page's next reading is not
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return server
+}

@@ -1,0 +1,40 @@
+package config
+
+import (
+	"net"
+	"net/netip"
+	"strconv"
+)
+
+// checkAdminIsNoServer catches what the file alone shows. The admin port itself refuses the rest, such
+// as a name that resolves to it.
+func (c *Config) checkAdminIsNoServer(r *report, upstream string) {
+	admin, err := parseSocket(c.Admin.Address)
+	if err != nil || admin.port == 0 {
+		return
+	}
+	for i, server := range c.Upstreams[upstream].Servers {
+		e, err := server.Endpoint()
+		if err != nil {
+			continue
+		}
+		if target, err := parseSocket(net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))); err == nil && target.reaches(admin) {
+			r.addf(place("upstreams").key(upstream).key("servers").index(i).key("url"),
+				"server %d of upstream %q is the gateway's own admin port, which no listener may expose", i+1, upstream)
+		}
+	}
+}
+
+// reaches reports whether a connection to s arrives at a listening socket.
+func (s socket) reaches(listening socket) bool {
+	switch {
+	case s.port != listening.port:
+		return false
+	case s.host == "": // the system reads it as its first loopback address
+		return listening.host == "" || listening.host == "127.0.0.1" || listening.host == "::1"
+	case listening.host == "":
+		ip, err := netip.ParseAddr(s.host)
+		return err == nil && ip.IsLoopback()
+	}
+	return s.host == listening.host
+}
