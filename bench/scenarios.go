@@ -1,0 +1,29 @@
+package main
+
+// A scenario sets up its programs on a rig, measures them, and notes its figures there.
+type scenario struct {
+	name, about string
+	run         func(*rig) error
+}
+
+// A number after the traffic is the bar: the least ratio of the best peer's cost to fullbore's.
+var scenarios = []scenario{
+	{"h1", "HTTP/1.1, small replies", proxying(traffic{requests: 20_000}, 1.1)},
+	{"h1-tls", "HTTP/1.1 under TLS", proxying(traffic{requests: 15_000, TLS: true}, 1.1)},
+	{"churn", "a new connection for each request", proxying(traffic{requests: 5000, churn: true}, 0.95)},
+	{"bulk", "1 MiB replies", proxying(traffic{requests: 800, connections: 16, Bulk: true}, 0.9)},
+	{"lone", "elapsed time on one connection", proxying(traffic{requests: 3000, connections: 1, elapsed: true}, 0.85)},
+	{"h2-tls", "HTTP/2 under TLS, to HTTP/1.1", proxying(traffic{requests: 20_000, TLS: true, HTTP2: true}, 1)},
+	{"grpc", "unary gRPC calls", proxying(traffic{requests: 15_000, HTTP2: true, GRPC: true}, 1.5)},
+	{"load-h1", "the load tester, HTTP/1.1", loadingHTTP},
+	{"load-grpc", "the load tester, gRPC", loadingGRPC},
+	{"routes", "10,000 routes against 10", manyRoutes},
+	{"idle", "8,000 idle connections", idleConnections},
+	{"big-body", "very large bodies in each direction", bigBodies},
+	{"unread-streams", "10,000 HTTP/2 streams that nobody reads", unreadStreams},
+}
+
+// roles are the programs that a scenario needs and no package supplies. See rig.role.
+var roles = map[string]func(args []string) error{
+	grpcOriginRole: serveGRPCOrigin,
+}
