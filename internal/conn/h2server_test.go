@@ -184,7 +184,7 @@ func TestH2ServerTimeouts(t *testing.T) {
 	b.sock.Pause()
 	p.Head(h2Status(200), false)
 	p.Data(make([]byte, 1<<20), false)
-	if b.run(time.Second); p.Stream.(Outlet).SinceSent() > 2*time.Second {
+	if b.run(time.Second); p.Stream.(Backlog).SinceSent() > 2*time.Second {
 		t.Error("a stream that waits for the socket does not share its progress")
 	}
 	b.run(3 * h2TestIdle)
