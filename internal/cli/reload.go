@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fullbore-go/fullbore/gateway"
 	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/gateway"
 	"github.com/fullbore-go/fullbore/internal/watch"
 )
 
@@ -54,7 +54,7 @@ func (r *reloader) run(ctx context.Context) {
 
 func (r *reloader) reload(asked bool) bool {
 	var cfg *config.Config
-	err := r.gateway.Reload(func() (_ *config.Config, err error) {
+	err := r.gateway.ReloadFrom(func() (_ *config.Config, err error) {
 		cfg, err = r.load()
 		return cfg, err
 	})

@@ -10,10 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fullbore-go/fullbore/gateway"
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/gateway"
-	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/watch"
 )
 
@@ -117,7 +116,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 		reloads.watcher = new(watch.Watcher)
 		reloads.watcher.Follow(config.Files(cfg))
 	}
-	g, err := gateway.Start(cfg, gateway.Options{Options: loop.Options{Dedicated: true, Log: log}})
+	g, err := gateway.Start(cfg, &gateway.Options{Dedicated: true, Log: log})
 	if err != nil {
 		return err
 	}
@@ -130,8 +129,8 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	reloads.gateway = g
 	reloads.run(ctx)
 	log.Info("shutting down; a second signal ends it at once")
-	if cut := g.Shutdown(context.WithoutCancel(ctx)); cut > 0 {
-		log.Warn("cut the connections that outlasted shutdown.timeout", "connections", cut)
+	if err := g.Shutdown(context.WithoutCancel(ctx)); err != nil {
+		log.Warn(err.Error())
 	}
 	return nil
 }

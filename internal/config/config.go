@@ -7,6 +7,7 @@
 package config
 
 import (
+	"net/http"
 	"net/netip"
 	"time"
 
@@ -138,6 +139,8 @@ type Route struct {
 	Name     string `key:"name"`
 	Match    Match  `key:"match"`
 	Upstream string `key:"upstream"`
+	// Handler answers the requests in this process, in place of Upstream. A file cannot set it.
+	Handler http.Handler
 	// Split shares the requests among several upstreams, in place of Upstream.
 	Split []Share `key:"split"`
 	// SplitBy keeps the requests that agree in this part on one side of the split. By default each falls by chance.

@@ -21,7 +21,9 @@ func (c *Config) WithDefaults() *Config {
 	names = make([]*string, len(full.Routes))
 	for i, r := range c.Routes {
 		names[i] = &full.Routes[i].Name
-		full.Routes[i].Timeouts = RouteTimeouts(r, full.Upstreams[r.Upstream])
+		if r.Upstream != "" || len(r.Split) > 0 {
+			full.Routes[i].Timeouts = RouteTimeouts(r, full.Upstreams[r.Upstream])
+		}
 	}
 	fillNames(names, func(i int) string { return "route-" + strconv.Itoa(i+1) })
 	return &full

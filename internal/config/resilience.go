@@ -150,6 +150,12 @@ func (c *Config) checkTargets(r *report, i int, upstreams []string) {
 			r.addf(at, "%s names upstream %q%s", c.routeTitle(i), name, cmp.Or(r.hint(name, upstreams), ", which is not defined"))
 		}
 	}
+	if rt.Handler != nil {
+		if len(Shares(rt)) > 0 {
+			r.addf(at, "%s has both a handler and an upstream", c.routeTitle(i))
+		}
+		return
+	}
 	if len(rt.Split) == 0 {
 		if !r.isUnread(at.key("split")) {
 			checkKnown(at.key("upstream"), rt.Upstream)

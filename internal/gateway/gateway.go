@@ -16,6 +16,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/handler"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/policy"
@@ -66,6 +67,7 @@ type worker struct {
 	local     *conn.Local
 	forwarder *proxy.Forwarder
 	accessLog *accesslog.Buffer
+	handlers  *handler.Runner
 }
 
 // Start runs a gateway from a valid configuration. When it returns, every port is open.
@@ -87,8 +89,8 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	g.current.Store(&generation{config: &config.Config{}})
 	seed := cmp.Or(options.Seed, rand.Uint64())
 	g.group.Each(func(l *loop.Loop) {
-		local, lines := conn.NewLocal(l), g.accessLog.NewBuffer(l)
-		g.workers[l.Index()] = worker{local, proxy.NewForwarder(local, lines, seed), lines}
+		local, lines, handlers := conn.NewLocal(l), g.accessLog.NewBuffer(l), handler.NewRunner(l, g.log)
+		g.workers[l.Index()] = worker{local, proxy.NewForwarder(local, handlers, lines, seed), lines, handlers}
 	})
 	if err := g.apply(cfg); err != nil {
 		g.Close()
@@ -176,6 +178,7 @@ func (g *Gateway) Close() {
 	g.policies.Close()
 	for _, w := range g.workers {
 		w.accessLog.Flush()
+		w.handlers.Close()
 	}
 	g.accessLog.Close()
 	for _, u := range g.current.Load().upstreams {

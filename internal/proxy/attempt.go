@@ -21,14 +21,19 @@ func (x *exchange) attempt(pool *upstream.Pool, otherwise message.Fault) {
 	}
 }
 
-// Granted sends the request, as far as it has come.
 func (s *fromServer) Granted(c conn.Client, reused bool) {
 	x := (*exchange)(s)
 	if x.hostless {
 		x.head.Authority = x.pool.Server.Authority
 	}
+	x.reused = reused
+	x.send(c)
+}
+
+// send sends the request, as far as it has come.
+func (x *exchange) send(c conn.Client) {
 	server := x.open(c)
-	x.server, x.reused = server, reused
+	x.server = server
 	x.restartTimer()
 	generation, attempts := x.generation, x.sentAgain
 	current := func() bool { return x.generation == generation && x.sentAgain == attempts }
@@ -49,7 +54,7 @@ func (s *fromServer) Granted(c conn.Client, reused bool) {
 		x.forgetBody()
 	}
 	if more {
-		s.Resume()
+		(*fromServer)(x).Resume()
 	} else {
 		x.clientHeld = true
 	}

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/fullbore-go/fullbore/internal/conn"
@@ -120,6 +121,9 @@ func (x *exchange) fail(fault message.Fault) {
 	// A gRPC caller maps a reset's code itself, and tells a refused stream from others by it.
 	inTrailers := x.grpcReply && !x.replyEnded && cause != message.StreamReset
 	switch {
+	case cause == message.HandlerAborted:
+		x.status = cmp.Or(x.status, cause.Status())
+		x.cut(fault)
 	case x.status == 0 && x.grpc:
 		h, _ := local.GRPCFailure(cause)
 		x.answer(h, nil)
@@ -129,10 +133,14 @@ func (x *exchange) fail(fault message.Fault) {
 		_, trailers := local.GRPCFailure(cause)
 		x.conclude(func(client conn.Stream) { client.Trailers(trailers) })
 	default:
-		client := x.client
-		x.finish()
-		client.Reset(fault)
+		x.cut(fault)
 	}
+}
+
+func (x *exchange) cut(fault message.Fault) {
+	client := x.client
+	x.finish()
+	client.Reset(fault)
 }
 
 // answer ends the exchange with a reply of the gateway's own.
@@ -153,9 +161,7 @@ func (x *exchange) answer(h *message.Head, body []byte) {
 func (x *exchange) conclude(last func(client conn.Stream)) {
 	generation := x.generation
 	if last(x.toClient(true)); x.generation == generation {
-		client := x.client
-		x.finish()
-		client.Reset(message.Fault{Cause: message.Finished})
+		x.cut(message.Fault{Cause: message.Finished})
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/accesslog"
 	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/handler"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/policy"
@@ -37,6 +38,7 @@ type Forwarder struct {
 	byName    map[string]*metrics.Route
 
 	policies   *policy.Local
+	handlers   *handler.Runner
 	accessLog  *accesslog.Buffer
 	logScratch []byte
 	scratch    route.Scratch
@@ -46,8 +48,8 @@ type Forwarder struct {
 
 // NewForwarder makes the Forwarder of one loop, which needs a table from Install. The seed decides
 // its random choices.
-func NewForwarder(local *conn.Local, accessLog *accesslog.Buffer, seed uint64) *Forwarder {
-	f := &Forwarder{local: local, loop: local.Loop, accessLog: accessLog, byName: map[string]*metrics.Route{}}
+func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *accesslog.Buffer, seed uint64) *Forwarder {
+	f := &Forwarder{local: local, loop: local.Loop, handlers: handlers, accessLog: accessLog, byName: map[string]*metrics.Route{}}
 	f.policies = policy.NewLocal(local)
 	f.random.Seed(seed, uint64(f.loop.Index()))
 	return f

@@ -63,7 +63,7 @@ func (x *exchange) report() {
 	if x.plan != nil {
 		o.Route = x.plan.name
 	}
-	if x.target != nil {
+	if x.target != nil && x.target.upstream != nil {
 		o.Upstream = x.target.upstream.Name
 	}
 	if x.pool != nil {

@@ -16,7 +16,7 @@ func (x *exchange) serverFailed(fault message.Fault) {
 	broke := fault.Cause == message.ConnectionLost || fault.Cause == message.ReplyIncomplete
 	// A kept-alive connection may close as it is reused. That says nothing against its server.
 	stale := x.reused && fault.Cause == message.ConnectionLost && x.status == 0
-	if fault.Cause.BlamesServer() && !stale && !x.replyEnded {
+	if fault.Cause.BlamesServer() && !stale && !x.replyEnded && x.pool != nil {
 		x.pool.Failed()
 	}
 	switch {
@@ -40,6 +40,9 @@ func (x *exchange) serverFailed(fault message.Fault) {
 
 // judgeReply notes what a final head says about its server, and reports whether to try again in its place.
 func (x *exchange) judgeReply(h *message.Head, end bool) (retry bool) {
+	if x.pool == nil { // a handler
+		return false
+	}
 	x.balancer.Counts.Replies[h.Status/100]++
 	failed := false
 	if h.Status >= 400 {

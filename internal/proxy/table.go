@@ -30,6 +30,7 @@ type routePlan struct {
 	name        string
 	policies    *policy.Chain // nil if there are none
 	targets     []target      // none if the policies answer every request
+	handler     http.Handler  // if set, the one target has no upstream
 	splitBy     *config.Key
 	stripPrefix func(target []byte) []byte // nil unless the route strips
 	limit       limit
@@ -67,6 +68,9 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 		plan := routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy, limit: newLimit(r.MaxRequests, new(atomic.Int64))}
 		if r.StripPrefix {
 			plan.stripPrefix = func(target []byte) []byte { return t.matcher.StripPrefix(i, target) }
+		}
+		if plan.handler = r.Handler; r.Handler != nil {
+			plan.targets = []target{{upstreamPlan: &upstreamPlan{}, timeouts: r.Timeouts}}
 		}
 		var weights uint64
 		for _, share := range config.Shares(r) {

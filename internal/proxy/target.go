@@ -22,7 +22,6 @@ func (x *exchange) chooseTarget() {
 			x.target = &targets[i]
 		}
 	}
-	x.balancer = x.balancers[x.target.place]
 	if x.target.hashBy != nil {
 		x.hashKey = x.hash(x.target.hashBy, x.address)
 	}
@@ -49,6 +48,14 @@ func (x *exchange) forward() {
 		return
 	}
 	x.admitted = true
+	if h := x.plan.handler; h != nil {
+		generation := x.generation
+		if x.send(x.forwarder.handlers.Client(h, x.peer)); x.generation == generation {
+			x.forgetBody()
+		}
+		return
+	}
+	x.balancer = x.balancers[x.target.place]
 	x.balancer.Earn()
 	x.attempt(x.balancer.Pick(x.hashKey, nil), message.Fault{Cause: message.NoServer})
 }

@@ -48,6 +48,8 @@ const (
 	LocalLimit
 	Undecided
 	Overloaded
+	// HandlerAborted is a panic in an http.Handler, which gets no reply, as under net/http.
+	HandlerAborted
 
 	NoServer
 	DNSFailure
@@ -93,6 +95,7 @@ var causes = [CauseCount]struct {
 	Internal:          {"internal_error", 500, "proxy_internal_error", GRPCInternal},
 	LocalLimit:        {"local_limit", 503, "connection_limit_reached", GRPCUnavailable},
 	Overloaded:        {"overloaded", 503, "connection_limit_reached", GRPCUnavailable},
+	HandlerAborted:    {"handler_aborted", 500, "proxy_internal_error", GRPCInternal},
 	NoServer:          {"no_server", 503, "destination_unavailable", GRPCUnavailable},
 	DNSFailure:        {"dns_error", 503, "dns_error", GRPCUnavailable},
 	ConnectRefused:    {"connection_refused", 502, "connection_refused", GRPCUnavailable},

@@ -1,0 +1,93 @@
+package gateway
+
+import "github.com/fullbore-go/fullbore/internal/config"
+
+// A Config describes a gateway. Each field stands for the key of the same name in a config file, and
+// its zero value for that key's default.
+type Config = config.Config
+
+// The parts of a Config that concern clients and the process.
+type (
+	// A Listener is a port that clients connect to.
+	Listener = config.Listener
+	// A KeyPair names the PEM files of a certificate chain and its key.
+	KeyPair = config.KeyPair
+	// ClientTimeouts bound how long a client may keep a connection waiting.
+	ClientTimeouts = config.ClientTimeouts
+	// Admin is the port for metrics, health and the status page.
+	Admin = config.Admin
+	// AccessLog says where a JSON line for each request goes.
+	AccessLog = config.AccessLog
+	// Shutdown says how the gateway stops.
+	Shutdown = config.Shutdown
+)
+
+// The parts of a Config that concern servers.
+type (
+	// An Upstream is a group of servers that answer the same requests.
+	Upstream = config.Upstream
+	// A Server is one backend, or all the addresses of a name.
+	Server = config.Server
+	// UpstreamTLS says how servers are verified, and which certificate they are shown.
+	UpstreamTLS = config.UpstreamTLS
+	// Timeouts bound the waits for a server or a handler.
+	Timeouts = config.Timeouts
+	// Connections shapes the pool of connections to each server.
+	Connections = config.Connections
+	// Health has each server checked.
+	Health = config.Health
+	// Ejection leaves out a server whose requests fail.
+	Ejection = config.Ejection
+	// Retry says when a request is sent again.
+	Retry = config.Retry
+	// A Balance is the rule that picks a server.
+	Balance = config.Balance
+	// An HTTPVersion is the protocol to ask of a server under TLS.
+	HTTPVersion = config.HTTPVersion
+	// A HealthType is a way to check a server.
+	HealthType = config.HealthType
+)
+
+// The parts of a Config that concern requests.
+type (
+	// A Route sends the requests that it matches to an upstream or a handler.
+	Route = config.Route
+	// A Match holds the conditions of a route.
+	Match = config.Match
+	// A Share is one upstream's part of a split.
+	Share = config.Share
+	// A Key is the part of a request that tells it from others.
+	Key = config.Key
+	// A KeySource is where in a request a Key is found.
+	KeySource = config.KeySource
+)
+
+// The values of a [Balance].
+const (
+	LeastRequests = config.LeastRequests
+	RoundRobin    = config.RoundRobin
+	Hash          = config.Hash
+)
+
+// The values of an [HTTPVersion].
+const (
+	HTTP11   = config.HTTP11
+	HTTP2    = config.HTTP2
+	HTTPAuto = config.HTTPAuto
+)
+
+// The values of a [HealthType].
+const (
+	HealthHTTP = config.HealthHTTP
+	HealthGRPC = config.HealthGRPC
+	HealthTCP  = config.HealthTCP
+)
+
+// The values of a [KeySource].
+const (
+	FromClientIP = config.FromClientIP
+	FromPath     = config.FromPath
+	FromHeader   = config.FromHeader
+	FromCookie   = config.FromCookie
+	FromQuery    = config.FromQuery
+)

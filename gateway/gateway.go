@@ -1,0 +1,100 @@
+// Package gateway runs fullbore's API gateway inside a Go program.
+//
+// A [Config] holds what a config file does, and comes from [Load] or from Go. One field exists only
+// in Go: with Route.Handler, an [net/http.Handler] answers a route's requests, behind the route's
+// guards and over HTTP/1.1 and HTTP/2 alike. The keys are described in docs/configuration.md, and the
+// behaviour of handlers in docs/embedding.md.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+
+	"github.com/fullbore-go/fullbore/internal/config"
+	running "github.com/fullbore-go/fullbore/internal/gateway"
+	"github.com/fullbore-go/fullbore/internal/loop"
+)
+
+// Load reads and checks a config file. Its error has a line for each problem, with file and line.
+func Load(path string) (*Config, error) { return config.Load(path) }
+
+// Options say how a gateway fits into its process. A nil *Options means the defaults.
+type Options struct {
+	// Log gets the gateway's own messages, and the panics of handlers. It defaults to [slog.Default].
+	Log *slog.Logger
+	// Loops is the number of event loops. It defaults to GOMAXPROCS.
+	Loops int
+	// Dedicated says that the process does little else, and has no handlers. Forwarding then takes
+	// less CPU, and under load other goroutines may wait up to a millisecond for their turn.
+	Dedicated bool
+}
+
+// A Gateway runs from [Start] until [Gateway.Shutdown] or [Gateway.Close]. Its methods may be called
+// from any goroutine.
+type Gateway struct{ running *running.Gateway }
+
+// Start checks cfg and runs a gateway from a copy of it. When it returns, every port is open.
+func Start(cfg *Config, options *Options) (*Gateway, error) {
+	if options == nil {
+		options = &Options{}
+	}
+	if options.Loops < 0 {
+		return nil, errors.New("gateway: Options.Loops cannot be negative")
+	}
+	if err := validate(cfg); err != nil {
+		return nil, err
+	}
+	g, err := running.Start(cfg, running.Options{Options: loop.Options{Loops: options.Loops, Dedicated: options.Dedicated, Log: options.Log}})
+	if err != nil {
+		return nil, err
+	}
+	return &Gateway{g}, nil
+}
+
+func validate(cfg *Config) error {
+	if cfg == nil {
+		return errors.New("gateway: the Config is nil")
+	}
+	return cfg.Validate()
+}
+
+// Addresses returns where the listeners are bound, in the order of Config.Listen.
+func (g *Gateway) Addresses() []netip.AddrPort { return g.running.Addresses() }
+
+// AdminAddress returns where the admin port is bound, or the zero value if there is none.
+func (g *Gateway) AdminAddress() netip.AddrPort { return g.running.AdminAddress() }
+
+// Reload replaces the configuration, and cuts no request or connection. On an error the old
+// configuration goes on unchanged.
+func (g *Gateway) Reload(cfg *Config) error {
+	return g.ReloadFrom(func() (*Config, error) { return cfg, nil })
+}
+
+// ReloadFrom is [Gateway.Reload] with what load returns. An error from load, such as that of [Load]
+// for a bad file, is returned, and counts as a failed reload in the metrics.
+func (g *Gateway) ReloadFrom(load func() (*Config, error)) error {
+	return g.running.Reload(func() (*Config, error) {
+		cfg, err := load()
+		if err != nil {
+			return nil, err
+		}
+		return cfg, validate(cfg)
+	})
+}
+
+// Shutdown stops the gateway as Config.Shutdown says: /readyz fails for the delay, the ports close, and
+// open requests get the timeout to finish. If that passes or ctx ends first, what is left is cut, and
+// the error says how much that was.
+func (g *Gateway) Shutdown(ctx context.Context) error {
+	if cut := g.running.Shutdown(ctx); cut > 0 {
+		return fmt.Errorf("connections still open at the end of the shutdown were cut: %d", cut)
+	}
+	return nil
+}
+
+// Close stops the gateway at once, and cuts every connection. It cancels the contexts of running
+// handlers, and does not wait for them.
+func (g *Gateway) Close() { g.running.Close() }

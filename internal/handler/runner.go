@@ -1,0 +1,98 @@
+// Package handler is the client side whose server is an http.Handler in this process. Handlers run
+// on worker goroutines beside the loop, and behave as they do under net/http.
+package handler
+
+import (
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/loop"
+)
+
+// workerIdle is how long a worker waits for its next call, at the least.
+const workerIdle = 30 * time.Second
+
+// A Runner keeps the workers of one loop. A new goroutine for each request would grow its stack
+// again each time; so the worker that finished last gets the next call, and the rest go in time.
+type Runner struct {
+	loop   *loop.Loop
+	log    *slog.Logger
+	idle   []worker
+	unused int // how many at the bottom of idle have not been needed since the last sweep
+	timer  loop.Timer
+	next   side
+}
+
+// A worker takes one call at a time, and ends when it is closed.
+type worker chan *call
+
+// NewRunner makes the Runner of a loop. Panics in handlers go to log.
+func NewRunner(l *loop.Loop, log *slog.Logger) *Runner {
+	r := &Runner{loop: l, log: log}
+	r.timer.Init(l, r.sweep)
+	return r
+}
+
+// Client returns a client side for one exchange with h, which must be opened at once.
+func (r *Runner) Client(h http.Handler, peer *conn.Peer) conn.Client {
+	r.next = side{r, h, peer}
+	return &r.next
+}
+
+type side struct {
+	runner  *Runner
+	handler http.Handler
+	peer    *conn.Peer
+}
+
+func (*side) Room() int   { return 1 }
+func (*side) Active() int { return 0 }
+func (*side) Retire()     {}
+
+func (s *side) Open(origin conn.Stream) conn.Stream {
+	return &call{runner: s.runner, handler: s.handler, peer: *s.peer, origin: origin}
+}
+
+func (r *Runner) start(c *call) {
+	if n := len(r.idle); n > 0 {
+		c.worker, r.idle, r.unused = r.idle[n-1], r.idle[:n-1], min(r.unused, n-1)
+	} else {
+		c.worker = make(worker, 1)
+		go c.worker.run()
+	}
+	c.worker <- c
+}
+
+func (w worker) run() {
+	for c := range w {
+		if !c.serve() {
+			return
+		}
+	}
+}
+
+func (r *Runner) rest(w worker) {
+	if r.idle = append(r.idle, w); !r.timer.Pending() {
+		r.timer.Set(workerIdle)
+	}
+}
+
+func (r *Runner) sweep() {
+	r.dismiss(r.unused)
+	if r.unused = len(r.idle); r.unused > 0 {
+		r.timer.Set(workerIdle)
+	}
+}
+
+func (r *Runner) dismiss(n int) {
+	for _, w := range r.idle[:n] {
+		close(w)
+	}
+	r.idle = slices.Delete(r.idle, 0, n)
+}
+
+// Close ends the idle workers, after the loop has stopped. A busy one ends when its handler returns.
+func (r *Runner) Close() { r.dismiss(len(r.idle)) }
