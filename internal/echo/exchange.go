@@ -125,12 +125,12 @@ func (x *exchange) Reset(fault message.Fault) {
 }
 
 func (x *exchange) expire() {
-	outlet, alone := x.client.(conn.Outlet)
+	backlog, known := x.client.(conn.Backlog)
 	switch {
 	case x.web.delaying:
 		x.web.delaying = false
 		x.reply()
-	case alone && x.web.unsent > 0 && outlet.SinceSent() < patience:
+	case known && x.web.unsent > 0 && backlog.SinceSent() < patience:
 		x.timer.Set(patience)
 	default:
 		client, stalled := x.client, message.Fault{Cause: message.ClientStalled}
