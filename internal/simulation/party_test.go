@@ -100,7 +100,7 @@ func (p *party) Data(piece []byte, end bool) bool {
 	}
 	// An HTTP/1.1 tunnel has no framing, so a cut on the way looks like its end.
 	if p.in != nil {
-		p.checkPiece(p.call, p.in, p.got, piece, end && !p.call.tunnel)
+		p.checkPiece(p.call, p.in, p.got, piece, end && (!p.call.tunnel || p.Faults.Cut == 0))
 	}
 	if p.got += len(piece); end {
 		p.readEnd = true

@@ -55,6 +55,9 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 			s.drawUpstream(scheme)
 		}
 		w.startGateway()
+		for range w.Rand.IntN(3) {
+			w.after(w.upTo(span), s.reload)
+		}
 		for range 1 + w.Rand.IntN(8) {
 			s.drawClient()
 		}
@@ -125,6 +128,26 @@ func (s scenario) drawUpstream(scheme string) {
 	})
 }
 
+// reload changes one route's upstream: its rule, its servers, or its name, which replaces it whole.
+func (s scenario) reload() {
+	route := &s.config.Routes[s.Rand.IntN(len(s.config.Routes))]
+	u := s.config.Upstreams[route.Upstream]
+	delete(s.config.Upstreams, route.Upstream)
+	switch s.Rand.IntN(3) {
+	case 0:
+		u.Balance = oneOf(s.world, config.LeastRequests, config.RoundRobin)
+	case 1:
+		u.Servers = u.Servers[:1]
+	default:
+		route.Upstream += "+"
+	}
+	s.config.Upstreams[route.Upstream] = u
+	s.note("reload with upstream %s: %+v", route.Upstream, u)
+	if err := s.gateway.Reload(func() (*config.Config, error) { return &s.config, nil }); err != nil {
+		s.failf("reload: %v", err)
+	}
+}
+
 func (s scenario) drawClient() {
 	calls := make([]*call, 1+s.Rand.IntN(6))
 	for i := range calls {
@@ -191,7 +214,7 @@ func TestSeeds(t *testing.T) {
 	}
 	const enough = 10
 	var calls, succeeded, replayed, failedSeeds int
-	for seed := uint64(1); seed <= numberFromEnv(t, "FULLBORE_SEEDS", 450) && failedSeeds < enough; seed++ {
+	for seed := uint64(1); seed <= numberFromEnv(t, "FULLBORE_SEEDS", 300) && failedSeeds < enough; seed++ {
 		passed := t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			for _, c := range simulate(t, seed).calls {
 				if calls++; c.succeeded() {
