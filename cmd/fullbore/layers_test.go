@@ -15,25 +15,27 @@ const module = "github.com/fullbore-go/fullbore/"
 // package in a folder that is named here stands in that folder's row. "internal/" is left out, and a
 // public package starts with a slash.
 var layers = [][]string{
+	{"/httppool", "/grpcpool"}, // these stand alone
 	{"figure", "printable", "savefile", "stats", "suggest", "textfile", "units", "watch", "exit", "terminal"},
 	{"loop"},
 	{"wire"},
 	{"conn", "endpoint", "route"},
 	{"upstream", "health", "result", "check", "chart", "page", "report", "vary", "grpcschema"},
 	{"config", "metrics", "accesslog", "admin"},
-	{"proxy", "policy", "framed", "generator", "httpload", "targets", "echo"},
+	{"proxy", "policy", "framed", "generator", "httpload", "targets", "echo", "handler", "relay"},
 	{"gateway", "loadtest", "/frame"},
-	{"demo"},
+	{"/gateway"},
 	{"cli"},
 	{"/cmd", "/bench"},
 }
 
 // forTests are the packages that only tests, and each other, may import.
-var forTests = []string{"testenv", "simulation", "loop/sim", "*/*test"}
+var forTests = []string{"testenv", "frametest", "simulation", "loop/sim", "*/*test"}
 
 // barred lists what a package must not pull in, however indirectly.
 var barred = map[string][]string{
-	"wire": {"loop"}, // a codec has no socket and no clock
+	"/httppool": {"google.golang.org/grpc"},
+	"wire":      {"loop"}, // a codec has no socket and no clock
 }
 
 // shortName is a package's name in the tables above. Another module's keeps its import path.

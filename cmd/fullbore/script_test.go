@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 // TestScripts runs testdata/*.txtar. Besides testscript's own commands, a script has:
 //
 //	exits CODE COMMAND...    runs a command, which must end with that exit code
-//	start NAME COMMAND...    starts a server; $NAME and $NAME_ADMIN are the addresses that it logs
+//	start NAME COMMAND...    starts a server or the demo; $NAME and $NAME_ADMIN are the addresses that it logs
 //	end NAME [SIGNAL]        sends it TERM or INT; it must exit 0, and its output is then stdout and stderr
 //	await URL PATTERN        fetches a page until it matches
 //	fetch URL                prints a reply's status and body
@@ -84,7 +84,7 @@ func start(ts *testscript.TestScript, _ bool, args []string) {
 	logged := func(pattern string) string {
 		return poll(ts, pattern, func() string { return ts.ReadFile(s.log) })
 	}
-	ts.Setenv(name, logged(`listening.* address=(\S+)`))
+	ts.Setenv(name, logged(`^Loading |listening.* address=(\S+)`))
 	if strings.Contains(strings.Join(args, " "), "--admin") {
 		ts.Setenv(name+"_ADMIN", logged(`admin port open" address=(\S+)`))
 	}

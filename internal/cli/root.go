@@ -21,6 +21,7 @@ func Main(args []string) int {
 		Version: version(),
 	}
 	root.AddCommand(
+		newDemo(),
 		newServe(),
 		newCheck(),
 		newLoad(),

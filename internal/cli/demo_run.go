@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/netip"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/echo"
+	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/gateway"
+	"github.com/fullbore-go/fullbore/internal/loadtest"
+	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/terminal"
+)
+
+const (
+	demoBackends = 2
+	anyLoopback  = "127.0.0.1:0"
+)
+
+// A demoRow is one protocol, from the load tester to the gateway and on to the backends.
+type demoRow struct {
+	name                 string
+	scheme, target, body string
+	connections, streams int
+	backend              func() (address netip.AddrPort, stop func(), err error)
+}
+
+var demoRows = []demoRow{
+	{"HTTP/1.1", "http://", "/?size=128", "", 64, 1, startDemoEcho},
+	{"HTTP/2", "h2c://", "/?size=128", "", 8, 32, startDemoEcho},
+	{"gRPC", "grpc://", "/helloworld.Greeter/SayHello", `{"name":"demo"}`, 8, 32, startDemoEcho},
+}
+
+func startDemoEcho() (netip.AddrPort, func(), error) {
+	server, err := echo.Start(echo.Options{Listen: anyLoopback})
+	if err != nil {
+		return netip.AddrPort{}, nil, err
+	}
+	return server.Address(), server.Close, nil
+}
+
+// runDemo returns a run for each of demoRows, or for those that began before ctx ended.
+func runDemo(ctx context.Context, each time.Duration, progress io.Writer) ([]*result.Run, error) {
+	runs := []*result.Run{}
+	for _, row := range demoRows {
+		if !terminal.New(progress).Interactive() { // a terminal gets the live view
+			fmt.Fprintf(progress, "Loading %s for %s\n", row.name, figure.Duration(each))
+		}
+		sweep, err := row.run(ctx, each, progress)
+		if sweep != nil {
+			runs = append(runs, sweep.Runs...)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		if err != nil {
+			return runs, fmt.Errorf("%s: %w", row.name, err)
+		}
+	}
+	return runs, nil
+}
+
+// run does what the echo, serve and load commands would, in one process.
+func (row demoRow) run(ctx context.Context, duration time.Duration, progress io.Writer) (*result.Sweep, error) {
+	serve := serveFlags{listen: anyLoopback}
+	for range demoBackends {
+		address, stop, err := row.backend()
+		if err != nil {
+			return nil, err
+		}
+		defer stop()
+		serve.to = append(serve.to, row.scheme+address.String())
+	}
+	cfg, err := serve.config()
+	if err != nil {
+		return nil, err
+	}
+	g, err := gateway.Start(cfg, gateway.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer g.Close()
+	subject, err := loadtest.Request{Body: row.body}.Subject(ctx, row.scheme+g.Addresses()[0].String()+row.target)
+	if err != nil {
+		return nil, err
+	}
+	load := loadtest.Options{Load: loadtest.Load{Connections: []int{row.connections}, Streams: []int{row.streams}, Duration: duration}}
+	return load.Run(ctx, subject, progress)
+}
