@@ -17,10 +17,10 @@ import (
 )
 
 type serveFlags struct {
-	file, listen, admin string
-	to                  []string
-	tls                 config.KeyPair
-	watch               bool
+	file, listen, admin, layout string
+	to                          []string
+	tls                         config.KeyPair
+	watch                       bool
 }
 
 func newServe() *cobra.Command {
@@ -30,6 +30,7 @@ func newServe() *cobra.Command {
 		Short: "Run the gateway",
 		Long:  "Run the gateway, with one event loop for each core. SIGHUP reloads its files.\nSIGTERM or Ctrl-C lets requests finish, and then ends it.",
 		Example: `  fullbore serve --listen :8080 --to http://127.0.0.1:9000
+  fullbore serve --listen :8888 --to frame://127.0.0.1:9001 --to frame://127.0.0.1:9002
   fullbore serve -f fullbore.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -43,8 +44,9 @@ func newServe() *cobra.Command {
 	flags.StringVar(&f.tls.Cert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `file`")
 	flags.StringVar(&f.tls.Key, "tls-key", "", "the PEM `file` with that certificate's key")
 	flags.StringVar(&f.admin, "admin", "", "the `address` for /metrics, /healthz and /readyz")
+	flags.StringVar(&f.layout, "layout", "", "the layout `file` of frame:// servers, if not the default one")
 	flags.BoolVar(&f.watch, "watch", false, "reload when the config file, or a file that it names, changes")
-	for _, name := range []string{"listen", "to", "tls-cert", "tls-key", "admin"} {
+	for _, name := range []string{"listen", "to", "tls-cert", "tls-key", "admin", "layout"} {
 		cmd.MarkFlagsMutuallyExclusive("file", name)
 	}
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
@@ -66,8 +68,11 @@ func (f *serveFlags) config() (*config.Config, error) {
 	cfg := &config.Config{
 		Listen:    []config.Listener{{Address: f.listen}},
 		Admin:     config.Admin{Address: f.admin},
-		Upstreams: map[string]config.Upstream{name: {Servers: servers}},
+		Upstreams: map[string]config.Upstream{name: {Servers: servers, Layout: f.layout}},
 		Routes:    []config.Route{{Name: name, Upstream: name}},
+	}
+	if protocol := cfg.Upstreams[name].Protocol(); protocol == config.Frame || protocol == config.TCP {
+		cfg.Listen[0].Protocol, cfg.Listen[0].Upstream, cfg.Routes = protocol, name, nil
 	}
 	if f.tls != (config.KeyPair{}) {
 		cfg.Listen[0].TLS = []config.KeyPair{f.tls}
@@ -85,6 +90,8 @@ func nameFlags(problems string) string {
 		place, problem, _ := strings.Cut(line, ": ")
 		flag := "--listen"
 		switch {
+		case strings.HasSuffix(place, ".layout"):
+			flag = "--layout"
 		case strings.HasPrefix(place, "upstreams"):
 			flag = "--to"
 		case strings.HasPrefix(place, "admin"):

@@ -37,6 +37,7 @@ func (c *Config) check(r *report) {
 		c.checkAdminIsNoServer(r, name)
 	}
 	c.checkRoutes(r)
+	c.checkRelays(r)
 }
 
 func (c *Config) upstreamNames() []string { return slices.Sorted(maps.Keys(c.Upstreams)) }

@@ -13,7 +13,7 @@ import (
 
 func (c *Config) checkRoutes(r *report) {
 	const list place = "routes"
-	if len(c.Routes) == 0 {
+	if len(c.Routes) == 0 && c.servesHTTP() {
 		r.addf(list, "there are no routes; to send everything to one upstream, add routes: [{upstream: NAME}]")
 	}
 	checkNames(r, list, "route", c.Routes, func(route Route) string { return route.Name })

@@ -47,7 +47,7 @@ func (u Upstream) checkSchemes(r *report, at place, endpoints []endpoint.Endpoin
 		anyPlainHTTP = anyPlainHTTP || e.Protocol == endpoint.HTTP && !e.TLS
 	}
 	if !anyTLS && u.TLS != (UpstreamTLS{}) {
-		r.addf(at.key("tls"), "tls is set, but no server uses it; start their URLs with https:// or grpcs://")
+		r.addf(at.key("tls"), "tls is set, but no server uses it; start their URLs with https://, grpcs:// or frames://")
 	}
 	switch version := at.key("http_version"); {
 	case u.HTTPVersion == HTTP2 && anyPlainHTTP:

@@ -37,6 +37,15 @@ type Listener struct {
 	// TLS holds certificates, chosen by SNI. The first serves clients that no other fits.
 	TLS      []KeyPair      `key:"tls"`
 	Timeouts ClientTimeouts `key:"timeouts"`
+
+	Protocol Protocol `key:"protocol" default:"http"`
+	// Upstream takes all that a listener for Frame or TCP receives.
+	Upstream string `key:"upstream"`
+	// Layout, Auth and MaxFrameSize are for Frame. The layout file may be named here or on the upstream,
+	// and the size is 1 MiB by default.
+	Layout       string       `key:"layout,file"`
+	Auth         ListenerAuth `key:"auth"`
+	MaxFrameSize units.Size   `key:"max_frame_size"`
 }
 
 // A KeyPair names the PEM files of a certificate chain and its private key.
@@ -93,6 +102,15 @@ type Upstream struct {
 	Retry    Retry    `key:"retry"`
 	// MaxRequests is how many requests may be in flight; more get 503. By default there is no limit.
 	MaxRequests int `key:"max_requests"`
+
+	// The rest is for frame servers. Layout names the file that describes their header.
+	Layout string `key:"layout,file"`
+	// Credential, if set, is what each connection logs in with.
+	Credential string `key:"credential"`
+	// MaxReplySize is by default 4 KiB, or with a layout file 64 KiB.
+	MaxReplySize units.Size `key:"max_reply_size"`
+	// StallTimeout is the silence after which a server is taken to be holding its replies back; by default 1s.
+	StallTimeout time.Duration `key:"stall_timeout"`
 }
 
 // A Server is one backend, or all the addresses of a name.

@@ -26,6 +26,7 @@ func (c *Config) WithDefaults() *Config {
 		}
 	}
 	fillNames(names, func(i int) string { return "route-" + strconv.Itoa(i+1) })
+	c.fillRelays(&full)
 	return &full
 }
 

@@ -32,6 +32,9 @@ func (c *Config) Explain(request string, headers []string, listener string) (tex
 	} else if !slices.Contains(names, listener) {
 		return "", false, fmt.Errorf("there is no listener %q%s", listener, new(report).hint(listener, names))
 	}
+	if l := c.Listen[slices.Index(names, listener)]; l.Relays() {
+		return printable.Line(fmt.Sprintf("listener %s speaks %s, and sends everything to upstream %q", listener, l.Protocol, l.Upstream)) + "\n", true, nil
+	}
 	e := route.NewTable(c.Rules()).Explain(listener, head)
 	lines := []string{fmt.Sprintf("%s %s://%s%s on listener %s", head.Method, target.Scheme(), head.Authority, head.Target, listener)}
 	lines = append(lines, c.describeOutcome(e)...)
@@ -93,7 +96,7 @@ func (c *Config) listenerFor(target endpoint.Endpoint) int {
 	if onPort >= 0 {
 		return onPort
 	}
-	return max(0, slices.IndexFunc(c.Listen, func(l Listener) bool { return len(l.TLS) > 0 == target.TLS }))
+	return max(0, slices.IndexFunc(c.Listen, func(l Listener) bool { return !l.Relays() && len(l.TLS) > 0 == target.TLS }))
 }
 
 func (c *Config) describeOutcome(e route.Explanation) []string {

@@ -14,6 +14,9 @@ func (c *Config) Warnings() []string {
 			c.routeTitle(s.Rule), c.routeAndLine(s.By))
 	}
 	used := map[string]bool{}
+	for _, l := range c.Listen {
+		used[l.Upstream] = true
+	}
 	for _, rt := range c.Routes {
 		for _, share := range Shares(rt) {
 			used[share.Upstream] = true

@@ -29,6 +29,8 @@ type Target struct {
 	TLS *tls.Config
 	// Streams is the most exchanges to open at once on an HTTP/2 connection. Zero suits a shared one.
 	Streams int
+	// Speaker is nil for HTTP.
+	Speaker Speaker
 }
 
 // ClientTLS returns a copy of base that offers p, and verifies serverName unless base names another.
@@ -48,7 +50,7 @@ func (p Protocol) ClientTLS(base *tls.Config, serverName string) *tls.Config {
 // Dial starts one connection. Later, owner hears Vacant with its Client, or else Gone, whose Client
 // may be nil and whose fault is then Unprocessed.
 func (lc *Local) Dial(target *Target, timeout time.Duration, owner Owner) {
-	d := &dialer{local: lc, protocol: target.Protocol, streams: target.Streams, owner: owner}
+	d := &dialer{local: lc, protocol: target.Protocol, streams: target.Streams, speaker: target.Speaker, owner: owner}
 	d.sock = lc.Loop.DialTLS(target.Address, target.TLS, d)
 	d.sock.SetTimeout(timeout)
 }
@@ -59,12 +61,15 @@ type dialer struct {
 	sock     *loop.Conn
 	protocol Protocol
 	streams  int
+	speaker  Speaker
 	owner    Owner
 }
 
 func (d *dialer) OnOpen() {
 	state := d.sock.TLS()
 	switch {
+	case d.speaker != nil:
+		d.speaker.Start(d.sock, d.owner)
 	case state == nil && d.protocol == HTTP2, state != nil && state.NegotiatedProtocol == alpnH2:
 		startH2Client(d.local, d.sock, d.owner, cmp.Or(d.streams, h2SharedStreams))
 	case d.protocol == HTTP2:

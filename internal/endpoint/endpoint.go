@@ -24,6 +24,8 @@ const (
 	HTTP Protocol = iota // HTTP/1.1, or under TLS HTTP/2 on request
 	H2C
 	GRPC
+	Frame
+	TCP // bytes that are passed through
 )
 
 // An Endpoint is where and how to reach a server.
@@ -44,7 +46,10 @@ var schemes = []struct {
 	name     string
 	protocol Protocol
 	tls      bool
-}{{"http", HTTP, false}, {"https", HTTP, true}, {"h2c", H2C, false}, {"grpc", GRPC, false}, {"grpcs", GRPC, true}}
+}{
+	{"http", HTTP, false}, {"https", HTTP, true}, {"h2c", H2C, false}, {"grpc", GRPC, false}, {"grpcs", GRPC, true},
+	{"frame", Frame, false}, {"frames", Frame, true}, {"tcp", TCP, false},
+}
 
 // ErrNoScheme is the error for a URL that does not start with scheme://.
 var ErrNoScheme = errors.New("the URL has no scheme")
@@ -54,7 +59,7 @@ func Parse(text string) (Endpoint, error) {
 	text = strings.TrimSpace(text)
 	scheme, rest, found := strings.Cut(text, "://")
 	if !found || strings.ContainsAny(scheme, "/?#@:") {
-		return Endpoint{}, fmt.Errorf("%w; start it with http://, https://, h2c://, grpc://, grpcs:// or unix://", ErrNoScheme)
+		return Endpoint{}, fmt.Errorf("%w; start it with http://, https://, h2c://, grpc://, grpcs://, frame://, frames://, tcp:// or unix://", ErrNoScheme)
 	}
 	if strings.EqualFold(scheme, "unix") {
 		if len(rest) < 2 || rest[0] != '/' {
@@ -142,6 +147,9 @@ func (e *Endpoint) setAuthority(authority string) (err error) {
 	if host == "" {
 		return errors.New("the URL has no host; write it like http://127.0.0.1:8080")
 	}
+	if e.Port == 0 {
+		return fmt.Errorf("%[1]s:// has no usual port; write it like %[1]s://127.0.0.1:8888", e.Scheme())
+	}
 	e.Host, err = ParseHost(host)
 	return err
 }
@@ -171,6 +179,9 @@ func ParseHost(host string) (string, error) {
 }
 
 func (e Endpoint) defaultPort() uint16 {
+	if e.Protocol == Frame || e.Protocol == TCP {
+		return 0
+	}
 	if e.TLS {
 		return 443
 	}

@@ -106,6 +106,13 @@ func (s *Server) leave(c *Session) {
 
 func (s *Server) report(l *loop.Loop, client netip.AddrPort, cause string, why error) {
 	s.Counts.Fail(cause)
+	if l.Now() >= s.logAt[cause] { // spares the arguments their allocation
+		s.Warn(l, "a frame client failed", cause, "client", client, "error", why)
+	}
+}
+
+// Warn logs, unless it has just done so for the same cause.
+func (s *Server) Warn(l *loop.Loop, text, cause string, args ...any) {
 	if l.Now() < s.logAt[cause] {
 		return
 	}
@@ -113,5 +120,5 @@ func (s *Server) report(l *loop.Loop, client netip.AddrPort, cause string, why e
 		s.logAt = map[string]loop.Time{}
 	}
 	s.logAt[cause] = l.Now().Add(logEvery)
-	s.Log.Warn("a frame connection failed", "client", client, "cause", cause, "error", why, "so_far", s.Counts.Errors(cause))
+	s.Log.Warn(text, append(args, "cause", cause)...)
 }

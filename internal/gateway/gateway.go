@@ -41,6 +41,7 @@ type Gateway struct {
 	resolve   upstream.Resolver
 	group     *loop.Group
 	workers   []worker
+	seed      uint64
 	accessLog *accesslog.Log
 	policies  *policy.Holder
 	started   time.Time
@@ -87,10 +88,10 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	g.accessLog, g.workers = accesslog.New(g.log), make([]worker, len(g.group.Loops))
 	g.started = time.Now()
 	g.current.Store(&generation{config: &config.Config{}})
-	seed := cmp.Or(options.Seed, rand.Uint64())
+	g.seed = cmp.Or(options.Seed, rand.Uint64())
 	g.group.Each(func(l *loop.Loop) {
 		local, lines, handlers := conn.NewLocal(l), g.accessLog.NewBuffer(l), handler.NewRunner(l, g.log)
-		g.workers[l.Index()] = worker{local, proxy.NewForwarder(local, handlers, lines, seed), lines, handlers}
+		g.workers[l.Index()] = worker{local, proxy.NewForwarder(local, handlers, lines, g.seed), lines, handlers}
 	})
 	if err := g.apply(cfg); err != nil {
 		g.Close()

@@ -15,6 +15,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/proxy"
+	"github.com/fullbore-go/fullbore/internal/relay"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
 
@@ -40,6 +41,7 @@ type change struct {
 	generation
 	former  *generation
 	secure  []*tls.Config // for each listener
+	plans   []*relay.Plan // likewise, and nil for HTTP
 	specs   map[string]*upstream.Spec
 	logFile io.WriteCloser
 }
@@ -60,14 +62,18 @@ func (g *Gateway) apply(cfg *config.Config) error {
 	return g.commit(c)
 }
 
-// compile keeps each upstream whose name stays.
+// compile keeps each upstream whose name and protocol stay.
 func (c *change) compile(g *Gateway) (err error) {
 	c.specs, c.upstreams = map[string]*upstream.Spec{}, map[string]*upstream.Upstream{}
 	for name, u := range c.config.Upstreams {
 		if c.specs[name], err = upstreamSpec(name, u); err != nil {
 			return err
 		}
-		if c.upstreams[name] = c.former.upstreams[name]; c.upstreams[name] == nil {
+		if c.specs[name].Speaker, err = relay.NewSpeaker(u); err != nil {
+			return err
+		}
+		former := c.former.upstreams[name]
+		if c.upstreams[name] = former; former == nil || !relay.Interchangeable(former.Speaker(), c.specs[name].Speaker) {
 			c.upstreams[name] = upstream.New(name, g.resolve, g.log)
 		}
 	}
@@ -82,7 +88,10 @@ func (c *change) takePorts(g *Gateway) (err error) {
 		if err != nil {
 			return fmt.Errorf("listener %s: %w", spec.Name, err)
 		}
-		if secure != nil {
+		var plan *relay.Plan
+		if name := spec.Upstream; spec.Relays() {
+			plan = relay.NewPlan(&spec, secure, c.config.Upstreams[name], c.upstreams[name], c.specs[name].Speaker)
+		} else if secure != nil {
 			secure.NextProtos = conn.ServerProtocols()
 		}
 		var ln *listener
@@ -92,7 +101,7 @@ func (c *change) takePorts(g *Gateway) (err error) {
 		} else if ln, err = g.bind(spec.Address); err != nil {
 			return err
 		}
-		c.listeners, c.secure = append(c.listeners, ln), append(c.secure, secure)
+		c.listeners, c.secure, c.plans = append(c.listeners, ln), append(c.secure, secure), append(c.plans, plan)
 	}
 	switch c.config.Admin.Address {
 	case "":
@@ -136,7 +145,7 @@ func (g *Gateway) commit(c *change) (err error) {
 	g.group.Each(func(l *loop.Loop) {
 		g.workers[l.Index()].forwarder.Install(c.table)
 		for i, ln := range c.listeners {
-			ln.configure(l, &c.config.Listen[i], c.secure[i])
+			ln.configure(l, &c.config.Listen[i], c.secure[i], c.plans[i])
 		}
 	})
 	g.current.Store(new(c.generation))

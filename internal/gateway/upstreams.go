@@ -53,7 +53,7 @@ func (c *change) updateUpstreams() {
 		updates.Go(func() { u.Update(c.specs[name]) })
 	}
 	for name, u := range c.former.upstreams {
-		if c.upstreams[name] == nil {
+		if c.upstreams[name] != u {
 			updates.Go(u.Stop)
 		}
 	}

@@ -19,9 +19,6 @@ type Frames struct {
 // Fail counts a connection that was closed, or a request that got no server's result.
 func (f *Frames) Fail(cause string) { f.addErrors(cause, 1) }
 
-// Errors counts the failures with a cause.
-func (f *Frames) Errors(cause string) uint64 { return f.errors[cause] }
-
 func (f *Frames) addErrors(cause string, n uint64) {
 	if f.errors == nil {
 		f.errors = map[string]uint64{}

@@ -3,6 +3,7 @@ package metrics
 import (
 	"sync"
 
+	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
 
@@ -81,6 +82,17 @@ func (s *Snapshot) AddListener(name string, l *Listener) {
 	sum.Open += l.Open
 	sum.Accepted += l.Accepted
 	sum.Refused.add(&l.Refused)
+}
+
+// AddBalancer adds what one loop's balancer knows of its upstream.
+func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
+	figures := Upstream{Counts: b.Counts}
+	b.Requests(func(server *upstream.Server, weight, requests int) {
+		figures.Servers = append(figures.Servers, Server{
+			Name: server.Name, State: server.State(now), Sickness: server.Sickness(), Weight: weight, Requests: requests,
+		})
+	})
+	s.AddUpstream(b.Upstream.Name, figures)
 }
 
 // AddUpstream adds one loop's figures for an upstream.

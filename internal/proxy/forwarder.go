@@ -91,13 +91,7 @@ func (f *Forwarder) Report(s *metrics.Snapshot) {
 		s.AddRoute(name, counters)
 	}
 	for _, b := range f.balancers {
-		figures := metrics.Upstream{Counts: b.Counts}
-		b.Requests(func(server *upstream.Server, weight, requests int) {
-			figures.Servers = append(figures.Servers, metrics.Server{
-				Name: server.Name, State: server.State(f.loop.Now()), Sickness: server.Sickness(), Weight: weight, Requests: requests,
-			})
-		})
-		s.AddUpstream(b.Upstream.Name, figures)
+		s.AddBalancer(b, f.loop.Now())
 	}
 }
 

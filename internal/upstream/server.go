@@ -61,8 +61,9 @@ func newServer(key serverKey, e endpoint.Endpoint, spec *Spec, log *slog.Logger)
 	address := loop.Address{TCP: netip.AddrPortFrom(key.ip, e.Port), Unix: e.Unix}
 	s := &Server{Name: address.String(), Authority: []byte(cmp.Or(e.Authority(), "localhost")), key: key, scheme: e.Protocol}
 	s.hash, s.log = HashKey([]byte(s.Name)), log.With("server", s.Name)
-	s.target, s.tunnels = conn.Target{Address: address}, conn.Target{Address: address}
+	s.target, s.tunnels = conn.Target{Address: address, Speaker: spec.Speaker}, conn.Target{Address: address}
 	switch {
+	case e.Protocol == endpoint.TCP: // like HTTP/1.1, a connection for each claim
 	case e.Protocol != endpoint.HTTP:
 		s.target.Protocol = conn.HTTP2
 	case e.TLS:
@@ -72,6 +73,9 @@ func newServer(key serverKey, e endpoint.Endpoint, spec *Spec, log *slog.Logger)
 		for _, t := range []*conn.Target{&s.target, &s.tunnels} {
 			t.TLS = t.Protocol.ClientTLS(spec.TLS, e.Host)
 			t.TLS.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+			if spec.Speaker != nil {
+				t.TLS.NextProtos = nil
+			}
 		}
 	}
 	return s

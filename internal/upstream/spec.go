@@ -28,6 +28,8 @@ type Spec struct {
 	// TLS and SecureProtocol apply to the sources that use TLS.
 	TLS            *tls.Config
 	SecureProtocol conn.Protocol
+	// Speaker is nil for HTTP.
+	Speaker conn.Speaker
 
 	ConnectTimeout time.Duration
 	IdleTimeout    time.Duration
@@ -52,6 +54,9 @@ type Source struct {
 
 // connectsLike reports whether a connection made under one Spec is good under the other.
 func (s *Spec) connectsLike(other *Spec) bool {
+	if s.Speaker != other.Speaker && (s.Speaker == nil || !s.Speaker.Equal(other.Speaker)) {
+		return false
+	}
 	a, b := s.TLS, other.TLS
 	if s.SecureProtocol != other.SecureProtocol || a == nil || b == nil {
 		return s.SecureProtocol == other.SecureProtocol && a == b

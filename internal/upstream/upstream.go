@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+
+	"github.com/fullbore-go/fullbore/internal/conn"
 )
 
 // An Upstream is a named group of servers, shared by all loops. It outlives changes to its Spec, and
@@ -69,6 +71,9 @@ func (u *Upstream) Stop() {
 	u.stop()
 	u.stopped.Wait()
 }
+
+// Speaker is that of the Spec in force.
+func (u *Upstream) Speaker() conn.Speaker { return u.roster.Load().Speaker }
 
 // Servers returns the present servers. The caller must not change the slice.
 func (u *Upstream) Servers() []*Server { return u.roster.Load().servers }

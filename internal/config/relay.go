@@ -1,0 +1,148 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/units"
+	"github.com/fullbore-go/fullbore/internal/wire/frame"
+)
+
+// A Protocol is what the clients of a listener speak.
+type Protocol string
+
+// The protocols. HTTP covers all its versions and gRPC, and is the only one with routes.
+const (
+	HTTP  Protocol = "http"
+	Frame Protocol = "frame"
+	TCP   Protocol = "tcp"
+)
+
+func (Protocol) choices() []string { return []string{string(HTTP), string(Frame), string(TCP)} }
+
+// ListenerAuth says who may use a frame listener. In a file, None is written auth: none.
+type ListenerAuth struct {
+	// Credentials are the payloads with which a client may log in. With any, every client must.
+	Credentials []string `key:"credentials"`
+	// None lets any client use the upstream's log-in.
+	None OpenToAll `key:"none,short"`
+}
+
+// OpenToAll is set by the word none.
+type OpenToAll bool
+
+// UnmarshalText takes nothing else, since a mistaken credential must not open the door.
+func (o *OpenToAll) UnmarshalText(text []byte) error {
+	if *o = string(text) == "none" || string(text) == "true"; !*o {
+		return errors.New(`write none, or {credentials: ["${NAME}"]}`)
+	}
+	return nil
+}
+
+const (
+	// The gateway keeps room for the largest reply to each request, so a small limit allows a wide window.
+	defaultAckSize   = 4 << 10
+	defaultReplySize = 64 << 10
+	defaultStall     = time.Second
+	maxFrameSize     = 1 << 30
+)
+
+// Relays reports whether the listener sends everything to its own upstream, and has no routes.
+func (l Listener) Relays() bool { return l.Protocol == Frame || l.Protocol == TCP }
+
+// Protocol is what the upstream's servers speak, by their scheme. It is empty if none has a valid URL.
+func (u Upstream) Protocol() Protocol {
+	for _, server := range u.Servers {
+		if e, err := server.Endpoint(); err == nil {
+			return protocolOf(e)
+		}
+	}
+	return ""
+}
+
+func protocolOf(e endpoint.Endpoint) Protocol {
+	switch e.Protocol {
+	case endpoint.Frame:
+		return Frame
+	case endpoint.TCP:
+		return TCP
+	}
+	return HTTP
+}
+
+// fillRelays gives full the defaults that depend on the protocol, and each upstream its layout.
+func (c *Config) fillRelays(full *Config) {
+	for i, l := range c.Listen {
+		if l.Relays() {
+			full.Listen[i].Timeouts.Idle = l.Timeouts.Idle // connections are meant to last
+		}
+		if l.Protocol == Frame {
+			full.Listen[i].MaxFrameSize = cmp.Or(l.MaxFrameSize, frame.DefaultLimit)
+		}
+	}
+	for name, u := range full.Upstreams {
+		if u.Protocol() != Frame {
+			continue
+		}
+		replySize := units.Size(defaultAckSize)
+		if u.Layout = c.layoutOf(name); u.Layout != "" {
+			replySize = defaultReplySize
+		}
+		u.MaxReplySize, u.StallTimeout = cmp.Or(u.MaxReplySize, replySize), cmp.Or(u.StallTimeout, defaultStall)
+		full.Upstreams[name] = u
+	}
+}
+
+// layoutOf is the file that an upstream names, or else that its first listener with one does.
+func (c *Config) layoutOf(upstream string) string {
+	path := c.Upstreams[upstream].Layout
+	for _, l := range c.Listen {
+		if l.Upstream == upstream {
+			path = cmp.Or(path, l.Layout)
+		}
+	}
+	return path
+}
+
+func (c *Config) servesHTTP() bool {
+	for _, l := range c.Listen {
+		if !l.Relays() && l.Upstream == "" && (l.Protocol == "" || l.Protocol == HTTP) {
+			return true
+		}
+	}
+	return len(c.Listen) == 0
+}
+
+// refuseKeys reports each of the keys of a struct that is set, though it would have no effect.
+func refuseKeys(r *report, at place, v reflect.Value, why string, keys ...string) {
+	full := reflect.New(v.Type()).Elem()
+	fillDefaults(full)
+	for _, f := range fieldsOf(v.Type()) {
+		value := v.Field(f.index)
+		if slices.Contains(keys, f.key) && !value.IsZero() && !reflect.DeepEqual(value.Interface(), full.Field(f.index).Interface()) {
+			r.addf(at.key(f.key), "%s %s", f.key, why)
+		}
+	}
+}
+
+// checkLayout returns nil if the file is bad. Its problems keep their own lines and columns.
+func checkLayout(r *report, at place, path string) *frame.Layout {
+	layout, err := LoadLayout(path)
+	if err != nil {
+		for line := range strings.Lines(err.Error()) {
+			r.addf(at, "%s", strings.TrimSpace(line))
+		}
+	}
+	return layout
+}
+
+func checkFrameSize(r *report, at place, size units.Size, header int) {
+	if (size > 0 || r.written(at)) && (size < units.Size(header) || size > maxFrameSize) {
+		r.addf(at, "the limit counts the whole frame, and must be from the header's %d bytes to 1GiB", header)
+	}
+}

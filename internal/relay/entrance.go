@@ -1,0 +1,112 @@
+// Package relay forwards what is not HTTP: framed TCP message by message, over connections that all
+// clients share, and any other TCP connection by connection.
+package relay
+
+import (
+	"crypto/sha256"
+	"log/slog"
+	"net/netip"
+	"runtime/debug"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/framed"
+	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/upstream"
+	"github.com/fullbore-go/fullbore/internal/wire/frame"
+)
+
+// An Entrance takes the connections that one listener gives to one loop.
+type Entrance struct {
+	local *conn.Local
+	seed  uint64
+
+	plan     *Plan // nil while the listener speaks HTTP
+	balancer *upstream.Balancer
+	// deniedAt is when a client last found that no server could be reached.
+	deniedAt loop.Time
+
+	frames    framed.Server
+	spare     []*message
+	heldBytes int // of the requests that await replies
+	tcp       metrics.Listener
+}
+
+// NewEntrance makes an Entrance with no Plan. The seed decides ties between servers.
+func NewEntrance(local *conn.Local, log *slog.Logger, seed uint64) *Entrance {
+	e := &Entrance{local: local, seed: seed, deniedAt: -loop.Time(deniedPause)}
+	e.frames.Handler, e.frames.Log = (*frameHandler)(e), log
+	return e
+}
+
+// Install puts a Plan in force, or none. Clients stay connected, unless they spoke another layout or
+// may have logged in with a credential that is gone.
+func (e *Entrance) Install(plan *Plan) {
+	if former := e.plan; former != nil && !former.carriesOverTo(plan) {
+		e.frames.DrainOpen()
+	}
+	if e.balancer != nil && (plan == nil || plan.upstream != e.balancer.Upstream) {
+		e.balancer.Close()
+		e.balancer = nil
+	}
+	if e.plan = plan; plan == nil {
+		return
+	}
+	if e.frames.Settings = plan.frames; e.balancer == nil {
+		e.balancer = upstream.NewBalancer(plan.upstream, e.local, e.seed)
+	}
+	e.balancer.Refresh()
+}
+
+// Active reports whether there is a Plan.
+func (e *Entrance) Active() bool { return e.plan != nil }
+
+// Serve takes an accepted connection.
+func (e *Entrance) Serve(sock *loop.Conn) {
+	if e.plan.frames != nil {
+		e.frames.Serve(sock)
+	} else {
+		e.startTunnel(sock)
+	}
+}
+
+// Drain closes each frame connection once it has its replies. A tunnel ends only when its peers do.
+func (e *Entrance) Drain() {
+	e.frames.Drain()
+	if e.balancer != nil {
+		e.balancer.Close()
+	}
+}
+
+// Report adds this loop's figures to s. It needs a Plan.
+func (e *Entrance) Report(s *metrics.Snapshot) {
+	if e.plan.frames != nil {
+		s.AddFrames(e.plan.name, &e.frames.Counts)
+	} else {
+		s.AddListener(e.plan.name, &e.tcp)
+	}
+	s.AddBalancer(e.balancer, e.local.Loop.Now())
+}
+
+func hashOf(client netip.AddrPort) uint64 {
+	address := client.Addr().As16()
+	return upstream.HashKey(address[:])
+}
+
+// A frameHandler is an Entrance as its frame connections see it.
+type frameHandler Entrance
+
+// Login compares digests, so that the time it takes says nothing of a credential.
+func (h *frameHandler) Login(s *framed.Session, header frame.Header, whole []byte) {
+	status := uint64(frame.NotSent)
+	if slices.Contains(h.plan.credentials, sha256.Sum256(whole[s.Layout().RequestHeader:])) {
+		status = frame.Success
+	}
+	s.Reply(header, status, nil)
+	s.Admit(status == frame.Success)
+}
+
+func (h *frameHandler) Panicked(value string) {
+	h.frames.Log.Error("recovered from a bug; please report it", "error", value, "stack", string(debug.Stack()))
+}

@@ -1,0 +1,95 @@
+package relay
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/loop"
+	wire "github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// Some servers send their replies only when a buffer fills, or when their input ends. A link that
+// hears nothing therefore ends its output, collects the replies, and leaves new requests to another.
+const (
+	// knownStall is the wait for a server that has been seen to hold its replies back.
+	knownStall = 20 * time.Millisecond
+	// heldBuffer is the least that such a server gathers.
+	heldBuffer = 4 << 10
+)
+
+// A habit is what a server did straight after the last half-close.
+type habit uint8
+
+const (
+	unknownHabit habit = iota
+	holdsReplies
+	hangsUp // it was only slow, and drops its work when its input ends: never do that again
+)
+
+// stalling is a link's watch for a stall.
+type stalling struct {
+	habit   habit
+	heardAt loop.Time // or when the wait began, or the output was ended
+	// prompt says that replies came before a buffer could have filled, so silence is only slowness.
+	prompt              bool
+	halfClosed, verdict bool
+}
+
+func (d *dialect) habitOf(server netip.AddrPort) habit {
+	stored, _ := d.habits.Load(server)
+	h, _ := stored.(habit)
+	return h
+}
+
+func (l *link) learn(h habit) {
+	if l.verdict = true; h == unknownHabit {
+		l.habits.Delete(l.sock.Remote())
+	} else {
+		l.habits.Store(l.sock.Remote(), h)
+	}
+}
+
+func (l *link) patience() time.Duration {
+	if l.habit == holdsReplies {
+		return min(l.stall, knownStall)
+	}
+	return l.stall
+}
+
+func (l *link) stallsAt() loop.Time {
+	if l.prompt || l.halfClosed || l.habit == hangsUp {
+		return loop.Never
+	}
+	return l.heardAt.Add(l.patience())
+}
+
+func (l *link) stalled(now loop.Time) {
+	if l.heardAt = now; l.sock.Queued() > 0 { // the server has yet to read what it was sent
+		return
+	}
+	l.halfClosed = true
+	l.sock.CloseWrite()
+	l.leavePool(wire.Fault{})
+}
+
+// soon reports whether what happens now is the effect of the half-close.
+func (l *link) soon() bool { return l.sock.Loop().Now().Sub(l.heardAt) < l.stall/4 }
+
+func (l *link) heard() {
+	switch {
+	case !l.halfClosed:
+		l.prompt = l.prompt || l.awaited == 0 && l.sock.Received() < heldBuffer
+	case l.verdict:
+	case l.soon():
+		l.learn(holdsReplies)
+	default:
+		l.learn(unknownHabit)
+	}
+	l.heardAt = l.sock.Loop().Now()
+}
+
+func (l *link) noteEnd() {
+	if l.halfClosed && !l.verdict && l.habit != holdsReplies && l.soon() {
+		l.learn(hangsUp)
+	}
+}
