@@ -62,6 +62,46 @@ type (
 	KeySource = config.KeySource
 )
 
+// The parts of a Config that guard and shape requests.
+type (
+	// Auth holds the ways in which a client proves who it is.
+	Auth = config.Auth
+	// APIKeys requires one of a list of secrets.
+	APIKeys = config.APIKeys
+	// JWT requires a signed bearer token.
+	JWT = config.JWT
+	// ForwardAuth asks an outside service about each request.
+	ForwardAuth = config.ForwardAuth
+	// ClientCerts makes a TLS listener ask its clients for certificates.
+	ClientCerts = config.ClientCerts
+	// ClientCert makes a route require one.
+	ClientCert = config.ClientCert
+	// A RateLimit holds the requests that share a key to a rate.
+	RateLimit = config.RateLimit
+	// A Rate is a count in a time.
+	Rate = config.Rate
+	// CORS lets the scripts of other sites read a route's replies.
+	CORS = config.CORS
+	// HeaderEdits change the headers of a request or a reply.
+	HeaderEdits = config.HeaderEdits
+	// A Rewrite changes what a server is asked for.
+	Rewrite = config.Rewrite
+	// A Redirect sends the client to another URL.
+	Redirect = config.Redirect
+	// A Response is a fixed reply.
+	Response = config.Response
+	// Compress encodes the replies that servers left plain.
+	Compress = config.Compress
+	// An Encoding is a content coding.
+	Encoding = config.Encoding
+)
+
+// The values of an [Encoding].
+const (
+	Zstd = config.Zstd
+	Gzip = config.Gzip
+)
+
 // The values of a [Balance].
 const (
 	LeastRequests = config.LeastRequests
@@ -87,6 +127,8 @@ const (
 const (
 	FromClientIP = config.FromClientIP
 	FromPath     = config.FromPath
+	FromRoute    = config.FromRoute
+	FromAPIKey   = config.FromAPIKey
 	FromHeader   = config.FromHeader
 	FromCookie   = config.FromCookie
 	FromQuery    = config.FromQuery

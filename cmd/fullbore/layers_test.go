@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"loop"},
 	{"wire"},
 	{"conn", "endpoint", "route"},
-	{"upstream", "health", "result", "check", "chart", "page", "report", "vary", "grpcschema"},
+	{"upstream", "health", "result", "check", "chart", "page", "report", "vary", "grpcschema", "policy/token"},
 	{"config", "metrics", "accesslog", "admin"},
 	{"proxy", "policy", "framed", "generator", "httpload", "targets", "echo", "handler", "relay"},
 	{"gateway", "loadtest", "/frame"},

@@ -17,6 +17,8 @@ const (
 	flushAfter = 100 * time.Millisecond
 	// maxText is where a client's text is cut.
 	maxText = 1024
+	// requestIDKey starts the last member that AppendRequest gives.
+	requestIDKey = `,"request_id":"`
 )
 
 // An Outcome is how a request ended. Empty parts are left out of its line.
@@ -27,6 +29,8 @@ type Outcome struct {
 	Duration                          time.Duration
 	RequestBytes, ReplyBytes          int64
 	Replays                           int
+	// RequestID, if set, stands in place of the one that the client sent.
+	RequestID []byte
 }
 
 // AppendRequest appends the part of a line that the request's head gives, to be kept until it ends.
@@ -39,7 +43,7 @@ func AppendRequest(b []byte, h *message.Head, client netip.Addr) []byte {
 	b = appendText(b, `,"host":"`, h.Authority)
 	b = appendText(b, `,"path":"`, path)
 	b = appendText(b, `,"user_agent":"`, fieldValue(h, "user-agent"))
-	return appendText(b, `,"request_id":"`, fieldValue(h, "x-request-id"))
+	return appendText(b, requestIDKey, fieldValue(h, "x-request-id"))
 }
 
 func fieldValue(h *message.Head, name string) []byte {
@@ -106,7 +110,10 @@ func (b *Buffer) Add(request []byte, o *Outcome) {
 	if now := b.loop.Now(); now.Sub(b.stampAt) >= time.Millisecond || b.stamp == nil {
 		b.stampAt, b.stamp = now, time.Now().UTC().AppendFormat(append(b.stamp[:0], `{"time":"`...), `2006-01-02T15:04:05.000Z"`)
 	}
-	line := append(append(b.batch, b.stamp...), request...)
+	if len(o.RequestID) > 0 {
+		request, _, _ = bytes.Cut(request, []byte(requestIDKey))
+	}
+	line := appendText(append(append(b.batch, b.stamp...), request...), requestIDKey, o.RequestID)
 	line = appendNumber(line, `,"status":`, int64(o.Status))
 	line = appendText(line, `,"grpc_status":"`, o.GRPCStatus)
 	line = appendText(line, `,"error":"`, o.Error)

@@ -24,6 +24,7 @@ func (c *Config) checkListeners(r *report) {
 		if len(l.TLS) == 0 && r.written(at.key("tls")) {
 			r.addf(at.key("tls"), "tls is empty; give it a cert and a key, or remove it to serve plain text")
 		}
+		l.checkGuards(r, at)
 		for j, pair := range l.TLS {
 			_, err := pair.load()
 			r.addError(at.key("tls").index(j), err)

@@ -30,6 +30,8 @@ func (c *Config) checkRoutes(r *report) {
 			r.addf(at.key("strip_prefix"), "strip_prefix needs a path_prefix to strip")
 		}
 		rt.Match.check(r, match)
+		c.checkGuards(r, at, &rt)
+		rt.checkShaping(r, at)
 	}
 }
 

@@ -31,6 +31,7 @@ func (u Upstream) check(r *report, name string) {
 	if hashed && otherRule {
 		r.addf(at.key("hash_by"), "hash_by has no effect without balance: hash")
 	}
+	u.HashBy.checkSpreads(r, at, "hash_by")
 	if u.Connections.Min > maxMinConnections {
 		r.addf(at.key("connections").key("min"), "min cannot be more than %d", maxMinConnections)
 	}

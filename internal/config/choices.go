@@ -41,7 +41,7 @@ func (HTTPVersion) choices() []string {
 }
 
 // A Key is the part of a request that tells it from others. In a file it reads client_ip, path,
-// header:NAME, cookie:NAME or query:NAME.
+// header:NAME, cookie:NAME or query:NAME, and in a rate limit also route or api_key.
 type Key struct {
 	From KeySource
 	Name string
@@ -54,12 +54,14 @@ type KeySource uint8
 const (
 	FromClientIP KeySource = iota
 	FromPath
+	FromRoute
+	FromAPIKey
 	FromHeader
 	FromCookie
 	FromQuery
 )
 
-var keySources = []string{"client_ip", "path", "header", "cookie", "query"}
+var keySources = []string{"client_ip", "path", "route", "api_key", "header", "cookie", "query"}
 
 // UnmarshalText reads a key as a file spells it.
 func (k *Key) UnmarshalText(text []byte) error {

@@ -3,7 +3,7 @@
 // Struct tags tie a field to the file. `key` gives its name there, followed by options: "file" for
 // a path that is relative to the file, and "short" for the field that a bare value fills in place
 // of the whole mapping. `default` is the value that stands for zero. A pointer is a feature that
-// is off while it is nil.
+// is off while it is nil; with the option "switch", true stands for all its defaults and false for nil.
 package config
 
 import (
@@ -35,8 +35,11 @@ type Listener struct {
 	// Name is what routes and metrics call the listener; by default its address.
 	Name string `key:"name"`
 	// TLS holds certificates, chosen by SNI. The first serves clients that no other fits.
-	TLS      []KeyPair      `key:"tls"`
-	Timeouts ClientTimeouts `key:"timeouts"`
+	TLS         []KeyPair      `key:"tls"`
+	Timeouts    ClientTimeouts `key:"timeouts"`
+	ClientCerts *ClientCerts   `key:"client_certs"`
+	// ProxyProtocol lists the balancers that open each connection with a PROXY header.
+	ProxyProtocol []netip.Prefix `key:"proxy_protocol"`
 
 	Protocol Protocol `key:"protocol" default:"http"`
 	// Upstream takes all that a listener for Frame or TCP receives.
@@ -174,7 +177,20 @@ type Route struct {
 	Allow []netip.Prefix `key:"allow"`
 	Deny  []netip.Prefix `key:"deny"`
 	// MaxBody is the size of the largest request body; by default any.
-	MaxBody units.Size `key:"max_body"`
+	MaxBody   units.Size  `key:"max_body"`
+	Auth      *Auth       `key:"auth"`
+	RateLimit []RateLimit `key:"rate_limit"`
+	CORS      *CORS       `key:"cors"`
+
+	// RequestID gives each request an X-Request-Id, and returns it in the reply.
+	RequestID       bool        `key:"request_id"`
+	RequestHeaders  HeaderEdits `key:"request_headers"`
+	ResponseHeaders HeaderEdits `key:"response_headers"`
+	Rewrite         Rewrite     `key:"rewrite"`
+	Compress        *Compress   `key:"compress,switch"`
+	// Redirect and Respond each stand in place of Upstream.
+	Redirect *Redirect `key:"redirect"`
+	Respond  *Response `key:"respond"`
 }
 
 // A Match holds conditions that must all be met. With none, it matches every request.

@@ -34,6 +34,11 @@ func (d *decoder) decode(written *yaml.Node, v reflect.Value, at place, f field)
 		d.refuse(n, at, "the tag %s is not supported; put a value that starts with ! in quotes", n.Tag)
 	case v.Kind() == reflect.Pointer && isNull(n):
 		d.refuse(n, at, "%s has no value; give it one, or remove it", f.key)
+	case v.Kind() == reflect.Pointer && f.isSwitch && n.Kind == yaml.ScalarNode:
+		var on bool
+		if d.decodeText(n, reflect.ValueOf(&on).Elem(), at, f); on {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
 	case v.Kind() == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		d.decode(written, v.Elem(), at, f)

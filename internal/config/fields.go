@@ -20,6 +20,7 @@ type field struct {
 	index       int
 	key         string
 	file, short bool
+	isSwitch    bool
 	byDefault   reflect.Value // not valid if the default is zero
 }
 
@@ -42,6 +43,7 @@ func fieldsOf(t reflect.Type) []field {
 			continue
 		}
 		f := field{index: i, key: words[0], file: slices.Contains(words[1:], "file"), short: slices.Contains(words[1:], "short")}
+		f.isSwitch = slices.Contains(words[1:], "switch")
 		if text, ok := tag.Lookup("default"); ok {
 			f.byDefault = reflect.New(t.Field(i).Type).Elem()
 			if err := setText(f.byDefault, text); err != nil {

@@ -157,13 +157,16 @@ func (c *Config) checkTargets(r *report, i int, upstreams []string) {
 		return
 	}
 	if len(rt.Split) == 0 {
-		if !r.isUnread(at.key("split")) {
+		if !r.isUnread(at.key("split")) && !rt.answers() && !r.isUnread(at.key("redirect")) && !r.isUnread(at.key("respond")) {
 			checkKnown(at.key("upstream"), rt.Upstream)
 		}
 		if rt.SplitBy != nil {
 			r.addf(at.key("split_by"), "split_by has no effect without split")
 		}
 		return
+	}
+	if rt.SplitBy != nil {
+		rt.SplitBy.checkSpreads(r, at, "split_by")
 	}
 	if rt.Upstream != "" {
 		r.addf(at.key("split"), "a route takes upstream or split, not both")

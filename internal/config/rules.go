@@ -14,7 +14,8 @@ func (c *Config) Rules() []route.Rule {
 		m := r.Match
 		rules[i] = route.Rule{
 			Listener: m.Listener, Host: m.Host, Path: m.Path, PathPrefix: m.PathPrefix,
-			GRPCService: m.GRPCService, GRPCMethod: m.GRPCMethod, Headers: m.Headers, StripPrefix: r.StripPrefix,
+			GRPCService: m.GRPCService, GRPCMethod: m.GRPCMethod, Headers: m.Headers,
+			StripPrefix: r.replacesPrefix(), Guarded: r.guarded(),
 		}
 		if host, err := hostPattern(m.Host); err == nil {
 			rules[i].Host = host

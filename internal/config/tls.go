@@ -36,6 +36,11 @@ func (l Listener) TLSConfig() (*tls.Config, error) {
 		config.Certificates = append(config.Certificates, certificate)
 	}
 	config.GetCertificate = preferExactName(config.Certificates)
+	if l.ClientCerts != nil {
+		if err := l.ClientCerts.apply(config); err != nil {
+			return nil, err
+		}
+	}
 	return config, nil
 }
 

@@ -9,7 +9,10 @@ import (
 // Warnings lists what a valid Config allows but its author is unlikely to want, each led by its place.
 func (c *Config) Warnings() []string {
 	r := report{source: c.source}
-	for _, s := range route.NewTable(c.Rules()).Shadows(c.listenerNames()) {
+	table := route.NewTable(c.Rules())
+	c.warnOfOpenDoors(&r, table)
+	c.warnOfWeakGuards(&r)
+	for _, s := range table.Shadows(c.listenerNames()) {
 		r.addf(place("routes").index(s.Rule), "%s can never match: %s comes first and takes its requests",
 			c.routeTitle(s.Rule), c.routeAndLine(s.By))
 	}

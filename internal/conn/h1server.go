@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/loop"
@@ -41,8 +42,8 @@ type h1Request struct {
 	replying                   bool // the final head was written
 }
 
-func newH1Server(server *Server, sock *loop.Conn) *h1Server {
-	c := &h1Server{server: server, client: Peer{Address: sock.Remote()}, inHead: true}
+func newH1Server(server *Server, sock *loop.Conn, client netip.AddrPort) *h1Server {
+	c := &h1Server{server: server, client: Peer{Address: client}, inHead: true}
 	c.sock, c.local, c.side = sock, server.Local, c
 	return c
 }

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"crypto/tls"
+	"net/netip"
 
 	"github.com/fullbore-go/fullbore/internal/loop"
 )
@@ -13,6 +14,8 @@ type Server struct {
 	Timeouts ServerTimeouts
 	// TLS is nil on a plain listener. Its NextProtos are ServerProtocols.
 	TLS *tls.Config
+	// Balancers are the peers that open each connection with a PROXY header.
+	Balancers []netip.Prefix
 
 	// Accepted counts every connection so far.
 	Accepted uint64
@@ -33,7 +36,15 @@ type tenancy struct {
 // Serve takes an accepted connection.
 func (s *Server) Serve(sock *loop.Conn) {
 	s.Accepted++
-	c := newH1Server(s, sock)
+	if s.isBalancer(sock.Remote().Addr()) {
+		s.awaitProxyHeader(sock)
+	} else {
+		s.start(sock, sock.Remote())
+	}
+}
+
+func (s *Server) start(sock *loop.Conn, client netip.AddrPort) {
+	c := newH1Server(s, sock, client)
 	s.enter(&c.tenancy, c)
 	sock.Handle(c)
 	sock.SetTimeout(s.Timeouts.Head)

@@ -49,3 +49,19 @@ type Backlog interface {
 	// SinceSent is how long ago waiting bytes last left for the peer.
 	SinceSent() time.Duration
 }
+
+// SpliceTargetOf is the SpliceTarget of a party that is an Outlet, and otherwise nil.
+func SpliceTargetOf(party Stream) *loop.Conn {
+	if outlet, ok := party.(Outlet); ok {
+		return outlet.SpliceTarget()
+	}
+	return nil
+}
+
+// SinceSentBy is the SinceSent of a party that is a Backlog, and otherwise for ever.
+func SinceSentBy(party Stream) time.Duration {
+	if backlog, ok := party.(Backlog); ok {
+		return backlog.SinceSent()
+	}
+	return time.Duration(loop.Never)
+}

@@ -49,6 +49,7 @@ func (ln *listener) configure(l *loop.Loop, spec *config.Listener, secure *tls.C
 	ln.entrances[l.Index()].Listener = spec.Name
 	server := &ln.servers[l.Index()]
 	server.TLS, server.Timeouts = secure, conn.ServerTimeouts(spec.Timeouts)
+	server.Balancers = spec.ProxyProtocol
 }
 
 func (ln *listener) report(l *loop.Loop, s *metrics.Snapshot) {

@@ -42,6 +42,12 @@ func (c *Conn) ServeTLS(config *tls.Config) {
 	c.phase = handshaking
 }
 
+// FeedHandshake follows ServeTLS, with the bytes of the handshake that were read before it.
+func (c *Conn) FeedHandshake(early []byte) {
+	c.secure.partial.Append(&c.loop.Buffers, early)
+	c.markReady()
+}
+
 // DialTLS is Dial with a TLS handshake, or without one if config is nil.
 func (l *Loop) DialTLS(to Address, config *tls.Config, h Handler) *Conn {
 	c := l.Dial(to, h)

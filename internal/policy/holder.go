@@ -1,53 +1,134 @@
 package policy
 
 import (
+	"context"
 	"log/slog"
-	"net/netip"
-	"slices"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/route"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/policy/ratelimit"
+	"github.com/fullbore-go/fullbore/internal/policy/token"
 )
 
-// A Holder keeps the state of policies from one configuration to the next.
-type Holder struct{ log *slog.Logger }
+// A Holder keeps the state of policies from one configuration to the next: buckets, fetched keys and
+// connections last for as long as some Set has the settings that made them.
+type Holder struct {
+	log    *slog.Logger
+	ctx    context.Context
+	cancel context.CancelFunc
 
-// NewHolder makes the Holder of a process.
-func NewHolder(log *slog.Logger) *Holder { return &Holder{log} }
+	mu       sync.Mutex
+	limiters shelf[limiterKey, *ratelimit.Limiter]
+	keys     shelf[serviceKey, *token.Remote]
+	clients  shelf[serviceKey, *http.Client]
+}
 
-// Close stops all background work.
-func (*Holder) Close() {}
+// NewHolder makes the Holder of a gateway.
+func NewHolder(log *slog.Logger) *Holder {
+	h := &Holder{log: log}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.limiters.stop, h.keys.stop, h.clients.stop = func(*ratelimit.Limiter) {}, (*token.Remote).Stop, (*http.Client).CloseIdleConnections
+	return h
+}
+
+// Close stops all background work, whatever Sets are still unreleased.
+func (h *Holder) Close() {
+	h.cancel()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.keys.clear()
+	h.clients.clear()
+}
 
 // A Set holds the policies of one configuration.
-type Set struct{ chains []*Chain }
+type Set struct {
+	holder   *Holder
+	chains   []*Chain
+	releases []func()
+}
 
 // Chain returns the policies of a route, or nil if it has none.
 func (s *Set) Chain(route int) *Chain { return s.chains[route] }
 
-// Release gives up the state that no other Set uses.
-func (*Set) Release() {}
-
-// A Chain holds the policies of one route.
-type Chain struct {
-	steps   []func(*Passage) Verdict
-	maxBody int64
+// Release stops the state that no other Set uses. Passages may still finish on s.
+func (s *Set) Release() {
+	s.holder.mu.Lock()
+	defer s.holder.mu.Unlock()
+	s.release()
 }
 
-// Compile makes the Set of a valid configuration with its defaults filled in.
-func (*Holder) Compile(cfg *config.Config, _ *route.Table) (*Set, error) {
-	s := &Set{chains: make([]*Chain, len(cfg.Routes))}
-	for i, r := range cfg.Routes {
-		if len(r.Allow)+len(r.Deny) == 0 && r.MaxBody == 0 {
-			continue
-		}
-		s.chains[i] = &Chain{maxBody: int64(r.MaxBody), steps: []func(*Passage) Verdict{func(p *Passage) Verdict {
-			holds := func(prefix netip.Prefix) bool { return prefix.Contains(p.client) }
-			if slices.ContainsFunc(r.Deny, holds) || len(r.Allow) > 0 && !slices.ContainsFunc(r.Allow, holds) {
-				return Verdict{Cause: message.Forbidden}
-			}
-			return Verdict{}
-		}}}
+func (s *Set) release() {
+	for _, release := range s.releases {
+		release()
 	}
-	return s, nil
+	s.releases = nil
+}
+
+// A shelf counts the users of each value, and stops a value when it has none.
+type shelf[Key comparable, Value any] struct {
+	items map[Key]*shelved[Value]
+	stop  func(Value)
+}
+
+type shelved[Value any] struct {
+	value Value
+	users int
+}
+
+// lend returns the value for a key, which it starts if need be, until user is released.
+func (s *shelf[Key, Value]) lend(user *Set, key Key, start func() (Value, error)) (Value, error) {
+	item := s.items[key]
+	if item == nil {
+		value, err := start()
+		if err != nil {
+			return value, err
+		}
+		if item = (&shelved[Value]{value: value}); s.items == nil {
+			s.items = map[Key]*shelved[Value]{}
+		}
+		s.items[key] = item
+	}
+	item.users++
+	user.releases = append(user.releases, func() {
+		if item.users--; item.users == 0 && s.items[key] == item {
+			delete(s.items, key)
+			s.stop(item.value)
+		}
+	})
+	return item.value, nil
+}
+
+func (s *shelf[Key, Value]) clear() {
+	for _, item := range s.items {
+		s.stop(item.value)
+	}
+	s.items = nil
+}
+
+// A serviceKey stands for the settings with which an outside service is asked.
+type serviceKey struct {
+	url, authorities string
+	interval         time.Duration
+}
+
+// newServiceKey takes in the text of the ca file, so that a reload notices a change to it.
+func newServiceKey(url, ca string, interval time.Duration) serviceKey {
+	var authorities []byte
+	if ca != "" {
+		authorities, _ = os.ReadFile(ca) // a failure makes a new key, and newTransport reports it
+	}
+	return serviceKey{url, ca + string(authorities), interval}
+}
+
+func newTransport(ca string) (*http.Transport, error) {
+	secure, err := config.UpstreamTLS{CA: ca}.TLSConfig()
+	const connectTimeout = 5 * time.Second
+	return &http.Transport{
+		DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSHandshakeTimeout: connectTimeout,
+		TLSClientConfig: secure, ForceAttemptHTTP2: true, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10,
+	}, err
 }

@@ -63,6 +63,9 @@ func (x *exchange) report() {
 	if x.plan != nil {
 		o.Route = x.plan.name
 	}
+	if x.passage != nil {
+		o.RequestID = x.passage.RequestID()
+	}
 	if x.target != nil && x.target.upstream != nil {
 		o.Upstream = x.target.upstream.Name
 	}

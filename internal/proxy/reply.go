@@ -79,7 +79,7 @@ func (s *fromServer) Reset(fault message.Fault) {
 	x.serverFailed(fault)
 }
 
-func (s *fromServer) SpliceTarget() *loop.Conn { return spliceTarget(s.client) }
+func (s *fromServer) SpliceTarget() *loop.Conn { return conn.SpliceTargetOf(s.client) }
 
 func (s *fromServer) Spliced(n int, end bool) bool {
 	x := (*exchange)(s)
@@ -88,4 +88,4 @@ func (s *fromServer) Spliced(n int, end bool) bool {
 	return x.holdServer(generation, x.toClient(end).(conn.Outlet).Spliced(n, end))
 }
 
-func (s *fromServer) SinceSent() time.Duration { return sinceSent(s.client) }
+func (s *fromServer) SinceSent() time.Duration { return conn.SinceSentBy(s.client) }

@@ -120,7 +120,7 @@ func (c *fromClient) SpliceTarget() *loop.Conn {
 	if c.replayable {
 		return nil
 	}
-	return spliceTarget(c.server)
+	return conn.SpliceTargetOf(c.server)
 }
 
 func (c *fromClient) Spliced(n int, end bool) bool {
@@ -130,11 +130,4 @@ func (c *fromClient) Spliced(n int, end bool) bool {
 	return x.holdClient(generation, x.toServer(end).(conn.Outlet).Spliced(n, end))
 }
 
-func (c *fromClient) SinceSent() time.Duration { return sinceSent(c.server) }
-
-func spliceTarget(party conn.Stream) *loop.Conn {
-	if outlet, ok := party.(conn.Outlet); ok {
-		return outlet.SpliceTarget()
-	}
-	return nil
-}
+func (c *fromClient) SinceSent() time.Duration { return conn.SinceSentBy(c.server) }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/conn"
-	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -51,7 +50,7 @@ func (x *exchange) expire() {
 		(*fromServer)(x).Denied(message.Fault{Cause: message.ConnectTimeout, Unprocessed: true})
 		return
 	}
-	if quiet := min(sinceSent(x.client), sinceSent(x.server)); quiet < x.patience()-kernelClockStep {
+	if quiet := min(conn.SinceSentBy(x.client), conn.SinceSentBy(x.server)); quiet < x.patience()-kernelClockStep {
 		x.setTimer(x.patience() - quiet)
 		return
 	}
@@ -69,10 +68,3 @@ func (x *exchange) expire() {
 
 // kernelClockStep is how coarsely the kernel may say when it last sent.
 const kernelClockStep = 10 * time.Millisecond
-
-func sinceSent(party conn.Stream) time.Duration {
-	if backlog, ok := party.(conn.Backlog); ok {
-		return backlog.SinceSent()
-	}
-	return time.Duration(loop.Never)
-}

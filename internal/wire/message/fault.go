@@ -33,6 +33,7 @@ const (
 	ClientStalled
 	ClientHandshake
 	ClientFlood
+	BadProxyHeader
 	BadRequest
 	HeadTooLarge
 	NotImplemented
@@ -81,6 +82,7 @@ var causes = [CauseCount]struct {
 	ClientStalled:     {"client_timeout", 408, "http_request_error", GRPCDeadlineExceeded},
 	ClientHandshake:   {"client_tls_error", 400, "http_request_error", GRPCUnavailable},
 	ClientFlood:       {"client_flood", 429, "http_request_error", GRPCResourceExhausted},
+	BadProxyHeader:    {"bad_proxy_header", 400, "http_request_error", GRPCUnavailable},
 	BadRequest:        {"bad_request", 400, "http_request_error", GRPCInternal},
 	HeadTooLarge:      {"head_too_large", 431, "http_request_error", GRPCResourceExhausted},
 	NotImplemented:    {"not_implemented", 501, "http_request_error", GRPCUnimplemented},

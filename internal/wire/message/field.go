@@ -95,3 +95,13 @@ func Find(fields []Field, kind Kind) *Field {
 	}
 	return nil
 }
+
+// Named returns the first field with a name, in any case, or nil.
+func Named(fields []Field, name string) *Field {
+	for i := range fields {
+		if EqualFold(fields[i].Name, name) {
+			return &fields[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/policy/compress"
+	"github.com/fullbore-go/fullbore/internal/route"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// A Chain holds the policies of one route.
+type Chain struct {
+	steps         []step
+	maxBody       int64
+	compress      *compress.Plan
+	notInTrailers nameSet
+	notInReply    nameSet
+	inReply       []message.Field
+}
+
+// A step judges or changes a request. The next one runs if its Verdict passes.
+type step func(p *Passage) Verdict
+
+func (c *Chain) add(s step) { c.steps = append(c.steps, s) }
+
+// A compiler makes the Chains of one Set.
+type compiler struct {
+	*Set
+	matcher     *route.Table
+	clientCerts bool                // some listener asks for them
+	vouched     map[string]*nameSet // by upstream, the headers in which any route tells it who the client is
+	jwtGuards   map[string]*jwtGuard
+}
+
+// Compile makes the Set of a valid configuration with its defaults filled in.
+func (h *Holder) Compile(cfg *config.Config, matcher *route.Table) (*Set, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := compiler{Set: &Set{holder: h}, matcher: matcher, vouched: vouchedHeaders(cfg), jwtGuards: map[string]*jwtGuard{}}
+	c.clientCerts = slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.ClientCerts != nil })
+	for i := range cfg.Routes {
+		chain, err := c.chain(i, &cfg.Routes[i])
+		if err != nil {
+			c.release()
+			return nil, fmt.Errorf("route %q: %w", cfg.Routes[i].Name, err)
+		}
+		c.chains = append(c.chains, chain)
+	}
+	return c.Set, nil
+}
+
+// chain puts a route's steps in order. What even a refusal should carry comes first, then the cheap
+// guards before the costly ones, and then the limits that go by what those have proved.
+func (c *compiler) chain(index int, r *config.Route) (*Chain, error) {
+	chain := &Chain{maxBody: int64(r.MaxBody)}
+	c.addScrub(chain, r)
+	if r.RequestID {
+		chain.addRequestID()
+	}
+	var sharing *cors
+	if r.CORS != nil {
+		sharing = chain.addCORS(r.CORS)
+	}
+	if len(r.Allow) > 0 || len(r.Deny) > 0 {
+		chain.add(addressGuard(r.Allow, r.Deny))
+	}
+	if sharing != nil { // a browser sends no credentials with a preflight request
+		chain.add(sharing.preflight)
+	}
+	c.addLimits(chain, r, func(by config.Key) bool { return by.From == config.FromClientIP })
+	if r.MaxBody > 0 {
+		chain.add(checkLength)
+	}
+	if err := c.addAuth(chain, r.Auth); err != nil {
+		return nil, err
+	}
+	c.addLimits(chain, r, func(by config.Key) bool { return by.From != config.FromClientIP })
+	chain.addShaping(r, func(target []byte) []byte { return c.matcher.StripPrefix(index, target) })
+	if len(chain.steps) == 0 && len(chain.notInReply.names) == 0 {
+		return nil, nil
+	}
+	return chain, nil
+}
+
+func (c *compiler) addAuth(chain *Chain, auth *config.Auth) error {
+	if c.clientCerts {
+		chain.add(tellIdentity)
+	}
+	if auth == nil {
+		return nil
+	}
+	if auth.ClientCert != nil {
+		chain.add(certificateGuard(auth.ClientCert.Names))
+	}
+	if auth.APIKeys != nil {
+		guard := newKeyGuard(auth.APIKeys)
+		chain.add(guard.check)
+		chain.notInTrailers.add(guard.header)
+	}
+	if auth.JWT != nil {
+		guard, err := c.jwtGuard(auth.JWT)
+		if err != nil {
+			return err
+		}
+		chain.add(guard.check)
+	}
+	if auth.Forward != nil {
+		guard, err := c.forwardGuard(auth.Forward)
+		if err != nil {
+			return err
+		}
+		chain.add(guard.check)
+	}
+	chain.notInTrailers.add(authorization)
+	chain.notInTrailers.add(identityHeaders(auth)...)
+	return nil
+}
+
+// identityHeaders lists the headers that a route's guards write.
+func identityHeaders(auth *config.Auth) (names []string) {
+	if auth != nil && auth.JWT != nil {
+		names = sortedNames(auth.JWT.ClaimHeaders)
+	}
+	if auth != nil && auth.Forward != nil {
+		names = append(names, auth.Forward.CopyHeaders...)
+	}
+	return names
+}
+
+func vouchedHeaders(cfg *config.Config) map[string]*nameSet {
+	vouched := map[string]*nameSet{}
+	for _, r := range cfg.Routes {
+		for _, share := range destinations(&r) {
+			if vouched[share.Upstream] == nil {
+				vouched[share.Upstream] = new(nameSet)
+			}
+			vouched[share.Upstream].add(identityHeaders(r.Auth)...)
+		}
+	}
+	return vouched
+}
+
+// destinations counts all handlers as one upstream without a name, since any may call another.
+func destinations(r *config.Route) []config.Share {
+	if r.Handler != nil {
+		return []config.Share{{}}
+	}
+	return config.Shares(*r)
+}
+
+// addScrub removes what a client says in the headers that its server believes. The server cannot tell
+// which route a request took, so that goes for all routes to it, guarded or not. A client's own
+// credentials are left for the guards to read, and any guard that writes one replaces it.
+func (c *compiler) addScrub(chain *Chain, r *config.Route) {
+	names := identityHeaders(r.Auth)
+	for _, share := range destinations(r) {
+		names = append(names, c.vouched[share.Upstream].names...)
+	}
+	if c.clientCerts {
+		names = append(names, certificateHeaders...)
+	}
+	credentials := newNameSet(authorization)
+	if r.Auth != nil && r.Auth.APIKeys != nil {
+		credentials.add(keyHeader(r.Auth.APIKeys))
+	}
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return credentials.has([]byte(name)) || message.KindOf([]byte(name)) != message.Other
+	})
+	if len(names) > 0 {
+		chain.addEdits(config.HeaderEdits{Remove: names})
+	}
+}

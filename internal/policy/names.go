@@ -1,0 +1,93 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// A nameSet holds field names in all their spellings. CGI and its heirs ignore case and read any
+// punctuation as an underscore, so X_User and x.user would pass for X-User.
+type nameSet struct {
+	names   []string
+	lengths uint64 // a bit for each, modulo 64, which rules out most fields at once
+}
+
+func newNameSet(names ...string) (s nameSet) {
+	s.add(names...)
+	return s
+}
+
+func (s *nameSet) add(names ...string) {
+	for _, name := range names {
+		if !s.has([]byte(name)) {
+			s.names, s.lengths = append(s.names, name), s.lengths|1<<(len(name)%64)
+		}
+	}
+}
+
+func (s *nameSet) has(name []byte) bool {
+	return s.lengths&(1<<(uint(len(name))%64)) != 0 && slices.ContainsFunc(s.names, func(own string) bool { return alike(name, own) })
+}
+
+func (s *nameSet) removeFrom(fields []message.Field) []message.Field {
+	kept := 0
+	for i := range fields {
+		if !s.has(fields[i].Name) {
+			if kept != i {
+				fields[kept] = fields[i]
+			}
+			kept++
+		}
+	}
+	return fields[:kept]
+}
+
+func alike(a []byte, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i, c := range a {
+		if c != b[i] && blur(c) != blur(b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func blur(c byte) byte {
+	if c = message.Lower(c); 'a' <= c && c <= 'z' || '0' <= c && c <= '9' {
+		return c
+	}
+	return '_'
+}
+
+// sole returns the field with a name, or nil, and whether there is any in any spelling. A credential
+// that comes twice counts for nothing, since the server might read the one that was not checked.
+func sole(fields []message.Field, name string) (f *message.Field, present bool) {
+	for i := range fields {
+		if !alike(fields[i].Name, name) {
+			continue
+		}
+		if present || !message.EqualFold(fields[i].Name, name) {
+			return nil, true
+		}
+		f, present = &fields[i], true
+	}
+	return f, present
+}
+
+func withValue(f message.Field, value []byte) message.Field {
+	f.Value = value
+	return f
+}
+
+func sortedNames(headers map[string]string) []string { return slices.Sorted(maps.Keys(headers)) }
+
+func newFields(headers map[string]string) (fields []message.Field) {
+	for _, name := range sortedNames(headers) {
+		fields = append(fields, message.NewField(name, headers[name]))
+	}
+	return fields
+}

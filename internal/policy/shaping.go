@@ -1,0 +1,133 @@
+package policy
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/policy/compress"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// A stripper removes a route's prefix from a target, in place.
+type stripper func(target []byte) []byte
+
+func (c *Chain) addShaping(r *config.Route, strip stripper) {
+	c.inReply = newFields(r.ResponseHeaders.Set)
+	c.notInReply.add(append(sortedNames(r.ResponseHeaders.Set), r.ResponseHeaders.Remove...)...)
+	switch {
+	case r.Redirect != nil:
+		c.add((&redirect{r.Redirect, strip}).answer)
+	case r.Respond != nil:
+		c.add(fixedReply(r.Respond))
+	}
+	if r.Compress != nil { // before the edits, which may hide Accept-Encoding from the server
+		c.compress = compress.NewPlan(r.Compress)
+		c.add(func(p *Passage) Verdict {
+			p.offer = c.compress.Negotiate(p.head)
+			return Verdict{}
+		})
+	}
+	if len(r.RequestHeaders.Set) > 0 || len(r.RequestHeaders.Remove) > 0 {
+		c.addEdits(r.RequestHeaders)
+	}
+	if r.Rewrite.Prefix != "" {
+		c.add(rewritePrefix(r.Rewrite.Prefix, strip))
+	}
+	if host := []byte(r.Rewrite.Host); len(host) > 0 {
+		c.add(func(p *Passage) Verdict {
+			p.head.Authority = host
+			return Verdict{}
+		})
+	}
+}
+
+func (c *Chain) addEdits(edits config.HeaderEdits) {
+	set, removed := newFields(edits.Set), newNameSet(append(sortedNames(edits.Set), edits.Remove...)...)
+	c.notInTrailers.add(removed.names...)
+	c.add(func(p *Passage) Verdict {
+		p.head.Fields = append(removed.removeFrom(p.head.Fields), set...)
+		return Verdict{}
+	})
+}
+
+// rewritePrefix refuses a path that a server could follow out of the new prefix.
+func rewritePrefix(prefix string, strip stripper) step {
+	return func(p *Passage) Verdict {
+		if !bytes.HasPrefix(p.head.Target, []byte{'/'}) {
+			return Verdict{}
+		}
+		if p.local.paths.Climbs(p.head.Target) {
+			return Verdict{Cause: message.BadRequest}
+		}
+		start := len(p.text)
+		p.text = appendReplaced(p.text, p.head.Target, prefix, strip)
+		p.head.Target = p.keep(start)
+		return Verdict{}
+	}
+}
+
+// appendReplaced appends a target with its prefix replaced, and spoils the original. The path ends
+// in a slash if it did before, or if the new prefix has one and is the whole of it.
+func appendReplaced(dst, target []byte, prefix string, strip stripper) []byte {
+	path, _, _ := bytes.Cut(target, []byte{'?'})
+	hadSlash := bytes.HasSuffix(path, []byte{'/'})
+	rest := strip(target)
+	if bare := len(rest) == 1 || rest[1] == '?'; bare && !hadSlash {
+		return append(append(dst, prefix...), rest[1:]...)
+	}
+	return append(append(dst, strings.TrimRight(prefix, "/")...), rest...)
+}
+
+const (
+	requestIDName = "X-Request-Id"
+	maxRequestID  = 128
+)
+
+var (
+	requestIDField = message.NewField(requestIDName, "")
+	requestIDNames = newNameSet(requestIDName)
+)
+
+func (c *Chain) addRequestID() {
+	c.notInTrailers.add(requestIDName)
+	c.notInReply.add(requestIDName)
+	c.add(giveRequestID)
+}
+
+// giveRequestID keeps an id that came with the request, if it is safe to put in a log.
+func giveRequestID(p *Passage) Verdict {
+	h := p.head
+	if f, _ := sole(h.Fields, requestIDName); f != nil && isRequestID(f.Value) {
+		p.id = p.copyOf(f.Value)
+	} else {
+		start := len(p.text)
+		p.text = appendUUID(p.text)
+		p.id = p.keep(start)
+		h.Fields = append(requestIDNames.removeFrom(h.Fields), withValue(requestIDField, p.id))
+	}
+	p.tell(withValue(requestIDField, p.id))
+	return Verdict{}
+}
+
+func isRequestID(id []byte) bool {
+	return len(id) > 0 && len(id) <= maxRequestID && !slices.ContainsFunc(id, func(c byte) bool {
+		return blur(c) == '_' && strings.IndexByte("-_.:=+/@|", c) < 0
+	})
+}
+
+// appendUUID appends one of version 4 (RFC 9562 §5.4).
+func appendUUID(dst []byte) []byte {
+	var id [16]byte
+	binary.BigEndian.PutUint64(id[:8], rand.Uint64()&^0xf000|0x4000)
+	binary.BigEndian.PutUint64(id[8:], rand.Uint64()>>2|1<<63)
+	dst = hex.AppendEncode(dst, id[:4])
+	for _, group := range [...][]byte{id[4:6], id[6:8], id[8:10], id[10:]} {
+		dst = hex.AppendEncode(append(dst, '-'), group)
+	}
+	return dst
+}

@@ -1,0 +1,144 @@
+package token
+
+import (
+	"encoding/json"
+	"errors"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// MaxSize bounds a token.
+const MaxSize = 16 << 10
+
+// Why a token does not pass.
+var (
+	ErrInvalid   = errors.New("the token is not valid")
+	ErrExpired   = errors.New("the token has expired")
+	ErrUndecided = errors.New("the keys to check the token cannot be had")
+
+	errUnknownKey = errors.New("unknown key id")
+)
+
+// checking holds a place for each signature check in progress, so that a flood of forged tokens
+// leaves the loops their share of the processors.
+var checking = make(chan struct{}, (runtime.GOMAXPROCS(0)+1)/2)
+
+// Rules are what a token must meet, besides having an expiry.
+type Rules struct {
+	Issuer     string
+	Audience   []string
+	Algorithms []string
+	Leeway     time.Duration
+}
+
+// A Verifier checks tokens. Any goroutine may use it.
+type Verifier struct {
+	Source Source
+	parser *jwt.Parser
+	leeway time.Duration
+}
+
+// NewVerifier makes a Verifier.
+func NewVerifier(source Source, rules Rules) *Verifier {
+	return &Verifier{Source: source, leeway: rules.Leeway, parser: jwt.NewParser(
+		jwt.WithValidMethods(rules.Algorithms), jwt.WithIssuer(rules.Issuer), jwt.WithAudience(rules.Audience...),
+		jwt.WithExpirationRequired(), jwt.WithLeeway(rules.Leeway), jwt.WithJSONNumber(), jwt.WithStrictDecoding(),
+	)}
+}
+
+// A Grant is a token that passed. It holds until Expiry, while Keys are current.
+type Grant struct {
+	Keys   *Keys
+	Expiry time.Time
+	claims jwt.MapClaims
+}
+
+// Verify checks a token. It may wait for keys, up to FetchTimeout.
+func (v *Verifier) Verify(text string) (Grant, error) {
+	keys := v.Source.Current()
+	grant, err := v.check(text, keys)
+	if errors.Is(err, errUnknownKey) {
+		if v.Source.renew(keys) != nil {
+			return Grant{}, ErrUndecided
+		}
+		grant, err = v.check(text, v.Source.Current())
+	}
+	switch {
+	case err == nil:
+		return grant, nil
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return Grant{}, ErrExpired
+	}
+	return Grant{}, ErrInvalid
+}
+
+func (v *Verifier) check(text string, keys *Keys) (Grant, error) {
+	checking <- struct{}{}
+	defer func() { <-checking }()
+	claims := jwt.MapClaims{}
+	_, err := v.parser.ParseWithClaims(text, claims, func(t *jwt.Token) (any, error) {
+		if _, critical := t.Header["crit"]; critical { // no extension is understood (RFC 7515 §4.1.11)
+			return nil, ErrInvalid
+		}
+		if keys != nil {
+			id, _ := t.Header["kid"].(string)
+			if set, known := keys.candidates(id, t.Method.Alg()); known {
+				return set, nil
+			}
+		}
+		return nil, errUnknownKey
+	})
+	if err != nil {
+		return Grant{}, err
+	}
+	expiry, err := claims.GetExpirationTime()
+	if err != nil {
+		return Grant{}, err
+	}
+	return Grant{Keys: keys, Expiry: expiry.Add(v.leeway), claims: claims}, nil
+}
+
+// Claim gives a claim as text. A name with dots that is no claim itself leads into objects. A string
+// stands as it is, a list of plain words is joined by commas, and anything else is JSON.
+func (g Grant) Claim(name string) (text string, found bool) {
+	value := lookUp(g.claims, name)
+	switch value := value.(type) {
+	case nil:
+		return "", false
+	case string:
+		return value, true
+	case []any:
+		if words, plain := plainWords(value); plain {
+			return strings.Join(words, ","), true
+		}
+	}
+	encoded, err := json.Marshal(value)
+	return string(encoded), err == nil
+}
+
+func lookUp(object map[string]any, name string) any {
+	if value, found := object[name]; found {
+		return value
+	}
+	for dot := len(name) - 1; dot > 0; dot-- {
+		if inner, ok := object[name[:dot]].(map[string]any); ok && name[dot] == '.' {
+			return lookUp(inner, name[dot+1:])
+		}
+	}
+	return nil
+}
+
+// plainWords fails on an item that would read as two, or as another, once joined.
+func plainWords(list []any) (words []string, plain bool) {
+	for _, item := range list {
+		word, ok := item.(string)
+		if !ok || word == "" || strings.ContainsAny(word, `,"[`) || strings.TrimSpace(word) != word {
+			return nil, false
+		}
+		words = append(words, word)
+	}
+	return words, true
+}
