@@ -32,15 +32,7 @@ func manyRoutes(r *rig) error {
 		}
 		contenders = append(contenders, r.through(figure.Count(uint64(routes))+" routes", gateway, t))
 	}
-	all, err := r.race(contenders)
-	if err != nil {
-		return err
-	}
-	for _, s := range all {
-		r.note("CPU for a request, "+s.name, figure.Number(median(s.costs))+" µs")
-	}
-	r.noteUnder("the second over the first", median(all[1].over(all[0])), 1.2, times)
-	return nil
+	return r.noteRatio(contenders, 1.2)
 }
 
 func routePrefix(i int) string { return fmt.Sprintf("/team%02d/service%05d", i%100, i) }

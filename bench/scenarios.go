@@ -18,6 +18,9 @@ var scenarios = []scenario{
 	{"load-h1", "the load tester, HTTP/1.1", loadingHTTP},
 	{"load-grpc", "the load tester, gRPC", loadingGRPC},
 	{"routes", "10,000 routes against 10", manyRoutes},
+	{"guarded", "a JWT, a rate limit and the access log against none", guarded},
+	{"overload", "three times what a backend can take", overload},
+	{"handler", "an http.Handler over HTTP/2 and TLS, beside net/http", sameHandler},
 	{"idle", "8,000 idle connections", idleConnections},
 	{"big-body", "very large bodies in each direction", bigBodies},
 	{"unread-streams", "10,000 HTTP/2 streams that nobody reads", unreadStreams},
@@ -25,5 +28,8 @@ var scenarios = []scenario{
 
 // roles are the programs that a scenario needs and no package supplies. See rig.role.
 var roles = map[string]func(args []string) error{
-	grpcOriginRole: serveGRPCOrigin,
+	narrowOriginRole:   serveNarrowOrigin,
+	standardServerRole: serveStandard,
+	embeddedServerRole: serveEmbedded,
+	grpcOriginRole:     serveGRPCOrigin,
 }
