@@ -101,6 +101,14 @@ func (l *Lane) Transfer(sent, received int) {
 	}
 }
 
+// Halt ends the run as Ctrl-C does, when going on can show nothing. The reason becomes a warning.
+func (l *Lane) Halt(reason string) {
+	select {
+	case l.worker.run.halted <- reason:
+	default:
+	}
+}
+
 // Warn adds a warning to the run, once however often it is given.
 func (l *Lane) Warn(text string) { l.worker.tally.warnings[text] = true }
 

@@ -47,6 +47,7 @@ type run struct {
 	workers   []*worker
 	connected chan *ConnectError
 	left      chan struct{}
+	halted    chan string
 
 	start    loop.Time
 	stopped  loop.Time // when the run was cut short, if it was
@@ -92,6 +93,7 @@ func newRun(plan Plan, protocol Protocol, about result.Settings) *run {
 	r := &run{Plan: plan, protocol: protocol, collector: result.NewCollector(plan.Settings(about)), lanes: plan.lanes()}
 	r.loops = min(r.lanes, runtime.GOMAXPROCS(0))
 	r.connected, r.left = make(chan *ConnectError, r.lanes), make(chan struct{}, r.loops)
+	r.halted = make(chan string, 1)
 	r.timedOut = Outcome{Failed: true, Cause: result.CauseTimeout, Err: fmt.Errorf("no whole reply within %s", figure.Duration(plan.Timeout))}
 	r.budget.Store(int64(plan.share(plan.Requests)))
 	if plan.Rate > 0 {
@@ -186,13 +188,14 @@ func (r *run) drive(ctx context.Context) {
 			working--
 		case <-interrupted:
 			interrupted = nil
-			r.stop()
+			r.stop("")
+		case reason := <-r.halted:
+			r.stop(reason)
 		case <-ticker.C:
 			snapshot := r.collector.Snapshot(loop.Clock().Sub(r.start))
 			r.show(snapshot)
-			if r.stopped == 0 && pulse.lost(snapshot, r.Duration > 0) {
-				r.warnf("the run was ended early, because every request was failing without a reply")
-				r.stop()
+			if pulse.lost(snapshot, r.Duration > 0) {
+				r.stop("every request was failing without a reply")
 			}
 		}
 	}
@@ -205,11 +208,14 @@ func (r *run) drive(ctx context.Context) {
 	}
 }
 
-func (r *run) stop() {
-	if r.stopped == 0 {
-		r.stopped = loop.Clock()
-		r.each((*worker).interrupt)
+func (r *run) stop(reason string) {
+	if r.stopped != 0 {
+		return
 	}
+	if r.stopped = loop.Clock(); reason != "" {
+		r.warnf("the run was ended early, because %s", reason)
+	}
+	r.each((*worker).interrupt)
 }
 
 // A pulse notices a target that only breaks connections. One that is merely slow is left to the timeout.

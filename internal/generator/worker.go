@@ -113,6 +113,9 @@ func (w *worker) fillLanes(now loop.Time) {
 			w.pacing.SetAt(now)
 			return
 		}
+		if sent > 0 {
+			now = w.loop.Precise()
+		}
 		if r.Requests > 0 && now >= w.start && r.budget.Add(-1) < 0 {
 			w.exhausted = true
 			return
@@ -142,6 +145,7 @@ func (w *worker) sendDue(now loop.Time) {
 		default:
 			w.noteSend(planned, now)
 			w.send(n, planned, now)
+			now = w.loop.Precise() // the time to make one request is lag for the next
 		}
 		if w.turn += uint64(r.loops); w.turn >= uint64(r.lanes) {
 			w.round, w.turn = w.round+uint64(r.lanes), uint64(w.loop.Index())

@@ -89,6 +89,11 @@ func (x *exchange) Data(p []byte, end bool) bool {
 
 func (x *exchange) Trailers(fields []message.Field) {
 	outcome := x.link.client.options.Expect.judge(&x.reply, x.request.grpc, fields)
+	if outcome.Failed && outcome.Status == message.GRPCUnimplemented.String() {
+		x.link.client.noteUnimplemented()
+	} else {
+		x.link.client.implemented = true
+	}
 	x.link.replies++
 	x.connection.replied = true
 	early := len(x.unsent) > 0

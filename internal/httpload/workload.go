@@ -105,6 +105,9 @@ type local struct {
 	conns     *conn.Local
 	exchanges []*exchange // by the slot of their call
 	scratch   scratch
+	// implemented says that some reply was not gRPC's UNIMPLEMENTED.
+	implemented   bool
+	unimplemented int
 }
 
 // A client is one lane. Like a browser, it keeps a connection to each server that it has used.
@@ -135,6 +138,14 @@ func (c *client) Send(call *generator.Call) {
 	x, request := c.exchanges[call.Slot], c.pick(call.Number)
 	x.call, x.request, x.link, x.refusals = call, request, c.link(request.origin), 0
 	x.link.enqueue(x)
+}
+
+// noteUnimplemented halts a run of a mistyped method, which no schema was there to catch.
+func (c *client) noteUnimplemented() {
+	const enough = 100 // more than a proxy's odd reply, or one stale server among many, would give in a row
+	if c.unimplemented++; c.unimplemented == enough && !c.implemented && len(c.requests) == 1 && c.requests[0].encode == nil {
+		c.lane.Halt("the server does not know the method")
+	}
 }
 
 func (c *client) Cancel(call *generator.Call) { c.exchanges[call.Slot].cancel() }

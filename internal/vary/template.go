@@ -9,7 +9,10 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode/utf8"
+
+	"github.com/fullbore-go/fullbore/internal/printable"
 )
 
 // A Place is where a template's text goes, which decides how values are escaped.
@@ -49,7 +52,7 @@ type part struct {
 // A source appends its value for a request.
 type source func(dst []byte, number uint64) []byte
 
-var placeholder = regexp.MustCompile(`\{\{([^{}"\r\n]{1,200})\}\}`)
+var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{([^{}"\r\n]+)\}\}`) })
 
 // Parse reads a template. Bytes that are not text hold no placeholders.
 func (v *Values) Parse(text string, place Place) (*Template, error) {
@@ -58,7 +61,7 @@ func (v *Values) Parse(text string, place Place) (*Template, error) {
 		return t, nil
 	}
 	end, quoted := 0, false
-	for _, match := range placeholder.FindAllStringSubmatchIndex(text, -1) {
+	for _, match := range placeholder().FindAllStringSubmatchIndex(text, -1) {
 		before, name, here := text[end:match[0]], text[match[2]:match[3]], place
 		if place == JSON {
 			if quoted = endsInString(before, quoted); quoted {
@@ -70,7 +73,7 @@ func (v *Values) Parse(text string, place Place) (*Template, error) {
 		}
 		value, err := v.source(strings.TrimSpace(name), here, rand.Uint64())
 		if err != nil {
-			return nil, fmt.Errorf("{{%s}}: %w", name, err)
+			return nil, fmt.Errorf("{{%s}}: %w", printable.Clip(name, 60), err)
 		}
 		t.parts, end = append(t.parts, part{before, value}), match[1]
 	}

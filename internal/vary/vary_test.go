@@ -1,0 +1,103 @@
+package vary
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+func render(t *testing.T, csv, text string, place Place, number uint64) string {
+	t.Helper()
+	table, err := parseTable("v.csv", []byte(csv))
+	if err != nil {
+		t.Fatal(err)
+	}
+	template, err := (&Values{Table: table}).Parse(text, place)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(template.Append(nil, number))
+}
+
+func TestValuesAreEscapedForTheirPlace(t *testing.T) {
+	const csv = "v,n\n\"/a b?c=\"\"é\"\"\",007\nx,12\n"
+	for _, c := range []struct {
+		text  string
+		place Place
+		want  string
+	}{
+		{"/{{v}}", URL, "/%2Fa%20b%3Fc%3D%22%C3%A9%22"},
+		{"{{raw%20v}}", URL, `/a%20b?c="%C3%A9"`},
+		{"k={{ v }}", Form, "k=%2Fa%20b%3Fc%3D%22%C3%A9%22"},
+		{`{"a\"":"{{v}}","b":{{n}},"c":{"d":{{counter 5}}}}`, JSON, `{"a\"":"/a b?c=\"é\"","b":"007","c":{"d":7}}`},
+		{"{{v}} {{counter}} {{random -3 -3}} {{}}", Plain, `/a b?c="é" 3 -3 {{}}`},
+		{"\xff{{v}}", Plain, "\xff{{v}}"},
+	} {
+		if got := render(t, csv, c.text, c.place, 2); got != c.want {
+			t.Errorf("%s gave %s, want %s", c.text, got, c.want)
+		}
+	}
+}
+
+func TestRandomValuesVaryAndRepeatForOneRequest(t *testing.T) {
+	template, err := new(Values).Parse("{{uuid}} {{text 9}} {{random 1 6}}{{random 1 6}}", Plain)
+	if err != nil {
+		t.Fatal(err)
+	}
+	shape := regexp.MustCompile(`^([0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}) ([a-z2-7]{9}) ([1-6]{2})$`)
+	distinct := [3]map[string]bool{{}, {}, {}}
+	for n := range uint64(2000) {
+		match := shape.FindStringSubmatch(string(template.Append(nil, n)))
+		if match == nil || match[0] != string(template.Append(nil, n)) {
+			t.Fatalf("request %d got %s", n, template.Append(nil, n))
+		}
+		for i := range distinct {
+			distinct[i][match[i+1]] = true
+		}
+	}
+	if len(distinct[0]) != 2000 || len(distinct[1]) < 1999 || len(distinct[2]) != 36 {
+		t.Errorf("there were %d, %d and %d distinct values", len(distinct[0]), len(distinct[1]), len(distinct[2]))
+	}
+}
+
+func TestTablesAsPeopleSaveThem(t *testing.T) {
+	for _, csv := range []string{
+		"a,b\n1,2\n3,4", "a;b\r\n1;2\r\n3;4\r\n", "a\tb\n1\t2\n3\t4\n", "a,b\r1,2\r3,4\r",
+		"Users\n\na,b\n1,2\n,\n3,4\n\n", "Users,,\n a , b ,\n1,2,\n3,4,\n", "sep=;\na;b\n1;2\n3;4\n",
+	} {
+		if got := render(t, csv, "{{a}}{{b}}", Plain, 3); got != "34" {
+			t.Errorf("%q gave %q", csv, got)
+		}
+	}
+	for csv, want := range map[string]string{
+		"a,b\n": "at least one row", "a,b\n1,2\n3\n": "v.csv:3: ", "a,a\n1,2\n": "two columns", "a\n\"1\n": "v.csv:2: ", "a\n\xe9\n": "UTF-8",
+	} {
+		if _, err := parseTable("v.csv", []byte(csv)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v, want %q", csv, err, want)
+		}
+	}
+}
+
+// FuzzValuesCannotBreakOut also takes its input as a template.
+func FuzzValuesCannotBreakOut(f *testing.F) {
+	f.Add("v\n\"a\"\"\r\n%#\"\n")
+	f.Add("v;w\n{};{{random 1 2}}{{raw v}}{{text 3}}")
+	f.Fuzz(func(t *testing.T, csv string) {
+		table, _ := parseTable("v.csv", []byte(csv))
+		values := &Values{Table: table}
+		if template, err := values.Parse(csv, JSON); err == nil {
+			template.Append(nil, 1)
+		}
+		for place, c := range map[Place]struct {
+			text  string
+			valid func([]byte) bool
+		}{URL: {"/{{v}}?{{v}}", message.IsTarget}, Header: {"{{raw v}}", message.IsValue}, JSON: {`["{{v}}",{{v}}]`, json.Valid}} {
+			if template, err := values.Parse(c.text, place); err == nil && !c.valid(template.Append(nil, 1)) {
+				t.Errorf("%s gave %q", c.text, template.Append(nil, 1))
+			}
+		}
+	})
+}
