@@ -2,10 +2,17 @@
 
 package loop
 
-import "errors"
+import (
+	"errors"
+	"net"
+	"time"
+)
 
 // Native makes the fastest driver that this system has: the portable one.
 func Native() (Driver, error) { return Portable() }
+
+// kernelSinceSent is not known here, so only finished writes show progress.
+func kernelSinceSent(net.Conn) time.Duration { return time.Duration(Never) }
 
 // Only Linux can splice.
 

@@ -177,7 +177,7 @@ func (s *portableSocket) CloseWrite() {
 func (s *portableSocket) SinceSent() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return time.Since(s.lastSent)
+	return min(time.Since(s.lastSent), kernelSinceSent(s.conn))
 }
 
 func (s *portableSocket) Close(reset bool) {

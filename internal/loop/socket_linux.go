@@ -89,6 +89,18 @@ func (d descriptor) Local() netip.AddrPort {
 	return peerAddress(&raw)
 }
 
+// kernelSinceSent is SinceSent for the portable driver, whose blocked write Linux wakes only when a
+// third of the socket's buffer is free.
+func kernelSinceSent(conn net.Conn) time.Duration {
+	since := time.Duration(Never)
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { since = descriptor(fd).SinceSent() })
+		}
+	}
+	return since
+}
+
 func (e *epoll) Connect(to Address) (Socket, error) {
 	family, address, err := socketAddress(to)
 	if err != nil {
