@@ -106,6 +106,9 @@ func (m *member) grant(c *Claim) {
 	p, reused := m.pool, m.used
 	if m.client.Room() == 1 {
 		m.unlist()
+	} else if p.spreads() && p.members <= p.balancer.MinShared { // ties take turns, once no connection is spare
+		m.unlist()
+		m.listed, p.vacant = true, append(p.vacant, m)
 	}
 	if m.used = true; p.spreads() && !p.closed && p.members+p.dialing < p.balancer.MinShared && p.Server.Reachable() {
 		p.dial(p.balancer.ConnectTimeout)
