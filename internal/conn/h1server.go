@@ -71,7 +71,10 @@ func (c *h1Server) OnData(p []byte) (used int) {
 		var n int
 		var err *h1.Error
 		switch {
-		case c.busy && c.readDone, !c.busy && c.sock.Full():
+		case c.busy && c.readDone:
+			c.sock.SetTimeout(probeEvery) // the pause hides OnEOF
+			fallthrough
+		case !c.busy && c.sock.Full():
 			c.sock.Pause() // a pipelined request waits for the reply before it to leave
 		case c.busy:
 			n, err = c.readRequestBody(p[used:])
@@ -307,6 +310,9 @@ func (c *h1Server) written() int64 { return c.sock.Sent() + int64(c.sock.Queued(
 // a client that closes there has gone.
 func (c *h1Server) probe() {
 	switch {
+	case !c.sawEOF && c.request.replying:
+	case !c.sawEOF && !c.sock.Ending():
+		c.sock.SetTimeout(probeEvery)
 	case !c.request.replying && int(c.probed) < len(h1.ReplyStart):
 		c.sock.Commit(append(c.sock.Reserve(1), h1.ReplyStart[c.probed]))
 		c.probed++
@@ -319,7 +325,7 @@ func (c *h1Server) probe() {
 func (c *h1Server) OnTimeout() {
 	switch idle := c.server.Timeouts.Idle; {
 	case c.busy && c.tunnel:
-		if c.decoder.EndAtClose() {
+		if c.sawEOF && c.decoder.EndAtClose() {
 			c.sender(true).Data(nil, true)
 		}
 	case c.busy && c.peer != nil:

@@ -24,6 +24,9 @@ func (c *Conn) Resume() {
 	}
 }
 
+// Ending reports whether the peer is known to have stopped sending, even behind input that is paused.
+func (c *Conn) Ending() bool { return c.ending }
+
 // Unread counts the bytes that OnData was offered and left. Inside OnData it is 0.
 func (c *Conn) Unread() int { return c.in.Len() }
 
