@@ -50,7 +50,7 @@ func (p Protocol) ClientTLS(base *tls.Config, serverName string) *tls.Config {
 // Dial starts one connection. Later, owner hears Vacant with its Client, or else Gone, whose Client
 // may be nil and whose fault is then Unprocessed.
 func (lc *Local) Dial(target *Target, timeout time.Duration, owner Owner) {
-	d := &dialer{local: lc, protocol: target.Protocol, streams: target.Streams, speaker: target.Speaker, owner: owner}
+	d := &dialer{local: lc, protocol: target.Protocol, streams: target.Streams, speaker: target.Speaker, owner: owner, deadline: lc.Loop.Now().Add(timeout)}
 	d.sock = lc.Loop.DialTLS(target.Address, target.TLS, d)
 	d.sock.SetTimeout(timeout)
 }
@@ -63,6 +63,7 @@ type dialer struct {
 	streams  int
 	speaker  Speaker
 	owner    Owner
+	deadline loop.Time
 }
 
 func (d *dialer) OnOpen() {
@@ -71,7 +72,7 @@ func (d *dialer) OnOpen() {
 	case d.speaker != nil:
 		d.speaker.Start(d.sock, d.owner)
 	case state == nil && d.protocol == HTTP2, state != nil && state.NegotiatedProtocol == alpnH2:
-		startH2Client(d.local, d.sock, d.owner, cmp.Or(d.streams, h2SharedStreams))
+		startH2Client(d.local, d.sock, d.owner, cmp.Or(d.streams, h2SharedStreams), d.deadline)
 	case d.protocol == HTTP2:
 		d.sock.Close()
 		d.OnClose(&loop.HandshakeError{Err: errNoH2})

@@ -12,12 +12,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-const (
-	// h2GreetingTimeout is a server's time to send SETTINGS that allow a stream.
-	h2GreetingTimeout = 10 * time.Second
-	// h2UnreadRequest is a server's time to take more of a request that has ended and was answered.
-	h2UnreadRequest = time.Minute
-)
+// h2UnreadRequest is a server's time to take more of a request that has ended and was answered.
+const h2UnreadRequest = time.Minute
 
 var (
 	errNoH2       = errors.New("the server does not offer HTTP/2")
@@ -36,7 +32,7 @@ type h2Client struct {
 	maxListSize int
 	cancels     allowance
 	pings       h2Pings
-	born        loop.Time
+	readyBy     loop.Time
 
 	ready     bool
 	saturated bool
@@ -45,17 +41,18 @@ type h2Client struct {
 	reading   bool
 }
 
-// startH2Client takes over an open connection. It has Room once the server's SETTINGS have come.
-func startH2Client(local *Local, sock *loop.Conn, owner Owner, streams int) {
+// startH2Client takes over an open connection. It has Room once the server's SETTINGS allow a
+// stream, and fails if that is not so at readyBy.
+func startH2Client(local *Local, sock *loop.Conn, owner Owner, streams int, readyBy loop.Time) {
 	c := &h2Client{owner: owner, ownLimit: streams, maxStreams: streams, maxListSize: math.MaxInt}
 	firstCredit := h2.DefaultWindow
 	if local.h2.open >= h2Crowd {
 		firstCredit = h2MinWindow // the server hears of it before any stream, so nothing is in flight
 	}
 	c.start(local, sock, c, h2.Preface, h2.Setting{ID: h2.EnablePush}, firstCredit)
-	c.encoder.Secure, c.backlogLimit, c.born = sock.TLS() != nil, h2ServerBacklog, c.loop.Now()
+	c.encoder.Secure, c.backlogLimit, c.readyBy = sock.TLS() != nil, h2ServerBacklog, max(readyBy, c.loop.Now()+1)
 	sock.Handle(c)
-	c.due(c.born, h2GreetingTimeout)
+	c.due(c.readyBy, 0)
 }
 
 func (c *h2Client) Room() int {
@@ -144,7 +141,7 @@ func (c *h2Client) OnClose(err error) {
 func (c *h2Client) OnTimeout() {
 	c.wakeAt = loop.Never
 	switch {
-	case !c.ready && c.due(c.born, h2GreetingTimeout):
+	case !c.ready && c.due(c.readyBy, 0):
 		c.sock.Abort()
 		c.fail(message.Fault{Cause: message.ConnectTimeout, Err: errH2Greeting}, 0)
 	case c.streams.count > 0:

@@ -165,7 +165,7 @@ func TestH2ClientPings(t *testing.T) {
 
 func TestH2ClientGivesUpOnAServerThatAllowsNoStream(t *testing.T) {
 	b := benchH2Client(t, http2.Setting{ID: http2.SettingMaxConcurrentStreams})
-	if b.expectIn(h2GreetingTimeout, "closed"); b.client != nil || len(b.gone) != 1 || b.gone[0].Cause != message.ConnectTimeout {
+	if b.expectIn(time.Second, "closed"); b.client != nil || len(b.gone) != 1 || b.gone[0].Cause != message.ConnectTimeout {
 		t.Errorf("gone %v", b.gone)
 	}
 }
