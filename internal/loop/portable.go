@@ -11,8 +11,9 @@ import (
 
 // portable is the driver for any system: goroutines block on package net, and report as events.
 type portable struct {
-	signal chan struct{}
-	timer  *time.Timer
+	signal  chan struct{}
+	timer   *time.Timer
+	reserve reserve
 
 	mu      sync.Mutex
 	pending []Event
@@ -21,12 +22,18 @@ type portable struct {
 
 // Portable makes a driver that needs only package net.
 func Portable() (Driver, error) {
-	return &portable{signal: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}, nil
+	p := &portable{signal: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+	p.reserve.refill()
+	return p, nil
 }
 
 func (p *portable) Now() Time { return Clock() }
-func (p *portable) Close()    { p.timer.Stop() }
 func (p *portable) Wake()     { nudge(p.signal) }
+
+func (p *portable) Close() {
+	p.timer.Stop()
+	p.reserve.close()
+}
 
 func nudge(c chan struct{}) {
 	select {
@@ -64,7 +71,7 @@ func (p *portable) Watch(source Source, token Token) error {
 
 func (p *portable) Connect(to Address) (Socket, error) {
 	s := newPortableSocket(nil)
-	s.target = to
+	s.target, s.reserve = to, &p.reserve
 	return s, nil
 }
 
@@ -73,7 +80,7 @@ func (p *portable) Listen(address string) (Acceptor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &portableAcceptor{listener: listener, accepted: make(chan accepted, 1)}, nil
+	return &portableAcceptor{listener: listener, reserve: &p.reserve, accepted: make(chan accepted, 1)}, nil
 }
 
 func listenTCP(address string) (*net.TCPListener, error) {
@@ -90,6 +97,7 @@ func addrPort(addr net.Addr) netip.AddrPort { return bare(addr.(*net.TCPAddr).Ad
 
 type portableAcceptor struct {
 	listener *net.TCPListener
+	reserve  *reserve
 	accepted chan accepted
 	started  bool
 }
@@ -103,6 +111,7 @@ func (a *portableAcceptor) start(notify notifier) {
 	a.started = true
 	go func() {
 		for {
+			a.reserve.refill()
 			conn, err := a.listener.Accept()
 			if errors.Is(err, net.ErrClosed) {
 				break

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -15,9 +16,10 @@ const portableBuffer = 32 << 10
 // A portableSocket puts a reading and a writing goroutine between the loop and a net.Conn. Each
 // works on one buffer, which the loop may touch only while that goroutine waits.
 type portableSocket struct {
-	target Address
-	notify notifier
-	cancel context.CancelFunc
+	target  Address
+	reserve *reserve
+	notify  notifier
+	cancel  context.CancelFunc
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -58,6 +60,9 @@ func (s *portableSocket) dial(ctx context.Context) net.Conn {
 		network, address = "unix", s.target.Unix
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	for errors.Is(err, syscall.EMFILE) && s.reserve.spend() {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+	}
 	s.mu.Lock()
 	s.conn, s.dialErr = conn, err
 	s.mu.Unlock()
