@@ -25,7 +25,7 @@ type Server struct {
 }
 
 // ServerProtocols are the ALPN names that a Server speaks.
-func ServerProtocols() []string { return []string{alpnH2, "http/1.1"} }
+func ServerProtocols() []string { return []string{alpnH2, "http/1.1", "http/1.0"} }
 
 // A tenancy is a connection's entry in its Server's list.
 type tenancy struct {
