@@ -2,6 +2,7 @@ package h2
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/fullbore-go/fullbore/internal/wire/hpack"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -201,6 +202,19 @@ func (b *Block) joinCookie(cookie *message.Field, crumb *hpack.Field) {
 	cookie.Value, cookie.Sensitive = b.cookies, cookie.Sensitive || crumb.Sensitive
 }
 
+// escapeEnds percent-encodes white space at the ends of a value, which HTTP/2 does not allow there.
+func escapeEnds(value []byte) []byte {
+	escaped := make([]byte, 0, len(value)+4)
+	for i, c := range value {
+		if (i == 0 || i == len(value)-1) && (c == ' ' || c == '\t') {
+			escaped = fmt.Appendf(escaped, "%%%02X", c)
+		} else {
+			escaped = append(escaped, c)
+		}
+	}
+	return escaped
+}
+
 func checkRegular(f *hpack.Field) *Error {
 	if f.WellFormed && f.Role == hpack.Regular && !f.Kind.HopByHop() {
 		return nil
@@ -210,7 +224,7 @@ func checkRegular(f *hpack.Field) *Error {
 		return errPseudo
 	case string(f.Name) == "grpc-message" && message.IsValue(f.Value):
 		// gRPC servers leave the spaces around an error's text unescaped. The status must survive that.
-		f.Value = message.TrimSpace(f.Value)
+		f.Value = escapeEnds(f.Value)
 		return nil
 	case !f.WellFormed:
 		return errField

@@ -94,7 +94,7 @@ func TestMalformedHeads(t *testing.T) {
 
 func TestTrailers(t *testing.T) {
 	fields, err := decoded(t, "grpc-status=2|content-length=1|host=x|grpc-message=failed: |x-bin=AA").Trailers()
-	if got := showFields(fields); err != nil || got != "|grpc-status=2|grpc-message=failed:|x-bin=AA" {
+	if got := showFields(fields); err != nil || got != "|grpc-status=2|grpc-message=failed:%20|x-bin=AA" {
 		t.Errorf("got %s, %v", got, err)
 	}
 	if _, err := decoded(t, ":status=200").Trailers(); err == nil {
