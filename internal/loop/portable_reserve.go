@@ -1,22 +1,29 @@
 package loop
 
 import (
+	"context"
+	"errors"
+	"net"
 	"os"
 	"sync"
+	"syscall"
 )
+
+// opening guards every reserve. Descriptors belong to the process, so one that a loop frees for
+// itself would otherwise go to another.
+var opening sync.Mutex
 
 // A reserve is descriptors that new clients cannot take, so that those already accepted can still
 // reach a server when the process has run out.
 type reserve struct {
-	mu     sync.Mutex
 	files  []*os.File
 	closed bool
 }
 
 func (r *reserve) refill() {
 	const wanted = 4
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	opening.Lock()
+	defer opening.Unlock()
 	for len(r.files) < wanted && !r.closed {
 		file, err := os.Open(os.DevNull)
 		if err != nil {
@@ -26,10 +33,23 @@ func (r *reserve) refill() {
 	}
 }
 
+// dial connects to an address that needs no lookup, with a descriptor of the reserve if it must.
+func (r *reserve) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	r.refill()
+	opening.Lock()
+	opened := sync.OnceFunc(opening.Unlock)
+	defer opened()
+	dialer := net.Dialer{Control: func(string, string, syscall.RawConn) error { opened(); return nil }}
+	for {
+		conn, err := dialer.DialContext(ctx, network, address)
+		if !errors.Is(err, syscall.EMFILE) || !r.spend() { // EMFILE comes before Control, so the lock is held
+			return conn, err
+		}
+	}
+}
+
 // spend frees one descriptor, and reports whether there was one.
 func (r *reserve) spend() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	n := len(r.files)
 	if n > 0 {
 		_ = r.files[n-1].Close()
@@ -39,9 +59,9 @@ func (r *reserve) spend() bool {
 }
 
 func (r *reserve) close() {
-	r.mu.Lock()
+	opening.Lock()
+	defer opening.Unlock()
 	r.closed = true
-	r.mu.Unlock()
 	for r.spend() {
 		continue
 	}

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -59,10 +58,7 @@ func (s *portableSocket) dial(ctx context.Context) net.Conn {
 	if s.target.Unix != "" {
 		network, address = "unix", s.target.Unix
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
-	for errors.Is(err, syscall.EMFILE) && s.reserve.spend() {
-		conn, err = new(net.Dialer).DialContext(ctx, network, address)
-	}
+	conn, err := s.reserve.dial(ctx, network, address)
 	s.mu.Lock()
 	s.conn, s.dialErr = conn, err
 	s.mu.Unlock()

@@ -108,7 +108,10 @@ func (e *epoll) Connect(to Address) (Socket, error) {
 	}
 	const kind = unix.SOCK_STREAM | unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
 	fd, err := unix.Socket(family, kind, 0)
-	if errors.Is(err, unix.EMFILE) && e.spares.spend() {
+	if err == nil {
+		e.spares.refill(e.waker)
+	}
+	for errors.Is(err, unix.EMFILE) && e.spares.spend() { // another loop may take what was freed
 		fd, err = unix.Socket(family, kind, 0)
 	}
 	if err != nil {

@@ -191,7 +191,7 @@ func (p *Pool) dialFailed(fault message.Fault) {
 	p.balancer.Counts.Failed++
 	fault.Unprocessed = true
 	switch {
-	case fault.Cause == message.LocalLimit && p.members > 0:
+	case fault.Cause == message.LocalLimit && p.members+p.dialing > 0:
 		p.retry.Set(starvedPause)
 		return
 	case fault.Cause == message.Finished && p.Server.Reachable(): // it may be sending all its connections away, once
