@@ -258,12 +258,17 @@ func TestTrafficFollowsAName(t *testing.T) {
 	})
 }
 
+// shortTempDir is TempDir with a name that leaves room for a socket's.
+func shortTempDir(t *testing.T) string {
+	dir, err := os.MkdirTemp("", "fullbore")
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
 func TestUnixSocketServer(t *testing.T) {
 	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
-		dir, err := os.MkdirTemp("", "fullbore") // TempDir's names are too long for a socket
-		must(t, err)
-		defer os.RemoveAll(dir)
-		path := filepath.Join(dir, "app.sock")
+		path := filepath.Join(shortTempDir(t), "app.sock")
 		g := s.Start("upstreams: {app: {servers: 'unix://%s'}}", path)
 		g.Get("/").WantStatus(502)
 		listener, err := net.Listen("unix", path)

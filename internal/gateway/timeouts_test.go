@@ -92,8 +92,7 @@ func TestHTTP2ServerThatNeverGreetsIsPassedOver(t *testing.T) {
 	gt.Each(t, toH2[:1], func(t *testing.T, s *gt.Setup) {
 		g := s.Start("upstreams: {app: {%s, balance: round_robin, timeouts: {connect: %v}}}", gt.Servers(s.Scripted(), s.Backend(gt.Echo)), roomy)
 		g.Post("/", "body").Want(200, "body")
-		time.Sleep(roomy)
-		equal(t, "servers down", g.Metric("upstream_servers", "state=unreachable"), 1)
+		g.AwaitMetric(1, "upstream_servers", "state=unreachable")
 	})
 }
 
@@ -185,7 +184,14 @@ func startRoomy(s *gt.Setup, b *gt.Backend) *gt.Gateway {
 		upstreams: {app: {%s, timeouts: {response: %[2]v, stream_idle: %[2]v}, connections: {idle_timeout: %[2]v}}}`, s.Listener(), roomy, b)
 }
 
+// It is not parallel with other tests, whose work could starve it for as long as a timeout.
 func TestMovingBytesRestartTimeouts(t *testing.T) {
+	t.Run("bodies", slowBodiesMove)
+	t.Run("HTTP/2 readers", slowHTTP2ReadersMove)
+	t.Run("one way in a tunnel", slowTunnelMoves)
+}
+
+func slowBodiesMove(t *testing.T) {
 	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
 		g := startRoomy(s, s.Backend(func(w http.ResponseWriter, r *http.Request) {
 			switch r.URL.Path {
@@ -205,16 +211,18 @@ func TestMovingBytesRestartTimeouts(t *testing.T) {
 		upload := g.Go(g.Request("POST", "/slow-upload", &trickle{ticks}))
 		backend := g.Go(g.Request("POST", "/slow-backend", gt.Pattern(1, 10<<20)))
 		if !s.Client.IsH2() { // Go's HTTP/2 client reads megabytes ahead
-			must(t, sip(g.Open(g.Request("GET", "/?size=1000000000", nil))))
+			body := g.Open(g.Request("GET", "/?size=1000000000", nil))
+			must(t, sip(body))
+			equal(t, "errors", g.Metric("errors_total"), 0) // buffers would hide a cut from the reader
+			must(t, body.Close())
 		}
 		download().Want(200, dots)
 		upload().Want(200, "/slow-upload"+dots)
 		backend().Want(200, "<nil>")
-		equal(t, "errors", g.Metric("errors_total"), 0)
 	})
 }
 
-func TestSlowHTTP2ReaderRestartsTimeouts(t *testing.T) {
+func slowHTTP2ReadersMove(t *testing.T) {
 	gt.Each(t, fromH2, func(t *testing.T, s *gt.Setup) {
 		g := startRoomy(s, s.Backend(patterns))
 		stingy := g.DialFrames(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 0})
@@ -226,7 +234,7 @@ func TestSlowHTTP2ReaderRestartsTimeouts(t *testing.T) {
 		slow.Request(1, true, "GET", "/?size=1000000000")
 		sipped := make(chan error, 1)
 		go func() { sipped <- sip(slow.Wire) }()
-		for range ticks {
+		for len(sipped) == 0 {
 			must(t, stingy.WriteWindowUpdate(1, 100))
 			stingy.Expect(http2.FrameData)
 			time.Sleep(tick)
@@ -236,7 +244,7 @@ func TestSlowHTTP2ReaderRestartsTimeouts(t *testing.T) {
 	})
 }
 
-func TestOneWayTrafficKeepsATunnelOpen(t *testing.T) {
+func slowTunnelMoves(t *testing.T) {
 	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
 		b := s.Scripted()
 		client, server := openTunnel(startRoomy(s, b), b)

@@ -11,14 +11,17 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"google.golang.org/grpc"
+
 	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // A Backend is a server that speaks the Setup's protocol for servers.
 type Backend struct {
 	Address, URL string
-	// Server is nil unless the backend runs a handler.
+	// Server is set if the backend runs a handler, and GRPC if it runs a Service.
 	Server *http.Server
+	GRPC   *grpc.Server
 
 	setup    Setup
 	accepted atomic.Int64

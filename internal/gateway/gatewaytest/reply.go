@@ -12,6 +12,7 @@ type Reply struct {
 	Status          int
 	Header, Trailer http.Header
 	Body            string
+	Close           bool // the connection's last
 	Err             error
 
 	t testing.TB
@@ -75,7 +76,7 @@ func readReply(t testing.TB) func(*http.Response, error) Reply {
 		}
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
-		return Reply{response.StatusCode, response.Header, response.Trailer, string(body), err, t}
+		return Reply{response.StatusCode, response.Header, response.Trailer, string(body), response.Close, err, t}
 	}
 }
 

@@ -36,12 +36,18 @@ func (p Protocol) alpn() []string {
 // Dial connects to the gateway, under TLS if the Setup says so.
 func (g *Gateway) Dial() *Wire {
 	g.t.Helper()
-	c, err := net.Dial("tcp", g.Address)
-	must(g.t, err)
-	if p := g.setup.Client; p.IsTLS() {
-		c = tls.Client(c, &tls.Config{RootCAs: g.setup.Certificate.Roots, ServerName: "localhost", NextProtos: p.alpn()})
+	return g.setup.Dial(g.Address)
+}
+
+// Dial connects to a gateway that the test runs itself, or to another of its listeners.
+func (s *Setup) Dial(address string) *Wire {
+	s.t.Helper()
+	c, err := net.Dial("tcp", address)
+	must(s.t, err)
+	if s.Client.IsTLS() {
+		c = tls.Client(c, &tls.Config{RootCAs: s.Certificate.Roots, ServerName: "localhost", NextProtos: s.Client.alpn()})
 	}
-	return newWire(g.t, c)
+	return newWire(s.t, c)
 }
 
 // Accept waits for the next connection to a scripted backend.
