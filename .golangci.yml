@@ -2,6 +2,9 @@ version: "2"
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  settings:
+    gocritic:
+      disabled-checks: [appendAssign] # appending into borrowed room is how the hot path avoids allocation
   exclusions:
     presets: [comments, std-error-handling]
     rules:
