@@ -29,6 +29,7 @@ func TestMain(m *testing.M) {
 //	exits CODE COMMAND...    runs a command, which must end with that exit code
 //	start NAME COMMAND...    starts a server or the demo; $NAME and $NAME_ADMIN are the addresses that it logs
 //	end NAME [SIGNAL]        sends it TERM or INT; it must exit 0, and its output is then stdout and stderr
+//	insist NAME              sends it TERM over and over; it must outlast the first few, and exit 130
 //	await URL PATTERN        fetches a page until it matches
 //	fetch URL                prints a reply's status and body
 //
@@ -45,7 +46,7 @@ func TestScripts(t *testing.T) {
 			env.Values[serversKey{}] = map[string]*server{}
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "start": start, "end": end, "await": await},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "start": start, "end": end, "insist": insist, "await": await},
 	})
 }
 
@@ -100,6 +101,20 @@ func end(ts *testscript.TestScript, _ bool, args []string) {
 	_, _ = io.WriteString(ts.Stdout(), s.stdout.String())
 	_, _ = io.WriteString(ts.Stderr(), ts.ReadFile(s.log))
 	ts.Check(err)
+}
+
+func insist(ts *testscript.TestScript, _ bool, args []string) {
+	s, began := ts.Value(serversKey{}).(map[string]*server)[args[0]], time.Now()
+	process := s.cmd.Process
+	go func() {
+		for process.Signal(syscall.SIGTERM) == nil {
+			time.Sleep(5 * time.Millisecond)
+		}
+	}()
+	_ = s.cmd.Wait()
+	if code, took := s.cmd.ProcessState.ExitCode(), time.Since(began); code != 130 || took < 100*time.Millisecond {
+		ts.Fatalf("the exit code is %d, after %v", code, took)
+	}
 }
 
 func await(ts *testscript.TestScript, _ bool, args []string) {

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -81,16 +82,22 @@ func Run(root *cobra.Command) int {
 	return failed
 }
 
+// sameSignal is the time within which two signals count as one. timeout(1) and some supervisors
+// signal a process and then its group.
+const sameSignal = 100 * time.Millisecond
+
 func signalContext() (context.Context, func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
+		<-signals
+		first := time.Now()
+		cancel()
 		for range signals {
-			if ctx.Err() != nil {
+			if time.Since(first) > sameSignal {
 				os.Exit(interrupted)
 			}
-			cancel()
 		}
 	}()
 	return ctx, func() {
