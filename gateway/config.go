@@ -14,6 +14,10 @@ type (
 	KeyPair = config.KeyPair
 	// ClientTimeouts bound how long a client may keep a connection waiting.
 	ClientTimeouts = config.ClientTimeouts
+	// A Protocol is what the clients of a listener speak.
+	Protocol = config.Protocol
+	// ListenerAuth says who may use a frame listener.
+	ListenerAuth = config.ListenerAuth
 	// Admin is the port for metrics, health and the status page.
 	Admin = config.Admin
 	// AccessLog says where a JSON line for each request goes.
@@ -100,6 +104,13 @@ type (
 const (
 	Zstd = config.Zstd
 	Gzip = config.Gzip
+)
+
+// The values of a [Protocol].
+const (
+	HTTP  = config.HTTP
+	Frame = config.Frame
+	TCP   = config.TCP
 )
 
 // The values of a [Balance].
