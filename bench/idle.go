@@ -24,7 +24,8 @@ func idleConnections(r *rig) error {
 		if err != nil {
 			return err
 		}
-		each, err := r.idleCost(server, warmUp, connections)
+		replies := bufio.NewReader(nil)
+		each, err := r.idleCost(server, warmUp, connections, func(c net.Conn) error { return r.ask(c, replies) })
 		if err != nil {
 			return fmt.Errorf("with %s: %w", proxy.name, err)
 		}
@@ -39,10 +40,9 @@ func idleConnections(r *rig) error {
 
 // idleCost is the growth of resident memory for each connection that has made a request and stays.
 // The first few are not counted: they also page in the program's code.
-func (r *rig) idleCost(server *server, warmUp, connections int) (float64, error) {
+func (r *rig) idleCost(server *server, warmUp, connections int, ask func(net.Conn) error) (float64, error) {
 	var open []net.Conn
 	var resident []float64
-	replies := bufio.NewReader(nil)
 	for _, batch := range []int{warmUp, connections} {
 		for range batch {
 			c, err := new(net.Dialer).DialContext(r.ctx, "tcp", server.address)
@@ -50,7 +50,7 @@ func (r *rig) idleCost(server *server, warmUp, connections int) (float64, error)
 				return 0, err
 			}
 			defer c.Close()
-			if open = append(open, c); r.ask(c, replies) != nil {
+			if open = append(open, c); ask(c) != nil {
 				return 0, fmt.Errorf("connection %d got no whole reply; is ulimit -Hn too low?", len(open))
 			}
 		}
@@ -61,7 +61,7 @@ func (r *rig) idleCost(server *server, warmUp, connections int) (float64, error)
 		resident = append(resident, bytes)
 	}
 	for _, c := range open {
-		if err := r.ask(c, replies); err != nil {
+		if err := ask(c); err != nil {
 			return 0, fmt.Errorf("an idle connection was not kept: %w", err)
 		}
 	}

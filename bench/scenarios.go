@@ -17,11 +17,13 @@ var scenarios = []scenario{
 	{"grpc", "unary gRPC calls", proxying(traffic{requests: 15_000, HTTP2: true, GRPC: true}, 1.5)},
 	{"load-h1", "the load tester, HTTP/1.1", loadingHTTP},
 	{"load-grpc", "the load tester, gRPC", loadingGRPC},
+	{"frame", "the frame server, pipelined", servingFrames},
 	{"routes", "10,000 routes against 10", manyRoutes},
 	{"guarded", "a JWT, a rate limit and the access log against none", guarded},
 	{"overload", "three times what a backend can take", overload},
 	{"handler", "an http.Handler over HTTP/2 and TLS, beside net/http", sameHandler},
 	{"idle", "8,000 idle connections", idleConnections},
+	{"frame-idle", "8,000 idle frame connections", idleFrameConnections},
 	{"big-body", "very large bodies in each direction", bigBodies},
 	{"unread-streams", "10,000 HTTP/2 streams that nobody reads", unreadStreams},
 }
@@ -32,4 +34,6 @@ var roles = map[string]func(args []string) error{
 	standardServerRole: serveStandard,
 	embeddedServerRole: serveEmbedded,
 	grpcOriginRole:     serveGRPCOrigin,
+	frameServerRole:    serveFramesConventionally,
+	frameClientRole:    driveFrames,
 }
