@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"conn", "endpoint", "route"},
 	{"upstream", "health", "result", "check", "chart", "page", "report", "vary", "grpcschema", "policy/token"},
 	{"config", "metrics", "accesslog", "admin"},
-	{"proxy", "policy", "framed", "generator", "httpload", "targets", "echo", "handler", "relay"},
+	{"proxy", "policy", "framed", "generator", "httpload", "frameload", "targets", "echo", "handler", "relay"},
 	{"gateway", "loadtest", "/frame"},
 	{"/gateway"},
 	{"cli"},

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/fullbore-go/fullbore/frame"
 	"github.com/fullbore-go/fullbore/internal/echo"
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/gateway"
@@ -32,6 +33,15 @@ var demoRows = []demoRow{
 	{"HTTP/1.1", "http://", "/?size=128", "", 64, 1, startDemoEcho},
 	{"HTTP/2", "h2c://", "/?size=128", "", 8, 32, startDemoEcho},
 	{"gRPC", "grpc://", "/helloworld.Greeter/SayHello", `{"name":"demo"}`, 8, 32, startDemoEcho},
+	{"Framed TCP", "frame://", "", "demo", 8, 512, startDemoFrames},
+}
+
+func startDemoFrames() (netip.AddrPort, func(), error) {
+	server, err := frame.Listen(anyLoopback, acknowledge, nil)
+	if err != nil {
+		return netip.AddrPort{}, nil, err
+	}
+	return server.Addr(), server.Close, nil
 }
 
 func startDemoEcho() (netip.AddrPort, func(), error) {

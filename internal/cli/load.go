@@ -21,7 +21,8 @@ The URL, headers and body may hold {{counter}}, {{random 1 100}}, {{text 16}}, {
 		Example: `  fullbore load http://localhost:8080/ -c 64 -d 10s
   fullbore load http://localhost:8080/ -R 5000 -d 1m --check 'p99<50ms' --check 'failed<0.1%' -o run.html
   fullbore load 'http://localhost:8080/users/{{random 1 1000}}' --find-max --check 'p99<20ms'
-  fullbore load grpc://localhost:8080/helloworld.Greeter/SayHello --body '{"name":"a"}' -c 1,10,50 -m 8`,
+  fullbore load grpc://localhost:8080/helloworld.Greeter/SayHello --body '{"name":"a"}' -c 1,10,50 -m 8
+  fullbore load frame://localhost:8888 -c 100 -m 512`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := options.Check(); err != nil {

@@ -23,6 +23,9 @@ type Client interface {
 	Cancel(call *Call)
 }
 
+// An Ender is a Client that wants to hear when no further Send will come.
+type Ender interface{ End() }
+
 // An Outcome is what became of a request.
 type Outcome struct {
 	// Status names the reply, such as "200" or "OK". It is empty if no whole reply came.
@@ -59,7 +62,10 @@ type Call struct {
 }
 
 // Finish records the call's outcome.
-func (c *Call) Finish(outcome Outcome) { c.lane.worker.finish(c, &outcome) }
+func (c *Call) Finish(outcome Outcome) { c.FinishAt(outcome, c.lane.worker.loop.Precise()) }
+
+// FinishAt is Finish with a fresh reading of the clock, which the replies of one read can share.
+func (c *Call) FinishAt(outcome Outcome, now loop.Time) { c.lane.worker.finish(c, &outcome, now) }
 
 func (c *Call) expire() {
 	c.lane.client.Cancel(c)

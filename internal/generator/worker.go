@@ -33,8 +33,8 @@ type worker struct {
 	// lanes. The next is round+turn, so a backlog of any size is two numbers.
 	round, turn uint64
 
-	pacing, flushing, leaving loop.Timer
-	pumping, exhausted, done  bool
+	pacing, flushing, leaving       loop.Timer
+	pumping, exhausted, ended, done bool
 }
 
 func newWorker(r *run, l *loop.Loop) *worker {
@@ -74,6 +74,23 @@ func (w *worker) launch(begin loop.Time) {
 func (w *worker) flush() {
 	w.recorder.Flush()
 	w.flushing.Set(flushEvery)
+	// With every lane full and silent, nothing else would notice that the last request has been sent.
+	if r, now := w.run, w.loop.Now(); now >= w.cutoff || r.Rate == 0 && r.Requests > 0 && r.budget.Load() <= 0 {
+		w.end()
+	}
+}
+
+// end tells the clients that they have been given their last request.
+func (w *worker) end() {
+	if w.ended || w.done {
+		return
+	}
+	w.ended = true
+	for _, lane := range w.lanes {
+		if ender, wants := lane.client.(Ender); wants {
+			ender.End()
+		}
+	}
 }
 
 func (w *worker) offer(lane *Lane, now loop.Time) {
@@ -103,6 +120,8 @@ func (w *worker) pump(now loop.Time) {
 	w.pumping = false
 	if w.exhausted && len(w.free) == len(w.calls) {
 		w.leave()
+	} else if w.exhausted {
+		w.end()
 	}
 }
 
@@ -194,8 +213,8 @@ func (w *worker) newCall() *Call {
 	return call
 }
 
-func (w *worker) finish(call *Call, outcome *Outcome) {
-	now, lane := w.loop.Precise(), call.lane
+func (w *worker) finish(call *Call, outcome *Outcome, now loop.Time) {
+	lane := call.lane
 	call.timer.Stop()
 	call.lane = nil
 	w.free = append(w.free, call)

@@ -68,5 +68,7 @@ func (r *Request) AddFlags(to *pflag.FlagSet) {
 		flags.StringArrayVar(&r.Protos, "proto", nil, "a .proto `file` with the gRPC schema, in place of reflection; may repeat")
 		flags.StringArrayVarP(&r.ImportPaths, "import-path", "I", nil, "a `folder` in which to find imports; may repeat")
 		flags.StringArrayVar(&r.Protosets, "protoset", nil, "a compiled descriptor set `file`; may repeat")
+		flags.StringVar(&r.Layout, "layout", "", "the layout `file` of a frame:// server, if not the default one")
+		flags.StringVar(&r.Credential, "credential", "", "log in to a frame:// server with this `text` on each connection")
 	})
 }

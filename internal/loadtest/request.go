@@ -38,12 +38,14 @@ type Request struct {
 	CACert, Cert, Key string
 
 	Protos, ImportPaths, Protosets []string
+
+	Layout, Credential string
 }
 
 // Subject reads the request's files, and any schema from the server. With Targets, url is optional,
 // and is the base of those that are only a path. Wrong input is marked for package exit.
 func (r Request) Subject(ctx context.Context, url string) (*Subject, error) {
-	subject, err := r.httpSubject(ctx, url)
+	subject, err := r.subject(ctx, url)
 	if errors.Is(err, grpcschema.ErrUnreachable) || ctx.Err() != nil {
 		return subject, err
 	}
