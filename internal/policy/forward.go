@@ -27,12 +27,13 @@ const (
 	complainEvery = 10 * time.Second
 )
 
-// notAsked are the headers in which auth services look for the request in question. A client that
-// could set one would have another request judged in place of its own.
+// notAsked are the headers in which auth services look for the request in question, so that a client
+// who set one would have another request judged. The rest would change how the service answers.
 var notAsked = newNameSet(
 	"X-Forwarded-Method", "X-Forwarded-Uri", "X-Forwarded-Url", "X-Forwarded-Path", "X-Forwarded-Prefix",
-	"X-Original-Method", "X-Original-Uri", "X-Original-Url", "X-Rewrite-Url",
+	"X-Original-Method", "X-Original-Uri", "X-Original-Url", "X-Rewrite-Url", "X-Real-Ip",
 	"Host", "Content-Length", "Expect", "Trailer", "Content-Type", "Grpc-Timeout",
+	"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since",
 )
 
 // A forwardGuard asks an outside service, with a GET that has the request's headers.

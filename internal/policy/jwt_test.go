@@ -264,6 +264,16 @@ func TestKeysRotate(t *testing.T) {
 	}
 }
 
+func TestKeysWithoutIDsRotate(t *testing.T) {
+	first, second := newSigner(""), newSigner("")
+	keys := newIssuer(t, first)
+	g := start(alone(t), gatewaytest.Echo, "auth: {jwt: {jwks_url: %q, %s}}", keys.URL, claimRules)
+	g.Get("/", first.bearer(nil)).WantStatus(200)
+	keys.publish(second)
+	g.Get("/", second.bearer(nil)).WantStatus(200)
+	g.Get("/", first.bearer(nil)).WantStatus(401)
+}
+
 func TestKeysOutlastTheirServer(t *testing.T) {
 	first, keys := newSigner("1"), newIssuer(t)
 	g := start(alone(t), gatewaytest.Echo, `auth: {jwt: {jwks_url: "%s/?key=hush", refresh: 30ms, %s}}`, keys.URL, claimRules)

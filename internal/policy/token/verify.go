@@ -19,7 +19,7 @@ var (
 	ErrExpired   = errors.New("the token has expired")
 	ErrUndecided = errors.New("the keys to check the token cannot be had")
 
-	errUnknownKey = errors.New("unknown key id")
+	errUnknownKey = errors.New("unknown key")
 )
 
 // checking holds a place for each signature check in progress, so that a flood of forged tokens
@@ -78,19 +78,24 @@ func (v *Verifier) Verify(text string) (Grant, error) {
 func (v *Verifier) check(text string, keys *Keys) (Grant, error) {
 	checking <- struct{}{}
 	defer func() { <-checking }()
-	claims := jwt.MapClaims{}
+	claims, id := jwt.MapClaims{}, ""
+	checked := false
 	_, err := v.parser.ParseWithClaims(text, claims, func(t *jwt.Token) (any, error) {
 		if _, critical := t.Header["crit"]; critical { // no extension is understood (RFC 7515 §4.1.11)
 			return nil, ErrInvalid
 		}
 		if keys != nil {
-			id, _ := t.Header["kid"].(string)
+			id, _ = t.Header["kid"].(string)
 			if set, known := keys.candidates(id, t.Method.Alg()); known {
+				checked = true
 				return set, nil
 			}
 		}
 		return nil, errUnknownKey
 	})
+	if checked && id == "" && errors.Is(err, jwt.ErrTokenSignatureInvalid) {
+		return Grant{}, errUnknownKey // without an id, that is how a new key shows
+	}
 	if err != nil {
 		return Grant{}, err
 	}
