@@ -101,6 +101,8 @@ func (c *Config) listenerFor(target endpoint.Endpoint) int {
 
 func (c *Config) describeOutcome(e route.Explanation) []string {
 	switch i := e.Winner.Rule; {
+	case i >= 0 && c.Routes[i].answers():
+		return []string{fmt.Sprintf("takes %s, which answers by itself", c.routeAndLine(i)), "  matched: " + e.Winner.Reason}
 	case i >= 0:
 		return []string{
 			fmt.Sprintf("takes %s to %s", c.routeAndLine(i), describeTargets(c.Routes[i])),

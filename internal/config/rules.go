@@ -15,7 +15,7 @@ func (c *Config) Rules() []route.Rule {
 		rules[i] = route.Rule{
 			Listener: m.Listener, Host: m.Host, Path: m.Path, PathPrefix: m.PathPrefix,
 			GRPCService: m.GRPCService, GRPCMethod: m.GRPCMethod, Headers: m.Headers,
-			StripPrefix: r.replacesPrefix(), Guarded: r.guarded(),
+			StripPrefix: r.replacesPrefix(), NewPrefix: r.Rewrite.Prefix, Guarded: r.guarded(),
 		}
 		if host, err := hostPattern(m.Host); err == nil {
 			rules[i].Host = host

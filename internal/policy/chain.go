@@ -77,7 +77,9 @@ func (c *compiler) chain(index int, r *config.Route) (*Chain, error) {
 		return nil, err
 	}
 	c.addLimits(chain, r, func(by config.Key) bool { return by.From != config.FromClientIP })
-	chain.addShaping(r, func(target []byte) []byte { return c.matcher.StripPrefix(index, target) })
+	chain.addShaping(r, func(dst, target []byte, prefix string) []byte {
+		return c.matcher.AppendReplaced(dst, index, target, prefix)
+	})
 	if len(chain.steps) == 0 && len(chain.notInReply.names) == 0 {
 		return nil, nil
 	}

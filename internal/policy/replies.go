@@ -31,7 +31,7 @@ func fixedReply(settings *config.Response) step {
 // A redirect always names a whole URL: browsers read a bare path such as //a or /\a as another host.
 type redirect struct {
 	*config.Redirect
-	strip stripper
+	replace replacer
 }
 
 func (r *redirect) answer(p *Passage) Verdict {
@@ -83,7 +83,7 @@ func schemeOf(request *message.Head) string {
 func (r *redirect) appendTarget(dst, target []byte) []byte {
 	switch {
 	case r.Prefix != "":
-		return appendReplaced(dst, target, r.Prefix, r.strip)
+		return r.replace(dst, target, r.Prefix)
 	case r.Path == "":
 		return append(dst, target...)
 	}

@@ -13,15 +13,15 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// A stripper removes a route's prefix from a target, in place.
-type stripper func(target []byte) []byte
+// A replacer is route.Table.AppendReplaced for one route.
+type replacer func(dst, target []byte, prefix string) []byte
 
-func (c *Chain) addShaping(r *config.Route, strip stripper) {
+func (c *Chain) addShaping(r *config.Route, replace replacer) {
 	c.inReply = newFields(r.ResponseHeaders.Set)
 	c.notInReply.add(append(sortedNames(r.ResponseHeaders.Set), r.ResponseHeaders.Remove...)...)
 	switch {
 	case r.Redirect != nil:
-		c.add((&redirect{r.Redirect, strip}).answer)
+		c.add((&redirect{r.Redirect, replace}).answer)
 	case r.Respond != nil:
 		c.add(fixedReply(r.Respond))
 	}
@@ -36,7 +36,7 @@ func (c *Chain) addShaping(r *config.Route, strip stripper) {
 		c.addEdits(r.RequestHeaders)
 	}
 	if r.Rewrite.Prefix != "" {
-		c.add(rewritePrefix(r.Rewrite.Prefix, strip))
+		c.add(rewritePrefix(r.Rewrite.Prefix, replace))
 	}
 	if host := []byte(r.Rewrite.Host); len(host) > 0 {
 		c.add(func(p *Passage) Verdict {
@@ -56,7 +56,7 @@ func (c *Chain) addEdits(edits config.HeaderEdits) {
 }
 
 // rewritePrefix refuses a path that a server could follow out of the new prefix.
-func rewritePrefix(prefix string, strip stripper) step {
+func rewritePrefix(prefix string, replace replacer) step {
 	return func(p *Passage) Verdict {
 		if !bytes.HasPrefix(p.head.Target, []byte{'/'}) {
 			return Verdict{}
@@ -65,22 +65,10 @@ func rewritePrefix(prefix string, strip stripper) step {
 			return Verdict{Cause: message.BadRequest}
 		}
 		start := len(p.text)
-		p.text = appendReplaced(p.text, p.head.Target, prefix, strip)
+		p.text = replace(p.text, p.head.Target, prefix)
 		p.head.Target = p.keep(start)
 		return Verdict{}
 	}
-}
-
-// appendReplaced appends a target with its prefix replaced, and spoils the original. The path ends
-// in a slash if it did before, or if the new prefix has one and is the whole of it.
-func appendReplaced(dst, target []byte, prefix string, strip stripper) []byte {
-	path, _, _ := bytes.Cut(target, []byte{'?'})
-	hadSlash := bytes.HasSuffix(path, []byte{'/'})
-	rest := strip(target)
-	if bare := len(rest) == 1 || rest[1] == '?'; bare && !hadSlash {
-		return append(append(dst, prefix...), rest[1:]...)
-	}
-	return append(append(dst, strings.TrimRight(prefix, "/")...), rest...)
 }
 
 const (

@@ -61,7 +61,7 @@ func (t *Table) Explain(listener string, h *message.Head) Explanation {
 	})
 	slices.SortStableFunc(e.NearMisses, func(a, b Verdict) int { return metCount[b.Rule] - metCount[a.Rule] })
 	if index >= 0 && t.rules[index].StripPrefix {
-		head.Target = t.StripPrefix(index, head.Target)
+		head.Target = t.AppendReplaced(nil, index, head.Target, cmp.Or(t.rules[index].NewPrefix, "/"))
 	}
 	e.Target = string(head.Target)
 	return e

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -30,23 +29,6 @@ func (t *Table) Takes(index int, path string, listeners []string) bool {
 			if winner, _ := t.Match(listener, &h, &s); winner == index {
 				return true
 			}
-		}
-	}
-	return false
-}
-
-// Climbs reports whether some server could read a target as having a ".." segment, and so as lying
-// outside any prefix that is put before it.
-func (s *Scratch) Climbs(target []byte) bool {
-	path := target[:pathLen(target)]
-	if !ambiguous(path) {
-		return false
-	}
-	r := &s.readings
-	r.start(path)
-	for i := 0; i < r.count(); i++ {
-		if reading := r.at(i); bytes.Contains(reading, []byte("/../")) || bytes.HasSuffix(reading, []byte("/..")) || !r.derive(i) {
-			return true
 		}
 	}
 	return false

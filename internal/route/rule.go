@@ -22,6 +22,8 @@ type Rule struct {
 
 	// StripPrefix says that the server sees only the path behind PathPrefix.
 	StripPrefix bool
+	// NewPrefix, with StripPrefix, is what it sees before that.
+	NewPrefix string
 	// Guarded says that no other spelling of the rule's paths may reach a server by another route.
 	Guarded bool
 }

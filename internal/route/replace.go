@@ -1,0 +1,34 @@
+package route
+
+import (
+	"bytes"
+	"strings"
+)
+
+// AppendReplaced appends a target with another prefix in place of a rule's, and spoils the original.
+// The path ends in a slash if it did before, or if the new prefix has one and is the whole of it.
+func (t *Table) AppendReplaced(dst []byte, index int, target []byte, prefix string) []byte {
+	hadSlash := target[pathLen(target)-1] == '/'
+	rest := t.StripPrefix(index, target)
+	if pathLen(rest) == 1 && !hadSlash {
+		return append(append(dst, prefix...), rest[1:]...)
+	}
+	return append(append(dst, strings.TrimRight(prefix, "/")...), rest...)
+}
+
+// Climbs reports whether some server could read a target as having a ".." segment, and so as lying
+// outside any prefix that is put before it.
+func (s *Scratch) Climbs(target []byte) bool {
+	path := target[:pathLen(target)]
+	if !ambiguous(path) {
+		return false
+	}
+	r := &s.readings
+	r.start(path)
+	for i := 0; i < r.count(); i++ {
+		if reading := r.at(i); bytes.Contains(reading, []byte("/../")) || bytes.HasSuffix(reading, []byte("/..")) || !r.derive(i) {
+			return true
+		}
+	}
+	return false
+}
