@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,10 +20,21 @@ import (
 // twice its length.
 const (
 	short = 100 * time.Millisecond
-	roomy = time.Second
-	tick  = 50 * time.Millisecond
-	ticks = int(2 * roomy / tick)
+	ticks = 40
 )
+
+var (
+	roomy = time.Second * slowdown()
+	tick  = 2 * roomy / ticks
+)
+
+// slowdown allows for the race detector.
+func slowdown() time.Duration {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 3
+	}
+	return 1
+}
 
 // notBefore returns a function that checks that short has passed.
 func notBefore(t *testing.T) func() {
@@ -35,16 +48,17 @@ func notBefore(t *testing.T) func() {
 }
 
 func TestDribbledHeadIsTimedOut(t *testing.T) {
-	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
-		g := s.Start("listen: {%s, timeouts: {head: %v}}\nupstreams: {app: {%s}}", s.Listener(), roomy/2, s.Backend(gt.Say("ok")))
-		fresh, used, blank := g.Dial(), g.Dial(), g.Dial()
-		used.Send(get).Reply().Want(200, "ok")
+	gt.Drivers(t, func(_ *testing.T, s *gt.Setup) {
+		g := s.Start("listen: {%s, timeouts: {head: %v}}\nupstreams: {app: {%s}}", s.Listener(), roomy, s.Backend(gt.Say("ok")))
+		used := g.Dial().Send(get)
+		used.Reply().Want(200, "ok")
+		fresh, blank := g.Dial().Send("GET / HTTP/1.1\r\n"), g.Dial()
 		dribble := func(c *gt.Wire, piece string) {
 			for _, err := io.WriteString(c, piece); err == nil; _, err = io.WriteString(c, piece) {
 				time.Sleep(tick)
 			}
 		}
-		go dribble(fresh.Send("GET / HTTP/1.1\r\n"), "X: y\r\n")
+		go dribble(fresh, "X: y\r\n")
 		go dribble(used.Send("GET /"), "x")
 		go dribble(blank, "\r\n")
 		fresh.Reply().WantFault(408, "http_request_error")
@@ -67,8 +81,8 @@ func TestSilentConnectionsAreClosed(t *testing.T) {
 
 func TestIdleClientsAreClosedButBusyOnesAreNot(t *testing.T) {
 	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
-		g := s.Start("listen: {%s, timeouts: {idle: %v}}\nupstreams: {app: {%s}}", s.Listener(), 3*short, s.Backend(pathAndBody))
-		g.Post("/?wait=700ms", "").Want(200, "/")
+		g := s.Start("listen: {%s, timeouts: {idle: %v}}\nupstreams: {app: {%s}}", s.Listener(), roomy, s.Backend(pathAndBody))
+		g.Post(fmt.Sprint("/?wait=", roomy*3/2), "").Want(200, "/")
 		defer notBefore(t)()
 		g.AwaitMetric(0, "client_connections")
 	})
@@ -89,7 +103,7 @@ func TestConnectTimeout(t *testing.T) {
 
 // A frozen process still accepts connections, since the kernel does that.
 func TestHTTP2ServerThatNeverGreetsIsPassedOver(t *testing.T) {
-	gt.Each(t, toH2[:1], func(t *testing.T, s *gt.Setup) {
+	gt.Each(t, toH2[:1], func(_ *testing.T, s *gt.Setup) {
 		g := s.Start("upstreams: {app: {%s, balance: round_robin, timeouts: {connect: %v}}}", gt.Servers(s.Scripted(), s.Backend(gt.Echo)), roomy)
 		g.Post("/", "body").Want(200, "body")
 		g.AwaitMetric(1, "upstream_servers", "state=unreachable")
@@ -193,7 +207,7 @@ func TestMovingBytesRestartTimeouts(t *testing.T) {
 
 func slowBodiesMove(t *testing.T) {
 	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
-		g := startRoomy(s, s.Backend(func(w http.ResponseWriter, r *http.Request) {
+		b := s.Backend(func(w http.ResponseWriter, r *http.Request) {
 			switch r.URL.Path {
 			case "/slow-download":
 				_, _ = io.Copy(gt.Flushing(w), &trickle{ticks})
@@ -205,15 +219,17 @@ func slowBodiesMove(t *testing.T) {
 			default:
 				patterns(w, r)
 			}
-		}))
+		})
+		// The bulk transfers have gateways of their own, so that no trickle waits behind them in a shared socket.
+		g, bulkUp, bulkDown := startRoomy(s, b), startRoomy(s, b), startRoomy(s, b)
 		dots := strings.Repeat(".", ticks)
 		download := g.Go(g.Request("GET", "/slow-download", nil))
 		upload := g.Go(g.Request("POST", "/slow-upload", &trickle{ticks}))
-		backend := g.Go(g.Request("POST", "/slow-backend", gt.Pattern(1, 10<<20)))
+		backend := bulkUp.Go(bulkUp.Request("POST", "/slow-backend", gt.Pattern(1, 10<<20)))
 		if !s.Client.IsH2() { // Go's HTTP/2 client reads megabytes ahead
-			body := g.Open(g.Request("GET", "/?size=1000000000", nil))
+			body := bulkDown.Open(bulkDown.Request("GET", "/?size=1000000000", nil))
 			must(t, sip(body))
-			equal(t, "errors", g.Metric("errors_total"), 0) // buffers would hide a cut from the reader
+			equal(t, "errors", bulkDown.Metric("errors_total"), 0) // buffers would hide a cut from the reader
 			must(t, body.Close())
 		}
 		download().Want(200, dots)

@@ -40,7 +40,7 @@ func CheckPattern(seed int, r io.Reader) (size int64, err error) {
 		}
 		size += int64(n)
 	}
-	if err == io.EOF { //nolint:errorlint // only a bare EOF is an orderly end
+	if err == io.EOF { // only a bare EOF is an orderly end
 		return size, nil
 	}
 	return size, err
