@@ -155,9 +155,9 @@ func TestRetriesStopAtTheBudget(t *testing.T) {
 	t.Parallel()
 	s, a := gt.New(t), &moody{name: "a"}
 	g := s.Start(`upstreams: {app: {%s, retry: {statuses: 503, attempts: 10}}}`, a.start(s, 503))
+	began := time.Now()
 	g.Get("/").Want(503, "a")
 	equal(t, "attempts of the first request", a.seen.Load(), 10)
-	began := time.Now()
 	tally(g, 500, "X-N")
 	allowed := 100 + 500/5 + int32(time.Since(began).Seconds()*10) + 2
 	if retries := a.seen.Load() - 501; retries < 190 || retries > allowed {
