@@ -46,7 +46,7 @@ func (r *run) report() *Report {
 	if r.Rate > 0 && run.DurationSeconds > 0 {
 		r.judgeRate(report, &t)
 	}
-	r.warnOfGenerator(run)
+	r.warnOfGenerator(report)
 	if t.fewestStreams < r.Streams {
 		r.warnf("the server allows %d streams on a connection, fewer than the %d of -m; add connections with -c", t.fewestStreams, r.Streams)
 	}
@@ -120,14 +120,15 @@ func (r *run) shortfall(run *result.Run, t *tally, asked float64) string {
 		milliseconds(mean), figure.Number(max(math.Ceil(asked*mean.Seconds()), float64(places+1))), figure.Count(uint64(places)))
 }
 
-func (r *run) warnOfGenerator(run *result.Run) {
+func (r *run) warnOfGenerator(report *Report) {
 	const (
 		shortest         = 200 * time.Millisecond // the system's count of CPU time is too coarse for less
 		lateMilliseconds = 5
 	)
-	lag := run.Generator.Lag
+	run, lag := report.Run, report.Generator.Lag
+	keptUp := r.Rate > 0 && !report.RateMissed && lag.P99 < 1 // small batches keep a core busy well below its limit
 	switch {
-	case r.cpuShare >= saturated && run.Duration() >= shortest:
+	case r.cpuShare >= saturated && run.Duration() >= shortest && !keptUp:
 		r.warnf("the generator's own CPU was saturated (%s), so the server may be faster than these figures", figure.Percent(r.cpuShare))
 	case lag.P99 > lateMilliseconds && lag.P99 > run.Latency.P99/4:
 		r.warnf("the generator itself sent late, by %s at p99, and the latency includes that; its machine is short of CPU", figure.Milliseconds(lag.P99))

@@ -56,8 +56,9 @@ type fieldTemplate struct {
 
 // A scratch holds a varied head for as long as it takes to write it.
 type scratch struct {
-	head message.Head
-	text []byte
+	head   message.Head
+	fields []message.Field
+	text   []byte
 }
 
 // Compile checks a request and prepares it.
@@ -83,6 +84,7 @@ func Compile(spec Spec, values *vary.Values) (*Request, error) {
 	if r.head.Size() > message.MaxHeadSize {
 		return nil, fmt.Errorf("the URL and headers are larger than the limit of %d bytes", message.MaxHeadSize)
 	}
+	r.head.Constant = !r.varies
 	return r, nil
 }
 
@@ -243,9 +245,9 @@ func (r *Request) render(number uint64, s *scratch, store *[]byte) (head *messag
 	if !r.varies {
 		return &r.head, r.body, nil
 	}
-	fields := append(s.head.Fields[:0], r.head.Fields...)
+	s.fields = append(s.fields[:0], r.head.Fields...)
 	s.head, s.text, body = r.head, s.text[:0], r.body
-	s.head.Fields = fields
+	s.head.Fields = s.fields
 	if r.target != nil {
 		s.head.Target = s.fill(r.target, number)
 		if len(s.head.Target) > 1 && s.head.Target[1] == '/' && r.Endpoint.Target[1] != '/' {
@@ -256,7 +258,7 @@ func (r *Request) render(number uint64, s *scratch, store *[]byte) (head *messag
 		s.head.Authority = s.fill(r.host, number)
 	}
 	for _, value := range r.values {
-		fields[value.index].Value = message.TrimSpace(s.fill(value.Template, number))
+		s.fields[value.index].Value = message.TrimSpace(s.fill(value.Template, number))
 	}
 	switch {
 	case r.bodies == nil:

@@ -23,6 +23,14 @@ type Encoder struct {
 
 	table  hpack.Encoder
 	digits [20]byte
+	repeat repeat
+}
+
+// A repeat is the block of the latest constant request, which a load tester sends over and over.
+type repeat struct {
+	head    *message.Head
+	block   []byte // empty until the table has settled
+	changes uint64
 }
 
 // SetTableSize obeys the peer's SETTINGS_HEADER_TABLE_SIZE.
@@ -76,7 +84,10 @@ func FramedSize(size int) int { return size + 8 + (size/MaxPayload+2)*HeaderLen 
 
 // AppendRequest appends a request's head.
 func (e *Encoder) AppendRequest(dst []byte, stream uint32, h *message.Head, end bool) []byte {
-	start := len(dst)
+	start, r, changes := len(dst), &e.repeat, e.table.Changes()
+	if r.head == h && r.changes == changes && len(r.block) > 0 {
+		return frameBlock(append(e.begin(dst), r.block...), start, stream, end)
+	}
 	dst = e.table.AppendPseudo(e.begin(dst), hpack.Method, h.Method)
 	if len(h.Target) > 0 {
 		dst = e.table.AppendPseudo(e.table.AppendPseudo(dst, hpack.Scheme, e.scheme()), hpack.Path, h.Target)
@@ -87,6 +98,13 @@ func (e *Encoder) AppendRequest(dst []byte, stream uint32, h *message.Head, end 
 	dst = e.appendFields(dst, h, h.Length)
 	if h.AcceptsTrailers {
 		dst = e.table.Append(dst, nameTE, valueTrailers, false)
+	}
+	if h.Constant {
+		// Fields enter the table on their second sighting, so the first block is not the one to keep.
+		if r.block = r.block[:0]; r.head == h && e.table.Changes() == changes {
+			r.block = append(r.block, dst[start+HeaderLen:]...)
+		}
+		r.head, r.changes = h, changes
 	}
 	return frameBlock(dst, start, stream, end)
 }

@@ -17,10 +17,14 @@ type Encoder struct {
 	table     table
 	newest    [256]uint8 // by hash, the serial number that starts a chain of entries
 	sightings sightings
+	changes   uint64
 
 	resized bool
 	lowest  int // the smallest limit since the last block
 }
+
+// Changes counts the changes to the table. A block that made none can be sent again until the next.
+func (e *Encoder) Changes() uint64 { return e.changes }
 
 // SetLimit obeys the peer's SETTINGS_HEADER_TABLE_SIZE.
 func (e *Encoder) SetLimit(size uint32) {
@@ -32,6 +36,7 @@ func (e *Encoder) SetLimit(size uint32) {
 		e.lowest = limit
 	}
 	e.resized = true
+	e.changes++
 	e.table.setLimit(limit)
 }
 
@@ -41,6 +46,7 @@ func (e *Encoder) Begin(dst []byte) []byte {
 		return dst
 	}
 	e.resized = false
+	e.changes++
 	if e.lowest < e.table.limit() {
 		dst = appendInteger(dst, 0x20, 0x1f, e.lowest)
 	}
@@ -78,6 +84,7 @@ func (e *Encoder) Append(dst, name, value []byte, sensitive bool) []byte {
 	if !e.sightings.repeats(hash) || hintsAtSecret(name) {
 		return appendLiteral(dst, 0, 0x0f, name, value)
 	}
+	e.changes++
 	e.table.makeRoom(len(name) + len(value))
 	serial := e.table.added
 	e.table.add(name, value).older = e.newest[uint8(hash)]

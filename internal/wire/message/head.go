@@ -43,6 +43,8 @@ type Head struct {
 	Version         Version
 	AcceptsTrailers bool // the request said "TE: trailers"
 	Close           bool // the sender reads nothing more after this exchange's reply
+	// Constant promises that this very Head never changes, so an encoder may reuse what it made of it.
+	Constant bool
 }
 
 // Clear empties h and keeps its room for fields.
@@ -86,6 +88,7 @@ func (h *Head) CopyFrom(src *Head, store []byte) []byte {
 	fields := h.Fields[:0]
 	fields = append(fields, src.Fields...)
 	*h = *src
+	h.Constant = false
 	h.Method, h.Authority, h.Target = keep(src.Method), keep(src.Authority), keep(src.Target)
 	h.Reason, h.Upgrade, h.Fields = keep(src.Reason), keep(src.Upgrade), fields
 	for i := range fields {
