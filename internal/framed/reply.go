@@ -36,19 +36,29 @@ func (o *order) release(pool *loop.Pool) {
 
 // Reply answers the request that the Handler is being given.
 func (c *Session) Reply(h frame.Header, status uint64, payload []byte) {
-	if status != frame.Success || len(payload) > 0 || c.order != nil {
-		c.replyWithCare(h, status, payload)
-		return
+	if s := c.server; status == frame.Success && len(payload) == 0 {
+		n := len(s.gathered)
+		if size := c.settings.Layout.QuickSuccess(s.gathered[n:cap(s.gathered)], h.Command, h.ID); size > 0 {
+			s.gathered = s.gathered[:n+size]
+			s.Counts.Replies++
+			return
+		}
 	}
-	s := c.server
-	s.Counts.Replies++
-	if s.gathered = c.settings.Layout.AppendReply(s.gathered, h.Command, h.ID, frame.Success, nil); len(s.gathered) >= maxGathered {
-		c.flush()
-	}
+	c.reply(h, status, payload)
 }
 
-func (c *Session) replyWithCare(h frame.Header, status uint64, payload []byte) {
-	c.Answer(c.Defer(h), status, payload)
+func (c *Session) reply(h frame.Header, status uint64, payload []byte) {
+	s, layout := c.server, c.settings.Layout
+	size := layout.ReplyHeader + len(payload)
+	if c.order != nil || status > layout.Status.Max() || size > min(maxGathered, layout.MaxSize()) {
+		c.Answer(c.Defer(h), status, payload)
+		return
+	}
+	if len(s.gathered)+size > maxGathered {
+		c.flush()
+	}
+	s.gathered = layout.AppendReply(s.gathered, h.Command, h.ID, status, payload)
+	s.Counts.Replies++
 }
 
 // flush writes the gathered replies.

@@ -60,7 +60,9 @@ type Server struct {
 // Serve takes an accepted connection.
 func (s *Server) Serve(sock *loop.Conn) {
 	c := &Session{server: s, settings: s.Settings, sock: sock, place: len(s.open), admitted: !s.Settings.NeedsLogin}
-	s.open = append(s.open, c)
+	if s.open = append(s.open, c); s.gathered == nil {
+		s.gathered = make([]byte, 0, maxGathered)
+	}
 	s.Counts.Accepted++
 	s.Counts.Open++
 	sock.Handle(c)

@@ -112,12 +112,11 @@ func (c *Session) serveAll(p []byte) (used int) {
 		}
 	}()
 	for !c.halted {
-		h, fault := layout.ReadRequest(p[used:], limit)
-		if h.Size == 0 {
-			if fault != nil {
-				c.End(string(fault.Kind), fault)
+		h := frame.Header{Command: layout.Submit}
+		if h.Size, h.ID = layout.QuickSubmit(p[used:], limit); h.Size == 0 {
+			if h = c.readRequest(p[used:]); h.Size == 0 {
+				break
 			}
-			break
 		}
 		server.Counts.Requests++
 		whole := p[used : used+h.Size : used+h.Size]
@@ -129,6 +128,14 @@ func (c *Session) serveAll(p []byte) (used int) {
 		used += h.Size
 	}
 	return used
+}
+
+func (c *Session) readRequest(p []byte) frame.Header {
+	h, fault := c.settings.Layout.ReadRequest(p, c.settings.MaxSize)
+	if fault != nil {
+		c.End(string(fault.Kind), fault)
+	}
+	return h
 }
 
 func (c *Session) serveOther(h frame.Header, whole []byte) {

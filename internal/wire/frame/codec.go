@@ -38,15 +38,6 @@ func faultf(kind Kind, format string, args ...any) *Fault {
 // ReadRequest reads the request at the start of p, which may be no larger than limit. A fault is
 // reported as soon as it shows, and is the same however the bytes arrive.
 func (l *Layout) ReadRequest(p []byte, limit int) (Header, *Fault) {
-	if l.standard && len(p) >= standardRequest && p[4] == standardSubmit {
-		if size := int(binary.BigEndian.Uint32(p)); size >= standardRequest && size <= min(len(p), limit) {
-			return Header{Size: size, Command: standardSubmit, ID: binary.BigEndian.Uint64(p[5:])}, nil
-		}
-	}
-	return l.readRequest(p, limit)
-}
-
-func (l *Layout) readRequest(p []byte, limit int) (Header, *Fault) {
 	size, fault := l.readSize(p, l.RequestHeader, limit)
 	if size == 0 || len(p) < l.Command.End() {
 		return Header{}, fault
@@ -59,6 +50,17 @@ func (l *Layout) readRequest(p []byte, limit int) (Header, *Fault) {
 		return Header{}, nil
 	}
 	return Header{Size: size, Command: command, ID: l.ID.Get(p)}, nil
+}
+
+// QuickSubmit is a shortcut past ReadRequest, small enough to be inlined. It gives the size and id of
+// a whole, sound Submit in the default layout, and for anything else a size of 0.
+func (l *Layout) QuickSubmit(p []byte, limit int) (size int, id uint64) {
+	if l.standard && len(p) >= standardRequest && p[4] == standardSubmit {
+		if size = int(binary.BigEndian.Uint32(p)); size >= standardRequest && size <= min(len(p), limit) {
+			return size, binary.BigEndian.Uint64(p[5:])
+		}
+	}
+	return 0, 0
 }
 
 // ReadReply is ReadRequest for a reply. Only its request can tell whether the command is right.
@@ -120,20 +122,21 @@ func (l *Layout) AppendRequest(b []byte, command, id uint64, payload []byte) []b
 
 // AppendReply adds to b the reply to a request's command and id. The frame must be within MaxSize.
 func (l *Layout) AppendReply(b []byte, command, id, status uint64, payload []byte) []byte {
-	if n := len(b); l.standard && len(payload) == 0 && cap(b)-n >= standardReply {
-		reply := (*[standardReply]byte)(b[n : n+standardReply])
-		binary.BigEndian.PutUint32(reply[:], standardReply)
-		binary.BigEndian.PutUint64(reply[5:], id)
-		reply[4], reply[13] = byte(command+standardReplyAdd), byte(status)
-		return b[:n+standardReply]
-	}
-	return l.appendReply(b, command, id, status, payload)
-}
-
-func (l *Layout) appendReply(b []byte, command, id, status uint64, payload []byte) []byte {
 	b = l.appendHeader(b, l.ReplyHeader, l.ReplyCommand(command), id, len(payload))
 	l.Status.Put(b[len(b)-l.ReplyHeader:], status)
 	return append(b, payload...)
+}
+
+// QuickSuccess is a shortcut past AppendReply, small enough to be inlined. In the default layout it
+// writes a bare success at the start of room, if that fits. It returns the size, or else 0.
+func (l *Layout) QuickSuccess(room []byte, command, id uint64) int {
+	if !l.standard || len(room) < standardReply {
+		return 0
+	}
+	binary.BigEndian.PutUint32(room, standardReply)
+	binary.BigEndian.PutUint64(room[5:], id)
+	room[4], room[13] = byte(command+standardReplyAdd), Success
+	return standardReply
 }
 
 // MaxHeader is the size of the largest header that a Layout may have.

@@ -105,6 +105,13 @@ func FuzzRead(f *testing.F) {
 		if short, long := events(Default), events(general); !slices.Equal(short, long) {
 			t.Fatalf("the shortcuts give %q, and the layout %q", short, long)
 		}
+		if size, id := Default.QuickSubmit(input, 64); size > 0 {
+			room := make([]byte, 20)
+			room = room[:Default.QuickSuccess(room, 2, id)]
+			if h, _ := general.ReadRequest(input, 64); h != (Header{size, 2, id, 0}) || !bytes.Equal(room, general.AppendReply(nil, 2, id, 0, nil)) {
+				t.Fatalf("the shortcuts take %+v for %d bytes with id %#x, and answer % x", h, size, id, room)
+			}
+		}
 		for _, l := range []*Layout{Default, little, wide} {
 			events(l)
 			if h, _ := l.ReadRequest(input, 64); h.Size > 0 {
@@ -163,13 +170,17 @@ func TestPendingAgreesWithAMap(t *testing.T) {
 }
 
 func BenchmarkAcknowledge(b *testing.B) {
-	for name, l := range map[string]*Layout{"default": Default, "general": general} {
-		b.Run(name, func(b *testing.B) {
-			in, out := l.AppendRequest(nil, 2, 1, make([]byte, 20)), make([]byte, 0, 64)
-			for b.Loop() {
-				h, _ := l.ReadRequest(in, DefaultLimit)
-				l.AppendReply(out, h.Command, h.ID, Success, nil)
-			}
-		})
-	}
+	in, out := Default.AppendRequest(nil, 2, 1, make([]byte, 20)), make([]byte, 64)
+	b.Run("shortcuts", func(b *testing.B) {
+		for b.Loop() {
+			_, id := Default.QuickSubmit(in, DefaultLimit)
+			Default.QuickSuccess(out, 2, id)
+		}
+	})
+	b.Run("layout", func(b *testing.B) {
+		for b.Loop() {
+			h, _ := Default.ReadRequest(in, DefaultLimit)
+			Default.AppendReply(out[:0], h.Command, h.ID, Success, nil)
+		}
+	})
 }
