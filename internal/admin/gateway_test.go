@@ -45,6 +45,18 @@ func TestAdminPortIsNotServedThroughAListener(t *testing.T) {
 	})
 }
 
+// A tunnel adds no header by which the port could know it.
+func TestAdminPortIsNotServedThroughATunnel(t *testing.T) {
+	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
+		const file = "listen: {%s, protocol: tcp, upstream: app}\nupstreams: {app: {servers: ['tcp://%s']}}\nroutes: []"
+		g := s.Start(file, s.Listener(), s.Backend(gt.Say("public")).Address)
+		if err := g.Reload(func() (*config.Config, error) { return s.Config(file, s.Listener(), g.AdminAddress()), nil }); err != nil {
+			t.Fatal(err)
+		}
+		g.Get("/metrics").WantStatus(http.StatusForbidden)
+	})
+}
+
 func direct(t *testing.T, admin netip.AddrPort) *http.Request {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, fmt.Sprintf("http://%s/readyz", admin), nil)
 	if err != nil {

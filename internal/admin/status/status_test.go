@@ -14,6 +14,7 @@ import (
 type gateway struct {
 	routes  map[string]*metrics.Route
 	servers []metrics.Server
+	frames  metrics.Frames
 	now     time.Time
 	history history
 }
@@ -40,6 +41,7 @@ func (g *gateway) read() (reading, *metrics.Snapshot) {
 		for name, route := range g.routes {
 			s.AddRoute(name, route)
 		}
+		s.AddFrames("billing", &g.frames)
 		s.AddUpstream("app", metrics.Upstream{Servers: g.servers})
 	})
 	r.at = g.now
@@ -88,6 +90,15 @@ func TestARouteThatStartsAgainCountsFromZero(t *testing.T) {
 	g.serve("api", 6, 200, time.Millisecond)
 	g.pass(2 * time.Second)
 	g.draw(t, "", ">3/s<")
+}
+
+func TestFramesCountWithRequests(t *testing.T) {
+	g := newGateway()
+	g.serve("api", 10, 200, time.Millisecond)
+	g.frames.Requests, g.frames.Open = 40, 3
+	g.frames.Fail("no_server")
+	g.pass(time.Second)
+	g.draw(t, "", ">billing<", ">40/s<", ">2.5%<", ">50/s<", ">2%<", "open connections: 3")
 }
 
 func TestHistoryIsBounded(t *testing.T) {
