@@ -47,6 +47,12 @@ func (r *rig) noteUnder(what string, measured, bar float64, format func(float64)
 	r.book.readings = append(r.book.readings, reading{r.scenario.name, what, format(measured), "under " + format(bar), measured >= bar})
 }
 
+// noteAtLeast records the rounds' ratios, whose median must reach a bar.
+func (r *rig) noteAtLeast(what string, ratios []float64, bar float64) {
+	measured := fmt.Sprintf("%s (%.2f to %.2f)", times(median(ratios)), slices.Min(ratios), slices.Max(ratios))
+	r.book.readings = append(r.book.readings, reading{r.scenario.name, what, measured, fmt.Sprintf("%gx", bar), median(ratios) < bar})
+}
+
 func (b *notebook) noteProgram(path string) {
 	if !slices.Contains(b.programs, path) && !strings.HasPrefix(path, "/proc/") {
 		b.programs = append(b.programs, path)

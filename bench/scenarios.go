@@ -26,6 +26,10 @@ var scenarios = []scenario{
 	{"frame-idle", "8,000 idle frame connections", idleFrameConnections},
 	{"big-body", "very large bodies in each direction", bigBodies},
 	{"unread-streams", "10,000 HTTP/2 streams that nobody reads", unreadStreams},
+	{"httppool", "httppool at 200 callers", poolingHTTP},
+	{"httppool-locks", "waiting at net/http's locks", lockWaiting},
+	{"grpcpool", "grpcpool against fixed sizes", poolingGRPC(grpcOriginRole, usualCrowds)},
+	{"grpcpool-narrow", "the same, with 10 streams of 5 ms", poolingGRPC(narrowGRPCRole, narrowCrowds)},
 }
 
 // roles are the programs that a scenario needs and no package supplies. See rig.role.
@@ -36,4 +40,7 @@ var roles = map[string]func(args []string) error{
 	grpcOriginRole:     serveGRPCOrigin,
 	frameServerRole:    serveFramesConventionally,
 	frameClientRole:    driveFrames,
+	narrowGRPCRole:     serveNarrowGRPC,
+	grpcCallersRole:    runGRPCCallers,
+	httpCallersRole:    runHTTPCallers,
 }

@@ -25,9 +25,9 @@ func startServer(options ...grpc.ServerOption) (address string, stop func()) {
 	return listener.Addr().String(), server.Stop
 }
 
-// On one ClientConn the eleventh of these streams would wait for ever.
+// On one ClientConn the fifth of these streams would wait for ever.
 func Example() {
-	address, stop := startServer(grpc.MaxConcurrentStreams(10))
+	address, stop := startServer(grpc.MaxConcurrentStreams(4))
 	defer stop()
 
 	pool, err := grpcpool.New(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
@@ -37,14 +37,14 @@ func Example() {
 	defer pool.Close()
 	client := grpc_health_v1.NewHealthClient(pool)
 
-	for range 25 {
+	for range 10 {
 		if _, err := client.Watch(context.Background(), &grpc_health_v1.HealthCheckRequest{}); err != nil {
 			log.Panic(err)
 		}
 	}
 	stats := pool.Stats()
 	fmt.Println(stats.InFlight, "streams on", stats.Size, "connections")
-	// Output: 25 streams on 3 connections
+	// Output: 10 streams on 3 connections
 }
 
 func ExampleWithSize() {

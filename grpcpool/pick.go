@@ -40,8 +40,13 @@ func (p *Pool) pick() *member {
 	m, load := members[0], members[0].load()
 	// A lone caller stays on the first member, which lets the others go.
 	if n := len(members); n > 1 && (load > 0 || p.size > 0) {
-		i := rand.IntN(n)
-		m, load = leastLoaded(members[i], members[(i+1+rand.IntN(n-1))%n])
+		// Trying more pairs is cheaper than looking at every member of a large pool.
+		for range 1 + n/8 {
+			i := rand.IntN(n)
+			if m, load = leastLoaded(members[i], members[(i+1+rand.IntN(n-1))%n]); load != unlimited {
+				break
+			}
+		}
 	}
 	for load == unlimited || !m.take(m.limit.Load()) {
 		members = p.active()

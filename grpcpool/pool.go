@@ -71,8 +71,8 @@ func New(target string, options ...grpc.DialOption) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{settings: s, target: target, freed: make(chan *member), closed: make(chan struct{})}
-	// A connection's reader and writer can keep two cores busy.
-	p.spread = min(runtime.GOMAXPROCS(0)/2, p.maxSize)
+	// A connection's reader and writer can keep nearly two cores busy.
+	p.spread = min(runtime.GOMAXPROCS(0)/2+1, p.maxSize)
 	p.changed.Store(new(make(chan struct{})))
 	p.members.Store(new([]*member))
 	if p.credentials, err = watchedCredentials(p.dialOptions); err != nil {

@@ -10,7 +10,7 @@ import (
 
 // crowd is how many calls at once count as saturating a connection. Fewer are
 // better off together, where they share system calls.
-const crowd = 32
+const crowd = 6
 
 // A census counts the active members by state.
 type census struct {
@@ -42,9 +42,10 @@ func (p *Pool) mayGrow(c census) bool {
 }
 
 // short reports whether the waiting calls need another member, and may have it.
+// It asks for a quarter more, since the last free streams are slow to find.
 func (p *Pool) short() bool {
-	c := p.census()
-	return p.mayGrow(c) && c.free+int64(c.coming)*c.limit < p.waiting.Load()
+	c, waiting := p.census(), p.waiting.Load()
+	return p.mayGrow(c) && c.free+int64(c.coming)*c.limit < waiting+waiting/4
 }
 
 // provide grows the pool to fit the waiting calls. It returns false if a member
