@@ -92,15 +92,30 @@ func TestRequestsReadTheSameHoweverTheyAreCut(t *testing.T) {
 	}
 }
 
+func TestRepliesReadTheSameHoweverTheyAreCut(t *testing.T) {
+	for _, l := range []*Layout{Default, little} {
+		input := l.AppendReply(l.AppendReply(nil, l.Submit, 1, 0, nil), l.Submit, 2, 9, []byte("why"))
+		if events := wiretest.Split(t, input, step(l.ReadReply)); len(events) != 4 || !strings.Contains(events[2], " 2 9 ") {
+			t.Errorf("got %q", events)
+		}
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	for _, c := range requests {
-		f.Add(unhex(f, c.input))
+		f.Add(unhex(f, c.input), uint8(3))
 	}
-	f.Add(unhex(f, "0000000E 81 3030303030303031 07"))
-	f.Fuzz(func(t *testing.T, input []byte) {
-		input = input[:min(len(input), 200)]
-		events := func(l *Layout) []string {
-			return append(wiretest.Split(t, input, step(l.ReadRequest)), wiretest.Split(t, input, step(l.ReadReply))...)
+	f.Add(unhex(f, "0000000E 81 3030303030303031 07"), uint8(13))
+	f.Fuzz(func(t *testing.T, input []byte, cut uint8) {
+		at := min(int(cut), len(input))
+		events := func(l *Layout) (all []string) {
+			for _, newStep := range []func() wiretest.Step{step(l.ReadRequest), step(l.ReadReply)} {
+				whole, split := wiretest.Events(newStep(), input), wiretest.Events(newStep(), input[:at], input[at:])
+				if all = append(all, whole...); !slices.Equal(whole, split) {
+					t.Fatalf("cut at %d it gives %q, and whole %q", at, split, whole)
+				}
+			}
+			return all
 		}
 		if short, long := events(Default), events(general); !slices.Equal(short, long) {
 			t.Fatalf("the shortcuts give %q, and the layout %q", short, long)
