@@ -21,7 +21,7 @@ func startServer(options ...grpc.ServerOption) (address string, stop func()) {
 	}
 	server := grpc.NewServer(options...)
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }()
 	return listener.Addr().String(), server.Stop
 }
 

@@ -36,7 +36,7 @@ func newServer(t *testing.T, options ...grpc.ServerOption) *server {
 	s := &server{Server: grpc.NewServer(options...), address: listener.Addr().String(), conns: make(chan net.Conn, 1000)}
 	s.allowed.Store(1000)
 	pb.RegisterHealthServer(s, health.NewServer())
-	go s.Serve(listener)
+	go func() { _ = s.Serve(listener) }()
 	t.Cleanup(s.Stop)
 	return s
 }

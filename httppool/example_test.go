@@ -12,7 +12,7 @@ import (
 	"github.com/fullbore-go/fullbore/httppool"
 )
 
-func greet(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, `{"greeting":"hello"}`) }
+func greet(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"greeting":"hello"}`) }
 
 func Example() {
 	server := httptest.NewServer(http.HandlerFunc(greet))
@@ -23,7 +23,7 @@ func Example() {
 	defer client.CloseIdleConnections()
 
 	for range 3 {
-		resp, err := client.Get(server.URL)
+		resp, err := client.Get(server.URL) //nolint:bodyclose // DiscardBody closes it
 		if err != nil {
 			log.Panic(err)
 		}
@@ -61,7 +61,7 @@ func ExampleReadBody() {
 	defer server.Close()
 	client := &http.Client{Transport: httppool.New()}
 
-	resp, err := client.Get(server.URL)
+	resp, err := client.Get(server.URL) //nolint:bodyclose // ReadBody closes it
 	if err != nil {
 		log.Panic(err)
 	}

@@ -39,7 +39,7 @@ func newOrigin(t *testing.T, start func(*httptest.Server)) *origin {
 			case <-r.Context().Done():
 			}
 		}
-		io.WriteString(w, r.Proto+" "+r.RequestURI)
+		_, _ = io.WriteString(w, r.Proto+" "+r.RequestURI)
 	}))
 	o.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		switch state {
@@ -228,8 +228,8 @@ func TestUpgradedBodyIsWritable(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
-		io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
-		io.Copy(conn, conn)
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+		_, _ = io.Copy(conn, conn)
 	}))
 	defer server.Close()
 	req, _ := http.NewRequest(http.MethodGet, server.URL, nil)
@@ -239,7 +239,7 @@ func TestUpgradedBodyIsWritable(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
-	io.WriteString(resp.Body.(io.Writer), "ping")
+	_, _ = io.WriteString(resp.Body.(io.Writer), "ping")
 	echo := make([]byte, 4)
 	if _, err := io.ReadFull(resp.Body, echo); string(echo) != "ping" {
 		t.Errorf("got %q, %v", echo, err)
