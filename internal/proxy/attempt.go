@@ -14,7 +14,7 @@ func (x *exchange) attempt(pool *upstream.Pool, otherwise message.Fault) {
 		return
 	}
 	x.pool = pool
-	x.claim.ConnectTimeout, x.claim.Tunnel = x.target.timeouts.Connect, len(x.head.Upgrade) > 0
+	x.claim.ConnectTimeout = x.target.timeouts.Connect
 	generation := x.generation
 	if pool.Acquire(&x.claim); x.generation == generation && x.server == nil {
 		x.setTimer(x.target.timeouts.Connect)

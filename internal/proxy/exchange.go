@@ -72,7 +72,7 @@ func (f *Forwarder) newExchange() *exchange {
 		return x
 	}
 	x := &exchange{forwarder: f}
-	x.claim.Claimant = (*fromServer)(x)
+	x.claim.Claimant, x.claim.Head = (*fromServer)(x), &x.head
 	x.timer.Init(f.loop, x.expire)
 	return x
 }

@@ -16,7 +16,8 @@ func (x *exchange) serverFailed(fault message.Fault) {
 	broke := fault.Cause == message.ConnectionLost || fault.Cause == message.ReplyIncomplete
 	// A kept-alive connection may close as it is reused. That says nothing against its server.
 	stale := x.reused && fault.Cause == message.ConnectionLost && x.status == 0
-	if fault.Cause.BlamesServer() && !stale && !x.replyEnded && x.pool != nil {
+	provoked := x.claim.Doubtful() && fault.Cause != message.ReplyTimeout
+	if fault.Cause.BlamesServer() && !stale && !provoked && !x.replyEnded && x.pool != nil {
 		x.pool.Failed()
 	}
 	switch {
@@ -44,6 +45,9 @@ func (x *exchange) judgeReply(h *message.Head, end bool) (retry bool) {
 		return false
 	}
 	x.balancer.Counts.Replies[h.Status/100]++
+	if h.Status < 400 {
+		x.claim.Accepted()
+	}
 	failed := false
 	if h.Status >= 400 {
 		failed = slices.Contains(x.target.ejectStatuses, h.Status)

@@ -18,8 +18,11 @@ type Claimant interface {
 type Claim struct {
 	Claimant       Claimant
 	ConnectTimeout time.Duration
-	Tunnel         bool
+	// Head is the request's, and is needed only for HTTP.
+	Head *message.Head
 
+	doubtful   bool
+	unproven   bulk
 	counted    *Pool
 	waitingIn  *Pool
 	prev, next *Claim

@@ -25,7 +25,10 @@ type Pool struct {
 	balancer *Balancer
 	loop     *loop.Loop
 	target   *conn.Target
-	tunnels  *Pool // a second pool in HTTP/1.1, if this one may speak HTTP/2
+
+	// If the pool may speak HTTP/2, two more serve the requests that cannot share a connection.
+	tunnels, lone *Pool
+	proven        bulk
 
 	vacant   []*member // those that may have room, the latest last
 	waiting  claimQueue
@@ -50,8 +53,8 @@ type member struct {
 }
 
 func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
-	p := &Pool{Server: s, balancer: b, loop: b.local.Loop, target: target, perDial: usualStreams}
-	if target.Protocol == conn.HTTP1 {
+	p := &Pool{Server: s, balancer: b, loop: b.local.Loop, target: target, perDial: usualStreams, proven: usualBulk}
+	if target.Protocol == conn.HTTP1 || target.Streams == 1 {
 		p.perDial = 1
 	}
 	p.sweeper.Init(p.loop, p.sweep)
@@ -61,14 +64,10 @@ func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
 
 // Acquire finds a connection for a claim.
 func (p *Pool) Acquire(c *Claim) {
-	c.counted = p
+	c.counted, c.doubtful, c.unproven = p, false, bulk{}
 	p.requests++
-	if c.Tunnel && p.target.Protocol != conn.HTTP1 {
-		if p.tunnels == nil {
-			p.tunnels = newPool(p.balancer, p.Server, &p.Server.tunnels)
-			p.tunnels.closed = p.closed
-		}
-		p = p.tunnels
+	if p.target.Protocol != conn.HTTP1 && c.Head != nil {
+		p = p.poolFor(c)
 	}
 	if p.waiting.length == 0 {
 		if m := p.choose(); m != nil {
@@ -194,6 +193,7 @@ func (p *Pool) dialFailed(fault message.Fault) {
 	case fault.Cause == message.LocalLimit && p.members+p.dialing > 0:
 		p.retry.Set(starvedPause)
 		return
+	case fault.Cause == message.TLSFailure && p.target == &p.Server.tunnels: // it may only lack HTTP/1.1
 	case fault.Cause == message.Finished && p.Server.Reachable(): // it may be sending all its connections away, once
 		p.Server.connectFailed(p.loop.Now(), message.Fault{Cause: message.ConnectionLost})
 		p.grow()
@@ -242,7 +242,7 @@ func (p *Pool) retireIf(picked func(*member) bool) {
 // DropIdle closes the unused connections. When a reused one proves dead, those that have been idle
 // longer are likely to be dead too, and a replay should not meet them.
 func (p *Pool) DropIdle() {
-	p.retireIf(func(m *member) bool { return m.client.Active() == 0 })
+	p.withSides(func(p *Pool) { p.retireIf(func(m *member) bool { return m.client.Active() == 0 }) })
 }
 
 func (p *Pool) sweepLater() {
@@ -268,10 +268,9 @@ func (p *Pool) sweep() {
 }
 
 func (p *Pool) close() {
-	p.closed = true
-	p.sweeper.Release()
-	p.retireIf(func(*member) bool { return true })
-	if p.tunnels != nil {
-		p.tunnels.close()
-	}
+	p.withSides(func(p *Pool) {
+		p.closed = true
+		p.sweeper.Release()
+		p.retireIf(func(*member) bool { return true })
+	})
 }

@@ -39,6 +39,7 @@ type Server struct {
 	scheme  endpoint.Protocol
 	target  conn.Target
 	tunnels conn.Target // upgrades exist only in HTTP/1.1
+	lone    conn.Target // one stream on each connection
 	hash    uint64
 	log     *slog.Logger
 
@@ -78,6 +79,8 @@ func newServer(key serverKey, e endpoint.Endpoint, spec *Spec, log *slog.Logger)
 			}
 		}
 	}
+	s.lone = s.target
+	s.lone.Streams = 1
 	return s
 }
 

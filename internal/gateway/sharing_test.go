@@ -1,0 +1,55 @@
+package gateway_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"golang.org/x/net/http2"
+
+	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+)
+
+// nginx announces no limit, and ends the connection at a field over 8 KiB.
+func TestLargeHeadCannotSpoilASharedConnection(t *testing.T) {
+	gt.Each(t, toH2, func(t *testing.T, s *gt.Setup) {
+		b := s.Scripted()
+		g := s.Before(b)
+		bystander := post(g, "/")
+		shared := b.AcceptFrames()
+		kept := shared.Expect(http2.FrameHeaders).Stream
+		send := func(sizes ...int) func() gt.Reply {
+			var fields []string
+			for _, size := range sizes {
+				fields = append(fields, "X-Large: "+strings.Repeat("x", size))
+			}
+			return g.Go(g.Request("POST", "/", nil, fields...))
+		}
+
+		wait := send(7000, 7000)
+		alone := b.AcceptFrames()
+		answer(alone, alone.Expect(http2.FrameHeaders).Stream, "alone")
+		wait().Want(200, "alone")
+
+		wait = send(7000, 7000)
+		answer(shared, shared.Expect(http2.FrameHeaders).Stream, "proven")
+		wait().Want(200, "proven")
+
+		wait = send(9000)
+		must(t, alone.WriteGoAway(alone.Expect(http2.FrameHeaders).Stream, http2.ErrCodeEnhanceYourCalm, nil))
+		alone.Wire.CloseWrite()
+		wait().WantStatus(502)
+		answer(shared, kept, "untouched")
+		bystander().Want(200, "untouched")
+	})
+}
+
+func TestUpgradesCannotTakeAGRPCServerOutOfService(t *testing.T) {
+	gt.Each(t, []gt.Pair{{Client: gt.H1, Server: gt.H2}, {Client: gt.H1, Server: gt.H2TLS}}, func(t *testing.T, s *gt.Setup) {
+		g := s.Start("upstreams: {app: {%s}}", gt.Servers(s.GRPCBackend(&gt.Service{}), s.GRPCBackend(&gt.Service{})))
+		for range 20 {
+			g.Get("/", "Connection: Upgrade", "Upgrade: websocket").WantStatus(http.StatusBadGateway)
+		}
+		equal(t, "the log", g.Log(), "")
+	})
+}

@@ -1,0 +1,65 @@
+package upstream
+
+import (
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// A bulk is the size of a request's head in the two ways that servers limit it.
+type bulk struct{ head, field int }
+
+// usualBulk is what HTTP/2 servers take by default. Beyond it some end the connection, with everybody's
+// streams, and announce no limit.
+var usualBulk = bulk{head: 8 << 10, field: 4 << 10}
+
+func bulkOf(h *message.Head) bulk {
+	const overhead = 32 // for each field (RFC 9113 §6.5.2)
+	b := bulk{len(h.Target) + len(h.Authority), max(len(h.Target), len(h.Authority), len(h.Method))}
+	for i := range h.Fields {
+		n := len(h.Fields[i].Name) + len(h.Fields[i].Value)
+		b.head, b.field = b.head+n+overhead, max(b.field, n)
+	}
+	return b
+}
+
+// poolFor keeps off the shared connections an upgrade, which needs HTTP/1.1, and a head larger than any
+// that the server is known to take.
+func (p *Pool) poolFor(c *Claim) *Pool {
+	if len(c.Head.Upgrade) > 0 {
+		c.doubtful = p.target.Protocol == conn.HTTP2
+		return p.side(&p.tunnels, &p.Server.tunnels)
+	}
+	if b := bulkOf(c.Head); b.head > p.proven.head || b.field > p.proven.field {
+		c.doubtful, c.unproven = true, b
+		return p.side(&p.lone, &p.Server.lone)
+	}
+	return p
+}
+
+func (p *Pool) side(pool **Pool, target *conn.Target) *Pool {
+	if *pool == nil {
+		*pool = newPool(p.balancer, p.Server, target)
+		(*pool).closed = p.closed
+	}
+	return *pool
+}
+
+// withSides visits the pool, and those that it keeps apart.
+func (p *Pool) withSides(visit func(*Pool)) {
+	for _, pool := range [...]*Pool{p, p.tunnels, p.lone} {
+		if pool != nil {
+			visit(pool)
+		}
+	}
+}
+
+// Doubtful reports whether a sound server may break the connection over this request.
+func (c *Claim) Doubtful() bool { return c.doubtful }
+
+// Accepted notes that the server took the request's head, so that others of its size may share a connection.
+func (c *Claim) Accepted() {
+	if c.doubtful {
+		proven := &c.counted.proven
+		proven.head, proven.field = max(proven.head, c.unproven.head), max(proven.field, c.unproven.field)
+	}
+}
