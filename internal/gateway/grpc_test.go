@@ -247,3 +247,40 @@ func TestOneCallersMetadataCannotSpoilASharedConnection(t *testing.T) {
 		equal(t, "end of the other stream", err, io.EOF)
 	})
 }
+
+func TestOpenCallOutlastsTheResponseTimeout(t *testing.T) {
+	gt.Each(t, toH2[1:], func(t *testing.T, s *gt.Setup) {
+		g := s.Start("upstreams: {app: {%s, timeouts: {response: 50ms, stream_idle: 1500ms}}}", s.GRPCBackend(&gt.Service{}))
+		stream, err := pb.NewTestServiceClient(g.DialGRPC()).FullDuplexCall(t.Context())
+		must(t, err)
+		_, err = stream.Recv()
+		wantStatus(t, err, codes.DeadlineExceeded, "stream_idle_timeout")
+	})
+}
+
+func TestResetBeforeTheReplyKeepsItsMeaningForACaller(t *testing.T) {
+	gt.Each(t, toH2[1:], func(t *testing.T, s *gt.Setup) {
+		b := s.Scripted()
+		g := s.Before(b)
+		c := g.DialFrames()
+		var server *gt.Frames
+		for i, test := range []struct {
+			code   http2.ErrCode
+			times  int
+			status string
+		}{
+			{http2.ErrCodeCancel, 1, "CANCELLED"},
+			{http2.ErrCodeEnhanceYourCalm, 1, "RESOURCE_EXHAUSTED"},
+			{http2.ErrCodeRefusedStream, 11, "UNAVAILABLE"},
+		} {
+			if c.Request(uint32(2*i+1), true, "POST", "/a.B/C", "content-type: application/grpc"); i == 0 {
+				server = b.AcceptFrames()
+			}
+			for range test.times {
+				must(t, server.WriteRSTStream(server.Expect(http2.FrameHeaders).Stream, test.code))
+			}
+			equal(t, "code", c.Expect(http2.FrameRSTStream).Code, test.code)
+			g.AwaitMetric(1, "grpc_calls_total", "grpc_status="+test.status)
+		}
+	})
+}

@@ -53,10 +53,8 @@ func (x *exchange) send(c conn.Client) {
 	if x.body.Len() > maxReplayBody {
 		x.forgetBody()
 	}
-	if more {
+	if x.holdClient(generation, more) {
 		(*fromServer)(x).Resume()
-	} else {
-		x.clientHeld = true
 	}
 }
 

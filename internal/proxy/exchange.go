@@ -117,11 +117,11 @@ func (x *exchange) forgetRequest() {
 func (x *exchange) fail(fault message.Fault) {
 	x.dropServer(fault)
 	local, cause := x.forwarder.local, fault.Cause
-	x.countFault(cause)
+	x.countFault(fault)
 	// A gRPC caller maps a reset's code itself, and tells a refused stream from others by it.
-	inTrailers := x.grpcReply && !x.replyEnded && cause != message.StreamReset
+	passesReset := cause == message.StreamReset && x.grpc && (x.status != 0 || x.head.Version == message.HTTP2)
 	switch {
-	case cause == message.HandlerAborted:
+	case cause == message.HandlerAborted, passesReset:
 		x.status = cmp.Or(x.status, cause.Status())
 		x.cut(fault)
 	case x.status == 0 && x.grpc:
@@ -129,7 +129,7 @@ func (x *exchange) fail(fault message.Fault) {
 		x.answer(h, nil)
 	case x.status == 0:
 		x.answer(local.FailureReply(cause, ""))
-	case inTrailers:
+	case x.grpcReply && !x.replyEnded:
 		_, trailers := local.GRPCFailure(cause)
 		x.conclude(func(client conn.Stream) { client.Trailers(trailers) })
 	default:

@@ -24,7 +24,7 @@ func (p *fromPolicies) Decided(v policy.Verdict) {
 		x.fail(message.Fault{Cause: v.Cause})
 	case v.Reply != nil:
 		if v.Cause != message.Finished {
-			x.countFault(v.Cause)
+			x.countFault(message.Fault{Cause: v.Cause})
 		}
 		x.answer(v.Reply, v.Body)
 	default:

@@ -29,10 +29,10 @@ func (x *exchange) countReplay() {
 }
 
 // countFault ignores what goes wrong after the reply has ended.
-func (x *exchange) countFault(cause message.Cause) {
+func (x *exchange) countFault(fault message.Fault) {
 	if !x.replyEnded {
-		x.counters.Errors[cause]++
-		x.cause, x.grpcCode = cause, cause.GRPCCode()
+		x.counters.Errors[fault.Cause]++
+		x.cause, x.grpcCode = fault.Cause, fault.GRPCCode()
 	}
 }
 

@@ -72,7 +72,9 @@ func (c *fromClient) Data(p []byte, end bool) bool {
 
 func (x *exchange) holdClient(generation uint32, more bool) bool {
 	if !more && x.generation == generation {
-		x.clientHeld = true
+		if x.clientHeld = true; x.grpc && x.server != nil {
+			x.restartTimer() // the wait is now the server's
+		}
 	}
 	return more
 }
@@ -106,7 +108,7 @@ func (c *fromClient) Resume() {
 
 func (c *fromClient) Reset(fault message.Fault) {
 	x := (*exchange)(c)
-	x.countFault(fault.Cause)
+	x.countFault(fault)
 	if x.status == 0 {
 		x.status = fault.Cause.Status()
 	}

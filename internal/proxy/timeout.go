@@ -21,10 +21,16 @@ func (x *exchange) readDeadline() {
 
 // patience is how long the exchange may now go without a byte moving.
 func (x *exchange) patience() time.Duration {
-	if x.status == 0 {
+	if x.awaitsReply() {
 		return x.target.timeouts.Response
 	}
 	return x.target.timeouts.StreamIdle
+}
+
+// awaitsReply is false for a gRPC call whose caller is free to send more: its server owes nothing yet,
+// and most send their head only with the first message.
+func (x *exchange) awaitsReply() bool {
+	return x.status == 0 && (!x.grpc || x.requestEnded || x.clientHeld)
 }
 
 func (x *exchange) restartTimer() {
@@ -58,7 +64,7 @@ func (x *exchange) expire() {
 	switch {
 	case x.serverHeld, x.status == 0 && !x.requestEnded && !x.clientHeld && !x.awaitsContinue && !x.grpc:
 		cause = message.ClientStalled
-	case x.status == 0:
+	case x.awaitsReply():
 		cause = message.ReplyTimeout
 	}
 	fault := message.Fault{Cause: cause}

@@ -21,6 +21,24 @@ func (f Fault) Error() string {
 
 func (f Fault) Unwrap() error { return f.Err }
 
+// GRPCCode is the status that a gRPC caller ends with. That of a reset goes by its code, as gRPC over HTTP/2 lays down.
+func (f Fault) GRPCCode() GRPCCode {
+	const refusedStream, cancel, enhanceYourCalm, inadequateSecurity = 0x7, 0x8, 0xb, 0xc
+	if f.Cause == StreamReset {
+		switch f.StreamCode {
+		case refusedStream:
+			return GRPCUnavailable
+		case cancel:
+			return GRPCCanceled
+		case enhanceYourCalm:
+			return GRPCResourceExhausted
+		case inadequateSecurity:
+			return GRPCPermissionDenied
+		}
+	}
+	return f.Cause.GRPCCode()
+}
+
 // A Cause is one kind of fault.
 type Cause uint8
 
