@@ -77,7 +77,7 @@ func (c *change) compile(g *Gateway) (err error) {
 			c.upstreams[name] = upstream.New(name, g.resolve, g.log)
 		}
 	}
-	c.table, err = proxy.Compile(c.config, c.upstreams, g.policies)
+	c.table, err = proxy.Compile(c.config, c.upstreams, g.policies, c.former.table)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -150,4 +151,30 @@ func TestAccessLogHoldsNoCredentialsAndRotates(t *testing.T) {
 		g.Get("/v1").WantStatus(200)
 		awaitLogLines(t, path, 1)
 	})
+}
+
+func TestReloadKeepsCountingAgainstARoutesLimit(t *testing.T) {
+	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
+		const file = "upstreams: {app: {%s}}\nroutes: {upstream: app, max_requests: 1}"
+		b := s.Backend(holding("held"))
+		g := s.Start(file, b)
+		held := g.Open(g.Request("GET", "/hold", nil))
+		must(t, reload(g, s.Config(file, b)))
+		g.Get("/").WantFault(503, "connection_limit_reached")
+		must(t, held.Close())
+		g.AwaitMetric(0, "requests_in_flight")
+		g.Get("/").Want(200, "held")
+	})
+}
+
+// Otherwise reloads that come more often than resolve_interval would keep the first addresses for ever.
+func TestReloadLooksNamesUpAgain(t *testing.T) {
+	t.Parallel()
+	const file = "upstreams: {app: {servers: 'http://app.test:1', resolve_interval: 1h}}"
+	var dns fakeDNS
+	dns.address.Store(new(netip.MustParseAddr("127.0.0.1")))
+	s := gt.New(t)
+	s.Resolver = dns.resolve
+	must(t, reload(s.Start(file), s.Config(file)))
+	testenv.Eventually(t, "the name is looked up again", func() bool { return dns.lookups.Load() == 2 })
 }

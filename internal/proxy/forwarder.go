@@ -74,7 +74,10 @@ func (f *Forwarder) Install(table *Table) {
 		b.Close()
 	}
 	f.counters = make([]*metrics.Route, len(table.routes))
-	maps.DeleteFunc(f.byName, func(name string, _ *metrics.Route) bool { return name != unrouted && !table.names[name] })
+	maps.DeleteFunc(f.byName, func(name string, _ *metrics.Route) bool {
+		_, stays := table.inFlight[name]
+		return !stays && name != unrouted
+	})
 }
 
 func (f *Forwarder) countersFor(route string) *metrics.Route {

@@ -21,7 +21,7 @@ type Table struct {
 	upstreams []*upstreamPlan
 	trusted   []netip.Prefix
 	policies  *policy.Set
-	names     map[string]bool // of the routes
+	inFlight  map[string]*atomic.Int64 // for each route by name, and nil without a limit
 	logs      bool
 }
 
@@ -55,17 +55,18 @@ type upstreamPlan struct {
 }
 
 // Compile makes the Table of a valid configuration with its defaults filled in. upstreams holds one
-// for each name in it. The Table must be released.
-func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder) (*Table, error) {
+// for each name in it. Requests under way on former, which may be nil, still count against their routes'
+// limits. The Table must be released.
+func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder, former *Table) (*Table, error) {
 	t := &Table{matcher: route.NewTable(cfg.Rules()), trusted: cfg.TrustedProxies, logs: cfg.AccessLog.Path != ""}
 	var err error
 	if t.policies, err = holder.Compile(cfg, t.matcher); err != nil {
 		return nil, err
 	}
-	t.names = make(map[string]bool, len(cfg.Routes))
+	t.inFlight = make(map[string]*atomic.Int64, len(cfg.Routes))
 	plans := map[string]*upstreamPlan{}
 	for i, r := range cfg.Routes {
-		plan := routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy, limit: newLimit(r.MaxRequests, new(atomic.Int64))}
+		plan := routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy, limit: newLimit(r.MaxRequests, former.countOf(r.Name))}
 		if r.StripPrefix {
 			plan.stripPrefix = func(target []byte) []byte { return t.matcher.StripPrefix(i, target) }
 		}
@@ -81,9 +82,16 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 			weights += uint64(share.Weight)
 			plan.targets = append(plan.targets, target{plans[share.Upstream], config.RouteTimeouts(r, u), weights})
 		}
-		t.routes, t.names[r.Name] = append(t.routes, plan), true
+		t.routes, t.inFlight[r.Name] = append(t.routes, plan), plan.limit.inFlight
 	}
 	return t, nil
+}
+
+func (t *Table) countOf(route string) *atomic.Int64 {
+	if t != nil && t.inFlight[route] != nil {
+		return t.inFlight[route]
+	}
+	return new(atomic.Int64)
 }
 
 // Release stops the background work that no other Table needs. Exchanges may still finish on t.

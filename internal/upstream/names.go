@@ -27,6 +27,7 @@ func SystemResolver(ctx context.Context, host string) ([]netip.Addr, error) {
 type name struct {
 	host    string
 	failing bool
+	tried   bool // under the present Spec
 }
 
 func (s Source) literal() (netip.Addr, bool) {
@@ -67,7 +68,10 @@ func (u *Upstream) lookUpNewNames(ctx context.Context, spec *Spec) (names []*nam
 func (u *Upstream) follow(ctx context.Context, n *name, spec *Spec) {
 	for {
 		wait := spec.ResolveInterval
-		if n.failing {
+		switch {
+		case !n.tried: // or else frequent reloads would put it off for ever
+			wait = 0
+		case n.failing:
 			wait = min(wait, lookupRetry)
 		}
 		select {
@@ -87,7 +91,7 @@ func (u *Upstream) lookUp(ctx context.Context, n *name) (changed bool) {
 	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	found, err := u.resolve(limited, n.host)
-	if err != nil || len(found) == 0 {
+	if n.tried = true; err != nil || len(found) == 0 {
 		if !n.failing && ctx.Err() == nil {
 			u.log.Warn("cannot look up a server's name; its last addresses stay in use", "name", n.host, "error", err)
 		}
