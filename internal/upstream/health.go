@@ -7,6 +7,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/health"
+	"github.com/fullbore-go/fullbore/internal/loop"
 )
 
 // maxChecks bounds the health checks of one upstream that run at once.
@@ -29,7 +30,7 @@ func (u *Upstream) watchHealth(ctx context.Context, check *health.Check) {
 			round.Go(func() {
 				defer func() { <-slots }()
 				err := check.Run(ctx, health.Server{Target: s.target, Authority: string(s.Authority), GRPC: s.scheme == endpoint.GRPC})
-				if ctx.Err() == nil {
+				if ctx.Err() == nil && !loop.IsExhausted(err) { // our own lack says nothing of the server
 					s.noteCheck(check, err)
 				}
 			})

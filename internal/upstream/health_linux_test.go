@@ -1,0 +1,32 @@
+package upstream
+
+import (
+	"log/slog"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/health"
+	"github.com/fullbore-go/fullbore/internal/testenv"
+)
+
+// It is not parallel, since the limit is the whole process's.
+func TestOwnLackOfDescriptorsMakesNoServerUnhealthy(t *testing.T) {
+	listener := testenv.Listen(t)
+	e, err := endpoint.Parse("http://" + listener.Addr().String())
+	var limit syscall.Rlimit
+	if err != nil || syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil || syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}) != nil {
+		t.Fatal("cannot set the test up:", err)
+	}
+	u := New("app", nil, slog.New(slog.DiscardHandler))
+	defer u.Stop()
+	u.Update(&Spec{Sources: []Source{{Endpoint: e}}, Health: &health.Check{Interval: time.Millisecond, Timeout: time.Minute, Rise: 1, Fall: 1}})
+	time.Sleep(50 * time.Millisecond)
+	sickness := u.Servers()[0].Sickness()
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil || sickness != "" {
+		t.Fatalf("sickness %q, error %v", sickness, err)
+	}
+	_ = listener.Close()
+	testenv.Eventually(t, "the server's own failure counts", func() bool { return u.Servers()[0].Sickness() != "" })
+}
