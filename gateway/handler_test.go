@@ -296,3 +296,28 @@ func TestReloadAndShutdownLetAHandlerFinish(t *testing.T) {
 		must(t, gt.Receive(t, stopped))
 	})
 }
+
+func TestCompressionCannotMakeAShortBodyLookWhole(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, client *http.Client) {
+		headArrived := make(chan bool)
+		cfg := handlerConfig(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", "100000")
+			_, _ = io.WriteString(gt.Flushing(w), strings.Repeat("text ", 2000))
+			<-headArrived
+		}))
+		cfg.Routes[0].Compress = &gateway.Compress{}
+		g, err := gateway.Start(cfg, nil)
+		must(t, err)
+		defer g.Close()
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+g.Addresses()[0].String(), nil)
+		must(t, err)
+		request.Header.Set("Accept-Encoding", "gzip")
+		reply, err := client.Do(request)
+		close(headArrived)
+		must(t, err)
+		defer reply.Body.Close()
+		if _, err = io.ReadAll(reply.Body); err == nil || reply.Header.Get("Content-Encoding") != "gzip" {
+			t.Errorf("error %v, header %v", err, reply.Header)
+		}
+	})
+}

@@ -26,6 +26,7 @@ type response struct {
 	call     *call
 	header   http.Header
 	head     replyHead
+	sent     message.Head // the loop's copy of head, which policies change
 	filling  *piece
 	spare    chan *piece // nil until the first piece leaves early
 	deadline deadline
@@ -134,7 +135,7 @@ func (w *response) flush() error {
 func (w *response) commitHead() {
 	if !w.headSent {
 		w.head.complete(w.filling.data)
-		w.filling.head, w.headSent = &w.head.Head, true
+		w.sent, w.filling.head, w.headSent = w.head.Head, &w.sent, true
 		if w.head.Status == http.StatusSwitchingProtocols {
 			w.call.body.reopen()
 		}
