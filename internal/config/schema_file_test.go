@@ -1,0 +1,20 @@
+package config
+
+import (
+	"flag"
+	"path/filepath"
+	"testing"
+)
+
+var updateSchema = flag.Bool("update-schema", false, "write docs/fullbore.schema.json again")
+
+func TestSchemaIsUpToDate(t *testing.T) {
+	const dir, name = "../../docs", "fullbore.schema.json"
+	fresh := generateSchema(t)
+	if *updateSchema {
+		write(t, dir, name, fresh)
+	}
+	if read(t, filepath.Join(dir, name)) != fresh {
+		t.Errorf("docs/%s is out of date; run: go test ./internal/config -run SchemaIsUpToDate -update-schema", name)
+	}
+}
