@@ -22,6 +22,8 @@ var scenarios = []scenario{
 	{"guarded", "a JWT, a rate limit and the access log against none", guarded},
 	{"overload", "three times what a backend can take", overload},
 	{"handler", "an http.Handler over HTTP/2 and TLS, beside net/http", sameHandler},
+	{"warm", "warming 10,000 small URLs", warming},
+	{"warm-memory", "warming a million URLs, and large objects", warmingMemory},
 	{"idle", "8,000 idle connections", idleConnections},
 	{"frame-idle", "8,000 idle frame connections", idleFrameConnections},
 	{"big-body", "very large bodies in each direction", bigBodies},

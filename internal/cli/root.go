@@ -28,6 +28,8 @@ func Main(args []string) int {
 		newReport(),
 		newCompare(),
 		newEcho(),
+		newWarm(),
+		newPurge(),
 		newVersion(),
 	)
 	root.SetArgs(args)

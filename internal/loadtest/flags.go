@@ -21,7 +21,7 @@ func (l *Load) AddFlags(to *pflag.FlagSet) {
 		flags.VarP(&countList{&l.Streams, "; the HTTP method is -X"}, "streams", "m", "requests in flight on each connection; a list runs a sweep (default 1)")
 		flags.VarP(&positiveTime{&l.Duration, "; a request's body is --body"}, "duration", "d", "how long to send (default 10s)")
 		flags.VarP((*count)(&l.Requests), "requests", "n", "exactly how many requests to send")
-		flags.VarP((*rate)(&l.Rate), "rate", "R", "requests per second over all connections, sent on schedule whatever the replies do")
+		flags.VarP((*units.Rate)(&l.Rate), "rate", "R", "requests per second over all connections, sent on schedule whatever the replies do")
 		flags.Var((*units.Duration)(&l.Ramp), "ramp", "raise the rate evenly from zero over this time")
 		flags.Var((*units.Duration)(&l.Warmup), "warmup", "send for this long before measuring")
 		flags.Var(&positiveTime{&l.Timeout, ""}, "timeout", "how long to wait for a whole reply (default 30s)")

@@ -13,12 +13,11 @@ import (
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/exit"
 	"github.com/fullbore-go/fullbore/internal/grpcschema"
+	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/httpload"
 	"github.com/fullbore-go/fullbore/internal/result"
 	"github.com/fullbore-go/fullbore/internal/targets"
-	"github.com/fullbore-go/fullbore/internal/textfile"
 	"github.com/fullbore-go/fullbore/internal/vary"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 var errNoStreams = errors.New("HTTP/1.1 carries one request at a time on a connection; raise -c, or use HTTP/2 with h2c:// or --http2")
@@ -103,7 +102,7 @@ func (r *Request) about(url string, first *httpload.Request, workload *httpload.
 
 // readFiles puts the files' contents in place of their names.
 func (r *Request) readFiles() (values *vary.Values, err error) {
-	if r.Headers, err = expandHeaders(r.Headers); err != nil {
+	if r.Headers, err = headerline.Expand(r.Headers); err != nil {
 		return nil, fmt.Errorf("-H: %w", err)
 	}
 	if r.BodyFile != "" {
@@ -121,38 +120,6 @@ func (r *Request) readFiles() (values *vary.Values, err error) {
 		}
 	}
 	return values, nil
-}
-
-func expandHeaders(given []string) (headers []string, err error) {
-	for _, header := range given {
-		path, fromFile := strings.CutPrefix(header, "@")
-		if !fromFile {
-			if !isHeader(header) {
-				return nil, fmt.Errorf("header %d is not of the form 'Name: value'", slices.Index(given, header)+1)
-			}
-			headers = append(headers, header)
-			continue
-		}
-		text, err := textfile.Read(path, message.MaxHeadSize)
-		if err != nil {
-			return nil, err
-		}
-		for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
-			if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
-				continue
-			}
-			if !isHeader(line) {
-				return nil, fmt.Errorf("%s:%d: the line is not of the form 'Name: value'", path, i+1)
-			}
-			headers = append(headers, line)
-		}
-	}
-	return headers, nil
-}
-
-func isHeader(line string) bool {
-	name, _, found := strings.Cut(line, ":")
-	return found && message.IsToken([]byte(strings.TrimSpace(name)))
 }
 
 func (r *Request) tlsConfig() (*tls.Config, error) {

@@ -69,27 +69,6 @@ func (p *positiveTime) Set(text string) error {
 func (*positiveTime) String() string { return "" }
 func (*positiveTime) Type() string   { return "duration" }
 
-type rate float64
-
-func (r *rate) Set(text string) error {
-	number, per, found := strings.Cut(text, "/")
-	n, err := strconv.ParseFloat(number, 64)
-	period := time.Second
-	if found && err == nil {
-		if period, err = time.ParseDuration(per); err != nil {
-			period, err = time.ParseDuration("1" + per)
-		}
-	}
-	if err != nil || !(n > 0) || period <= 0 {
-		return errors.New("write a number above 0, such as 500, 0.5 or 30/m")
-	}
-	*r = rate(n / period.Seconds())
-	return nil
-}
-
-func (*rate) String() string { return "" }
-func (*rate) Type() string   { return "rate" }
-
 type shard result.Shard
 
 func (s *shard) Set(text string) error {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/suggest"
 )
 
@@ -49,7 +50,9 @@ func (p *parser) set(t *Target, key string, value json.RawMessage) (err error) {
 	case key == "weight":
 		t.Weight, err = parseWeight(cmp.Or(text, string(value)))
 	case key == "headers" || key == "header":
-		err = addHeaders(t, value)
+		var lines []string
+		lines, err = headerline.FromJSON(value)
+		t.Headers = append(t.Headers, lines...)
 	case strings.HasPrefix(key, "body") && t.Body != "":
 		err = errors.New("the target has two bodies")
 	case key == "body" && !isText:
@@ -70,22 +73,4 @@ func (p *parser) set(t *Target, key string, value json.RawMessage) (err error) {
 		t.Body = string(decoded)
 	}
 	return err
-}
-
-func addHeaders(t *Target, value json.RawMessage) error {
-	errShape := errors.New(`write it like {"Name": "value"}, or with a list of values`)
-	var headers map[string]json.RawMessage
-	if json.Unmarshal(value, &headers) != nil {
-		return errShape
-	}
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		values := make([]string, 1)
-		if json.Unmarshal(headers[name], &values[0]) != nil && json.Unmarshal(headers[name], &values) != nil {
-			return errShape
-		}
-		for _, value := range values {
-			t.Headers = append(t.Headers, name+": "+value)
-		}
-	}
-	return nil
 }

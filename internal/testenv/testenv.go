@@ -17,6 +17,20 @@ func Program(t testing.TB, name string) string {
 			return path
 		}
 	}
+	return missing(t, name)
+}
+
+// File is Program for a file that a package installs.
+func File(t testing.TB, path string) string {
+	t.Helper()
+	if _, err := os.Stat(path); err != nil {
+		return missing(t, path)
+	}
+	return path
+}
+
+func missing(t testing.TB, name string) string {
+	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("%s is not installed", name)
 	}

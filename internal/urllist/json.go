@@ -1,0 +1,76 @@
+package urllist
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/headerline"
+	"github.com/fullbore-go/fullbore/internal/units"
+)
+
+// A jsonTask ignores other keys, since exports have many.
+type jsonTask struct {
+	URL, Action          string
+	ID, Headers, Timeout json.RawMessage
+	Node, Nodes          json.RawMessage
+	Foreign              bool
+}
+
+func (r *lineReader) takeJSON(number int, line string) error {
+	e, err := parseTask(line)
+	if err != nil {
+		r.Sink.Problem(r.place(number), err)
+		return nil
+	}
+	return r.takeURL(number, e)
+}
+
+func parseTask(line string) (_ *Entry, err error) {
+	var t jsonTask
+	if err := json.Unmarshal([]byte(line), &t); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return nil, fmt.Errorf("%q cannot be a JSON %s", strings.ToLower(wrong.Field), wrong.Value)
+		}
+		return nil, fmt.Errorf("the line is not one JSON object: %w", err)
+	}
+	if t.URL == "" {
+		return nil, errors.New(`the object has no "url"`)
+	}
+	e := &Entry{URL: URL(t.URL), Action: t.Action, ID: text(t.ID), Foreign: t.Foreign}
+	if given(t.Headers) && json.Unmarshal(t.Headers, &e.Headers) != nil {
+		if e.Headers, err = headerline.FromJSON(t.Headers); err != nil {
+			return nil, fmt.Errorf(`"headers": %w`, err)
+		}
+	}
+	for _, value := range []json.RawMessage{t.Nodes, t.Node} {
+		nodes := make([]string, 1)
+		switch {
+		case !given(value):
+		case json.Unmarshal(value, &nodes[0]) == nil, json.Unmarshal(value, &nodes) == nil:
+			e.Nodes = append(e.Nodes, nodes...)
+		default:
+			return nil, errors.New(`"nodes" must be a list of addresses, such as ["10.0.0.5"]`)
+		}
+	}
+	if given(t.Timeout) {
+		var timeout units.Duration
+		if err := timeout.Set(text(t.Timeout)); err != nil || timeout <= 0 {
+			return nil, errors.New(`"timeout" must be a time such as "5s", or a number of seconds`)
+		}
+		e.Timeout = time.Duration(timeout)
+	}
+	return e, nil
+}
+
+func given(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
+
+// text is a JSON string's text, or another value as it was written.
+func text(value json.RawMessage) (s string) {
+	if given(value) && json.Unmarshal(value, &s) != nil {
+		return string(value)
+	}
+	return s
+}

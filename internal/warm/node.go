@@ -1,0 +1,157 @@
+package warm
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/fullbore-go/fullbore/internal/urllist"
+)
+
+const (
+	readAhead = 8 << 10
+	// A node is down after this many requests in a row, over this long, got no reply.
+	downAfterFailures, downAfterTime = 8, 3 * time.Second
+	// probeEvery is how often a node that is down is still given a request.
+	probeEvery = time.Second
+)
+
+// A node is one cache, with its queue.
+type node struct {
+	Address
+	run     *Run
+	name    string
+	number  int
+	implied bool // by a URL's own host
+	limiter *rate.Limiter
+	counts  Counts // under the run's lock
+
+	mu      sync.Mutex
+	spans   []span
+	ahead   []byte // read from the spool, and not yet taken
+	waiting int
+	workers int
+	busy    []urllist.URL
+
+	pausedUntil, silentSince, nextProbe time.Time
+	silences                            int
+	lastSilence                         error
+}
+
+func (n *node) enqueue(at span) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if last := len(n.spans) - 1; last >= 0 && n.spans[last].end == at.start {
+		n.spans[last].end = at.end
+	} else {
+		n.spans = append(n.spans, at)
+	}
+	n.waiting++
+	n.hire()
+}
+
+func allBehind(nodes []*node) bool {
+	return !slices.ContainsFunc(nodes, func(n *node) bool {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		return n.waiting < pipeAhead
+	})
+}
+
+func (n *node) hire() {
+	if n.waiting > 0 && n.workers < n.run.Concurrency {
+		n.workers++
+		n.run.workers.Go(n.work)
+	}
+}
+
+func (n *node) work() {
+	n.run.slots <- struct{}{}
+	defer func() { <-n.run.slots }()
+	w := newWorker(n)
+	defer w.leave()
+	for task := n.next(""); task != nil; task = n.next(task.URL) {
+		w.do(task)
+	}
+}
+
+// next takes a task for a worker that is done with a URL, or else dismisses the worker. A task waits
+// for an earlier one with its URL, so that a purge and the warming after it cannot change places.
+func (n *node) next(done urllist.URL) *urllist.Entry {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if i := slices.Index(n.busy, done); i >= 0 {
+		n.busy = slices.Delete(n.busy, i, i+1)
+	}
+	if record := n.peek(); record != nil {
+		if task := decode(record); !slices.Contains(n.busy, task.URL) {
+			n.busy, n.ahead, n.waiting = append(n.busy, task.URL), n.ahead[len(record)+1:], n.waiting-1
+			n.run.spool.release()
+			n.hire()
+			return task
+		}
+	}
+	n.workers--
+	return nil
+}
+
+func (n *node) peek() []byte {
+	for {
+		if end := bytes.IndexByte(n.ahead, '\n'); end >= 0 {
+			return n.ahead[:end]
+		}
+		if len(n.spans) == 0 {
+			n.ahead, n.spans = nil, nil
+			return nil
+		}
+		grown, err := n.run.spool.read(n.ahead, n.spans[0], readAhead)
+		if err != nil {
+			n.run.stop(err)
+			return nil
+		}
+		if n.spans[0].start += int64(len(grown) - len(n.ahead)); n.spans[0].start == n.spans[0].end {
+			n.spans = n.spans[1:]
+		}
+		n.ahead = grown
+	}
+}
+
+// slowDown holds back all the node's requests for a time.
+func (n *node) slowDown(d time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if until := time.Now().Add(d); until.After(n.pausedUntil) {
+		n.pausedUntil = until
+	}
+}
+
+// admission says how long a request must wait, or why it need not be tried.
+func (n *node) admission() (wait time.Duration, down error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	now := time.Now()
+	if n.silences >= downAfterFailures && now.Sub(n.silentSince) >= downAfterTime {
+		if now.Before(n.nextProbe) {
+			return 0, n.lastSilence
+		}
+		n.nextProbe = now.Add(n.run.Timeout + probeEvery) // or sooner, if this probe ends sooner
+	}
+	return n.pausedUntil.Sub(now), nil
+}
+
+// noteAnswer records whether a request got any reply: silence is nil if it did.
+func (n *node) noteAnswer(silence error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if silence == nil {
+		n.silences = 0
+		return
+	}
+	if n.silences++; n.silences == 1 {
+		n.silentSince = time.Now()
+	}
+	n.lastSilence, n.nextProbe = silence, time.Now().Add(probeEvery)
+}

@@ -1,0 +1,167 @@
+package warm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+// maxReasons bounds the different errors that are counted for a node.
+const maxReasons = 20
+
+// A Result is what came of one action on one variant of a URL, on one node.
+type Result struct {
+	ID        string      `json:"id,omitempty"`
+	URL       urllist.URL `json:"url"`
+	Node      string      `json:"node"`
+	Action    Action      `json:"action"`
+	Variant   string      `json:"variant,omitempty"`
+	OK        bool        `json:"ok"`
+	Skipped   bool        `json:"skipped,omitempty"`
+	DryRun    bool        `json:"dry_run,omitempty"`
+	Status    int         `json:"status,omitempty"`
+	NotCached bool        `json:"not_cached,omitempty"`
+	Redirect  string      `json:"redirect,omitempty"`
+	Cache     Verdict     `json:"cache,omitempty"`
+	Bytes     int64       `json:"bytes"`
+	Millis    float64     `json:"duration_ms"`
+	Attempts  int         `json:"attempts"`
+	Error     string      `json:"error,omitempty"`
+
+	variant []message.Field
+	fetched urllist.URL // after any redirects
+	hops    int
+	took    time.Duration
+	err     error
+}
+
+// Counts add up results. Requests is Succeeded and Failed together.
+type Counts struct {
+	URLs      int `json:"urls"`
+	Requests  int `json:"requests"`
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Skipped   int `json:"skipped"`
+	// NotCached is the part of Succeeded where a purge found nothing, and NotDone the part of Skipped
+	// that a stop cut off.
+	NotCached int   `json:"not_cached"`
+	NotDone   int   `json:"not_done"`
+	Redirects int   `json:"redirects"`
+	Bytes     int64 `json:"bytes"`
+	// Verified counts the warmed requests that were fetched again, and Hits those that the cache served.
+	Verified int      `json:"verified"`
+	Hits     int      `json:"hits"`
+	HitRatio *float64 `json:"hit_ratio,omitempty"`
+	// Errors counts the failures of a node by their message.
+	Errors map[string]int `json:"errors,omitempty"`
+
+	Purged  int `json:"-"` // the purges that succeeded
+	Planned int `json:"-"` // what Requests and Skipped will add up to
+}
+
+// A NodeCounts is one node's.
+type NodeCounts struct {
+	Name string
+	Counts
+}
+
+func (c *Counts) add(r *Result) {
+	count := func(n *int, holds bool) {
+		if holds {
+			*n++
+		}
+	}
+	c.Bytes += r.Bytes
+	count(&c.Skipped, r.Skipped)
+	count(&c.NotDone, errors.Is(r.err, errStopped))
+	if r.Skipped {
+		return
+	}
+	c.Requests++
+	count(&c.Succeeded, r.OK)
+	count(&c.Failed, !r.OK)
+	count(&c.Purged, r.OK && r.Action == Purge)
+	count(&c.NotCached, r.OK && r.NotCached)
+	count(&c.Redirects, r.Redirect != "")
+	count(&c.Verified, r.Action == Warm && r.Cache != "")
+	count(&c.Hits, r.Action == Warm && r.Cache == Hit)
+}
+
+func (c *Counts) addReason(text string) {
+	if c.Errors == nil {
+		c.Errors = map[string]int{}
+	}
+	if c.Errors[text] == 0 && len(c.Errors) >= maxReasons {
+		text = "other errors"
+	}
+	c.Errors[text]++
+}
+
+func (c Counts) snapshot() Counts {
+	if c.Errors = maps.Clone(c.Errors); c.Verified > 0 {
+		c.HitRatio = new(float64(c.Hits) / float64(c.Verified))
+	}
+	return c
+}
+
+// record counts and reports the results of a step, and returns the task's first failure.
+func (r *Run) record(n *node, results []Result, failure error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range results {
+		result := &results[i]
+		if errors.Is(failure, errStopped) {
+			result.err = errStopped
+		}
+		if len(result.variant) > 0 {
+			result.Variant = fmt.Sprintf("%s: %s", result.variant[0].Name, result.variant[0].Value)
+		}
+		result.Skipped = result.Skipped || errors.Is(result.err, errStopped)
+		result.OK, result.Millis = result.err == nil && !result.Skipped, float64(result.took.Microseconds())/1000
+		if result.err != nil {
+			result.Error = result.err.Error()
+		}
+		r.totals.add(result)
+		if n.counts.add(result); result.err != nil && !result.Skipped {
+			n.counts.addReason(result.Error)
+			r.countHarm(result.err)
+		}
+		r.Report(result)
+	}
+	for i := range results {
+		failure = cmp.Or(failure, results[i].err)
+	}
+	return failure
+}
+
+// countHarm leaves out a node that gives no reply: it costs the origin nothing, and must not stop the others.
+func (r *Run) countHarm(err error) {
+	if _, silent := errors.AsType[unreachable](err); !silent {
+		if r.harmful++; r.harmful == r.MaxFailures {
+			r.stop(ErrTooManyFailures)
+		}
+	}
+}
+
+func (r *Run) leaveUnfinished(n *node, task *urllist.Entry, why error) {
+	again := *task
+	again.Nodes, again.Action = []string{n.name}, cmp.Or(task.Action, string(r.Action))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Unfinished(&again, why.Error())
+}
+
+// Counts returns the counts so far, with the nodes in the order of their first use.
+func (r *Run) Counts() (totals Counts, nodes []NodeCounts) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, n := range r.ordered {
+		nodes = append(nodes, NodeCounts{n.name, n.counts.snapshot()})
+	}
+	return r.totals.snapshot(), nodes
+}

@@ -1,0 +1,160 @@
+package warm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+const maxRedirects = 5
+
+var errStopped = errors.New("not done: the run was stopped")
+
+// A worker does one task at a time on its node.
+type worker struct {
+	*node
+	task       *urllist.Entry
+	taskFields []message.Field
+	attempts   int
+
+	request []byte
+	reply   reply
+	scratch message.Head
+}
+
+var spareWorkers = sync.Pool{New: func() any { return new(worker) }}
+
+func newWorker(n *node) *worker {
+	w := spareWorkers.Get().(*worker)
+	w.node = n
+	return w
+}
+
+func (w *worker) leave() {
+	w.node, w.task = nil, nil
+	spareWorkers.Put(w)
+}
+
+// do takes a task's steps in order, and stops at one that fails: warming a copy that could not be
+// purged would only hide that.
+func (w *worker) do(task *urllist.Entry) {
+	w.task = task
+	w.taskFields, _ = ParseHeaders(task.Headers) // checked when it was added
+	var failure error
+	for _, action := range w.run.steps(task) {
+		results := make([]Result, 1+len(w.run.Variants))
+		w.each(results, func(r *Result) error {
+			r.URL, r.ID, r.Node, r.Action = task.URL, task.ID, w.name, action
+			switch {
+			case failure != nil:
+				r.Skipped = true
+				return errors.New("not warmed: the purge failed")
+			case w.run.ctx.Err() != nil:
+				return errStopped
+			case w.run.DryRun:
+				r.Skipped, r.DryRun = true, true
+				return nil
+			case action == Purge:
+				return w.purge(r)
+			}
+			return w.warm(r)
+		})
+		// After all variants: to verify a purge fetches the URL, which the next purge would undo.
+		if w.run.Verify && !w.run.DryRun {
+			w.each(results, w.verify)
+		}
+		failure = w.run.record(w.node, results, failure)
+	}
+	if failure != nil {
+		w.run.leaveUnfinished(w.node, task, failure)
+	}
+}
+
+// each takes a step for every variant that has not failed.
+func (w *worker) each(results []Result, step func(*Result) error) {
+	for i := range results {
+		r := &results[i]
+		if r.err != nil {
+			continue
+		}
+		if i > 0 {
+			r.variant = w.run.Variants[i-1 : i]
+		}
+		began := time.Now()
+		w.attempts, r.err = 0, nil
+		r.err = step(r)
+		r.Attempts, r.took = r.Attempts+w.attempts, r.took+time.Since(began)
+	}
+}
+
+func (w *worker) warm(r *Result) error {
+	for r.fetched = r.URL; ; r.hops++ {
+		err := w.fetch(w.run.WarmMethod, r.fetched, r.variant)
+		r.Status, r.Bytes = w.reply.Status, r.Bytes+w.reply.bytes
+		switch {
+		case err != nil:
+			return err
+		case r.Status >= 400:
+			return statusError(r.Status)
+		case r.Status < 300 || w.reply.field("location") == "":
+			return nil
+		}
+		next := resolve(r.fetched, w.reply.field("location"))
+		r.Redirect = cmp.Or(string(next), w.reply.field("location"))
+		// The node was named for this site, and the user's headers are meant for it.
+		if !w.run.Follow || next == "" || next.Authority() != r.URL.Authority() || w.implied && !samePort(next, r.URL) {
+			return nil
+		}
+		if r.hops == maxRedirects {
+			return fmt.Errorf("more than %d redirects", maxRedirects)
+		}
+		r.fetched = next
+	}
+}
+
+func samePort(a, b urllist.URL) bool {
+	_, first := a.HostPort()
+	_, second := b.HostPort()
+	return first == second
+}
+
+// resolve returns nothing for a target that cannot be fetched.
+func resolve(from urllist.URL, location string) urllist.URL {
+	base, err := url.Parse(string(from))
+	if err == nil {
+		base, err = base.Parse(location)
+	}
+	if err != nil {
+		return ""
+	}
+	next, _ := urllist.ParseURL(base.String())
+	return next
+}
+
+func statusError(status int) error {
+	return errors.New(strings.TrimSpace(fmt.Sprintf("status %d %s", status, http.StatusText(status))))
+}
+
+func (w *worker) purge(r *Result) error {
+	err := w.fetch(w.run.PurgeMethod, r.URL, r.variant)
+	switch r.Status, r.fetched = w.reply.Status, r.URL; {
+	case err != nil:
+		return err
+	case r.Status == http.StatusNotFound, r.Status == http.StatusPreconditionFailed:
+		r.NotCached = true
+	case r.Status == http.StatusForbidden, r.Status == http.StatusMethodNotAllowed, r.Status == http.StatusUnauthorized:
+		return fmt.Errorf("%w; check that the cache takes %s, and that its access list has this machine", statusError(r.Status), w.run.PurgeMethod)
+	case r.Status >= 300:
+		r.Redirect = w.reply.field("location")
+		return statusError(r.Status)
+	}
+	return nil
+}

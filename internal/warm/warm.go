@@ -1,0 +1,208 @@
+// Package warm fetches and purges URLs on each node of a cache.
+//
+// Every node has its own queue, workers, rate and back-off, so that a slow or dead one holds up no
+// other. The queues are places in one spool, which overflows to disk, so memory stays flat however
+// far the nodes drift apart.
+package warm
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/fullbore-go/fullbore/internal/upstream"
+	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
+
+const (
+	// maxWorkers bounds the requests in flight over all nodes, and maxIdle the unused connections.
+	maxWorkers, maxIdle = 2048, 1024
+	// maxRemembered bounds the URLs among which repeats are found.
+	maxRemembered = 1 << 21
+	// pipeAhead is how far a stream is read ahead of its quickest node.
+	pipeAhead = 4096
+)
+
+// An Action is what to do with a URL.
+type Action string
+
+// The actions.
+const (
+	Warm      Action = "warm"
+	Purge     Action = "purge"
+	PurgeWarm Action = "purge+warm"
+)
+
+// Options describe a run.
+type Options struct {
+	Action Action
+	// Nodes are as ParseNode reads them. With none, a URL's node is its own host.
+	Nodes                   []string
+	WarmMethod, PurgeMethod string
+	Headers                 []message.Field
+	// Variants are each one more request, besides the one with none of them.
+	Variants               []message.Field
+	Verify, Follow, DryRun bool
+
+	Concurrency    int     // for each node
+	NodeRate, Rate float64 // 0 for no limit
+	Retries        int
+	Timeout        time.Duration
+	MaxFailures    int // 0 for no limit
+
+	TLS      *tls.Config
+	Resolver upstream.Resolver
+
+	// Report hears of each result, and Unfinished of each task that failed or was not done on a node.
+	// They are called one at a time.
+	Report     func(*Result)
+	Unfinished func(task *urllist.Entry, why string)
+}
+
+// ErrTooManyFailures is why a run stopped at Options.MaxFailures.
+var ErrTooManyFailures = errors.New("the run stopped at --max-failures")
+
+// A Run works on tasks as they are added.
+type Run struct {
+	Options
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	limiter *rate.Limiter
+	slots   chan struct{}
+	idle    idleLinks
+	spool   spool
+	workers sync.WaitGroup
+
+	adding sync.Mutex // Add may still be under way, on a pipe, when the run is finished
+	closed bool
+	seen   map[uint64]struct{}
+	seed   maphash.Seed
+	names  map[string]lookup
+
+	mu      sync.Mutex
+	nodes   map[string]*node
+	ordered []*node
+	totals  Counts
+	harmful int
+}
+
+// Start begins a run, which stops early when ctx ends.
+func Start(ctx context.Context, options Options) *Run {
+	r := &Run{
+		Options: options, limiter: newLimiter(options.Rate), slots: make(chan struct{}, maxWorkers),
+		seen: map[uint64]struct{}{}, seed: maphash.MakeSeed(), names: map[string]lookup{}, nodes: map[string]*node{},
+	}
+	r.ctx, r.stop = context.WithCancelCause(ctx)
+	return r
+}
+
+func newLimiter(perSecond float64) *rate.Limiter {
+	if perSecond == 0 {
+		return nil
+	}
+	const sleepSlack = 5 * time.Millisecond // a burst that makes up for timers that wake late
+	return rate.NewLimiter(rate.Limit(perSecond), 1+int(perSecond*sleepSlack.Seconds()))
+}
+
+// Stopped reports whether the run has stopped early.
+func (r *Run) Stopped() bool { return r.ctx.Err() != nil }
+
+// Add queues a task for each of its nodes. One from a stream counts even if it was seen before, and
+// waits while all its nodes are far behind. After a stop, tasks are counted as not done.
+func (r *Run) Add(task *urllist.Entry, fromStream bool) error {
+	r.adding.Lock()
+	defer r.adding.Unlock()
+	if r.closed {
+		return urllist.ErrStop
+	}
+	steps, err := r.check(task)
+	if err != nil {
+		return err
+	}
+	record := encode(task)
+	if !fromStream && r.repeats(record) {
+		return nil
+	}
+	nodes, err := r.nodesFor(task)
+	if err != nil {
+		return err
+	}
+	for r.ctx.Err() == nil && (r.spool.full() || fromStream && allBehind(nodes)) {
+		pause(r.ctx, 10*time.Millisecond)
+	}
+	at, err := r.spool.add(record, len(nodes))
+	if err != nil {
+		r.stop(err)
+		return urllist.ErrStop
+	}
+	r.mu.Lock()
+	requests := steps * (1 + len(r.Variants))
+	r.totals.URLs, r.totals.Planned = r.totals.URLs+1, r.totals.Planned+requests*len(nodes)
+	for _, n := range nodes {
+		n.counts.URLs, n.counts.Planned = n.counts.URLs+1, n.counts.Planned+requests
+	}
+	r.mu.Unlock()
+	for _, n := range nodes {
+		n.enqueue(at)
+	}
+	return nil
+}
+
+// check returns how many steps the task's action has.
+func (r *Run) check(task *urllist.Entry) (steps int, err error) {
+	if _, err := ParseHeaders(task.Headers); err != nil {
+		return 0, err
+	}
+	if steps = len(r.steps(task)); steps == 0 {
+		return 0, fmt.Errorf("the action %q is not %s, %s or %s", task.Action, Warm, Purge, PurgeWarm)
+	}
+	return steps, nil
+}
+
+var stepsOf = map[Action][]Action{Warm: {Warm}, Purge: {Purge}, PurgeWarm: {Purge, Warm}}
+
+func (r *Run) steps(task *urllist.Entry) []Action {
+	if task.Action == "" {
+		return stepsOf[r.Action]
+	}
+	return stepsOf[Action(task.Action)]
+}
+
+func (r *Run) repeats(record []byte) bool {
+	key := maphash.Bytes(r.seed, record)
+	_, seen := r.seen[key]
+	if !seen && len(r.seen) < maxRemembered {
+		r.seen[key] = struct{}{}
+	}
+	return seen
+}
+
+// Finish takes no more tasks, and waits for those that were added. It returns why the run stopped early, if it did.
+func (r *Run) Finish() error {
+	r.adding.Lock()
+	r.closed, r.seen = true, nil
+	r.adding.Unlock()
+	r.workers.Wait()
+	err := context.Cause(r.ctx)
+	r.stop(nil)
+	r.idle.close()
+	r.spool.close()
+	return err
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
