@@ -29,7 +29,7 @@ func load(t *testing.T, path string) *config.Config {
 	if warnings := cfg.Warnings(); warnings != nil {
 		t.Errorf("%s: %q", path, warnings)
 	}
-	return cfg.WithDefaults()
+	return config.WithDefaults(cfg)
 }
 
 func outlastsShutdown(t *testing.T, grace time.Duration, cfg *config.Config) {

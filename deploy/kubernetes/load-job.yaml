@@ -38,7 +38,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - load
-            - http://gateway:8080/
+            - http://fullbore/
             - --rate=20000
             - --connections=256
             - --duration=1m

@@ -34,7 +34,7 @@ func newCheck() *cobra.Command {
 				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is valid\n", printable.Line(file))
 				return err
 			}
-			text, routed, err := cfg.Explain(request, headers, listener)
+			text, routed, err := config.Explain(cfg, request, headers, listener)
 			if err != nil {
 				return exit.BadInputf("--explain: %w", err)
 			}

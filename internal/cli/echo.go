@@ -76,10 +76,10 @@ func (f *echoFlags) options() (echo.Options, error) {
 		listener.TLS = []config.KeyPair{f.tls}
 	}
 	ports := config.Config{Listen: []config.Listener{listener}, Admin: config.Admin{Address: f.admin}}
-	if err := ports.ValidatePorts(); err != nil {
+	if err := config.ValidatePorts(&ports); err != nil {
 		return echo.Options{}, errors.New(nameFlags(err.Error()))
 	}
-	secure, err := listener.TLSConfig()
+	secure, err := config.ServerTLS(listener)
 	return echo.Options{Options: loop.Options{Dedicated: true, Log: newLog()}, Listen: f.listen, TLS: secure, Admin: f.admin}, err
 }
 

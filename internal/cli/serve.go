@@ -71,7 +71,7 @@ func (f *serveFlags) config() (*config.Config, error) {
 		Upstreams: map[string]config.Upstream{name: {Servers: servers, Layout: f.layout}},
 		Routes:    []config.Route{{Name: name, Upstream: name}},
 	}
-	if protocol := cfg.Upstreams[name].Protocol(); protocol == config.Frame || protocol == config.TCP {
+	if protocol := config.ProtocolOf(cfg.Upstreams[name]); protocol == config.Frame || protocol == config.TCP {
 		cfg.Listen[0].Protocol, cfg.Listen[0].Upstream, cfg.Routes = protocol, name, nil
 	}
 	if f.tls != (config.KeyPair{}) {

@@ -19,7 +19,7 @@ func (c *Config) Validate() error {
 }
 
 // ValidatePorts is Validate for the listeners and the admin port alone, for a server that forwards nothing.
-func (c *Config) ValidatePorts() error {
+func ValidatePorts(c *Config) error {
 	var r report
 	c.checkListeners(&r)
 	return r.err()

@@ -14,7 +14,7 @@ func (c *Config) checkAdminIsNoServer(r *report, upstream string) {
 		return
 	}
 	for i, server := range c.Upstreams[upstream].Servers {
-		e, err := server.Endpoint()
+		e, err := EndpointOf(server)
 		if err != nil {
 			continue
 		}

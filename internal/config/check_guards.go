@@ -100,13 +100,13 @@ func (c *Config) checkClientCert(r *report, at place, cert *ClientCert, listener
 
 func (l Listener) checkGuards(r *report, at place) {
 	refuseEmpty(r, at, "proxy_protocol", len(l.ProxyProtocol), "list the addresses of the balancers, or remove it")
-	if l.Relays() && len(l.ProxyProtocol) > 0 {
+	if Relays(l) && len(l.ProxyProtocol) > 0 {
 		r.addf(at.key("proxy_protocol"), "proxy_protocol works only on a listener for HTTP")
 	}
 	if l.ClientCerts == nil {
 		return
 	}
-	if l.Relays() && l.ClientCerts.Optional {
+	if Relays(l) && l.ClientCerts.Optional {
 		r.addf(at.key("client_certs").key("optional"), "optional leaves the check to routes, which only a listener for HTTP has")
 	}
 	if len(l.TLS) == 0 {
@@ -188,7 +188,7 @@ func (j *JWT) checkKeys(r *report, at place) {
 	case j.CA != "" || j.Refresh != 0:
 		r.addf(at, "ca and refresh have no effect without jwks_url")
 	case j.KeyFile != "" || r.written(at.key("key_file")):
-		_, err := j.Keys()
+		_, err := KeysOf(j)
 		r.addError(at.key("key_file"), err)
 	case j.Secret == "":
 		r.addf(secret, "secret is empty")
@@ -199,8 +199,8 @@ func (j *JWT) checkKeys(r *report, at place) {
 	}
 }
 
-// Keys reads the keys of a JWT that has no JWKSURL.
-func (j *JWT) Keys() (*token.Keys, error) {
+// KeysOf reads the keys of a JWT that has no JWKSURL.
+func KeysOf(j *JWT) (*token.Keys, error) {
 	if j.Secret != "" {
 		return token.Secret([]byte(j.Secret)), nil
 	}

@@ -17,7 +17,7 @@ func (c *Config) checkRelays(r *report) {
 	relays := map[string]bool{}
 	for i, name := range c.listenerNames() {
 		l := c.Listen[i]
-		relays[name] = l.Relays()
+		relays[name] = Relays(l)
 		c.checkRelayListener(r, i, layouts[l.Upstream])
 	}
 	for i, rt := range c.Routes {
@@ -26,7 +26,7 @@ func (c *Config) checkRelays(r *report) {
 			r.addf(at.key("match").key("listener"), "listener %q speaks no HTTP, so it has no routes", rt.Match.Listener)
 		}
 		for _, share := range Shares(rt) {
-			if p := c.Upstreams[share.Upstream].Protocol(); p == Frame || p == TCP {
+			if p := ProtocolOf(c.Upstreams[share.Upstream]); p == Frame || p == TCP {
 				r.addf(at.key("upstream"), "upstream %q speaks no HTTP; name it on a listener with protocol: %s", share.Upstream, p)
 			}
 		}
@@ -35,9 +35,9 @@ func (c *Config) checkRelays(r *report) {
 
 func (c *Config) checkRelayUpstream(r *report, name string) *frame.Layout {
 	u, at := c.Upstreams[name], place("upstreams").key(name)
-	protocol, v := u.Protocol(), reflect.ValueOf(u)
+	protocol, v := ProtocolOf(u), reflect.ValueOf(u)
 	for i, server := range u.Servers {
-		if e, err := server.Endpoint(); err == nil && protocolOf(e) != protocol {
+		if e, err := EndpointOf(server); err == nil && protocolOf(e) != protocol {
 			r.addf(at.key("servers").index(i).key("url"), "server %d speaks %s, and the first %s; an upstream has one protocol", i+1, protocolOf(e), protocol)
 		}
 	}
@@ -89,10 +89,10 @@ func (c *Config) checkRelayListener(r *report, i int, layout *frame.Layout) {
 	l, at := c.Listen[i], place("listen").index(i)
 	v := reflect.ValueOf(l)
 	u, known := c.Upstreams[l.Upstream]
-	switch protocol := u.Protocol(); {
+	switch protocol := ProtocolOf(u); {
 	case r.isUnread(at.key("protocol")) || l.Protocol != "" && !slices.Contains(l.Protocol.choices(), string(l.Protocol)):
 		return
-	case !l.Relays():
+	case !Relays(l):
 		refuseKeys(r, at, v, "on a listener needs protocol: frame or tcp; HTTP goes by routes", "upstream")
 	case l.Upstream == "":
 		r.addf(at.key("upstream"), "listener %d speaks %s, so it needs an upstream of its own", i+1, l.Protocol)

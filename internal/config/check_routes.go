@@ -37,7 +37,7 @@ func (c *Config) checkRoutes(r *report) {
 
 func (c *Config) listenerNames() []string {
 	var names []string
-	for _, l := range (&Config{Listen: c.Listen}).WithDefaults().Listen {
+	for _, l := range WithDefaults(&Config{Listen: c.Listen}).Listen {
 		names = append(names, l.Name)
 	}
 	return names

@@ -16,7 +16,7 @@ func (u Upstream) check(r *report, name string) {
 	}
 	var endpoints []endpoint.Endpoint
 	for i, server := range u.Servers {
-		e, err := server.Endpoint()
+		e, err := EndpointOf(server)
 		if err != nil {
 			r.addf(at.key("servers").index(i).key("url"), "server %d of upstream %q: %v", i+1, name, err)
 			continue
@@ -59,7 +59,7 @@ func (u Upstream) checkSchemes(r *report, at place, endpoints []endpoint.Endpoin
 }
 
 func (u UpstreamTLS) check(r *report, at place) {
-	_, err := u.TLSConfig()
+	_, err := ClientTLS(u)
 	r.addError(at, err)
 	if u.InsecureSkipVerify && u.CA != "" {
 		r.addf(at.key("insecure_skip_verify"), "insecure_skip_verify would ignore ca; remove one of them")

@@ -4,6 +4,9 @@
 // a path that is relative to the file, and "short" for the field that a bare value fills in place
 // of the whole mapping. `default` is the value that stands for zero. A pointer is a feature that
 // is off while it is nil; with the option "switch", true stands for all its defaults and false for nil.
+//
+// The public package gateway exposes these types, and with them their methods. So what only the
+// engine needs is a function.
 package config
 
 import (

@@ -8,7 +8,7 @@ import (
 
 // WithDefaults returns a deep copy of c with every default filled in. In it each listener and route
 // has a name of its own, and each route that names one upstream holds the timeouts that apply to it.
-func (c *Config) WithDefaults() *Config {
+func WithDefaults(c *Config) *Config {
 	full := *c
 	fillDefaults(reflect.ValueOf(&full).Elem())
 

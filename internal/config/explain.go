@@ -21,7 +21,7 @@ const maxVerdicts = 10
 // The request reads "GET https://host/path", where the method is optional, and each header reads
 // "Name: value". A grpc:// or grpcs:// URL is a gRPC call. Without a listener's name, the URL's
 // port and scheme pick one.
-func (c *Config) Explain(request string, headers []string, listener string) (text string, routed bool, err error) {
+func Explain(c *Config, request string, headers []string, listener string) (text string, routed bool, err error) {
 	head, target, err := parseRequest(request, headers)
 	if err != nil {
 		return "", false, err
@@ -32,10 +32,10 @@ func (c *Config) Explain(request string, headers []string, listener string) (tex
 	} else if !slices.Contains(names, listener) {
 		return "", false, fmt.Errorf("there is no listener %q%s", listener, new(report).hint(listener, names))
 	}
-	if l := c.Listen[slices.Index(names, listener)]; l.Relays() {
+	if l := c.Listen[slices.Index(names, listener)]; Relays(l) {
 		return printable.Line(fmt.Sprintf("listener %s speaks %s, and sends everything to upstream %q", listener, l.Protocol, l.Upstream)) + "\n", true, nil
 	}
-	e := route.NewTable(c.Rules()).Explain(listener, head)
+	e := route.NewTable(Rules(c)).Explain(listener, head)
 	lines := []string{fmt.Sprintf("%s %s://%s%s on listener %s", head.Method, target.Scheme(), head.Authority, head.Target, listener)}
 	lines = append(lines, c.describeOutcome(e)...)
 	lines = append(lines, c.describeVerdicts("Routes that also match:", e.Outranked)...)
@@ -96,7 +96,7 @@ func (c *Config) listenerFor(target endpoint.Endpoint) int {
 	if onPort >= 0 {
 		return onPort
 	}
-	return max(0, slices.IndexFunc(c.Listen, func(l Listener) bool { return !l.Relays() && len(l.TLS) > 0 == target.TLS }))
+	return max(0, slices.IndexFunc(c.Listen, func(l Listener) bool { return !Relays(l) && len(l.TLS) > 0 == target.TLS }))
 }
 
 func (c *Config) describeOutcome(e route.Explanation) []string {

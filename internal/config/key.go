@@ -6,8 +6,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// In finds the key in a request's head, or returns nil.
-func (k Key) In(h *message.Head) []byte {
+// FindKey finds the key in a request's head, or returns nil.
+func FindKey(k Key, h *message.Head) []byte {
 	path, query, _ := bytes.Cut(h.Target, []byte{'?'})
 	switch k.From {
 	case FromPath:

@@ -129,7 +129,7 @@ func TestWithDefaults(t *testing.T) {
 	c.Listen = append(c.Listen, Listener{Address: ":0"}, Listener{Address: ":0"})
 	c.Routes[2].Name = "route-2"
 	before := fmt.Sprint(c)
-	full := c.WithDefaults()
+	full := WithDefaults(c)
 	for _, pair := range [][2]string{
 		{fmt.Sprint(full.listenerNames()), "[internal :8081 :0 :0#4]"},
 		{fmt.Sprint(full.Listen[1].Timeouts), "{10s 1m15s}"},
@@ -142,7 +142,7 @@ func TestWithDefaults(t *testing.T) {
 			t.Errorf("got %s, want %s", pair[0], pair[1])
 		}
 	}
-	if err := full.Validate(); err != nil || !reflect.DeepEqual(full.WithDefaults(), full) {
+	if err := full.Validate(); err != nil || !reflect.DeepEqual(WithDefaults(full), full) {
 		t.Errorf("the defaults are not valid and final: %v", err)
 	}
 	full.Routes[0].Match.Headers["X"], full.Routes[0].Match.Methods[0], full.Upstreams["api"].Servers[0].URL = "", "", ""
@@ -198,10 +198,10 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		c.Warnings()
-		if _, _, err := c.Explain("GET http://a/b", nil, ""); err != nil {
+		if _, _, err := Explain(c, "GET http://a/b", nil, ""); err != nil {
 			t.Fatal(err)
 		}
-		full := c.WithDefaults()
+		full := WithDefaults(c)
 		full.source = nil
 		if err := full.Validate(); err != nil {
 			t.Fatalf("a loaded file is not valid: %v", err)
@@ -219,7 +219,7 @@ func BenchmarkLoad(b *testing.B) {
 		text := "listen: :80\nupstreams:\n" + upstreams.String() + "routes:\n" + routes.String()
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			for b.Loop() {
-				mustParse(b, text).WithDefaults().Warnings()
+				WithDefaults(mustParse(b, text)).Warnings()
 			}
 		})
 	}

@@ -131,7 +131,7 @@ func TestWarningOfAnOpenDoor(t *testing.T) {
 func TestExplainKnowsRewritesAndAnswers(t *testing.T) {
 	c := mustParse(t, withRoute("match: {path_prefix: /v1}\n    rewrite: {prefix: /api}")+"  - respond: 404\n")
 	for request, want := range map[string]string{"/v1/a?b": "sent as: /api/a?b\n", "/other": "answers by itself"} {
-		if got, _, err := c.Explain(request, nil, ""); err != nil || !strings.Contains(got, want) {
+		if got, _, err := Explain(c, request, nil, ""); err != nil || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, error %v", request, got, err)
 		}
 	}

@@ -145,7 +145,7 @@ func TestWarnings(t *testing.T) {
 
 func TestExplain(t *testing.T) {
 	c := mustParse(t, read(t, samplePath))
-	text, routed, err := c.Explain("put http://bücher.example:8081/x/../v1/a?b", []string{"x-canary: 010"}, "")
+	text, routed, err := Explain(c, "put http://bücher.example:8081/x/../v1/a?b", []string{"x-canary: 010"}, "")
 	if err != nil || !routed {
 		t.Fatal(routed, err)
 	}
@@ -159,14 +159,14 @@ func TestExplain(t *testing.T) {
 		"  route 4 (line 42): an exact host comes first\n")
 
 	c.Routes = c.Routes[:3]
-	text, routed, _ = c.Explain("grpc://a/helloworld.Greeter/SayHello", nil, ":8081")
+	text, routed, _ = Explain(c, "grpc://a/helloworld.Greeter/SayHello", nil, ":8081")
 	wantText(t, text,
 		"POST grpc://a/helloworld.Greeter/SayHello on listener :8081",
 		"matches no route, and gets 404 (for gRPC, UNIMPLEMENTED)",
 		"",
 		"Routes that miss by one condition:",
 		"  route 2 (line 38): needs listener internal\n")
-	if _, _, err := c.Explain("/", nil, "internl"); routed || err == nil || !strings.Contains(err.Error(), `"internal"?`) {
+	if _, _, err := Explain(c, "/", nil, "internl"); routed || err == nil || !strings.Contains(err.Error(), `"internal"?`) {
 		t.Errorf("routed %v, error %v", routed, err)
 	}
 }

@@ -53,12 +53,12 @@ const (
 )
 
 // Relays reports whether the listener sends everything to its own upstream, and has no routes.
-func (l Listener) Relays() bool { return l.Protocol == Frame || l.Protocol == TCP }
+func Relays(l Listener) bool { return l.Protocol == Frame || l.Protocol == TCP }
 
-// Protocol is what the upstream's servers speak, by their scheme. It is empty if none has a valid URL.
-func (u Upstream) Protocol() Protocol {
+// ProtocolOf is what the upstream's servers speak, by their scheme. It is empty if none has a valid URL.
+func ProtocolOf(u Upstream) Protocol {
 	for _, server := range u.Servers {
-		if e, err := server.Endpoint(); err == nil {
+		if e, err := EndpointOf(server); err == nil {
 			return protocolOf(e)
 		}
 	}
@@ -78,7 +78,7 @@ func protocolOf(e endpoint.Endpoint) Protocol {
 // fillRelays gives full the defaults that depend on the protocol, and each upstream its layout.
 func (c *Config) fillRelays(full *Config) {
 	for i, l := range c.Listen {
-		if l.Relays() {
+		if Relays(l) {
 			full.Listen[i].Timeouts.Idle = l.Timeouts.Idle // connections are meant to last
 		}
 		if l.Protocol == Frame {
@@ -86,7 +86,7 @@ func (c *Config) fillRelays(full *Config) {
 		}
 	}
 	for name, u := range full.Upstreams {
-		if u.Protocol() != Frame {
+		if ProtocolOf(u) != Frame {
 			continue
 		}
 		replySize := units.Size(defaultAckSize)
@@ -111,7 +111,7 @@ func (c *Config) layoutOf(upstream string) string {
 
 func (c *Config) servesHTTP() bool {
 	for _, l := range c.Listen {
-		if !l.Relays() && l.Upstream == "" && (l.Protocol == "" || l.Protocol == HTTP) {
+		if !Relays(l) && l.Upstream == "" && (l.Protocol == "" || l.Protocol == HTTP) {
 			return true
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // Rules returns the conditions of each route of a valid Config, in the order of Routes.
-func (c *Config) Rules() []route.Rule {
+func Rules(c *Config) []route.Rule {
 	rules := make([]route.Rule, len(c.Routes))
 	for i, r := range c.Routes {
 		m := r.Match

@@ -8,8 +8,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 )
 
-// Endpoint reads the server's URL, which may only say where the server is.
-func (s Server) Endpoint() (endpoint.Endpoint, error) {
+// EndpointOf reads the server's URL, which may only say where the server is.
+func EndpointOf(s Server) (endpoint.Endpoint, error) {
 	e, err := endpoint.Parse(s.URL)
 	switch {
 	case err != nil:

@@ -20,9 +20,9 @@ type keyError struct {
 
 func (e keyError) Unwrap() error { return e.error }
 
-// TLSConfig reads the listener's certificates. It returns nil for a listener without TLS, and leaves
+// ServerTLS reads the listener's certificates. It returns nil for a listener without TLS, and leaves
 // NextProtos to the caller.
-func (l Listener) TLSConfig() (*tls.Config, error) {
+func ServerTLS(l Listener) (*tls.Config, error) {
 	if len(l.TLS) == 0 {
 		return nil, nil
 	}
@@ -67,9 +67,9 @@ func preferExactName(certificates []tls.Certificate) func(*tls.ClientHelloInfo) 
 	}
 }
 
-// TLSConfig reads the files that u names. It leaves NextProtos to the caller, and ServerName too
+// ClientTLS reads the files that u names. It leaves NextProtos to the caller, and ServerName too
 // if u sets none.
-func (u UpstreamTLS) TLSConfig() (*tls.Config, error) {
+func ClientTLS(u UpstreamTLS) (*tls.Config, error) {
 	config := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		ServerName:         u.ServerName,

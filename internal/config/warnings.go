@@ -9,7 +9,7 @@ import (
 // Warnings lists what a valid Config allows but its author is unlikely to want, each led by its place.
 func (c *Config) Warnings() []string {
 	r := report{source: c.source}
-	table := route.NewTable(c.Rules())
+	table := route.NewTable(Rules(c))
 	c.warnOfOpenDoors(&r, table)
 	c.warnOfWeakGuards(&r)
 	for _, s := range table.Shadows(c.listenerNames()) {
@@ -46,7 +46,7 @@ func (u Upstream) warn(r *report, at place, name string) {
 	}
 	seen := map[string]bool{}
 	for i, server := range u.Servers {
-		if e, err := server.Endpoint(); err == nil {
+		if e, err := EndpointOf(server); err == nil {
 			if seen[e.String()] {
 				r.addf(at.key("servers").index(i), "upstream %q lists %s twice", name, server.URL)
 			}

@@ -52,7 +52,7 @@ func (g *Gateway) apply(cfg *config.Config) error {
 	if g.leaving.Load() {
 		return errLeaving
 	}
-	c := &change{generation: generation{config: cfg.WithDefaults()}, former: g.current.Load()}
+	c := &change{generation: generation{config: config.WithDefaults(cfg)}, former: g.current.Load()}
 	for _, step := range []func(*Gateway) error{c.compile, c.takePorts, c.openLog} {
 		if err := step(g); err != nil {
 			c.abandon()
@@ -84,12 +84,12 @@ func (c *change) compile(g *Gateway) (err error) {
 func (c *change) takePorts(g *Gateway) (err error) {
 	unclaimed := slices.Clone(c.former.listeners)
 	for _, spec := range c.config.Listen {
-		secure, err := spec.TLSConfig()
+		secure, err := config.ServerTLS(spec)
 		if err != nil {
 			return fmt.Errorf("listener %s: %w", spec.Name, err)
 		}
 		var plan *relay.Plan
-		if name := spec.Upstream; spec.Relays() {
+		if name := spec.Upstream; config.Relays(spec) {
 			plan = relay.NewPlan(&spec, secure, c.config.Upstreams[name], c.upstreams[name], c.specs[name].Speaker)
 		} else if secure != nil {
 			secure.NextProtos = conn.ServerProtocols()

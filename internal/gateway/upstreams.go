@@ -23,11 +23,11 @@ func upstreamSpec(name string, u config.Upstream) (*upstream.Spec, error) {
 		spec.EjectAfter, spec.EjectFor = u.Ejection.After, u.Ejection.Duration
 	}
 	var err error
-	if spec.TLS, err = u.TLS.TLSConfig(); err != nil {
+	if spec.TLS, err = config.ClientTLS(u.TLS); err != nil {
 		return nil, fmt.Errorf("upstream %q: %w", name, err)
 	}
 	for _, server := range u.Servers {
-		e, err := server.Endpoint()
+		e, err := config.EndpointOf(server)
 		if err != nil {
 			return nil, fmt.Errorf("upstream %q: %w", name, err)
 		}

@@ -126,7 +126,7 @@ func (r *Request) tlsConfig() (*tls.Config, error) {
 	if r.Key != "" && r.Cert == "" {
 		return nil, errors.New("--key needs --cert")
 	}
-	settings, err := config.UpstreamTLS{CA: r.CACert, Cert: r.Cert, Key: cmp.Or(r.Key, r.Cert), InsecureSkipVerify: r.Insecure}.TLSConfig()
+	settings, err := config.ClientTLS(config.UpstreamTLS{CA: r.CACert, Cert: r.Cert, Key: cmp.Or(r.Key, r.Cert), InsecureSkipVerify: r.Insecure})
 	if err != nil {
 		return nil, fmt.Errorf("--cacert, --cert or --key: %w", err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
 	"github.com/fullbore-go/fullbore/internal/loop"
@@ -36,8 +37,8 @@ func (l *lastVerdict) Decided(v policy.Verdict) { l.Verdict = v }
 func passage(t testing.TB, keys string) func() {
 	good := signer{"a", jwt.SigningMethodRS256, rsaKey()}
 	keys = strings.Replace(keys, "KEYS", fmt.Sprintf("%q", good.file(t)), 1)
-	cfg := gatewaytest.New(t).Config("upstreams: {app: {servers: http://127.0.0.1:1}}\nroutes: {upstream: app, %s}", keys).WithDefaults()
-	set, err := policy.NewHolder(slog.Default()).Compile(cfg, route.NewTable(cfg.Rules()))
+	cfg := config.WithDefaults(gatewaytest.New(t).Config("upstreams: {app: {servers: http://127.0.0.1:1}}\nroutes: {upstream: app, %s}", keys))
+	set, err := policy.NewHolder(slog.Default()).Compile(cfg, route.NewTable(config.Rules(cfg)))
 	must(t, err)
 	group, err := loop.NewGroup(loop.Options{Loops: 1, Log: slog.Default()})
 	must(t, err)

@@ -125,7 +125,7 @@ func newServiceKey(url, ca string, interval time.Duration) serviceKey {
 }
 
 func newTransport(ca string) (*http.Transport, error) {
-	secure, err := config.UpstreamTLS{CA: ca}.TLSConfig()
+	secure, err := config.ClientTLS(config.UpstreamTLS{CA: ca})
 	const connectTimeout = 5 * time.Second
 	return &http.Transport{
 		DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSHandshakeTimeout: connectTimeout,

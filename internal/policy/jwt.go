@@ -76,7 +76,7 @@ func (c *compiler) jwtGuard(settings *config.JWT) (*jwtGuard, error) {
 
 func (c *compiler) keySource(settings *config.JWT) (token.Source, error) {
 	if settings.JWKSURL == "" {
-		return settings.Keys()
+		return config.KeysOf(settings)
 	}
 	h := c.holder
 	return h.keys.lend(c.Set, newServiceKey(settings.JWKSURL, settings.CA, settings.Refresh), func() (*token.Remote, error) {

@@ -66,9 +66,9 @@ func (p *Passage) limitKey(by config.Key) (ratelimit.Kind, []byte) {
 			return byText, value
 		}
 	case config.FromPath:
-		return byText, p.unescape(by.In(p.head), '+')
+		return byText, p.unescape(config.FindKey(by, p.head), '+')
 	default:
-		if value := by.In(p.head); len(value) > 0 {
+		if value := config.FindKey(by, p.head); len(value) > 0 {
 			return byText, value
 		}
 	}

@@ -58,7 +58,7 @@ type upstreamPlan struct {
 // for each name in it. Requests under way on former, which may be nil, still count against their routes'
 // limits. The Table must be released.
 func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder, former *Table) (*Table, error) {
-	t := &Table{matcher: route.NewTable(cfg.Rules()), trusted: cfg.TrustedProxies, logs: cfg.AccessLog.Path != ""}
+	t := &Table{matcher: route.NewTable(config.Rules(cfg)), trusted: cfg.TrustedProxies, logs: cfg.AccessLog.Path != ""}
 	var err error
 	if t.policies, err = holder.Compile(cfg, t.matcher); err != nil {
 		return nil, err

@@ -38,7 +38,7 @@ type Plan struct {
 // NewSpeaker says how to speak to the servers of an upstream, in a valid configuration with its
 // defaults filled in. It is nil for HTTP.
 func NewSpeaker(u config.Upstream) (conn.Speaker, error) {
-	switch u.Protocol() {
+	switch config.ProtocolOf(u) {
 	case config.TCP:
 		return tunnelSpeaker{}, nil
 	case config.Frame:

@@ -106,7 +106,7 @@ func (f *Flags) read() (o warm.Options, err error) {
 	if o.Variants, err = warm.ParseHeaders(f.variants); err != nil {
 		return o, fmt.Errorf("--vary: %w", err)
 	}
-	if o.TLS, err = f.tls.TLSConfig(); err != nil {
+	if o.TLS, err = config.ClientTLS(f.tls); err != nil {
 		return o, fmt.Errorf("--cacert: %w", err)
 	}
 	o.Nodes, err = f.readNodes()
