@@ -1,6 +1,9 @@
 package gateway
 
-import "github.com/fullbore-go/fullbore/internal/config"
+import (
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/units"
+)
 
 // A Config describes a gateway. Each field stands for the key of the same name in a config file, and
 // its zero value for that key's default.
@@ -18,6 +21,10 @@ type (
 	Protocol = config.Protocol
 	// ListenerAuth says who may use a frame listener.
 	ListenerAuth = config.ListenerAuth
+	// OpenToAll says that a frame listener's clients need no credential.
+	OpenToAll = config.OpenToAll
+	// A Size is a number of bytes.
+	Size = units.Size
 	// Admin is the port for metrics, health and the status page.
 	Admin = config.Admin
 	// AccessLog says where a JSON line for each request goes.
