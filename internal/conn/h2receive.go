@@ -141,7 +141,7 @@ func (s *h2Stream) renewWindow() {
 		return
 	}
 	c := s.conn
-	if increment := s.window.renew(&c.shared.lent, c.loop.Now()); increment > 0 {
+	if increment := s.window.renew(c.shared, c.loop.Now()); increment > 0 {
 		c.writeWindowUpdate(s.id, increment)
 	}
 }

@@ -120,10 +120,10 @@ func TestH2CreditWaitsForTheParty(t *testing.T) {
 }
 
 func TestH2WindowsShareTheBudget(t *testing.T) {
-	lent, promised := 0, 0
+	shared, promised := &h2Shared{open: 10000}, 0
 	use := func(w *h2Window) {
 		w.credit = w.size / 2
-		w.renew(&lent, 0)
+		w.renew(shared, 0)
 	}
 	for range 10000 {
 		stuck := newH2Window(65535, 0)
@@ -135,8 +135,16 @@ func TestH2WindowsShareTheBudget(t *testing.T) {
 	for range 60 {
 		use(&bulk)
 	}
-	if promised > 200<<20 || bulk.size < h2MaxWindow/2 || lent > h2WindowBudget {
-		t.Errorf("stuck streams hold %d bytes of credit, a bulk one %d, and %d are lent", promised, bulk.size, lent)
+	if promised > 200<<20 || bulk.size < h2MaxWindow/2 || shared.lent > h2WindowBudget {
+		t.Errorf("stuck streams hold %d bytes of credit, a bulk one %d, and %d are lent", promised, bulk.size, shared.lent)
+	}
+}
+
+func TestH2BusyWindowSurvivesASpentBudget(t *testing.T) {
+	w := newH2Window(65535, 0)
+	w.credit = 0
+	if increment := w.renew(&h2Shared{open: 100, lent: h2WindowBudget}, 0); increment != 65535 {
+		t.Errorf("the window was renewed by %d", increment)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/h2"
 )
 
 const (
@@ -20,7 +21,8 @@ const (
 	// is kept for streams that have moved so much, so that thousands of stuck ones cannot starve them.
 	h2ProvenBytes = 256 << 10
 	// h2Crowd is the number of streams on a loop from which a new connection to a server starts its
-	// streams at h2MinWindow. It bounds what clients that never give credit can make us queue.
+	// streams at h2MinWindow, and a busy stream may fall below the protocol's default window. It bounds
+	// what clients that never give credit can make us queue.
 	h2Crowd = 2048
 	// A window doubles if half of it was used within h2Brisk, and otherwise halves.
 	h2Brisk = time.Second
@@ -41,8 +43,9 @@ func newH2Window(size int, now loop.Time) h2Window {
 
 func (w *h2Window) low() bool { return w.credit <= w.size/2 }
 
-// renew resizes a low window, and returns the credit to announce. lent is the loop's total of loans.
-func (w *h2Window) renew(lent *int, now loop.Time) int {
+// renew resizes a low window, and returns the credit to announce.
+func (w *h2Window) renew(shared *h2Shared, now loop.Time) int {
+	lent := &shared.lent
 	w.moved = min(w.moved+w.size-w.credit, h2ProvenBytes)
 	want := w.size / 2
 	if now.Sub(w.renewed) < h2Brisk {
@@ -56,6 +59,9 @@ func (w *h2Window) renew(lent *int, now loop.Time) int {
 	w.loan = max(0, min(want-h2MinWindow, spare/4))
 	*lent += w.loan
 	w.size, w.renewed = h2MinWindow+w.loan, now
+	if shared.open < h2Crowd { // idle streams keep their loans, and may hold the whole budget for hours
+		w.size = max(w.size, min(want, h2.DefaultWindow))
+	}
 	increment := max(0, w.size-w.credit)
 	w.credit += increment
 	return increment
