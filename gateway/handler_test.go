@@ -321,3 +321,35 @@ func TestCompressionCannotMakeAShortBodyLookWhole(t *testing.T) {
 		}
 	})
 }
+
+func TestCancelledRequestsCannotPileUpHandlers(t *testing.T) {
+	const limit = 1024
+	release, begun := make(chan bool), make(chan bool)
+	address := embed(t, func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/deaf" {
+			begun <- true
+			<-release
+		}
+	})
+	transport := &http.Transport{Protocols: new(http.Protocols)}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	defer transport.CloseIdleConnections()
+	status := func(ctx context.Context, path string) int {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, nil)
+		must(t, err)
+		reply, err := transport.RoundTrip(request)
+		if err != nil {
+			return 0
+		}
+		defer reply.Body.Close()
+		return reply.StatusCode
+	}
+	for range limit {
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() { <-begun; cancel() }()
+		status(ctx, "/deaf")
+	}
+	testenv.Eventually(t, "the connection is refused", func() bool { return status(t.Context(), "/") == http.StatusServiceUnavailable })
+	close(release)
+	testenv.Eventually(t, "it is served again", func() bool { return status(t.Context(), "/") == http.StatusOK })
+}

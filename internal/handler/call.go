@@ -25,7 +25,9 @@ type call struct {
 
 	// The loop's own.
 	origin                   conn.Stream // nil once the exchange is over
+	connection               *conn.Peer  // only tells connections apart
 	requestEnded, replyEnded bool
+	running, abandoned       bool
 	replying                 bool   // the final head was delivered
 	held                     *piece // delivered, but the next must wait for Resume
 }
@@ -42,6 +44,10 @@ type piece struct {
 }
 
 func (c *call) Head(h *message.Head, end bool) {
+	if c.running = c.runner.abandoned[c.connection] < maxAbandoned; !c.running {
+		c.origin.Reset(message.Fault{Cause: message.Overloaded})
+		return
+	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.request.keep(h, !end)
 	c.body.call, c.body.ended, c.requestEnded = c, end, end
@@ -73,7 +79,9 @@ func (c *call) Resume() {
 
 func (c *call) Reset(message.Fault) {
 	c.origin = nil
-	if c.cancel != nil {
+	if c.running {
+		c.abandoned = true
+		c.runner.countAbandoned(c.connection, 1)
 		c.cancel()
 	}
 }
@@ -98,6 +106,9 @@ func (c *call) deliver(p *piece) {
 
 // conclude follows the last piece, and declines what is left of the request.
 func (c *call) conclude(last *piece) {
+	if c.running = false; c.abandoned {
+		c.runner.countAbandoned(c.connection, -1)
+	}
 	if last.returned {
 		c.runner.rest(c.worker)
 	}

@@ -15,6 +15,10 @@ import (
 // workerIdle is how long a worker waits for its next call, at the least.
 const workerIdle = 30 * time.Second
 
+// maxAbandoned bounds the handlers that still run for requests which one connection has cancelled. The
+// limit on HTTP/2 streams does not, since a reset frees its stream at once.
+const maxAbandoned = 1024
+
 // A Runner keeps the workers of one loop. A new goroutine for each request would grow its stack
 // again each time; so the worker that finished last gets the next call, and the rest go in time.
 type Runner struct {
@@ -24,6 +28,8 @@ type Runner struct {
 	unused int // how many at the bottom of idle have not been needed since the last sweep
 	timer  loop.Timer
 	next   side
+
+	abandoned map[*conn.Peer]int
 }
 
 // A worker takes one call at a time, and ends when it is closed.
@@ -31,7 +37,7 @@ type worker chan *call
 
 // NewRunner makes the Runner of a loop. Panics in handlers go to log.
 func NewRunner(l *loop.Loop, log *slog.Logger) *Runner {
-	r := &Runner{loop: l, log: log}
+	r := &Runner{loop: l, log: log, abandoned: map[*conn.Peer]int{}}
 	r.timer.Init(l, r.sweep)
 	return r
 }
@@ -53,7 +59,7 @@ func (*side) Active() int { return 0 }
 func (*side) Retire()     {}
 
 func (s *side) Open(origin conn.Stream) conn.Stream {
-	return &call{runner: s.runner, handler: s.handler, peer: *s.peer, origin: origin}
+	return &call{runner: s.runner, handler: s.handler, peer: *s.peer, connection: s.peer, origin: origin}
 }
 
 func (r *Runner) start(c *call) {
@@ -71,6 +77,12 @@ func (w worker) run() {
 		if !c.serve() {
 			return
 		}
+	}
+}
+
+func (r *Runner) countAbandoned(peer *conn.Peer, change int) {
+	if r.abandoned[peer] += change; r.abandoned[peer] == 0 {
+		delete(r.abandoned, peer)
 	}
 }
 
