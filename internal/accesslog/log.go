@@ -96,7 +96,7 @@ func (l *Log) run() {
 	defer close(l.done)
 	var to io.WriteCloser = unclosed{io.Discard}
 	defer func() { _ = l.current(to).Close() }()
-	failing := false
+	failing, torn := false, false
 	for {
 		select {
 		case <-l.moved:
@@ -106,7 +106,14 @@ func (l *Log) run() {
 				return
 			}
 			to = l.current(to)
+			if torn { // a full disk took half a line, which must not spoil the next
+				_, err := to.Write([]byte{'\n'})
+				torn = err != nil
+			}
 			n, err := to.Write(batch)
+			if n > 0 {
+				torn = batch[n-1] != '\n'
+			}
 			if l.drop(batch[n:]); err != nil && !failing {
 				l.log.Error("cannot write the access log", "error", err)
 			}

@@ -64,3 +64,27 @@ func BenchmarkLine(b *testing.B) {
 		lines.Add(request, &Outcome{Listener: "main", Route: "orders", Upstream: "app", Server: "10.0.0.1:9000", Status: 200})
 	}
 }
+
+// A fullDisk takes only a part of its first write.
+type fullDisk struct{ text []byte }
+
+func (d *fullDisk) Write(p []byte) (int, error) {
+	if d.text == nil {
+		d.text = append(d.text, p[:2]...)
+		return 2, io.ErrShortWrite
+	}
+	d.text = append(d.text, p...)
+	return len(p), nil
+}
+
+func TestTornLineSpoilsNoOther(t *testing.T) {
+	var disk fullDisk
+	l := New(slog.New(slog.DiscardHandler))
+	l.MoveTo(unclosed{&disk})
+	l.take([]byte("first\n"))
+	l.take([]byte("second\n"))
+	l.Close()
+	if <-l.done; string(disk.text) != "fi\nsecond\n" || l.Dropped() != 1 {
+		t.Errorf("wrote %q and dropped %d", disk.text, l.Dropped())
+	}
+}
