@@ -15,6 +15,8 @@ const (
 	slice = time.Millisecond
 	// busyAfter is how many short sleeps in a row show that the next will be short too.
 	busyAfter = 4
+	// longSlice stays under the 10 ms at which the runtime preempts a goroutine.
+	longSlice = 8 * time.Millisecond
 	maxEvents = 256
 
 	wakeGeneration, timerGeneration = 1, 2 // in slot 0
@@ -38,6 +40,7 @@ type epoll struct {
 
 	armed       Time
 	sliceEnd    Time
+	overtime    time.Duration // that a holding loop adds to its slice
 	shortSleeps int
 
 	raw    [maxEvents]unix.EpollEvent
@@ -75,6 +78,16 @@ func Native() (Driver, error) {
 	return e, nil
 }
 
+// Exclusive is Native for dedicated loops beside which nothing urgent runs. It parks less often, since
+// each park sets the runtime's monitor thread polling on the same core.
+func Exclusive() (Driver, error) {
+	driver, err := Native()
+	if err == nil {
+		driver.(*epoll).overtime = longSlice - slice
+	}
+	return driver, err
+}
+
 func control(set, op, fd int, events uint32, token Token) error {
 	event := unix.EpollEvent{Events: events, Fd: token.Slot, Pad: token.Generation}
 	_, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(set), uintptr(op), uintptr(fd), uintptr(unsafe.Pointer(&event)), 0, 0)
@@ -97,10 +110,13 @@ func (e *epoll) Wake() {
 }
 
 func (e *epoll) Wait(deadline Time, hold bool) []Event {
-	now := Clock()
-	if now < e.sliceEnd {
+	now, sliceEnd := Clock(), e.sliceEnd
+	if hold {
+		sliceEnd = sliceEnd.Add(e.overtime)
+	}
+	if now < sliceEnd {
 		if hold && e.shortSleeps >= busyAfter && deadline > now {
-			e.arm(min(deadline, e.sliceEnd), now)
+			e.arm(min(deadline, sliceEnd), now)
 			return e.poll(-1)
 		}
 		if n := e.collect(e.set, 0); n > 0 || deadline <= now {

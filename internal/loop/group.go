@@ -17,6 +17,9 @@ type Options struct {
 	// Dedicated says that the process exists for its loops. A busy loop then keeps its processor
 	// while it waits, which is cheaper, and other goroutines get a turn once a millisecond.
 	Dedicated bool
+	// Eager writes a connection's output straight after its input was handled, while the kernel's state
+	// for the socket is still in the cache. It suits loops whose connections feed only themselves.
+	Eager bool
 	// Log defaults to slog's default.
 	Log *slog.Logger
 }

@@ -20,6 +20,7 @@ type Loop struct {
 	driver    Driver
 	index     int
 	dedicated bool
+	eager     bool
 	log       *slog.Logger
 	now       Time
 	stopped   bool
@@ -51,7 +52,7 @@ type tenant interface {
 
 func newLoop(driver Driver, index int, options Options) *Loop {
 	return &Loop{
-		driver: driver, index: index, dedicated: options.Dedicated, log: options.Log,
+		driver: driver, index: index, dedicated: options.Dedicated, eager: options.Eager, log: options.Log,
 		now: driver.Now(), slots: make([]slot, 1), mailbox: mailbox{closed: make(chan struct{})},
 		plaintext: make([]byte, readSize+2*maxCarry), ciphertext: make([]byte, readSize+maxCarry),
 	}

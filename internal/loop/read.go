@@ -47,6 +47,9 @@ func (c *Conn) serve() {
 		c.secure.feedHandshake()
 	case open:
 		c.receive()
+		if c.loop.eager && c.isDirty && c.phase == open {
+			c.send() // the flush at the end of the turn does the rest
+		}
 	case closing:
 		c.discardInput()
 	}
