@@ -12,6 +12,9 @@ type Protocol interface {
 	Attach(l *loop.Loop) func(*Lane) Client
 }
 
+// A LoopBound is a Protocol that does all its work on the loops, which then seldom need to yield.
+type LoopBound interface{ LoopBound() }
+
 // A Client carries the requests of one Lane. It is called, and calls back, only on the lane's loop.
 // It may call back from within any of its methods, and Send may come from within Call.Finish.
 type Client interface {
@@ -25,6 +28,12 @@ type Client interface {
 
 // An Ender is a Client that wants to hear when no further Send will come.
 type Ender interface{ End() }
+
+// A Retirer is a Client that ends its connections in good order. Those of others are reset when the run ends.
+type Retirer interface {
+	// Retire comes once no call is in flight, and none will follow.
+	Retire()
+}
 
 // An Outcome is what became of a request.
 type Outcome struct {

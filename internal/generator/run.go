@@ -65,7 +65,11 @@ type run struct {
 func Run(ctx context.Context, plan Plan, protocol Protocol, about result.Settings, watch func(result.Snapshot)) (*Report, error) {
 	r := newRun(plan, protocol, about)
 	r.watch = watch
-	group, err := loop.NewGroup(loop.Options{Loops: r.loops, Dedicated: plan.Dedicated})
+	options := loop.Options{Loops: r.loops, Dedicated: plan.Dedicated}
+	if _, alone := protocol.(LoopBound); alone {
+		options.Driver, options.Eager = loop.Exclusive, true
+	}
+	group, err := loop.NewGroup(options)
 	if err != nil {
 		return nil, err
 	}

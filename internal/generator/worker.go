@@ -119,7 +119,7 @@ func (w *worker) pump(now loop.Time) {
 	}
 	w.pumping = false
 	if w.exhausted && len(w.free) == len(w.calls) {
-		w.leave()
+		w.leaving.SetAt(w.loop.Now()) // not from within a client's call
 	} else if w.exhausted {
 		w.end()
 	}
@@ -261,6 +261,11 @@ func (w *worker) leave() {
 			call.timer.Stop()
 			call.lane.client.Cancel(call)
 			w.tally.abandoned++
+		}
+	}
+	for _, lane := range w.lanes {
+		if client, ok := lane.client.(Retirer); ok {
+			client.Retire()
 		}
 	}
 	w.recorder.Flush()

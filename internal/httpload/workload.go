@@ -91,6 +91,9 @@ func (w *Workload) Multiplexed() bool {
 	return !slices.ContainsFunc(w.origins, func(o *origin) bool { return o.protocol == conn.HTTP1 })
 }
 
+// LoopBound is for the generator.
+func (*Workload) LoopBound() {}
+
 // Attach is for the generator.
 func (w *Workload) Attach(l *loop.Loop) func(*generator.Lane) generator.Client {
 	shared := &local{Workload: w, conns: conn.NewLocal(l)}
@@ -145,6 +148,14 @@ func (c *client) noteUnimplemented() {
 	const enough = 100 // more than a proxy's odd reply, or one stale server among many, would give in a row
 	if c.unimplemented++; c.unimplemented == enough && !c.implemented && len(c.requests) == 1 && c.requests[0].encode == nil {
 		c.lane.Halt("the server does not know the method")
+	}
+}
+
+func (c *client) Retire() {
+	for _, k := range c.links {
+		if k != nil && k.current != nil && k.current.side != nil {
+			k.current.side.Retire()
+		}
 	}
 }
 

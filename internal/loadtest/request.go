@@ -90,7 +90,7 @@ func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error)
 func (r *Request) about(url string, first *httpload.Request, workload *httpload.Workload) result.Settings {
 	about := result.Settings{Target: r.Targets, Protocol: strings.Join(workload.Protocols(), ", "), Headers: r.Headers, BodyBytes: len(r.Body)}
 	if r.Targets == "" {
-		about.Target = first.Endpoint.String()
+		about.Target = spacedPlaceholders(first.Endpoint.String())
 		if first.Endpoint.Protocol != endpoint.GRPC {
 			about.Method = first.Method()
 		}
@@ -98,6 +98,17 @@ func (r *Request) about(url string, first *httpload.Request, workload *httpload.
 		about.Target += " at " + result.RedactURL(url)
 	}
 	return about
+}
+
+// spacedPlaceholders shows placeholders as they were typed.
+func spacedPlaceholders(url string) string {
+	parts := strings.Split(url, "{{")
+	for i := 1; i < len(parts); i++ {
+		if name, rest, closed := strings.Cut(parts[i], "}}"); closed {
+			parts[i] = strings.ReplaceAll(name, "%20", " ") + "}}" + rest
+		}
+	}
+	return strings.Join(parts, "{{")
 }
 
 // readFiles puts the files' contents in place of their names.

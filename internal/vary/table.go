@@ -86,6 +86,7 @@ func parseTable(path string, text []byte) (*Table, error) {
 func newReader(text []byte, separator rune) *csv.Reader {
 	reader := csv.NewReader(bytes.NewReader(text))
 	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = separator, -1, true
+	reader.TrimLeadingSpace = separator != '\t'
 	return reader
 }
 

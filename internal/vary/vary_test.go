@@ -65,7 +65,7 @@ func TestRandomValuesVaryAndRepeatForOneRequest(t *testing.T) {
 
 func TestTablesAsPeopleSaveThem(t *testing.T) {
 	for _, csv := range []string{
-		"a,b\n1,2\n3,4", "a;b\r\n1;2\r\n3;4\r\n", "a\tb\n1\t2\n3\t4\n", "a,b\r1,2\r3,4\r",
+		"a,b\n1,2\n3,4", "a, b\n1, 2\n3, \"4\"", "a;b\r\n1;2\r\n3;4\r\n", "a\tb\n1\t2\n3\t4\n", "a,b\r1,2\r3,4\r",
 		"Users\n\na,b\n1,2\n,\n3,4\n\n", "Users,,\n a , b ,\n1,2,\n3,4,\n", "sep=;\na;b\n1;2\n3;4\n",
 	} {
 		if got := render(t, csv, "{{a}}{{b}}", Plain, 3); got != "34" {
