@@ -122,6 +122,50 @@ func TestKilledBackendsLeaveEachRequestOneTrueReply(t *testing.T) {
 	}
 }
 
+// A server that does not read leaves most of its requests in the gateway when its connection breaks.
+func TestRequestsThatNeverLeftGoToAnotherConnection(t *testing.T) {
+	const clients, each = 10, 3
+	for name, alone := range map[string]bool{"of another server": false, "of the same server": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var seen sync.Map
+			var served, connections, passed atomic.Int64
+			deaf := plain.Serve(t, func(c *frametest.Conn) {
+				if connections.Add(1) == 1 {
+					<-t.Context().Done()
+				}
+				judge(plain, &seen, &served)(c)
+			})
+			servers, breakLink := []string{deaf.Address}, deaf.Cut
+			if !alone {
+				servers, breakLink = append(servers, plain.Serve(t, judge(plain, &seen, &served)).Address), deaf.Kill
+			}
+			g := setup{servers: servers, upstream: "balance: round_robin, stall_timeout: 1m"}.start(t)
+			var all sync.WaitGroup
+			for i := range clients {
+				c, name := plain.Dial(t, g.address), fmt.Sprint(i, strings.Repeat("x", 1e6))
+				all.Go(func() {
+					for id, m := range pipeline(t, plain, c, name, each) {
+						if _, arrived := seen.Load(fmt.Sprint(name, id)); arrived && m.Status == verdict(fmt.Sprint(name, id)) {
+							passed.Add(1)
+						} else if arrived || m.Status != unknown {
+							t.Errorf("request %d of client %d got %#x, and was served: %v", id, i, m.Status, arrived)
+						}
+					}
+				})
+			}
+			testenv.Eventually(t, "every request is read", func() bool {
+				return g.metric(t, `frame_requests_total{listener="in"}`) == fmt.Sprint(clients*each) && connections.Load() > 0
+			})
+			breakLink()
+			all.Wait()
+			if _, twice := seen.Load("twice"); twice || passed.Load() <= clients*each/2 {
+				t.Errorf("%d requests were served; one of them twice: %v", passed.Load(), twice)
+			}
+		})
+	}
+}
+
 func TestOneClientIsSpreadOverSharedConnections(t *testing.T) {
 	t.Parallel()
 	var seen sync.Map

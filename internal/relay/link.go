@@ -64,6 +64,8 @@ type link struct {
 	window  int
 	awaited int   // flights that have a message
 	written int64 // bytes, whether or not they have left
+	// recent ends at written, and holds at least what has not left, which a socket drops when it fails.
+	recent loop.Queue
 
 	expiry loop.Time // no later than that of the oldest flight
 	stalling
@@ -95,8 +97,15 @@ func (l *link) offer() {
 }
 
 func (l *link) commit(size int, add func([]byte) []byte) {
-	l.sock.Commit(add(l.sock.Reserve(size)))
+	out := add(l.sock.Reserve(size))
+	l.recent.Append(&l.sock.Loop().Buffers, out[len(out)-size:])
+	l.sock.Commit(out)
 	l.written += int64(size)
+}
+
+// forgetBefore drops the copy of the output up to an offset.
+func (l *link) forgetBefore(offset int64) {
+	l.recent.Discard(&l.sock.Loop().Buffers, l.recent.Len()-int(l.written-offset))
 }
 
 func (l *link) send(m *message) {
@@ -111,6 +120,7 @@ func (l *link) send(m *message) {
 }
 
 func (l *link) OnData(p []byte) (used int) {
+	l.forgetBefore(l.sock.Sent())
 	for !l.closed {
 		h, fault := l.layout.ReadReply(p[used:], l.maxReply)
 		if fault != nil {
@@ -225,15 +235,15 @@ func (l *link) leavePool(fault wire.Fault) {
 }
 
 func (l *link) closeIfDone() {
-	switch {
-	case l.awaited > 0 || l.closed:
-	case l.pending.Len() > 0:
-		l.closed = true
+	if l.awaited > 0 || l.closed {
+		return
+	}
+	if l.closed = true; l.pending.Len() > 0 {
 		l.sock.Abort() // what is still queued has been given up
-	default:
-		l.closed = true
+	} else {
 		l.sock.Close()
 	}
+	l.forgetBefore(l.written)
 }
 
 func (l *link) OnEOF() {
@@ -249,27 +259,32 @@ func (l *link) OnClose(err error) { l.fail(wire.ConnectionLost, err) }
 func (l *link) OnOpen()           {}
 func (l *link) OnDrain()          {}
 
-// fail ends the link and each request on it. None is sent again: only its client knows if that is safe.
+// fail ends the link. A request of which no byte has left goes to another. The rest are not sent
+// again: only their clients know if that is safe.
 func (l *link) fail(cause wire.Cause, err error) {
 	l.closed = true
 	l.sock.Abort()
 	l.leavePool(wire.Fault{Cause: cause, Err: err})
-	first := true
+	first, stopped := true, errors.Is(err, loop.ErrStopped)
 	for f := range l.pending.All() {
 		m := f.message
 		if m == nil {
 			continue
 		}
-		if first && !errors.Is(err, loop.ErrStopped) {
+		if first && !stopped {
 			first = false
 			m.pool.Failed()
 			m.entrance.frames.Warn(l.sock.Loop(), "lost a connection to a frame server", cause.String(), "server", m.pool.Server.Name, "requests", l.awaited, "error", err)
 		}
-		if f.message = nil; f.start >= l.sock.Sent() {
-			m.fail(frame.NotSent, cause)
-		} else {
+		switch f.message = nil; {
+		case f.start < l.sock.Sent():
 			m.fail(frame.Unknown, cause)
+		case stopped:
+			m.fail(frame.NotSent, cause)
+		default:
+			m.reroute(l.recent.Bytes()[l.recent.Len()-int(l.written-f.start):][:m.size], cause)
 		}
 	}
 	l.awaited = 0
+	l.forgetBefore(l.written)
 }

@@ -21,8 +21,8 @@ const (
 	maxSpare    = 16 << 10
 )
 
-// A message is one request, from its client's read until its reply. It is written to one server at
-// most, so it needs its bytes only until then.
+// A message is one request, from its client's read until its reply. It reaches one server at most,
+// and has its bytes only until a link takes them.
 type message struct {
 	claim    upstream.Claim
 	entrance *Entrance
@@ -38,6 +38,8 @@ type message struct {
 	began  loop.Time
 	// waits says that it had to wait for a connection: whole is then a copy, and the client is held.
 	waits bool
+	// A server whose link broke may well take a new one, so a rerouted message goes round once more.
+	rerouted, secondRound bool
 }
 
 // Serve forwards a request.
@@ -56,12 +58,30 @@ func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byt
 		m.claim.Claimant = m
 	}
 	m.plan, m.balancer, m.claim.ConnectTimeout = e.plan, e.balancer, e.plan.server.Connect
-	m.client, m.ticket, m.whole, m.size, m.began = s, s.Defer(header), whole, len(whole), e.local.Loop.Now()
+	m.client, m.ticket, m.size, m.began = s, s.Defer(header), len(whole), e.local.Loop.Now()
 	e.heldBytes += m.size + messageCost
-	if m.attempt(wire.NoServer); m.whole != nil {
-		m.waits, m.whole = true, append(e.local.Loop.Buffers.Get(len(whole)), whole...)
-		s.Hold()
+	m.place(whole, wire.NoServer)
+}
+
+// place gives the bytes to a link, or keeps a copy until there is one.
+func (m *message) place(whole []byte, otherwise wire.Cause) {
+	m.whole = whole
+	if m.attempt(otherwise); m.whole != nil {
+		m.waits, m.whole = true, append(m.entrance.local.Loop.Buffers.Get(len(whole)), whole...)
+		m.client.Hold()
 	}
+}
+
+// reroute takes back the bytes from a link that broke before any of them left.
+func (m *message) reroute(whole []byte, cause wire.Cause) {
+	m.rerouted = true
+	m.leaveServer()
+	m.place(whole, cause)
+}
+
+func (m *message) leaveServer() {
+	m.claim.Release()
+	m.tried = append(m.tried, m.pool)
 }
 
 // attempt asks the next server for a connection. With none left, the request fails for the cause given.
@@ -72,6 +92,10 @@ func (m *message) attempt(otherwise wire.Cause) {
 	}
 	now := e.local.Loop.Now()
 	switch m.pool = m.balancer.Pick(key, m.tried); {
+	case m.pool == nil && m.rerouted && !m.secondRound:
+		m.secondRound, m.tried = true, nil
+		m.attempt(otherwise)
+		return
 	case m.pool == nil:
 		e.deniedAt = now
 	case m.pool.Server.Reachable() || now.Sub(e.deniedAt) >= deniedPause:
@@ -90,8 +114,7 @@ func (m *message) Granted(c conn.Client, _ bool) {
 
 // Denied moves on to another server, which is safe since nothing was sent.
 func (m *message) Denied(fault wire.Fault) {
-	m.claim.Release()
-	m.tried = append(m.tried, m.pool)
+	m.leaveServer()
 	m.attempt(fault.Cause)
 }
 
@@ -122,6 +145,7 @@ func (m *message) end() {
 	e.frames.Counts.Observe(e.local.Loop.Now().Sub(m.began))
 	e.heldBytes -= m.size + messageCost
 	m.client, m.plan, m.balancer, m.pool, m.tried = nil, nil, nil, nil, nil
+	m.rerouted, m.secondRound = false, false
 	if len(e.spare) < maxSpare {
 		e.spare = append(e.spare, m)
 	}
