@@ -223,7 +223,7 @@ func (r *Request) bodyPlace() vary.Place {
 // setMessages encodes the body, and tries a varied one with each row, so that a bad value is found before the run.
 func (r *Request) setMessages(table *vary.Table) (err error) {
 	if r.encode == nil {
-		r.body = make([]byte, grpcPrefix)
+		r.body, r.bodies = make([]byte, grpcPrefix), nil
 		return nil
 	}
 	if r.bodies == nil || table == nil {
