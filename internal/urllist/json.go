@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/units"
@@ -39,7 +40,10 @@ func parseTask(line string) (_ *Entry, err error) {
 	if t.URL == "" {
 		return nil, errors.New(`the object has no "url"`)
 	}
-	e := &Entry{URL: URL(t.URL), Action: t.Action, ID: text(t.ID), Foreign: t.Foreign}
+	if strings.ContainsRune(t.URL, utf8.RuneError) && !utf8.ValidString(line) { // decoding has replaced its bytes
+		return nil, errNotUTF8
+	}
+	e := &Entry{URL: URL(t.URL), Action: strings.ToLower(strings.TrimSpace(t.Action)), ID: text(t.ID), Foreign: t.Foreign}
 	if given(t.Headers) && json.Unmarshal(t.Headers, &e.Headers) != nil {
 		if e.Headers, err = headerline.FromJSON(t.Headers); err != nil {
 			return nil, fmt.Errorf(`"headers": %w`, err)

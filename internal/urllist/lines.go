@@ -17,6 +17,8 @@ const maxHeadings = 5
 var (
 	errLongLine = fmt.Errorf("the line is longer than %d KiB", maxLine>>10)
 	errBinary   = errors.New("this is not text; save it as UTF-8, or as UTF-16 with a byte order mark")
+	errNotUTF8  = errors.New("the URL is not UTF-8; save the file as UTF-8")
+	errArray    = errors.New("this is a JSON array; put each item on a line of its own, as jq -c '.[]' does")
 	errNoURLs   = errors.New("it holds no URL that starts with http:// or https://")
 )
 
@@ -104,11 +106,18 @@ func (r *lineReader) take(raw string) error {
 	if strings.Trim(line, ",;\t\" ") == "" || line[0] == '#' {
 		return nil
 	}
-	if line[0] == '{' {
-		r.start()
+	switch {
+	case r.table != nil && !strings.HasPrefix(line, `{"`):
+	case line[0] == '{' && !r.started && len(r.headings) == 1 && strings.TrimSpace(r.headings[0].text) == "[":
+		return errArray
+	case line[0] == '{':
+		r.started = true
 		return r.takeJSON(number, line)
-	}
-	if !looksLikeURL(line) {
+	case line[0] == '[' && strings.IndexAny(strings.TrimSpace(line[1:]), `{"'`) == 0:
+		r.started = true
+		r.Sink.Problem(r.place(number), errArray)
+		return nil
+	case !r.started && !looksLikeURL(line):
 		if handled, err := r.takeDirective(line); handled {
 			return err
 		}
@@ -116,12 +125,13 @@ func (r *lineReader) take(raw string) error {
 	url, err := r.findURL(raw, line)
 	switch {
 	case err == nil && !utf8.ValidString(url):
-		err = errors.New("the URL is not UTF-8; save the file as UTF-8")
+		err = errNotUTF8
 	case errors.Is(err, errNotURL) && r.mayBeHeading(line):
 		r.headings = append(r.headings, heading{number, raw})
+		r.Sink.Heading(r.place(number), raw)
 		return nil
 	}
-	if r.start(); err != nil {
+	if r.started = true; err != nil {
 		r.Sink.Problem(r.place(number), err)
 		return nil
 	}
@@ -143,23 +153,16 @@ func (r *lineReader) takeURL(number int, e *Entry) (err error) {
 // mayBeHeading refuses what is more likely a URL with a mistake in it.
 func (r *lineReader) mayBeHeading(line string) bool {
 	word, _, _ := strings.Cut(strings.NewReplacer(",", " ", ";", " ", "\t", " ").Replace(line), " ")
-	return !r.started && len(r.headings) < maxHeadings && !strings.Contains(word, "/") && !strings.HasPrefix(word, "www.")
-}
-
-func (r *lineReader) start() {
-	if !r.started {
-		r.started = true
-		for _, h := range r.headings {
-			r.Sink.Heading(r.place(h.line), h.text)
-		}
-	}
+	isHost := strings.HasPrefix(word, "www.") || word == line && strings.Contains(strings.Trim(word, "."), ".")
+	return !r.started && len(r.headings) < maxHeadings && !strings.Contains(word, "/") && !isHost
 }
 
 // takeDirective reads a line of robots.txt (RFC 9309), of which only Sitemap matters.
 func (r *lineReader) takeDirective(line string) (handled bool, err error) {
 	name, value, found := strings.Cut(line, ":")
 	name = strings.ToLower(strings.TrimSpace(name))
-	r.robots = r.robots || found && slices.Contains([]string{"sitemap", "user-agent", "allow", "disallow"}, name)
+	r.robots = r.robots || found && slices.Contains([]string{"user-agent", "allow", "disallow"}, name) ||
+		name == "sitemap" && looksLikeURL(strings.TrimSpace(value))
 	if r.robots && name == "sitemap" {
 		return true, r.leadsTo(r.number, value) // a comment behind it reads as a fragment
 	}

@@ -82,6 +82,9 @@ func TestEveryFormGivesTheSameURLs(t *testing.T) {
 		"CSV":      "Export of 3 March\nreferrer,URL,note\nhttps://other.test/,\"" + a + "\",\"two\nlines\"\n," + written + ",\n",
 		"unnamed":  "Top pages,Clicks\n\"" + a + "\",12\n" + written + ",3\n",
 		"semis":    "hits;url\n7;" + a + "\n8;" + written + "\n",
+		"titled":   "Sitemap: March\npage,url\nHome,\"" + a + "\"\n{draft} Allow: all," + written + "\n",
+		"short":    "url,note\n\"" + a + "\"\n" + written + ",new\n",
+		"late":     "from,url\nnone,\nhttps://other.test/,\"" + a + "\"\nhttps://other.test/," + written + "\n",
 		"tabs":     a + "\t200\n" + written + "\t200\n",
 		"bare.csv": "\"" + a + "\",1\n" + written + ",2\n",
 		"JSON":     `{"url": "` + a + `", "hits": 3}` + "\n" + `{"url": "` + written + `"}`,
@@ -118,6 +121,26 @@ func TestBadLinesAreNamedAndTheRestGoOn(t *testing.T) {
 	n, _ := read("f", strings.NewReader(text), nil)
 	wants := []string{"f:1: not a URL", "f:3: not a URL", "f:4: the URL holds credentials", `f:5: "url" cannot be`, "f:6: the line is longer"}
 	if !slices.Equal(n.found, []string{a, b}) || !slices.EqualFunc(n.problems, wants, strings.HasPrefix) {
+		t.Errorf("found %q, with problems %q", n.found, n.problems)
+	}
+}
+
+func TestNoURLIsChangedOrDroppedInSilence(t *testing.T) {
+	for text, want := range map[string]string{
+		"url,hits\n" + a + ",3\n":            "f:2: the row has more cells",
+		a + " " + b:                          "f:1: a tab, a line break or another URL",
+		"url\n" + a + "\t200":                "f:2: a tab",
+		`["` + b + `","` + b + `"]`:          "f:1: this is a JSON array",
+		"[\n  {\n  \"url\": \"" + a + "\"\n": "f: this is a JSON array",
+		"{\"url\": \"http://a.test/\xe9\"}":  "f:1: the URL is not UTF-8",
+		"a.test\n":                           "f:1: not a URL",
+	} {
+		if n, _ := read("f", strings.NewReader(text), nil); n.found != nil || len(n.problems) != 1 || !strings.HasPrefix(n.problems[0], want) {
+			t.Errorf("%q: found %q, with problems %q", text, n.found, n.problems)
+		}
+	}
+	const session = "https://a.test/x;jsessionid=1"
+	if n, _ := read("f.csv", strings.NewReader(session+"\nAllow: x\nwhat\n"), nil); !slices.Equal(n.found, []string{session}) || len(n.problems) != 2 {
 		t.Errorf("found %q, with problems %q", n.found, n.problems)
 	}
 }

@@ -3,6 +3,7 @@ package urllist
 import (
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ var urlColumns = []string{"url", "urls", "address", "loc", "page", "link"}
 type table struct {
 	separator rune
 	column    int
+	width     int // of the heading, if there is one
 }
 
 // findURL finds the URL in a line of a list or a row of a table. A URL may hold commas, so a line that
@@ -42,6 +44,9 @@ func (r *lineReader) findURL(raw, line string) (string, error) {
 	if errors.Is(err, csv.ErrQuote) && strings.Contains(raw, "\n") {
 		return "", errors.New("a quote opens here and does not close, so the lines after it were taken as its text")
 	}
+	if width := r.table.width; width > 0 && len(cells) > width && strings.TrimSpace(strings.Join(cells[width:], "")) != "" {
+		return "", fmt.Errorf("the row has more cells than the heading; put quotes around a cell that holds %q", r.table.separator)
+	}
 	if column := r.table.column; column >= 0 {
 		cells = cells[min(column, len(cells)):min(column+1, len(cells))]
 	}
@@ -66,6 +71,9 @@ func unwrap(text string) string {
 
 // guessTable looks at the first line that may hold a URL, and the headings before it.
 func (r *lineReader) guessTable(raw, line string) *table {
+	if t, decided := r.tableFromNames(raw); decided {
+		return t
+	}
 	named := strings.EqualFold(path.Ext(strings.TrimSuffix(r.name, ".gz")), ".csv")
 	for _, separator := range separators {
 		cells, _ := split(raw, separator)
@@ -75,24 +83,51 @@ func (r *lineReader) guessTable(raw, line string) *table {
 		}
 		if n := len(r.headings); n > 0 {
 			names, _ := split(r.headings[n-1].text, separator)
-			column := slices.IndexFunc(names, func(name string) bool {
-				return slices.Contains(urlColumns, strings.ToLower(strings.TrimSpace(name)))
-			})
 			// A title has a space after its comma, and a URL has none.
 			spaced := string(separator) + " "
-			alike := len(names) == len(cells) && strings.Contains(r.headings[n-1].text, spaced) == strings.Contains(raw, spaced)
-			switch {
-			case len(names) == 1 && column == 0:
-				continue // one column, whose URLs hold the separator
-			case len(names) > 1 && (column >= 0 || alike):
-				return &table{separator, column}
+			if len(names) == len(cells) && strings.Contains(r.headings[n-1].text, spaced) == strings.Contains(raw, spaced) {
+				return &table{separator, -1, len(names)}
 			}
 		}
-		if _, err := ParseURL(unwrap(cells[first])); err == nil && (separator == '\t' || named || first > 0 || line[0] == '"') {
-			return &table{separator, -1}
+		isParameter := separator != ',' && strings.Contains(cells[1], "=") // as in ;jsessionid=1
+		if _, err := ParseURL(unwrap(cells[first])); err == nil && (separator == '\t' || named && !isParameter || first > 0 || line[0] == '"') {
+			return &table{separator: separator, column: -1}
 		}
 	}
 	return nil
+}
+
+// tableFromNames looks for the heading that names the URLs' column, which rows with no URL may have
+// followed. A heading that is only that name decides on a plain list.
+func (r *lineReader) tableFromNames(raw string) (t *table, decided bool) {
+	for i, h := range slices.Backward(r.headings) {
+		for _, separator := range separators {
+			names, _ := split(h.text, separator)
+			cells, _ := split(raw, separator)
+			column := urlColumn(names)
+			switch {
+			case column < 0 || !slices.ContainsFunc(cells, holdsURL):
+			case len(names) == 1:
+				decided = decided || i == len(r.headings)-1
+			case column < len(cells):
+				return &table{separator, column, len(names)}, true
+			}
+		}
+		if decided {
+			break
+		}
+	}
+	return nil, decided
+}
+
+// urlColumn prefers the names that come first in urlColumns: beside "url", "page" is a title.
+func urlColumn(names []string) int {
+	for _, wanted := range urlColumns {
+		if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), wanted) }); i >= 0 {
+			return i
+		}
+	}
+	return -1
 }
 
 // split returns what cells it can, even with an error.

@@ -13,6 +13,7 @@ const maxURL = 32 << 10
 
 var (
 	errNotURL      = errors.New("not a URL that starts with http:// or https://")
+	errSeveral     = errors.New("a tab, a line break or another URL follows the URL; put each on a line of its own")
 	errCredentials = errors.New("the URL holds credentials; send them with -H 'Authorization: …'")
 
 	// What browsers escape besides spaces, controls and non-ASCII (the URL Standard, §1.3).
@@ -32,7 +33,10 @@ func ParseURL(text string) (URL, error) {
 		return "", fmt.Errorf("the URL is longer than %d bytes", maxURL)
 	}
 	text, _, _ = strings.Cut(text, "#")
-	e, err := endpoint.Parse(strings.TrimSpace(text))
+	if text = strings.TrimSpace(text); strings.ContainsAny(text, "\t\r\n") || strings.Contains(text, " http://") || strings.Contains(text, " https://") {
+		return "", errSeveral
+	}
+	e, err := endpoint.Parse(text)
 	switch {
 	case err != nil:
 		return "", err
@@ -80,6 +84,9 @@ func (u URL) Parts() (scheme, authority, target string) {
 	slash := strings.IndexByte(rest, '/')
 	return scheme, rest[:slash], rest[slash:]
 }
+
+// IsSecure reports whether the scheme is https.
+func (u URL) IsSecure() bool { return strings.HasPrefix(string(u), "https:") }
 
 // Authority is the host, with the port unless it is the scheme's.
 func (u URL) Authority() string {
