@@ -77,14 +77,19 @@ type lookup struct {
 	expires time.Time
 }
 
-func (r *Run) nodesFor(task *urllist.Entry) (nodes []*node, err error) {
-	given := task.Nodes
-	if len(given) == 0 {
-		given = r.Nodes
+// namedNodes is empty for a task that goes to its URL's own host.
+func (r *Run) namedNodes(task *urllist.Entry) []string {
+	if len(task.Nodes) > 0 {
+		return task.Nodes
 	}
+	return r.Nodes
+}
+
+func (r *Run) nodesFor(task *urllist.Entry) (nodes []*node, err error) {
+	given := r.namedNodes(task)
 	if len(given) == 0 {
 		host, port := task.URL.HostPort()
-		n, err := r.node(Address{host: host, port: port}, true)
+		n, err := r.node(Address{host: host, port: port})
 		return []*node{n}, err
 	}
 	for _, text := range given {
@@ -123,7 +128,7 @@ func (r *Run) expand(text string, former []*node) (nodes []*node, err error) {
 		}
 	}
 	for _, a.host = range hosts {
-		n, err := r.node(a, false)
+		n, err := r.node(a)
 		if err != nil {
 			return nil, err
 		}
@@ -132,7 +137,7 @@ func (r *Run) expand(text string, former []*node) (nodes []*node, err error) {
 	return nodes, nil
 }
 
-func (r *Run) node(a Address, implied bool) (*node, error) {
+func (r *Run) node(a Address) (*node, error) {
 	name := a.String()
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -140,7 +145,7 @@ func (r *Run) node(a Address, implied bool) (*node, error) {
 		if len(r.nodes) == maxNodes {
 			return nil, fmt.Errorf("there are more than %d nodes", maxNodes)
 		}
-		r.nodes[name] = &node{run: r, Address: a, name: name, number: len(r.nodes), implied: implied, limiter: newLimiter(r.NodeRate)}
+		r.nodes[name] = &node{run: r, Address: a, name: name, number: len(r.nodes), limiter: newLimiter(r.NodeRate)}
 		r.ordered = append(r.ordered, r.nodes[name])
 	}
 	return r.nodes[name], nil

@@ -45,7 +45,21 @@ func (r *Run) Fetch(u urllist.URL, foreign bool) (io.ReadCloser, urllist.URL, er
 		return nil, "", statusError(reply.StatusCode)
 	}
 	final, _ := urllist.ParseURL(reply.Request.URL.String())
-	return reply.Body, cmp.Or(final, u), nil
+	return stoppable{reply.Body, r}, cmp.Or(final, u), nil
+}
+
+// A stoppable tells a body that the run's stop cut off from one that is broken.
+type stoppable struct {
+	io.ReadCloser
+	run *Run
+}
+
+func (s stoppable) Read(p []byte) (int, error) {
+	n, err := s.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) && s.run.Stopped() {
+		err = urllist.ErrStop
+	}
+	return n, err
 }
 
 func (r *Run) fetchFrom(via *Address, u urllist.URL, foreign bool) (*http.Response, error) {
@@ -62,13 +76,13 @@ func (r *Run) fetchFrom(via *Address, u urllist.URL, foreign bool) (*http.Respon
 			return r.dialVia(ctx, via, "https://"+address)
 		}
 	}
-	// Each hop gets its headers afresh, so that the user's never follow a redirect to another host.
+	// Each hop gets its headers afresh, so that the user's never follow a redirect to another host, or out of TLS.
 	dress := func(request *http.Request) {
 		request.Header, request.Host = http.Header{"User-Agent": {"fullbore"}}, ""
 		if via != nil && via.scheme != "" {
 			request.Header.Set("X-Forwarded-Proto", request.URL.Scheme)
 		}
-		if hop, _ := urllist.ParseURL(request.URL.String()); foreign || hop == "" || hop.Authority() != u.Authority() {
+		if hop, _ := urllist.ParseURL(request.URL.String()); foreign || hop == "" || hop.Authority() != u.Authority() || u.IsSecure() && !hop.IsSecure() {
 			return
 		}
 		for _, f := range r.Headers {

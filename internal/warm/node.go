@@ -13,10 +13,11 @@ import (
 
 const (
 	readAhead = 8 << 10
-	// A node is down after this many requests in a row, over this long, got no reply.
+	// A node is down after this many requests in a row, over this long, got no reply. Those that can be in
+	// flight together come on top, since a few pages that hang will in time occupy every worker.
 	downAfterFailures, downAfterTime = 8, 3 * time.Second
-	// probeEvery is how often a node that is down is still given a request.
-	probeEvery = time.Second
+	// downFor is how long after its last silence a node that is down is tried again.
+	downFor = time.Second
 )
 
 // A node is one cache, with its queue.
@@ -25,7 +26,6 @@ type node struct {
 	run     *Run
 	name    string
 	number  int
-	implied bool // by a URL's own host
 	limiter *rate.Limiter
 	counts  Counts // under the run's lock
 
@@ -36,7 +36,7 @@ type node struct {
 	workers int
 	busy    []urllist.URL
 
-	pausedUntil, silentSince, nextProbe time.Time
+	pausedUntil, silentSince, downUntil time.Time
 	silences                            int
 	lastSilence                         error
 }
@@ -62,10 +62,17 @@ func allBehind(nodes []*node) bool {
 }
 
 func (n *node) hire() {
-	if n.waiting > 0 && n.workers < n.run.Concurrency {
-		n.workers++
+	if n.waiting > 0 && n.workers < n.run.share() {
+		if n.workers++; n.workers == 1 {
+			n.run.working.Add(1)
+		}
 		n.run.workers.Go(n.work)
 	}
+}
+
+// share is how many workers a node may have, so that slow ones cannot take them all.
+func (r *Run) share() int {
+	return min(r.Concurrency, max(1, maxWorkers/max(1, int(r.working.Load()))))
 }
 
 func (n *node) work() {
@@ -86,7 +93,7 @@ func (n *node) next(done urllist.URL) *urllist.Entry {
 	if i := slices.Index(n.busy, done); i >= 0 {
 		n.busy = slices.Delete(n.busy, i, i+1)
 	}
-	if record := n.peek(); record != nil {
+	if record := n.peek(); record != nil && n.workers <= n.run.share() {
 		if task := decode(record); !slices.Contains(n.busy, task.URL) {
 			n.busy, n.ahead, n.waiting = append(n.busy, task.URL), n.ahead[len(record)+1:], n.waiting-1
 			n.run.spool.release()
@@ -94,7 +101,9 @@ func (n *node) next(done urllist.URL) *urllist.Entry {
 			return task
 		}
 	}
-	n.workers--
+	if n.workers--; n.workers == 0 {
+		n.run.working.Add(-1)
+	}
 	return nil
 }
 
@@ -133,25 +142,24 @@ func (n *node) admission() (wait time.Duration, down error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	now := time.Now()
-	if n.silences >= downAfterFailures && now.Sub(n.silentSince) >= downAfterTime {
-		if now.Before(n.nextProbe) {
-			return 0, n.lastSilence
-		}
-		n.nextProbe = now.Add(n.run.Timeout + probeEvery) // or sooner, if this probe ends sooner
+	if n.silences >= downAfterFailures+n.run.share() && now.Sub(n.silentSince) >= downAfterTime && now.Before(n.downUntil) {
+		return 0, n.lastSilence
 	}
 	return n.pausedUntil.Sub(now), nil
 }
 
-// noteAnswer records whether a request got any reply: silence is nil if it did.
-func (n *node) noteAnswer(silence error) {
+// noteAnswer records whether an attempt got any reply: silence is nil if it did.
+func (n *node) noteAnswer(silence error, isRetry bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if silence == nil {
 		n.silences = 0
 		return
 	}
-	if n.silences++; n.silences == 1 {
-		n.silentSince = time.Now()
+	if !isRetry {
+		if n.silences++; n.silences == 1 {
+			n.silentSince = time.Now()
+		}
 	}
-	n.lastSilence, n.nextProbe = silence, time.Now().Add(probeEvery)
+	n.lastSilence, n.downUntil = silence, time.Now().Add(downFor)
 }

@@ -94,11 +94,12 @@ func (w *worker) encode(method string, u urllist.URL, variant []message.Field) {
 func (w *worker) fetch(method string, u urllist.URL, variant []message.Field) error {
 	w.encode(method, u, variant)
 	for attempt := 0; ; attempt++ {
+		w.reply.Status, w.reply.bytes = 0, 0
 		if err := w.awaitTurn(); err != nil {
 			return err
 		}
 		w.attempts++
-		err := w.send(w.routeTo(u), method == http.MethodHead)
+		err := w.send(w.address().routeTo(u), method == http.MethodHead, attempt > 0)
 		backoff := min(firstBackoff<<min(attempt, 10), maxBackoff)
 		backoff += rand.N(backoff / 4)
 		_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -151,10 +152,9 @@ func (w *worker) awaitTurn() error {
 }
 
 // send makes one attempt. A kept connection that proves to have closed does not count as one.
-func (w *worker) send(to route, isHEAD bool) (err error) {
+func (w *worker) send(to route, isHEAD, isRetry bool) (err error) {
 	timeout := cmp.Or(w.task.Timeout, w.run.Timeout)
 	deadline := time.Now().Add(timeout)
-	w.reply.Status = 0
 	for l := w.run.idle.get(to); ; l = nil {
 		if l == nil {
 			if l, err = dial(w.run.ctx, to, w.run.TLS, deadline); err != nil {
@@ -171,12 +171,12 @@ func (w *worker) send(to route, isHEAD bool) (err error) {
 		}
 	}
 	if err == nil || w.reply.Status != 0 {
-		w.noteAnswer(nil)
+		w.noteAnswer(nil, isRetry)
 		return explain(err, timeout)
 	}
 	err = explain(err, timeout)
 	if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); !distrusted {
-		w.noteAnswer(err)
+		w.noteAnswer(err, isRetry)
 	}
 	return unreachable{err}
 }

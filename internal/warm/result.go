@@ -150,7 +150,10 @@ func (r *Run) countHarm(err error) {
 
 func (r *Run) leaveUnfinished(n *node, task *urllist.Entry, why error) {
 	again := *task
-	again.Nodes, again.Action = []string{n.name}, cmp.Or(task.Action, string(r.Action))
+	again.Action = string(r.action(task))
+	if len(r.namedNodes(task)) > 0 { // a URL's own host, once named, would stand for each of its addresses
+		again.Nodes = []string{n.name}
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.Unfinished(&again, why.Error())

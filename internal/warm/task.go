@@ -67,9 +67,8 @@ func (w *worker) do(task *urllist.Entry) {
 			}
 			return w.warm(r)
 		})
-		// After all variants: to verify a purge fetches the URL, which the next purge would undo.
-		if w.run.Verify && !w.run.DryRun {
-			w.each(results, w.verify)
+		if action == Warm && w.run.Verify && !w.run.DryRun {
+			w.each(results, w.verifyCached)
 		}
 		failure = w.run.record(w.node, results, failure)
 	}
@@ -89,7 +88,7 @@ func (w *worker) each(results []Result, step func(*Result) error) {
 			r.variant = w.run.Variants[i-1 : i]
 		}
 		began := time.Now()
-		w.attempts, r.err = 0, nil
+		w.attempts = 0
 		r.err = step(r)
 		r.Attempts, r.took = r.Attempts+w.attempts, r.took+time.Since(began)
 	}
@@ -109,8 +108,7 @@ func (w *worker) warm(r *Result) error {
 		}
 		next := resolve(r.fetched, w.reply.field("location"))
 		r.Redirect = cmp.Or(string(next), w.reply.field("location"))
-		// The node was named for this site, and the user's headers are meant for it.
-		if !w.run.Follow || next == "" || next.Authority() != r.URL.Authority() || w.implied && !samePort(next, r.URL) {
+		if !w.run.Follow || !w.address().mayFollow(r.fetched, next) {
 			return nil
 		}
 		if r.hops == maxRedirects {
@@ -120,10 +118,21 @@ func (w *worker) warm(r *Result) error {
 	}
 }
 
-func samePort(a, b urllist.URL) bool {
-	_, first := a.HostPort()
-	_, second := b.HostPort()
-	return first == second
+// address leaves the port to the URL if no node was named, so that a redirect can lead to HTTPS.
+func (w *worker) address() Address {
+	if len(w.run.namedNodes(w.task)) == 0 {
+		return Address{host: w.host}
+	}
+	return w.Address
+}
+
+// mayFollow keeps to the site that the node and the user's headers are meant for. The scheme may change
+// only to HTTPS, and only if the node does not have one port that would have to speak both.
+func (a Address) mayFollow(from, to urllist.URL) bool {
+	if to == "" || to.Authority() != from.Authority() {
+		return false
+	}
+	return to.IsSecure() == from.IsSecure() || to.IsSecure() && (a.port == "" || a.scheme != "")
 }
 
 // resolve returns nothing for a target that cannot be fetched.
@@ -150,11 +159,16 @@ func (w *worker) purge(r *Result) error {
 		return err
 	case r.Status == http.StatusNotFound, r.Status == http.StatusPreconditionFailed:
 		r.NotCached = true
-	case r.Status == http.StatusForbidden, r.Status == http.StatusMethodNotAllowed, r.Status == http.StatusUnauthorized:
+	case r.Status == http.StatusForbidden, r.Status == http.StatusMethodNotAllowed, r.Status == http.StatusUnauthorized,
+		r.Status == http.StatusNotImplemented:
 		return fmt.Errorf("%w; check that the cache takes %s, and that its access list has this machine", statusError(r.Status), w.run.PurgeMethod)
 	case r.Status >= 300:
 		r.Redirect = w.reply.field("location")
 		return statusError(r.Status)
 	}
-	return nil
+	if !w.run.Verify {
+		return nil
+	}
+	// Before the next variant is purged: variants may share one copy, which verifying stores again.
+	return w.verifyGone(r)
 }

@@ -31,21 +31,19 @@ const (
 
 var errUntold = errors.New("cannot verify: the cache does not tell hits from misses; have it send Cache-Status or X-Cache")
 
-// verify fetches the URL again.
-func (w *worker) verify(r *Result) error {
-	look := func() (Verdict, error) {
-		if err := w.fetch(http.MethodGet, r.fetched, r.variant); err != nil {
-			return Unknown, fmt.Errorf("verifying: %w", err)
-		}
-		return judge(&w.reply), nil
+// look fetches the URL again.
+func (w *worker) look(r *Result) (Verdict, error) {
+	if err := w.fetch(http.MethodGet, r.fetched, r.variant); err != nil {
+		return Unknown, fmt.Errorf("verifying: %w", err)
 	}
-	if r.Action == Purge {
-		return w.verifyGone(r, look)
-	}
-	verdict, err := look()
+	return judge(&w.reply), nil
+}
+
+func (w *worker) verifyCached(r *Result) error {
+	verdict, err := w.look(r)
 	if lag, again := map[Verdict]time.Duration{Miss: storeLag, tooNew: ageTick}[verdict]; again && whyUncacheable(&w.reply) == "" {
 		pause(w.run.ctx, lag)
-		verdict, err = look()
+		verdict, err = w.look(r)
 	}
 	why := whyUncacheable(&w.reply)
 	switch {
@@ -63,17 +61,21 @@ func (w *worker) verify(r *Result) error {
 }
 
 // verifyGone can see only the first reply after the purge, since that one fills the cache again.
-func (w *worker) verifyGone(r *Result, look func() (Verdict, error)) error {
-	verdict, err := look()
+func (w *worker) verifyGone(r *Result) error {
+	verdict, err := w.look(r)
 	switch {
 	case err != nil:
 		return err
 	case verdict == Hit:
 		r.Cache = Hit
 		return errors.New("the old copy is still served; the cache may have passed the purge on to the origin")
+	case time.Duration(age(&w.reply))*time.Second > time.Since(w.run.began)+ageTick:
+		// Only a copy older than the run: another node's verifying may have stored a new one there.
+		r.Cache = Hit
+		return errors.New("the old copy is still served, by a cache behind this node; purge that one first")
 	case verdict == Unknown && whyUncacheable(&w.reply) == "" && w.reply.Status < 400:
 		// Some caches mark only their hits. If this one marks the next reply, the last was a miss.
-		if verdict, err = look(); err == nil && verdict == Unknown {
+		if verdict, err = w.look(r); err == nil && verdict == Unknown {
 			r.Cache, err = Unknown, errUntold
 		}
 		if err != nil {
@@ -87,13 +89,12 @@ func (w *worker) verifyGone(r *Result, look func() (Verdict, error)) error {
 var (
 	hitParameter = regexp.MustCompile(`;\s*hit\s*(=\?1\s*)?(;|$)`)
 	quoted       = regexp.MustCompile(`"[^"]*"`)
-	hitWords     = regexp.MustCompile(`(?i)hit|stale|updating|revalidated`)
-	missWords    = regexp.MustCompile(`(?i)miss|pass|expired|dynamic|error|none`)
+	hitWords     = regexp.MustCompile(`(?i)(\b|_)((refresh)?hit|stale|updating|revalidated)(\b|_)`)
+	missWords    = regexp.MustCompile(`(?i)(\b|_)((hit)?miss|(by|hit)?pass|expired|dynamic|error|none)(\b|_)`)
 )
 
 // judge reads a reply. Where several caches have spoken, the last is the node itself.
 func judge(r *reply) Verdict {
-	last := func(list string) string { return list[strings.LastIndexByte(list, ',')+1:] }
 	if status := r.field("cache-status"); status != "" { // RFC 9211
 		if hitParameter.MatchString(last(quoted.ReplaceAllString(status, `""`))) {
 			return Hit
@@ -101,7 +102,7 @@ func judge(r *reply) Verdict {
 		return Miss
 	}
 	for _, name := range []string{"x-cache-status", "cf-cache-status", "x-cache"} {
-		// The first word that tells decides: "MISS from white.example" holds "hit" too.
+		// The first word that tells decides: "MISS from hit.example" holds both.
 		for word := range strings.FieldsSeq(last(r.field(name))) {
 			if missWords.MatchString(word) {
 				return Miss
@@ -113,13 +114,24 @@ func judge(r *reply) Verdict {
 	if ids := strings.Fields(last(r.field("x-varnish"))); len(ids) > 0 { // a hit also names the request that fetched
 		return map[bool]Verdict{true: Hit, false: Miss}[len(ids) > 1]
 	}
-	switch age, err := strconv.Atoi(strings.TrimSpace(last(r.field("age")))); {
-	case err != nil:
+	switch seconds := age(r); {
+	case seconds < 0:
 		return Unknown
-	case age == 0:
+	case seconds == 0:
 		return tooNew
 	}
 	return Hit
+}
+
+func last(list string) string { return list[strings.LastIndexByte(list, ',')+1:] }
+
+// age is negative for a reply that has none.
+func age(r *reply) int64 {
+	seconds, err := strconv.ParseInt(strings.TrimSpace(last(r.field("age"))), 10, 32)
+	if err != nil {
+		return -1
+	}
+	return seconds
 }
 
 // whyUncacheable finds what in a reply keeps shared caches from storing it (RFC 9111 §3), or most of them.

@@ -6,12 +6,15 @@
 package warm
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -79,10 +82,12 @@ type Run struct {
 	idle    idleLinks
 	spool   spool
 	workers sync.WaitGroup
+	working atomic.Int32 // the nodes that have a worker
+	began   time.Time
 
 	adding sync.Mutex // Add may still be under way, on a pipe, when the run is finished
 	closed bool
-	seen   map[uint64]struct{}
+	seen   map[uint64]byte // the last action of each task
 	seed   maphash.Seed
 	names  map[string]lookup
 
@@ -97,7 +102,7 @@ type Run struct {
 func Start(ctx context.Context, options Options) *Run {
 	r := &Run{
 		Options: options, limiter: newLimiter(options.Rate), slots: make(chan struct{}, maxWorkers),
-		seen: map[uint64]struct{}{}, seed: maphash.MakeSeed(), names: map[string]lookup{}, nodes: map[string]*node{},
+		began: time.Now(), seen: map[uint64]byte{}, seed: maphash.MakeSeed(), names: map[string]lookup{}, nodes: map[string]*node{},
 	}
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	return r
@@ -126,8 +131,7 @@ func (r *Run) Add(task *urllist.Entry, fromStream bool) error {
 	if err != nil {
 		return err
 	}
-	record := encode(task)
-	if !fromStream && r.repeats(record) {
+	if !fromStream && r.repeats(*task) {
 		return nil
 	}
 	nodes, err := r.nodesFor(task)
@@ -137,7 +141,7 @@ func (r *Run) Add(task *urllist.Entry, fromStream bool) error {
 	for r.ctx.Err() == nil && (r.spool.full() || fromStream && allBehind(nodes)) {
 		pause(r.ctx, 10*time.Millisecond)
 	}
-	at, err := r.spool.add(record, len(nodes))
+	at, err := r.spool.add(encode(task), len(nodes))
 	if err != nil {
 		r.stop(err)
 		return urllist.ErrStop
@@ -168,20 +172,21 @@ func (r *Run) check(task *urllist.Entry) (steps int, err error) {
 
 var stepsOf = map[Action][]Action{Warm: {Warm}, Purge: {Purge}, PurgeWarm: {Purge, Warm}}
 
-func (r *Run) steps(task *urllist.Entry) []Action {
-	if task.Action == "" {
-		return stepsOf[r.Action]
-	}
-	return stepsOf[Action(task.Action)]
-}
+func (r *Run) action(task *urllist.Entry) Action { return cmp.Or(Action(task.Action), r.Action) }
 
-func (r *Run) repeats(record []byte) bool {
-	key := maphash.Bytes(r.seed, record)
-	_, seen := r.seen[key]
-	if !seen && len(r.seen) < maxRemembered {
-		r.seen[key] = struct{}{}
+func (r *Run) steps(task *urllist.Entry) []Action { return stepsOf[r.action(task)] }
+
+// repeats reports whether a task was seen before, with no other action since: warming again after a
+// purge is no repeat.
+func (r *Run) repeats(task urllist.Entry) bool {
+	action := byte(slices.Index([]Action{Warm, Purge, PurgeWarm}, r.action(&task)))
+	task.Action = ""
+	key := maphash.Bytes(r.seed, encode(&task))
+	before, seen := r.seen[key]
+	if seen || len(r.seen) < maxRemembered {
+		r.seen[key] = action
 	}
-	return seen
+	return seen && before == action
 }
 
 // Finish takes no more tasks, and waits for those that were added. It returns why the run stopped early, if it did.

@@ -118,6 +118,7 @@ func TestRealCaches(t *testing.T) {
 			wantOrigin(true)
 			do(warm.Purge, "/a?v=2", "--warm", "--verify").want(2, 0, 0)
 			wantOrigin(false)
+			do(warm.Purge, "/a?v=2", "--verify", "--vary", "Accept-Encoding: gzip").want(2, 0, 0) // both share one copy
 			do(warm.Purge, "/never").want(1, 0, 0)
 			do(warm.Warm, "/mine", "--verify").want(0, 1, 0, "Cache-Control: private")
 			do(warm.Warm, "/passed", "--verify").want(1, 0, 0)

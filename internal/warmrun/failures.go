@@ -29,8 +29,7 @@ func createFailureFile(path string, sources []source) (*failureFile, error) {
 	if f.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil { // tasks may hold headers
 		return nil, fmt.Errorf("--failures: %w", err)
 	}
-	f.encoder = json.NewEncoder(f.file)
-	f.encoder.SetEscapeHTML(false)
+	f.encoder = newEncoder(f.file)
 	return f, nil
 }
 

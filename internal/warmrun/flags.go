@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -40,7 +41,7 @@ func NewFlags(action warm.Action, flags *pflag.FlagSet) *Flags {
 	o := &f.options
 	flags.SortFlags = false
 	flags.StringArrayVar(&f.from, "from", nil, "read URLs from this `source`: a file, a URL, or - for stdin; may repeat")
-	flags.StringSliceVar(&o.Nodes, "node", nil, "a cache's `address`; each address of a name is a node; may repeat (default each URL's own host)")
+	flags.StringArrayVar(&o.Nodes, "node", nil, "a cache's `address`; each address of a name is a node; may repeat (default each URL's own host)")
 	flags.StringArrayVar(&f.nodeFiles, "nodes-file", nil, "a `file` with a node on each line")
 	flags.StringArrayVar(&f.variants, "vary", nil, "a `header` that makes one more variant of each URL; may repeat")
 	if action == warm.Purge {
@@ -121,8 +122,11 @@ func (f *Flags) readNodes() (nodes []string, err error) {
 		}
 		nodes = append(nodes, text)
 	}
-	for _, text := range f.options.Nodes {
-		take("--node", text)
+	// Split here, as pflag would drop the empty value of an unset variable, and leave the site itself as the node.
+	for _, list := range f.options.Nodes {
+		for text := range strings.SplitSeq(list, ",") {
+			take("--node", text)
+		}
 	}
 	for _, path := range f.nodeFiles {
 		text, err := textfile.Read(path, maxNodesFile)
@@ -146,6 +150,11 @@ func (f *Flags) readNodes() (nodes []string, err error) {
 
 // isTitle tells words, or a column's name, from a node.
 func isTitle(line string) bool {
-	first, _, hasMore := strings.Cut(line, " ")
-	return hasMore && !strings.ContainsAny(first, ".:") || slices.Contains([]string{"node", "nodes", "host", "hosts", "address", "ip"}, strings.ToLower(line))
+	words := strings.Fields(line)
+	hasAddress := slices.ContainsFunc(words, func(word string) bool {
+		_, notIP := netip.ParseAddr(word)
+		_, noPort := netip.ParseAddrPort(word)
+		return notIP == nil || noPort == nil
+	})
+	return len(words) > 1 && !hasAddress && !strings.ContainsAny(words[0], ".:") || slices.Contains([]string{"node", "nodes", "host", "hosts", "address", "ip"}, strings.ToLower(line))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +21,7 @@ type job struct {
 	view *view
 
 	inStream  atomic.Bool
+	idle      atomic.Bool // waiting for a stream to say more
 	inputRead atomic.Bool
 }
 
@@ -36,14 +38,11 @@ func (f *Flags) Run(ctx context.Context, args []string, stdin io.Reader, stdout,
 		return exit.BadInput(err)
 	}
 	j := &job{view: newView(f, stdout, stderr)}
-	options.Report, options.Unfinished = j.view.result, func(*urllist.Entry, string) {}
 	var failures *failureFile
-	if f.failures != "" && !options.DryRun {
-		var err error
-		if failures, err = createFailureFile(f.failures, sources); err != nil {
-			return exit.BadInput(err)
+	options.Report, options.Unfinished = j.view.result, func(task *urllist.Entry, why string) {
+		if failures != nil {
+			failures.add(task, why)
 		}
-		options.Unfinished = failures.add
 	}
 	j.run = warm.Start(ctx, options)
 	if f.admin != "" {
@@ -54,11 +53,18 @@ func (f *Flags) Run(ctx context.Context, args []string, stdin io.Reader, stdout,
 		defer port.Close()
 		j.view.say(fmt.Sprintf("admin port open on %s", port.Address()))
 	}
+	if f.failures != "" && !options.DryRun { // last, since it empties the file of an earlier run
+		var err error
+		if failures, err = createFailureFile(f.failures, sources); err != nil {
+			return errors.Join(exit.BadInput(err), j.run.Finish())
+		}
+	}
 
 	stopped := j.work(func() { j.read(urls, sources, f.allowHosts) })
 	closeSources(sources) // some systems cannot replace an open file
 	s := j.view.summary(j.run, stopped, j.inputRead.Load())
 	s.streaming = j.inStream.Load()
+	s.fetching = slices.ContainsFunc(sources, func(s source) bool { return s.file == nil })
 	var saveErr error
 	if failures != nil {
 		s.FailuresFile, saveErr = failures.close(s.BadLines == 0 && !s.InputUnread)
@@ -85,7 +91,7 @@ func (j *job) work(read func()) (stopped error) {
 			j.view.progress(j.run, j.inputRead.Load())
 		}
 		// After a stop, files are still read to their end, so that what was not done is known. A stream has no end.
-		if !finishing && (reading == nil || j.inStream.Load() && j.run.Stopped()) {
+		if !finishing && (reading == nil || j.run.Stopped() && j.idle.Load()) {
 			finishing = true
 			go func() { finished <- j.run.Finish() }()
 		}
@@ -99,36 +105,50 @@ func (j *job) read(urls []urllist.URL, sources []source, allowHosts []string) {
 		}
 	}
 	reader := urllist.Reader{Sink: j, Fetch: j.run.Fetch, AllowHosts: allowHosts}
+	whole := true
 	for _, s := range sources {
 		var err error
-		if j.inStream.Store(s.isStream()); s.file != nil {
+		switch j.inStream.Store(s.isStream()); {
+		case s.isStream():
+			err = reader.Read(s.name, stream{s.file, j})
+		case s.file != nil:
 			err = reader.Read(s.name, s.file)
-		} else {
+		default:
 			err = reader.ReadURL(s.url)
 		}
 		switch {
 		case errors.Is(err, urllist.ErrStop):
-			return
+			whole = false
 		case err != nil:
 			j.view.problem("", err)
 		}
 	}
-	j.inputRead.Store(true)
+	j.inputRead.Store(whole)
+}
+
+// A stream is read no further after a stop, which leaves the rest of a queue to its next reader. The
+// lines already taken from it are still counted.
+type stream struct {
+	from io.Reader
+	job  *job
+}
+
+func (s stream) Read(p []byte) (int, error) {
+	if s.job.run.Stopped() {
+		return 0, urllist.ErrStop
+	}
+	s.job.idle.Store(true)
+	defer s.job.idle.Store(false)
+	return s.from.Read(p)
 }
 
 // Found and the three after it make a job a urllist.Sink.
-func (j *job) Found(e *urllist.Entry) error {
-	err := j.run.Add(e, j.inStream.Load())
-	if err == nil && j.inStream.Load() && j.run.Stopped() {
-		return urllist.ErrStop // leave the rest of a queue to whoever reads it next
-	}
-	return err
-}
+func (j *job) Found(e *urllist.Entry) error { return j.run.Add(e, j.inStream.Load()) }
 
 func (j *job) Problem(place string, err error) { j.view.problem(place, err) }
 
 func (j *job) Heading(place, text string) {
-	j.view.say(fmt.Sprintf("%s: taken for a heading: %.60s", place, text))
+	j.view.heading(place, text, j.inStream.Load())
 }
 
 func (j *job) Skipped(place string, u urllist.URL) { j.view.otherHost(place, u) }

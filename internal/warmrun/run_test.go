@@ -91,7 +91,8 @@ func TestVerifyReadsEachCachesWordOrSaysWhyNot(t *testing.T) {
 		"X-Cache: MISS|Cache-Control: max-age=5, no-store":           "Cache-Control: no-store",
 		"CF-Cache-Status: BYPASS|Cache-Control: private":             "Cache-Control: private",
 		"X-Cache-Status: MISS|Set-Cookie: id=1":                      "Set-Cookie",
-		"Server: plain":                                              "does not tell",
+		"X-Cache: white1 MISS":                                       "missed again", "X-Cache: compass1 hit/3": "", "X-Cache: TCP_MEM_HIT": "", "X-Cache: RefreshHit from cloudfront": "",
+		"Server: plain": "does not tell",
 	} {
 		node := newRecorder(t, replying(200, strings.Split(headers, "|")...))
 		if o := run(t, warm.Warm, node.URL, "--verify"); reason == "" {
@@ -120,10 +121,12 @@ func TestAnswersToAPurge(t *testing.T) {
 	for _, status := range []int{404, 412} {
 		run(t, warm.Purge, newRecorder(t, replying(status)).URL).want(1, 0, 0, `"not_cached":1`, "had none of the URLs")
 	}
-	for _, status := range []int{403, 405} {
+	for _, status := range []int{403, 405, 501} {
 		run(t, warm.Purge, newRecorder(t, replying(status)).URL, "--warm").want(0, 1, 1, "access list")
 	}
 	run(t, warm.Purge, newRecorder(t, replying(200, "X-Cache: HIT")).URL, "--verify").want(0, 1, 0, "old copy is still served")
+	run(t, warm.Purge, newRecorder(t, replying(200, "X-Cache: HIT, MISS", "Age: 900")).URL, "--verify").want(0, 1, 0, "a cache behind this node")
+	run(t, warm.Purge, newRecorder(t, replying(200, "X-Cache: HIT, MISS", "Age: 0")).URL, "--verify").want(1, 0, 0)
 	run(t, warm.Purge, newRecorder(t, nil).URL, "--verify").want(0, 1, 0, "does not tell")
 }
 
@@ -245,9 +248,10 @@ func TestAgentActsOnEachLineAsItArrives(t *testing.T) {
 	}()
 	lines := bufio.NewScanner(results)
 	for _, c := range [][2]string{
+		{"junk", `{"ok":false,"skipped":true,"place":"stdin:1"`},
 		{page, `"ok":true`},
 		{page, `"ok":true`},
-		{"what?", `{"ok":false,"place":"stdin:3"`},
+		{"what?", `{"ok":false,"place":"stdin:4"`},
 		{`{"url":"` + page + `","action":"burn"}`, `the action \"burn\" is not`},
 		{`{"id":7,"url":"` + page + `","action":"purge","headers":{"X-Secret":"s"},"nodes":["` + named.address + `"],"timeout":"20s"}`, `{"id":"7",`},
 	} {
@@ -295,6 +299,8 @@ func TestWrongCallSendsNothing(t *testing.T) {
 		"names no node":  {"--nodes-file", save(t, "# none\n")},
 		"--vary: header": {"--vary", "gzip"},
 		"--failures":     {"--failures", filepath.Join("no", "such", "folder")},
+		`node ""`:        {"--node", ""},
+		":1: node":       {"--nodes-file", save(t, "edge1 127.0.0.1\n127.0.0.2\n")},
 		"-c must be":     {"-c", "0"},
 	} {
 		if o := run(t, warm.Warm, append(args, node.URL)...); o.err == nil || !strings.Contains(o.err.Error(), want) {
@@ -309,6 +315,10 @@ func TestNodesTextStaysTextInTheSummary(t *testing.T) {
 	var out strings.Builder
 	node := newRecorder(t, replying(302, "Location: ftp:\u009b31m"))
 	if err := execute(t.Context(), nil, &out, &out, warm.Warm, node.URL); err != nil || strings.Contains(out.String(), "\u009b") || !strings.Contains(out.String(), "1 succeeded") {
+		t.Errorf("%v with %q", err, out.String())
+	}
+	out.Reset()
+	if err := execute(t.Context(), nil, &out, io.Discard, warm.Warm, node.URL, "--jsonl"); err != nil || !strings.Contains(out.String(), `ftp:\u009b31m`) {
 		t.Errorf("%v with %q", err, out.String())
 	}
 }

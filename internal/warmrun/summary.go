@@ -3,7 +3,6 @@ package warmrun
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,6 +33,7 @@ type summary struct {
 
 	ordered   []warm.NodeCounts
 	streaming bool // the unread input is a stream
+	fetching  bool // a source is a URL, which may fail through no fault of the call
 }
 
 // summary also ends the view's own output.
@@ -83,18 +83,21 @@ func (s *summary) bad() bool {
 func (v *view) finish(s *summary) (err error) {
 	switch {
 	case v.flags.json:
-		encoder := json.NewEncoder(v.stdout)
-		encoder.SetEscapeHTML(false)
-		err = encoder.Encode(s)
+		err = newEncoder(v.stdout).Encode(s)
 	case v.flags.jsonl || v.flags.options.DryRun:
 		err = v.stderr.Print(s.lines(v.flags.options.DryRun))
 	default:
 		err = terminal.New(v.stdout).Print(s.lines(false))
 	}
-	if err == nil && s.bad() {
+	switch err = cmp.Or(v.writeErr, err); {
+	case err != nil:
+		return fmt.Errorf("the results could not be written: %w", err)
+	case s.URLs == 0 && s.BadLines > 0 && !s.fetching:
+		return exit.BadInput(exit.ErrReported)
+	case s.bad():
 		return exit.ErrReported
 	}
-	return err
+	return nil
 }
 
 func (s *summary) lines(dryRun bool) (lines []terminal.Line) {
@@ -118,7 +121,7 @@ func (s *summary) lines(dryRun bool) (lines []terminal.Line) {
 		say(terminal.Yellow, "Warning: %s", warning)
 	}
 	if s.Failed+s.NotDone > 0 && s.FailuresFile != "" {
-		say(terminal.Plain, "To try those again: --from %s", s.FailuresFile)
+		say(terminal.Plain, "To try those again, keep the other flags and use --from %s", s.FailuresFile)
 	}
 	return lines
 }

@@ -1,6 +1,7 @@
 package warmrun
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -32,13 +33,13 @@ type view struct {
 	badLines   int
 	otherHosts int
 	over       bool
+	writeErr   error // the first on stdout; the work goes on
 }
 
 func newView(f *Flags, stdout, stderr io.Writer) *view {
 	v := &view{flags: f, stdout: stdout, stderr: terminal.New(stderr), began: time.Now(), shown: map[string]int{}}
 	if f.jsonl {
-		v.lines = json.NewEncoder(stdout)
-		v.lines.SetEscapeHTML(false)
+		v.lines = newEncoder(stdout)
 	}
 	return v
 }
@@ -78,9 +79,10 @@ func (v *view) result(r *warm.Result) {
 	}
 	switch {
 	case v.lines != nil:
-		_ = v.lines.Encode(r) // a reader that has gone ends the process by SIGPIPE
+		v.writeErr = cmp.Or(v.writeErr, v.lines.Encode(r))
 	case r.DryRun && !v.flags.json:
-		fmt.Fprintln(v.stdout, printable.Line(what()))
+		_, err := fmt.Fprintln(v.stdout, printable.Line(what()))
+		v.writeErr = cmp.Or(v.writeErr, err)
 	case !r.OK && !r.Skipped:
 		v.printFew("failures", what()+": "+r.Error)
 	case r.Redirect != "":
@@ -93,12 +95,29 @@ func (v *view) problem(place string, err error) {
 	defer v.mu.Unlock()
 	v.badLines++
 	v.print(strings.TrimPrefix(place+": "+err.Error(), ": "))
+	v.answer(unusedLine{Place: place, Error: err.Error()})
+}
+
+// heading also answers on a stream, whose writer may be waiting for a result for each line.
+func (v *view) heading(place, text string, inStream bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.print(fmt.Sprintf("%s: taken for a heading: %.60s", place, text)); inStream {
+		v.answer(unusedLine{Skipped: true, Place: place, Error: "taken for a heading"})
+	}
+}
+
+// An unusedLine is what --jsonl says of input that led to no request.
+type unusedLine struct {
+	OK      bool   `json:"ok"`
+	Skipped bool   `json:"skipped,omitempty"`
+	Place   string `json:"place,omitempty"`
+	Error   string `json:"error"`
+}
+
+func (v *view) answer(line unusedLine) {
 	if v.lines != nil && !v.over {
-		_ = v.lines.Encode(struct {
-			OK    bool   `json:"ok"`
-			Place string `json:"place,omitempty"`
-			Error string `json:"error"`
-		}{false, place, err.Error()})
+		v.writeErr = cmp.Or(v.writeErr, v.lines.Encode(line))
 	}
 }
 
@@ -124,14 +143,17 @@ func progressLines(totals warm.Counts, nodes []warm.NodeCounts, elapsed time.Dur
 	text := fmt.Sprintf("  %s of %s · %s/s", count(done), count(totals.Planned), figure.Number(float64(done)/elapsed.Seconds()))
 	// The run lasts as long as its slowest node.
 	var left time.Duration
+	known := done > 0
 	for _, n := range nodes {
 		if finished := n.Requests + n.Skipped; finished > 0 {
 			left = max(left, time.Duration(float64(elapsed)*float64(n.Planned-finished)/float64(finished)))
+		} else {
+			known = false
 		}
 	}
 	if !inputRead {
 		text += " · still reading"
-	} else if done > 0 {
+	} else if known {
 		text += " · " + figure.Duration((left + time.Second).Truncate(time.Second)) + " left"
 	}
 	line := append(terminal.Bar(float64(done)/float64(max(totals.Planned, 1)), 24), terminal.Plain.Of(text))
