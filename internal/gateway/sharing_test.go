@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -10,8 +11,13 @@ import (
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
 )
 
-// nginx announces no limit, and ends the connection at a field over 8 KiB.
-func TestLargeHeadCannotSpoilASharedConnection(t *testing.T) {
+func withTrailer(r *http.Request) *http.Request {
+	r.Trailer = http.Header{"X-Sum": {"1"}}
+	return r
+}
+
+// nginx announces no limit, and ends the connection at a large field or at trailers.
+func TestUnusualRequestCannotSpoilASharedConnection(t *testing.T) {
 	gt.Each(t, toH2, func(t *testing.T, s *gt.Setup) {
 		b := s.Scripted()
 		g := s.Before(b)
@@ -34,6 +40,13 @@ func TestLargeHeadCannotSpoilASharedConnection(t *testing.T) {
 		wait = send(7000, 7000)
 		answer(shared, shared.Expect(http2.FrameHeaders).Stream, "proven")
 		wait().Want(200, "proven")
+
+		wait = g.Go(withTrailer(g.Request("POST", "/", io.MultiReader(strings.NewReader("x")))))
+		stream := alone.Expect(http2.FrameHeaders).Stream
+		alone.Expect(http2.FrameData)
+		alone.Expect(http2.FrameHeaders, "x-sum: 1")
+		answer(alone, stream, "trailers")
+		wait().Want(200, "trailers")
 
 		wait = send(9000)
 		must(t, alone.WriteGoAway(alone.Expect(http2.FrameHeaders).Stream, http2.ErrCodeEnhanceYourCalm, nil))

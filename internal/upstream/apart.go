@@ -12,24 +12,26 @@ type bulk struct{ head, field int }
 // streams, and announce no limit.
 var usualBulk = bulk{head: 8 << 10, field: 4 << 10}
 
-func bulkOf(h *message.Head) bulk {
+// survey measures a head, and reports whether it announces trailers.
+func survey(h *message.Head) (b bulk, trailers bool) {
 	const overhead = 32 // for each field (RFC 9113 §6.5.2)
-	b := bulk{len(h.Target) + len(h.Authority), max(len(h.Target), len(h.Authority), len(h.Method))}
+	b = bulk{len(h.Target) + len(h.Authority), max(len(h.Target), len(h.Authority), len(h.Method))}
 	for i := range h.Fields {
 		n := len(h.Fields[i].Name) + len(h.Fields[i].Value)
 		b.head, b.field = b.head+n+overhead, max(b.field, n)
+		trailers = trailers || len(h.Fields[i].Name) == len("trailer") && message.EqualFold(h.Fields[i].Name, "trailer")
 	}
-	return b
+	return b, trailers
 }
 
-// poolFor keeps off the shared connections an upgrade, which needs HTTP/1.1, and a head larger than any
-// that the server is known to take.
+// poolFor keeps off the shared connections an upgrade, which needs HTTP/1.1; a head larger than any that
+// the server is known to take; and trailers, at which nginx ends the connection.
 func (p *Pool) poolFor(c *Claim) *Pool {
 	if len(c.Head.Upgrade) > 0 {
 		c.doubtful = p.target.Protocol == conn.HTTP2
 		return p.side(&p.tunnels, &p.Server.tunnels)
 	}
-	if b := bulkOf(c.Head); b.head > p.proven.head || b.field > p.proven.field {
+	if b, trailers := survey(c.Head); trailers || b.head > p.proven.head || b.field > p.proven.field {
 		c.doubtful, c.unproven = true, b
 		return p.side(&p.lone, &p.Server.lone)
 	}
