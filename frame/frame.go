@@ -35,7 +35,8 @@ const (
 // A Layout describes the header of a protocol. Nil stands for the default one.
 type Layout struct{ layout *wire.Layout }
 
-// LoadLayout reads a layout file. Its error gives the line and column of each problem.
+// LoadLayout reads a layout file. An empty path gives the default layout. The error has the line
+// and column of each problem.
 func LoadLayout(path string) (*Layout, error) { return wrapLayout(config.LoadLayout(path)) }
 
 // ParseLayout reads the text of a layout file.

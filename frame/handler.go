@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/fullbore-go/fullbore/internal/framed"
 	"github.com/fullbore-go/fullbore/internal/loop"
@@ -94,6 +95,7 @@ type dispatcher struct {
 	ctx            context.Context
 	log            *slog.Logger
 	spare          []*job
+	running        atomic.Int64 // jobs, even those whose clients have left
 }
 
 func (d *dispatcher) Serve(s *framed.Session, h wire.Header, whole []byte) {
@@ -154,6 +156,7 @@ func (d *dispatcher) start(ticket framed.Ticket, isLogin bool) {
 	j.session, j.ticket, j.isLogin, j.handler, r.blocking = r.session, ticket, isLogin, r.blocking, nil
 	j.buffer = append(d.loop.Buffers.Get(len(r.Payload)), r.Payload...)
 	j.request = Request{Command: r.Command, Payload: j.buffer[:len(j.buffer):len(j.buffer)], peer: r.connection()}
+	d.running.Add(1)
 	go j.work()
 }
 
@@ -164,6 +167,7 @@ func (j *job) run() {
 			j.reply, j.failure = Reply{Status: OutcomeUnknown}, fmt.Errorf("panic: %v", recover())
 			j.dispatcher.log.Error("a frame handler panicked", "error", j.failure, "stack", string(debug.Stack()))
 		}
+		j.dispatcher.running.Add(-1)
 		j.dispatcher.loop.Post(j.done)
 	}()
 	j.reply = j.handler(&j.request)

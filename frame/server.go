@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -53,11 +54,12 @@ type ServerOptions struct {
 
 // A Server answers requests on one event loop for each core, from Listen until Shutdown or Close.
 type Server struct {
-	group   *loop.Group
-	port    *loop.Listener
-	servers []framed.Server
-	ctx     context.Context // ends with Close
-	cancel  context.CancelFunc
+	group       *loop.Group
+	port        *loop.Listener
+	servers     []framed.Server
+	dispatchers []*dispatcher
+	ctx         context.Context // ends with Close
+	cancel      context.CancelFunc
 }
 
 // Listen opens a TCP address, such as ":8888", and serves it in the background. options may be nil.
@@ -76,7 +78,7 @@ func Listen(address string, handler Handler, options *ServerOptions) (*Server, e
 	s.servers = make([]framed.Server, len(s.group.Loops))
 	for i, l := range s.group.Loops {
 		d := &dispatcher{handler: handler, login: o.Login, header: settings.Layout.RequestHeader, loop: l, ctx: s.ctx, log: o.Log}
-		d.request.dispatcher = d
+		d.request.dispatcher, s.dispatchers = d, append(s.dispatchers, d)
 		s.servers[i] = framed.Server{Settings: settings, Handler: d, Log: o.Log}
 	}
 	if s.port, err = s.group.Listen(address, func(c *loop.Conn) { s.accept(c, o.MaxConnections) }); err != nil {
@@ -128,15 +130,16 @@ func (s *Server) Metrics() prometheus.Collector {
 }
 
 // Shutdown frees the port, and closes each connection once it has the replies that it is owed. Later
-// requests are answered NotProcessed, or never read. If ctx ends first, Shutdown cuts the connections
-// that remain and returns its error. A handler must not wait for it.
+// requests are answered NotProcessed, or never read. It also waits for the Blocking handlers of clients
+// that have left. If ctx ends first, Shutdown cuts the connections that remain and returns its error.
+// A handler must not wait for it.
 func (s *Server) Shutdown(ctx context.Context) error {
 	defer s.Close()
 	s.port.Close()
 	s.group.Each(func(l *loop.Loop) { s.servers[l.Index()].Drain() })
 	poll := time.NewTicker(5 * time.Millisecond)
 	defer poll.Stop()
-	for s.group.Accepted() > 0 {
+	for s.busy() {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -144,6 +147,11 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// busy looks at the connections first, since only they start handlers.
+func (s *Server) busy() bool {
+	return s.group.Accepted() > 0 || slices.ContainsFunc(s.dispatchers, func(d *dispatcher) bool { return d.running.Load() > 0 })
 }
 
 // Close cuts every connection at once. Only a Blocking handler may call it.

@@ -245,6 +245,26 @@ func TestShutdownDeliversWhatIsOwed(t *testing.T) {
 	}
 }
 
+func TestShutdownWaitsForTheHandlersOfClientsThatLeft(t *testing.T) {
+	began, finished := make(chan struct{}), new(atomic.Bool)
+	s, address := listen(t, frame.Blocking(func(r *frame.Request) frame.Reply {
+		close(began)
+		<-r.Context().Done()
+		time.Sleep(100 * time.Millisecond)
+		finished.Store(true)
+		return frame.Reply{}
+	}), frame.ServerOptions{})
+	c := plain.Dial(t, address)
+	c.Submit(1, "")
+	<-began
+	_, _ = c.Conn.(*net.TCPConn).SetLinger(0), c.Close()
+	for range 2 {
+		if err := s.Shutdown(t.Context()); err != nil || !finished.Load() {
+			t.Errorf("got %v; the handler had finished: %v", err, finished.Load())
+		}
+	}
+}
+
 func heap() int {
 	var m runtime.MemStats
 	runtime.GC()
