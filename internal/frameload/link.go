@@ -15,9 +15,11 @@ const (
 	maxReply = 64 << 20
 	// loginWait is how long requests wait for the answer to a log-in, which a server may be holding back.
 	loginWait = time.Second
+
+	muteWarning = "the server closed a connection without any reply; check --layout, and whether it needs frames:// or --credential"
 )
 
-var errClosed = errors.New("the server closed the connection; if it does so at once, check --layout, and whether it needs frames:// or --credential")
+var errClosed = errors.New("the server closed the connection")
 
 // A link is one connection of a lane, which may go on collecting replies after its successor has come.
 type link struct {
@@ -161,6 +163,9 @@ func (k *link) fail(cause message.Cause, err error) {
 	if k.close(); !k.adopted {
 		k.failWaiting(&generator.ConnectError{Cause: cause.String(), Err: fmt.Errorf("cannot log in: %w", err)})
 		return
+	}
+	if cause == message.ConnectionLost && k.sock.Received() == 0 && k.awaited > 0 && !k.halfClosed {
+		k.lane.Warn(muteWarning)
 	}
 	for t := range k.pending.All() {
 		if k.live(*t) {

@@ -121,8 +121,8 @@ func TestBrokenServersGiveNoSuccess(t *testing.T) {
 			_, _ = c.Write(reply(m))
 		})
 		r, _ := run(t, "frame://"+server.Address, loadtest.Request{}, shape(2, 1, 10))
-		if r.Failed != 10 || r.Errors[strings.Fields(cause)[0]] == 0 {
-			t.Errorf("%s: got %v, %v", cause, r.Status, r.Errors)
+		if r.Failed != 10 || r.Errors[strings.Fields(cause)[0]] == 0 || cause == "connection_lost" && !warns(r, "check --layout") {
+			t.Errorf("%s: got %v, %v, %q", cause, r.Status, r.Errors, r.Warnings)
 		}
 	}
 }

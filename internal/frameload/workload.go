@@ -19,7 +19,7 @@ import (
 // maxStatuses bounds the statuses that a run tells apart, since a wrong layout makes them random.
 const maxStatuses = 512
 
-var errBody = errors.New("the reply's payload lacks the text of --expect-body")
+var errBody = errors.New("the payload lacks the text of --expect-body")
 
 // A Workload is one request, perhaps with a varied payload, and a generator.Protocol.
 type Workload struct {
