@@ -98,7 +98,10 @@ func TestFramesCountWithRequests(t *testing.T) {
 	g.frames.Requests, g.frames.Open = 40, 3
 	g.frames.Fail("no_server")
 	g.pass(time.Second)
-	g.draw(t, "", ">billing<", ">40/s<", ">2.5%<", ">50/s<", ">2%<", "open connections: 3")
+	page := g.draw(t, "", ">billing<", ">40/s<", ">2.5%<", ">50/s<", ">2%<", "open connections: 3")
+	if n := strings.Count(page, ">4xx<"); n != 1 {
+		t.Errorf("%d tables have a column for 4xx, want that of the routes alone", n)
+	}
 }
 
 func TestHistoryIsBounded(t *testing.T) {

@@ -63,7 +63,20 @@ func text(s string) page.Text { return page.Plain.Of(printable.Clip(s, maxText))
 func number(heading string) page.Column { return page.Column{Heading: heading, Number: true} }
 
 func (v *view) routes() table { return v.traffic("Routes", "Route", v.first.routes, v.last.routes) }
-func (v *view) frames() table { return v.traffic("Frames", "Listener", v.first.frames, v.last.frames) }
+
+// frames lacks the column for 4xx, which is HTTP's.
+func (v *view) frames() table {
+	return v.traffic("Frames", "Listener", v.first.frames, v.last.frames).without("4xx")
+}
+
+func (t table) without(heading string) table {
+	at := slices.Index(t.columns, number(heading))
+	t.columns = slices.Delete(t.columns, at, at+1)
+	for i, r := range t.rows {
+		t.rows[i].cells = func() []page.Text { return slices.Delete(r.cells(), at, at+1) }
+	}
+	return t
+}
 
 func (v *view) traffic(title, heading string, before, now map[string]metrics.Traffic) table {
 	t := table{title: title, order: "the failing and the busiest first", columns: []page.Column{
@@ -125,7 +138,11 @@ func (v *view) listeners() table {
 			for _, n := range l.Refused {
 				refused += n
 			}
-			return []page.Text{text(name), text(count(l.Open)), text(figure.Count(l.Accepted)), text(figure.Count(refused))}
+			refusals := text(figure.Count(refused))
+			if _, unrouted := v.last.frames[name]; unrouted {
+				refusals = page.Muted.Of(nothing)
+			}
+			return []page.Text{text(name), text(count(l.Open)), text(figure.Count(l.Accepted)), refusals}
 		}})
 	}
 	return t
