@@ -45,9 +45,6 @@ func (c *Session) Remote() netip.AddrPort { return c.sock.Remote() }
 // TLS describes the handshake, and is nil on a plain connection. It allocates.
 func (c *Session) TLS() *tls.ConnectionState { return c.sock.TLS() }
 
-// Closed reports whether replies have nowhere to go.
-func (c *Session) Closed() bool { return c.closed }
-
 // Hold stops further requests until a matching Release.
 func (c *Session) Hold() {
 	c.holds++

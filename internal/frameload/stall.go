@@ -4,13 +4,13 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/frame"
 )
 
 // Some servers send their replies only when 4 KiB have gathered, or when their input ends. Others
 // drop their work when it ends. So a link ends its output only on a silence that is out of the
 // ordinary, and only at the end of the run, after a timeout, or if that has brought replies before.
 const (
-	heldBuffer = 4 << 10
 	// leastSilence is the wait once replies have come, and firstSilence before.
 	leastSilence, firstSilence = 20 * time.Millisecond, 250 * time.Millisecond
 	// soon is how quickly replies that were held back follow the end of the output.
@@ -54,7 +54,7 @@ func (k *link) heard() {
 }
 
 func (k *link) caughtUp() {
-	if !k.halfClosed && k.sock.Received() < heldBuffer {
+	if !k.halfClosed && k.sock.Received() < frame.HeldBuffer {
 		k.prompt, k.held = true, false
 	}
 }

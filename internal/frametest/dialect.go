@@ -102,7 +102,7 @@ length:  {offset: 0, size: 4}
 command: {offset: 4, size: 4}
 status:  {offset: 8, size: 4}
 id:      {offset: 12, size: 4}
-requests: {submit: 0x04, login: 0x02, ping: 0x15, logout: 0x06}
+requests: {submit: 0x04, login: 0x02, ping: 0x15, logout: 0x06, known: [0x03, 0x07, 0x08, 0x21, 0x103]}
 replies:  {set: 0x80000000}
 `,
 	ReplyTo: func(command uint32) uint32 { return command | 1<<31 },

@@ -29,7 +29,8 @@ type Entrance struct {
 
 	frames    framed.Server
 	spare     []*message
-	heldBytes int // of the requests that await replies
+	inFlight  int
+	heldBytes int // of the requests in flight
 	tcp       metrics.Listener
 }
 
@@ -81,7 +82,7 @@ func (e *Entrance) Drain() {
 
 // Report adds this loop's figures to s. It needs a Plan.
 func (e *Entrance) Report(s *metrics.Snapshot) {
-	if e.plan.frames != nil {
+	if s.AddInFlight(e.inFlight); e.plan.frames != nil {
 		s.AddFrames(e.plan.name, &e.frames.Counts)
 	} else {
 		s.AddListener(e.plan.name, &e.tcp)

@@ -333,6 +333,18 @@ func TestLinkMessagesStayOnTheirOwnConnection(t *testing.T) {
 	c.ExpectEnd(t)
 }
 
+func TestOtherBindsNeverReachTheSharedConnection(t *testing.T) {
+	t.Parallel()
+	const bindTransceiver = 9
+	d := frametest.SMPP
+	backend := d.Serve(t, frametest.Echo)
+	c := d.Dial(t, setup{dialect: d, servers: []string{backend.Address}}.start(t).address)
+	c.Send(frametest.Message{Command: bindTransceiver, ID: 1, Payload: "mine"})
+	if c.ExpectEnd(t); backend.Accepted.Load() != 0 {
+		t.Error("the bind was passed on")
+	}
+}
+
 func TestClientThatNeverReadsHoldsUpNobody(t *testing.T) {
 	t.Parallel()
 	d := frametest.SMPP
@@ -368,6 +380,9 @@ func TestReloadAndShutdownLoseNoReply(t *testing.T) {
 	c, idle := plain.Dial(t, g.address), plain.Dial(t, g.address)
 	c.Submit(1, "")
 	<-arrived
+	if n := g.InFlight(); n != 1 {
+		t.Errorf("%d requests are in flight, want 1", n)
+	}
 	g.reload(t, setup{servers: []string{plain.Serve(t, frametest.Echo).Address}})
 	c.Submit(2, "")
 	c.Expect(t, submit, 2, 0)

@@ -59,6 +59,7 @@ func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byt
 	}
 	m.plan, m.balancer, m.claim.ConnectTimeout = e.plan, e.balancer, e.plan.server.Connect
 	m.client, m.ticket, m.size, m.began = s, s.Defer(header), len(whole), e.local.Loop.Now()
+	e.inFlight++
 	e.heldBytes += m.size + messageCost
 	m.place(whole, wire.NoServer)
 }
@@ -143,6 +144,7 @@ func (m *message) end() {
 	m.claim.Release()
 	m.plan.leave()
 	e.frames.Counts.Observe(e.local.Loop.Now().Sub(m.began))
+	e.inFlight--
 	e.heldBytes -= m.size + messageCost
 	m.client, m.plan, m.balancer, m.pool, m.tried = nil, nil, nil, nil, nil
 	m.rerouted, m.secondRound = false, false

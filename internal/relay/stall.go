@@ -5,17 +5,15 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/frame"
 	wire "github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 // Some servers send their replies only when a buffer fills, or when their input ends. A link that
 // hears nothing therefore ends its output, collects the replies, and leaves new requests to another.
-const (
-	// knownStall is the wait for a server that has been seen to hold its replies back.
-	knownStall = 20 * time.Millisecond
-	// heldBuffer is the least that such a server gathers.
-	heldBuffer = 4 << 10
-)
+
+// knownStall is the wait for a server that has been seen to hold its replies back.
+const knownStall = 20 * time.Millisecond
 
 // A habit is what a server did straight after the last half-close.
 type habit uint8
@@ -78,7 +76,7 @@ func (l *link) soon() bool { return l.sock.Loop().Now().Sub(l.heardAt) < l.stall
 func (l *link) heard() {
 	switch {
 	case !l.halfClosed:
-		l.prompt = l.prompt || l.awaited == 0 && l.sock.Received() < heldBuffer
+		l.prompt = l.prompt || l.awaited == 0 && l.sock.Received() < frame.HeldBuffer
 	case l.verdict:
 	case l.soon():
 		l.learn(holdsReplies)

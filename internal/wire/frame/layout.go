@@ -18,6 +18,9 @@ const (
 // DefaultLimit is the size of the largest frame, unless another is configured.
 const DefaultLimit = 1 << 20
 
+// HeldBuffer is the least that a server gathers if it is one that holds its replies back.
+const HeldBuffer = 4 << 10
+
 // A Layout says where things are in a header. It does not change once it is in use.
 type Layout struct {
 	// RequestHeader and ReplyHeader are the sizes of the headers. Only Status may lie between the two.
