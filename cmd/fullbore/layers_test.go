@@ -22,11 +22,11 @@ var layers = [][]string{
 	{"conn", "headerline", "endpoint", "route"},
 	{"upstream", "urllist", "health", "result", "check", "chart", "page", "report", "vary", "grpcschema", "policy/token"},
 	{"config", "metrics", "accesslog", "admin"},
-	{"proxy", "warm", "policy", "framed", "generator", "httpload", "frameload", "targets", "echo", "handler", "relay"},
+	{"proxy", "warm", "policy", "framed", "generator", "httpload", "frameload", "scenario", "targets", "echo", "handler", "relay"},
 	{"gateway", "warmrun", "loadtest", "/frame"},
-	{"/gateway"},
+	{"/gateway", "/load"},
 	{"cli"},
-	{"/cmd", "/bench"},
+	{"/cmd", "/bench", "/examples"},
 }
 
 // forTests are the packages that only tests, and each other, may import.

@@ -6,6 +6,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/result"
 	"github.com/fullbore-go/fullbore/internal/stats"
+	"github.com/fullbore-go/fullbore/internal/suggest"
 )
 
 // Run judges a run by limits from Parse. The answer belongs in the run's Checks.
@@ -32,6 +33,20 @@ func Comparison(limits []Limit, c *result.Comparison) []result.Check {
 }
 
 func (l Limit) judgeRun(run *result.Run) result.Check {
+	if l.step == "" {
+		return l.judgeFigures(run)
+	}
+	var names []string
+	for i := range run.Steps {
+		if run.Steps[i].Name == l.step {
+			return l.judgeFigures(run.Steps[i].AsRun())
+		}
+		names = append(names, run.Steps[i].Name)
+	}
+	return result.Check{Expression: l.text, Actual: "no such step ran" + suggest.Hint(l.step, names)}
+}
+
+func (l Limit) judgeFigures(run *result.Run) result.Check {
 	counted := map[string]uint64{"requests": run.Requests, "succeeded": run.Succeeded, "failed": run.Failed}[l.name]
 	switch {
 	case l.unit == nanoseconds && run.Histogram.Count() == 0:

@@ -18,6 +18,7 @@ import (
 // Limit is a parsed check.
 type Limit struct {
 	text     string
+	step     string // empty for the whole run
 	name     string
 	quantile float64 // of a name such as p99
 	operator string
@@ -44,6 +45,16 @@ var (
 // Parse reads the limits of a run.
 func Parse(expressions []string) ([]Limit, error) { return parseAll(expressions, false) }
 
+// WithoutSteps refuses a limit on a step, for a run that has none.
+func WithoutSteps(limits []Limit) error {
+	for _, l := range limits {
+		if l.step != "" {
+			return fmt.Errorf("--check '%s': what stands before the colon names a step, and only a scenario has steps", printable.Clip(l.text, 60))
+		}
+	}
+	return nil
+}
+
 // ParseForComparison reads the limits of a comparison: changes such as p99<+10%, and any limit of a run, which then
 // applies to the second.
 func ParseForComparison(expressions []string) ([]Limit, error) { return parseAll(expressions, true) }
@@ -59,7 +70,11 @@ func parseAll(expressions []string, comparing bool) ([]Limit, error) {
 }
 
 func (l *Limit) parse(text string, comparing bool) error {
-	parts := shape.FindStringSubmatch(text)
+	rest := text
+	if colon := strings.LastIndexByte(text, ':'); colon >= 0 && strings.ContainsAny(text[colon:], "<>=") {
+		l.step, rest = strings.TrimSpace(text[:colon]), text[colon+1:]
+	}
+	parts := shape.FindStringSubmatch(rest)
 	if parts == nil {
 		return errors.New("write a figure, a sign and a limit, such as 'p99<50ms'; the quotes keep < and > from the shell")
 	}
@@ -124,6 +139,8 @@ func (l *Limit) parseChange(value string, comparing bool) error {
 	switch {
 	case !comparing:
 		return errors.New("a change in percent needs two runs, and belongs to compare; here write a limit such as " + l.example())
+	case l.step != "":
+		return errors.New("a change can be checked only for the whole run; give a step a limit such as 'login:p99<50ms'")
 	case l.name != "rate" && l.name != "p50" && l.name != "p99":
 		return errors.New("a change can be checked for rate, p50 and p99")
 	case value[0] != '+' && value[0] != '-' || !number.MatchString(value[1:len(value)-1]) || l.operator[0] == '=':

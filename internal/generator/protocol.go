@@ -3,6 +3,8 @@
 package generator
 
 import (
+	"time"
+
 	"github.com/fullbore-go/fullbore/internal/loop"
 )
 
@@ -67,6 +69,7 @@ type Call struct {
 
 	lane          *Lane // nil while unused
 	planned, sent loop.Time
+	paused        time.Duration
 	timer         loop.Timer
 }
 

@@ -116,6 +116,11 @@ func (r *run) shortfall(run *result.Run, t *tally, asked float64) string {
 		return fmt.Sprintf("the server fell short; with %s in flight its replies took %s on average, against %s at best",
 			figure.Count(uint64(places)), milliseconds(mean), milliseconds(t.fastest))
 	}
+	if r.beside != nil {
+		mean += t.paused / time.Duration(t.served)
+		return fmt.Sprintf("the users fell short; an iteration takes %s with its think time, so that rate needs about %s users, and -c gives %s",
+			milliseconds(mean), figure.Number(max(math.Ceil(asked*mean.Seconds()), float64(places+1))), figure.Count(uint64(places)))
+	}
 	return fmt.Sprintf("the connections fell short; replies take %s, so that rate needs about %s requests in flight, and -c and -m allow %s",
 		milliseconds(mean), figure.Number(max(math.Ceil(asked*mean.Seconds()), float64(places+1))), figure.Count(uint64(places)))
 }

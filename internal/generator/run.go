@@ -37,6 +37,7 @@ type Report struct {
 type run struct {
 	Plan
 	protocol     Protocol
+	beside       Beside // the protocol, if it is one
 	collector    *result.Collector
 	lanes, loops int
 	schedule     schedule
@@ -65,7 +66,7 @@ type run struct {
 func Run(ctx context.Context, plan Plan, protocol Protocol, about result.Settings, watch func(result.Snapshot)) (*Report, error) {
 	r := newRun(plan, protocol, about)
 	r.watch = watch
-	options := loop.Options{Loops: r.loops, Dedicated: plan.Dedicated}
+	options := loop.Options{Loops: r.loops, Dedicated: plan.Dedicated && r.beside == nil}
 	if _, alone := protocol.(LoopBound); alone {
 		options.Driver, options.Eager = loop.Exclusive, true
 	}
@@ -88,13 +89,14 @@ func Run(ctx context.Context, plan Plan, protocol Protocol, about result.Setting
 	}
 	group.Stop()
 	if failure != nil {
-		return r.refusal(failure), failure
+		return r.conclude(r.refusal(failure)), failure
 	}
-	return r.report(), nil
+	return r.conclude(r.report()), nil
 }
 
 func newRun(plan Plan, protocol Protocol, about result.Settings) *run {
 	r := &run{Plan: plan, protocol: protocol, collector: result.NewCollector(plan.Settings(about)), lanes: plan.lanes()}
+	r.beside, _ = protocol.(Beside)
 	r.loops = min(r.lanes, runtime.GOMAXPROCS(0))
 	r.connected, r.left = make(chan *ConnectError, r.lanes), make(chan struct{}, r.loops)
 	r.halted = make(chan string, 1)
@@ -128,10 +130,11 @@ func (r *run) connect(ctx context.Context) (failure *ConnectError) {
 	}
 	r.each((*worker).connect)
 	var enough <-chan time.Time
+	opened := false
 	for range r.lanes {
 		select {
 		case err := <-r.connected:
-			if err == nil {
+			if opened = opened || err == nil; err == nil && r.beside == nil {
 				enough = time.After(stragglerWait)
 			} else if failure == nil {
 				failure = err
@@ -142,7 +145,7 @@ func (r *run) connect(ctx context.Context) (failure *ConnectError) {
 			return nil
 		}
 	}
-	if enough != nil {
+	if opened {
 		return nil
 	}
 	return failure
@@ -204,7 +207,7 @@ func (r *run) drive(ctx context.Context) {
 		}
 	}
 	if elapsed := loop.Clock().Sub(begin); r.Dedicated && elapsed > 0 {
-		r.cpuShare = min(1, float64(processCPU()-cpuBefore)/float64(elapsed)/float64(r.loops))
+		r.cpuShare = min(1, float64(processCPU()-cpuBefore)/float64(elapsed)/float64(r.cores()))
 	}
 	// A slow schedule's last reply comes well before its time is up.
 	if r.Rate > 0 && r.stopped == 0 && r.schedule.length == r.Duration {

@@ -16,6 +16,8 @@ type tally struct {
 	// The times from the real send to the end of a request, in which no wait for a lane is counted.
 	served           uint64
 	service, fastest time.Duration
+	// paused sums the pauses that service leaves out.
+	paused time.Duration
 	// overrun sums how long after the cutoff requests ended.
 	overrun time.Duration
 
@@ -27,8 +29,9 @@ func newTally(streams int) tally {
 	return tally{fastest: math.MaxInt64, fewestStreams: streams, warnings: map[string]bool{}}
 }
 
-func (t *tally) finished(sent, now, cutoff loop.Time) {
-	took := now.Sub(sent)
+func (t *tally) finished(call *Call, now, cutoff loop.Time) {
+	took := now.Sub(call.sent) - call.paused
+	t.paused += call.paused
 	t.served++
 	t.service, t.fastest, t.lastFinish = t.service+took, min(t.fastest, took), now
 	if now > cutoff {
@@ -42,6 +45,7 @@ func (t *tally) add(other *tally) {
 	t.abandoned += other.abandoned
 	t.served += other.served
 	t.service += other.service
+	t.paused += other.paused
 	t.overrun += other.overrun
 	t.lastSend, t.lastFinish = max(t.lastSend, other.lastSend), max(t.lastFinish, other.lastFinish)
 	t.fastest, t.fewestStreams = min(t.fastest, other.fastest), min(t.fewestStreams, other.fewestStreams)

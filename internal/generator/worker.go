@@ -197,6 +197,7 @@ func (w *worker) send(n uint64, planned, now loop.Time) {
 	}
 	call := w.newCall()
 	call.Number, call.lane, call.planned, call.sent = w.run.overall(w.run.Used+n), lane, planned, now
+	call.paused = 0
 	call.timer.SetAt(now.Add(w.run.Timeout))
 	lane.client.Send(call)
 }
@@ -230,13 +231,13 @@ func (w *worker) finish(call *Call, outcome *Outcome, now loop.Time) {
 }
 
 func (w *worker) record(call *Call, o *Outcome, now loop.Time) {
-	at, latency := now.Sub(w.start), now.Sub(call.planned)
+	at, latency := now.Sub(w.start), now.Sub(call.planned)-call.paused
 	if o.Failed {
 		w.recorder.Fail(result.Failure{At: at, Latency: latency, Status: o.Status, Cause: o.Cause, Err: o.Err})
 	} else {
 		w.recorder.Succeed(at, latency, o.Status)
 	}
-	w.tally.finished(call.sent, now, w.cutoff)
+	w.tally.finished(call, now, w.cutoff)
 }
 
 // interrupt sends no more, and waits a moment for what is in flight.

@@ -42,7 +42,7 @@ func (r *Request) frameSubject(ctx context.Context, server endpoint.Endpoint) (*
 	if err != nil {
 		return nil, err
 	}
-	secure, err := r.tlsConfig()
+	secure, err := r.TLSConfig()
 	if err != nil {
 		return nil, err
 	}

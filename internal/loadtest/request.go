@@ -57,7 +57,7 @@ func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error)
 	if err != nil {
 		return nil, err
 	}
-	if options.TLS, err = r.tlsConfig(); err != nil {
+	if options.TLS, err = r.TLSConfig(); err != nil {
 		return nil, err
 	}
 	specs, err := r.specs(url)
@@ -133,7 +133,8 @@ func (r *Request) readFiles() (values *vary.Values, err error) {
 	return values, nil
 }
 
-func (r *Request) tlsConfig() (*tls.Config, error) {
+// TLSConfig reads the files of the TLS flags.
+func (r *Request) TLSConfig() (*tls.Config, error) {
 	if r.Key != "" && r.Cert == "" {
 		return nil, errors.New("--key needs --cert")
 	}

@@ -59,6 +59,9 @@ func (o *Options) prepare(subjects ...*Subject) ([]generator.Plan, []check.Limit
 		plans[i].Shard = o.Shard
 	}
 	limits, err := check.Parse(o.Checks)
+	if err == nil && len(subjects) > 0 && !subjects[0].About.Scenario {
+		err = check.WithoutSteps(limits)
+	}
 	return plans, limits, err
 }
 
@@ -85,10 +88,11 @@ func (o *Options) Execute(ctx context.Context, subject *Subject, stdout, stderr 
 	if err := errors.Join(err, o.Write(stdout, document)); err != nil {
 		return err
 	}
-	return o.verdict(sweep, subject)
+	return o.Verdict(sweep, subject)
 }
 
-func (o *Options) verdict(sweep *result.Sweep, subject *Subject) error {
+// Verdict returns an error if the outcome is bad. For a missed check it is exit.ErrReported.
+func (o *Options) Verdict(sweep *result.Sweep, subject *Subject) error {
 	var succeeded uint64
 	passed := true
 	for _, run := range sweep.Runs {

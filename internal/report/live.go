@@ -47,15 +47,15 @@ func (l *Live) lines(s result.Snapshot) []terminal.Line {
 	lines := append(heading(title(l.settings), facts, false),
 		l.progress(s),
 		labelled("Rate", terminal.Bold.Of(perSecond(s.Recent.Rate())), terminal.Plain.Of("  "), terminal.Sparkline(l.rates)),
-		requestLine(s.Requests, s.Failed),
+		requestLine(l.settings, s.Requests, s.Failed),
 		labelled("Latency", recent))
-	if len(s.Status) > 0 {
+	if len(s.Status) > 0 && !l.settings.Scenario {
 		lines = append(lines, labelled("Status", terminal.Plain.Of(tallies(s.Status))))
 	}
 	if len(s.Errors) > 0 {
 		lines = append(lines, labelled("Errors", terminal.Red.Of(tallies(s.Errors))))
 	}
-	return lines
+	return append(lines, paragraph(stepLines(s.Steps[:min(len(s.Steps), liveSteps)]))...)
 }
 
 // progress follows whichever of the duration and the number of requests is nearer its end.

@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/chart"
 	"github.com/fullbore-go/fullbore/internal/figure"
@@ -16,12 +17,12 @@ func runPage(run *result.Run) *page.Page {
 	return &page.Page{
 		Kind: "Load test", Title: title(run.Settings), Facts: withStart(runFacts(run), run),
 		Badges: badges(run.Checks, run.Partial), Tiles: runTiles(run), Warnings: run.Warnings,
-		Cards: slices.Concat(checkCards(run.Checks), []page.Card{
-			{Title: "Rate", Note: "requests that ended in each second", Wide: true, Content: rateChart(run, spans)},
+		Cards: slices.Concat(checkCards(run.Checks), stepCards(run.Steps), []page.Card{
+			{Title: "Rate", Note: strings.ToLower(counted(run.Settings)) + " that ended in each second", Wide: true, Content: rateChart(run, spans)},
 			{Title: "Latency", Note: "by when the request ended", Wide: true, Content: latencyChart(run, spans)},
 			{Title: "Latency by percentile", Content: percentileChart(curve)},
 			{Title: "Percentiles", Note: "each within 1% of a measured value", Content: percentileTable(run)},
-		}, errorCards(run), []page.Card{
+		}, errorCards(run), stackCards(run.PanicStack), []page.Card{
 			{Title: "Statuses", Content: tallyTable("Status", run.Status, run.Requests)},
 			{Title: "Settings and cost", Content: settingsTable(run)},
 		}),
@@ -35,7 +36,7 @@ func runTiles(run *result.Run) []page.Tile {
 	}
 	return []page.Tile{
 		{Name: "Rate", Value: page.Plain.Of(perSecond(run.Rate)), Note: "goodput " + perSecond(run.Goodput)},
-		{Name: "Requests", Value: page.Plain.Of(figure.Count(run.Requests)), Note: "in " + figure.Duration(run.Duration())},
+		{Name: counted(run.Settings), Value: page.Plain.Of(figure.Count(run.Requests)), Note: "in " + figure.Duration(run.Duration())},
 		{Name: "Failed", Value: failedShare(run), Note: figure.Count(run.Failed) + " of them"},
 		latencyTile("Latency p50", l.P50, "p90", l.P90),
 		latencyTile("Latency p99", l.P99, "max", l.Max),

@@ -25,10 +25,12 @@ func runText(run *result.Run) []terminal.Line {
 	compose := func(causes int, checks []terminal.Line) []terminal.Line {
 		return slices.Concat(
 			heading(title(run.Settings), runFacts(run), run.Partial), figureLines(run), errorLines(run, causes),
-			costLines(run), paragraph(checks), paragraph(warningLines(run.Warnings)))
+			costLines(run), paragraph(stepLines(run.Steps)), paragraph(checks), paragraph(warningLines(run.Warnings)),
+			paragraph(stackLines(run.PanicStack)))
 	}
 	lines := compose(5, checkLines(run.Checks))
-	for causes := 5; len(lines) > screenHeight && causes > 0; causes-- {
+	// A scenario's steps and stack have no set length, and must not crowd out its errors.
+	for causes := 5; len(lines) > screenHeight && !run.Settings.Scenario && causes > 0; causes-- {
 		lines = compose(causes, briefCheckLines(run.Checks))
 	}
 	return lines
@@ -71,19 +73,19 @@ func figureLines(run *result.Run) []terminal.Line {
 	if len(rates) > 2 {
 		rate = append(rate, terminal.Plain.Of("  "), terminal.Sparkline(rates))
 	}
-	lines := append([]terminal.Line{rate, requestLine(run.Requests, run.Failed)}, latencyLines(run)...)
-	if len(run.Status) > 0 {
+	lines := append([]terminal.Line{rate, requestLine(run.Settings, run.Requests, run.Failed)}, latencyLines(run)...)
+	if len(run.Status) > 0 && !run.Settings.Scenario {
 		lines = append(lines, labelled("Status", terminal.Plain.Of(tallies(run.Status))))
 	}
 	return lines
 }
 
-func requestLine(requests, failed uint64) terminal.Line {
+func requestLine(s result.Settings, requests, failed uint64) terminal.Line {
 	outcome := terminal.Plain.Of("none failed")
 	if failed > 0 {
 		outcome = terminal.Red.Of(figure.Count(failed) + " failed (" + figure.Percent(float64(failed)/float64(requests)) + ")")
 	}
-	return labelled("Requests", terminal.Bold.Of(figure.Count(requests)), terminal.Plain.Of(" · "), outcome)
+	return labelled(counted(s), terminal.Bold.Of(figure.Count(requests)), terminal.Plain.Of(" · "), outcome)
 }
 
 func latencyLines(run *result.Run) []terminal.Line {

@@ -26,7 +26,7 @@ func loadFacts(s result.Settings) (facts []string) {
 		facts = append(facts, s.Protocol)
 	}
 	if s.Connections > 0 {
-		facts = append(facts, plural(s.Connections, "connection"))
+		facts = append(facts, plural(s.Connections, laneNoun(s)))
 	}
 	if s.Streams > 1 {
 		facts = append(facts, plural(s.Streams, "stream")+" each")
@@ -35,6 +35,21 @@ func loadFacts(s result.Settings) (facts []string) {
 		facts = append(facts, perSecond(s.Rate)+" asked")
 	}
 	return facts
+}
+
+func laneNoun(s result.Settings) string {
+	if s.Scenario {
+		return "user"
+	}
+	return "connection"
+}
+
+// counted names what a run counts.
+func counted(s result.Settings) string {
+	if s.Scenario {
+		return "Iterations"
+	}
+	return "Requests"
 }
 
 func runFacts(run *result.Run) []string {

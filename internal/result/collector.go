@@ -47,6 +47,7 @@ func (c *Collector) take(r *Recorder) {
 	run.Generator.LagHistogram.Merge(r.lag)
 	run.Timeline.at(r.from).add(&r.current)
 	c.remember(r.from, &r.current)
+	run.addSteps(r.steps)
 	for _, status := range r.statuses {
 		run.Status[boundedName(run.Status, status.name)] += status.count
 	}
@@ -54,10 +55,13 @@ func (c *Collector) take(r *Recorder) {
 		name := boundedName(run.Errors, cause.name)
 		run.Errors[name] += cause.count
 		if cause.err != nil && run.ErrorSamples[name] == "" {
-			run.ErrorSamples[name] = printable.Clip(redactText(cause.err.Error()), maxSampleLength)
+			run.ErrorSamples[name] = Sample(cause.err)
 		}
 	}
 }
+
+// Sample returns an error's message as a run may keep it: short, and without credentials.
+func Sample(err error) string { return printable.Clip(redactText(err.Error()), maxSampleLength) }
 
 func (c *Collector) remember(from time.Duration, interval *Interval) {
 	slot := &c.latest[int(from/firstInterval)%len(c.latest)]
@@ -84,6 +88,8 @@ type Snapshot struct {
 	Status, Errors   map[string]uint64
 	// Recent is about the last second.
 	Recent Span
+	// Steps have their figures so far, without histograms.
+	Steps []Step
 }
 
 // Snapshot returns what has been flushed so far.
@@ -100,7 +106,7 @@ func (c *Collector) Snapshot(elapsed time.Duration) Snapshot {
 		}
 	}
 	recent.derive()
-	return Snapshot{elapsed, c.run.Requests, c.run.Failed, maps.Clone(c.run.Status), maps.Clone(c.run.Errors), recent}
+	return Snapshot{elapsed, c.run.Requests, c.run.Failed, maps.Clone(c.run.Status), maps.Clone(c.run.Errors), recent, c.run.stepsSoFar(elapsed)}
 }
 
 // Finish returns the run, once every recorder has been flushed for the last time. The caller adds what only it knows:

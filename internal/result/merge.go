@@ -100,6 +100,8 @@ func (r *Run) add(run *Run, offset time.Duration) {
 		r.Errors[cause] += n
 	}
 	maps.Copy(r.ErrorSamples, run.ErrorSamples)
+	r.addSteps(run.Steps)
+	r.PanicStack = cmp.Or(r.PanicStack, run.PanicStack)
 	for _, warning := range run.Warnings {
 		r.warn("%s", warning)
 	}
@@ -112,8 +114,11 @@ func (r *Run) add(run *Run, offset time.Duration) {
 	}
 }
 
-func (r *Run) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
+func (r *Run) warn(format string, args ...any) { r.Warn(fmt.Sprintf(format, args...)) }
+
+// Warn adds a warning, unless the run has it.
+func (r *Run) Warn(warning string) {
+	if !slices.Contains(r.Warnings, warning) {
 		r.Warnings = append(r.Warnings, warning)
 	}
 }

@@ -21,6 +21,7 @@ type Recorder struct {
 	bytes     Bytes
 	statuses  []tally
 	causes    []tally
+	steps     []Step
 }
 
 type tally struct {
@@ -81,6 +82,9 @@ func (r *Recorder) Flush() {
 	r.bytes = Bytes{}
 	r.current.reset()
 	r.lag.Reset()
+	for i := range r.steps {
+		r.steps[i].reset()
+	}
 	r.statuses, r.causes = r.statuses[:0], r.causes[:0]
 }
 

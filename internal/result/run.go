@@ -28,6 +28,7 @@ type Run struct {
 	// Partial marks a run that was interrupted, or a merge that lacks a shard.
 	Partial  bool      `json:"partial"`
 	Checks   []Check   `json:"checks"`
+	Steps    []Step    `json:"steps,omitempty"`
 	Settings Settings  `json:"settings"`
 	Start    time.Time `json:"start,omitzero"`
 	Shard    Shard     `json:"shard,omitzero"`
@@ -37,8 +38,10 @@ type Run struct {
 	Generator Generator `json:"generator"`
 	// ErrorSamples holds the first message of each cause in Errors.
 	ErrorSamples map[string]string `json:"error_samples"`
-	Timeline     Timeline          `json:"timeline"`
-	Histogram    stats.Histogram   `json:"histogram"`
+	// PanicStack is where a scenario first panicked.
+	PanicStack string          `json:"panic_stack,omitempty"`
+	Timeline   Timeline        `json:"timeline"`
+	Histogram  stats.Histogram `json:"histogram"`
 
 	// Source is the file that the run was read from, if any.
 	Source string `json:"-"`
@@ -122,6 +125,9 @@ func (r *Run) derive(duration time.Duration) {
 	}
 	r.Latency = percentilesOf(&r.Histogram)
 	r.Generator.Lag = percentilesOf(&r.Generator.LagHistogram)
+	for i := range r.Steps {
+		r.Steps[i].derive(duration)
+	}
 	for i := range r.Timeline.Intervals {
 		r.Timeline.Intervals[i].derive()
 	}

@@ -95,7 +95,7 @@ func (r *Run) validate() error {
 	case r.Shard != Shard{} && (r.Shard.Index < 0 || r.Shard.Index >= r.Shard.Count):
 		return fmt.Errorf("there is no shard %d among %d", r.Shard.Index, r.Shard.Count)
 	}
-	return nil
+	return r.validateSteps()
 }
 
 // UnmarshalJSON counts the intervals before it unpacks them, since each can take far more memory than text.

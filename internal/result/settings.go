@@ -8,8 +8,10 @@ import (
 
 // Settings is what a run was asked to do. A body is never kept, only its size.
 type Settings struct {
-	// Target is the URL, or the name of the file of targets.
+	// Target is the URL, or the name of the scenario or of the file of targets.
 	Target string `json:"target"`
+	// Scenario says that connections are virtual users, and requests their iterations.
+	Scenario bool `json:"scenario,omitempty"`
 	// Protocol is a name for people, such as "HTTP/1.1" or "gRPC".
 	Protocol string `json:"protocol,omitempty"`
 	Method   string `json:"method,omitempty"`
