@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"gateway", "warmrun", "loadtest", "/frame"},
 	{"/gateway", "/load"},
 	{"cli"},
-	{"/cmd", "/bench", "/examples"},
+	{"/cmd", "/bench", "/examples", "/deploy"},
 }
 
 // forTests are the packages that only tests, and each other, may import.
