@@ -45,6 +45,9 @@ func (c *Config) checkGuards(r *report, at place, rt *Route) {
 	}
 	if forward := rt.Auth.Forward; forward != nil {
 		checkService(r, auth.key("forward"), "url", forward.URL, forward.CA)
+		if u, err := url.Parse(forward.URL); err == nil && u.User != nil {
+			r.addf(auth.key("forward").key("url"), "url cannot hold a user or password, since the service is sent the client's Authorization")
+		}
 		for i, name := range forward.CopyHeaders {
 			checkEditable(r, auth.key("forward").key("copy_headers").index(i), name)
 		}

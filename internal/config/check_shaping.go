@@ -22,6 +22,10 @@ func (rt *Route) checkShaping(r *report, at place) {
 	}
 	if rt.Compress != nil {
 		rt.Compress.check(r, at.key("compress"))
+		edited := slices.AppendSeq(slices.Clone(rt.ResponseHeaders.Remove), maps.Keys(rt.ResponseHeaders.Set))
+		if slices.ContainsFunc(edited, func(name string) bool { return message.Alike([]byte(name), "Content-Encoding") }) {
+			r.addf(at.key("response_headers"), "compress decides Content-Encoding, so editing it would make replies unreadable")
+		}
 	}
 	if rt.Redirect != nil {
 		rt.Redirect.check(r, at.key("redirect"), rt.Match)

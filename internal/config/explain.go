@@ -112,7 +112,7 @@ func (c *Config) describeOutcome(e route.Explanation) []string {
 	case e.Cause == message.NoRoute:
 		return []string{"matches no route, and gets 404 (for gRPC, UNIMPLEMENTED)"}
 	case e.Guard >= 0:
-		return []string{"gets 400: a server could read its path as one of " + c.routeAndLine(e.Guard) + ", which is guarded"}
+		return []string{"gets 400: a server could take it for a request to " + c.routeAndLine(e.Guard) + ", which is guarded"}
 	}
 	return []string{"gets 400: its path has too many readings to rule out the guarded routes"}
 }

@@ -29,7 +29,10 @@ func wantOneProblem(t *testing.T, text, want string) {
 
 func TestPolicyProblems(t *testing.T) {
 	for text, want := range map[string]string{
-		withRoute("auth:"):                                          "auth has no value",
+		withRoute("auth:"): "auth has no value",
+		withRoute("auth: {forward: 'http://a:hush@b/c'}"): "cannot hold a user",
+		withAnswer("upstream: a, compress: true, response_headers: {remove: content-encoding}") + "\nupstreams: {a: {servers: 'http://a'}}":    "compress decides",
+		withAnswer("upstream: a, compress: true, response_headers: {set: {Content-Encoding: br}}") + "\nupstreams: {a: {servers: 'http://a'}}": "compress decides",
 		withRoute("auth: {}"):                                       "auth is empty",
 		withRoute("auth: hush"):                                     "auth takes keys",
 		withRoute("auth: {api_key: {keys: hush}}"):                  `did you mean "api_keys"?`,
@@ -118,7 +121,8 @@ func TestWarningOfAnOpenDoor(t *testing.T) {
 		admin + guard + "{upstream: a, match: {path_prefix: /pub}, rewrite: {prefix: /admin}}":     "/pub",
 		admin + guard + "{upstream: a, match: {path_prefix: /pub}, rewrite: {prefix: /static}}":    "",
 		admin + "}, strip_prefix: true, deny: '::/0'}, {split: [{upstream: a, weight: 1}]}":        "/",
-		"{upstream: a, match: {grpc_service: a.B" + guard + "{upstream: a, match: {methods: PUT}}": "/a.B",
+		"{upstream: a, match: {grpc_service: a.B" + guard + "{upstream: a, match: {methods: PUT}}": "",
+		"{upstream: a, match: {grpc_service: a.B" + guard + "{upstream: a, match: {host: x.test}}": "/a.B",
 	} {
 		c := mustParse(t, "listen: :8080\nupstreams: {a: {servers: http://a}, b: {servers: http://b}}\nroutes: ["+routes+"]")
 		_, got, _ := strings.Cut(strings.Join(c.Warnings(), "\n"), "route 1 is guarded, but route 2 (line 3) is not, and takes ")

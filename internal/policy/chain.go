@@ -16,7 +16,8 @@ type Chain struct {
 	maxBody       int64
 	compress      *compress.Plan
 	notInTrailers nameSet
-	notInReply    nameSet
+	notInReply    nameSet // of the server's fields
+	notFromSteps  nameSet // of those that steps add to a reply
 	inReply       []message.Field
 }
 
@@ -30,7 +31,7 @@ type compiler struct {
 	*Set
 	matcher     *route.Table
 	clientCerts bool                // some listener asks for them
-	vouched     map[string]*nameSet // by upstream, the headers in which any route tells it who the client is
+	vouched     map[string]*nameSet // by upstream, the headers that no client may send it
 	jwtGuards   map[string]*jwtGuard
 }
 
@@ -131,6 +132,9 @@ func identityHeaders(auth *config.Auth) (names []string) {
 	return names
 }
 
+// pathHeaders are read in place of the path by servers that expect to stand behind IIS's rewriting.
+var pathHeaders = []string{"X-Original-URL", "X-Rewrite-URL"}
+
 func vouchedHeaders(cfg *config.Config) map[string]*nameSet {
 	vouched := map[string]*nameSet{}
 	for _, r := range cfg.Routes {
@@ -139,6 +143,9 @@ func vouchedHeaders(cfg *config.Config) map[string]*nameSet {
 				vouched[share.Upstream] = new(nameSet)
 			}
 			vouched[share.Upstream].add(identityHeaders(r.Auth)...)
+			if r.Auth != nil || len(r.Allow) > 0 || len(r.Deny) > 0 {
+				vouched[share.Upstream].add(pathHeaders...)
+			}
 		}
 	}
 	return vouched

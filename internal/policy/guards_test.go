@@ -199,3 +199,53 @@ func TestGuardsOverGRPC(t *testing.T) {
 	t.Run("address", func(t *testing.T) { startGRPC(t, "deny: 127.0.0.0/8")(codes.PermissionDenied) })
 	t.Run("size", func(t *testing.T) { startGRPC(t, "max_body: 4")(codes.ResourceExhausted) })
 }
+
+func TestGuardHoldsHoweverAServerReadsMethodAndContentType(t *testing.T) {
+	gatewaytest.Pairings(t, func(t *testing.T, s *setup) {
+		g := s.Start(`upstreams: {app: {%s}}
+			routes:
+			- {match: {path_prefix: /notes, methods: [POST, DELETE]}, upstream: app, auth: {api_keys: {keys: k}}}
+			- {match: {grpc_service: a.Vault}, upstream: app, auth: {api_keys: {keys: k}}}
+			- {match: {grpc_service: a.Web}, upstream: app, auth: {api_keys: {keys: k}}}
+			- {match: {path_prefix: /a.Web}, upstream: app}
+			- {upstream: app}`, s.Backend(gatewaytest.Echo))
+		for request, want := range map[[3]string]int{
+			{"DELETE", "/notes/1"}: 401, {"GET", "/notes/1"}: 200, {"delete", "/notes/1"}: 400, {"Post", "//notes"}: 400, {"delete", "/other"}: 200,
+			{"POST", "/a.Vault/Open", "Application/GRPC"}: 400, {"POST", "/a.Vault/Open", "application/grpc-web"}: 400,
+			{"POST", "/a.Vault/Open", "application/json"}: 400, {"POST", "/a.Vaults/Open", "application/json"}: 200,
+			{"POST", "/a.Web/Open", "application/grpc-web"}: 200, {"POST", "/a.Web/..%2Fa.Vault/Open", "application/grpc-web"}: 400,
+		} {
+			if got := g.Do(g.Request(request[0], request[1], nil, "Content-Type: "+request[2])).Status; got != want {
+				t.Errorf("%q: got %d, want %d", request, got, want)
+			}
+		}
+	})
+}
+
+func TestAddressListsRefuseAClientThatAProxyCouldNotName(t *testing.T) {
+	g := alone(t).Start(`trusted_proxies: 127.0.0.0/8
+		routes:
+		- {match: {path: /allow}, respond: 204, allow: 127.0.0.0/8}
+		- {match: {path: /deny}, respond: 204, deny: 192.0.2.0/24}
+		- {respond: 204, rate_limit: 100/s}`)
+	for _, path := range []string{"/allow", "/deny"} {
+		g.Get(path).WantStatus(204)
+		g.Get(path, "X-Forwarded-For: 127.0.0.2").WantStatus(204)
+		g.Get(path, "X-Forwarded-For: unknown").WantStatus(403)
+		g.Get(path, "X-Forwarded-For: 192.0.2.1:x, 127.0.0.2").WantStatus(403)
+	}
+	g.Get("/deny", "X-Forwarded-For: unknown, 198.51.100.1").WantStatus(204)
+	g.Get("/", "X-Forwarded-For: unknown").WantStatus(204)
+}
+
+func TestNoHeaderNamesAnotherPathToAGuardedServer(t *testing.T) {
+	s := alone(t)
+	g := s.Start(`upstreams: {app: {%s}, open: {%[1]s}}
+		routes:
+		- {match: {path_prefix: /admin}, upstream: app, allow: 10.0.0.0/8}
+		- {match: {path_prefix: /open}, upstream: open}
+		- {upstream: app}`, s.Backend(gatewaytest.Echo))
+	fields := []string{"X-Original-URL: /admin", "X_Rewrite_URL: /admin", "X.Forwarded.For: 10.0.0.1", "X-Forwarded~Host: inner"}
+	g.Get("/", fields...).WantStatus(200).WantHeader("Got-X-Original-Url", "").WantHeader("Got-X_rewrite_url", "")
+	g.Get("/open", fields...).WantHeader("Got-X-Original-Url", "/admin").WantHeader("Got-X.forwarded.for", "").WantHeader("Got-X-Forwarded~host", "")
+}

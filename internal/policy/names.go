@@ -7,8 +7,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// A nameSet holds field names in all their spellings. CGI and its heirs ignore case and read any
-// punctuation as an underscore, so X_User and x.user would pass for X-User.
+// A nameSet holds field names in all the spellings that are message.Alike.
 type nameSet struct {
 	names   []string
 	lengths uint64 // a bit for each, modulo 64, which rules out most fields at once
@@ -28,7 +27,7 @@ func (s *nameSet) add(names ...string) {
 }
 
 func (s *nameSet) has(name []byte) bool {
-	return s.lengths&(1<<(uint(len(name))%64)) != 0 && slices.ContainsFunc(s.names, func(own string) bool { return alike(name, own) })
+	return s.lengths&(1<<(uint(len(name))%64)) != 0 && slices.ContainsFunc(s.names, func(own string) bool { return message.Alike(name, own) })
 }
 
 func (s *nameSet) removeFrom(fields []message.Field) []message.Field {
@@ -44,30 +43,11 @@ func (s *nameSet) removeFrom(fields []message.Field) []message.Field {
 	return fields[:kept]
 }
 
-func alike(a []byte, b string) bool {
-	if len(a) != len(b) {
-		return false
-	}
-	for i, c := range a {
-		if c != b[i] && blur(c) != blur(b[i]) {
-			return false
-		}
-	}
-	return true
-}
-
-func blur(c byte) byte {
-	if c = message.Lower(c); 'a' <= c && c <= 'z' || '0' <= c && c <= '9' {
-		return c
-	}
-	return '_'
-}
-
 // sole returns the field with a name, or nil, and whether there is any in any spelling. A credential
 // that comes twice counts for nothing, since the server might read the one that was not checked.
 func sole(fields []message.Field, name string) (f *message.Field, present bool) {
 	for i := range fields {
-		if !alike(fields[i].Name, name) {
+		if !message.Alike(fields[i].Name, name) {
 			continue
 		}
 		if present || !message.EqualFold(fields[i].Name, name) {

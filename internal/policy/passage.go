@@ -106,7 +106,8 @@ func (p *Passage) End() {
 	}
 }
 
-// Screen judges a request and changes its head, which must stay valid until the verdict.
+// Screen judges a request and changes its head, which must stay valid until the verdict. The client's
+// address is the zero one if it is not known.
 func (p *Passage) Screen(h *message.Head, peer *conn.Peer, client netip.Addr) {
 	p.head, p.peer, p.client = h, peer, client
 	p.proceed(Verdict{})
@@ -193,6 +194,7 @@ func (p *Passage) Open(c conn.Client, origin conn.Stream) conn.Stream {
 
 // ShapeReply changes the head of a final reply.
 func (p *Passage) ShapeReply(h *message.Head) {
+	p.forReply = p.chain.notFromSteps.removeFrom(p.forReply)
 	h.Fields = append(p.chain.notInReply.removeFrom(h.Fields), p.forReply...)
 	h.Fields = append(h.Fields, p.chain.inReply...)
 }

@@ -17,8 +17,7 @@ import (
 type replacer func(dst, target []byte, prefix string) []byte
 
 func (c *Chain) addShaping(r *config.Route, replace replacer) {
-	c.inReply = newFields(r.ResponseHeaders.Set)
-	c.notInReply.add(append(sortedNames(r.ResponseHeaders.Set), r.ResponseHeaders.Remove...)...)
+	c.addReplyEdits(r.ResponseHeaders, r.Compress != nil)
 	switch {
 	case r.Redirect != nil:
 		c.add((&redirect{r.Redirect, replace}).answer)
@@ -46,8 +45,26 @@ func (c *Chain) addShaping(r *config.Route, replace replacer) {
 	}
 }
 
+func editedNames(edits config.HeaderEdits) []string {
+	return append(sortedNames(edits.Set), edits.Remove...)
+}
+
+// addReplyEdits gives the edits the last word, except on what the gateway's own policies make a reply
+// vary by: without that, a cache would serve it to the wrong client.
+func (c *Chain) addReplyEdits(edits config.HeaderEdits, compresses bool) {
+	c.inReply = newFields(edits.Set)
+	for _, name := range editedNames(edits) {
+		if c.notInReply.add(name); !message.Alike(compress.Vary.Name, name) {
+			c.notFromSteps.add(name)
+		}
+	}
+	if compresses && c.notInReply.has(compress.Vary.Name) {
+		c.inReply = append(c.inReply, compress.Vary)
+	}
+}
+
 func (c *Chain) addEdits(edits config.HeaderEdits) {
-	set, removed := newFields(edits.Set), newNameSet(append(sortedNames(edits.Set), edits.Remove...)...)
+	set, removed := newFields(edits.Set), newNameSet(editedNames(edits)...)
 	c.notInTrailers.add(removed.names...)
 	c.add(func(p *Passage) Verdict {
 		p.head.Fields = append(removed.removeFrom(p.head.Fields), set...)
@@ -104,7 +121,7 @@ func giveRequestID(p *Passage) Verdict {
 
 func isRequestID(id []byte) bool {
 	return len(id) > 0 && len(id) <= maxRequestID && !slices.ContainsFunc(id, func(c byte) bool {
-		return blur(c) == '_' && strings.IndexByte("-_.:=+/@|", c) < 0
+		return !message.IsAlphanumeric(c) && strings.IndexByte("-_.:=+/@|", c) < 0
 	})
 }
 

@@ -131,3 +131,11 @@ func TestCORS(t *testing.T) {
 		g.Do(g.Request("OPTIONS", "/", nil, "Origin: https://app.test")).WantStatus(401)
 	})
 }
+
+func TestResponseHeadersHaveTheLastWordExceptOnVary(t *testing.T) {
+	const allowOrigin = "Access-Control-Allow-Origin"
+	g := start(alone(t), gatewaytest.Say(strings.Repeat("text ", 1000)), `compress: true, request_id: true, cors: {origins: https://a.test},
+		response_headers: {set: {Vary: Cookie, %s: https://b.test}, remove: X-Request-Id}`, allowOrigin)
+	g.Get("/", "Origin: https://a.test", "Accept-Encoding: gzip").WantHeader("Content-Encoding", "gzip").
+		WantHeader("Vary", "Origin|Cookie|Accept-Encoding").WantHeader(allowOrigin, "https://b.test").WantHeader("X-Request-Id", "")
+}

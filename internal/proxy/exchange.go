@@ -33,6 +33,7 @@ type progress struct {
 	peer           *conn.Peer
 	listener       string
 	address        netip.Addr // the client's, behind any trusted proxies
+	unnamed        bool       // the address is that of a proxy which could not name its client
 
 	plan      *routePlan
 	passage   *policy.Passage // nil on a route without policies

@@ -47,7 +47,7 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 	told := len(chain)
 	chain = client.AppendTo(chain)
 	if told > 0 {
-		client = firstUntrusted(chain[:told], trusted, client)
+		client, x.unnamed = firstUntrusted(chain[:told], trusted, client)
 	}
 
 	var hasProto, hasHost bool
@@ -93,17 +93,12 @@ func contains(prefixes []netip.Prefix, ip netip.Addr) bool {
 
 // posesAsForwarding finds X_Forwarded_For and its like, which CGI and its heirs read as the real field.
 func posesAsForwarding(name []byte) bool {
-	const shortest, longest, secondDash = len("X-Forwarded-For"), len("X-Forwarded-Proto"), len("X-Forwarded")
-	if len(name) < shortest || len(name) > longest || name[1] != '_' && name[secondDash] != '_' {
-		return false
-	}
-	kind := message.KindOf(bytes.ReplaceAll(name, []byte{'_'}, []byte{'-'}))
-	return kind >= message.XForwardedFor && kind <= message.XForwardedProto
+	return message.Alike(name, "X-Forwarded-For") || message.Alike(name, "X-Forwarded-Host") || message.Alike(name, "X-Forwarded-Proto")
 }
 
 // firstUntrusted walks a chain of addresses from its end, since a client can write whatever it likes
-// at the start. It stops at the last address that it could read.
-func firstUntrusted(chain []byte, trusted []netip.Prefix, client netip.Addr) netip.Addr {
+// at the start. At a hop that is no address it stops, with the proxy that wrote it and unnamed set.
+func firstUntrusted(chain []byte, trusted []netip.Prefix, client netip.Addr) (_ netip.Addr, unnamed bool) {
 	for len(chain) > 0 && contains(trusted, client) {
 		comma := bytes.LastIndexByte(chain, ',')
 		hop := message.TrimSpace(chain[comma+1:])
@@ -112,11 +107,11 @@ func firstUntrusted(chain []byte, trusted []netip.Prefix, client netip.Addr) net
 		}
 		ip, ok := parseHop(unsafe.String(&hop[0], len(hop))) // nothing keeps the string
 		if !ok {
-			break
+			return client, true
 		}
 		client = ip
 	}
-	return client
+	return client, false
 }
 
 func parseHop(hop string) (netip.Addr, bool) {

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"net/netip"
+
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -13,7 +15,11 @@ type fromPolicies exchange
 // its body is held as it is while a connection is awaited.
 func (x *exchange) screen() {
 	x.passage = x.forwarder.policies.Begin(x.plan.policies, (*fromPolicies)(x))
-	x.passage.Screen(&x.head, x.peer, x.address)
+	client := x.address
+	if x.unnamed {
+		client = netip.Addr{}
+	}
+	x.passage.Screen(&x.head, x.peer, client)
 }
 
 func (p *fromPolicies) Decided(v policy.Verdict) {

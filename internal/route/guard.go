@@ -1,6 +1,8 @@
 package route
 
 import (
+	"bytes"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
@@ -23,6 +25,28 @@ func (q *query) evadesGuard(path []byte, matched int) bool {
 	q.text = append(q.text[:0], path...)
 	q.readings.stripped = append(q.readings.stripped[:0], q.table.StripPrefix(matched, q.text)...)
 	return q.anyReadingGuarded(r.path, q.readings.stripped, matched)
+}
+
+// evadesByDisguise is evadesGuard for servers that ignore the case of a method, and for those that
+// take a call to a gRPC service in other content types too: Application/GRPC, gRPC-Web or JSON.
+func (q *query) evadesByDisguise(path []byte, matched int) bool {
+	h := q.head
+	if slices.ContainsFunc(h.Method, func(c byte) bool { return 'a' <= c && c <= 'z' }) {
+		if method := q.table.vocabulary.methods.find(bytes.ToUpper(h.Method)); method != nil && q.evadesGiven(*method, path, matched) {
+			return true
+		}
+	}
+	return q.table.guardsGRPC && !h.IsGRPC() && q.evadesGiven(isGRPC, path, matched)
+}
+
+// evadesGiven is evadesGuard as if one more fact held.
+func (q *query) evadesGiven(supposed fact, path []byte, matched int) bool {
+	q.table.vocabulary.observe(q.listener, q.head, q.Scratch)
+	if i, holds := slices.BinarySearch(q.facts, supposed); !holds {
+		q.facts = slices.Insert(q.facts, i, supposed)
+	}
+	q.observed = true
+	return q.evadesGuard(path, matched)
 }
 
 func (q *query) anyReadingGuarded(prefix string, path []byte, matched int) bool {
@@ -106,7 +130,7 @@ func (q *query) guardAmong(matched int, nodes ...*node) (guard int, decided bool
 		if index < 0 {
 			continue
 		}
-		if index == matched {
+		if index == matched || q.takesOtherTypes(matched, index) {
 			return -1, true
 		}
 		if decided = true; q.table.rules[index].Guarded {
@@ -114,6 +138,13 @@ func (q *query) guardAmong(matched int, nodes ...*node) (guard int, decided bool
 		}
 	}
 	return guard, decided
+}
+
+// takesOtherTypes reports whether matched was written for the very path of a gRPC rule that the request
+// does not meet. That is how an operator routes gRPC-Web, say, on purpose.
+func (q *query) takesOtherTypes(matched, index int) bool {
+	r := &q.table.rules[index]
+	return r.GRPCService != "" && matched >= 0 && q.table.rules[matched].path == r.path && !q.head.IsGRPC()
 }
 
 func (q *query) toggleSlash(path []byte) []byte {

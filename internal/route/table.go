@@ -11,7 +11,8 @@ type Table struct {
 	rules      []rule
 	hosts      hostIndex
 	vocabulary vocabulary
-	guarded    bool
+	guarded    bool // some rule is
+	guardsGRPC bool // some rule with a GRPCService is
 }
 
 // Scratch is the working memory of Match, for one goroutine and any table. Its zero value is ready.
@@ -32,6 +33,7 @@ func NewTable(rules []Rule) *Table {
 	for i := range rules {
 		t.rules[i] = compile(rules[i])
 		t.guarded = t.guarded || rules[i].Guarded
+		t.guardsGRPC = t.guardsGRPC || rules[i].Guarded && rules[i].GRPCService != ""
 	}
 	for i := range t.rules {
 		r := &t.rules[i]
@@ -58,7 +60,7 @@ func (s *site) nodeFor(r *rule) *node {
 }
 
 // Match returns the index of the most specific rule that a request meets. If index is negative,
-// cause is NoRoute, or BadRequest for a path that a server could take for that of another, guarded
+// cause is NoRoute, or BadRequest for a request that a server could take for one of another, guarded
 // rule. Match resolves the dot segments of h.Target in place, and changes no other byte.
 func (t *Table) Match(listener string, h *message.Head, s *Scratch) (index int, cause message.Cause) {
 	q := query{t, listener, h, s}
@@ -95,7 +97,7 @@ func (q *query) run() (index int, refused bool) {
 	var path []byte
 	q.head.Target, path = resolveTarget(q.head.Target)
 	index = q.lookUp(path)
-	return index, q.table.guarded && q.evadesGuard(path, index)
+	return index, q.table.guarded && (q.evadesGuard(path, index) || index >= 0 && q.evadesByDisguise(path, index))
 }
 
 func (q *query) lookUp(path []byte) int {

@@ -19,7 +19,8 @@ var usualTypes = []string{
 // eventStream is compressed only by name: such a reply would keep an encoder for hours.
 const eventStream = "text/event-stream"
 
-var varyField = message.NewField("Vary", "Accept-Encoding")
+// Vary marks a reply whose coding depends on the request.
+var Vary = message.NewField("Vary", "Accept-Encoding")
 
 // A Plan says which replies of a route are compressed. All loops may share it.
 type Plan struct {
@@ -164,7 +165,7 @@ func (p *Plan) choose(offer Offer, h *message.Head, end bool) *coding {
 		return nil
 	}
 	if !lists(h.Fields, "vary", "accept-encoding") && !lists(h.Fields, "vary", "*") {
-		h.Fields = append(h.Fields, varyField)
+		h.Fields = append(h.Fields, Vary)
 	}
 	switch {
 	case h.Status == http.StatusNotModified:

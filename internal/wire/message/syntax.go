@@ -154,3 +154,20 @@ func Members(value []byte) iter.Seq[[]byte] {
 		}
 	}
 }
+
+// Alike reports whether two field names are one to CGI and its heirs. They ignore case and read any
+// punctuation as an underscore, so X_User and x.user would pass for X-User.
+func Alike(a []byte, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i, c := range a {
+		if c != b[i] && Lower(c) != Lower(b[i]) && (IsAlphanumeric(c) || IsAlphanumeric(b[i])) {
+			return false
+		}
+	}
+	return true
+}
+
+// IsAlphanumeric reports whether c is an ASCII letter or digit.
+func IsAlphanumeric(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' }
