@@ -46,7 +46,7 @@ func TestReloadKeepsConnectionsToServersThatStay(t *testing.T) {
 		g := s.Before(stays)
 		g.Get("/").Want(200, "a")
 		must(t, reload(g, s.Config(`upstreams: {app: {%s, balance: round_robin}}`, gt.Servers(stays, joins))))
-		equal(t, "requests to the new server", tally(g, 10, "X-N")["b"], 5)
+		equal(t, "requests to the new server", tally(g, 10)["b"], 5)
 		equal(t, "connections to the old one", stays.Accepted(), 1)
 		must(t, reload(g, s.Config(`upstreams: {app: {%s}}`, joins)))
 		g.AwaitMetric(1, "upstream_connections")

@@ -35,10 +35,10 @@ func (m *moody) start(s *gt.Setup, status int32) *gt.Backend {
 	})
 }
 
-func tally(g *gt.Gateway, n int, field string) map[string]int {
+func tally(g *gt.Gateway, n int) map[string]int {
 	counts := map[string]int{}
 	for i := range n {
-		counts[g.Get("/", fmt.Sprintf("%s: %d", field, i)).Body]++
+		counts[g.Get("/", fmt.Sprint("X-N: ", i)).Body]++
 	}
 	return counts
 }
@@ -85,9 +85,9 @@ func TestFailingServerIsEjected(t *testing.T) {
 	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
 		a, b := &moody{name: "a"}, &moody{name: "b"}
 		g := s.Start(`upstreams: {app: {%s, balance: round_robin, ejection: {after: 3, duration: 1h}}}`, gt.Servers(a.start(s, 503), b.start(s, 200)))
-		equal(t, "replies from the failing server", tally(g, 30, "X-N")["a"], 3)
+		equal(t, "replies from the failing server", tally(g, 30)["a"], 3)
 		b.status.Store(503)
-		equal(t, "replies from the last server, which is never ejected", tally(g, 10, "X-N")["b"], 10)
+		equal(t, "replies from the last server, which is never ejected", tally(g, 10)["b"], 10)
 		equal(t, "ejections", g.Metric("upstream_ejections_total"), 1)
 	})
 }
@@ -107,7 +107,7 @@ func TestWeightsShareRequestsUnderEveryRule(t *testing.T) {
 			t.Parallel()
 			s := gt.New(t)
 			g := s.Start(`upstreams: {app: {servers: [{url: %q, weight: 3}, %q], balance: %s}}`, s.Backend(gt.Say("a")).URL, s.Backend(gt.Say("b")).URL, rule)
-			if got := tally(g, 600, "X-N")["b"]; got < 150-slack || got > 150+slack {
+			if got := tally(g, 600)["b"]; got < 150-slack || got > 150+slack {
 				t.Errorf("the server with a quarter of the weight got %d of 600", got)
 			}
 		})
@@ -120,8 +120,8 @@ func TestSplitKeepsAKeyOnItsSideAsTheCanaryGrows(t *testing.T) {
 	old, canary := s.Backend(gt.Say("old")), s.Backend(gt.Say("canary"))
 	const file = `upstreams: {old: {%s}, canary: {%s}}
 		routes: {split: [{upstream: old, weight: %d}, {upstream: canary, weight: %d}], %s}`
-	equal(t, "with no weight", tally(s.Start(file, old, canary, 1, 0, ""), 50, "X-N")["canary"], 0)
-	if got := tally(s.Start(file, old, canary, 75, 25, ""), 600, "X-N")["canary"]; got < 90 || got > 210 {
+	equal(t, "with no weight", tally(s.Start(file, old, canary, 1, 0, ""), 50)["canary"], 0)
+	if got := tally(s.Start(file, old, canary, 75, 25, ""), 600)["canary"]; got < 90 || got > 210 {
 		t.Errorf("by chance, a quarter got %d of 600", got)
 	}
 	const sticky = "split_by: 'cookie:user'"
@@ -158,7 +158,7 @@ func TestRetriesStopAtTheBudget(t *testing.T) {
 	began := time.Now()
 	g.Get("/").Want(503, "a")
 	equal(t, "attempts of the first request", a.seen.Load(), 10)
-	tally(g, 500, "X-N")
+	tally(g, 500)
 	allowed := 100 + 500/5 + int32(time.Since(began).Seconds()*10) + 2
 	if retries := a.seen.Load() - 501; retries < 190 || retries > allowed {
 		t.Errorf("%d retries, where the budget allows %d", retries, allowed)

@@ -94,14 +94,14 @@ func connect(ctx context.Context, s Server) error {
 }
 
 func (c *Check) overHTTP(ctx context.Context, s Server) error {
-	reply, _, err := c.exchange(ctx, s, cmp.Or(c.Path, "/"), nil)
+	reply, err := c.exchange(ctx, s, cmp.Or(c.Path, "/"), nil)
 	switch {
 	case err != nil:
 		return err
-	case slices.Contains(c.Statuses, reply.StatusCode), len(c.Statuses) == 0 && reply.StatusCode < 400:
+	case slices.Contains(c.Statuses, reply.status), len(c.Statuses) == 0 && reply.status < 400:
 		return nil
 	}
-	return fmt.Errorf("status %d", reply.StatusCode)
+	return fmt.Errorf("status %d", reply.status)
 }
 
 // overGRPC calls grpc.health.v1.Health/Check, whose two messages have one field each.
@@ -110,15 +110,15 @@ func (c *Check) overGRPC(ctx context.Context, s Server) error {
 	request := protowire.AppendString(protowire.AppendTag(make([]byte, prefixSize), 1, protowire.BytesType), c.Service)
 	binary.BigEndian.PutUint32(request[1:], uint32(len(request)-prefixSize))
 	s.Protocol = conn.HTTP2
-	reply, body, err := c.exchange(ctx, s, "/grpc.health.v1.Health/Check", request)
+	reply, err := c.exchange(ctx, s, "/grpc.health.v1.Health/Check", request)
 	if err != nil {
 		return err
 	}
-	if status := cmp.Or(reply.Trailer.Get("Grpc-Status"), reply.Header.Get("Grpc-Status")); status != "0" {
-		return fmt.Errorf("HTTP status %d with grpc-status %q", reply.StatusCode, status)
+	if status := reply.grpcStatus; status != "0" {
+		return fmt.Errorf("HTTP status %d with grpc-status %q", reply.status, status)
 	}
 	var state uint64
-	for body = body[min(len(body), prefixSize):]; len(body) > 0; {
+	for body := reply.body[min(len(reply.body), prefixSize):]; len(body) > 0; {
 		number, kind, n := protowire.ConsumeField(body)
 		if n < 0 {
 			return protowire.ParseError(n)
@@ -134,8 +134,14 @@ func (c *Check) overGRPC(ctx context.Context, s Server) error {
 	return nil
 }
 
-// exchange sends a GET, or a gRPC call if there is a message, and returns the reply with its body read.
-func (c *Check) exchange(ctx context.Context, s Server, path string, message []byte) (*http.Response, []byte, error) {
+type answer struct {
+	status     int
+	grpcStatus string
+	body       []byte
+}
+
+// exchange sends a GET, or a gRPC call if there is a message.
+func (c *Check) exchange(ctx context.Context, s Server, path string, message []byte) (answer, error) {
 	transport := &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return dial(ctx, s) },
 		Protocols:   new(http.Protocols), DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxReply,
@@ -151,7 +157,7 @@ func (c *Check) exchange(ctx context.Context, s Server, path string, message []b
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+s.Authority+path, bytes.NewReader(message))
 	if err != nil {
-		return nil, nil, err
+		return answer{}, err
 	}
 	request.Host = cmp.Or(c.Host, s.Authority)
 	request.Header.Set("User-Agent", "fullbore-health")
@@ -162,9 +168,9 @@ func (c *Check) exchange(ctx context.Context, s Server, path string, message []b
 	}
 	reply, err := transport.RoundTrip(request)
 	if err != nil {
-		return nil, nil, err
+		return answer{}, err
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
-	return reply, body, err
+	return answer{reply.StatusCode, cmp.Or(reply.Trailer.Get("Grpc-Status"), reply.Header.Get("Grpc-Status")), body}, err
 }
