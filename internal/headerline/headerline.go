@@ -31,8 +31,8 @@ func Expand(given []string) (headers []string, err error) {
 	for i, header := range given {
 		path, fromFile := strings.CutPrefix(header, "@")
 		if !fromFile {
-			if !isHeader(header) {
-				return nil, fmt.Errorf("header %d is not of the form 'Name: value'", i+1)
+			if _, err := Parse(header); err != nil {
+				return nil, fmt.Errorf("header %d: %w", i+1, err)
 			}
 			headers = append(headers, header)
 			continue
@@ -41,22 +41,17 @@ func Expand(given []string) (headers []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
+		for number, line := range textfile.Lines(text) {
 			if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 				continue
 			}
-			if !isHeader(line) {
-				return nil, fmt.Errorf("%s:%d: the line is not of the form 'Name: value'", path, i+1)
+			if _, err := Parse(line); err != nil {
+				return nil, fmt.Errorf("%s:%d: %w", path, number, err)
 			}
 			headers = append(headers, line)
 		}
 	}
 	return headers, nil
-}
-
-func isHeader(line string) bool {
-	name, _, found := strings.Cut(line, ":")
-	return found && message.IsToken([]byte(strings.TrimSpace(name)))
 }
 
 // FromJSON reads an object whose values are texts, or lists of them.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/vary"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -152,19 +153,16 @@ func SameHeader(a, b string) bool {
 }
 
 func (r *Request) addHeader(line, body string, values *vary.Values) error {
-	name, text, found := strings.Cut(line, ":")
-	name, text = strings.TrimSpace(name), strings.Trim(text, " \t")
-	if !found || !message.IsToken([]byte(name)) {
-		return errors.New("write it as 'Name: value'")
+	f, err := headerline.Parse(line)
+	if err != nil {
+		return err
 	}
-	if !message.IsValue([]byte(text)) {
-		return errors.New("its value holds a line break or a control character")
-	}
+	name, text := string(f.Name), string(f.Value)
 	value, template, err := r.parse(values, text, vary.Header)
 	if err != nil {
 		return err
 	}
-	switch kind := message.KindOf([]byte(name)); {
+	switch kind := f.Kind; {
 	case kind == message.Host:
 		if !message.IsAuthority(value) || len(value) == 0 {
 			return fmt.Errorf("%q is not a host", value)

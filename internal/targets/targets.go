@@ -100,9 +100,7 @@ func parse(path string, text []byte, readBody func(string) (string, error)) ([]T
 		return nil, fmt.Errorf("%s is not text; save it as UTF-8", path)
 	}
 	p := parser{readBody: readBody, bodies: map[string]string{}}
-	number := 0
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
-		number++
+	for number, line := range textfile.Lines(text) {
 		err := p.line(strings.TrimSpace(line), number)
 		if len(p.targets) > maxTargets {
 			err = fmt.Errorf("the file has more than the limit of %d targets", maxTargets)

@@ -4,7 +4,9 @@ package textfile
 import (
 	"fmt"
 	"io"
+	"iter"
 	"os"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -13,6 +15,18 @@ import (
 // NewReader returns r's text as UTF-8. Input without a byte order mark passes unchanged.
 func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// Lines yields each line with its number, and without its LF, CRLF or CR.
+func Lines(text []byte) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
+			if number++; !yield(number, strings.TrimSuffix(line, "\n")) {
+				return
+			}
+		}
+	}
 }
 
 // Read returns a file's text as UTF-8, and refuses more than limit bytes of it.

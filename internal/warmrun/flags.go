@@ -134,11 +134,11 @@ func (f *Flags) readNodes() (nodes []string, err error) {
 			return nil, fmt.Errorf("--nodes-file: %w", err)
 		}
 		before := len(nodes)
-		for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
+		for number, line := range textfile.Lines(text) {
 			line, _, _ = strings.Cut(line, "#")
 			line = strings.Trim(line, " \t\"',;\u00a0\ufeff")
 			if line != "" && (len(nodes) > before || !isTitle(line)) {
-				take(fmt.Sprintf("%s:%d", path, i+1), line)
+				take(fmt.Sprintf("%s:%d", path, number), line)
 			}
 		}
 		if len(nodes) == before { // going on would send everything to the site itself
