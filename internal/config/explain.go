@@ -2,12 +2,12 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/route"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -72,11 +72,10 @@ func parseRequest(request string, headers []string) (*message.Head, endpoint.End
 }
 
 func addHeader(h *message.Head, line string) error {
-	name, value, found := strings.Cut(line, ":")
-	f := message.NewField(name, strings.TrimSpace(value))
+	f, err := headerline.Parse(line)
 	switch {
-	case !found || !message.IsToken(f.Name) || !message.IsValue(f.Value):
-		return errors.New("a header should read like 'Name: value'")
+	case err != nil:
+		return fmt.Errorf("a header: %w", err)
 	case f.Kind == message.Host:
 		h.Authority = f.Value
 	case f.Kind == message.Upgrade:
