@@ -18,11 +18,13 @@ import (
 
 // The limits on what one source may lead to.
 const (
-	maxExpanded = 256 << 20 // a file that is fetched or gzipped, as it is read
-	maxLine     = 64 << 10
-	maxDepth    = 5
-	maxFiles    = 50_000
+	maxLine  = 64 << 10
+	maxDepth = 5
+	maxFiles = 50_000
 )
+
+// maxExpanded bounds the text of a file that is fetched or gzipped. Tests lower it.
+var maxExpanded = 256 << 20
 
 // An Entry is a URL, with what a line of JSON says of it.
 type Entry struct {

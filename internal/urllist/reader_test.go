@@ -159,7 +159,9 @@ func TestSourcesWithoutEndOrSenseAreRefused(t *testing.T) {
 	for i := range 9 {
 		chain[URL(fmt.Sprint("https://a.test/", i))] = index(fmt.Sprint("https://a.test/", i+1))
 	}
-	bomb := zipped("# ") + strings.Repeat(zipped(strings.Repeat("x", 1<<20)), 300)
+	defer func(limit int) { maxExpanded = limit }(maxExpanded)
+	maxExpanded = 2 << 20
+	bomb := zipped("# ") + strings.Repeat(zipped(strings.Repeat("x", 1<<20)), 3)
 	for want, from := range map[string]io.Reader{
 		"nested more than 5 deep":          strings.NewReader(index("https://a.test/0")),
 		"larger than the limit of 256":     strings.NewReader(bomb),
