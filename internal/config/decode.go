@@ -31,7 +31,7 @@ func (d *decoder) decode(written *yaml.Node, v reflect.Value, at place, f field)
 	d.source.positions[at] = positionOf(written)
 	switch fields := fieldsOf(v.Type()); {
 	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, n.ShortTag()):
-		d.refuse(n, at, "the tag %s is not supported; put a value that starts with ! in quotes", n.Tag)
+		d.refuse(n, at, "tags are not supported; put a value that starts with ! in quotes") // it may be a secret
 	case v.Kind() == reflect.Pointer && isNull(n):
 		d.refuse(n, at, "%s has no value; give it one, or remove it", f.key)
 	case v.Kind() == reflect.Pointer && f.isSwitch && n.Kind == yaml.ScalarNode:
@@ -75,10 +75,18 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, at place, f field,
 	for _, e := range d.entries(n) {
 		if i := slices.IndexFunc(fields, func(f field) bool { return f.key == e.key.Value }); i >= 0 {
 			d.decode(e.value, v.Field(fields[i].index), at.key(fields[i].key), fields[i])
+		} else if isStray(e.key, e.value, n, fields) {
+			d.refuse(e.key, at, "this text has no key; write a list in [ ], and a value with a comma in quotes")
 		} else {
 			d.unknownKey(e.key, v.Type(), at)
 		}
 	}
+}
+
+// isStray finds the b of {keys: a, b}, which YAML reads as a key. It may be a secret, so no error repeats it.
+func isStray(key, value, mapping *yaml.Node, fields []field) bool {
+	return mapping.Style&yaml.FlowStyle != 0 && isNull(value) && value.Value == "" &&
+		!strings.Contains(key.Value, ":") && suggest.Nearest(key.Value, keysOf(fields)) == ""
 }
 
 func keysOf(fields []field) []string {

@@ -113,6 +113,8 @@ func describeSyntax(err error, text []byte) (position, string) {
 		what += "; this line or the one before has a no-break space (U+00A0), where YAML needs a plain one"
 	case strings.Contains(syntax.Message, "anchor '."):
 		what = `a value that starts with * needs quotes, as in "*.example.com"`
+	case strings.Contains(syntax.Message, "unknown anchor"): // its name may be a secret that starts with *
+		what = "bad YAML: unknown anchor; define it above with &, or put a value that starts with * in quotes"
 	case strings.Contains(line, "${") && strings.Contains(syntax.Message, "','"):
 		what += `; inside [ ] or { }, a value with ${NAME} needs quotes`
 	case strings.Contains(line, "]:"):

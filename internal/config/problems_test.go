@@ -32,7 +32,7 @@ var problemTests = []struct{ text, want string }{
 	{withServer("${WAIT}"), "${NAME} needs quotes"},
 	{withListen("[::1]:80"), "an IPv6 address needs quotes"},
 	{file("admin: *a", "", ""), "2:8: bad YAML: unknown anchor"},
-	{file("admin: !include a", "", ""), "2:8: the tag !include"},
+	{file("admin: !include a", "", ""), "2:8: tags are not supported"},
 	{file("admin: {<<: 1}", "", ""), "2:13: << merges keys"},
 	{file("listen: :81", "", ""), `2:1: key "listen" is repeated; it is also on line 1`},
 	{file("access_logs: stdout", "", ""), `2:1: unknown key "access_logs"`},
