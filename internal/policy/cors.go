@@ -46,7 +46,7 @@ func (c *Chain) addCORS(settings *config.CORS) *cors {
 		}
 	}
 	s.methods, s.headers = bytes.ToUpper(joinNames(settings.Methods)), joinNames(settings.Headers)
-	s.age = withValue(preflightAge, strconv.AppendInt(nil, int64(settings.MaxAge.Seconds()), 10))
+	s.age = preflightAge.With(strconv.AppendInt(nil, int64(settings.MaxAge.Seconds()), 10))
 	if settings.Credentials {
 		s.grant = append(s.grant, allowCredentials)
 	}
@@ -84,7 +84,7 @@ func (s *cors) note(p *Passage) Verdict {
 	}
 	p.tell(varyOrigin)
 	if origin, _ := sole(p.head.Fields, "origin"); origin != nil && s.allows(origin.Value) {
-		p.forReply = append(append(p.forReply, withValue(allowOrigin, p.copyOf(origin.Value))), s.grant...)
+		p.forReply = append(append(p.forReply, allowOrigin.With(p.copyOf(origin.Value))), s.grant...)
 	}
 	return Verdict{}
 }
@@ -108,8 +108,8 @@ func (s *cors) preflight(p *Passage) Verdict {
 	if asked := message.Named(p.head.Fields, "access-control-request-headers"); asked != nil && len(headers) == 0 {
 		headers = p.copyOf(asked.Value)
 	}
-	if p.forReply = append(p.forReply, varyPreflight, s.age, withValue(allowMethods, methods)); len(headers) > 0 {
-		p.tell(withValue(allowHeaders, headers))
+	if p.forReply = append(p.forReply, varyPreflight, s.age, allowMethods.With(methods)); len(headers) > 0 {
+		p.tell(allowHeaders.With(headers))
 	}
 	return Verdict{Reply: p.local.newReply(http.StatusNoContent, 0)}
 }

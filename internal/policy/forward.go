@@ -127,7 +127,7 @@ func endToEndFields(header http.Header) (fields []message.Field, err error) {
 			case !message.IsToken(f.Name) || !message.IsValue(f.Value):
 				return nil, errors.New("its reply has a malformed header")
 			case !f.Kind.HopByHop() && f.Kind != message.ContentLength && name != "Date":
-				fields = append(fields, withValue(f, message.TrimSpace(f.Value)))
+				fields = append(fields, f.With(message.TrimSpace(f.Value)))
 			}
 		}
 	}

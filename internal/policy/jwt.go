@@ -137,8 +137,8 @@ func (g *jwtGuard) verify(p *Passage, key tokenKey) Verdict {
 	var fresh *pass
 	var expiry time.Time
 	err := token.ErrUndecided
-	return p.await(&g.backlog, func(context.Context) {
-		fresh, expiry, err = g.newPass(key.token)
+	return p.await(&g.backlog, func(ctx context.Context) {
+		fresh, expiry, err = g.newPass(ctx, key.token)
 	}, func() Verdict {
 		switch {
 		case errors.Is(err, token.ErrUndecided):
@@ -156,8 +156,8 @@ func (g *jwtGuard) verify(p *Passage, key tokenKey) Verdict {
 
 // newPass refuses a token with a claim that no header can carry as it is: the server would be told
 // of somebody else, or of nobody.
-func (g *jwtGuard) newPass(text string) (fresh *pass, expiry time.Time, err error) {
-	grant, err := g.verifier.Verify(text)
+func (g *jwtGuard) newPass(ctx context.Context, text string) (fresh *pass, expiry time.Time, err error) {
+	grant, err := g.verifier.Verify(ctx, text)
 	if err != nil {
 		return nil, expiry, err
 	}
@@ -168,7 +168,7 @@ func (g *jwtGuard) newPass(text string) (fresh *pass, expiry time.Time, err erro
 			return nil, expiry, token.ErrInvalid
 		}
 		if found {
-			fresh.claims, fresh.bytes = append(fresh.claims, withValue(f, []byte(value))), fresh.bytes+len(value)
+			fresh.claims, fresh.bytes = append(fresh.claims, f.With([]byte(value))), fresh.bytes+len(value)
 		}
 	}
 	return fresh, grant.Expiry, nil

@@ -49,7 +49,7 @@ func (p *Passage) spend(limiter *ratelimit.Limiter, by config.Key) Verdict {
 		return Verdict{}
 	}
 	p.text = strconv.AppendInt(p.text, int64((wait+time.Second-1)/time.Second), 10)
-	p.tell(withValue(retryAfter, p.keep(start)))
+	p.tell(retryAfter.With(p.keep(start)))
 	return Verdict{Cause: message.RateLimited}
 }
 

@@ -58,11 +58,6 @@ func sole(fields []message.Field, name string) (f *message.Field, present bool) 
 	return f, present
 }
 
-func withValue(f message.Field, value []byte) message.Field {
-	f.Value = value
-	return f
-}
-
 func sortedNames(headers map[string]string) []string { return slices.Sorted(maps.Keys(headers)) }
 
 func newFields(headers map[string]string) (fields []message.Field) {

@@ -42,7 +42,7 @@ func (r *redirect) answer(p *Passage) Verdict {
 	start := len(p.text)
 	p.text = r.appendTarget(r.appendOrigin(p.text, request), request.Target)
 	h := p.local.newReply(r.Status, 0)
-	h.Fields = append(h.Fields, withValue(location, p.keep(start)))
+	h.Fields = append(h.Fields, location.With(p.keep(start)))
 	return Verdict{Reply: h}
 }
 

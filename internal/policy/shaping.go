@@ -113,9 +113,9 @@ func giveRequestID(p *Passage) Verdict {
 		start := len(p.text)
 		p.text = appendUUID(p.text)
 		p.id = p.keep(start)
-		h.Fields = append(requestIDNames.removeFrom(h.Fields), withValue(requestIDField, p.id))
+		h.Fields = append(requestIDNames.removeFrom(h.Fields), requestIDField.With(p.id))
 	}
-	p.tell(withValue(requestIDField, p.id))
+	p.tell(requestIDField.With(p.id))
 	return Verdict{}
 }
 

@@ -68,7 +68,7 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 		kept++
 	}
 
-	h.Fields = append(h.Fields[:kept], withValue(forwardedFor, chain))
+	h.Fields = append(h.Fields[:kept], forwardedFor.With(chain))
 	switch {
 	case hasProto:
 	case x.peer.TLS != nil:
@@ -77,14 +77,9 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 		h.Fields = append(h.Fields, forwardedPlain)
 	}
 	if !hasHost && len(h.Authority) > 0 {
-		h.Fields = append(h.Fields, withValue(forwardedHost, h.Authority))
+		h.Fields = append(h.Fields, forwardedHost.With(h.Authority))
 	}
 	return client
-}
-
-func withValue(f message.Field, value []byte) message.Field {
-	f.Value = value
-	return f
 }
 
 func contains(prefixes []netip.Prefix, ip netip.Addr) bool {

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"runtime"
@@ -56,27 +57,34 @@ type Grant struct {
 	claims jwt.MapClaims
 }
 
-// Verify checks a token. It may wait for keys, up to FetchTimeout.
-func (v *Verifier) Verify(text string) (Grant, error) {
+// Verify checks a token. It may wait for keys, up to FetchTimeout. Once ctx has ended it gives up its
+// turn, so that the tokens of clients who left hold up no others.
+func (v *Verifier) Verify(ctx context.Context, text string) (Grant, error) {
 	keys := v.Source.Current()
-	grant, err := v.check(text, keys)
+	grant, err := v.check(ctx, text, keys)
 	if errors.Is(err, errUnknownKey) {
 		if v.Source.renew(keys) != nil {
 			return Grant{}, ErrUndecided
 		}
-		grant, err = v.check(text, v.Source.Current())
+		grant, err = v.check(ctx, text, v.Source.Current())
 	}
 	switch {
 	case err == nil:
 		return grant, nil
+	case errors.Is(err, ErrUndecided):
+		return Grant{}, ErrUndecided
 	case errors.Is(err, jwt.ErrTokenExpired):
 		return Grant{}, ErrExpired
 	}
 	return Grant{}, ErrInvalid
 }
 
-func (v *Verifier) check(text string, keys *Keys) (Grant, error) {
-	checking <- struct{}{}
+func (v *Verifier) check(ctx context.Context, text string, keys *Keys) (Grant, error) {
+	select {
+	case checking <- struct{}{}:
+	case <-ctx.Done():
+		return Grant{}, ErrUndecided
+	}
 	defer func() { <-checking }()
 	claims, id := jwt.MapClaims{}, ""
 	checked := false

@@ -15,6 +15,12 @@ func NewField(name, value string) Field {
 	return Field{Name: []byte(name), Value: []byte(value), Kind: KindOf([]byte(name))}
 }
 
+// With returns a field of the same name and another value.
+func (f Field) With(value []byte) Field {
+	f.Value = value
+	return f
+}
+
 // A Kind marks the field names that the engine acts on, so that a name is compared only once.
 type Kind uint8
 
