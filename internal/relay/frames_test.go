@@ -21,7 +21,7 @@ var plain = frametest.Default
 
 // verdict is a status that only one payload earns, so that a reply shows whose it is.
 func verdict(payload string) (status uint32) {
-	for _, b := range []byte(payload) {
+	for _, b := range []byte(payload[max(len(payload)-32, 0):]) {
 		status = status*31 + uint32(b)
 	}
 	return status % 3
