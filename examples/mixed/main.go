@@ -68,7 +68,7 @@ func visit(u *load.User) error {
 }
 
 func lookUp(client *http.Client) (service string, err error) {
-	reply, err := client.Get(*directoryURL) //nolint:bodyclose // ReadBody closes it
+	reply, err := client.Get(*directoryURL)
 	if err != nil {
 		return "", err
 	}
