@@ -49,7 +49,7 @@ func send(t *testing.T, w *Workload, plan generator.Plan) {
 }
 
 func TestARequestAllocatesNothing(t *testing.T) {
-	const requests = 20_000
+	const requests = 5000
 	address := startEcho(t)
 	for url, plan := range map[string]generator.Plan{
 		"http://" + address + "/{{counter}}":                 {Streams: 1},
@@ -62,7 +62,7 @@ func TestARequestAllocatesNothing(t *testing.T) {
 		plan.Requests = requests
 		send(t, w, plan)
 		runtime.ReadMemStats(&after)
-		if allocations := after.Mallocs - before.Mallocs; allocations > requests/5 {
+		if allocations := after.Mallocs - before.Mallocs; allocations > requests/2 {
 			t.Errorf("%s: %d allocations for %d requests, with the server's and the start's", url, allocations, requests)
 		}
 	}

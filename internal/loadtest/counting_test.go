@@ -299,7 +299,7 @@ func TestThreeShardsMergeToTheServersCount(t *testing.T) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})
-	for _, how := range [][]string{{"-n", "1000"}, {"-R", "2000", "-d", "500ms"}} {
+	for _, how := range [][]string{{"-n", "1000"}, {"-R", "2000", "-n", "1000"}} {
 		at := time.Now().Add(300 * time.Millisecond)
 		var shards []*process
 		for i := range 3 {

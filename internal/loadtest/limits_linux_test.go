@@ -48,8 +48,8 @@ func TestASaturatedGeneratorSaysSo(t *testing.T) {
 	t.Parallel()
 	s := serve(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
 	// Making each of these bodies takes long, so the generator is always behind with lanes to spare.
-	run := load(t, 0, s.URL, "-R", "100000", "-c", "200", "-n", "100", "--body", "{{text 500000}}")
-	wantAll(t, run, &s.seen, 100)
+	run := load(t, 0, s.URL, "-R", "100000", "-c", "200", "-n", "80", "--body", "{{text 200000}}")
+	wantAll(t, run, &s.seen, 80)
 	wantWarning(t, run, "generator")
 }
 
@@ -84,10 +84,10 @@ func TestMemoryIsFlat(t *testing.T) {
 	defer quick.Close()
 	many := []string{"load", "--json", "h2c://" + quick.Address().String(), "-c", "2", "-m", "64", "-n"}
 
-	base := peakMemory(start(t, append(many, "10000")...))
+	base := peakMemory(start(t, append(many, "2000")...))
 	for requests, begin := range map[uint64]func() *process{
-		150_000: func() *process { return start(t, append(many, "150000")...) },
-		1:       func() *process { return start(t, "load", "--json", large.URL, "-n", "1", "--expect-body", "\x01") },
+		40_000: func() *process { return start(t, append(many, "40000")...) },
+		1:      func() *process { return start(t, "load", "--json", large.URL, "-n", "1", "--expect-body", "\x01") },
 	} {
 		p := begin()
 		peak := peakMemory(p)

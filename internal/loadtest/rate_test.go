@@ -20,7 +20,7 @@ func TestAFixedRateIsForAllConnectionsAndEven(t *testing.T) {
 		defer mutex.Unlock()
 		arrivals = append(arrivals, time.Now())
 	})
-	run := load(t, 0, s.URL, "-R", "1000", "-c", "10", "-d", "1s")
+	run := load(t, 0, s.URL, "-R", "1000", "-c", "10", "-n", "1000")
 	wantAll(t, run, &s.seen, 1000)
 	mutex.Lock()
 	defer mutex.Unlock()
