@@ -49,7 +49,7 @@ func TestLimitsOfARun(t *testing.T) {
 
 func TestAnEmptyRunProvesNothing(t *testing.T) {
 	for _, text := range []string{"p99<1h", "max<1h", "mean<1h", "failed<1%", "failed==0", "p99<+10%"} {
-		if got := judge(t, text, &result.Comparison{Second: &result.Run{}}); got.Passed {
+		if got := judge(t, text, &result.Comparison{First: &result.Run{}, Second: &result.Run{}}); got.Passed {
 			t.Errorf("%s passed", text)
 		}
 	}
@@ -57,6 +57,7 @@ func TestAnEmptyRunProvesNothing(t *testing.T) {
 
 func TestChanges(t *testing.T) {
 	c := &result.Comparison{
+		First:  &result.Run{},
 		Second: thousand(),
 		Rate:   stats.Ratio{Ratio: 0.9, Low: 0.85, High: 0.95, Verdict: stats.Worse},
 		P50:    stats.Ratio{Ratio: 1.5, Verdict: stats.Unclear},
@@ -93,7 +94,7 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"p99.9<50ms", "failed<=0.1%", "rate>1k/s", "p99<+10%", "\x1b<1"} {
 		f.Add(seed)
 	}
-	c := &result.Comparison{Second: thousand()}
+	c := &result.Comparison{First: &result.Run{}, Second: thousand()}
 	f.Fuzz(func(t *testing.T, text string) {
 		limits, err := ParseForComparison([]string{text})
 		if err != nil {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/figure"
@@ -15,6 +16,20 @@ func Run(limits []Limit, run *result.Run) []result.Check {
 	for i, limit := range limits {
 		checks[i] = limit.judgeRun(run)
 	}
+	if len(limits) > 0 {
+		checks = append(checks, shortfalls(run, "")...)
+	}
+	return checks
+}
+
+// shortfalls fails a run whose limits were met under less load than was asked for.
+func shortfalls(run *result.Run, side string) (checks []result.Check) {
+	if run.RateMissed {
+		checks = append(checks, result.Check{Expression: "-R " + figure.Number(run.Settings.Rate), Actual: "the rate was not kept" + side})
+	}
+	if run.Merged > 0 && run.Partial {
+		checks = append(checks, result.Check{Expression: "--shard", Actual: "a part is missing or was cut short" + side})
+	}
 	return checks
 }
 
@@ -28,6 +43,9 @@ func Comparison(limits []Limit, c *result.Comparison) []result.Check {
 		} else {
 			checks[i] = limit.judgeRun(c.Second)
 		}
+	}
+	if len(limits) > 0 {
+		checks = slices.Concat(checks, shortfalls(c.First, " in the first run"), shortfalls(c.Second, " in the second run"))
 	}
 	return checks
 }

@@ -53,22 +53,18 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	var comparison *result.Comparison
-	var rateMissed bool
 	switch saved := isSavedRun(args[0]); {
 	case saved != isSavedRun(args[1]):
 		return exit.BadInputf("give two saved runs or two URLs; only one of %s and %s is a file", result.RedactURL(args[0]), result.RedactURL(args[1]))
 	case saved:
 		comparison, err = compareSaved(cmd, args)
 	default:
-		comparison, rateMissed, err = c.compareURLs(cmd, args)
+		comparison, err = c.compareURLs(cmd, args)
 	}
 	if err != nil {
 		return err
 	}
 	comparison.Checks = check.Comparison(limits, comparison)
-	if rateMissed && len(limits) > 0 {
-		comparison.Checks = append(comparison.Checks, result.Check{Expression: "-R", Actual: "the rate was not reached"})
-	}
 	switch err := c.output.Write(cmd.OutOrStdout(), comparison); {
 	case err != nil:
 		return err
@@ -119,11 +115,11 @@ func compareSaved(cmd *cobra.Command, paths []string) (*result.Comparison, error
 	return result.Compare(runs[0], runs[1]), nil
 }
 
-func (c *compareCommand) compareURLs(cmd *cobra.Command, urls []string) (_ *result.Comparison, rateMissed bool, err error) {
+func (c *compareCommand) compareURLs(cmd *cobra.Command, urls []string) (_ *result.Comparison, err error) {
 	var subjects [2]*loadtest.Subject
 	for i, url := range urls {
 		if subjects[i], err = c.request.Subject(cmd.Context(), url); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 	}
 	return c.load.Compare(cmd.Context(), subjects[0], subjects[1], cmd.ErrOrStderr())

@@ -42,7 +42,7 @@ func (r *run) report() *Report {
 	}
 	run := r.collector.Finish(time.Now().Add(r.start.Sub(loop.Clock())), max(r.length(&t), 0))
 	run.Shard, run.Partial, run.Generator.CPUShare = r.Shard, r.stopped != 0, r.cpuShare
-	report := &Report{Run: run, Used: r.Used + used}
+	report := &Report{Run: run, Halted: r.gaveUp, Used: r.Used + used}
 	if r.Rate > 0 && run.DurationSeconds > 0 {
 		r.judgeRate(report, &t)
 	}

@@ -26,9 +26,10 @@ var errOverdue = errors.New("the timeout passed before a connection was free to 
 // A Report is a finished run.
 type Report struct {
 	*result.Run
-	// SendRate is the rate at which a fixed rate's requests really left, and RateMissed says that it fell short.
-	SendRate   float64
-	RateMissed bool
+	// SendRate is the rate at which a fixed rate's requests really left.
+	SendRate float64
+	// Halted says that the run ended itself early, since the target had stopped working.
+	Halted bool
 	// Used is for the Plan of a later run.
 	Used uint64
 }
@@ -52,6 +53,7 @@ type run struct {
 
 	start    loop.Time
 	stopped  loop.Time // when the run was cut short, if it was
+	gaveUp   bool      // and not by its caller
 	cpuShare float64
 	warnings []string
 
@@ -220,6 +222,7 @@ func (r *run) stop(reason string) {
 		return
 	}
 	if r.stopped = loop.Clock(); reason != "" {
+		r.gaveUp = true
 		r.warnf("the run was ended early, because %s", reason)
 	}
 	r.each((*worker).interrupt)

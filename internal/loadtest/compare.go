@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/exit"
@@ -17,24 +18,27 @@ const (
 	fewestPairs = 10
 	// Each slice opens its own connections, whose ports stay taken for a minute.
 	mostPairs = 40
+	// fewestJudged pairs still give an interval.
+	fewestJudged = 4
+	// hopeless is how long a side may go without its first success.
+	hopeless = 3 * time.Second
 )
 
 // Compare loads two subjects in alternating slices. The load's duration, or number of requests, is
-// that of each. rateMissed says that a fixed rate fell short in most slices of a side.
-func (l *Load) Compare(ctx context.Context, first, second *Subject, progress io.Writer) (c *result.Comparison, rateMissed bool, err error) {
+// that of each.
+func (l *Load) Compare(ctx context.Context, first, second *Subject, progress io.Writer) (*result.Comparison, error) {
 	plans, err := l.plans(first, second)
 	switch {
 	case err != nil:
-		return nil, false, exit.BadInput(err)
+		return nil, exit.BadInput(err)
 	case len(plans) > 1:
-		return nil, false, exit.BadInputf("compare holds the load still, so -c and -m take one value each")
+		return nil, exit.BadInputf("compare holds the load still, so -c and -m take one value each")
 	case l.Ramp > 0:
-		return nil, false, exit.BadInputf("compare holds the load still, so it takes no --ramp; use --warmup")
+		return nil, exit.BadInputf("compare holds the load still, so it takes no --ramp; use --warmup")
 	}
 	slices := sliced(plans[0])
 	sides := [2]*series{{subject: first, progress: progress}, {subject: second, progress: progress}}
-	var missed [2]int
-	for pair := 0; pair < len(slices) && ctx.Err() == nil; pair++ {
+	for pair := 0; pair < len(slices) && ctx.Err() == nil && !enough(plans[0], sides); pair++ {
 		for turn := range sides {
 			which := (pair + turn) % 2
 			sides[which].step = fmt.Sprintf("slice %d of %d", pair+1, len(slices))
@@ -42,17 +46,36 @@ func (l *Load) Compare(ctx context.Context, first, second *Subject, progress io.
 			sides[which].used = max(sides[0].used, sides[1].used)
 			done, err := sides[which].run(ctx, slices[pair])
 			if err != nil {
-				return nil, false, err
+				return nil, err
 			}
-			if done.RateMissed {
-				missed[which]++
+			// A fixed rate's last reply may come well before the next request is due.
+			select {
+			case <-time.After(time.Until(done.Start.Add(done.Duration()))):
+			case <-ctx.Done():
 			}
 		}
 	}
 	if len(sides[1].runs) == 0 {
-		return nil, false, errors.New("interrupted before anything was measured")
+		return nil, errors.New("interrupted before anything was measured")
 	}
-	return compareWhole(sides[0].runs, sides[1].runs), 2*max(missed[0], missed[1]) > len(sides[0].runs), nil
+	return compareWhole(sides[0].runs, sides[1].runs), nil
+}
+
+// enough ends a comparison that slow replies draw out, since each slice waits for its last one.
+func enough(whole generator.Plan, sides [2]*series) bool {
+	var total time.Duration
+	for _, side := range sides {
+		var spent time.Duration
+		var succeeded uint64
+		for _, run := range side.runs {
+			spent, succeeded = spent+max(run.Duration(), time.Duration(run.Latency.Max*float64(time.Millisecond))), succeeded+run.Succeeded
+		}
+		if total += spent; succeeded == 0 && spent > hopeless {
+			return true
+		}
+	}
+	pairs := len(sides[0].runs)
+	return whole.Duration > 0 && total > 3*whole.Duration && pairs >= fewestJudged && pairs%2 == 0
 }
 
 // compareWhole leaves out a last pair that was cut short.
@@ -75,14 +98,18 @@ func sliced(whole generator.Plan) []generator.Plan {
 	if whole.Requests > 0 {
 		pairs = min(pairs, whole.Requests)
 	}
-	if due := uint64(whole.Rate * whole.Duration.Seconds()); whole.Rate > 0 && whole.Duration > 0 {
-		pairs = max(min(pairs, due), 1) // each slice begins with a request
+	due := uint64(math.Ceil(whole.Rate * whole.Duration.Seconds()))
+	if due > 0 {
+		pairs = min(pairs, due)
 	}
 	slices := make([]generator.Plan, pairs)
 	for i := range slices {
 		slices[i] = whole
 		slices[i].Requests = (whole.Requests + uint64(i)) / pairs
-		if whole.Duration > 0 {
+		if due > 0 {
+			// Each slice begins with a request, so only a whole number of gaps keeps the rate.
+			slices[i].Duration = max(time.Duration(math.Round(float64((due+uint64(i))/pairs)*float64(time.Second)/whole.Rate)), 1)
+		} else if whole.Duration > 0 {
 			slices[i].Duration = max(whole.Duration/time.Duration(pairs), 1)
 		}
 		whole.Warmup = 0

@@ -10,11 +10,12 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/check"
 	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/generator"
 	"github.com/fullbore-go/fullbore/internal/report"
 	"github.com/fullbore-go/fullbore/internal/result"
 )
+
+var errHalted = errors.New("the target stopped working, so the run is incomplete")
 
 // Run makes the runs that o asks for, and judges each by its checks. If progress is a terminal, it gets the
 // live view. The end of ctx ends the work, with what was done so far. A target that cannot be reached
@@ -79,7 +80,7 @@ func (o *Options) Execute(ctx context.Context, subject *Subject, stdout, stderr 
 	if o.FindMax {
 		document = sweep
 	}
-	if err != nil && len(sweep.Runs) == 1 { // nothing was measured, so no earlier file is replaced
+	if err != nil && !errors.Is(err, errHalted) && len(sweep.Runs) == 1 { // nothing was measured, so no earlier file is replaced
 		if o.JSON {
 			return errors.Join(err, result.WriteJSON(stdout, document))
 		}
@@ -140,13 +141,8 @@ func (s *series) run(ctx context.Context, plan generator.Plan) (*generator.Repor
 	}
 	s.used, s.runs = done.Used, append(s.runs, done.Run)
 	done.Checks = check.Run(s.limits, done.Run)
-	if len(s.limits) > 0 && done.RateMissed {
-		done.Checks = append(done.Checks, rateMissed(done.Settings.Rate, done.SendRate))
+	if done.Halted && done.Succeeded > 0 {
+		return done, errHalted
 	}
 	return done, err
-}
-
-// rateMissed fails a run whose limits were met under less load than was asked for.
-func rateMissed(asked, sent float64) result.Check {
-	return result.Check{Expression: "-R " + figure.Number(asked), Actual: figure.Number(sent) + "/s"}
 }

@@ -74,15 +74,22 @@ func endToEnd(slices []*Run, count int) (whole *Run, spans []Span) {
 	whole = newRun()
 	if len(slices) > 0 {
 		whole.Start, whole.Settings, whole.Partial = slices[0].Start, slices[0].Settings, slices[len(slices)-1].Partial
-		whole.Settings.DurationSeconds *= float64(count)
+		whole.Settings.Requests, whole.Settings.DurationSeconds = 0, 0
 	}
 	var elapsed time.Duration
+	var missed int
 	for _, slice := range slices[:count] {
+		if slice.RateMissed {
+			missed++
+		}
+		whole.Settings.Requests += slice.Settings.Requests
+		whole.Settings.DurationSeconds += slice.Settings.DurationSeconds
 		whole.add(slice, elapsed)
 		interval := Interval{slice.Requests, slice.Failed, slice.Latency.P50, slice.Latency.P99, slice.Histogram}
 		spans = append(spans, Span{interval, elapsed, max(slice.Duration(), 1)})
 		elapsed += slice.Duration()
 	}
+	whole.RateMissed = 2*missed > count // one hiccup is enough to spoil a short slice
 	whole.derive(elapsed)
 	return whole, spans
 }

@@ -88,6 +88,7 @@ func (r *Run) add(run *Run, offset time.Duration) {
 	r.Requests += run.Requests
 	r.Failed += run.Failed
 	r.Partial = r.Partial || run.Partial
+	r.RateMissed = r.RateMissed || run.RateMissed
 	r.Bytes.Sent += run.Bytes.Sent
 	r.Bytes.Received += run.Bytes.Received
 	r.Histogram.Merge(&run.Histogram)

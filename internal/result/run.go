@@ -32,6 +32,8 @@ type Run struct {
 	Settings Settings  `json:"settings"`
 	Start    time.Time `json:"start,omitzero"`
 	Shard    Shard     `json:"shard,omitzero"`
+	// RateMissed marks a fixed rate that fell short, so that the figures are those of less load than was asked for.
+	RateMissed bool `json:"rate_missed,omitempty"`
 	// Merged is the number of runs that were merged into this one.
 	Merged    int       `json:"merged,omitempty"`
 	Bytes     Bytes     `json:"bytes"`
