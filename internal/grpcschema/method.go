@@ -38,6 +38,9 @@ func (t anyTypes) FindMessageByURL(url string) (protoreflect.MessageType, error)
 	return protoregistry.GlobalTypes.FindMessageByURL(url)
 }
 
+// RepliesOnce reports whether a call that succeeds has exactly one reply.
+func (m *Method) RepliesOnce() bool { return !m.described.IsStreamingServer() }
+
 // Encode appends the framed messages for a body. For a method that takes a stream, that is a list of
 // JSON objects, or several one after another. No text at all is one empty message.
 func (m *Method) Encode(dst, body []byte) ([]byte, error) {

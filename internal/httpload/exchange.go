@@ -44,6 +44,7 @@ func (x *exchange) begin(c *connection) {
 		return
 	}
 	x.reply.clear()
+	x.reply.once = x.request.once
 	x.connection, x.unsent, x.stream = c, body, c.side.Open(x)
 	attempt := x.attempt
 	x.stream.Head(head, len(body) == 0)

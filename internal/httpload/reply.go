@@ -26,6 +26,7 @@ const (
 var (
 	errBody       = errors.New("the reply's body lacks the text of --expect-body")
 	errNoStatus   = errors.New("the reply has no grpc-status")
+	errNotOnce    = errors.New("the method has one reply, and the server sent OK with none or several")
 	errCutMessage = errors.New("the reply ends inside a gRPC message")
 )
 
@@ -115,6 +116,8 @@ type reply struct {
 	prefix     [grpcPrefix]byte
 	prefixRead int
 	owed       int64 // of the current gRPC message
+	messages   int
+	once       bool // exactly one message is due
 }
 
 func (r *reply) clear() { *r = reply{seam: r.seam[:0]} }
@@ -129,6 +132,7 @@ func (r *reply) read(p []byte, grpc bool, wanted []byte) {
 		p, r.prefixRead, r.owed = p[n:], (r.prefixRead+n)%grpcPrefix, 0
 		if r.prefixRead == 0 {
 			r.owed = int64(binary.BigEndian.Uint32(r.prefix[1:]))
+			r.messages++
 		}
 	}
 	r.owed -= int64(len(p))
@@ -170,6 +174,8 @@ func (e *Expectation) judgeGRPC(r *reply, last []message.Field) generator.Outcom
 		broken = errNoStatus
 	case code == message.GRPCOK && (r.owed != 0 || r.prefixRead != 0):
 		code, broken = message.GRPCInternal, errCutMessage
+	case code == message.GRPCOK && r.once && r.messages != 1:
+		code, broken = message.GRPCInternal, errNotOnce
 	}
 	switch {
 	case broken != nil:

@@ -31,6 +31,8 @@ type Spec struct {
 	// Encode appends the gRPC messages for a body of JSON. Loops call it at the same time. Without it a
 	// gRPC request is one empty message.
 	Encode func(dst, json []byte) ([]byte, error)
+	// RepliesOnce says that a gRPC method is known not to reply with a stream.
+	RepliesOnce bool
 }
 
 // A Request is a Spec that is ready to send.
@@ -40,6 +42,7 @@ type Request struct {
 	head   message.Head
 	body   []byte
 	grpc   bool
+	once   bool
 	weight uint64
 	origin int
 
@@ -65,6 +68,7 @@ type scratch struct {
 // Compile checks a request and prepares it.
 func Compile(spec Spec, values *vary.Values) (*Request, error) {
 	r := &Request{Endpoint: spec.Endpoint, grpc: spec.Endpoint.Protocol == endpoint.GRPC, weight: max(spec.Weight, 1), encode: spec.Encode}
+	r.once = spec.RepliesOnce
 	r.head.Authority, r.head.AcceptsTrailers = []byte(spec.Endpoint.Authority()), r.grpc
 	if err := r.setMethod(spec); err != nil {
 		return nil, err

@@ -142,6 +142,12 @@ func TestGRPCStreamsValuesAndStatuses(t *testing.T) {
 	load(t, 0, url+"Buy", "-n", "2", "--body", `{"buyer":{{who}},"items":[{"unit_count":{{counter}}}]}`, "--csv", write(t, "w.csv", "who\nann\nbo\n"))
 	s.want(t, map[string]int{`{"buyer":"ann","items":[{"unitCount":1}]}`: 1, `{"buyer":"bo","items":[{"unitCount":2}]}`: 1})
 
+	if run := load(t, 1, url+"Chat", "-n", "2", "--proto", write(t, "once.proto", `syntax = "proto3"; package shop.v1;
+		message Order {} service Shop { rpc Chat(Order) returns (Order); }`)); run.Errors["bad_reply"] != 2 {
+		t.Errorf("three replies from a unary method gave %v", run.Errors)
+	}
+	s.want(t, map[string]int{"{}": 2})
+
 	if run := load(t, 1, url+"Deny", "-n", "5"); run.Status["PERMISSION_DENIED"] != 5 || run.Failed != 5 {
 		t.Errorf("statuses are %v", run.Status)
 	}

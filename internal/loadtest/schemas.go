@@ -40,7 +40,7 @@ func (s *schemas) bind(ctx context.Context, spec *httpload.Spec) error {
 		return nil
 	}
 	if err == nil {
-		spec.Encode = method.Encode
+		spec.Encode, spec.RepliesOnce = method.Encode, method.RepliesOnce()
 	}
 	return err
 }
