@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -115,6 +116,11 @@ func spacedPlaceholders(url string) string {
 func (r *Request) readFiles() (values *vary.Values, err error) {
 	if r.Headers, err = headerline.Expand(r.Headers); err != nil {
 		return nil, fmt.Errorf("-H: %w", err)
+	}
+	if name, marked := strings.CutPrefix(r.Body, "@"); marked && !r.Literal {
+		if _, err := os.Stat(name); err == nil || name == "-" {
+			return nil, errors.New("--body is sent as it is written; name a file with --body-file, or add --literal to send the @ and the name")
+		}
 	}
 	if r.BodyFile != "" {
 		if r.Body != "" {

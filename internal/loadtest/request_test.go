@@ -147,6 +147,7 @@ func TestWrongInputSendsNothing(t *testing.T) {
 		{"--conections", "4", "--connections"},
 		{"-m", "4", "h2c://"},
 		{"--http2", "h2c://"},
+		{"--body", "@" + write(t, "body.json", "{}"), "--body-file"},
 		{"-c", "0", "-c must be"},
 		{"-n", "0", "above 0"},
 		{"-R", "NaN", "above 0"},
