@@ -2,6 +2,7 @@ package loadtest_test
 
 import (
 	"io"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/loadtest"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/stats"
 )
 
 func TestSavedRunsOfLessLoadPassNoCheck(t *testing.T) {
@@ -86,5 +88,15 @@ func TestSlowRepliesDoNotDrawOutAComparison(t *testing.T) {
 	silent := start(t, "compare", quick.URL, hung.URL, "-c", "1", "-d", "200ms", "--timeout", "3100ms", "--json")
 	if a, b := decode[result.Comparison](draggedOut.exits(0)).Pairs, decode[result.Comparison](silent.exits(1)).Pairs; a != 4 || b != 1 {
 		t.Errorf("%d pairs of slices with a slow server, and %d with a hung one; want 4 and 1", a, b)
+	}
+}
+
+func TestFailingFastIsNotBetter(t *testing.T) {
+	t.Parallel()
+	working := serve(t, delay(20*time.Millisecond))
+	failing := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	c := decode[result.Comparison](start(t, "compare", working.URL, failing.URL, "-c", "2", "-n", "40", "--json").exits(1))
+	if c.Rate.Verdict == stats.Better || c.P50.Verdict == stats.Better {
+		t.Errorf("the rate is %+v, and p50 is %+v", c.Rate, c.P50)
 	}
 }

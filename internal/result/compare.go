@@ -119,7 +119,18 @@ func (c *Comparison) measure(compare func(stats.Metric, stats.Series, stats.Seri
 		a = func(int) []Span { return nil }
 	}
 	c.P99 = compare(stats.Metric{Drift: 0.04}, a.series(first.Latency.P99, p99), b.series(second.Latency.P99, p99))
+	c.doubtGains()
 	c.warnOfData()
+}
+
+// doubtGains gives a second run no credit for speed that it may owe to failing.
+func (c *Comparison) doubtGains() {
+	const more = 0.01
+	for _, ratio := range []*stats.Ratio{&c.Rate, &c.P50, &c.P99} {
+		if ratio.Verdict == stats.Better && c.Second.FailedShare() > c.First.FailedShare()+more {
+			ratio.Verdict = stats.Unclear
+		}
+	}
 }
 
 func (c *Comparison) warnOfData() {
