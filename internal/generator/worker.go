@@ -13,6 +13,8 @@ const (
 	restAfterRefusal = 10 * time.Millisecond
 	// mostAtOnce bounds the work on a backlog before the loop reads replies again.
 	mostAtOnce = 4096
+
+	warmupWarning = "requests of the warm-up timed out after it had ended; they are not counted, and held up those that are"
 )
 
 // A worker drives the lanes of one loop.
@@ -222,6 +224,8 @@ func (w *worker) finish(call *Call, outcome *Outcome, now loop.Time) {
 	lane.active--
 	if call.planned >= w.start {
 		w.record(call, outcome, now)
+	} else if now >= w.start && outcome.Cause == result.CauseTimeout {
+		w.tally.warnings[warmupWarning] = true
 	}
 	if outcome.Unsent && w.run.Rate == 0 {
 		lane.rest.Set(restAfterRefusal)

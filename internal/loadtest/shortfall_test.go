@@ -100,3 +100,9 @@ func TestFailingFastIsNotBetter(t *testing.T) {
 		t.Errorf("the rate is %+v, and p50 is %+v", c.Rate, c.P50)
 	}
 }
+
+func TestAHangThatBeganInTheWarmupIsReported(t *testing.T) {
+	t.Parallel()
+	hung := serve(t, delay(time.Hour))
+	wantWarning(t, load(t, 1, hung.URL, "-c", "1", "--warmup", "500ms", "-d", "100ms", "--timeout", "700ms"), "warm-up timed out")
+}
