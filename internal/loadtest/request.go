@@ -65,6 +65,9 @@ func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error)
 	if err != nil {
 		return nil, err
 	}
+	if r.CSV != "" && !slices.ContainsFunc(specs, spec.hasBraces) {
+		return nil, errors.New("--csv: no request uses it, so all would be the same; write {{column}} in the URL, a header or the body")
+	}
 	if err := r.expectStatuses(&options.Expect, specs); err != nil {
 		return nil, err
 	}

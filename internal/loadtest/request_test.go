@@ -148,6 +148,7 @@ func TestWrongInputSendsNothing(t *testing.T) {
 		{"-m", "4", "h2c://"},
 		{"--http2", "h2c://"},
 		{"--body", "@" + write(t, "body.json", "{}"), "--body-file"},
+		{"--csv", write(t, "unused.csv", "id\n1\n"), "no request uses it"},
 		{"-c", "0", "-c must be"},
 		{"-n", "0", "above 0"},
 		{"-R", "NaN", "above 0"},

@@ -21,6 +21,10 @@ type spec struct {
 
 func (s spec) isGRPC() bool { return s.Endpoint.Protocol == endpoint.GRPC }
 
+func (s spec) hasBraces() bool {
+	return slices.ContainsFunc(append([]string{s.Endpoint.Target, s.Body}, s.Headers...), func(text string) bool { return strings.Contains(text, "{{") })
+}
+
 func (r *Request) specs(url string) ([]spec, error) {
 	if r.Targets == "" && url == "" {
 		return nil, errors.New("give a URL to load, such as http://localhost:8080/, or a file of them with --targets")
