@@ -76,7 +76,12 @@ func (c *h1Client) Head(h *message.Head, end bool) {
 		f = chunked
 	}
 	c.isHEAD, c.offered, c.reusable = h.IsHEAD(), len(h.Upgrade) > 0, c.reusable && !h.Close
-	c.sock.Commit(h1.AppendRequest(c.sock.Reserve(h1.HeadSize(h)), h, f == chunked))
+	if h.Constant {
+		encoded := c.local.h1.Request(h, f == chunked)
+		c.sock.Commit(append(c.sock.Reserve(len(encoded)), encoded...))
+	} else {
+		c.sock.Commit(h1.AppendRequest(c.sock.Reserve(h1.HeadSize(h)), h, f == chunked))
+	}
 	c.startBody(f, max(h.Length, 0), end)
 }
 
@@ -110,7 +115,7 @@ func (c *h1Client) OnData(p []byte) (used int) {
 
 func (c *h1Client) readReply(p []byte) (int, *h1.Error) {
 	h := &c.local.decoded
-	used, err := c.decoder.ReadReply(p, h, c.isHEAD)
+	used, err := c.local.h1.ReadReply(&c.decoder, p, h, c.isHEAD)
 	switch {
 	case used == 0:
 	case h.Interim() && c.sock.Received()-c.receivedMark > maxInterimBytes:

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/wire/h1"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -13,6 +14,7 @@ type Local struct {
 	// a read, so no two connections decode at once.
 	decoded message.Head
 	own     ownReply
+	h1      h1.Memo
 	h2      h2Shared
 }
 

@@ -22,7 +22,8 @@ import (
 // within a call that it makes, so it brings its own state up to date before each call, and after
 // the call does not assume that the exchange is still on.
 //
-// Arguments are valid only during the call. A party that writes to a socket leaves them unchanged.
+// Arguments are valid only during the call. A party that writes to a socket leaves them unchanged,
+// and none changes the bytes that a head points to.
 type Stream interface {
 	Head(h *message.Head, end bool)
 	// Data always takes all of p. It returns false when its queue is full: the caller then stops

@@ -101,7 +101,7 @@ func (e *epoll) Watch(source Source, token Token) error {
 		return control(e.set, unix.EPOLL_CTL_ADD, int(a.descriptor), unix.EPOLLIN|unix.EPOLLET, token)
 	}
 	const all = unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLET
-	return control(e.set, unix.EPOLL_CTL_ADD, int(source.(descriptor)), all, token)
+	return control(e.set, unix.EPOLL_CTL_ADD, int(*source.(*descriptor)), all, token)
 }
 
 func (e *epoll) Wake() {

@@ -97,22 +97,41 @@ func (l *Loop) each(list *[]*Conn, step func(*Conn)) {
 		return
 	}
 	l.batch, *list = *list, l.batch[:0]
-	for _, c := range l.batch {
-		l.protect(c, step)
+	for next := 0; next < len(l.batch); {
+		next = l.stepThrough(next, step)
 	}
 	clear(l.batch)
 }
 
-// protect confines a panic to the connection that was being served.
+// stepThrough goes through the batch until its end or a panic, and returns where to go on.
+func (l *Loop) stepThrough(from int, step func(*Conn)) (next int) {
+	defer func() {
+		if r := recover(); r != nil {
+			l.contain(l.batch[next], r)
+			next++
+		}
+	}()
+	for next = from; next < len(l.batch); next++ {
+		step(l.batch[next])
+	}
+	return next
+}
+
+// protect takes one step with a connection outside a batch.
 func (l *Loop) protect(c *Conn, step func(*Conn)) {
 	defer func() {
 		if r := recover(); r != nil {
-			err := fmt.Errorf("%w: %v", ErrPanic, r)
-			l.logPanic(err)
-			l.call(func() { c.fail(err) })
+			l.contain(c, r)
 		}
 	}()
 	step(c)
+}
+
+// contain confines a panic to the connection that was being served.
+func (l *Loop) contain(c *Conn, recovered any) {
+	err := fmt.Errorf("%w: %v", ErrPanic, recovered)
+	l.logPanic(err)
+	l.call(func() { c.fail(err) })
 }
 
 // call runs f, which belongs to no connection, and outlives its panic.

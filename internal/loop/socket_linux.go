@@ -14,7 +14,8 @@ import (
 )
 
 // A descriptor is a non-blocking socket. Its calls are raw, since none can block and telling the
-// scheduler would only cost time.
+// scheduler would only cost time. The receivers are pointers so that an interface reaches them with
+// no wrapper: after a system call, each return on the way back is mispredicted.
 type descriptor int32
 
 func failure(call string, errno syscall.Errno) error {
@@ -28,8 +29,8 @@ func failure(call string, errno syscall.Errno) error {
 }
 
 // Read uses recvfrom, and Write sendto, to go round the file layer's checks.
-func (d descriptor) Read(p []byte) (int, error) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(d), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0)
+func (d *descriptor) Read(p []byte) (int, error) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(*d), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0)
 	return received("read", n, errno)
 }
 
@@ -43,49 +44,49 @@ func received(call string, n uintptr, errno syscall.Errno) (int, error) {
 	return int(n), nil
 }
 
-func (d descriptor) Write(p []byte, last bool) (int, error) {
+func (d *descriptor) Write(p []byte, last bool) (int, error) {
 	flags := uintptr(unix.MSG_NOSIGNAL)
 	if last {
 		flags |= unix.MSG_MORE
 	}
-	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(d), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(*d), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
 	if errno != 0 {
 		return 0, failure("write", errno)
 	}
 	return int(n), nil
 }
 
-func (d descriptor) Established() error {
-	errno, err := unix.GetsockoptInt(int(d), unix.SOL_SOCKET, unix.SO_ERROR)
+func (d *descriptor) Established() error {
+	errno, err := unix.GetsockoptInt(int(*d), unix.SOL_SOCKET, unix.SO_ERROR)
 	if err != nil {
 		return err
 	}
 	return failure("connect", syscall.Errno(errno))
 }
 
-func (d descriptor) CloseWrite() {
-	_, _, _ = syscall.RawSyscall(unix.SYS_SHUTDOWN, uintptr(d), unix.SHUT_WR, 0)
+func (d *descriptor) CloseWrite() {
+	_, _, _ = syscall.RawSyscall(unix.SYS_SHUTDOWN, uintptr(*d), unix.SHUT_WR, 0)
 }
 
-func (d descriptor) Close(reset bool) {
+func (d *descriptor) Close(reset bool) {
 	if reset {
-		_ = unix.SetsockoptLinger(int(d), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+		_ = unix.SetsockoptLinger(int(*d), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 	}
-	_, _, _ = syscall.RawSyscall(unix.SYS_CLOSE, uintptr(d), 0, 0)
+	_, _, _ = syscall.RawSyscall(unix.SYS_CLOSE, uintptr(*d), 0, 0)
 }
 
-func (d descriptor) SinceSent() time.Duration {
-	info, err := unix.GetsockoptTCPInfo(int(d), unix.IPPROTO_TCP, unix.TCP_INFO)
+func (d *descriptor) SinceSent() time.Duration {
+	info, err := unix.GetsockoptTCPInfo(int(*d), unix.IPPROTO_TCP, unix.TCP_INFO)
 	if err != nil {
 		return time.Duration(Never)
 	}
 	return time.Duration(info.Last_data_sent) * time.Millisecond
 }
 
-func (d descriptor) Local() netip.AddrPort {
+func (d *descriptor) Local() netip.AddrPort {
 	var raw unix.RawSockaddrInet6
 	size := uint32(unsafe.Sizeof(raw))
-	_, _, _ = syscall.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(d), uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)))
+	_, _, _ = syscall.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(*d), uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)))
 	return peerAddress(&raw)
 }
 
@@ -95,7 +96,7 @@ func kernelSinceSent(conn net.Conn) time.Duration {
 	since := time.Duration(Never)
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		if raw, err := tcp.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { since = descriptor(fd).SinceSent() })
+			_ = raw.Control(func(fd uintptr) { since = new(descriptor(fd)).SinceSent() })
 		}
 	}
 	return since
@@ -121,10 +122,10 @@ func (e *epoll) Connect(to Address) (Socket, error) {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	}
 	if err := unix.Connect(fd, address); err != nil && !errors.Is(err, unix.EINPROGRESS) {
-		descriptor(fd).Close(false)
+		new(descriptor(fd)).Close(false)
 		return nil, os.NewSyscallError("connect", err)
 	}
-	return descriptor(fd), nil
+	return new(descriptor(fd)), nil
 }
 
 func socketAddress(to Address) (family int, address unix.Sockaddr, err error) {
@@ -208,7 +209,7 @@ func (a *acceptor) Accept() (Socket, netip.AddrPort, error) {
 			uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
 		switch errno {
 		case 0:
-			return descriptor(fd), peerAddress(&raw), nil
+			return new(descriptor(fd)), peerAddress(&raw), nil
 		case unix.ECONNABORTED, unix.EINTR:
 		default:
 			return nil, netip.AddrPort{}, failure("accept", errno)
