@@ -33,6 +33,18 @@ func TestCtrlCReportsAndSaves(t *testing.T) {
 	}
 }
 
+func TestCtrlCBeforeAnyRequestReplacesNoFile(t *testing.T) {
+	t.Parallel()
+	s, saved := serve(t, nil), write(t, "run.json", "an earlier run")
+	p := start(t, "load", s.URL, "-R", "100", "--warmup", "1h", "-o", saved)
+	testenv.Eventually(t, "the warm-up has begun", func() bool { return s.seen.Load() > 0 })
+	_ = p.Process.Signal(os.Interrupt)
+	p.exits(1)
+	if text, _ := os.ReadFile(saved); string(text) != "an earlier run" {
+		t.Errorf("the file now holds %.100q", text)
+	}
+}
+
 func TestRunningOutOfDescriptorsIsTheGeneratorsLimit(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil)

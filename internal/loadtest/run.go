@@ -80,6 +80,9 @@ func (o *Options) Execute(ctx context.Context, subject *Subject, stdout, stderr 
 	if o.FindMax {
 		document = sweep
 	}
+	if err == nil && ctx.Err() != nil && sweep.Runs[0].Requests == 0 {
+		err = errors.New("interrupted before any request was measured")
+	}
 	if err != nil && !errors.Is(err, errHalted) && len(sweep.Runs) == 1 { // nothing was measured, so no earlier file is replaced
 		if o.JSON {
 			return errors.Join(err, result.WriteJSON(stdout, document))

@@ -32,7 +32,7 @@ func (m *Memo) ReadReply(d *Decoder, p []byte, h *message.Head, toHEAD bool) (us
 	if len(m.raw) > 0 && toHEAD == m.toHEAD && bytes.HasPrefix(p, m.raw) {
 		fields := h.Fields[:0]
 		*h, *d, m.misses = m.reply, m.after, 0
-		h.Fields = append(fields, m.reply.Fields...) //nolint:gocritic // the copy goes in h's own array
+		h.Fields = append(fields, m.reply.Fields...)
 		return len(m.raw), nil
 	}
 	if used, err = d.ReadReply(p, h, toHEAD); used > 0 && used <= maxMemo {
