@@ -14,7 +14,8 @@ func Native() (Driver, error) { return Portable() }
 // kernelSinceSent is not known here, so only finished writes show progress.
 func kernelSinceSent(net.Conn) time.Duration { return time.Duration(Never) }
 
-// Only Linux can splice.
+// Only Linux can splice, so no pipe is ever made.
+type pipe struct{ filled int }
 
 func spliceable(Socket) bool                  { return false }
 func openPipe() *pipe                         { return nil }

@@ -8,6 +8,11 @@ import (
 
 const pipeSize = 1 << 20
 
+type pipe struct {
+	reader, writer int
+	filled         int
+}
+
 func spliceable(s Socket) bool {
 	_, ok := s.(*descriptor)
 	return ok

@@ -69,11 +69,6 @@ func (c *Conn) drainPipe() bool {
 	return true
 }
 
-type pipe struct {
-	reader, writer int
-	filled         int
-}
-
 type pipePool struct {
 	free    []*pipe
 	open    int
