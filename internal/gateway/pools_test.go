@@ -18,6 +18,7 @@ import (
 	"time"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
@@ -87,9 +88,12 @@ func TestHashKeepsKeysOnTheirServers(t *testing.T) {
 	})
 }
 
+// This runs alone: beside the parallel tests, 500 dials can outlast the first connection's timeouts.
 func TestBurstsCauseNoChurn(t *testing.T) {
-	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
+	for _, driver := range []loop.NewDriver{loop.Native, loop.Portable} {
 		const clients = 500
+		s := gt.New(t)
+		s.Driver = driver
 		var burst sync.WaitGroup
 		b := s.Backend(func(http.ResponseWriter, *http.Request) { burst.Done(); burst.Wait() })
 		g := s.Before(b)
@@ -107,7 +111,7 @@ func TestBurstsCauseNoChurn(t *testing.T) {
 			}
 		}
 		equal(t, "upstream connections", b.Accepted(), clients)
-	})
+	}
 }
 
 func TestClientsThatCloseShareOneUpstreamConnection(t *testing.T) {
