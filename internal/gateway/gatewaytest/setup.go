@@ -100,7 +100,7 @@ func Pairings(t *testing.T, test func(*testing.T, *Setup)) {
 
 // Main is a TestMain for tests that mostly wait: it runs more of them at once than there are cores.
 func Main(m *testing.M) {
-	_ = flag.Set("test.parallel", "24") // the command line, parsed later, wins
+	_ = flag.Set("test.parallel", "12") // the command line, parsed later, wins
 	os.Exit(m.Run())
 }
 
