@@ -42,7 +42,7 @@ func WithTemplate(t *http.Transport) Option {
 }
 
 // WithMaxSize sets the most transports that the pool uses. The default, also
-// chosen by n < 1, is four times GOMAXPROCS and at least 12.
+// chosen by n < 1, is four times GOMAXPROCS and at least 32.
 func WithMaxSize(n int) Option {
 	return func(s *settings) { s.maxSize = n }
 }
@@ -50,7 +50,7 @@ func WithMaxSize(n int) Option {
 func (s *settings) shardCount() int {
 	n := s.maxSize
 	if n < 1 {
-		n = max(12, 4*runtime.GOMAXPROCS(0))
+		n = max(32, 4*runtime.GOMAXPROCS(0))
 	}
 	if s.template == nil {
 		return n
