@@ -27,8 +27,6 @@ import (
 const (
 	// maxWorkers bounds the requests in flight over all nodes, and maxIdle the unused connections.
 	maxWorkers, maxIdle = 2048, 1024
-	// maxRemembered bounds the URLs among which repeats are found.
-	maxRemembered = 1 << 21
 	// pipeAhead is how far a stream is read ahead of its quickest node.
 	pipeAhead = 4096
 )
@@ -87,7 +85,7 @@ type Run struct {
 
 	adding sync.Mutex // Add may still be under way, on a pipe, when the run is finished
 	closed bool
-	seen   map[uint64]byte // the last action of each task
+	seen   history
 	seed   maphash.Seed
 	names  map[string]lookup
 
@@ -102,7 +100,7 @@ type Run struct {
 func Start(ctx context.Context, options Options) *Run {
 	r := &Run{
 		Options: options, limiter: newLimiter(options.Rate), slots: make(chan struct{}, maxWorkers),
-		began: time.Now(), seen: map[uint64]byte{}, seed: maphash.MakeSeed(), names: map[string]lookup{}, nodes: map[string]*node{},
+		began: time.Now(), seed: maphash.MakeSeed(), names: map[string]lookup{}, nodes: map[string]*node{},
 	}
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	return r
@@ -179,20 +177,15 @@ func (r *Run) steps(task *urllist.Entry) []Action { return stepsOf[r.action(task
 // repeats reports whether a task was seen before, with no other action since: warming again after a
 // purge is no repeat.
 func (r *Run) repeats(task urllist.Entry) bool {
-	action := byte(slices.Index([]Action{Warm, Purge, PurgeWarm}, r.action(&task)))
+	action := 1 + slices.Index([]Action{Warm, Purge, PurgeWarm}, r.action(&task))
 	task.Action = ""
-	key := maphash.Bytes(r.seed, encode(&task))
-	before, seen := r.seen[key]
-	if seen || len(r.seen) < maxRemembered {
-		r.seen[key] = action
-	}
-	return seen && before == action
+	return r.seen.repeats(maphash.Bytes(r.seed, encode(&task)), uint64(action))
 }
 
 // Finish takes no more tasks, and waits for those that were added. It returns why the run stopped early, if it did.
 func (r *Run) Finish() error {
 	r.adding.Lock()
-	r.closed, r.seen = true, nil
+	r.closed, r.seen = true, history{}
 	r.adding.Unlock()
 	r.workers.Wait()
 	err := context.Cause(r.ctx)
