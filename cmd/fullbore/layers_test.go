@@ -17,6 +17,7 @@ const module = "github.com/fullbore-go/fullbore/"
 var layers = [][]string{
 	{"/httppool", "/grpcpool"}, // these stand alone
 	{"figure", "printable", "savefile", "stats", "suggest", "textfile", "units", "watch", "exit", "terminal"},
+	{"callstack", "tracedigest", "escape", "sourcetree"},
 	{"loop"},
 	{"wire"},
 	{"conn", "headerline", "endpoint", "route"},
@@ -24,6 +25,7 @@ var layers = [][]string{
 	{"config", "metrics", "accesslog", "admin"},
 	{"proxy", "warm", "policy", "framed", "generator", "httpload", "frameload", "scenario", "targets", "echo", "handler", "relay"},
 	{"gateway", "warmrun", "loadtest", "/frame"},
+	{"diagnose"},
 	{"/gateway", "/load"},
 	{"cli"},
 	{"/cmd", "/bench", "/examples", "/deploy"},
