@@ -16,15 +16,15 @@ const module = "github.com/fullbore-go/fullbore/"
 // public package starts with a slash.
 var layers = [][]string{
 	{"/httppool", "/grpcpool"}, // these stand alone
-	{"figure", "printable", "savefile", "stats", "suggest", "textfile", "units", "watch", "exit", "terminal"},
+	{"figure", "printable", "savefile", "stats", "suggest", "textfile", "units", "watch", "exit", "terminal", "gctrace"},
 	{"callstack", "tracedigest", "escape", "sourcetree"},
 	{"loop"},
 	{"wire"},
 	{"conn", "headerline", "endpoint", "route"},
 	{"upstream", "urllist", "health", "result", "check", "chart", "page", "report", "vary", "grpcschema", "policy/token"},
-	{"config", "metrics", "accesslog", "admin"},
+	{"config", "metrics", "accesslog", "admin", "evidence"},
 	{"proxy", "warm", "policy", "framed", "generator", "httpload", "frameload", "scenario", "targets", "echo", "handler", "relay"},
-	{"gateway", "warmrun", "loadtest", "/frame"},
+	{"gateway", "warmrun", "loadtest", "capture", "host", "/frame"},
 	{"diagnose"},
 	{"/gateway", "/load"},
 	{"cli"},
