@@ -15,10 +15,10 @@ const module = "github.com/fullbore-go/fullbore/"
 // package in a folder that is named here stands in that folder's row. "internal/" is left out, and a
 // public package starts with a slash.
 var layers = [][]string{
-	{"/httppool", "/grpcpool"}, // these stand alone
+	{"/httppool", "/grpcpool", "/causal"}, // these stand alone
 	{"figure", "printable", "savefile", "stats", "suggest", "textfile", "units", "watch", "exit", "terminal", "gctrace"},
 	{"callstack", "tracedigest", "escape", "sourcetree"},
-	{"loop"},
+	{"loop", "overlay"},
 	{"wire"},
 	{"conn", "headerline", "endpoint", "route"},
 	{"upstream", "urllist", "health", "result", "check", "chart", "page", "report", "vary", "grpcschema", "policy/token"},
