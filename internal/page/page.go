@@ -1,4 +1,4 @@
-// Package page lays out a report as one HTML file that needs no other. A saved report runs no script.
+// Package page lays out a report as one HTML file that needs no other.
 package page
 
 import (
@@ -23,10 +23,7 @@ var (
 )
 
 var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{
-		"css":  func() template.CSS { return template.CSS(css + chart.CSS) }, //nolint:gosec // both are embedded files
-		"text": printable.Line,
-	}).Parse(markup))
+	return template.Must(template.New("").Funcs(template.FuncMap{"text": printable.Line}).Parse(markup))
 })
 
 // Tone is what a piece of text means to the reader, and picks its colour.
@@ -60,8 +57,15 @@ type Page struct {
 	Tiles    []Tile
 	Warnings []string
 	Cards    []Card
-	// Script keeps a served page up to date. It may ask only the page's own origin.
+	// Style is what a report's own markup needs.
+	Style template.CSS
+	// Script may ask only the page's own origin. A page that has one can have no style attributes.
 	Script template.JS
+}
+
+// CSS is the page's whole style sheet.
+func (p *Page) CSS() template.CSS {
+	return template.CSS(css+chart.CSS) + p.Style //nolint:gosec // both are embedded files
 }
 
 // Policy is the page's Content-Security-Policy.
@@ -70,7 +74,7 @@ func (p *Page) Policy() string {
 		return "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 	}
 	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'",
-		hashSource(css+chart.CSS), hashSource(string(p.Script)))
+		hashSource(string(p.CSS())), hashSource(string(p.Script)))
 }
 
 // hashSource allows one inline element. Browsers hash it after turning CRLF into LF.

@@ -70,7 +70,7 @@ func comparisonText(c *result.Comparison) []terminal.Line {
 		labelled("First", terminal.Bold.Of(printable.Clip(sideName(c.First), valueWidth))),
 		labelled("Second", terminal.Bold.Of(printable.Clip(sideName(c.Second), valueWidth))),
 		labelled("", terminal.Faint.Of(comparisonMethod(c))),
-	}, paragraph(tableLines(comparisonTable(c))), paragraph(checkLines(c.Checks)), paragraph(warningLines(c.Warnings)))
+	}, paragraph(comparisonTable(c).Lines()), paragraph(checkLines(c.Checks)), paragraph(warningLines(c.Warnings)))
 }
 
 func comparisonPage(c *result.Comparison) *page.Page {

@@ -33,7 +33,7 @@ func stepLines(steps []result.Step) []terminal.Line {
 	for _, row := range table.Rows {
 		row[0].Text = printable.Clip(row[0].Text, nameWidth)
 	}
-	return tableLines(table)
+	return table.Lines()
 }
 
 func stepCards(steps []result.Step) []page.Card {

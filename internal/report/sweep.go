@@ -168,7 +168,7 @@ func sweepText(sweep *result.Sweep) []terminal.Line {
 	v := newSweepView(sweep)
 	total := v.total()
 	return slices.Concat(
-		heading(title(v.runs[0].Settings), v.facts(), total.Partial), tableLines(v.table()),
+		heading(title(v.runs[0].Settings), v.facts(), total.Partial), v.table().Lines(),
 		paragraph(terminal.Wrap(terminal.Span{}, terminal.Bold.Of(v.finding), screenWidth)), paragraph(errorLines(total, 3)),
 		paragraph(briefCheckLines(v.checks())), paragraph(warningLines(v.warnings())))
 }

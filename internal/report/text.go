@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/page"
 	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/result"
 	"github.com/fullbore-go/fullbore/internal/terminal"
@@ -168,7 +167,7 @@ func checkLines(checks []result.Check) []terminal.Line {
 	for _, check := range checks {
 		outcome := checkOutcome(check)
 		outcome.Text += " "
-		rows = append(rows, terminal.Line{styled(outcome), terminal.Plain.Of(check.Expression), terminal.Faint.Of(check.Actual)})
+		rows = append(rows, terminal.Line{outcome.Span(), terminal.Plain.Of(check.Expression), terminal.Faint.Of(check.Actual)})
 	}
 	return terminal.Columns(rows, 0, 1, 2)
 }
@@ -186,28 +185,4 @@ func warningLines(warnings []string) (lines []terminal.Line) {
 		lines = append(lines, terminal.Wrap(terminal.Yellow.Of("Warning    "), terminal.Plain.Of(warning), screenWidth)...)
 	}
 	return lines
-}
-
-var toneStyles = map[page.Tone]terminal.Style{
-	page.Muted: terminal.Faint, page.Good: terminal.Green, page.Caution: terminal.Yellow, page.Bad: terminal.Red,
-}
-
-func styled(text page.Text) terminal.Span { return toneStyles[text.Tone].Of(text.Text) }
-
-// tableLines shows a page's table on a terminal.
-func tableLines(table page.Table) []terminal.Line {
-	rows := make([]terminal.Line, 1+len(table.Rows))
-	var left []int
-	for i, column := range table.Columns {
-		rows[0] = append(rows[0], terminal.Faint.Of(column.Heading))
-		if !column.Number {
-			left = append(left, i)
-		}
-	}
-	for i, row := range table.Rows {
-		for _, cell := range row {
-			rows[i+1] = append(rows[i+1], styled(cell))
-		}
-	}
-	return terminal.Columns(rows, left...)
 }

@@ -1,0 +1,28 @@
+package page
+
+import "github.com/fullbore-go/fullbore/internal/terminal"
+
+var toneStyles = map[Tone]terminal.Style{
+	Muted: terminal.Faint, Good: terminal.Green, Caution: terminal.Yellow, Bad: terminal.Red,
+}
+
+// Span shows the text on a terminal.
+func (t Text) Span() terminal.Span { return toneStyles[t.Tone].Of(t.Text) }
+
+// Lines shows the table on a terminal.
+func (t Table) Lines() []terminal.Line {
+	rows := make([]terminal.Line, 1+len(t.Rows))
+	var left []int
+	for i, column := range t.Columns {
+		rows[0] = append(rows[0], terminal.Faint.Of(column.Heading))
+		if !column.Number {
+			left = append(left, i)
+		}
+	}
+	for i, row := range t.Rows {
+		for _, cell := range row {
+			rows[i+1] = append(rows[i+1], cell.Span())
+		}
+	}
+	return terminal.Columns(rows, left...)
+}
