@@ -21,10 +21,11 @@ type member struct {
 	conn  *grpc.ClientConn
 	state atomic.Int32   // a copy of conn's, because GetState takes a lock
 	woken atomic.Bool    // told to connect since the state last changed
+	aside atomic.Bool    // retired: it takes no new calls
 	limit atomic.Int64   // the streams that the server allows
 	busy  atomic.Int64   // calls in progress
 	peak  atomic.Int64   // about the most calls at once since the pool last looked
-	_     [128 - 40]byte // no two members' counts share a cache line
+	_     [128 - 48]byte // no two members' counts share a cache line
 }
 
 func (m *member) getState() connectivity.State { return connectivity.State(m.state.Load()) }

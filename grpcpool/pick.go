@@ -32,6 +32,7 @@ func (p *Pool) release(m *member) {
 		}
 	}
 	m.busy.Add(-1)
+	p.recent.Put(m)
 }
 
 // pick takes a stream on a ready member, or returns nil if none has one free.
@@ -40,13 +41,7 @@ func (p *Pool) pick() *member {
 	m, load := members[0], members[0].load()
 	// A lone caller stays on the first member, which lets the others go.
 	if n := len(members); n > 1 && (load > 0 || p.size > 0) {
-		// Trying more pairs is cheaper than looking at every member of a large pool.
-		for range 1 + n/8 {
-			i := rand.IntN(n)
-			if m, load = leastLoaded(members[i], members[(i+1+rand.IntN(n-1))%n]); load != unlimited {
-				break
-			}
-		}
+		m, load = p.sample(members)
 	}
 	for load == unlimited || !m.take(m.limit.Load()) {
 		members = p.active()
@@ -58,6 +53,32 @@ func (p *Pool) pick() *member {
 		p.relieve()
 	}
 	return m
+}
+
+// sample chooses among two or more members without looking at them all.
+func (p *Pool) sample(members []*member) (m *member, load int64) {
+	n := len(members)
+	// Callers whose replies came together send together if they stay where they
+	// were, and so share system calls. They move if another member is idle, or
+	// clearly less busy.
+	if m, ok := p.recent.Get().(*member); ok && !m.aside.Load() {
+		i := rand.IntN(n)
+		if members[i] == m {
+			i = (i + 1) % n
+		}
+		load, other := m.load(), members[i].load()
+		if load != unlimited && load < other+other/2 {
+			return m, load
+		}
+	}
+	// Trying more pairs is cheaper than looking at every member of a large pool.
+	for range 1 + n/8 {
+		i := rand.IntN(n)
+		if m, load = leastLoaded(members[i], members[(i+1+rand.IntN(n-1))%n]); load != unlimited {
+			break
+		}
+	}
+	return m, load
 }
 
 func leastLoaded(members ...*member) (best *member, least int64) {

@@ -51,6 +51,10 @@ type Pool struct {
 	// members are those that take calls. The slice is replaced, never changed.
 	members atomic.Pointer[[]*member]
 
+	// recent holds a *member for each call that has just ended, where its
+	// processor finds it first.
+	recent sync.Pool
+
 	waiting atomic.Int64                  // calls inside await
 	freed   chan *member                  // hands a finished call's stream to a waiting one
 	changed atomic.Pointer[chan struct{}] // closed and replaced when a member's state changes

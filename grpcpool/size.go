@@ -108,6 +108,7 @@ func (p *Pool) add() (*member, error) {
 }
 
 func (p *Pool) activate(m *member) {
+	m.aside.Store(false)
 	p.members.Store(new(append(slices.Clip(p.active()), m)))
 }
 
@@ -139,6 +140,7 @@ func (p *Pool) shrink() (drained []*member) {
 	for _, m := range p.active() {
 		working := m.getState() != connectivity.TransientFailure
 		if m != p.first && (wanted <= 0 || !working) {
+			m.aside.Store(true)
 			p.retired = append(p.retired, m)
 			continue
 		}

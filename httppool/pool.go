@@ -16,6 +16,7 @@ package httppool
 import (
 	"math/rand/v2"
 	"net/http"
+	"sync"
 	"sync/atomic"
 )
 
@@ -29,6 +30,9 @@ type Pool struct {
 	shards []shard
 	// width is how many of the shards take requests. Steady load only reads it.
 	width atomic.Int32
+	// recent holds a *shard for each request that has just ended, where its
+	// processor finds it first.
+	recent sync.Pool
 	// foreign is the template, if it owns connections that the shards open.
 	foreign *http.Transport
 }
@@ -36,11 +40,12 @@ type Pool struct {
 // A shard is one transport and its counts.
 type shard struct {
 	transport *http.Transport
+	index     uint64
 	inFlight  atomic.Int64
 	requests  atomic.Int64
 	failures  atomic.Int64
 	dials     atomic.Int64
-	_         [128 - 40]byte // no two shards' counts share a cache line
+	_         [128 - 48]byte // no two shards' counts share a cache line
 }
 
 // New returns a pool. It starts no goroutine and opens no connection.
@@ -56,7 +61,7 @@ func New(options ...Option) *Pool {
 	p := &Pool{shards: make([]shard, s.shardCount())}
 	for i := range p.shards {
 		sh := &p.shards[i]
-		sh.transport = s.newTransport(i, len(p.shards))
+		sh.index, sh.transport = uint64(i), s.newTransport(i, len(p.shards))
 		countDials(sh.transport, &sh.dials)
 	}
 	// Clones share the handlers in TLSNextProto, such as those installed by
@@ -77,39 +82,47 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := sh.transport.RoundTrip(req)
 	if err != nil {
 		sh.failures.Add(1)
+		return resp, err
 	}
-	return resp, err
+	p.recent.Put(sh)
+	return resp, nil
 }
 
-// pick takes the less busy of two random shards. Those two also stand for the
-// whole: if both are crowded the pool widens, and if both are idle it narrows.
+// pick weighs two shards: the one where a request has just ended, and a random
+// one. It keeps to the first unless that is clearly busier, since a connection
+// has come free there and is still in the processor's cache.
+//
+// The two also stand for the whole: if both are crowded the pool widens, and if
+// both are idle it narrows.
 func (p *Pool) pick() *shard {
 	width := p.width.Load()
-	i, j := twoOf(uint64(width))
-	load, other := p.shards[i].inFlight.Load(), p.shards[j].inFlight.Load()
-	if other < load {
-		i, load, other = j, other, load
+	random := rand.Uint64()
+	i, slack := (random>>32)*uint64(width)>>32, int64(0)
+	if sh, ok := p.recent.Get().(*shard); ok && sh.index < uint64(width) {
+		i, slack = sh.index, crowd
 	}
+	j := another(i, uint64(width), uint32(random))
+	load, other := p.shards[i].inFlight.Load(), p.shards[j].inFlight.Load()
 	switch {
-	case load >= crowd && int(width) < len(p.shards):
+	case min(load, other) >= crowd+slack/2 && int(width) < len(p.shards):
 		p.width.CompareAndSwap(width, width+1)
 		return &p.shards[width]
-	case other == 0 && width > 1:
+	case load == 0 && other == 0 && width > 1:
 		p.width.CompareAndSwap(width, width-1)
 		return &p.shards[min(i, j)]
+	case other+slack < load:
+		return &p.shards[j]
 	}
 	return &p.shards[i]
 }
 
-// twoOf returns two random numbers below n, which differ unless n is 1.
-func twoOf(n uint64) (i, j uint64) {
-	r := rand.Uint64()
-	i = (r >> 32) * n >> 32
-	j = i + 1 + uint64(uint32(r))*(n-1)>>32
+// another returns a random number below n, which differs from i unless n is 1.
+func another(i, n uint64, random uint32) uint64 {
+	j := i + 1 + uint64(random)*(n-1)>>32
 	if j >= n {
 		j -= n
 	}
-	return i, j
+	return j
 }
 
 // CloseIdleConnections closes the connections that carry no request. The pool
