@@ -26,6 +26,7 @@ var layers = [][]string{
 	{"proxy", "warm", "policy", "framed", "generator", "httpload", "frameload", "scenario", "targets", "echo", "handler", "relay"},
 	{"gateway", "warmrun", "loadtest", "capture", "host", "/frame"},
 	{"diagnose"},
+	{"baseline", "flame", "diagnoseview"},
 	{"/gateway", "/load"},
 	{"cli"},
 	{"/cmd", "/bench", "/examples", "/deploy"},

@@ -1,0 +1,42 @@
+package baseline
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose"
+)
+
+func at(function string, line int) callstack.Frame {
+	return callstack.Frame{Function: function, File: "main.go", Line: line}
+}
+
+func TestFindingsMatchByKindAndFunction(t *testing.T) {
+	before := &diagnose.Diagnosis{Limit: diagnose.LimitGC, Findings: []diagnose.Finding{
+		{Kind: diagnose.SmallIO, Frame: at("main.read", 10), Cost: 0.75},
+		{Kind: diagnose.Allocation, Frame: at("main.parse", 20), Cost: 0.25},
+		{Kind: diagnose.Allocation, Frame: at("main.parse", 21), Cost: 0.25},
+		{Kind: diagnose.Blocked, Frame: at("main.query", 30), Cost: 0.2},
+		{Kind: diagnose.GC, Cost: 0.1},
+		{Kind: diagnose.CPU, Frame: at("main.hash", 40), Cost: 0.01},
+	}}
+	after := &diagnose.Diagnosis{Findings: []diagnose.Finding{
+		{Kind: diagnose.Allocation, Frame: at("main.read", 10), Cost: 0.4},
+		{Kind: diagnose.GC, Cost: 0.3},
+		{Kind: diagnose.Blocked, Frame: at("main.query", 35), Cost: 0.22},
+		{Kind: diagnose.Allocation, Frame: at("main.parse", 25), Cost: 0.2},
+		{Kind: diagnose.CPU, Frame: at("main.hash", 45), Cost: 0.03},
+	}}
+	want := &Change{File: "before.json", Limit: diagnose.LimitGC, Findings: []Finding{
+		{Gone, diagnose.SmallIO, at("main.read", 10), 0.75, 0},
+		{Shrunk, diagnose.Allocation, at("main.parse", 25), 0.5, 0.2},
+		{New, diagnose.Allocation, at("main.read", 10), 0, 0.4},
+		{Grown, diagnose.GC, callstack.Frame{}, 0.1, 0.3},
+		{Same, diagnose.Blocked, at("main.query", 35), 0.2, 0.22},
+		{Same, diagnose.CPU, at("main.hash", 45), 0.01, 0.03},
+	}}
+	if got := Compare("before.json", before, after); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}

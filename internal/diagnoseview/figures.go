@@ -1,0 +1,139 @@
+package diagnoseview
+
+import (
+	"math"
+
+	"github.com/fullbore-go/fullbore/internal/baseline"
+	"github.com/fullbore-go/fullbore/internal/diagnose"
+	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/page"
+)
+
+// direction is which way a figure should go. What a service uses each second grows with its work, and so has none.
+type direction int
+
+const (
+	lower direction = iota - 1
+	either
+	higher
+)
+
+// The groups in which a terminal shows the figures.
+const (
+	perRequest = "A request"
+	usage      = "Service"
+	collector  = "GC log"
+)
+
+// A measure is one figure of a diagnosis. It is unknown where it is zero.
+type measure struct {
+	group string
+	// name heads the figure in a table, and unit follows it in a sentence.
+	name, unit string
+	value      float64
+	format     func(float64) string
+	better     direction
+}
+
+func (m measure) String() string { return m.format(m.value) }
+
+// measures returns the same figures in the same order for every diagnosis.
+func measures(f baseline.Figures) []measure {
+	request, gc := &diagnose.PerRequest{}, &diagnose.GCLog{}
+	if f.PerRequest != nil {
+		request = f.PerRequest
+	}
+	if f.GC != nil {
+		gc = f.GC
+	}
+	rate := func(n float64) string { return figure.Number(n) + "/s" }
+	byteRate := func(n float64) string { return figure.Bytes(n) + "/s" }
+	return []measure{
+		{perRequest, "CPU a request", "of CPU", request.CPUMicroseconds / 1000, figure.Milliseconds, lower},
+		{perRequest, "Allocated a request", "allocated", request.AllocBytes, figure.Bytes, lower},
+		{perRequest, "Allocations a request", "objects", request.Allocs, count, lower},
+		{perRequest, "System calls a request", "system calls", request.Syscalls, count, lower},
+		{usage, "Rate", "served", request.Rate, rate, higher},
+		{usage, "Cores busy", "cores busy", f.Usage.Cores, count, either},
+		{usage, "CPU in GC", "of CPU in GC", f.Usage.GCShare, figure.Percent, lower},
+		{usage, "Allocation", "allocated", f.Usage.AllocBytesPerSecond, byteRate, either},
+		{usage, "Live heap", "live heap", f.Usage.LiveHeapBytes, figure.Bytes, either},
+		{usage, "Goroutines", "goroutines", float64(f.Usage.Goroutines), figure.Number, either},
+		{collector, "GC cycles", "cycles", float64(gc.Cycles), figure.Number, either},
+		{collector, "GC since the start", "of all CPU since the start", gc.CPUPercent / 100, figure.Percent, lower},
+		{collector, "Longest pause", "longest pause", gc.MaxPauseMs, figure.Milliseconds, lower},
+		{collector, "Longest marking", "longest marking, which is no pause", gc.MaxMarkMs, figure.Milliseconds, either},
+	}
+}
+
+// count stops where more digits would only be noise.
+func count(n float64) string {
+	if n < 0.001 {
+		return "<0.001"
+	}
+	if n < 1 {
+		n = math.Round(n*1000) / 1000
+	}
+	return figure.Number(n)
+}
+
+func (r *Report) known() (known []measure) {
+	for _, m := range measures(baseline.FiguresOf(r.Diagnosis)) {
+		if m.value > 0 {
+			known = append(known, m)
+		}
+	}
+	return known
+}
+
+func (r *Report) figureChanges() page.Table {
+	table := page.Table{Columns: []page.Column{{Heading: "Figure"}, {Heading: "Before", Number: true}, {Heading: "Now", Number: true}, {Heading: "Change", Number: true}}}
+	earlier := measures(r.Change.Figures)
+	for i, now := range measures(baseline.FiguresOf(r.Diagnosis)) {
+		if before := earlier[i]; before.value > 0 && now.value > 0 {
+			table.Rows = append(table.Rows, append(plain(now.name, before.String(), now.String()), now.since(before)))
+		}
+	}
+	return table
+}
+
+// since colours only a change that two single runs can show.
+func (m measure) since(before measure) page.Text {
+	const noise = 1.15
+	ratio, tone := m.value/before.value, page.Muted
+	if m.better != either && max(ratio, 1/ratio) > noise {
+		if tone = page.Bad; ratio > 1 == (m.better == higher) {
+			tone = page.Good
+		}
+	}
+	if ratio < 0.0005 {
+		return tone.Of("-99.9%") // and not -100%, since some is left
+	}
+	return tone.Of(figure.Change(ratio))
+}
+
+func (r *Report) findingChanges() page.Table {
+	table := page.Table{Columns: []page.Column{{Heading: "Finding"}, {Heading: "In"}, {Heading: "Time at stake", Number: true}, {Heading: "Trend", Number: true}}}
+	tones := map[baseline.Trend]page.Tone{
+		baseline.Gone: page.Good, baseline.Shrunk: page.Good, baseline.New: page.Bad, baseline.Grown: page.Caution, baseline.Same: page.Muted,
+	}
+	for _, f := range r.Change.Findings {
+		before, after := figure.Percent(f.Before), figure.Percent(f.After)
+		cost := before + " → " + after
+		switch f.Trend {
+		case baseline.Gone:
+			cost = "was " + before
+		case baseline.New:
+			cost = after
+		}
+		table.Rows = append(table.Rows, append(plain(kindName(f.Kind), briefName(f.Function), cost), tones[f.Trend].Of(string(f.Trend))))
+	}
+	return table
+}
+
+func (r *Report) limitChange() string {
+	if r.Change.Limit == r.Limit {
+		return "the limit is the same"
+	}
+	return "the limit was " + limitName(r.Change.Limit)
+}

@@ -1,0 +1,66 @@
+package diagnoseview
+
+import (
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/chart"
+	"github.com/fullbore-go/fullbore/internal/diagnose"
+	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/page"
+)
+
+const (
+	chartPoints = 128
+	mebibyte    = 1 << 20
+)
+
+func (r *Report) timelineCards() []page.Card {
+	cycles := peaks(r.Timeline)
+	if len(cycles) == 0 {
+		return nil
+	}
+	// A log may begin days after its process did.
+	start := cycles[0].AtSeconds
+	series := func(name string, colour chart.Colour, of func(diagnose.Cycle) float64) chart.Series {
+		s := chart.Series{Name: name, Colour: colour}
+		for _, cycle := range cycles {
+			s.Points = append(s.Points, chart.Point{X: cycle.AtSeconds - start, Y: of(cycle)})
+		}
+		return s
+	}
+	goal := series("goal", chart.Grey, func(c diagnose.Cycle) float64 { return c.HeapGoal / mebibyte })
+	live := series("live", chart.Blue, func(c diagnose.Cycle) float64 { return c.HeapLive / mebibyte })
+	goal.Dashed, live.Filled = true, true
+	heap := []chart.Series{goal, series("peak", chart.Violet, func(c diagnose.Cycle) float64 { return c.HeapBefore / mebibyte }), live}
+	times := []chart.Series{
+		series("marking", chart.Grey, func(c diagnose.Cycle) float64 { return c.MarkMs }),
+		series("pause", chart.Amber, func(c diagnose.Cycle) float64 { return c.PauseMs }),
+	}
+	x := chart.Axis{Scale: chart.Seconds, Format: seconds}
+	size := chart.Axis{Format: func(n float64) string { return figure.Bytes(n * mebibyte) }, Tick: figure.Short}
+	return []page.Card{
+		{Title: "Heap", Note: "in MiB, at each collection", Content: chart.Lines{Label: "Heap over time", X: x, Y: size, Series: measured(heap)}},
+		{Title: "Collections", Note: "the program runs during marking; only the pause stops it", Content: chart.Lines{
+			Label: "Pauses and marking over time", X: x, Y: chart.Axis{Scale: chart.LogIfWide, Format: figure.Milliseconds}, Series: measured(times),
+		}},
+	}
+}
+
+func measured(series []chart.Series) []chart.Series {
+	return slices.DeleteFunc(series, func(s chart.Series) bool {
+		return !slices.ContainsFunc(s.Points, func(p chart.Point) bool { return p.Y > 0 })
+	})
+}
+
+// peaks merges neighbouring cycles until a chart can hold them, and keeps the highest of each figure.
+func peaks(cycles []diagnose.Cycle) (merged []diagnose.Cycle) {
+	for group := range slices.Chunk(cycles, len(cycles)/chartPoints+1) {
+		peak := group[0]
+		for _, c := range group {
+			peak.PauseMs, peak.MarkMs = max(peak.PauseMs, c.PauseMs), max(peak.MarkMs, c.MarkMs)
+			peak.HeapBefore, peak.HeapLive, peak.HeapGoal = max(peak.HeapBefore, c.HeapBefore), max(peak.HeapLive, c.HeapLive), max(peak.HeapGoal, c.HeapGoal)
+		}
+		merged = append(merged, peak)
+	}
+	return merged
+}
