@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +27,7 @@ type settings struct {
 	connections int
 	reply       units.Size
 	headers     []string
+	causalTime  units.Duration
 }
 
 // usualHeaders make a request about as large as an API's.
@@ -47,7 +49,7 @@ func main() {
 }
 
 func newCommand() *cobra.Command {
-	s := settings{reply: 128}
+	s := settings{reply: 128, causalTime: units.Duration(30 * time.Second)}
 	cmd := &cobra.Command{
 		Use:     "bench [scenario...]",
 		Long:    "Measure fullbore beside its peers, and print Markdown. With no scenario, all of these run:\n\n" + listScenarios(),
@@ -67,6 +69,7 @@ func newCommand() *cobra.Command {
 	flags.IntVarP(&s.connections, "connections", "c", 128, "HTTP/1.1 connections")
 	flags.Var(&s.reply, "reply", "the size of a small reply")
 	flags.StringArrayVarP(&s.headers, "header", "H", nil, "one more request `header`; may repeat")
+	flags.Var(&s.causalTime, "causal-time", "how long fullbore causal has for each program; the real gains get half as much")
 	return cmd
 }
 

@@ -33,6 +33,16 @@ var scenarios = []scenario{
 	{"httppool-locks", "waiting at net/http's locks", lockWaiting},
 	{"grpcpool", "grpcpool against fixed sizes", poolingGRPC(grpcOriginRole, usualCrowds)},
 	{"grpcpool-narrow", "the same, with 10 streams of 5 ms", poolingGRPC(narrowGRPCRole, narrowCrowds)},
+	{"causal-parallel", "predicted and real gains: two parallel tasks", causalCase{program: "parallel", bar: 0.05}.run},
+	{"causal-lock", "the same for a pool limited by a lock", causalCase{program: "lock", bar: 0.05}.run},
+	{"causal-pipeline", "the same for a channel pipeline", causalCase{program: "pipeline", bar: 0.05}.run},
+	{"causal-sleep", "the same for net/http with a sleep", causalCase{program: "sleep", bar: 0.05}.run},
+	{"causal-span", "the same for a latency", causalCase{program: "span", bar: 0.05}.run},
+	{"causal-server", "the same for a server under --load", causalCase{program: "server", bar: 0.08, scheme: "http"}.run},
+	{"causal-backend", "the same with a backend in another process", causalCase{program: "backend", bar: 0.08}.run},
+	{"causal-alloc", "the same for a target that allocates", causalCase{program: "alloc", bar: 0.1, mayMark: true}.run},
+	{"causal-stack", "the same for a goroutine for each write", causalCase{program: "stack", bar: 0.1, scheme: "http", function: "runtime.newstack", speedup: 1}.run},
+	{"causal-http2", "predicted gains in net/http's HTTP/2 server", causalCase{program: "http2", scheme: "https", load: []string{"--http2", "-k", "-c", "1", "-m", "10"}}.survey},
 }
 
 // roles are the programs that a scenario needs and no package supplies. See rig.role.
