@@ -140,7 +140,7 @@ func (c causalCase) predict(r *rig) ([]causalTarget, error) {
 // measure has an ordinary build apply each speed-up.
 func (c causalCase) measure(r *rig) (gains []realGain, err error) {
 	program := filepath.Join(r.dir, "program")
-	if said, err := r.onBothCores(r.ctx, "go", "build", "-o", program, causalPrograms).CombinedOutput(); err != nil {
+	if said, err := r.inModule(r.ctx, "go", "build", "-o", program, causalPrograms).CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, said)
 	}
 	free, err := freeAddresses(1)
@@ -155,15 +155,15 @@ func (c causalCase) measure(r *rig) (gains []realGain, err error) {
 			defer close(loaded)
 			if (&server{address: free[0]}).awaitPort() {
 				args := []string{r.fullbore, "load", c.scheme + "://" + free[0], "-d", (2 * r.causalTime).String()}
-				_ = r.onBothCores(ctx, append(args, c.load...)...).Run() // it ends by being killed
+				_ = r.inModule(ctx, append(args, c.load...)...).Run() // it ends by being killed
 			}
 		}()
 	}
 	return gains, r.decodeOutput(&gains, program, c.program, "-real", "-d", (r.causalTime / 2).String(), "-speedup", fmt.Sprint(c.speedup), "-listen", free[0])
 }
 
-// onBothCores prepares a program that needs to run in parallel. It stays in this folder, where go finds the module.
-func (r *rig) onBothCores(ctx context.Context, args ...string) *exec.Cmd {
+// inModule prepares a program that has both cores, and stays in this folder, where go finds the module.
+func (r *rig) inModule(ctx context.Context, args ...string) *exec.Cmd {
 	cores := fmt.Sprintf("%d,%d", r.cores.support, r.cores.subject)
 	cmd := exec.CommandContext(ctx, "taskset", append([]string{"-c", cores}, args...)...)
 	tieToParent(cmd)
@@ -173,7 +173,7 @@ func (r *rig) onBothCores(ctx context.Context, args ...string) *exec.Cmd {
 func (r *rig) decodeOutput(into any, args ...string) error {
 	r.book.noteProgram(r.fullbore)
 	var said bytes.Buffer
-	cmd := r.onBothCores(r.ctx, args...)
+	cmd := r.inModule(r.ctx, args...)
 	cmd.Stderr = &said
 	output, err := cmd.Output()
 	if err != nil {
