@@ -2,6 +2,9 @@ package examples
 
 import (
 	"bytes"
+	"crypto/tls"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -66,6 +69,7 @@ func TestLogin(t *testing.T) {
 		"✗ missed":                    {1, []string{"-n", "1", "--check", "log in:max<1ns"}},
 		`did you mean "log in"`:       {1, []string{"-n", "1", "--check", "login:max<1m"}},
 		"no user could start: log in": {1, []string{"--url", "http://" + testenv.FreeAddress(t)}},
+		"no user could start":         {1, []string{"-url=http://" + testenv.FreeAddress(t)}},
 		"raise -c for more users":     {2, []string{"-m", "2"}},
 		"use -c":                      {2, []string{"--vus", "2"}},
 		"--url URL":                   {0, []string{"--help"}},
@@ -75,10 +79,34 @@ func TestLogin(t *testing.T) {
 		}
 	}
 
-	secure := httptest.NewTLSServer(http.NotFoundHandler())
+	checkTLSFlags(t, login)
+}
+
+func checkTLSFlags(t *testing.T, login string) {
+	own, client := testenv.NewCertificate(t, "127.0.0.1"), testenv.NewCertificate(t, "client.test")
+	secure := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(400 + 10*r.ProtoMajor + len(r.TLS.PeerCertificates))
+	}))
+	secure.Config.ErrorLog, secure.EnableHTTP2 = log.New(io.Discard, "", 0), true
+	secure.TLS = &tls.Config{Certificates: []tls.Certificate{own.Certificate}, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: client.Roots}
+	secure.StartTLS()
 	defer secure.Close()
-	if said := run(t, 1, login, "-c", "1", "--url", secure.URL, "-k"); !strings.Contains(said, "status 404") {
-		t.Errorf("-k did not reach the server:\n%s", said)
+	for _, call := range []struct {
+		code int
+		want string
+		args []string
+	}{
+		{1, "failed to verify certificate", nil},
+		{1, "failed to verify certificate", []string{"--cacert", client.CertFile}},
+		{1, "status 420", []string{"-k"}},
+		{1, "status 420", []string{"--cacert", own.CertFile}},
+		{1, "status 421", []string{"--cacert", own.CertFile, "--cert", client.CertFile, "--key", client.KeyFile}},
+		{2, "--key needs --cert", []string{"--key", client.KeyFile}},
+		{2, "holds no PEM certificate", []string{"--cacert", client.KeyFile}},
+	} {
+		if said := run(t, call.code, login, append(call.args, "-c", "1", "--url", secure.URL)...); !strings.Contains(said, call.want) {
+			t.Errorf("%q does not say %q:\n%s", call.args, call.want, said)
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -57,6 +58,9 @@ type Options struct {
 // target that is down, a run in which nothing succeeded, or a missed check. The result is nil only
 // if no run began. The end of ctx ends the run, whose result is then partial.
 func Run(ctx context.Context, target Target, options Options) (*Result, error) {
+	if target == nil {
+		return nil, errors.New("load: the target is nil")
+	}
 	o := options.forCommand()
 	if err := o.Check(); err != nil {
 		return nil, err
@@ -73,7 +77,12 @@ func Run(ctx context.Context, target Target, options Options) (*Result, error) {
 		return nil, cmp.Or(err, ctx.Err())
 	}
 	r := newResult(cmp.Or(sweep.HighestRate(), sweep.Runs[len(sweep.Runs)-1]), sweep.Document())
-	if err == nil {
+	r.Partial = r.Partial || o.FindMax && ctx.Err() != nil
+	switch {
+	case err != nil:
+	case ctx.Err() != nil && sweep.Runs[0].Requests == 0:
+		err = fmt.Errorf("the run ended before any request was measured: %w", ctx.Err())
+	default:
 		err = o.Verdict(sweep, subject)
 	}
 	if errors.Is(err, exit.ErrReported) {

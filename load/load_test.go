@@ -67,6 +67,7 @@ func TestRunFailsWhereTheCommandWould(t *testing.T) {
 		"needs a unit":                  {found, "p99<1"},
 		"no request succeeded":          {load.Request{URL: server.URL}, "p99<1m"},
 		"cannot connect":                {load.Request{URL: testenv.FreeAddress(t)}, "p99<1m"},
+		"the target is nil":             {nil, "p99<1m"},
 		"no User function":              {load.Scenario{}, "p99<1m"},
 		"no such step ran":              {each(func(*load.User) {}), "a:b:p99<1m"},
 		"before it called Next":         {start(func(*load.User) error { return nil }), "p99<1m"},
@@ -260,4 +261,67 @@ func TestCancellingGivesAPartialResult(t *testing.T) {
 	if expect(t, result, 5, nil); err != nil || !result.Partial {
 		t.Errorf("%v, with\n%v", err, result)
 	}
+}
+
+func TestFindMaxGivesTheRunAtTheHighestRateThatKeptTheChecks(t *testing.T) {
+	t.Parallel()
+	// A count does not depend on the machine's speed: 100/s gives 20 iterations, and any higher rate more.
+	options := load.Options{FindMax: true, Duration: 200 * time.Millisecond, Checks: []string{"work:requests<=20"}}
+	result := mustRun(t, each(func(u *load.User) { _ = u.Step("work", nothing) }), options)
+	if n := result.Steps["work"].Requests; n == 0 || n > 20 || result.Partial || !result.Checks[0].Passed || !strings.Contains(result.String(), "highest rate") {
+		t.Errorf("got %+v\n%v", result.Figures, result)
+	}
+}
+
+func TestACancelledSearchIsPartial(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	result, _ := load.Run(ctx, each(func(u *load.User) {
+		if u.Iteration() >= 20 { // in the second try
+			cancel()
+		}
+	}), load.Options{FindMax: true, Duration: 200 * time.Millisecond, Checks: []string{"failed==0"}})
+	if !result.Partial {
+		t.Errorf("got\n%v", result)
+	}
+}
+
+func TestARunThatIsCancelledAtOnceSaysSo(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := load.Run(ctx, each(func(*load.User) {}), load.Options{}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFailureInSettingUpIsNotLost(t *testing.T) {
+	t.Parallel()
+	result := mustRun(t, load.Scenario{User: func(u *load.User) error {
+		u.Check("logged in", false)
+		u.Next()
+		return nil
+	}}, load.Options{Connections: 1, Requests: 3})
+	// The first user sets up before the clock starts, and the others within an iteration.
+	if expect(t, result, 1, map[string]uint64{"check: logged in": 2}); !strings.Contains(fmt.Sprint(result.Warnings), "check: logged in") {
+		t.Errorf("got\n%v", result)
+	}
+}
+
+// A clone of a transport offers HTTP/2 if the original does, and decides afresh whether to speak it.
+func TestAUsersTransportSpeaksWhatTheScenariosDoes(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	scenario := each(func(u *load.User) {
+		reply, err := u.Client().Get(server.URL)
+		u.Check("HTTP/2", err == nil && reply.Body.Close() == nil && reply.ProtoMajor == 2)
+	})
+	scenario.Transport = &http.Transport{MaxIdleConns: 4}
+	scenario.Transport.CloseIdleConnections() // any use gives it a TLS configuration
+	scenario.Transport.TLSClientConfig.RootCAs = server.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	expect(t, mustRun(t, scenario, load.Options{Requests: 3}), 3, nil)
 }

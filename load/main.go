@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,13 +16,13 @@ import (
 )
 
 // Main runs a scenario as a command, and exits. It has the flags, live view, reports, signals and
-// exit codes of "fullbore load". The flags of package flag join them, written with two dashes, and are
-// set before any user starts.
+// exit codes of "fullbore load". The flags of package flag join them, and are set before any user starts.
 func Main(s Scenario) {
 	cmd := newCommand(s)
 	if err := adoptFlags(cmd.Flags()); err != nil {
 		panic(err) // a mistake in the program, as a flag defined twice is to package flag
 	}
+	cmd.SetArgs(withTwoDashes(os.Args[1:]))
 	os.Exit(exit.Run(cmd))
 }
 
@@ -48,6 +49,7 @@ func newCommand(s Scenario) *cobra.Command {
 	}
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	options.AddScenarioFlags(cmd.Flags(), &secure)
+	cmd.InitDefaultHelpFlag() // now, so that adoptFlags sees it
 	cmd.SetFlagErrorFunc(loadtest.ExplainFlag)
 	return cmd
 }
@@ -58,7 +60,7 @@ func (s *Scenario) applyTLS(flags *loadtest.Request) error {
 	if err != nil || !flags.Insecure && flags.CACert == "" && flags.Cert == "" {
 		return err
 	}
-	s.Transport = s.transport().Clone()
+	s.Transport = s.transport()
 	if s.Transport.TLSClientConfig == nil {
 		s.Transport.TLSClientConfig = given
 	}
@@ -85,4 +87,16 @@ func adoptFlags(to *pflag.FlagSet) (err error) {
 		return err
 	}
 	return flag.CommandLine.Parse(nil) // for libraries that ask flag.Parsed
+}
+
+// withTwoDashes lets the program's flags keep the spelling of package flag. pflag would read -name as -n ame.
+func withTwoDashes(args []string) []string {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		name, _, _ := strings.Cut(arg, "=")
+		if len(name) > 2 && name[0] == '-' && flag.Lookup(name[1:]) != nil {
+			args[i] = "-" + arg
+		}
+	}
+	return args
 }

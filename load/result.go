@@ -22,7 +22,7 @@ type Result struct {
 	Checks []Limit
 	// Warnings are reasons to doubt the figures.
 	Warnings []string
-	// Partial says that the run was cut short.
+	// Partial says that the run, or the search of FindMax, was cut short.
 	Partial bool
 
 	document result.Document

@@ -37,9 +37,16 @@ type Scenario struct {
 	Transport *http.Transport
 }
 
+// transport returns one that the caller may change and clone.
 func (s Scenario) transport() *http.Transport {
 	const idleForEachHost = 16 // for a user that fetches several things at once
-	return cmp.Or(s.Transport, &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: idleForEachHost})
+	if s.Transport == nil {
+		return &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: idleForEachHost}
+	}
+	// A clone offers HTTP/2 if the original speaks it, but would not speak it itself on seeing that TLS configuration.
+	t := s.Transport.Clone()
+	t.ForceAttemptHTTP2 = t.ForceAttemptHTTP2 || s.Transport.TLSNextProto["h2"] != nil
+	return t
 }
 
 func (s Scenario) subject(context.Context) (*loadtest.Subject, error) {

@@ -136,7 +136,9 @@ func (s *series) run(ctx context.Context, plan generator.Plan) (*generator.Repor
 	var watch func(result.Snapshot)
 	if live := report.NewLive(s.progress, plan.Settings(s.subject.About)); live.Visible() {
 		defer live.Clear()
-		live.Step, watch = s.step, live.Update
+		if live.Step, watch = s.step, live.Update; s.subject.About.Scenario {
+			live.Starting()
+		}
 	}
 	done, err := generator.Run(ctx, plan, s.subject.Protocol, s.subject.About, watch)
 	if done == nil {

@@ -31,6 +31,11 @@ func (l *Live) Visible() bool { return l.screen.Interactive() }
 // Update redraws the view. Call it a few times a second.
 func (l *Live) Update(snapshot result.Snapshot) { l.screen.Redraw(l.lines(snapshot)) }
 
+// Starting shows a scenario whose users are setting up, which may take until the timeout.
+func (l *Live) Starting() {
+	l.screen.Redraw(append(l.heading(), labelled("Progress", terminal.Plain.Of("waiting for the users to start"))))
+}
+
 // Clear erases the view. Call it before writing anything else to the terminal.
 func (l *Live) Clear() { l.screen.Redraw(nil) }
 
@@ -40,11 +45,7 @@ func (l *Live) lines(s result.Snapshot) []terminal.Line {
 	if s.Recent.Histogram.Count() > 0 {
 		recent = terminal.Plain.Of("p50 " + figure.Milliseconds(s.Recent.P50) + " · p99 " + figure.Milliseconds(s.Recent.P99))
 	}
-	facts := loadFacts(l.settings)
-	if l.Step != "" {
-		facts = append(facts, l.Step)
-	}
-	lines := append(heading(title(l.settings), facts, false),
+	lines := append(l.heading(),
 		l.progress(s),
 		labelled("Rate", terminal.Bold.Of(perSecond(s.Recent.Rate())), terminal.Plain.Of("  "), terminal.Sparkline(l.rates)),
 		requestLine(l.settings, s.Requests, s.Failed),
@@ -55,7 +56,19 @@ func (l *Live) lines(s result.Snapshot) []terminal.Line {
 	if len(s.Errors) > 0 {
 		lines = append(lines, labelled("Errors", terminal.Red.Of(tallies(s.Errors))))
 	}
-	return append(lines, paragraph(stepLines(s.Steps[:min(len(s.Steps), liveSteps)]))...)
+	lines = append(lines, paragraph(stepLines(s.Steps[:min(len(s.Steps), liveSteps)]))...)
+	if more := len(s.Steps) - liveSteps; more > 0 {
+		lines = append(lines, terminal.Line{terminal.Faint.Of("and " + plural(more, "step") + " more")})
+	}
+	return lines
+}
+
+func (l *Live) heading() []terminal.Line {
+	facts := loadFacts(l.settings)
+	if l.Step != "" {
+		facts = append(facts, l.Step)
+	}
+	return heading(title(l.settings), facts, false)
 }
 
 // progress follows whichever of the duration and the number of requests is nearer its end.

@@ -33,6 +33,8 @@ type seat struct {
 	// call is being run, or waits for the user to be ready.
 	call       *generator.Call
 	connecting bool
+	// setUp is what failed before a new user reached Next. It is a failure of the call that the user was made for.
+	setUp *failure
 	// patience bounds the waits that no call's timeout does: the first start, and an overdue user.
 	patience loop.Timer
 	startBy  loop.Time
@@ -68,7 +70,8 @@ func (s *seat) advance() {
 		go s.user.live()
 	case s.state == ready:
 		s.state = running
-		s.user.begin(s.call)
+		s.user.begin(s.call, s.setUp)
+		s.setUp = nil
 	}
 }
 
@@ -119,9 +122,15 @@ func (s *seat) arrived(f *failure) {
 	s.state = ready
 	switch {
 	case s.connecting:
+		if f != nil {
+			s.lane.Warn("a user went on after a failure before its first iteration (" + f.cause + ")")
+		}
 		s.connected(nil)
 	case was == running:
 		s.finish(f)
+	case was == starting:
+		s.setUp = f
+		s.advance()
 	default:
 		s.advance()
 	}

@@ -84,10 +84,10 @@ func (u *User) Next() bool {
 }
 
 // begin lets a user that waits in Next go on.
-func (u *User) begin(call *generator.Call) {
+func (u *User) begin(call *generator.Call, failed *failure) {
 	u.renewContext()
 	u.mutex.Lock()
-	u.iteration, u.waited, u.failure = call.Number, call.Waited(), nil
+	u.iteration, u.waited, u.failure = call.Number, call.Waited(), failed
 	u.mutex.Unlock()
 	u.turns <- struct{}{}
 }
