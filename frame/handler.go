@@ -124,7 +124,7 @@ func (d *dispatcher) Login(s *framed.Session, h wire.Header, whole []byte) {
 
 func (d *dispatcher) Panicked(value string) {
 	d.request.blocking = nil
-	d.log.Error("a frame handler panicked", "panic", value, "stack", string(debug.Stack()))
+	d.log.Error("a frame handler panicked", "error", value, "stack", string(debug.Stack()))
 }
 
 // A job is a request on a goroutine.

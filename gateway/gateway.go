@@ -87,12 +87,16 @@ func (g *Gateway) ReloadFrom(load func() (*Config, error)) error {
 
 // Shutdown stops the gateway as Config.Shutdown says: /readyz fails for the delay, the ports close, and
 // open requests get the timeout to finish. If that passes or ctx ends first, what is left is cut, and
-// the error says how much that was.
+// the error says how much that was, and wraps any error of ctx.
 func (g *Gateway) Shutdown(ctx context.Context) error {
-	if cut := g.running.Shutdown(ctx); cut > 0 {
+	switch cut := g.running.Shutdown(ctx); {
+	case cut == 0:
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w, so the connections still open were cut: %d", ctx.Err(), cut)
+	default:
 		return fmt.Errorf("connections still open at the end of the shutdown were cut: %d", cut)
 	}
-	return nil
 }
 
 // Close stops the gateway at once, and cuts every connection. It cancels the contexts of running
