@@ -31,6 +31,7 @@ type Sources struct {
 // A Port is an admin port. It runs on net/http, beside the loops.
 type Port struct {
 	listener net.Listener
+	host     string // as configured
 	server   *http.Server
 	pprof    atomic.Bool
 }
@@ -50,24 +51,27 @@ func Listen(address string) (*Port, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin port: %w", err)
 	}
-	return &Port{listener: listener, server: &http.Server{ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}}, nil
+	host, _, _ := net.SplitHostPort(address)
+	return &Port{listener: listener, host: host, server: &http.Server{ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}}, nil
 }
 
 // Serve answers on the port, in the background, until Close.
 func (p *Port) Serve(sources Sources) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(sources.Metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	private := http.NewServeMux()
+	private.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	private.Handle("/debug/pprof/", p.profiles(pprof.Index))
+	private.Handle("/debug/pprof/profile", p.profiles(pprof.Profile))
+	private.Handle("/debug/pprof/symbol", p.profiles(pprof.Symbol))
+	private.Handle("/debug/pprof/trace", p.profiles(pprof.Trace))
+	if sources.Status != nil {
+		private.Handle("GET /{$}", sources.Status)
+	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.Handle("/", p.refuseForeignHosts(private))
 	mux.Handle("GET /healthz", probe(func() bool { return true }))
 	mux.Handle("GET /readyz", probe(sources.Ready))
-	mux.Handle("/debug/pprof/", p.profiles(pprof.Index))
-	mux.Handle("/debug/pprof/profile", p.profiles(pprof.Profile))
-	mux.Handle("/debug/pprof/symbol", p.profiles(pprof.Symbol))
-	mux.Handle("/debug/pprof/trace", p.profiles(pprof.Trace))
-	if sources.Status != nil {
-		mux.Handle("GET /{$}", sources.Status)
-	}
 	p.server.Handler = mux
 	if sources.Forwarded != nil {
 		p.server.Handler, p.server.ConnContext = refuseForwarded(mux), judgeOrigin(sources.Forwarded)

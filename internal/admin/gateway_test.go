@@ -96,3 +96,21 @@ func TestAFileThatNamesTheAdminPortIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestALoopbackAdminPortIsNotServedUnderAPublicName(t *testing.T) {
+	s := gt.New(t)
+	g := s.Proxy(gt.Say("public"))
+	ask := func(host, path string) gt.Reply {
+		return s.Dial(g.AdminAddress().String()).Send("GET " + path + " HTTP/1.1\r\nHost: " + host + "\r\n\r\n").Reply()
+	}
+	for _, host := range []string{"127.0.0.1:1234", "10.1.2.3", "[::1]:9901", "LocalHost.:1234", "gw.localhost", "gateway-7:9901", "host.docker.internal:9901"} {
+		ask(host, "/metrics").WantStatus(http.StatusOK)
+	}
+	for _, host := range []string{"rebind.example:9901", "127.0.0.1.rebind.example", "localhost.rebind.example."} {
+		for _, path := range []string{"/", "/metrics", "/debug/pprof/", "/debug/pprof/heap"} {
+			ask(host, path).WantStatus(http.StatusForbidden)
+		}
+		ask(host, "/healthz").WantStatus(http.StatusOK)
+		ask(host, "/readyz").WantStatus(http.StatusOK)
+	}
+}

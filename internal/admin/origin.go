@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"strings"
 	"sync"
 )
 
@@ -28,4 +30,24 @@ func refuseForwarded(next http.Handler) http.HandlerFunc {
 		}
 		next.ServeHTTP(w, r)
 	}
+}
+
+// refuseForeignHosts keeps a loopback port from the scripts of web pages. A site that points its own name
+// at 127.0.0.1 (DNS rebinding) can read the replies, but the browser still sends that name as the Host.
+func (p *Port) refuseForeignHosts(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), ".")
+		if p.Address().Addr().IsLoopback() && isPublicName(host) && !strings.EqualFold(host, p.host) {
+			http.Error(w, "an admin port on loopback is not served under a public name; ask for it by address, or as localhost", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
+}
+
+// isPublicName reports whether a stranger could own a host's name. Nobody can register one label, or a
+// name under .localhost (RFC 6761 §6.3) or .internal.
+func isPublicName(host string) bool {
+	_, notIP := netip.ParseAddr(host)
+	return notIP != nil && strings.Contains(host, ".") && !strings.HasSuffix(host, ".localhost") && !strings.HasSuffix(host, ".internal")
 }
