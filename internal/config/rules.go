@@ -1,6 +1,9 @@
 package config
 
 import (
+	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
@@ -24,7 +27,27 @@ func Rules(c *Config) []route.Rule {
 			rules[i].Methods = append(rules[i].Methods, strings.ToUpper(method))
 		}
 	}
+	guardHEAD(rules)
 	return rules
+}
+
+// guardHEAD gives HEAD to each guarded rule for GET, since servers answer both with the same code
+// (RFC 9110 §9.3.2). A rule that names HEAD, and is otherwise the same, keeps it.
+func guardHEAD(rules []route.Rule) {
+	others := func(r route.Rule) string {
+		return fmt.Sprintf("%q %q", []string{r.Listener, r.Host, r.Path, r.PathPrefix, r.GRPCService, r.GRPCMethod}, r.Headers)
+	}
+	named := map[string]bool{}
+	for _, r := range rules {
+		if slices.Contains(r.Methods, http.MethodHead) {
+			named[others(r)] = true
+		}
+	}
+	for i, r := range rules {
+		if r.Guarded && slices.Contains(r.Methods, http.MethodGet) && !named[others(r)] {
+			rules[i].Methods = append(r.Methods, http.MethodHead)
+		}
+	}
 }
 
 // hostPattern spells a route's host as clients send it.

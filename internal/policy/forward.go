@@ -144,6 +144,9 @@ func (g *forwardGuard) obey(p *Passage, said *answer) Verdict {
 			if g.copied.has(f.Name) {
 				p.head.Fields = append(p.head.Fields, f)
 			}
+			if message.EqualFold(f.Name, "set-cookie") { // the service has renewed the session, and may have revoked the old one
+				p.tell(f)
+			}
 		}
 		return Verdict{}
 	}

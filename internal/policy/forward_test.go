@@ -135,3 +135,18 @@ func TestSilentServiceMeansRefusal(t *testing.T) {
 	g.Get("/short").WantFault(503, "proxy_internal_error")
 	g.Get("/", "Content-Type: application/grpc", "Grpc-Timeout: 50m").WantHeader("Grpc-Status", "4")
 }
+
+func TestAnApprovalsCookiesReachTheClient(t *testing.T) {
+	service := newService(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Set-Cookie"] = []string{"session_0=a", "session_1=b"}
+		w.Header().Set("X-Private", "stays")
+	})
+	g := start(alone(t), func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Set-Cookie", "cart=c"+r.Header.Get("Set-Cookie"))
+	}, "auth: {forward: {url: %q, timeout: 20s}}, rate_limit: {rate: 1/h, by: route}", service)
+	for _, want := range []string{"cart=c session_0=a session_1=b", "session_0=a session_1=b"} { // the second is refused
+		if got := strings.Join(g.Get("/").WantHeader("X-Private", "").Header["Set-Cookie"], " "); got != want {
+			t.Errorf("got the cookies %q, want %q", got, want)
+		}
+	}
+}

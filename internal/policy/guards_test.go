@@ -249,3 +249,21 @@ func TestNoHeaderNamesAnotherPathToAGuardedServer(t *testing.T) {
 	g.Get("/", fields...).WantStatus(200).WantHeader("Got-X-Original-Url", "").WantHeader("Got-X_rewrite_url", "")
 	g.Get("/open", fields...).WantHeader("Got-X-Original-Url", "/admin").WantHeader("Got-X.forwarded.for", "").WantHeader("Got-X-Forwarded~host", "")
 }
+
+func TestAGuardOnGETCoversHEAD(t *testing.T) {
+	s := alone(t)
+	g := s.Start(`upstreams: {app: {%s}}
+routes:
+  - {match: {path: /secret, methods: [GET]}, upstream: app, auth: {api_keys: {keys: [k]}}}
+  - {match: {path: /size, methods: [GET]}, upstream: app, auth: {api_keys: {keys: [k]}}}
+  - {match: {path: /size, methods: [HEAD]}, upstream: app}
+  - {match: {path: /open, methods: [GET]}, respond: 204}
+  - {upstream: app}`, s.Backend(gatewaytest.Say("served")))
+	g.Do(g.Request("HEAD", "/secret", nil)).WantStatus(401)
+	g.Do(g.Request("head", "/secret", nil)).WantStatus(400)
+	g.Do(g.Request("HEAD", "//secret", nil)).WantStatus(400)
+	g.Do(g.Request("HEAD", "/secret", nil, "X-API-Key: k")).WantStatus(200)
+	g.Do(g.Request("HEAD", "/size", nil)).WantStatus(200)
+	g.Do(g.Request("HEAD", "/open", nil)).WantStatus(200)
+	g.Post("/secret", "").WantStatus(200)
+}
