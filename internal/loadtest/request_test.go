@@ -173,6 +173,10 @@ func TestWrongInputSendsNothing(t *testing.T) {
 			t.Errorf("%q printed %s", c, &p.stdout)
 		}
 	}
+	for _, scheme := range []string{"h2c", "grpc", "https"} {
+		url := strings.Replace(s.URL, "http", scheme, 1) + "/a.B/C"
+		start(t, "load", url, "--http2", "-H", "Keep-Alive: timeout=5").exits(2, "HTTP/2 forbids it")
+	}
 	if s.seen.Load() != 0 {
 		t.Errorf("the server saw %d requests", s.seen.Load())
 	}

@@ -9,8 +9,10 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/grpcschema"
+	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/httpload"
 	"github.com/fullbore-go/fullbore/internal/targets"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 // A spec is a request and the start of an error about it.
@@ -79,11 +81,24 @@ func (r *Request) fill(s *httpload.Spec, target targets.Target, base *endpoint.E
 	case e.Protocol == endpoint.GRPC:
 		service, method, err := grpcschema.SplitPath(e.Target)
 		e.Target = "/" + service + "/" + method
-		return err
+		return cmp.Or(err, checkForHTTP2(s.Headers))
 	case e.Protocol != endpoint.HTTP && e.Protocol != endpoint.H2C:
 		return fmt.Errorf("%s:// cannot be loaded with HTTP requests", e.Scheme())
 	case e.Protocol == endpoint.HTTP && r.HTTP2 && !e.TLS:
 		return errors.New("--http2 is for https://; for HTTP/2 without TLS, start the URL with h2c://")
+	case e.Protocol == endpoint.H2C || r.HTTP2:
+		return checkForHTTP2(s.Headers)
+	}
+	return nil
+}
+
+// checkForHTTP2 refuses the fields that make a request malformed there (RFC 9113 §8.2.2). The others of
+// their kind are never sent as they are written.
+func checkForHTTP2(headers []string) error {
+	for _, line := range headers {
+		if f, _ := headerline.Parse(line); f.Kind == message.KeepAlive || f.Kind == message.ProxyConnection {
+			return fmt.Errorf("header %q: HTTP/2 forbids it, and keeps its connections alive anyway; leave it out", f.Name)
+		}
 	}
 	return nil
 }
