@@ -35,7 +35,11 @@ var (
 )
 
 // An unreachable error is one where the request got no reply at all.
-type unreachable struct{ error }
+type unreachable struct {
+	error
+	// kept says that the node took the request, and kept it waiting until the timeout.
+	kept bool
+}
 
 func (e unreachable) Unwrap() error { return e.error }
 
@@ -102,11 +106,10 @@ func (w *worker) fetch(method string, u urllist.URL, variant []message.Field) er
 		err := w.send(w.address().routeTo(u), method == http.MethodHead, attempt > 0)
 		backoff := min(firstBackoff<<min(attempt, 10), maxBackoff)
 		backoff += rand.N(backoff / 4)
-		_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		switch status := w.reply.Status; {
 		case w.run.ctx.Err() != nil && err != nil:
 			return errStopped
-		case distrusted:
+		case isDistrusted(err):
 			return err
 		case err != nil, status == http.StatusBadGateway, status == http.StatusGatewayTimeout:
 		case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable:
@@ -137,7 +140,7 @@ func (w *worker) awaitTurn() error {
 	for wait := time.Duration(1); wait > 0 && ctx.Err() == nil; pause(ctx, wait) {
 		var down error
 		if wait, down = w.admission(); down != nil {
-			return unreachable{fmt.Errorf("the node is down: %w", down)}
+			return unreachable{error: fmt.Errorf("the node is down: %w", down)}
 		}
 	}
 	for _, limiter := range []*rate.Limiter{w.limiter, w.run.limiter} {
@@ -174,21 +177,25 @@ func (w *worker) send(to route, isHEAD, isRetry bool) (err error) {
 		w.noteAnswer(nil, isRetry)
 		return explain(err, timeout)
 	}
-	err = explain(err, timeout)
-	if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); !distrusted {
+	kept := errors.Is(err, errSilent) && errors.Is(err, os.ErrDeadlineExceeded)
+	if err = explain(err, timeout); !isDistrusted(err) {
 		w.noteAnswer(err, isRetry)
 	}
-	return unreachable{err}
+	return unreachable{err, kept}
+}
+
+func isDistrusted(err error) bool {
+	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return distrusted
 }
 
 func explain(err error, timeout time.Duration) error {
-	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	socket, isSocket := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("no whole reply within %v; --timeout sets that", timeout)
-	case distrusted:
+	case isDistrusted(err):
 		return fmt.Errorf("%w; name its authority with --cacert, or skip the check with -k", err)
 	case isSocket && socket.Op != "dial" && !errors.Is(err, errCut):
 		return fmt.Errorf("the connection broke: %w", socket.Err) // without the local port, so that like errors add up

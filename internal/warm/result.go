@@ -129,7 +129,7 @@ func (r *Run) record(n *node, results []Result, failure error) error {
 		r.totals.add(result)
 		if n.counts.add(result); result.err != nil && !result.Skipped {
 			n.counts.addReason(result.Error)
-			r.countHarm(result.err)
+			r.countHarm(n, result.err)
 		}
 		r.Report(result)
 	}
@@ -139,9 +139,11 @@ func (r *Run) record(n *node, results []Result, failure error) error {
 	return failure
 }
 
-// countHarm leaves out a node that gives no reply: it costs the origin nothing, and must not stop the others.
-func (r *Run) countHarm(err error) {
-	if _, silent := errors.AsType[unreachable](err); !silent {
+// countHarm leaves out a dead node: it costs the origin nothing, and must not stop the others. One that
+// lets a request time out may be waiting for the origin, unless it has served nothing while others have.
+func (r *Run) countHarm(n *node, err error) {
+	silence, silent := errors.AsType[unreachable](err)
+	if hung := n.counts.Succeeded == 0 && r.totals.Succeeded > 0; !silent || silence.kept && !hung {
 		if r.harmful++; r.harmful == r.MaxFailures {
 			r.stop(ErrTooManyFailures)
 		}

@@ -58,7 +58,7 @@ func NewFlags(action warm.Action, flags *pflag.FlagSet) *Flags {
 	flags.Var((*units.Rate)(&o.NodeRate), "node-rate", "the most requests a second to each node")
 	flags.VarP((*units.Rate)(&o.Rate), "rate", "R", "the most requests a second in all")
 	flags.IntVar(&o.Retries, "retries", 2, "tries after a broken connection, 429, 502, 503 or 504")
-	flags.IntVar(&o.MaxFailures, "max-failures", 0, "stop after this many failed replies (default no limit)")
+	flags.IntVar(&o.MaxFailures, "max-failures", 0, "stop after this many failed replies or timeouts (default no limit)")
 	flags.Var((*units.Duration)(&o.Timeout), "timeout", "how long to wait for a whole reply")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a `header` as 'Name: value', or @file with one on each line; may repeat")
 	flags.BoolVarP(&f.tls.InsecureSkipVerify, "insecure", "k", false, "do not verify certificates")

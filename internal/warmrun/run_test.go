@@ -214,6 +214,14 @@ func TestMaxFailuresProtectsTheOrigin(t *testing.T) {
 	run(t, warm.Warm, "--from", pages(t, 100), "--node", node.address, "-c", "1", "--max-failures", "5").want(0, 5, 95, "--max-failures")
 }
 
+func TestTimeoutsCountTowardMaxFailures(t *testing.T) {
+	t.Parallel()
+	hung := newRecorder(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	flags := []string{"--from", pages(t, 3), "--node", hung.address, "-c", "1", "--retries", "0", "--timeout", "1s", "--max-failures", "1"}
+	run(t, warm.Warm, flags...).want(0, 1, 2, "--max-failures")
+	run(t, warm.Warm, append(flags, "--node", newRecorder(t, nil).address)...).want(3, 3, 0)
+}
+
 func TestHeadersNeverGoToOtherHosts(t *testing.T) {
 	t.Parallel()
 	other := newRecorder(t, nil)
