@@ -2,6 +2,13 @@
 // the standard library and of its dependencies.
 package callstack
 
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
 // A Frame is one line of one function.
 type Frame struct {
 	Function string `json:"function"`
@@ -9,5 +16,62 @@ type Frame struct {
 	Line     int    `json:"line"`
 }
 
+// Name is the function without its package's directory: "sql.(*DB).conn".
+func (f Frame) Name() string {
+	name, _, _ := strings.Cut(f.Function, "[") // type arguments have slashes of their own
+	return f.Function[strings.LastIndexByte(name, '/')+1:]
+}
+
+// String names the frame for a sentence: "main.copyReply (server.go:41)".
+func (f Frame) String() string {
+	if f.File == "" {
+		return f.Name()
+	}
+	return f.Name() + " (" + path.Base(f.File) + ":" + strconv.Itoa(f.Line) + ")"
+}
+
+// In reports whether the function's name starts with one of the prefixes.
+func (f Frame) In(prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(f.Function, prefix) })
+}
+
 // A Stack runs from the innermost call outwards. An inlined call has a frame like any other.
 type Stack []Frame
+
+// Has reports whether any function's name starts with one of the prefixes.
+func (s Stack) Has(prefixes ...string) bool { return s.Index(prefixes...) >= 0 }
+
+// Index is the innermost frame whose function's name starts with one of the prefixes, or -1.
+func (s Stack) Index(prefixes ...string) int {
+	return slices.IndexFunc(s, func(f Frame) bool { return f.In(prefixes...) })
+}
+
+// Entry is the function that the goroutine was started to run, below any wrapper that starts goroutines for
+// others, such as sync.WaitGroup.Go and errgroup.Group.Go.
+func (s Stack) Entry() string {
+	for _, f := range slices.Backward(s) {
+		if !f.In("runtime.goexit", "runtime.main") && !strings.Contains(f.Function, ".gowrap") && !strings.Contains(f.Function, "Group).Go.func") {
+			return f.Function
+		}
+	}
+	return ""
+}
+
+// InHandler reports whether an HTTP or gRPC server has handed a request to the code on this stack.
+func (s Stack) InHandler() bool {
+	return slices.ContainsFunc(s, func(f Frame) bool {
+		return strings.HasSuffix(f.Function, ".ServeHTTP") || f.In("google.golang.org/grpc.(*Server).processUnaryRPC")
+	})
+}
+
+// Profiling reports whether the stack is the work of being profiled or traced.
+func (s Stack) Profiling() bool {
+	i := s.Index("runtime/pprof.", "runtime/trace.", "net/http/pprof.", "runtime.trace", "runtime.(*trace", "runtime.ReadTrace")
+	return i >= 0 && !s[i].In("runtime/pprof.Do", "runtime/trace.WithRegion") // these only label the program's work
+}
+
+// Reads reports whether the stack is in a read of a socket or a file.
+func (s Stack) Reads() bool { return s.Has("internal/poll.(*FD).Read", "internal/poll.(*FD).Pread") }
+
+// Writes reports whether the stack is in a write to a socket or a file.
+func (s Stack) Writes() bool { return s.Has("internal/poll.(*FD).Write", "internal/poll.(*FD).Pwrite") }

@@ -1,0 +1,128 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
+	"github.com/fullbore-go/fullbore/internal/figure"
+)
+
+// allocation finds the lines whose garbage costs CPU. Each is charged its part, by bytes, of the time in the
+// allocator and the collector.
+func (a *analysis) allocation() (found []*candidate) {
+	m, price := a.allocated, a.usage.gc+a.usage.malloc
+	switch {
+	case m.total() == 0:
+		return a.allocationInCPU()
+	case a.usage.known && (!a.working() || price < 0.1):
+		return nil
+	case !a.usage.known && m.total() < max(16*mebibyte, 3*a.heap.kept.total()):
+		return nil // most of it is still in use, so it is no garbage
+	case !a.usage.known:
+		price = 0.3 // unmeasured: enough for the lines with a quarter of the bytes
+	}
+	sites := sitesOf(&a.program, filter(m, a.avoidable))
+	sites = filter(sites, (*site[sample]).changeable)
+	for _, s := range sites {
+		share := s.amount / m.total()
+		// Where garbage costs much and no line stands out, the largest is still the place to start.
+		if share*price < 0.07 && (found != nil || share < 0.1 || price < 0.25) {
+			break
+		}
+		c := &candidate{Finding: s.finding(Allocation), measure: m}
+		c.Share, c.ShareOf, c.Cost = share, "allocated bytes", share*price
+		c.Evidence, c.Advice = a.describeAllocation(s), allocationAdvice(s)
+		c.explains = explainsCPUOf(s.Frame)
+		found = append(found, c)
+	}
+	for _, s := range sites[len(found):min(len(sites), len(found)+3)] {
+		if share := s.amount / m.total(); found != nil && share >= 0.03 {
+			found[0].relate("also allocates", s.Frame, share)
+		}
+	}
+	return found
+}
+
+// avoidable leaves out the small things that net/http allocates for any request, under whichever line makes or
+// answers it.
+func (a *analysis) avoidable(s sample) bool {
+	i, _ := a.program.Blame(s.stack)
+	return i <= 0 || !s.stack[i-1].In("net/http.", "net/textproto.") || ratio(s.amount, s.count) >= 8<<10
+}
+
+// allocationInCPU is for a CPU profile without a heap profile: the allocator's own time shows who calls it.
+func (a *analysis) allocationInCPU() []*candidate {
+	m := filter(a.cpu.under(allocating...), func(s sample) bool { return a.avoidable(s) })
+	s, price := a.heaviest(m), a.usage.gc+a.usage.malloc
+	share := ratio(s.amount, a.cpu.under(allocating...).total())
+	if a.Allocs != nil || !a.working() || share*price < 0.1 {
+		return nil
+	}
+	c := &candidate{Finding: s.finding(Allocation), measure: m, explains: explainsCPUOf(s.Frame)}
+	c.Share, c.ShareOf, c.Cost = share, "the time in the allocator", share*price
+	c.Evidence = fmt.Sprintf("%s causes %s of the time in the allocator. %s", s, figure.Percent(share), a.describeGarbageCost())
+	c.Advice = allocationAdvice(s)
+	return []*candidate{c}
+}
+
+func (a *analysis) describeAllocation(s *site[sample]) string {
+	text := fmt.Sprintf("%s allocates %s", s, figure.Bytes(s.amount))
+	switch window := a.Allocs.Window; {
+	case a.Allocs.Cumulative:
+		text += " since the process started"
+	case window.Requests > 0:
+		text = fmt.Sprintf("%s allocates %s a request", s, figure.Bytes(s.amount/window.Requests))
+	case window.Duration > 0:
+		text = fmt.Sprintf("%s allocates %s a second", s, figure.Bytes(s.amount/window.Duration.Seconds()))
+	}
+	if callee := s.callee(); callee.Function != "" && a.program.Author(callee) != callstack.Runtime {
+		text += " in " + callee.Name()
+	}
+	text += fmt.Sprintf(", in objects of %s on average: %s of all bytes allocated.",
+		figure.Bytes(ratio(s.amount, s.count)), figure.Percent(s.amount/a.allocated.total()))
+	if a.usage.known {
+		text += " " + a.describeGarbageCost()
+	}
+	return text
+}
+
+func (a *analysis) describeGarbageCost() string {
+	text := "The collector takes " + figure.Percent(a.usage.gc) + " of the CPU time"
+	if a.heap.cycleRate > 0 {
+		text += ", in " + figure.Number(a.heap.cycleRate) + " cycles a second"
+	}
+	if a.usage.malloc > 0 {
+		text += ", and the allocator " + figure.Percent(a.usage.malloc)
+	}
+	return text + "."
+}
+
+// allocationRemedies go by the library function that allocates. The first that is on the stack applies.
+var allocationRemedies = []struct {
+	functions []string
+	advice    string
+}{
+	{[]string{"compress/flate.NewWriter", "compress/flate.NewReader"}, "A compressor is large. Keep them in a sync.Pool, and call Reset for each use."},
+	{[]string{"regexp.Compile", "regexp.MustCompile", "regexp.Match", "text/template.(*Template).Parse"}, "It is compiled on every call. Compile it once, and keep it."},
+	{[]string{"io.ReadAll", "os.ReadFile"}, "It reads everything into a new slice. Stream the data, or read into a bytes.Buffer from a sync.Pool."},
+	{[]string{"bufio.NewReader", "bufio.NewWriter"}, "Keep the bufio readers and writers in a sync.Pool, and call Reset for each use."},
+	{[]string{"bytes.(*Buffer).grow", "strings.(*Builder)."}, "The buffer grows from nothing each time. Call Grow with the expected size, or reuse a bytes.Buffer from a sync.Pool."},
+	{[]string{"net/http/httputil.(*ReverseProxy).copyBuffer"}, "Set the ReverseProxy's BufferPool: without one it makes a 32 KiB buffer for every reply."},
+	{[]string{"io.copyBuffer"}, "io.Copy makes a 32 KiB buffer on every call, unless one side has WriteTo or ReadFrom. Use io.CopyBuffer with a buffer from a sync.Pool."},
+	{[]string{"encoding/json."}, "Decode into a struct that is reused, not into maps, and encode straight to the writer. Cache the encoding of what does not change."},
+	{[]string{"fmt.", "runtime.concatstring"}, "Each call builds a new string. Append to one reused []byte, with strconv.Append… or fmt.Appendf."},
+	{[]string{"runtime.growslice"}, "The slice grows step by step. Make it with its final capacity, or keep it and reuse it with s[:0]."},
+	{[]string{"runtime.mapassign", "internal/runtime/maps."}, "The map grows step by step. Make it with its final size, or keep it and reuse it with clear."},
+}
+
+func allocationAdvice(s *site[sample]) string {
+	above := s.stack[:slices.Index(s.stack, s.Frame)]
+	for _, remedy := range allocationRemedies {
+		if above.Has(remedy.functions...) {
+			return remedy.advice
+		}
+	}
+	return "Reuse the memory: take it from a sync.Pool or keep it between calls, and give a slice or a map its final size when it is made. " +
+		"A value of fixed size that does not escape costs nothing."
+}

@@ -1,0 +1,213 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
+	"github.com/fullbore-go/fullbore/internal/figure"
+)
+
+// blocked finds where work stands still for something other than a lock or the CPU.
+func (a *analysis) blocked() (found []*candidate) {
+	if a.trace == nil && len(a.crowds) == 0 {
+		return a.blockedInProfile()
+	}
+	queues := a.queues()
+	var all []wait
+	for _, s := range queues {
+		all = append(all, s.items...)
+	}
+	waiting := weigh(all).total()
+	whole := waiting + a.active()
+	least := 0.5
+	if a.trace == nil {
+		least = 4
+	}
+	if a.saturated() || waiting < least || waiting < 0.6*whole {
+		return nil
+	}
+	for _, s := range queues {
+		if s.amount < 0.2*waiting && found != nil {
+			break
+		}
+		c := &candidate{Finding: s.finding(Blocked), measure: weigh(all)}
+		c.Share, c.ShareOf, c.Cost = s.amount/whole, activeTime, a.waitCost(s.amount/whole)
+		c.Evidence, c.Advice = a.describeWait(s), blockedAdvice(s)
+		if a.Load != nil && a.Load.Succeeded > 0 {
+			c.Evidence += fmt.Sprintf(" A request of the load takes %s on average.", figure.Milliseconds(a.Load.Latency.Mean))
+		}
+		c.relate("woken from", a.waker(s), 0)
+		found = append(found, c)
+	}
+	return found
+}
+
+// queues are the sites at which work waits, as against those at which a goroutine waits for work.
+func (a *analysis) queues() []*site[wait] {
+	sites := sitesOf(&a.program, filter(a.waits, func(w wait) bool { return w.kind != onLock }))
+	servers := a.connectionServers()
+	serving := func(s *site[wait]) bool { return s.stack.InHandler() || slices.Contains(servers, s.stack.Entry()) }
+	sites = filter(sites, func(s *site[wait]) bool {
+		switch {
+		case !s.changeable() && !s.stack.Has("net/http/httputil."), s.count > 0 && meanWait(s) < 0.001:
+			return false
+		case serving(s):
+			return a.holdsUpRequests(s)
+		}
+		return a.holdsUpWorkers(s)
+	})
+	// Callers inside the process that wait for its own handlers tell nothing new.
+	inHandlers := sum(filter(sites, serving), func(s *site[wait]) float64 { return s.amount })
+	return filter(sites, func(s *site[wait]) bool {
+		return serving(s) || s.items[0].kind != onBackend && s.items[0].kind != onNetwork || inHandlers < 0.5*s.amount
+	})
+}
+
+// connectionServers are the functions that an accept loop starts.
+func (a *analysis) connectionServers() (entries []string) {
+	var acceptors []string
+	for _, w := range a.waits {
+		if w.stack.Has("internal/poll.(*FD).Accept") {
+			if i := slices.IndexFunc(w.stack, func(f callstack.Frame) bool { return !f.In("internal/", "net.", "runtime.", "crypto/tls.") }); i >= 0 {
+				acceptors = append(acceptors, w.stack[i].Function)
+			}
+		}
+	}
+	for _, c := range a.lastCrowds() {
+		if slices.Contains(acceptors, c.creator.Function) && !c.creator.In("net/http.", "google.golang.org/grpc.") {
+			// The function with the accept loop may start workers too, but those do not touch the network.
+			entry := c.stack.Entry()
+			if !slices.Contains(entries, entry) && a.readsSocket(entry) {
+				entries = append(entries, entry)
+			}
+		}
+	}
+	return entries
+}
+
+func (a *analysis) readsSocket(entry string) bool {
+	for _, call := range a.syscalls() {
+		if call.Stack.Reads() && call.Stack.Entry() == entry {
+			return true
+		}
+	}
+	return false
+}
+
+// callsOut reports whether the wait can only be part of some work.
+func callsOut(s *site[wait]) bool {
+	return slices.Contains([]waitKind{onSQLPool, onHTTPPool, onBackend, onSlot}, s.items[0].kind)
+}
+
+// holdsUpRequests tells a slow request from a long poll, a stream, or a connection that awaits its next request.
+func (a *analysis) holdsUpRequests(s *site[wait]) bool {
+	kind, n := s.items[0].kind, turns(s, ended)
+	switch {
+	case kind == onNetwork && !s.stack.InHandler():
+		return false
+	case a.trace == nil:
+		return callsOut(s) || kind == onSend || kind == onSleep || a.holdsUpLoad(s)
+	case n >= 4 && turns(s, finished) < n/4:
+		return false // the handler goes round and round
+	case callsOut(s), n > 0 && turns(s, byPeer)+turns(s, byReceiver) > n/2:
+		return true
+	case a.Load != nil:
+		return a.holdsUpLoad(s)
+	}
+	// What is left waits for a timer or an event. A long poll does so for longer, and beside faster requests.
+	limit := 0.25
+	if kind == onSleep || kind == onNetwork {
+		limit = 2
+	}
+	return n > 0 && meanWait(s) < limit && (meanWait(s) < 0.1 || turns(s, began) >= 0.05*a.requestsServed())
+}
+
+// holdsUpLoad reports whether the waits can be those of the load's requests, and a fair part of their time.
+func (a *analysis) holdsUpLoad(s *site[wait]) bool {
+	switch {
+	case a.Load == nil:
+		return false
+	case a.Load.Succeeded == 0:
+		return true
+	}
+	inFlight := a.Load.Rate * a.Load.Latency.Mean / 1000
+	return s.count > 0 && meanWait(s) <= 1.5*a.Load.Latency.P99/1000 && s.amount >= 0.2*inFlight
+}
+
+// requestsServed counts the HTTP/1 replies in the trace.
+func (a *analysis) requestsServed() float64 {
+	return a.callsUnder("net/http.(*response).finishRequest")
+}
+
+// holdsUpWorkers is for goroutines that serve no connection. Most of their waits are for the next job or tick.
+func (a *analysis) holdsUpWorkers(s *site[wait]) bool {
+	kind, n := s.items[0].kind, turns(s, ended)
+	switch {
+	case a.trace == nil:
+		return callsOut(s) && kind != onBackend
+	case n == 0 || turns(s, began) == 0:
+		return false
+	case kind == onBackend:
+		return s.amount >= 2 && meanWait(s) >= 0.002 && meanWait(s) < 1 // a longer one is a watch
+	case callsOut(s):
+		return true
+	case kind == onGroup || kind == onSleep || kind == onNetwork:
+		return false
+	}
+	// Peers that wake each other share something scarce. A receiver wakes a sender whose queue was full, but one
+	// sender alone may be a generator that keeps ahead of demand.
+	return s.amount >= 1.5 && (kind == onSend || turns(s, byPeer)+turns(s, byReceiver) > n/2)
+}
+
+// blockedInProfile is for a block profile alone, in which an idle worker looks like any other receiver.
+func (a *analysis) blockedInProfile() []*candidate {
+	m := filter(delays(a.Block), func(s sample) bool {
+		kind := waitKindOf(s.stack, "")
+		return kind != notWaiting && kind != onLock && (s.stack.InHandler() || kind == onSend || kind == onSQLPool || kind == onSlot)
+	})
+	s := a.heaviest(m)
+	if s.amount == 0 || s.amount < max(0.5, 0.5*a.Block.Window.Duration.Seconds()) {
+		return nil
+	}
+	kind := waitKindOf(s.stack, "")
+	c := &candidate{Finding: s.finding(Blocked), measure: m}
+	c.Share, c.ShareOf = s.amount/delays(a.Block).total(), "the time spent blocked"
+	c.Cost, c.Advice = a.waitCost(s.amount/(m.total()+a.cpu.total())), adviceForWait(kind)
+	c.Evidence = fmt.Sprintf("Goroutines waited for %s at %s %s times, for %s each.",
+		kind, s, figure.Number(s.count), figure.Milliseconds(1000*ratio(s.amount, s.count)))
+	return []*candidate{c}
+}
+
+func blockedAdvice(s *site[wait]) string {
+	kind := s.items[0].kind
+	if kind == onSelect || kind == onReceive || kind == onSend || kind == onCond {
+		switch n := turns(s, ended); {
+		case turns(s, byPeer) > n/2:
+			kind = onSlot
+		case turns(s, byRuntime) > n/2:
+			kind = onSleep
+		}
+	}
+	return adviceForWait(kind)
+}
+
+func adviceForWait(kind waitKind) string {
+	switch kind {
+	case onSQLPool:
+		return "Raise SetMaxOpenConns, and SetMaxIdleConns with it, as far as the database allows. " +
+			"Close rows and end transactions early, so that each request holds its connection for less time."
+	case onHTTPPool:
+		return "Raise the Transport's MaxConnsPerHost, and MaxIdleConnsPerHost with it, or use httppool.New()."
+	case onBackend, onNetwork:
+		return "The time goes to the other side, so diagnose that next. " +
+			"Here, cache its replies, make independent calls at the same time, or batch them."
+	case onSlot:
+		return "Callers take turns at something of which there are too few. Raise the size of the semaphore, channel or pool, or hold each slot for less time."
+	case onSleep:
+		return "The request waits for a timer. Shorten or remove the delay, or wait for the event itself in place of polling for it."
+	case onGroup:
+		return "The request waits for the slowest goroutine that it started. Speed that one up, or give it a deadline."
+	}
+	return "The goroutines on the other side do not keep up. Run more of them, or shorten what each does for one item. A larger buffer only moves the queue."
+}

@@ -1,0 +1,44 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
+	"github.com/fullbore-go/fullbore/internal/figure"
+)
+
+// hotCode finds the functions in which a busy service spends its CPU. It is what remains when nothing is amiss,
+// so it ranks below a fault of the same size.
+func (a *analysis) hotCode() (found []*candidate) {
+	total := a.cpu.total()
+	if total < minCPU || a.usage.known && a.usage.cores < 0.25 {
+		return nil
+	}
+	sites := filter(sitesOf(&a.program, a.cpu), (*site[sample]).changeable)
+	byFunction := map[string]float64{}
+	for _, s := range sites {
+		byFunction[s.Function] += s.amount
+	}
+	for _, s := range sites { // the first of a function's lines is its hottest
+		share := byFunction[s.Function] / total
+		if delete(byFunction, s.Function); share < 0.15 {
+			continue
+		}
+		c := &candidate{Finding: s.finding(CPU), measure: a.cpu}
+		c.Share, c.ShareOf, c.Cost = share, "CPU time", share*a.usage.busy/4
+		c.Evidence = fmt.Sprintf("%s and the library code that it calls take %s of the CPU time; line %d alone takes %s",
+			s.Name(), figure.Percent(share), s.Line, figure.Percent(s.amount/total))
+		if callee := s.callee(); callee.Function != "" {
+			c.Evidence += ", in " + callee.Name()
+		}
+		c.Evidence += "."
+		c.Advice = "Do this work less often or more cheaply: cache its result, or move it off the request's path. If it is the service's real work, add cores."
+		found = append(found, c)
+	}
+	return found
+}
+
+// explainsCPUOf is for a finding that already says why a function is hot.
+func explainsCPUOf(at callstack.Frame) func(*candidate) bool {
+	return func(other *candidate) bool { return other.is(CPU) && other.Function == at.Function }
+}

@@ -1,0 +1,108 @@
+package diagnose
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/fullbore-go/fullbore/internal/figure"
+)
+
+// gc finds a collector that its settings make costly. One that only keeps up with a few lines' garbage is left to
+// the allocation rule.
+func (a *analysis) gc() []*candidate {
+	share, shareOf := a.usage.gc, "CPU time"
+	if !a.usage.known && a.GC != nil {
+		share, shareOf = a.GC.Last.CPUPercent/100, "the CPU time that GOMAXPROCS offers"
+	}
+	switch {
+	case !a.usage.known && share < 0.05, a.usage.known && (!a.working() || share < 0.1):
+		return nil
+	case !a.cramped() && (len(a.allocation()) > 0 || a.usage.known && share < 0.25):
+		return nil
+	}
+	m := a.allocated
+	if m.total() == 0 {
+		m = a.assists()
+	}
+	c := &candidate{Finding: a.heaviest(m).finding(GC), measure: m}
+	c.Share, c.ShareOf, c.Cost = share, shareOf, share+a.usage.malloc
+	c.Evidence, c.Advice = a.describeCollector(share, shareOf), a.gcAdvice()
+	if c.Function != "" {
+		c.Evidence += fmt.Sprintf(" %s allocates most.", c.Frame)
+	}
+	keeper := a.heaviest(a.heap.kept)
+	c.relate("allocated most of the live heap", keeper.Frame, 0)
+	// A goroutine that assists holds its locks and keeps others waiting meanwhile.
+	c.explains = func(other *candidate) bool {
+		return other.is(CPU) || share >= 0.3 && a.saturated() && other.is(LockContention)
+	}
+	return []*candidate{c}
+}
+
+// cramped reports whether a large heap is marked again after only a little new allocation.
+func (a *analysis) cramped() bool {
+	return a.heap.live >= 8*mebibyte && a.heap.goal > 0 && a.heap.headroom() < 0.7
+}
+
+func (a *analysis) assists() (m measure) {
+	if a.trace == nil {
+		return a.cpu.under("runtime.gcAssistAlloc")
+	}
+	for _, assist := range a.trace.Assists {
+		m = append(m, sample{stack: assist.Stack, amount: assist.Time.Seconds()})
+	}
+	return m
+}
+
+func (a *analysis) describeCollector(share float64, of string) string {
+	text := fmt.Sprintf("The collector takes %s of %s", figure.Percent(share), of)
+	if a.heap.cycleRate > 0 {
+		text += fmt.Sprintf(", in %s cycles a second", figure.Number(a.heap.cycleRate))
+	}
+	assisted := ratio(a.usage.assist, a.usage.gc)
+	if log := a.GC; log != nil && assisted == 0 {
+		assisted = ratio(log.AssistCPUMS, log.AssistCPUMS+log.BackgroundCPUMS+log.PauseCPUMS)
+	}
+	if assisted >= 0.05 {
+		text += fmt.Sprintf("; %s of that is assists, in which the program's goroutines mark in place of working", figure.Percent(assisted))
+	}
+	text += "."
+	if a.heap.goal > 0 {
+		text += fmt.Sprintf(" The live heap is %s and the goal %s", figure.Bytes(a.heap.live), figure.Bytes(a.heap.goal))
+		if a.cramped() {
+			text += fmt.Sprintf(", as under GOGC=%d or a GOMEMLIMIT that close", max(1, a.gogc()))
+		}
+		text += "."
+	}
+	if a.GC != nil {
+		text += " " + a.describePauses()
+	}
+	return text
+}
+
+func (a *analysis) describePauses() string {
+	return fmt.Sprintf("The longest pause was %s. The longest mark phase, %s, is concurrent and not a pause: the program runs meanwhile.",
+		figure.Milliseconds(a.GC.MaxPauseMS), figure.Milliseconds(a.GC.MaxMarkMS))
+}
+
+// gcAdvice rests on the collector's cost being inverse to the room between the live heap and the goal.
+func (a *analysis) gcAdvice() string {
+	h := a.heap
+	if h.goal == 0 {
+		return "Try GOGC=200, which halves the collector's work and lets the heap grow to three times what is live, in place of twice. " +
+			"Set GOMEMLIMIT below the memory that the process may use."
+	}
+	const leastGoal = 4 * mebibyte // at GOGC=100, and in proportion to it
+	gogc := 100.0
+	if !a.cramped() {
+		gogc = 400
+		if h.live >= leastGoal {
+			gogc = 200 * max(1, math.Round(h.headroom()))
+		}
+	}
+	goal := max(h.live*(1+gogc/100), leastGoal*gogc/100, h.goal)
+	gain := ratio(goal-h.live, max(h.goal-h.live, h.live/100))
+	return fmt.Sprintf("Try GOGC=%.0f, with any GOMEMLIMIT at %.0fMiB or more. The collector would run about %s times less often, "+
+		"and the heap would peak near %s, which is %s more memory. Allocating less helps in proportion.",
+		gogc, math.Ceil(1.2*goal/mebibyte)+16, figure.Number(math.Round(gain*10)/10), figure.Bytes(goal), figure.Bytes(goal-h.goal))
+}

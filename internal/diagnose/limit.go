@@ -1,0 +1,66 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/fullbore-go/fullbore/internal/figure"
+)
+
+// limit names what holds the service back: what the costliest finding implies, or else what its use of CPU does.
+func (a *analysis) limit(found []*candidate) (Limit, string) {
+	for _, c := range found {
+		switch {
+		case c.is(CPUThrottled):
+			return LimitQuota, fmt.Sprintf("Its CPU quota of %s cores stops the service in %s of all periods.",
+				figure.Number(a.Host.Quota.Cores()), figure.Percent(c.Share))
+		case c.is(LockContention):
+			return LimitLock, fmt.Sprintf("Goroutines queue for a lock at %s%s.", c.Frame, a.whileUsing())
+		case c.is(Blocked):
+			return LimitWaiting, fmt.Sprintf("Work stands waiting at %s%s.", c.Frame, a.whileUsing())
+		case c.is(GC):
+			return LimitGC, fmt.Sprintf("The garbage collector takes %s of %s.", figure.Percent(c.Share), c.ShareOf)
+		case c.is(Allocation) && a.usage.known:
+			return LimitGC, fmt.Sprintf("Allocating and collecting garbage take %s of the CPU time%s.", figure.Percent(a.usage.gc+a.usage.malloc), a.whileUsing())
+		case c.is(Allocation):
+			return LimitGC, "The evidence shows garbage being made, though not what it costs: that takes a CPU profile."
+		case c.is(ConnectionChurn, StackGrowth, SmallIO, CPU):
+			return a.limitByUsage(true)
+		}
+	}
+	return a.limitByUsage(len(found) > 0)
+}
+
+func (a *analysis) limitByUsage(faulty bool) (Limit, string) {
+	switch {
+	case !a.usage.known && a.cpu.total() > 0:
+		return LimitCPU, "The CPU profile shows where the time goes, but not how busy the service was."
+	case !a.usage.known && a.GC != nil && !faulty:
+		return LimitIdle, fmt.Sprintf("The collector is no limit, at %s of the CPU, and the evidence shows no other.", figure.Percent(a.GC.Last.CPUPercent/100))
+	case !a.usage.known && faulty:
+		return LimitWaiting, "The evidence shows a fault, but not how busy the service is: that takes a CPU profile or a trace."
+	case !a.usage.known:
+		return LimitIdle, "The evidence shows no limit, though it has no reading of the CPU."
+	case a.saturated():
+		return LimitCPU, fmt.Sprintf("The service uses %s, and has work for its processors %s of the time.", a.coresUsed(), figure.Percent(a.usage.busy))
+	case a.usage.cores >= 0.25:
+		return LimitCPU, fmt.Sprintf("The service uses %s and no queue holds it up, so CPU is what more load would run out of.", a.coresUsed())
+	case a.Load != nil || faulty || a.working():
+		return LimitWaiting, fmt.Sprintf("The service uses only %s, and spends the rest of its time waiting for the network or for more work.", a.coresUsed())
+	}
+	return LimitIdle, fmt.Sprintf("The service is idle: it uses %s, and no work is waiting. Diagnose it under load, with --load.", a.coresUsed())
+}
+
+func (a *analysis) coresUsed() string {
+	cores := fmt.Sprintf("%.2f", a.usage.cores)
+	if a.usage.procs == 0 {
+		return cores + " cores"
+	}
+	return fmt.Sprintf("%s of %d cores", cores, a.usage.procs)
+}
+
+func (a *analysis) whileUsing() string {
+	if !a.usage.known {
+		return ""
+	}
+	return ", while the service uses " + a.coresUsed()
+}

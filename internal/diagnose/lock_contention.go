@@ -1,0 +1,101 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
+	"github.com/fullbore-go/fullbore/internal/figure"
+)
+
+// lockContention finds the locks at which goroutines queue. It needs no mutex profile.
+func (a *analysis) lockContention() (found []*candidate) {
+	if a.trace == nil && len(a.crowds) == 0 {
+		return a.lockContentionInProfile()
+	}
+	waits := filter(a.waits, func(w wait) bool { return w.kind == onLock })
+	waiting := weigh(waits).total()
+	whole := waiting + a.active() + sum(a.queues(), func(s *site[wait]) float64 { return s.amount })
+	// A holder that loses its processor gathers a queue at any lock, so a busy service has to show more.
+	leastWaiting, leastShare := 0.5, 0.25
+	if a.saturated() {
+		leastShare = 0.5
+	}
+	if a.trace == nil {
+		leastWaiting = 3
+	}
+	if waiting < leastWaiting || waiting < leastShare*whole {
+		return nil
+	}
+	for _, s := range sitesOf(&a.program, waits) {
+		if s.amount < 0.2*waiting && found != nil {
+			break
+		}
+		c := &candidate{Finding: s.finding(LockContention), measure: weigh(waits)}
+		c.Share, c.ShareOf, c.Cost = s.amount/whole, activeTime, a.waitCost(s.amount/whole)
+		c.Evidence, c.Advice = a.describeWait(s), a.lockAdvice(s.stack)
+		if holder := a.holder(s); holder.Function != "" {
+			c.Evidence += fmt.Sprintf(" The lock is released at %s.", holder)
+			c.relate("released at", holder, 0)
+		}
+		// Those who wait for the goroutines in this queue wait for the lock too.
+		c.explains = func(other *candidate) bool { return other.is(Blocked) && waiting >= 0.25*whole }
+		found = append(found, c)
+	}
+	return found
+}
+
+func (a *analysis) holder(s *site[wait]) callstack.Frame {
+	if a.trace != nil {
+		return a.waker(s)
+	}
+	return a.heaviest(delays(a.Mutex)).Frame
+}
+
+// lockContentionInProfile is for a block profile, which has the lines that wait, or a mutex profile, which has
+// those that unlock.
+func (a *analysis) lockContentionInProfile() []*candidate {
+	m := filter(delays(a.Block), func(s sample) bool { return waitKindOf(s.stack, "") == onLock })
+	source, relation := a.Block, "at"
+	if m.total() == 0 {
+		m, source, relation = delays(a.Mutex).under("sync."), a.Mutex, "for the lock that is released at"
+	}
+	sites := sitesOf(&a.program, m)
+	if len(sites) == 0 || sites[0].amount < max(0.1, 0.25*source.Window.Duration.Seconds()) {
+		return nil
+	}
+	s := sites[0]
+	c := &candidate{Finding: s.finding(LockContention), measure: m}
+	c.Share, c.ShareOf, c.Advice = s.amount/m.total(), "the time spent waiting for locks", a.lockAdvice(s.stack)
+	c.Cost = a.waitCost(s.amount / (m.total() + a.cpu.total()))
+	c.Evidence = fmt.Sprintf("Goroutines waited %s times, for %s in all, %s %s.",
+		figure.Number(s.count), figure.Milliseconds(1000*s.amount), relation, s)
+	return []*candidate{c}
+}
+
+// lockAdvice goes by whose lock it is: the first caller outside package sync.
+func (a *analysis) lockAdvice(stack callstack.Stack) string {
+	var owner callstack.Frame
+	for _, owner = range stack {
+		if !owner.In("sync.", "internal/sync.", "runtime.") {
+			break
+		}
+	}
+	switch {
+	case owner.In("net/http.(*Transport).", "net/http.(*persistConn).", "net/http.(*http2Client", "net/http.(*http2client", "golang.org/x/net/http2.(*Client"):
+		return "The lock is in the http.Transport that the callers share. Use httppool.New(), which spreads them over several."
+	case owner.In("google.golang.org/grpc"):
+		return "The lock is in the gRPC connection that the callers share. Use grpcpool.New in place of grpc.NewClient."
+	case owner.In("log.", "log/slog."):
+		return "The lock is the logger's, held while a line is written. Log less on this path, or give the logger a buffered writer."
+	case owner.In("math/rand."):
+		return "The lock guards one random source. Use the functions of math/rand/v2, which take none."
+	case owner.In("internal/poll."):
+		return "The goroutines take turns at one file or socket. Gather their writes in a buffer, or open more connections."
+	case stack.Has("sync.(*RWMutex).RLock"):
+		return "Readers queue behind a writer. Build the new value outside the lock and publish it with an atomic.Pointer, or shard the lock by key."
+	case a.program.Author(owner) != callstack.Own:
+		return fmt.Sprintf("The lock is taken in %s. Shard it: give groups of callers an instance each.", owner.Name())
+	}
+	return "Shard the lock, with one for each group of keys, and move I/O and computing out from under it. " +
+		"For a counter use sync/atomic. More workers or cores will not help."
+}

@@ -1,0 +1,58 @@
+package diagnose
+
+import (
+	"github.com/fullbore-go/fullbore/internal/figure"
+)
+
+// noteHost tells of what slows the service from outside it.
+func (a *analysis) noteHost() {
+	if a.trace != nil {
+		accepted, served := a.callsUnder("net/http.(*conn).close"), a.requestsServed()
+		if a.perTraceSecond(accepted) >= 100 && accepted >= served/2 {
+			a.note("Clients open %s connections a second, about one for each request. Have them keep connections alive.", figure.Number(a.perTraceSecond(accepted)))
+		}
+	}
+	h := a.Host
+	if h == nil || h.Window.Duration <= 0 {
+		return
+	}
+	used := (h.UserTime + h.SystemTime).Seconds()
+	if h.ListenOverflows > 0 {
+		a.note("%s connections in the service's network namespace met a full accept queue. Accept faster, or raise net.core.somaxconn.", figure.Count(h.ListenOverflows))
+	}
+	if waited := h.RunQueueWait.Seconds(); a.working() && waited > used/2 && (h.Quota == nil || h.Quota.Throttled == 0) {
+		a.note("The machine is crowded: the service's threads ran for %s and waited %s for a core, and were preempted %s times a second.",
+			figure.Milliseconds(1000*used), figure.Duration(h.RunQueueWait), figure.Number(float64(h.InvoluntarySwitches)/h.Window.Duration.Seconds()))
+	}
+	if share := ratio(h.SoftIRQTime.Seconds(), h.MachineTime.Seconds()); share >= 0.25 {
+		a.note("The kernel spends %s of the machine's time in softirqs, which is mostly packets. Fewer and larger writes lower it.", figure.Percent(share))
+	}
+	if share := ratio(h.StealTime.Seconds(), h.MachineTime.Seconds()); share >= 0.1 {
+		a.note("The hypervisor gave %s of the machine's time to other guests.", figure.Percent(share))
+	}
+}
+
+// noteGaps says what files cannot show. A live run's own notes say what it could not get.
+func (a *analysis) noteGaps() {
+	if a.GC != nil && a.GC.Cycles > 0 {
+		a.note("%s", a.describePauses())
+	}
+	if a.Live {
+		return
+	}
+	if a.Allocs != nil && a.Allocs.Cumulative {
+		a.note("One heap profile counts from the start of the process. Give two, taken some time apart, to see what is allocated now and what grows.")
+		if s := a.heaviest(a.heap.kept); s.amount >= 16*mebibyte {
+			a.note("%s holds %s, which is %s of the live heap.", s, figure.Bytes(s.amount), figure.Percent(ratio(s.amount, a.heap.kept.total())))
+		}
+	}
+	if a.CPU == nil {
+		a.note("Hot code and stack growth were not judged: that takes a CPU profile (/debug/pprof/profile).")
+	}
+	if a.Allocs == nil {
+		a.note("No line is charged with allocated bytes: that takes a heap profile (/debug/pprof/heap).")
+	}
+	if a.trace == nil {
+		a.note("Waits, dials and system calls are seen best in an execution trace (/debug/pprof/trace).")
+	}
+}

@@ -1,0 +1,104 @@
+package diagnose
+
+import (
+	"bytes"
+	"cmp"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
+	"github.com/fullbore-go/fullbore/internal/evidence"
+	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/tracedigest"
+)
+
+// A crowd is the goroutines at one stack in one snapshot. Only a dump gives state, creator and ids.
+type crowd struct {
+	sample
+	state   string
+	creator callstack.Frame
+	ids     []int64
+	// old is how many have waited a minute or more.
+	old int
+}
+
+func prepare(e *evidence.Evidence) *analysis {
+	a := &analysis{
+		Evidence:  e,
+		cpu:       measureOf(e.CPU, "cpu", "samples", 1e-9),
+		allocated: measureOf(e.Allocs, "alloc_space", "alloc_objects", 1),
+		crowds:    crowdsOf(e),
+	}
+	if e.Allocs != nil && !e.Allocs.Cumulative {
+		a.grown = measureOf(e.Allocs, "inuse_space", "inuse_objects", 1)
+	}
+	for _, n := range e.Notes {
+		a.note("%s", strings.TrimSpace(n.About+": "+strings.TrimSuffix(n.Text, ".")+". "+n.Fix))
+	}
+	a.readTrace()
+	a.waits = a.gatherWaits()
+	for _, m := range []measure{a.cpu, a.allocated, weigh(a.lastCrowds()), weigh(a.waits)} {
+		for _, s := range m {
+			a.program.Learn(s.stack)
+		}
+	}
+	a.heap = a.readHeap()
+	a.usage = a.readUsage()
+	return a
+}
+
+func (a *analysis) readTrace() {
+	if a.Trace == nil {
+		return
+	}
+	var err error
+	a.trace, err = tracedigest.Read(bytes.NewReader(a.Trace.Data))
+	switch name := cmp.Or(a.Trace.Source, "execution trace"); {
+	case err != nil && a.trace != nil:
+		a.note("%s: %v. Its first %s were read.", name, err, figure.Duration(a.trace.Duration))
+	case err != nil:
+		a.note("%s: %v.", name, err)
+	}
+}
+
+// crowdsOf prefers dumps, which say more than goroutine profiles do.
+func crowdsOf(e *evidence.Evidence) (snapshots [][]crowd) {
+	if len(e.Dumps) < min(2, len(e.Goroutines)) {
+		for _, p := range e.Goroutines {
+			var crowds []crowd
+			for _, s := range goroutinesOf(p) {
+				crowds = append(crowds, crowd{sample: s})
+			}
+			snapshots = append(snapshots, crowds)
+		}
+		return snapshots
+	}
+	for _, dump := range e.Dumps {
+		var crowds []crowd
+		for _, g := range dump.Groups {
+			n := float64(len(g.IDs))
+			c := crowd{sample{amount: n, count: n}, g.State, callstack.Frame(g.CreatedBy), g.IDs, g.LongWaiters}
+			for _, f := range g.Stack {
+				c.stack = append(c.stack, callstack.Frame(f))
+			}
+			if !c.stack.Profiling() && !c.creator.In("runtime/pprof.", "runtime/trace.") {
+				crowds = append(crowds, c)
+			}
+		}
+		snapshots = append(snapshots, crowds)
+	}
+	return snapshots
+}
+
+func goroutinesOf(p *evidence.Profile) measure {
+	if len(p.SampleType) == 0 {
+		return nil
+	}
+	return measureOf(p, p.SampleType[0].Type, p.SampleType[0].Type, 1)
+}
+
+func (a *analysis) lastCrowds() []crowd {
+	if len(a.crowds) == 0 {
+		return nil
+	}
+	return a.crowds[len(a.crowds)-1]
+}

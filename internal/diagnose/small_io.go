@@ -1,0 +1,128 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
+	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/tracedigest"
+)
+
+// An ioCall is the reads or the writes from one stack. Its amount is their number.
+type ioCall struct{ *tracedigest.Syscall }
+
+func (c ioCall) weighed() sample { return sample{c.Stack, float64(c.Count), float64(c.Count)} }
+
+// smallIO finds reads and writes that a buffer would merge. No profile has their sizes, so the sign is in their
+// order: one after another with no wait between, and no buffer on the stack.
+func (a *analysis) smallIO() []*candidate {
+	m := filter(a.cpu, func(s sample) bool { return a.unbuffered(s.stack) })
+	share := ratio(m.total(), a.cpu.total())
+	if !a.working() {
+		return nil
+	}
+	if a.trace == nil {
+		return a.smallIOInCPU(m, share)
+	}
+	calls := a.mergeableCalls()
+	sites, n := sitesOf(&a.program, calls), weigh(calls).total()
+	if a.cpu.total() < minCPU {
+		share = ratio(sum(calls, func(c ioCall) float64 { return c.Time.Seconds() }), (a.trace.Running + a.trace.InSyscall).Seconds())
+	}
+	if share < 0.15 || a.perTraceSecond(n) < 1000 {
+		return nil
+	}
+	// Of the lines, the one with most time is the one to show: a write costs several reads.
+	s := slices.MaxFunc(sites, func(x, y *site[ioCall]) int { return int(timeIn(x) - timeIn(y)) })
+	c := a.smallIOAt(s.finding(SmallIO), share)
+	c.measure = weigh(calls)
+	c.Evidence = fmt.Sprintf("Unbuffered reads and writes take %s of the CPU time, in %s system calls a second",
+		figure.Percent(share), figure.Number(a.perTraceSecond(n)))
+	if requests := a.Trace.Window.Requests; requests > 0 {
+		c.Evidence += fmt.Sprintf(", or %s a request", figure.Number(n/requests))
+	}
+	c.Evidence += fmt.Sprintf(". %s makes %s of them.", s, figure.Percent(s.amount/n))
+	for _, other := range sites[:min(len(sites), 4)] {
+		role := "also writes"
+		if other.stack.Reads() {
+			role = "also reads"
+		}
+		c.relate(role, other.Frame, ratio(m.through(other.File, other.Line), a.cpu.total()))
+	}
+	return []*candidate{c}
+}
+
+func timeIn(s *site[ioCall]) float64 {
+	return sum(s.items, func(c ioCall) int { return int(c.Time.Microseconds()) })
+}
+
+// unbuffered reports whether a read or a write goes to the kernel in just the pieces that the program asked for.
+func (a *analysis) unbuffered(stack callstack.Stack) bool {
+	i, author := a.program.Blame(stack)
+	if author < callstack.Dependency || !stack.Reads() && !stack.Writes() {
+		return false
+	}
+	// A flush that the program asks for is its own small write, where one from a full buffer is not. The frames
+	// below the line count too, since a connection is often wrapped.
+	return !stack.Has("bufio.(*Reader).", "bufio.(*Scanner).", "bufio.(*Writer).Write", "bufio.(*Writer).ReadFrom", "io.copyBuffer", "io.ReadAll",
+		"bytes.(*Buffer).ReadFrom", "os.ReadFile", "os.WriteFile", "crypto/tls.(*Conn).readFromUntil", "encoding/json.(*Decoder).refill",
+		"net/http.(*response).finishRequest", "net/http.(*persistConn).", "net/http.(*connReader).", "net.(*Buffers).WriteTo") &&
+		!stack[:i].Has("net/http.(*body).", "internal/poll.(*FD).ReadFrom", "internal/poll.(*FD).ReadMsg", "internal/poll.(*FD).WriteTo", "internal/poll.(*FD).WriteMsg")
+}
+
+// mergeableCalls judges the goroutines that run one function together. One that reads a message, answers it and
+// waits makes three calls for each wait, none the same as the last, and has nothing to merge.
+func (a *analysis) mergeableCalls() (mergeable []ioCall) {
+	byEntry := map[string][]ioCall{}
+	var entries []string
+	for _, call := range a.syscalls() {
+		entry := call.Stack.Entry()
+		if byEntry[entry] == nil {
+			entries = append(entries, entry)
+		}
+		byEntry[entry] = append(byEntry[entry], ioCall{call})
+	}
+	servers := a.connectionServers()
+	var serving []ioCall
+	for _, entry := range entries {
+		bare := filter(byEntry[entry], func(c ioCall) bool { return a.unbuffered(c.Stack) })
+		n, repeats := weigh(bare).total(), sum(bare, func(c ioCall) int { return c.Repeats })
+		waits := sum(byEntry[entry], func(c ioCall) int { return c.AfterWait })
+		// A buffered reader shows that the goroutine takes all that has come, however seldom it has to wait.
+		bareReads := slices.ContainsFunc(bare, func(c ioCall) bool { return c.Stack.Reads() })
+		if n > 0 && (repeats >= 0.15*n || bareReads && n >= 8*waits) {
+			mergeable = append(mergeable, bare...)
+			if slices.Contains(servers, entry) {
+				serving = append(serving, bare...)
+			}
+		}
+	}
+	if weigh(serving).total() >= 0.2*weigh(mergeable).total() {
+		return serving // and not the clients that a process runs against itself
+	}
+	return mergeable
+}
+
+func (a *analysis) smallIOInCPU(m measure, share float64) []*candidate {
+	m = filter(m, func(s sample) bool { return !s.stack.Has("bufio.") })
+	if m.total() < max(minCPU, 0.4*a.cpu.total()) {
+		return nil
+	}
+	s := a.heaviest(m)
+	c := a.smallIOAt(s.finding(SmallIO), share)
+	c.measure = a.cpu
+	c.Evidence = fmt.Sprintf("Unbuffered reads and writes take %s of the CPU time, most of it at %s. An execution trace would count them.", figure.Percent(share), s)
+	return []*candidate{c}
+}
+
+func (a *analysis) smallIOAt(f Finding, share float64) *candidate {
+	f.Share, f.ShareOf, f.Cost = share, "CPU time", share
+	f.Advice = "Buffer both directions: read through a bufio.Reader, write through a bufio.Writer, and flush only when the input runs dry (Buffered() == 0)."
+	if f.Stack.Has("bufio.(*Writer).Flush") {
+		f.Advice = "The buffer is flushed after every small write. Flush only when the input runs dry, or when the reply is complete."
+	}
+	return &candidate{Finding: f, explains: func(other *candidate) bool {
+		return other.is(CPU) || other.is(Blocked, LockContention) && a.usage.busy >= 0.4
+	}}
+}

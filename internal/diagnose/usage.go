@@ -1,0 +1,121 @@
+package diagnose
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/fullbore-go/fullbore/internal/tracedigest"
+)
+
+// minCPU is the least CPU time, in seconds, whose shares mean anything: 15 samples at the profiler's 100 Hz.
+const minCPU = 0.15
+
+// usage is how hard the service worked. What the evidence does not give is zero.
+type usage struct {
+	known bool // whether there is any reading of CPU time
+	cores float64
+	procs int
+	// busy is the part of GOMAXPROCS that was taken. On a crowded machine it is more than cores / procs.
+	busy float64
+	// These are parts of the CPU time used.
+	gc, assist, malloc float64
+	allocRate          float64 // bytes a second
+}
+
+var (
+	collecting = []string{"runtime.gcBgMarkWorker", "runtime.gcAssistAlloc", "runtime.bgsweep", "runtime.bgscavenge",
+		"runtime.gcStart", "runtime.gcMarkDone", "runtime.(*sweepLocked).sweep", "runtime.wbBufFlush", "runtime.gcDrain"}
+	allocating = []string{"runtime.mallocgc", "runtime.growslice"}
+)
+
+func (a *analysis) readUsage() (u usage) {
+	if t := a.trace; t != nil {
+		working := (t.Running + t.InSyscall).Seconds()
+		u.known, u.procs, u.cores = true, t.Procs, working/t.Duration.Seconds()
+		u.busy = ratio(u.cores, float64(t.Procs))
+		if working >= minCPU {
+			u.gc, u.assist = t.Collecting.Seconds()/working, t.Assisting.Seconds()/working
+		}
+	}
+	if a.Host != nil {
+		u.procs = cmp.Or(u.procs, a.Host.CPUs)
+	}
+	if a.GC != nil {
+		u.procs = cmp.Or(u.procs, a.GC.Last.Procs)
+	}
+	if a.CPU != nil && a.CPU.Window.Duration > 0 {
+		u.known, u.cores = true, a.cpu.total()/a.CPU.Window.Duration.Seconds()
+		u.busy = max(u.busy, u.cores/cmp.Or(float64(u.procs), math.Floor(u.cores)+1))
+	}
+	if total := a.cpu.total(); total >= minCPU {
+		gc := a.cpu.under(collecting...)
+		u.gc, u.assist = gc.total()/total, a.cpu.shareUnder("runtime.gcAssistAlloc")
+		u.malloc = (a.cpu.under(allocating...).total() - gc.under(allocating...).total()) / total
+	}
+	u.busy, u.allocRate = min(1, u.busy), a.allocRate()
+	return u
+}
+
+func (a *analysis) allocRate() float64 {
+	if a.Allocs != nil && !a.Allocs.Cumulative && a.Allocs.Window.Duration > 0 {
+		return a.allocated.total() / a.Allocs.Window.Duration.Seconds()
+	}
+	if a.GC != nil {
+		return ratio(a.GC.AllocatedMB*mebibyte, a.GC.Seconds)
+	}
+	return 0
+}
+
+// working reports whether the service used enough CPU for its shares to be worth anyone's time.
+func (a *analysis) working() bool { return a.usage.cores >= 0.08 }
+
+// saturated reports whether goroutines were short of processors. Then their other waits cost nothing.
+func (a *analysis) saturated() bool { return a.usage.busy >= 0.8 }
+
+func (a *analysis) summary() Usage {
+	u := Usage{
+		Seconds: a.Window.Duration.Seconds(), Cores: a.usage.cores, Procs: a.usage.procs, GCShare: fraction(a.usage.gc),
+		AllocBytesPerSecond: math.Round(a.usage.allocRate), LiveHeapBytes: a.heap.live, Goroutines: int(weigh(a.lastCrowds()).total()),
+	}
+	if a.CPU != nil {
+		u.Seconds = cmp.Or(u.Seconds, a.CPU.Window.Duration.Seconds())
+	}
+	if a.trace != nil {
+		u.Seconds = cmp.Or(u.Seconds, a.trace.Duration.Seconds())
+	}
+	return u
+}
+
+func (a *analysis) perRequest() *PerRequest {
+	if a.Load == nil || a.Load.Requests == 0 {
+		return nil
+	}
+	p := &PerRequest{Rate: a.Load.Rate}
+	if a.CPU != nil {
+		p.CPUMicroseconds = ratio(a.cpu.total()*1e6, a.CPU.Window.Requests)
+	}
+	if a.Allocs != nil && !a.Allocs.Cumulative {
+		p.AllocBytes = ratio(a.allocated.total(), a.Allocs.Window.Requests)
+		p.Allocs = ratio(a.allocated.count(), a.Allocs.Window.Requests)
+	}
+	if a.trace != nil {
+		p.Syscalls = ratio(sum(a.syscalls(), func(s *tracedigest.Syscall) int { return s.Count }), a.Trace.Window.Requests)
+	}
+	return p
+}
+
+// syscalls leaves out those that deliver the trace itself.
+func (a *analysis) syscalls() []*tracedigest.Syscall {
+	if a.trace == nil {
+		return nil
+	}
+	return filter(a.trace.Syscalls, func(s *tracedigest.Syscall) bool { return !s.Stack.Profiling() })
+}
+
+// callsUnder counts the trace's system calls under any of some functions.
+func (a *analysis) callsUnder(prefixes ...string) float64 {
+	calls := filter(a.syscalls(), func(s *tracedigest.Syscall) bool { return s.Stack.Has(prefixes...) })
+	return sum(calls, func(s *tracedigest.Syscall) int { return s.Count })
+}
+
+func (a *analysis) perTraceSecond(n float64) float64 { return n / a.trace.Duration.Seconds() }

@@ -1,0 +1,130 @@
+// Package sourcetree finds on this machine the source files that another program's profiles name.
+package sourcetree
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/mod/modfile"
+)
+
+const (
+	maxFileSize = 8 << 20
+	maxFiles    = 200_000
+)
+
+// A Tree is a folder of source, or with an empty name, none: paths then count only as they are.
+type Tree struct {
+	dir    string
+	byName map[string][]string
+}
+
+// New reads nothing yet.
+func New(dir string) *Tree {
+	if abs, err := filepath.Abs(dir); err == nil && dir != "" {
+		dir = abs
+	}
+	return &Tree{dir: dir}
+}
+
+// Find returns the file here that a profile's path means, or "". In the tree that is the file whose path has the
+// longest ending in common with it, unless two tie. Only Go files are found: the path comes from another
+// program, and what is found ends up in a report.
+func (t *Tree) Find(name string) string {
+	if !strings.HasSuffix(name, ".go") {
+		return ""
+	}
+	want := strings.Split(filepath.ToSlash(name), "/")
+	best, longest := "", 0
+	for _, candidate := range t.named(want[len(want)-1]) {
+		switch n := t.likeness(candidate, want); {
+		case n > longest:
+			best, longest = candidate, n
+		case n == longest:
+			best = ""
+		}
+	}
+	if best == "" && filepath.IsAbs(name) && readable(name) {
+		return name
+	}
+	return best
+}
+
+// likeness is how many elements the paths share at their ends. It is 0 unless they share all that lie below the
+// candidate's module, or below the tree: a/main.go is not b/main.go.
+func (t *Tree) likeness(candidate string, want []string) int {
+	root, module := moduleOf(candidate)
+	if len(root) < len(t.dir) {
+		root = t.dir
+	}
+	below, err := filepath.Rel(root, candidate)
+	if err != nil {
+		return 0
+	}
+	inside := strings.Split(filepath.ToSlash(below), "/")
+	if commonEnding(inside, want) < min(len(inside), len(want)) {
+		return 0
+	}
+	trimmed := append(strings.Split(module, "/"), inside...) // as -trimpath writes it
+	return max(commonEnding(strings.Split(filepath.ToSlash(candidate), "/"), want), commonEnding(trimmed, want))
+}
+
+func commonEnding(a, b []string) (n int) {
+	for n < len(a) && n < len(b) && a[len(a)-1-n] == b[len(b)-1-n] {
+		n++
+	}
+	return n
+}
+
+func (t *Tree) named(base string) []string {
+	if t.byName == nil && t.dir != "" {
+		t.byName = map[string][]string{}
+		seen := 0
+		// The separator makes the walk follow a root that is a link. A folder that cannot be read has no source for us.
+		_ = filepath.WalkDir(t.dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+			switch seen++; {
+			case seen > maxFiles:
+				return fs.SkipAll
+			case err != nil:
+			case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules"):
+				return fs.SkipDir
+			case strings.HasSuffix(path, ".go") && entry.Type().IsRegular():
+				t.byName[entry.Name()] = append(t.byName[entry.Name()], path)
+			}
+			return nil
+		})
+	}
+	return t.byName[base]
+}
+
+// moduleOf returns the folder and the path of the module that holds a file, or nothing.
+func moduleOf(file string) (dir, module string) {
+	for dir = filepath.Dir(file); ; dir = filepath.Dir(dir) {
+		if text, err := os.ReadFile(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, modfile.ModulePath(text)
+		}
+		if dir == filepath.Dir(dir) {
+			return "", ""
+		}
+	}
+}
+
+func readable(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() <= maxFileSize
+}
+
+// Lines reads a file that Find returned. It returns nil if it cannot.
+func Lines(path string) []string {
+	if !readable(path) {
+		return nil
+	}
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return nil
+	}
+	text := strings.ReplaceAll(strings.TrimPrefix(string(raw), "\ufeff"), "\r\n", "\n")
+	return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+}
