@@ -26,7 +26,7 @@ func TestEveryPartOfAConfigIsPublicAndPlain(t *testing.T) {
 			t.Errorf("%v has no public name", typ)
 		}
 		for method := range reflect.PointerTo(typ).Methods() {
-			if !slices.Contains([]string{"Validate", "Warnings", "UnmarshalText", "String"}, method.Name) {
+			if !slices.Contains([]string{"Validate", "Warnings", "UnmarshalText", "Set", "String", "Type"}, method.Name) {
 				t.Errorf("%v exposes the method %s", typ, method.Name)
 			}
 		}

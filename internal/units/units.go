@@ -55,7 +55,7 @@ func (d Duration) String() string {
 // Type names the value in a command's help.
 func (Duration) Type() string { return "duration" }
 
-// A Size is a number of bytes.
+// A Size is a number of bytes, in a flag or a file.
 type Size int64
 
 var sizeUnits = []struct {
@@ -87,14 +87,17 @@ func ParseSize(text string) (Size, error) {
 	return 0, fmt.Errorf("%q is not a size; write it like 4096, 64KiB or 1MB", text)
 }
 
-// UnmarshalText reads the value in a file.
-func (s *Size) UnmarshalText(text []byte) error {
-	parsed, err := ParseSize(string(text))
+// Set reads the flag's text.
+func (s *Size) Set(text string) error {
+	parsed, err := ParseSize(text)
 	if err == nil {
 		*s = parsed
 	}
 	return err
 }
+
+// UnmarshalText reads the value in a file.
+func (s *Size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
 
 // String uses the largest unit that loses nothing.
 func (s Size) String() string {
@@ -105,6 +108,9 @@ func (s Size) String() string {
 	}
 	return strconv.FormatInt(int64(s), 10)
 }
+
+// Type names the value in a command's help.
+func (Size) Type() string { return "size" }
 
 func isDecimal(text string) bool {
 	digits := strings.Replace(text, ".", "", 1)
