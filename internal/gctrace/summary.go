@@ -85,9 +85,6 @@ type Summary struct {
 	Seconds float64 `json:"seconds"`
 	// ToolCycles were left out: the go command, the compiler and the linker printed them under go run.
 	ToolCycles int64 `json:"tool_cycles,omitempty"`
-	// Damaged counts the lines that start as a cycle and cannot be read. The first is line FirstDamaged.
-	Damaged      int64 `json:"damaged,omitempty"`
-	FirstDamaged int64 `json:"first_damaged,omitempty"`
 }
 
 // MaxPoints bounds a timeline.

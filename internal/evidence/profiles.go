@@ -1,0 +1,162 @@
+package evidence
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/pprof/profile"
+)
+
+type kind string
+
+const (
+	cpuKind       kind = "CPU"
+	heapKind      kind = "heap"
+	mutexKind     kind = "mutex"
+	blockKind     kind = "block"
+	goroutineKind kind = "goroutine"
+)
+
+// kindOf is empty for a profile that is none of Go's five.
+func kindOf(p *profile.Profile) kind {
+	switch typesOf(p) {
+	case "samples cpu":
+		return cpuKind
+	case "alloc_objects alloc_space inuse_objects inuse_space":
+		return heapKind
+	case "goroutine":
+		return goroutineKind
+	case "contentions delay":
+		// The two differ only in their stacks: a mutex profile blames the one who unlocks.
+		if slices.ContainsFunc(p.Sample, unlocks) {
+			return mutexKind
+		}
+		return blockKind
+	}
+	return ""
+}
+
+func typesOf(p *profile.Profile) string {
+	names := make([]string, len(p.SampleType))
+	for i, t := range p.SampleType {
+		names[i] = t.Type
+	}
+	return strings.Join(names, " ")
+}
+
+func unlocks(s *profile.Sample) bool {
+	if len(s.Location) == 0 || len(s.Location[0].Line) == 0 {
+		return false
+	}
+	name := s.Location[0].Line[0].Function.Name
+	return strings.HasSuffix(strings.ToLower(name), "unlock") || name == "runtime._LostContendedRuntimeLock"
+}
+
+// ReadProfile reads a pprof profile of one of Go's five kinds, compressed or not.
+func ReadProfile(input io.Reader) (*Profile, error) {
+	data, err := readAll(input)
+	if err == nil && bytes.HasPrefix(data, gzipMagic) {
+		if input, err = gzip.NewReader(bytes.NewReader(data)); err == nil {
+			data, err = readAll(input)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	p, err := profile.ParseUncompressed(data)
+	if err == nil {
+		err = p.CheckValid()
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("it is cut short or damaged, or is no pprof profile: %w", err)
+	case kindOf(p) == "":
+		return nil, fmt.Errorf("it is a profile of %.80q, and no CPU, heap, mutex, block or goroutine profile of Go", typesOf(p))
+	case len(p.Sample) > 0 && len(p.Function) == 0:
+		return nil, errors.New("the profile has no function names; add them with go tool pprof -proto PROGRAM PROFILE")
+	}
+	read := &Profile{Profile: p, Window: Window{Duration: time.Duration(max(p.DurationNanos, 0))}}
+	if p.TimeNanos > 0 {
+		read.Window.Start = time.Unix(0, p.TimeNanos).UTC()
+	}
+	return read, nil
+}
+
+// sum adds up profiles of one kind, and their windows. It is nil for none.
+func sum(parts []*Profile) (*Profile, error) {
+	if len(parts) == 0 {
+		return nil, nil
+	}
+	sum := &Profile{Window: Window{Start: parts[0].Window.Start}}
+	var profiles []*profile.Profile
+	var sources []string
+	for _, part := range parts {
+		sum.Window.Duration += part.Window.Duration
+		sum.Window.Requests += part.Window.Requests
+		profiles, sources = append(profiles, part.Profile), append(sources, part.Source)
+	}
+	sum.Source = strings.Join(slices.Compact(sources), ", ")
+	var err error
+	if sum.Profile, err = profile.Merge(profiles); err != nil {
+		return nil, err
+	}
+	return sum, nil
+}
+
+// change returns what happened from the first to the last of some heap, mutex or block profiles, which count from
+// the start of a process. If the two are not of one process, it returns the last with an error. It is nil for none.
+func change(series []*Profile) (*Profile, error) {
+	if len(series) == 0 {
+		return nil, nil
+	}
+	first, last := series[0], series[len(series)-1]
+	alone := *last
+	alone.Cumulative = last.DurationNanos == 0 // one that was taken with ?seconds= is a difference already
+	if len(series) == 1 || !alone.Cumulative || first.DurationNanos != 0 {
+		return &alone, nil
+	}
+	earlier := first.Copy()
+	earlier.Scale(-1)
+	change, err := profile.Merge([]*profile.Profile{last.Profile, earlier})
+	if err != nil || fell(change, total(first)) {
+		return &alone, errors.New("the first and the last are not of one process, so only the last is used")
+	}
+	window := Window{Start: first.Window.Start}
+	if !first.Window.Start.IsZero() && !last.Window.Start.IsZero() {
+		window.Duration = last.Window.Start.Sub(first.Window.Start)
+	}
+	change.DurationNanos = int64(window.Duration)
+	return &Profile{Profile: change, Window: window, Source: last.Source}, nil
+}
+
+// fell reports whether a count that a process only adds to went down, by more than rounding explains.
+func fell(change *profile.Profile, before int64) bool {
+	var lost int64
+	for _, sample := range change.Sample {
+		lost -= min(sample.Value[0], 0)
+	}
+	return lost > before/100
+}
+
+func total(p *Profile) (sum int64) {
+	for _, sample := range p.Sample {
+		sum += sample.Value[0]
+	}
+	return sum
+}
+
+// inOrder sorts profiles by their time. Text has none, but the counts of all kinds except one only rise.
+func inOrder(k kind, series []*Profile) {
+	if !slices.ContainsFunc(series, func(p *Profile) bool { return p.Window.Start.IsZero() }) {
+		slices.SortStableFunc(series, func(a, b *Profile) int { return a.Window.Start.Compare(b.Window.Start) })
+	} else if k != goroutineKind {
+		slices.SortStableFunc(series, func(a, b *Profile) int { return cmp.Compare(total(a), total(b)) })
+	}
+}
