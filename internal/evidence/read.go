@@ -107,7 +107,7 @@ func (r *reader) read(name string, input io.Reader, mayUnzip bool) error {
 		return r.read(name, unzipped, false)
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
 		return r.readSaved(buffered)
-	case bytes.HasPrefix(head, []byte("go 1.")) && bytes.Contains(head[:min(len(head), 16)], []byte(" trace\x00")):
+	case IsTrace(head):
 		return r.readTrace(name, buffered)
 	case isProtobuf(head):
 		p, err := ReadProfile(buffered)
@@ -117,6 +117,11 @@ func (r *reader) read(name string, input io.Reader, mayUnzip bool) error {
 		return err
 	}
 	return r.readText(name, buffered, describe(head))
+}
+
+// IsTrace reports whether data opens as an execution trace of any version does.
+func IsTrace(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("go 1.")) && bytes.Contains(data[:min(len(data), 16)], []byte(" trace\x00"))
 }
 
 // isProtobuf reports whether head opens with one of a profile's fields, and has bytes that text does not.
