@@ -204,7 +204,7 @@ func (c *collector) noteSwitchedOff() {
 	off := func(series []*evidence.Profile) bool {
 		return len(series) > 0 && !slices.ContainsFunc(series, func(p *evidence.Profile) bool { return len(p.Sample) > 0 })
 	}
-	const text = "it is empty, as it is unless the program turns it on"
+	const text = "the program has not turned it on"
 	if off(c.mutex) {
 		c.found.Note("mutex profile", text, "call runtime.SetMutexProfileFraction(100) at the start")
 	}

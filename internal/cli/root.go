@@ -30,6 +30,7 @@ func Main(args []string) int {
 		newEcho(),
 		newWarm(),
 		newPurge(),
+		newDiagnose(),
 		newVersion(),
 	)
 	root.SetArgs(args)

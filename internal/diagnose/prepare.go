@@ -50,6 +50,9 @@ func (a *analysis) readTrace() {
 	if a.Trace == nil {
 		return
 	}
+	if a.trace = a.Trace.Digest; a.trace != nil {
+		return
+	}
 	var err error
 	a.trace, err = tracedigest.Read(bytes.NewReader(a.Trace.Data))
 	switch name := cmp.Or(a.Trace.Source, "execution trace"); {

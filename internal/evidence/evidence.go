@@ -8,6 +8,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/gctrace"
 	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/tracedigest"
 )
 
 // Evidence is all that is known of a process. Any part may be missing: nil, or empty.
@@ -76,7 +77,9 @@ type Profile struct {
 
 // A Trace is the bytes of an execution trace.
 type Trace struct {
-	Data   []byte
+	Data []byte
+	// Digest is set if the trace has been read already, to check a file.
+	Digest *tracedigest.Digest
 	Window Window
 	Source string
 }

@@ -17,11 +17,15 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/gctrace"
 	"github.com/fullbore-go/fullbore/internal/textfile"
+	"github.com/fullbore-go/fullbore/internal/tracedigest"
 )
 
 // MaxSize is the most that is read of a profile, a trace, a file's dumps or a saved run, once uncompressed.
 // A gctrace log has no limit.
 const MaxSize = 256 << 20
+
+// ErrResult is the error for a file that --json or -o wrote as JSON.
+var ErrResult = errors.New("it is a result in JSON, which holds no profiles; save a run to read again with -o run.zip")
 
 var (
 	errTooLarge = errors.New("larger than the limit of 256 MiB")
@@ -72,7 +76,9 @@ func (r *reader) open(ctx context.Context, path, name string, input io.Reader) e
 			return err
 		}
 		defer file.Close()
-		input = file
+		if input = file; ctx.Err() != nil { // that Ctrl-C was for something before this file
+			ctx = context.WithoutCancel(ctx)
+		}
 	}
 	// A pipe may be silent for ever, and its read cannot be interrupted everywhere.
 	piped, pipe := io.Pipe()
@@ -135,8 +141,8 @@ func describe(head []byte) error {
 	const wanted = "no gctrace log, pprof profile, goroutine dump, execution trace or saved run"
 	media, _, _ := strings.Cut(http.DetectContentType(head), ";")
 	switch {
-	case bytes.HasPrefix(head, []byte(`{"format":`)):
-		return errors.New("it is a result in JSON, which holds no profiles; save a run to read again with -o run.zip")
+	case bytes.Contains(head[:min(len(head), 24)], []byte(`"format":`)):
+		return ErrResult
 	case bytes.HasPrefix(head, []byte("\x7fELF")):
 		return errors.New("it is a program; to start one, put -- before it")
 	case media == "text/plain":
@@ -160,8 +166,12 @@ func (r *reader) readTrace(name string, input io.Reader) error {
 		return fmt.Errorf("it is a second execution trace, and only %s is read", r.Trace.Source)
 	}
 	data, err := readAll(input)
-	if err == nil {
-		r.Trace = &Trace{Data: data, Source: name}
+	if err != nil {
+		return err
+	}
+	digest, err := tracedigest.Read(bytes.NewReader(data))
+	if digest != nil { // also of the part before any damage
+		r.Trace = &Trace{Data: data, Digest: digest, Source: name}
 	}
 	return err
 }
