@@ -9,6 +9,7 @@ type Timer struct {
 	fire   func()
 	conn   *Conn // set in place of fire in a connection's own timer
 	due    Time
+	filed  Time  // a copy of the heap's, which is seldom in the cache
 	place  int32 // in the heap, from 1
 	active bool
 }
@@ -26,8 +27,8 @@ func (t *Timer) SetAt(due Time) {
 	if t.place == 0 {
 		*h = append(*h, timerEntry{due, t})
 		h.up(len(*h) - 1)
-	} else if entry := &(*h)[t.place-1]; due < entry.filed {
-		entry.filed = due
+	} else if due < t.filed {
+		(*h)[t.place-1].filed = due
 		h.up(int(t.place - 1))
 	}
 }
@@ -83,7 +84,7 @@ func (h timerHeap) next() Time {
 
 func (h timerHeap) put(i int, e timerEntry) {
 	h[i] = e
-	e.timer.place = int32(i + 1)
+	e.timer.place, e.timer.filed = int32(i+1), e.filed
 }
 
 func (h timerHeap) up(i int) {

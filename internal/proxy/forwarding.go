@@ -68,7 +68,8 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 		kept++
 	}
 
-	h.Fields = append(h.Fields[:kept], forwardedFor.With(chain))
+	h.Fields = append(h.Fields[:kept], forwardedFor)
+	h.Fields[kept].Value = chain
 	switch {
 	case hasProto:
 	case x.peer.TLS != nil:
@@ -77,7 +78,8 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 		h.Fields = append(h.Fields, forwardedPlain)
 	}
 	if !hasHost && len(h.Authority) > 0 {
-		h.Fields = append(h.Fields, forwardedHost.With(h.Authority))
+		h.Fields = append(h.Fields, forwardedHost)
+		h.Fields[len(h.Fields)-1].Value = h.Authority
 	}
 	return client
 }

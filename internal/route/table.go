@@ -63,7 +63,8 @@ func (s *site) nodeFor(r *rule) *node {
 // cause is NoRoute, or BadRequest for a request that a server could take for one of another, guarded
 // rule. Match resolves the dot segments of h.Target in place, and changes no other byte.
 func (t *Table) Match(listener string, h *message.Head, s *Scratch) (index int, cause message.Cause) {
-	q := query{t, listener, h, s}
+	var q query // filled in place: copying a literal stalls on the stores that made it
+	q.table, q.listener, q.head, q.Scratch = t, listener, h, s
 	index, refused := q.run()
 	switch {
 	case refused:
