@@ -95,6 +95,7 @@ func (c *Session) OnData(p []byte) int {
 	c.flush()
 	c.reading = false
 	c.settle()
+	c.sock.ReadLarge(used > 0 && c.owed == 0 && c.admitted && !c.halted)
 	return used
 }
 

@@ -67,7 +67,7 @@ type Conn struct {
 	gotEOF, toldEOF    bool
 	wantDrain          bool
 	wantShut, shut     bool
-	linger             bool
+	linger, large      bool
 }
 
 // Dial starts a connection. h gets OnOpen or OnClose, within the time given to SetTimeout if any.

@@ -54,7 +54,7 @@ func newLoop(driver Driver, index int, options Options) *Loop {
 	return &Loop{
 		driver: driver, index: index, dedicated: options.Dedicated, eager: options.Eager, log: options.Log,
 		now: driver.Now(), slots: make([]slot, 1), mailbox: mailbox{closed: make(chan struct{})},
-		plaintext: make([]byte, readSize+2*maxCarry), ciphertext: make([]byte, readSize+maxCarry),
+		plaintext: make([]byte, largeReadSize+maxCarry), ciphertext: make([]byte, readSize+maxCarry),
 	}
 }
 

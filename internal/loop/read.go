@@ -8,6 +8,8 @@ import (
 const (
 	// readSize is the most that one connection is read in one pass.
 	readSize = 64 << 10
+	// largeReadSize takes its place under ReadLarge.
+	largeReadSize = 256 << 10
 	// maxCarry is the largest leftover that is copied in front of the next read: a TLS record or an
 	// HTTP/2 frame. A larger one is appended to, so that dribbled input costs no more than its size.
 	maxCarry = 19 << 10
@@ -23,6 +25,10 @@ func (c *Conn) Resume() {
 		c.offerAgain()
 	}
 }
+
+// ReadLarge lets a plain connection be read four times as much at once, which saves system calls. A
+// handler asks for it only while it keeps up, since what it leaves is held in memory.
+func (c *Conn) ReadLarge(on bool) { c.large = on }
 
 // Ending reports whether the peer is known to have stopped sending, even behind input that is paused.
 func (c *Conn) Ending() bool { return c.ending }
@@ -90,9 +96,12 @@ func (c *Conn) read() {
 		carried = c.in.Len()
 	}
 	var n int
-	if c.secure != nil {
+	switch {
+	case c.secure != nil:
 		n = c.secure.read(buf[carried:])
-	} else {
+	case c.large:
+		n = c.readSocket(buf[carried : carried+largeReadSize])
+	default:
 		n = c.readSocket(buf[carried : carried+readSize])
 	}
 	if n == 0 {
