@@ -192,3 +192,9 @@ func (c *h1Link) release() Stream {
 }
 
 var errBodyLength = &h1.Error{Cause: message.Internal, Reason: "a body is not as long as its head says"}
+
+// mayHaveTrailers reports whether a message with a length must be chunked all the same. HTTP/2 allows
+// both a length and trailers, and HTTP/1.1 does not.
+func mayHaveTrailers(h *message.Head, wanted bool) bool {
+	return h.Version == message.HTTP2 && (wanted || message.Named(h.Fields, "trailer") != nil)
+}
