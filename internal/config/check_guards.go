@@ -61,14 +61,6 @@ func refuseEmpty(r *report, at place, key string, length int, advice string) {
 	}
 }
 
-// hasUnread reports whether a key of the mapping could not be read, so that the mapping only seems to lack it.
-func (r *report) hasUnread(mapping place) bool {
-	if len(r.unread) > maxProblems {
-		return true
-	}
-	return slices.ContainsFunc(slices.Collect(maps.Keys(r.unread)), func(at place) bool { return at.parent() == mapping })
-}
-
 func (l RateLimit) check(r *report, at place, hasAPIKeys bool) {
 	const longestRefill = 10 * 365 * 24 * time.Hour
 	switch {

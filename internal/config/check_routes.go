@@ -117,7 +117,7 @@ func (m Match) checkGRPC(r *report, at place) {
 func checkHeaders(r *report, mapping place, headers map[string]string) {
 	seen := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		at, value, lower := mapping.key(name), []byte(headers[name]), strings.ToLower(name)
+		at, lower := mapping.key(name), strings.ToLower(name)
 		switch kind := message.KindOf([]byte(name)); {
 		case !message.IsToken([]byte(name)):
 			r.addf(at, "%q is not the name of a header", name)
@@ -127,9 +127,56 @@ func checkHeaders(r *report, mapping place, headers map[string]string) {
 			r.addf(at, "match the Host header with the key host")
 		case kind == message.ContentLength || kind.HopByHop() && kind != message.Upgrade:
 			r.addf(at, "header %q concerns the connection, so routes cannot match it", name)
-		case !message.IsValue(value) || len(message.TrimSpace(value)) < len(value):
+		case !isHeaderValue(headers[name]):
 			r.addf(at, "the value of header %q has a control character, or a space at one end", name)
 		}
 		seen[lower] = name
+	}
+}
+
+// checkTargets checks where route i sends its requests.
+func (c *Config) checkTargets(r *report, i int, upstreams []string) {
+	rt, at := c.Routes[i], place("routes").index(i)
+	checkKnown := func(at place, name string) {
+		switch _, known := c.Upstreams[name]; {
+		case name == "":
+			r.addf(at, "%s has no upstream", c.routeTitle(i))
+		case !known && !r.isUnread("upstreams"):
+			r.addf(at, "%s names upstream %q%s", c.routeTitle(i), name, cmp.Or(r.hint(name, upstreams), ", which is not defined"))
+		}
+	}
+	if rt.Handler != nil {
+		if len(Shares(rt)) > 0 {
+			r.addf(at, "%s has both a handler and an upstream", c.routeTitle(i))
+		}
+		return
+	}
+	if len(rt.Split) == 0 {
+		if !r.isUnread(at.key("split")) && !rt.answers() && !r.isUnread(at.key("redirect")) && !r.isUnread(at.key("respond")) {
+			checkKnown(at.key("upstream"), rt.Upstream)
+		}
+		if rt.SplitBy != nil {
+			r.addf(at.key("split_by"), "split_by has no effect without split")
+		}
+		return
+	}
+	if rt.SplitBy != nil {
+		rt.SplitBy.checkSpreads(r, at, "split_by")
+	}
+	if rt.Upstream != "" {
+		r.addf(at.key("split"), "a route takes upstream or split, not both")
+	}
+	total := 0
+	for j, share := range rt.Split {
+		item := at.key("split").index(j)
+		checkKnown(item.key("upstream"), share.Upstream)
+		if total += share.Weight; share.Weight > maxWeight {
+			r.addf(item.key("weight"), "weight cannot be more than %d", maxWeight)
+		} else if r.source != nil && !r.written(item.key("weight")) {
+			r.addf(item.key("weight"), "each part of a split needs a weight; 0 sends it nothing")
+		}
+	}
+	if total == 0 {
+		r.addf(at.key("split"), "the weights of a split cannot all be 0")
 	}
 }

@@ -2,6 +2,9 @@ package config
 
 import (
 	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -71,4 +74,56 @@ func (u UpstreamTLS) check(r *report, at place) {
 			r.addf(at.key("server_name"), "server_name must be spelled as in a certificate: %s", name)
 		}
 	}
+}
+
+func (u Upstream) checkResilience(r *report, at place) {
+	for i, server := range u.Servers {
+		if server.Weight > maxWeight {
+			r.addf(at.key("servers").index(i).key("weight"), "weight cannot be more than %d", maxWeight)
+		}
+	}
+	if u.Health != nil {
+		u.Health.checkAt(r, at.key("health"))
+	}
+	checkStatuses(r, at.key("ejection").key("statuses"), u.Ejection.Statuses, 400)
+	retry := at.key("retry")
+	checkStatuses(r, retry.key("statuses"), u.Retry.Statuses, 400)
+	if u.Retry.Attempts > maxAttempts {
+		r.addf(retry.key("attempts"), "attempts cannot be more than %d", maxAttempts)
+	}
+	if u.Retry.BudgetPercent > 100*maxAttempts {
+		r.addf(retry.key("budget_percent"), "budget_percent cannot be more than %d", 100*maxAttempts)
+	}
+	failures := message.GRPCCodeNames()[1:]
+	for i, name := range u.Retry.GRPCStatuses {
+		if !slices.Contains(failures, strings.ToUpper(name)) {
+			r.addf(retry.key("grpc_statuses").index(i), "%q is not the name of a gRPC failure, such as UNAVAILABLE%s",
+				name, r.hint(strings.ToUpper(name), failures))
+		}
+	}
+}
+
+func checkStatuses(r *report, list place, statuses []int, lowest int) {
+	for i, status := range statuses {
+		if status < lowest || status > 599 {
+			r.addf(list.index(i), "%d is not a status from %d to 599", status, lowest)
+		}
+	}
+}
+
+func (h *Health) checkAt(r *report, at place) {
+	overHTTP := h.Type == HealthHTTP || h.Type == "" && h.Path != ""
+	_, badURL := url.ParseRequestURI(h.Path)
+	switch {
+	case h.Path != "" && (!message.IsTarget([]byte(h.Path)) || badURL != nil):
+		r.addf(at.key("path"), "path %q must start with / and hold no spaces; for a check without HTTP, write {type: tcp} or {type: grpc}", h.Path)
+	case !overHTTP && (h.Path != "" || len(h.Statuses) > 0):
+		r.addf(at, "path and statuses apply only to a check of type http")
+	case h.Service != "" && (overHTTP || h.Type == HealthTCP):
+		r.addf(at.key("service"), "service applies only to a check of type grpc")
+	}
+	if !message.IsAuthority([]byte(h.Host)) {
+		r.addf(at.key("host"), "host %q is not a host name with an optional port", h.Host)
+	}
+	checkStatuses(r, at.key("statuses"), h.Statuses, 200)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -143,4 +144,12 @@ func (r *report) err() error {
 		return nil
 	}
 	return errors.New(strings.Join(r.lines(), "\n"))
+}
+
+// hasUnread reports whether a key of the mapping could not be read, so that the mapping only seems to lack it.
+func (r *report) hasUnread(mapping place) bool {
+	if len(r.unread) > maxProblems {
+		return true
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Keys(r.unread)), func(at place) bool { return at.parent() == mapping })
 }

@@ -3,9 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"reflect"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
@@ -116,33 +113,4 @@ func (c *Config) servesHTTP() bool {
 		}
 	}
 	return len(c.Listen) == 0
-}
-
-// refuseKeys reports each of the keys of a struct that is set, though it would have no effect.
-func refuseKeys(r *report, at place, v reflect.Value, why string, keys ...string) {
-	full := reflect.New(v.Type()).Elem()
-	fillDefaults(full)
-	for _, f := range fieldsOf(v.Type()) {
-		value := v.Field(f.index)
-		if slices.Contains(keys, f.key) && !value.IsZero() && !reflect.DeepEqual(value.Interface(), full.Field(f.index).Interface()) {
-			r.addf(at.key(f.key), "%s %s", f.key, why)
-		}
-	}
-}
-
-// checkLayout returns nil if the file is bad. Its problems keep their own lines and columns.
-func checkLayout(r *report, at place, path string) *frame.Layout {
-	layout, err := LoadLayout(path)
-	if err != nil {
-		for line := range strings.Lines(err.Error()) {
-			r.addf(at, "%s", strings.TrimSpace(line))
-		}
-	}
-	return layout
-}
-
-func checkFrameSize(r *report, at place, size units.Size, header int) {
-	if (size > 0 || r.written(at)) && (size < units.Size(header) || size > maxFrameSize) {
-		r.addf(at, "the limit counts the whole frame, and must be from the header's %d bytes to 1GiB", header)
-	}
 }

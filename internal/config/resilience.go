@@ -1,14 +1,6 @@
 package config
 
-import (
-	"cmp"
-	"net/url"
-	"slices"
-	"strings"
-	"time"
-
-	"github.com/fullbore-go/fullbore/internal/wire/message"
-)
+import "time"
 
 const (
 	maxWeight   = 10000
@@ -85,103 +77,4 @@ func Shares(r Route) []Share {
 		return []Share{{r.Upstream, 1}}
 	}
 	return r.Split
-}
-
-func (u Upstream) checkResilience(r *report, at place) {
-	for i, server := range u.Servers {
-		if server.Weight > maxWeight {
-			r.addf(at.key("servers").index(i).key("weight"), "weight cannot be more than %d", maxWeight)
-		}
-	}
-	if u.Health != nil {
-		u.Health.checkAt(r, at.key("health"))
-	}
-	checkStatuses(r, at.key("ejection").key("statuses"), u.Ejection.Statuses, 400)
-	retry := at.key("retry")
-	checkStatuses(r, retry.key("statuses"), u.Retry.Statuses, 400)
-	if u.Retry.Attempts > maxAttempts {
-		r.addf(retry.key("attempts"), "attempts cannot be more than %d", maxAttempts)
-	}
-	if u.Retry.BudgetPercent > 100*maxAttempts {
-		r.addf(retry.key("budget_percent"), "budget_percent cannot be more than %d", 100*maxAttempts)
-	}
-	failures := message.GRPCCodeNames()[1:]
-	for i, name := range u.Retry.GRPCStatuses {
-		if !slices.Contains(failures, strings.ToUpper(name)) {
-			r.addf(retry.key("grpc_statuses").index(i), "%q is not the name of a gRPC failure, such as UNAVAILABLE%s",
-				name, r.hint(strings.ToUpper(name), failures))
-		}
-	}
-}
-
-func checkStatuses(r *report, list place, statuses []int, lowest int) {
-	for i, status := range statuses {
-		if status < lowest || status > 599 {
-			r.addf(list.index(i), "%d is not a status from %d to 599", status, lowest)
-		}
-	}
-}
-
-func (h *Health) checkAt(r *report, at place) {
-	overHTTP := h.Type == HealthHTTP || h.Type == "" && h.Path != ""
-	_, badURL := url.ParseRequestURI(h.Path)
-	switch {
-	case h.Path != "" && (!message.IsTarget([]byte(h.Path)) || badURL != nil):
-		r.addf(at.key("path"), "path %q must start with / and hold no spaces; for a check without HTTP, write {type: tcp} or {type: grpc}", h.Path)
-	case !overHTTP && (h.Path != "" || len(h.Statuses) > 0):
-		r.addf(at, "path and statuses apply only to a check of type http")
-	case h.Service != "" && (overHTTP || h.Type == HealthTCP):
-		r.addf(at.key("service"), "service applies only to a check of type grpc")
-	}
-	if !message.IsAuthority([]byte(h.Host)) {
-		r.addf(at.key("host"), "host %q is not a host name with an optional port", h.Host)
-	}
-	checkStatuses(r, at.key("statuses"), h.Statuses, 200)
-}
-
-// checkTargets checks where route i sends its requests.
-func (c *Config) checkTargets(r *report, i int, upstreams []string) {
-	rt, at := c.Routes[i], place("routes").index(i)
-	checkKnown := func(at place, name string) {
-		switch _, known := c.Upstreams[name]; {
-		case name == "":
-			r.addf(at, "%s has no upstream", c.routeTitle(i))
-		case !known && !r.isUnread("upstreams"):
-			r.addf(at, "%s names upstream %q%s", c.routeTitle(i), name, cmp.Or(r.hint(name, upstreams), ", which is not defined"))
-		}
-	}
-	if rt.Handler != nil {
-		if len(Shares(rt)) > 0 {
-			r.addf(at, "%s has both a handler and an upstream", c.routeTitle(i))
-		}
-		return
-	}
-	if len(rt.Split) == 0 {
-		if !r.isUnread(at.key("split")) && !rt.answers() && !r.isUnread(at.key("redirect")) && !r.isUnread(at.key("respond")) {
-			checkKnown(at.key("upstream"), rt.Upstream)
-		}
-		if rt.SplitBy != nil {
-			r.addf(at.key("split_by"), "split_by has no effect without split")
-		}
-		return
-	}
-	if rt.SplitBy != nil {
-		rt.SplitBy.checkSpreads(r, at, "split_by")
-	}
-	if rt.Upstream != "" {
-		r.addf(at.key("split"), "a route takes upstream or split, not both")
-	}
-	total := 0
-	for j, share := range rt.Split {
-		item := at.key("split").index(j)
-		checkKnown(item.key("upstream"), share.Upstream)
-		if total += share.Weight; share.Weight > maxWeight {
-			r.addf(item.key("weight"), "weight cannot be more than %d", maxWeight)
-		} else if r.source != nil && !r.written(item.key("weight")) {
-			r.addf(item.key("weight"), "each part of a split needs a weight; 0 sends it nothing")
-		}
-	}
-	if total == 0 {
-		r.addf(at.key("split"), "the weights of a split cannot all be 0")
-	}
 }
