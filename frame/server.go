@@ -16,6 +16,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/framed"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/wait"
 	wire "github.com/fullbore-go/fullbore/internal/wire/frame"
 )
 
@@ -137,14 +138,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	defer s.Close()
 	s.port.Close()
 	s.group.Each(func(l *loop.Loop) { s.servers[l.Index()].Drain() })
-	poll := time.NewTicker(5 * time.Millisecond)
-	defer poll.Stop()
-	for s.busy() {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-poll.C:
-		}
+	if !wait.Until(ctx, func() bool { return !s.busy() }) {
+		return ctx.Err()
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ type Outcome struct {
 // The query and all fields but two stay out, since that is where credentials travel.
 func AppendRequest(b []byte, h *message.Head, client netip.Addr) []byte {
 	b = append(client.AppendTo(append(b, `,"client":"`...)), '"')
-	b = appendText(b, `,"protocol":"`, [...]string{message.HTTP11: "HTTP/1.1", message.HTTP10: "HTTP/1.0", message.HTTP2: "HTTP/2"}[h.Version])
+	b = appendText(b, `,"protocol":"`, h.Version.String())
 	path, _, _ := bytes.Cut(h.Target, []byte{'?'})
 	b = appendText(b, `,"method":"`, h.Method)
 	b = appendText(b, `,"host":"`, h.Authority)
@@ -47,10 +47,8 @@ func AppendRequest(b []byte, h *message.Head, client netip.Addr) []byte {
 }
 
 func fieldValue(h *message.Head, name string) []byte {
-	for i := range h.Fields {
-		if message.EqualFold(h.Fields[i].Name, name) {
-			return h.Fields[i].Value
-		}
+	if f := message.Named(h.Fields, name); f != nil {
+		return f.Value
 	}
 	return nil
 }

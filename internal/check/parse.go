@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/pattern"
 	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/suggest"
 )
@@ -37,9 +37,9 @@ const (
 )
 
 var (
-	shape      = regexp.MustCompile(`^\s*([^<>=!]*?)\s*([<>=!]+)\s*(.*?)\s*$`)
-	percentile = regexp.MustCompile(`^p(?:(100|\d\d?(?:[._]\d+)?)|(99)(9+)|\((\d\d?(?:\.\d+)?)\))$`)
-	number     = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)$`)
+	shape      = pattern.Lazy(`^\s*([^<>=!]*?)\s*([<>=!]+)\s*(.*?)\s*$`)
+	percentile = pattern.Lazy(`^p(?:(100|\d\d?(?:[._]\d+)?)|(99)(9+)|\((\d\d?(?:\.\d+)?)\))$`)
+	number     = pattern.Lazy(`^(\d+\.?\d*|\.\d+)$`)
 )
 
 // Parse reads the limits of a run.
@@ -74,7 +74,7 @@ func (l *Limit) parse(text string, comparing bool) error {
 	if colon := strings.LastIndexByte(text, ':'); colon >= 0 && strings.ContainsAny(text[colon:], "<>=") {
 		l.step, rest = strings.TrimSpace(text[:colon]), text[colon+1:]
 	}
-	parts := shape.FindStringSubmatch(rest)
+	parts := shape().FindStringSubmatch(rest)
 	if parts == nil {
 		return errors.New("write a figure, a sign and a limit, such as 'p99<50ms'; the quotes keep < and > from the shell")
 	}
@@ -107,7 +107,7 @@ func (l *Limit) parseName() error {
 	case "requests", "succeeded", "failed":
 		l.unit = count
 	default:
-		parts := percentile.FindStringSubmatch(l.name)
+		parts := percentile().FindStringSubmatch(l.name)
 		if parts == nil {
 			return unknownName(l.name)
 		}
@@ -143,7 +143,7 @@ func (l *Limit) parseChange(value string, comparing bool) error {
 		return errors.New("a change can be checked only for the whole run; give a step a limit such as 'login:p99<50ms'")
 	case l.name != "rate" && l.name != "p50" && l.name != "p99":
 		return errors.New("a change can be checked for rate, p50 and p99")
-	case value[0] != '+' && value[0] != '-' || !number.MatchString(value[1:len(value)-1]) || l.operator[0] == '=':
+	case value[0] != '+' && value[0] != '-' || !number().MatchString(value[1:len(value)-1]) || l.operator[0] == '=':
 		return errors.New("write a change with its sign, such as 'p99<+10%' or 'rate>-5%'")
 	}
 	var err error
@@ -158,7 +158,7 @@ func (l *Limit) parseBound(value string) error {
 	wrong := errors.New("write the limit as in " + l.example())
 	if l.unit == nanoseconds {
 		d, err := time.ParseDuration(value)
-		if number.MatchString(value) {
+		if number().MatchString(value) {
 			return fmt.Errorf("the limit needs a unit, such as %sms or %[1]ss", printable.Clip(value, 20))
 		}
 		if l.bound = float64(d); err != nil || d < 0 {
@@ -176,7 +176,7 @@ func (l *Limit) parseBound(value string) error {
 	}
 	var err error
 	switch l.bound, err = strconv.ParseFloat(value+exponent, 64); {
-	case err != nil || !number.MatchString(value) || l.unit == share && l.bound > 1:
+	case err != nil || !number().MatchString(value) || l.unit == share && l.bound > 1:
 		return wrong
 	case l.unit == count && strings.Contains(value, "."):
 		return errors.New("a count is a whole number; for a share of the requests write a percentage, such as 'failed<1%'")

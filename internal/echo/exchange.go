@@ -125,12 +125,11 @@ func (x *exchange) Reset(fault message.Fault) {
 }
 
 func (x *exchange) expire() {
-	backlog, known := x.client.(conn.Backlog)
 	switch {
 	case x.web.delaying:
 		x.web.delaying = false
 		x.reply()
-	case known && x.web.unsent > 0 && backlog.SinceSent() < patience:
+	case x.web.unsent > 0 && conn.SinceSentBy(x.client) < patience:
 		x.timer.Set(patience)
 	default:
 		client, stalled := x.client, message.Fault{Cause: message.ClientStalled}

@@ -39,7 +39,7 @@ var methods = map[string]method{
 }
 
 var (
-	errNoService = failure(5, "unknown service") // NOT_FOUND
+	errNoService = failure(message.GRPCNotFound, "unknown service")
 	errLeaving   = failure(message.GRPCUnavailable, "the server is shutting down")
 )
 

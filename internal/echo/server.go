@@ -13,6 +13,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 // A connection idles for longer than a gateway keeps one, so that the gateway is the side that closes.
@@ -97,9 +98,7 @@ func (s *Server) Shutdown(ctx context.Context) (cut int) {
 		s.handlers[l.Index()].leave()
 		s.sides[l.Index()].Drain()
 	})
-	for s.group.Accepted() > 0 && ctx.Err() == nil {
-		time.Sleep(10 * time.Millisecond)
-	}
+	wait.Until(ctx, func() bool { return s.group.Accepted() == 0 })
 	return s.group.Accepted()
 }
 

@@ -51,14 +51,12 @@ func (x *exchange) openWeb(h *message.Head) {
 	}
 }
 
-var versionNames = [...]string{message.HTTP11: "HTTP/1.1", message.HTTP10: "HTTP/1.0", message.HTTP2: "HTTP/2"}
-
 // describe writes the request's head as it arrived, which shows what a gateway did to it.
 func (x *exchange) describe(h *message.Head) {
 	buffers := &x.handler.loop.Buffers
 	borrowed := buffers.Get(h.Size() + len(": \n")*len(h.Fields) + 128)
 	b := append(append(append(borrowed, h.Method...), ' '), h.Target...)
-	b = append(append(append(b, ' '), versionNames[h.Version]...), "\nHost: "...)
+	b = append(append(append(b, ' '), h.Version.String()...), "\nHost: "...)
 	b = append(append(b, h.Authority...), '\n')
 	for _, f := range h.Fields {
 		if f.Kind != message.Host {

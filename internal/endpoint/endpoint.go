@@ -51,15 +51,15 @@ var schemes = []struct {
 	{"frame", Frame, false}, {"frames", Frame, true}, {"tcp", TCP, false},
 }
 
-// ErrNoScheme is the error for a URL that does not start with scheme://.
-var ErrNoScheme = errors.New("the URL has no scheme")
+// errNoScheme is the error for a URL that does not start with scheme://.
+var errNoScheme = errors.New("the URL has no scheme")
 
 // Parse reads a URL. Its errors never repeat the URL's credentials.
 func Parse(text string) (Endpoint, error) {
 	text = strings.TrimSpace(text)
 	scheme, rest, found := strings.Cut(text, "://")
 	if !found || strings.ContainsAny(scheme, "/?#@:") {
-		return Endpoint{}, fmt.Errorf("%w; start it with http://, https://, h2c://, grpc://, grpcs://, frame://, frames://, tcp:// or unix://", ErrNoScheme)
+		return Endpoint{}, fmt.Errorf("%w; start it with http://, https://, h2c://, grpc://, grpcs://, frame://, frames://, tcp:// or unix://", errNoScheme)
 	}
 	if strings.EqualFold(scheme, "unix") {
 		if len(rest) < 2 || rest[0] != '/' {
@@ -86,7 +86,7 @@ func Parse(text string) (Endpoint, error) {
 // ParseLenient is Parse for a URL typed on a command line, where no scheme means http://.
 func ParseLenient(text string) (Endpoint, error) {
 	e, err := Parse(text)
-	if errors.Is(err, ErrNoScheme) {
+	if errors.Is(err, errNoScheme) {
 		return Parse("http://" + strings.TrimSpace(text))
 	}
 	return e, err

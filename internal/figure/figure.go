@@ -34,6 +34,14 @@ func Count(n uint64) string {
 	return text
 }
 
+// Plural writes a count with its noun: 1 run, 1,200 runs.
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(uint64(n)) + " " + noun
+}
+
 // Number writes a measured number: 0.25, 99.7, 48,213.
 func Number(value float64) string {
 	if value >= 999.5 {

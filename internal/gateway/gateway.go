@@ -22,6 +22,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/proxy"
 	"github.com/fullbore-go/fullbore/internal/upstream"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 // Options are the surroundings of a gateway. The zero value suits one inside another program.
@@ -142,7 +143,7 @@ func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 	defer g.Close()
 	g.leaving.Store(true)
 	plan := g.current.Load().config.Shutdown
-	pause(ctx, plan.Delay)
+	wait.For(ctx, plan.Delay)
 	g.changing.Lock()
 	for _, ln := range g.current.Load().listeners {
 		g.retire(ln)
@@ -150,17 +151,8 @@ func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 	g.changing.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, plan.Timeout)
 	defer cancel()
-	for g.group.Accepted() > 0 && ctx.Err() == nil {
-		pause(ctx, 10*time.Millisecond)
-	}
+	wait.Until(ctx, func() bool { return g.group.Accepted() == 0 })
 	return g.group.Accepted()
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 // Close stops the gateway at once, and cuts every connection.

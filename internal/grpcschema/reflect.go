@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -22,6 +20,9 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/headerline"
+	"github.com/fullbore-go/fullbore/internal/pattern"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 const (
@@ -41,12 +42,12 @@ var reflectionMethods = []string{
 	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
 }
 
-var anyType = regexp.MustCompile(`"@type"\s*:\s*"[^"]*/([\w.]+)"`)
+var anyType = pattern.Lazy(`"@type"\s*:\s*"[^"]*/([\w.]+)"`)
 
 // Symbols lists what a call needs described: its service, and the types that its body puts in an Any.
 func Symbols(service, body string) []string {
 	symbols := []string{service}
-	for _, match := range anyType.FindAllStringSubmatch(body, -1) {
+	for _, match := range anyType().FindAllStringSubmatch(body, -1) {
 		symbols = append(symbols, match[1])
 	}
 	slices.Sort(symbols)
@@ -89,12 +90,12 @@ func Reflect(ctx context.Context, server endpoint.Endpoint, config *tls.Config, 
 func withHeaders(ctx context.Context, headers []string, secure bool) (context.Context, []grpc.CallOption) {
 	options := []grpc.CallOption{grpc.MaxCallRecvMsgSize(maxFileSize)}
 	for _, line := range headers {
-		name, value, _ := strings.Cut(line, ":")
-		name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
-		if name != "host" {
-			ctx = metadata.AppendToOutgoingContext(ctx, name, value)
-		} else if !secure { // under TLS, grpc-go refuses a name that the certificate lacks
-			options = append(options, grpc.CallAuthority(value))
+		switch f, err := headerline.Parse(line); {
+		case err != nil: // left for the request itself to report
+		case f.Kind != message.Host:
+			ctx = metadata.AppendToOutgoingContext(ctx, string(f.Name), string(f.Value))
+		case !secure: // under TLS, grpc-go refuses a name that the certificate lacks
+			options = append(options, grpc.CallAuthority(string(f.Value)))
 		}
 	}
 	return ctx, options

@@ -11,6 +11,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/exit"
 	"github.com/fullbore-go/fullbore/internal/generator"
 	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 const (
@@ -49,10 +50,7 @@ func (l *Load) Compare(ctx context.Context, first, second *Subject, progress io.
 				return nil, err
 			}
 			// A fixed rate's last reply may come well before the next request is due.
-			select {
-			case <-time.After(time.Until(done.Start.Add(done.Duration()))):
-			case <-ctx.Done():
-			}
+			wait.For(ctx, time.Until(done.Start.Add(done.Duration())))
 		}
 	}
 	if len(sides[1].runs) == 0 {

@@ -17,20 +17,6 @@ import (
 
 const frameProtocol = "framed TCP"
 
-// subject picks the protocol by the URL's scheme.
-func (r *Request) subject(ctx context.Context, url string) (*Subject, error) {
-	server, err := parseURL(url, nil)
-	switch {
-	case err == nil && server.Protocol == endpoint.Frame:
-		return r.frameSubject(ctx, server)
-	case err != nil && strings.HasPrefix(url, "frame"):
-		return nil, err
-	case r.Layout != "" || r.Credential != "":
-		return nil, errors.New("--layout and --credential are for framed TCP; start the URL with frame:// or frames://")
-	}
-	return r.httpSubject(ctx, url)
-}
-
 func (r *Request) frameSubject(ctx context.Context, server endpoint.Endpoint) (*Subject, error) {
 	switch {
 	case r.Method != "" || len(r.Headers) > 0 || r.HTTP2 || r.Targets != "" || len(r.Protos)+len(r.Protosets)+len(r.ImportPaths) > 0:

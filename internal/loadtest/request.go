@@ -52,6 +52,20 @@ func (r Request) Subject(ctx context.Context, url string) (*Subject, error) {
 	return subject, exit.BadInput(err)
 }
 
+// subject picks the protocol by the URL's scheme.
+func (r *Request) subject(ctx context.Context, url string) (*Subject, error) {
+	server, err := parseURL(url, nil)
+	switch {
+	case err == nil && server.Protocol == endpoint.Frame:
+		return r.frameSubject(ctx, server)
+	case err != nil && strings.HasPrefix(url, "frame"):
+		return nil, err
+	case r.Layout != "" || r.Credential != "":
+		return nil, errors.New("--layout and --credential are for framed TCP; start the URL with frame:// or frames://")
+	}
+	return r.httpSubject(ctx, url)
+}
+
 func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error) {
 	options := httpload.Options{HTTP2: r.HTTP2, Expect: httpload.Expectation{Body: []byte(r.ExpectBody)}}
 	values, err := r.readFiles()

@@ -2,14 +2,13 @@ package policy
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/hex"
 	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/policy/compress"
+	"github.com/fullbore-go/fullbore/internal/uuid"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -111,7 +110,7 @@ func giveRequestID(p *Passage) Verdict {
 		p.id = p.copyOf(f.Value)
 	} else {
 		start := len(p.text)
-		p.text = appendUUID(p.text)
+		p.text = uuid.Append(p.text, rand.Uint64(), rand.Uint64())
 		p.id = p.keep(start)
 		h.Fields = append(requestIDNames.removeFrom(h.Fields), requestIDField.With(p.id))
 	}
@@ -123,16 +122,4 @@ func isRequestID(id []byte) bool {
 	return len(id) > 0 && len(id) <= maxRequestID && !slices.ContainsFunc(id, func(c byte) bool {
 		return !message.IsAlphanumeric(c) && strings.IndexByte("-_.:=+/@|", c) < 0
 	})
-}
-
-// appendUUID appends one of version 4 (RFC 9562 §5.4).
-func appendUUID(dst []byte) []byte {
-	var id [16]byte
-	binary.BigEndian.PutUint64(id[:8], rand.Uint64()&^0xf000|0x4000)
-	binary.BigEndian.PutUint64(id[8:], rand.Uint64()>>2|1<<63)
-	dst = hex.AppendEncode(dst, id[:4])
-	for _, group := range [...][]byte{id[4:6], id[6:8], id[8:10], id[10:]} {
-		dst = hex.AppendEncode(append(dst, '-'), group)
-	}
-	return dst
 }

@@ -1,10 +1,76 @@
 package proxy
 
 import (
+	"math/bits"
+	"net/netip"
+
+	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
+
+// forward sends on a request that its policies have let through. They may have taken a while, so the
+// forwarder's table may no longer be the one that routed it.
+//
+// A limit refuses at once, with no queue. That keeps the requests that are let in fast, and leaves
+// no backlog to work off afterwards.
+func (x *exchange) forward() {
+	x.chooseTarget()
+	if x.plan.stripPrefix != nil {
+		x.head.Target = x.plan.stripPrefix(x.head.Target)
+	}
+	x.hostless = len(x.head.Authority) == 0
+	if !x.plan.limit.Enter() {
+		x.fail(message.Fault{Cause: message.Overloaded})
+		return
+	}
+	if !x.target.limit.Enter() {
+		x.plan.limit.Leave()
+		x.fail(message.Fault{Cause: message.Overloaded})
+		return
+	}
+	x.admitted = true
+	if h := x.plan.handler; h != nil {
+		generation := x.generation
+		if x.send(x.forwarder.handlers.Client(h, x.peer)); x.generation == generation {
+			x.forgetBody()
+		}
+		return
+	}
+	x.balancer = x.balancers[x.target.place]
+	x.balancer.Earn()
+	x.attempt(x.balancer.Pick(x.hashKey, nil), message.Fault{Cause: message.NoServer})
+}
+
+// chooseTarget picks the request's upstream, and its place there under the Hash rule.
+func (x *exchange) chooseTarget() {
+	targets := x.plan.targets
+	x.target = &targets[0]
+	if len(targets) > 1 {
+		lot := x.forwarder.random.Uint64()
+		if x.plan.splitBy != nil {
+			lot = x.hash(x.plan.splitBy, x.address)
+		}
+		// Scaling, unlike a remainder, keeps a key on its side when that side's share grows.
+		point, _ := bits.Mul64(lot, targets[len(targets)-1].upTo)
+		for i := 1; point >= x.target.upTo; i++ {
+			x.target = &targets[i]
+		}
+	}
+	if x.target.hashBy != nil {
+		x.hashKey = x.hash(x.target.hashBy, x.address)
+	}
+}
+
+// hash is the request's place under the Hash rule. One that lacks the key goes by its client's
+// address, so that all such do not land on one server.
+func (x *exchange) hash(key *config.Key, client netip.Addr) uint64 {
+	if text := config.FindKey(*key, &x.head); len(text) > 0 {
+		return upstream.HashKey(text)
+	}
+	return upstream.HashAddress(client)
+}
 
 // attempt asks pool for a connection. Without a pool, the exchange fails with the fault given.
 func (x *exchange) attempt(pool *upstream.Pool, otherwise message.Fault) {

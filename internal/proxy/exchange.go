@@ -83,8 +83,8 @@ func (x *exchange) finish() {
 	f := x.forwarder
 	x.report()
 	if x.admitted {
-		x.plan.limit.leave()
-		x.target.limit.leave()
+		x.plan.limit.Leave()
+		x.target.limit.Leave()
 	}
 	x.claim.Release()
 	if x.passage != nil {

@@ -33,7 +33,7 @@ type routePlan struct {
 	handler     http.Handler  // if set, the one target has no upstream
 	splitBy     *config.Key
 	stripPrefix func(target []byte) []byte // nil unless the route strips
-	limit       limit
+	limit       upstream.Limit
 }
 
 // A target is one upstream of a route.
@@ -48,7 +48,7 @@ type upstreamPlan struct {
 	upstream      *upstream.Upstream
 	place         int         // in the table
 	hashBy        *config.Key // nil unless it balances by hash
-	limit         limit
+	limit         upstream.Limit
 	retry         config.Retry
 	retryGRPC     [message.GRPCCodeCount]bool
 	ejectStatuses []int
@@ -66,7 +66,11 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 	t.inFlight = make(map[string]*atomic.Int64, len(cfg.Routes))
 	plans := map[string]*upstreamPlan{}
 	for i, r := range cfg.Routes {
-		plan := routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy, limit: newLimit(r.MaxRequests, former.countOf(r.Name))}
+		plan := routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy}
+		if t.inFlight[r.Name] = nil; r.MaxRequests > 0 {
+			t.inFlight[r.Name] = former.countOf(r.Name)
+		}
+		plan.limit = upstream.NewLimit(r.MaxRequests, t.inFlight[r.Name])
 		if r.StripPrefix {
 			plan.stripPrefix = func(target []byte) []byte { return t.matcher.StripPrefix(i, target) }
 		}
@@ -82,7 +86,7 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 			weights += uint64(share.Weight)
 			plan.targets = append(plan.targets, target{plans[share.Upstream], config.RouteTimeouts(r, u), weights})
 		}
-		t.routes, t.inFlight[r.Name] = append(t.routes, plan), plan.limit.inFlight
+		t.routes = append(t.routes, plan)
 	}
 	return t, nil
 }
@@ -99,7 +103,7 @@ func (t *Table) Release() { t.policies.Release() }
 
 func (t *Table) addUpstream(u config.Upstream, running *upstream.Upstream) *upstreamPlan {
 	plan := &upstreamPlan{
-		upstream: running, place: len(t.upstreams), limit: newLimit(u.MaxRequests, &running.InFlight),
+		upstream: running, place: len(t.upstreams), limit: upstream.NewLimit(u.MaxRequests, &running.InFlight),
 		retry: u.Retry, ejectStatuses: u.Ejection.Statuses,
 	}
 	if u.Balance == config.Hash {

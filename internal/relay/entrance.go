@@ -5,7 +5,6 @@ package relay
 import (
 	"crypto/sha256"
 	"log/slog"
-	"net/netip"
 	"runtime/debug"
 	"slices"
 
@@ -88,11 +87,6 @@ func (e *Entrance) Report(s *metrics.Snapshot) {
 		s.AddListener(e.plan.name, &e.tcp)
 	}
 	s.AddBalancer(e.balancer, e.local.Loop.Now())
-}
-
-func hashOf(client netip.AddrPort) uint64 {
-	address := client.Addr().As16()
-	return upstream.HashKey(address[:])
 }
 
 // A frameHandler is an Entrance as its frame connections see it.

@@ -45,7 +45,7 @@ type message struct {
 // Serve forwards a request.
 func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byte) {
 	e := (*Entrance)(h)
-	if e.heldBytes > loopRoom || !e.plan.admit() {
+	if e.heldBytes > loopRoom || !e.plan.limit.Enter() {
 		e.frames.Counts.Fail("overloaded")
 		s.Reply(header, frame.NotSent, nil)
 		return
@@ -89,7 +89,7 @@ func (m *message) leaveServer() {
 func (m *message) attempt(otherwise wire.Cause) {
 	e, key := m.entrance, uint64(0)
 	if m.plan.hashed {
-		key = hashOf(m.client.Remote())
+		key = upstream.HashAddress(m.client.Remote().Addr())
 	}
 	now := e.local.Loop.Now()
 	switch m.pool = m.balancer.Pick(key, m.tried); {
@@ -142,7 +142,7 @@ func (m *message) fail(status uint64, cause wire.Cause) {
 func (m *message) end() {
 	e := m.entrance
 	m.claim.Release()
-	m.plan.leave()
+	m.plan.limit.Leave()
 	e.frames.Counts.Observe(e.local.Loop.Now().Sub(m.began))
 	e.inFlight--
 	e.heldBytes -= m.size + messageCost

@@ -23,13 +23,13 @@ const (
 
 // A Plan is what one listener does under one configuration. The loops share it, and it never changes.
 type Plan struct {
-	name        string
-	upstream    *upstream.Upstream
-	hashed      bool
-	maxRequests int64
-	secure      *tls.Config
-	client      config.ClientTimeouts
-	server      config.Timeouts
+	name     string
+	upstream *upstream.Upstream
+	hashed   bool
+	limit    upstream.Limit
+	secure   *tls.Config
+	client   config.ClientTimeouts
+	server   config.Timeouts
 
 	frames      *framed.Settings // nil for tunnels
 	credentials [][sha256.Size]byte
@@ -65,7 +65,7 @@ func Interchangeable(a, b conn.Speaker) bool {
 // NewPlan makes the Plan of a listener for frames or TCP, whose upstream speaker is from NewSpeaker.
 func NewPlan(l *config.Listener, secure *tls.Config, u config.Upstream, servers *upstream.Upstream, speaker conn.Speaker) *Plan {
 	p := &Plan{
-		name: l.Name, upstream: servers, hashed: u.Balance == config.Hash, maxRequests: int64(u.MaxRequests),
+		name: l.Name, upstream: servers, hashed: u.Balance == config.Hash, limit: upstream.NewLimit(u.MaxRequests, &servers.InFlight),
 		secure: secure, client: l.Timeouts, server: u.Timeouts,
 	}
 	d, isFrames := speaker.(*dialect)
@@ -93,18 +93,3 @@ func (p *Plan) carriesOverTo(next *Plan) bool {
 }
 
 func sameLayout(a, b *frame.Layout) bool { return reflect.DeepEqual(a, b) }
-
-// admit takes a place under the upstream's max_requests, which leave gives back.
-func (p *Plan) admit() bool {
-	if p.maxRequests > 0 && p.upstream.InFlight.Add(1) > p.maxRequests {
-		p.leave()
-		return false
-	}
-	return true
-}
-
-func (p *Plan) leave() {
-	if p.maxRequests > 0 {
-		p.upstream.InFlight.Add(-1)
-	}
-}

@@ -90,7 +90,7 @@ func (e *Entrance) startTunnel(sock *loop.Conn) {
 func (e *end) OnOpen() {
 	t := e.tunnel
 	e.sock.Pause()
-	if t.admitted = t.plan.admit(); t.admitted {
+	if t.admitted = t.plan.limit.Enter(); t.admitted {
 		t.Denied(wire.Fault{Cause: wire.NoServer})
 	} else {
 		t.cut(wire.LocalLimit)
@@ -100,7 +100,7 @@ func (e *end) OnOpen() {
 // Denied tries the next server.
 func (t *tunnel) Denied(fault wire.Fault) {
 	t.claim.Release()
-	pool := t.balancer.Pick(hashOf(t.client.sock.Remote()), t.tried)
+	pool := t.balancer.Pick(upstream.HashAddress(t.client.sock.Remote().Addr()), t.tried)
 	if pool == nil {
 		t.cut(fault.Cause)
 		return
@@ -192,7 +192,7 @@ func (t *tunnel) cut(cause wire.Cause) {
 func (t *tunnel) finish() {
 	t.entrance.tcp.Open--
 	if t.claim.Release(); t.admitted {
-		t.plan.leave()
+		t.plan.limit.Leave()
 	}
 	if t.line != nil {
 		t.line.owner.Gone(t.line, wire.Fault{})

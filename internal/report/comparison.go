@@ -60,7 +60,7 @@ func sideName(run *result.Run) string { return cmp.Or(run.Source, run.Settings.T
 
 func comparisonMethod(c *result.Comparison) string {
 	if c.Pairs > 0 {
-		return plural(c.Pairs, "pair") + " of alternating slices, " + figure.Duration(c.First.Duration()) + " for each side"
+		return figure.Plural(c.Pairs, "pair") + " of alternating slices, " + figure.Duration(c.First.Duration()) + " for each side"
 	}
 	return "separate runs of " + figure.Duration(c.First.Duration()) + " and " + figure.Duration(c.Second.Duration())
 }

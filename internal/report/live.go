@@ -58,7 +58,7 @@ func (l *Live) lines(s result.Snapshot) []terminal.Line {
 	}
 	lines = append(lines, paragraph(stepLines(s.Steps[:min(len(s.Steps), liveSteps)]))...)
 	if more := len(s.Steps) - liveSteps; more > 0 {
-		lines = append(lines, terminal.Line{terminal.Faint.Of("and " + plural(more, "step") + " more")})
+		lines = append(lines, terminal.Line{terminal.Faint.Of("and " + figure.Plural(more, "step") + " more")})
 	}
 	return lines
 }

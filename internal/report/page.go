@@ -48,10 +48,10 @@ func badges(checks []result.Check, partial bool) (badges []page.Text) {
 		badges = append(badges, page.Caution.Of("Partial"))
 	}
 	if n := len(missed(checks)); n > 0 {
-		return append(badges, page.Bad.Of("✗ "+strconv.Itoa(n)+" of "+plural(len(checks), "check")+" missed"))
+		return append(badges, page.Bad.Of("✗ "+strconv.Itoa(n)+" of "+figure.Plural(len(checks), "check")+" missed"))
 	}
 	if len(checks) > 0 {
-		return append(badges, page.Good.Of("✓ "+plural(len(checks), "check")+" passed"))
+		return append(badges, page.Good.Of("✓ "+figure.Plural(len(checks), "check")+" passed"))
 	}
 	return badges
 }

@@ -28,8 +28,8 @@ func WriteText(w io.Writer, document result.Document) error {
 	return terminal.New(w).Print(lines)
 }
 
-// WriteHTML writes the report as one page.
-func WriteHTML(w io.Writer, document result.Document) error {
+// writeHTML writes the report as one page.
+func writeHTML(w io.Writer, document result.Document) error {
 	var p *page.Page
 	switch document := document.(type) {
 	case *result.Run:
@@ -68,7 +68,7 @@ func writerFor(path string) (func(io.Writer, result.Document) error, error) {
 	case ".json":
 		return result.WriteJSON, nil
 	case ".html", ".htm":
-		return WriteHTML, nil
+		return writeHTML, nil
 	}
 	return nil, fmt.Errorf("cannot tell what to save as %s; end the name in .json or .html", path)
 }

@@ -87,7 +87,7 @@ func (v *sweepView) facts() []string {
 			shared.Rate = 0
 		}
 	}
-	return append(loadFacts(shared), plural(len(v.runs), "run"))
+	return append(loadFacts(shared), figure.Plural(len(v.runs), "run"))
 }
 
 func (v *sweepView) table() page.Table {

@@ -175,7 +175,7 @@ func checkLines(checks []result.Check) []terminal.Line {
 func briefCheckLines(checks []result.Check) []terminal.Line {
 	shown := missed(checks)
 	if passed := len(checks) - len(shown); passed > 0 {
-		shown = append(shown, result.Check{Passed: true, Expression: plural(passed, "check")})
+		shown = append(shown, result.Check{Passed: true, Expression: figure.Plural(passed, "check")})
 	}
 	return checkLines(shown)
 }

@@ -26,10 +26,10 @@ func loadFacts(s result.Settings) (facts []string) {
 		facts = append(facts, s.Protocol)
 	}
 	if s.Connections > 0 {
-		facts = append(facts, plural(s.Connections, laneNoun(s)))
+		facts = append(facts, figure.Plural(s.Connections, laneNoun(s)))
 	}
 	if s.Streams > 1 {
-		facts = append(facts, plural(s.Streams, "stream")+" each")
+		facts = append(facts, figure.Plural(s.Streams, "stream")+" each")
 	}
 	if s.Rate > 0 {
 		facts = append(facts, perSecond(s.Rate)+" asked")
@@ -58,7 +58,7 @@ func runFacts(run *result.Run) []string {
 		facts = append(facts, "shard "+strconv.Itoa(run.Shard.Index)+" of "+strconv.Itoa(run.Shard.Count))
 	}
 	if run.Merged > 1 {
-		facts = append(facts, plural(run.Merged, "run")+" merged")
+		facts = append(facts, figure.Plural(run.Merged, "run")+" merged")
 	}
 	return facts
 }
@@ -68,13 +68,6 @@ func withStart(facts []string, run *result.Run) []string {
 		return facts
 	}
 	return append(facts, run.Start.UTC().Format("2 Jan 2006, 15:04:05 MST"))
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return figure.Number(float64(n)) + " " + noun
 }
 
 func perSecond(rate float64) string { return figure.Number(rate) + "/s" }

@@ -6,20 +6,20 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 
+	"github.com/fullbore-go/fullbore/internal/pattern"
 	"github.com/fullbore-go/fullbore/internal/textfile"
 )
 
-// MaxSize is the most that is read from one file or log. It has room for about a thousand runs.
-const MaxSize = 256 << 20
+// maxSize is the most that is read from one file or log. It has room for about a thousand runs.
+const maxSize = 256 << 20
 
 var (
 	// What kubectl logs --prefix, or docker compose logs, puts before a line to name its writer.
-	writerPrefix = regexp.MustCompile(`^(\[[\w./-]+/[\w./-]+\] ?|[\w.-]+ +\| ?)`)
-	timePrefix   = regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d) ?`)
-	objectStart  = regexp.MustCompile(`\{\s*("|$)`)
-	formatKey    = regexp.MustCompile(`"format"\s*:\s*\d`)
+	writerPrefix = pattern.Lazy(`^(\[[\w./-]+/[\w./-]+\] ?|[\w.-]+ +\| ?)`)
+	timePrefix   = pattern.Lazy(`^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d) ?`)
+	objectStart  = pattern.Lazy(`\{\s*("|$)`)
+	formatKey    = pattern.Lazy(`"format"\s*:\s*\d`)
 )
 
 // ReadFile returns the results in a file, as Read does.
@@ -29,7 +29,7 @@ func ReadFile(path string) ([]*Sweep, error) {
 		return nil, err
 	}
 	defer file.Close()
-	if state, err := file.Stat(); err == nil && state.Size() > MaxSize {
+	if state, err := file.Stat(); err == nil && state.Size() > maxSize {
 		return nil, tooLarge(path)
 	}
 	return Read(path, file)
@@ -38,9 +38,9 @@ func ReadFile(path string) ([]*Sweep, error) {
 // Read returns every result in a saved file or a log, at least one. A single run comes as a sweep of one. Lines that
 // are no part of a result are passed over, but a result that is damaged or cut short is an error.
 func Read(name string, input io.Reader) ([]*Sweep, error) {
-	text := &io.LimitedReader{R: textfile.NewReader(input), N: MaxSize + 1}
+	text := &io.LimitedReader{R: textfile.NewReader(input), N: maxSize + 1}
 	lines := bufio.NewScanner(text)
-	lines.Buffer(nil, MaxSize+2)
+	lines.Buffer(nil, maxSize+2)
 	log := logReader{name: name, open: map[string]*object{}}
 	for log.line = 1; lines.Scan(); log.line++ {
 		if text.N == 0 {
@@ -65,7 +65,7 @@ func Read(name string, input io.Reader) ([]*Sweep, error) {
 }
 
 func tooLarge(name string) error {
-	return fmt.Errorf("%s is larger than the limit of %d MiB; keep only the lines with results", name, MaxSize>>20)
+	return fmt.Errorf("%s is larger than the limit of %d MiB; keep only the lines with results", name, maxSize>>20)
 }
 
 type logReader struct {
@@ -76,9 +76,9 @@ type logReader struct {
 }
 
 func (l *logReader) take(line []byte) error {
-	writer := writerPrefix.Find(line)
+	writer := writerPrefix().Find(line)
 	line = line[len(writer):]
-	line = line[len(timePrefix.Find(line)):]
+	line = line[len(timePrefix().Find(line)):]
 	// Within an indented object no line opens with a brace, and each opens with punctuation.
 	if open := l.open[string(writer)]; open != nil && !bytes.HasPrefix(line, []byte("{")) {
 		if line = bytes.TrimSpace(line); len(line) == 0 || !bytes.ContainsAny(line[:1], `"{}],`) {
@@ -98,7 +98,7 @@ func (l *logReader) take(line []byte) error {
 // begin reads the objects that start on a line.
 func (l *logReader) begin(writer string, line []byte) error {
 	for {
-		at := objectStart.FindIndex(line)
+		at := objectStart().FindIndex(line)
 		if at == nil {
 			return nil
 		}
@@ -134,7 +134,7 @@ func (l *logReader) finish(o *object) error {
 }
 
 func (l *logReader) abandon(o *object) error {
-	if o == nil || !formatKey.Match(o.text) {
+	if o == nil || !formatKey().Match(o.text) {
 		return nil
 	}
 	return fmt.Errorf("%s:%d: the result that starts here is cut short; copy the file or the log again "+

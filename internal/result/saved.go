@@ -29,7 +29,7 @@ func decode(data []byte) (*Sweep, error) {
 		Format                    float64
 		Requests, Runs, P99, Rate json.RawMessage
 	}
-	if !formatKey.Match(data) {
+	if !formatKey().Match(data) {
 		return nil, nil
 	}
 	err := json.Unmarshal(data, &head)

@@ -130,7 +130,7 @@ func TestBadFilesAreExplained(t *testing.T) {
 		}
 	}
 	huge, _ := os.Create(t.TempDir() + "/huge")
-	_ = errors.Join(huge.Truncate(MaxSize+1), huge.Close())
+	_ = errors.Join(huge.Truncate(maxSize+1), huge.Close())
 	if _, err := ReadFile(huge.Name()); err == nil || !strings.Contains(err.Error(), "256 MiB") {
 		t.Errorf("got %v", err)
 	}

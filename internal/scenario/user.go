@@ -8,6 +8,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/generator"
 	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 // longestThink keeps sums of think times from overflowing.
@@ -140,9 +141,7 @@ func (u *User) Think(d time.Duration) {
 	}
 	began := time.Now()
 	u.tell(func(s *seat) { s.paused(d) })
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+	if !wait.For(ctx, d) {
 		return
 	}
 	slept := time.Since(began)

@@ -12,8 +12,8 @@ const (
 	precision   = 6
 	bucketCount = (64 - precision) << precision
 
-	// RelativeError bounds the distance from a quantile to the sample that it stands for.
-	RelativeError = 1.0 / (2 << precision)
+	// relativeError bounds the distance from a quantile to the sample that it stands for.
+	relativeError = 1.0 / (2 << precision)
 )
 
 // Histogram counts durations in log-linear buckets. Its count, minimum, maximum and sum are exact, and merging loses
@@ -131,7 +131,7 @@ func (h *Histogram) Mean() time.Duration {
 	return time.Duration(mean)
 }
 
-// Quantile returns, within RelativeError, the smallest sample with at least the share q of all samples at or below
+// Quantile returns, within relativeError, the smallest sample with at least the share q of all samples at or below
 // it. It never interpolates between samples. An empty histogram gives zero.
 func (h *Histogram) Quantile(q float64) time.Duration {
 	// The last factor keeps a product such as 0.07*100 = 7.000000000000001 from rounding up a whole rank.

@@ -36,7 +36,7 @@ func TestQuantilesAreSamplesWithinTheStatedError(t *testing.T) {
 			for _, perMille := range []int{0, 70, 500, 900, 990, 999, 1000} {
 				want := samples[max((perMille*count+999)/1000, 1)-1]
 				got := h.Quantile(float64(perMille) / 1000)
-				if math.Abs(float64(got-want)) > RelativeError*float64(want) {
+				if math.Abs(float64(got-want)) > relativeError*float64(want) {
 					t.Fatalf("%d samples, quantile %d/1000: got %d, want %d", count, perMille, got, want)
 				}
 			}

@@ -70,7 +70,7 @@ func (m Metric) ComparePairs(first, second Series) Ratio {
 	}
 	ratio := second.Overall / first.Overall
 	// Two equal latencies can fall on either side of a bucket's edge in every slice.
-	variance := batchVariance(differences, math.Log(ratio)) + RelativeError*RelativeError
+	variance := batchVariance(differences, math.Log(ratio)) + relativeError*relativeError
 	return m.judge(ratio, studentT(float64(len(differences)-1))*math.Sqrt(variance))
 }
 

@@ -10,11 +10,11 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/fullbore-go/fullbore/internal/pattern"
 	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/result"
 	"github.com/fullbore-go/fullbore/internal/textfile"
@@ -118,10 +118,10 @@ func parse(path string, text []byte, readBody func(string) (string, error)) ([]T
 
 var (
 	// requestLine is [weight] [method] URL [version] [weight=N]. A URL has a scheme, is a path, or starts with a host that shows itself as one.
-	requestLine = regexp.MustCompile(`^(?:(-?[\d.]+)\s+)?(?:([A-Za-z-]+)\s+)?` +
+	requestLine = pattern.Lazy(`^(?:(-?[\d.]+)\s+)?(?:([A-Za-z-]+)\s+)?` +
 		`((?:[A-Za-z][A-Za-z0-9]*://|/|(?:localhost|[\w-]+(?:\.[\w-]+)+|\[[\w:.]+\])(?:[/?]|:\d|$)|[\w-]+:\d+/)(?:\{\{[^{}]*\}\}|\S)*)` +
 		`(?:\s+HTTP/[\d.]+)?(?:\s+weight=(\S+))?$`)
-	headerLine = regexp.MustCompile(`^[\w!#$%&'*+.^|~-]+\s*:(?:$|[^/]|/[^/]|/$)`)
+	headerLine = pattern.Lazy(`^[\w!#$%&'*+.^|~-]+\s*:(?:$|[^/]|/[^/]|/$)`)
 )
 
 func (p *parser) line(line string, number int) error {
@@ -131,7 +131,7 @@ func (p *parser) line(line string, number int) error {
 	if line[0] == '{' {
 		return p.jsonLine(line, number)
 	}
-	if match := requestLine.FindStringSubmatch(line); match != nil {
+	if match := requestLine().FindStringSubmatch(line); match != nil {
 		weight, err := parseWeight(cmp.Or(match[1], match[4], "1"))
 		p.targets = append(p.targets, Target{Line: number, Method: match[2], URL: match[3], Weight: weight})
 		return err
@@ -144,7 +144,7 @@ func (p *parser) line(line string, number int) error {
 	switch last := len(p.targets) - 1; {
 	case last >= 0 && line[0] == '@':
 		p.targets[last].Body, err = p.body(strings.TrimSpace(line[1:]))
-	case last >= 0 && headerLine.MatchString(line):
+	case last >= 0 && headerLine().MatchString(line):
 		p.targets[last].Headers = append(p.targets[last].Headers, line)
 	default:
 		err = fmt.Errorf("cannot read %q; write '[METHOD] URL [weight=N]', and below it any 'Name: value' and '@body-file' lines",

@@ -3,6 +3,7 @@ package upstream
 import (
 	"math"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/conn"
@@ -126,6 +127,12 @@ func HashKey(text []byte) uint64 {
 		h = (h ^ uint64(c)) * 1099511628211
 	}
 	return mix(h)
+}
+
+// HashAddress is the HashKey of a client.
+func HashAddress(client netip.Addr) uint64 {
+	address := client.As16()
+	return HashKey(address[:])
 }
 
 // mix is the finalizer of SplitMix64.

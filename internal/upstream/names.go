@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 const (
@@ -67,17 +69,15 @@ func (u *Upstream) lookUpNewNames(ctx context.Context, spec *Spec) (names []*nam
 
 func (u *Upstream) follow(ctx context.Context, n *name, spec *Spec) {
 	for {
-		wait := spec.ResolveInterval
+		pause := spec.ResolveInterval
 		switch {
 		case !n.tried: // or else frequent reloads would put it off for ever
-			wait = 0
+			pause = 0
 		case n.failing:
-			wait = min(wait, lookupRetry)
+			pause = min(pause, lookupRetry)
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return
-		case <-time.After(wait):
 		}
 		if u.lookUp(ctx, n) {
 			u.publish(spec)

@@ -1,8 +1,6 @@
 package vary
 
 import (
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/suggest"
+	"github.com/fullbore-go/fullbore/internal/uuid"
 )
 
 const longestRandomText = 1 << 20
@@ -33,7 +32,7 @@ func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 		s, err := randomText(rest, seed)
 		return asString(s, place), err
 	case name == "uuid":
-		return asString(uuid(seed), place), nil
+		return asString(randomUUID(seed), place), nil
 	}
 	known := []string{"counter", "random", "text", "uuid"}
 	columns := "a column of --csv"
@@ -118,19 +117,10 @@ func randomText(arguments string, seed uint64) (source, error) {
 	}, nil
 }
 
-// uuid gives version 4 UUIDs (RFC 9562 §5.4).
-func uuid(seed uint64) source {
+func randomUUID(seed uint64) source {
 	return func(dst []byte, number uint64) []byte {
-		var id [16]byte
 		random := generatorOf(seed, number)
-		binary.BigEndian.PutUint64(id[:8], random.Uint64())
-		binary.BigEndian.PutUint64(id[8:], random.Uint64())
-		id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
-		dst = hex.AppendEncode(dst, id[:4])
-		for _, group := range [...][2]int{{4, 6}, {6, 8}, {8, 10}, {10, 16}} {
-			dst = hex.AppendEncode(append(dst, '-'), id[group[0]:group[1]])
-		}
-		return dst
+		return uuid.Append(dst, random.Uint64(), random.Uint64())
 	}
 }
 

@@ -190,7 +190,7 @@ func appendEscaped(dst, value []byte, place Place) []byte {
 	switch place {
 	case URL, Form:
 		return appendPercent(dst, value, func(c byte) bool {
-			return 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || strings.IndexByte("-._~", c) >= 0
+			return message.IsAlphanumeric(c) || strings.IndexByte("-._~", c) >= 0
 		})
 	case rawURL:
 		return appendPercent(dst, value, func(c byte) bool { return ' ' < c && c < 0x7f && c != '#' })

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/url"
-	"regexp"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
+	"github.com/fullbore-go/fullbore/internal/pattern"
 	"github.com/fullbore-go/fullbore/internal/printable"
 )
 
@@ -52,7 +51,7 @@ type part struct {
 // A source appends its value for a request.
 type source func(dst []byte, number uint64) []byte
 
-var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{([^{}"\r\n]+)\}\}`) })
+var placeholder = pattern.Lazy(`\{\{([^{}"\r\n]+)\}\}`)
 
 // Parse reads a template. Bytes that are not text hold no placeholders.
 func (v *Values) Parse(text string, place Place) (*Template, error) {

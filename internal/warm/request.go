@@ -17,6 +17,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/wait"
 	"github.com/fullbore-go/fullbore/internal/wire/h1"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -120,7 +121,7 @@ func (w *worker) fetch(method string, u urllist.URL, variant []message.Field) er
 		if attempt == w.run.Retries {
 			return err
 		}
-		pause(w.run.ctx, backoff)
+		wait.For(w.run.ctx, backoff)
 	}
 }
 
@@ -137,9 +138,9 @@ func retryAfter(r *reply) time.Duration {
 
 func (w *worker) awaitTurn() error {
 	ctx := w.run.ctx
-	for wait := time.Duration(1); wait > 0 && ctx.Err() == nil; pause(ctx, wait) {
+	for pause := time.Duration(1); pause > 0 && ctx.Err() == nil; wait.For(ctx, pause) {
 		var down error
-		if wait, down = w.admission(); down != nil {
+		if pause, down = w.admission(); down != nil {
 			return unreachable{error: fmt.Errorf("the node is down: %w", down)}
 		}
 	}

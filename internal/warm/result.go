@@ -145,7 +145,7 @@ func (r *Run) countHarm(n *node, err error) {
 	silence, silent := errors.AsType[unreachable](err)
 	if hung := n.counts.Succeeded == 0 && r.totals.Succeeded > 0; !silent || silence.kept && !hung {
 		if r.harmful++; r.harmful == r.MaxFailures {
-			r.stop(ErrTooManyFailures)
+			r.stop(errTooManyFailures)
 		}
 	}
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/pattern"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 const (
@@ -42,7 +44,7 @@ func (w *worker) look(r *Result) (Verdict, error) {
 func (w *worker) verifyCached(r *Result) error {
 	verdict, err := w.look(r)
 	if lag, again := map[Verdict]time.Duration{Miss: storeLag, tooNew: ageTick}[verdict]; again && whyUncacheable(&w.reply) == "" {
-		pause(w.run.ctx, lag)
+		wait.For(w.run.ctx, lag)
 		verdict, err = w.look(r)
 	}
 	why := whyUncacheable(&w.reply)
@@ -87,16 +89,16 @@ func (w *worker) verifyGone(r *Result) error {
 }
 
 var (
-	hitParameter = regexp.MustCompile(`;\s*hit\s*(=\?1\s*)?(;|$)`)
-	quoted       = regexp.MustCompile(`"[^"]*"`)
-	hitWords     = regexp.MustCompile(`(?i)(\b|_)((refresh)?hit|stale|updating|revalidated)(\b|_)`)
-	missWords    = regexp.MustCompile(`(?i)(\b|_)((hit)?miss|(by|hit)?pass|expired|dynamic|error|none)(\b|_)`)
+	hitParameter = pattern.Lazy(`;\s*hit\s*(=\?1\s*)?(;|$)`)
+	quoted       = pattern.Lazy(`"[^"]*"`)
+	hitWords     = pattern.Lazy(`(?i)(\b|_)((refresh)?hit|stale|updating|revalidated)(\b|_)`)
+	missWords    = pattern.Lazy(`(?i)(\b|_)((hit)?miss|(by|hit)?pass|expired|dynamic|error|none)(\b|_)`)
 )
 
 // judge reads a reply. Where several caches have spoken, the last is the node itself.
 func judge(r *reply) Verdict {
 	if status := r.field("cache-status"); status != "" { // RFC 9211
-		if hitParameter.MatchString(last(quoted.ReplaceAllString(status, `""`))) {
+		if hitParameter().MatchString(last(quoted().ReplaceAllString(status, `""`))) {
 			return Hit
 		}
 		return Miss
@@ -104,9 +106,9 @@ func judge(r *reply) Verdict {
 	for _, name := range []string{"x-cache-status", "cf-cache-status", "x-cache"} {
 		// The first word that tells decides: "MISS from hit.example" holds both.
 		for word := range strings.FieldsSeq(last(r.field(name))) {
-			if missWords.MatchString(word) {
+			if missWords().MatchString(word) {
 				return Miss
-			} else if hitWords.MatchString(word) {
+			} else if hitWords().MatchString(word) {
 				return Hit
 			}
 		}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/wait"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -67,8 +68,8 @@ type Options struct {
 	Unfinished func(task *urllist.Entry, why string)
 }
 
-// ErrTooManyFailures is why a run stopped at Options.MaxFailures.
-var ErrTooManyFailures = errors.New("the run stopped at --max-failures")
+// errTooManyFailures is why a run stopped at Options.MaxFailures.
+var errTooManyFailures = errors.New("the run stopped at --max-failures")
 
 // A Run works on tasks as they are added.
 type Run struct {
@@ -136,9 +137,7 @@ func (r *Run) Add(task *urllist.Entry, fromStream bool) error {
 	if err != nil {
 		return err
 	}
-	for r.ctx.Err() == nil && (r.spool.full() || fromStream && allBehind(nodes)) {
-		pause(r.ctx, 10*time.Millisecond)
-	}
+	wait.Until(r.ctx, func() bool { return !r.spool.full() && (!fromStream || !allBehind(nodes)) })
 	at, err := r.spool.add(encode(task), len(nodes))
 	if err != nil {
 		r.stop(err)
@@ -193,14 +192,4 @@ func (r *Run) Finish() error {
 	r.idle.close()
 	r.spool.close()
 	return err
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	if d <= 0 {
-		return
-	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -105,17 +105,17 @@ func (s *summary) lines(dryRun bool) (lines []terminal.Line) {
 		lines = append(lines, terminal.Line{style.Of(fmt.Sprintf(format, args...))})
 	}
 	if dryRun {
-		say(terminal.Bold, "Dry run: %s, %s, %s not sent", plural(s.URLs, "URL"), plural(len(s.ordered), "node"), plural(s.Skipped-s.OtherHosts, "request"))
+		say(terminal.Bold, "Dry run: %s, %s, %s not sent", figure.Plural(s.URLs, "URL"), figure.Plural(len(s.ordered), "node"), figure.Plural(s.Skipped-s.OtherHosts, "request"))
 	} else {
-		say(terminal.Bold, "%s, %s in %s: %s succeeded, %s failed, %s skipped", plural(s.URLs, "URL"), plural(s.Requests, "request"),
+		say(terminal.Bold, "%s, %s in %s: %s succeeded, %s failed, %s skipped", figure.Plural(s.URLs, "URL"), figure.Plural(s.Requests, "request"),
 			figure.Duration(time.Duration(s.DurationSeconds*float64(time.Second))), count(s.Succeeded), count(s.Failed), count(s.Skipped))
 		lines = append(lines, s.nodeLines()...)
 	}
 	if s.OtherHosts > 0 {
-		say(terminal.Yellow, "Skipped on other hosts: %s", plural(s.OtherHosts, "URL"))
+		say(terminal.Yellow, "Skipped on other hosts: %s", figure.Plural(s.OtherHosts, "URL"))
 	}
 	if s.BadLines > 0 {
-		say(terminal.Red, "Could not be read: %s of the input, named above", plural(s.BadLines, "part"))
+		say(terminal.Red, "Could not be read: %s of the input, named above", figure.Plural(s.BadLines, "part"))
 	}
 	for _, warning := range s.Warnings[:min(len(s.Warnings), shownNodes)] {
 		say(terminal.Yellow, "Warning: %s", warning)
@@ -124,13 +124,6 @@ func (s *summary) lines(dryRun bool) (lines []terminal.Line) {
 		say(terminal.Plain, "To try those again, keep the other flags and use --from %s", s.FailuresFile)
 	}
 	return lines
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return count(n) + " " + noun
 }
 
 func (s *summary) nodeLines() (lines []terminal.Line) {
@@ -168,7 +161,7 @@ func (s *summary) nodeLines() (lines []terminal.Line) {
 		lines = terminal.Columns(rows, 0)
 	}
 	if more := len(s.ordered) - len(nodes); more > 0 {
-		lines = append(lines, terminal.Line{terminal.Faint.Of("and " + plural(more, "node") + " more; --json has all")})
+		lines = append(lines, terminal.Line{terminal.Faint.Of("and " + figure.Plural(more, "node") + " more; --json has all")})
 	}
 	for _, n := range nodes {
 		reasons := slices.SortedFunc(maps.Keys(n.Errors), func(a, b string) int { return cmp.Or(n.Errors[b]-n.Errors[a], cmp.Compare(a, b)) })

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// MaxKeys is how many keys a Limiter tells apart at one time.
-	MaxKeys = shards * keysPerShard
+	// maxKeys is how many keys a Limiter tells apart at one time.
+	maxKeys = shards * keysPerShard
 
 	shards       = 64
 	keysPerShard = 4096

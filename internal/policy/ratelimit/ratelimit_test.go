@@ -65,7 +65,7 @@ func TestFloodOfKeysFreesNobody(t *testing.T) {
 	for _, key := range [][]byte{spent, spent, half} {
 		l.Take(0, key, 0)
 	}
-	if taken := flood(0, 2*MaxKeys, time.Second); taken < MaxKeys-2 || taken > MaxKeys+2*shards {
+	if taken := flood(0, 2*maxKeys, time.Second); taken < maxKeys-2 || taken > maxKeys+2*shards {
 		t.Errorf("%d of the flood were taken", taken)
 	}
 	for i := range l.shards {

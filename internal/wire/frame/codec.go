@@ -122,7 +122,7 @@ func (l *Layout) AppendRequest(b []byte, command, id uint64, payload []byte) []b
 
 // AppendReply adds to b the reply to a request's command and id. The frame must be within MaxSize.
 func (l *Layout) AppendReply(b []byte, command, id, status uint64, payload []byte) []byte {
-	b = l.appendHeader(b, l.ReplyHeader, l.ReplyCommand(command), id, len(payload))
+	b = l.appendHeader(b, l.ReplyHeader, l.replyCommand(command), id, len(payload))
 	l.Status.Put(b[len(b)-l.ReplyHeader:], status)
 	return append(b, payload...)
 }

@@ -78,8 +78,8 @@ var Default = &Layout{
 // Ordered reports whether replies match their requests by order, for want of an id.
 func (l *Layout) Ordered() bool { return l.ID.Size == 0 }
 
-// ReplyCommand is the command that answers a request's.
-func (l *Layout) ReplyCommand(request uint64) uint64 {
+// replyCommand is the command that answers a request's.
+func (l *Layout) replyCommand(request uint64) uint64 {
 	if len(l.Pairs) > 0 {
 		if reply, paired := l.Pairs[request]; paired {
 			return reply
@@ -91,12 +91,12 @@ func (l *Layout) ReplyCommand(request uint64) uint64 {
 // Answers reports whether a reply fits a request's command. A refusal may come under any command, as
 // SMPP's generic_nack does; a success may not.
 func (l *Layout) Answers(reply Header, request uint64) bool {
-	return reply.Command == l.ReplyCommand(request) || reply.Status != Success
+	return reply.Command == l.replyCommand(request) || reply.Status != Success
 }
 
 // IsPing reports whether a frame from a server is no reply, but its own check on the link.
 func (l *Layout) IsPing(h Header) bool {
-	return l.Ping.Is(h.Command) && l.ReplyCommand(h.Command) != h.Command
+	return l.Ping.Is(h.Command) && l.replyCommand(h.Command) != h.Command
 }
 
 // Allows reports whether a client may send the command.

@@ -129,7 +129,7 @@ var badRequests = map[*Error][]string{
 	},
 	errChunkEnd:      {chunkPost + "1|ab|", chunkPost + "1|a\n", chunkPost + "1|a\r\r"},
 	errTooLarge:      {get + "A: " + strings.Repeat("x", message.MaxHeadSize), "GET /" + strings.Repeat("x", message.MaxHeadSize)},
-	errTooManyFields: {get + strings.Repeat("A:|", MaxFields)},
+	errTooManyFields: {get + strings.Repeat("A:|", maxFields)},
 }
 
 var goodReplies = map[string]string{

@@ -10,8 +10,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// MaxFields bounds the fields of one head, each of which costs memory however short it is.
-const MaxFields = 2048
+// maxFields bounds the fields of one head, each of which costs memory however short it is.
+const maxFields = 2048
 
 // An Error is input that cannot be read. Its Cause is the one for a request; see ReplyFault.
 type Error struct {
@@ -97,7 +97,7 @@ func (d *Decoder) readFields(p []byte, at int, h *message.Head) (int, *Error) {
 		case n == 0:
 			d.checked, d.fields = int32(at), count
 			return 0, d.await(p)
-		case count == MaxFields:
+		case count == maxFields:
 			return 0, errTooManyFields
 		}
 		at += n

@@ -8,9 +8,9 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// MaxExpandedSize bounds what a header block may decode to before it ends the connection, and not
+// maxExpandedSize bounds what a header block may decode to before it ends the connection, and not
 // only its stream.
-const MaxExpandedSize = 16 * message.MaxHeadSize
+const maxExpandedSize = 16 * message.MaxHeadSize
 
 // ErrTooLarge is the stream error of a head or trailers over message.MaxHeadSize.
 var ErrTooLarge = &Error{EnhanceYourCalm, "the header fields are larger than 64 KiB"}
@@ -41,7 +41,7 @@ type Block struct {
 func (b *Block) Decode(table *hpack.Decoder, payload []byte) *Error {
 	err := table.Decode(&b.list, payload, message.MaxHeadSize)
 	switch {
-	case b.list.Size > MaxExpandedSize || errors.Is(err, hpack.ErrExpansion):
+	case b.list.Size > maxExpandedSize || errors.Is(err, hpack.ErrExpansion):
 		return &Error{EnhanceYourCalm, hpack.ErrExpansion.Error()}
 	case err != nil:
 		return &Error{CompressionError, err.Error()}

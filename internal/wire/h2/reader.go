@@ -8,12 +8,12 @@ import (
 
 // Limits on what a peer may send. Past one, the connection ends with ENHANCE_YOUR_CALM.
 const (
-	// MaxBlockSize bounds a compressed header block. It leaves room to refuse an oversized head politely.
-	MaxBlockSize = 4 * message.MaxHeadSize
-	// MaxContinuations bounds the frames that follow one HEADERS.
-	MaxContinuations = 128
-	// MaxSettings bounds the parameters in one frame.
-	MaxSettings = 64
+	// maxBlockSize bounds a compressed header block. It leaves room to refuse an oversized head politely.
+	maxBlockSize = 4 * message.MaxHeadSize
+	// maxContinuations bounds the frames that follow one HEADERS.
+	maxContinuations = 128
+	// maxSettings bounds the parameters in one frame.
+	maxSettings = 64
 )
 
 var (
@@ -208,7 +208,7 @@ func (r *Reader) gather(f *Frame) *Error {
 	if f.Type == Headers {
 		r.unended, r.fragments = *f, 0
 		r.unended.Payload = nil
-	} else if r.fragments++; r.fragments > MaxContinuations || len(r.unended.Payload)+f.Length > MaxBlockSize {
+	} else if r.fragments++; r.fragments > maxContinuations || len(r.unended.Payload)+f.Length > maxBlockSize {
 		return &Error{EnhanceYourCalm, "a header block is too long"}
 	}
 	r.unended.Payload = append(r.unended.Payload, f.Payload...)

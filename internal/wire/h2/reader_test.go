@@ -68,7 +68,7 @@ func TestConnectionErrors(t *testing.T) {
 			frame(Settings, 0, 0, "x"), frame(Headers, flagPriority, 1, "1234"), frame(WindowUpdate, 0, 1, ""),
 		},
 		FlowControlError: {AppendSettings(nil, Setting{InitialWindowSize, 1 << 31})},
-		EnhanceYourCalm:  {AppendSettings(nil, make([]Setting, MaxSettings+1)...)},
+		EnhanceYourCalm:  {AppendSettings(nil, make([]Setting, maxSettings+1)...)},
 	} {
 		for _, input := range inputs {
 			if got := wiretest.Events(frameStep(), AppendSettings([]byte(Preface)), input); got[len(got)-1] != "error "+want.Error() {

@@ -53,7 +53,7 @@ func (f *Frame) checkSettings() *Error {
 	switch {
 	case f.Length%settingLen != 0 || f.Ack() && f.Length > 0:
 		return errLength
-	case f.Length > MaxSettings*settingLen:
+	case f.Length > maxSettings*settingLen:
 		return &Error{EnhanceYourCalm, "too many settings in one frame"}
 	}
 	for s := range f.Settings() {

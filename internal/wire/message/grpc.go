@@ -16,6 +16,7 @@ const (
 	GRPCCanceled          GRPCCode = 1
 	GRPCUnknown           GRPCCode = 2
 	GRPCDeadlineExceeded  GRPCCode = 4
+	GRPCNotFound          GRPCCode = 5
 	GRPCPermissionDenied  GRPCCode = 7
 	GRPCResourceExhausted GRPCCode = 8
 	GRPCUnimplemented     GRPCCode = 12

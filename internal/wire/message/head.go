@@ -18,6 +18,11 @@ const (
 	HTTP2
 )
 
+// String is the version as a request line spells it.
+func (v Version) String() string { return versionNames[v] }
+
+var versionNames = [...]string{HTTP11: "HTTP/1.1", HTTP10: "HTTP/1.0", HTTP2: "HTTP/2"}
+
 // A Head is all of a request or reply that comes before its body.
 //
 // Decoders leave no hop-by-hop field in Fields: what those said is in Upgrade, AcceptsTrailers and

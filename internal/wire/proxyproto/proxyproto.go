@@ -17,8 +17,8 @@ const (
 
 	binaryStart = "\r\n\r\n\x00\r\nQUIT\n"
 	fixedSize   = len(binaryStart) + 4
-	// MaxSize bounds a header of version 2, with its extensions.
-	MaxSize = 16 << 10
+	// maxSize bounds a header of version 2, with its extensions.
+	maxSize = 16 << 10
 
 	commandLocal, commandProxy = 0x20, 0x21
 	tcp4, tcp6                 = 0x11, 0x21
@@ -93,7 +93,7 @@ func parseBinary(p []byte) (none netip.AddrPort, size int, err error) {
 	switch {
 	case command != commandLocal && (command != commandProxy || family>>4 > 3 || family&0xf > 2):
 		return none, 0, errMalformed
-	case size > MaxSize:
+	case size > maxSize:
 		return none, 0, errTooLarge
 	case len(p) < size:
 		return none, 0, nil

@@ -55,7 +55,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, p []byte) {
 		source, size, err := Parse(p)
-		if size > min(len(p), MaxSize) || size == 0 && err == nil && len(p) >= MaxSize || source.IsValid() && size == 0 {
+		if size > min(len(p), maxSize) || size == 0 && err == nil && len(p) >= maxSize || source.IsValid() && size == 0 {
 			t.Fatalf("got %v, %d bytes, error %v", source, size, err)
 		}
 		for n := range min(len(p), 300) {

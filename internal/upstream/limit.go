@@ -1,0 +1,37 @@
+package upstream
+
+import "sync/atomic"
+
+// A Limit bounds requests in flight over all loops. The zero Limit allows any number, and counts none.
+type Limit struct {
+	most     int64
+	inFlight *atomic.Int64
+}
+
+// NewLimit allows most requests, or any number for 0, and counts them in inFlight.
+func NewLimit(most int, inFlight *atomic.Int64) Limit {
+	if most == 0 {
+		return Limit{}
+	}
+	return Limit{int64(most), inFlight}
+}
+
+// Enter takes a place if there is one.
+func (l *Limit) Enter() bool {
+	if l.inFlight == nil {
+		return true
+	}
+	for n := l.inFlight.Load(); n < l.most; n = l.inFlight.Load() {
+		if l.inFlight.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// Leave gives the place back.
+func (l *Limit) Leave() {
+	if l.inFlight != nil {
+		l.inFlight.Add(-1)
+	}
+}
