@@ -1,0 +1,161 @@
+package overlay
+
+import (
+	"cmp"
+	"debug/dwarf"
+	"debug/elf"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+)
+
+// typeArguments stands for those of a generic function, so that all its instances are one target.
+const typeArguments = "[...]"
+
+type dwarfReader struct {
+	*symbols
+	data             *dwarf.Data
+	entries, origins *dwarf.Reader
+	byOrigin         map[dwarf.Offset]*function
+	// unitFiles are the files of the compilation unit being read.
+	unitFiles []*dwarf.LineFile
+}
+
+func readSymbols(file io.ReaderAt) (*symbols, error) {
+	program, err := elf.NewFile(file)
+	if err != nil {
+		return nil, err
+	}
+	text := program.Section(".text")
+	data, err := program.DWARF()
+	if err != nil || text == nil {
+		return nil, errors.New("it has no debug information")
+	}
+	s := &symbols{text: text.Addr, textSize: text.Size, functions: map[string]*function{}, files: map[string]bool{}}
+	r := dwarfReader{symbols: s, data: data, entries: data.Reader(), origins: data.Reader(), byOrigin: map[dwarf.Offset]*function{}}
+	if err := r.readUnits(); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(s.bodies, func(a, b body) int { return cmp.Compare(a.span[0], b.span[0]) })
+	// Where one sequence ends and another begins, the end, which has no line, comes first.
+	slices.SortStableFunc(s.rows, func(a, b row) int {
+		return cmp.Or(cmp.Compare(a.pc, b.pc), cmp.Compare(min(a.line, 1), min(b.line, 1)))
+	})
+	for name, f := range s.functions {
+		if len(f.code) == 0 {
+			delete(s.functions, name)
+		}
+	}
+	return s, nil
+}
+
+func (r *dwarfReader) readUnits() error {
+	for {
+		entry, err := r.entries.Next()
+		switch {
+		case entry == nil:
+			return err
+		case entry.Tag == dwarf.TagCompileUnit:
+			err = r.readLines(entry)
+		case entry.Tag == dwarf.TagSubprogram && entry.Val(dwarf.AttrLowpc) != nil:
+			var b body
+			if err = r.readScope(&b, entry, -1); err == nil && len(b.scopes[0].code) > 0 {
+				b.span = b.scopes[0].code[0]
+				r.bodies = append(r.bodies, b)
+			}
+		default:
+			r.entries.SkipChildren()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *dwarfReader) readLines(unit *dwarf.Entry) error {
+	r.unitFiles = nil
+	lines, err := r.data.LineReader(unit)
+	if lines == nil {
+		return err
+	}
+	var line dwarf.LineEntry
+	for err = lines.Next(&line); err == nil; err = lines.Next(&line) {
+		next := row{pc: line.Address}
+		if !line.EndSequence && line.File != nil {
+			next.file, next.line = line.File.Name, line.Line
+		}
+		if last := len(r.rows) - 1; last < 0 || next.line != r.rows[last].line || next.file != r.rows[last].file {
+			r.rows = append(r.rows, next)
+		}
+	}
+	r.unitFiles = lines.Files()
+	for _, file := range r.unitFiles {
+		if file != nil {
+			r.files[file.Name] = true
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// readScope adds an entry and those below it to a body.
+func (r *dwarfReader) readScope(b *body, entry *dwarf.Entry, parent int) error {
+	if parent < 0 || entry.Tag == dwarf.TagInlinedSubroutine {
+		code, err := r.data.Ranges(entry)
+		if err != nil {
+			return err
+		}
+		s := scope{function: r.functionOf(entry), code: code, parent: parent}
+		if line, inlined := entry.Val(dwarf.AttrCallLine).(int64); inlined {
+			if file, _ := entry.Val(dwarf.AttrCallFile).(int64); int(file) < len(r.unitFiles) && r.unitFiles[file] != nil {
+				s.file, s.line = r.unitFiles[file].Name, int(line)
+			}
+		}
+		// A wrapper between Go and assembly bears the name of what it calls.
+		if wrapper, _ := entry.Val(dwarf.AttrTrampoline).(bool); !wrapper {
+			s.function.code = append(s.function.code, code...)
+		}
+		parent, b.scopes = len(b.scopes), append(b.scopes, s)
+	}
+	for entry.Children {
+		child, err := r.entries.Next()
+		if child == nil || child.Tag == 0 {
+			return err
+		}
+		if err := r.readScope(b, child, parent); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *dwarfReader) functionOf(entry *dwarf.Entry) *function {
+	origin, isCopy := entry.Val(dwarf.AttrAbstractOrigin).(dwarf.Offset)
+	if !isCopy {
+		return r.declare(entry)
+	}
+	if r.byOrigin[origin] == nil {
+		r.origins.Seek(origin)
+		if abstract, _ := r.origins.Next(); abstract != nil {
+			entry = abstract
+		}
+		r.byOrigin[origin] = r.declare(entry)
+	}
+	return r.byOrigin[origin]
+}
+
+func (r *dwarfReader) declare(entry *dwarf.Entry) *function {
+	name, _ := entry.Val(dwarf.AttrName).(string)
+	if open, end := strings.IndexByte(name, '['), strings.LastIndexByte(name, ']'); 0 <= open && open < end {
+		name = name[:open] + typeArguments + name[end+1:]
+	}
+	name = strings.ReplaceAll(name, "%2e", ".") // as in gopkg.in/yaml.v3
+	if r.functions[name] == nil {
+		line, _ := entry.Val(dwarf.AttrDeclLine).(int64)
+		r.functions[name] = &function{name: name, line: int(line)}
+	}
+	return r.functions[name]
+}

@@ -1,0 +1,78 @@
+package overlay
+
+// This file is compiled twice: here, and into the program's runtime. It can import nothing, and its names must not
+// collide with the runtime's. Both sides use atomic operations on the words that change.
+
+const (
+	// causalPageFD is the descriptor by which the program inherits the memory that it shares with the profiler.
+	causalPageFD = 3
+	causalMagic  = 0x66756c6c626f7265
+
+	// causalWhole is 1 in a fraction.
+	causalWhole = 1 << 16
+)
+
+// A causalPage is the start of the shared memory. One mark for each byte of the program's code follows it.
+type causalPage struct {
+	// The profiler sets these before the program starts.
+	magic          uint64
+	text, textSize uint64
+	period         int64
+	paced          uint64
+
+	// The experiment. Delay from before it began, which is floor, is no longer owed.
+	speedup   int64
+	floor     int64
+	recording uint64
+	// iterations asks a benchmark for one run, and returns to zero when that is over.
+	iterations int64
+
+	started uint64
+	// errno is why a thread could not be sampled.
+	errno uint64
+	_     [64]byte
+
+	// delay is the most that any thread's clock is behind the real one. A thread that is behind by less is in debt.
+	delay int64
+	_     [64]byte
+
+	inTarget                     int64
+	allocated, allocatedInTarget int64
+	recorded                     int64
+	_                            [64]byte
+
+	points [64]causalPoint
+	// records holds stacks: the number of frames and the unit in one word, the weight, and then the frames.
+	records [1 << 22]uint64
+}
+
+// The marks of a byte of code.
+const (
+	causalInTarget = 1 << iota
+	causalInCollector
+)
+
+// The units of a record's weight.
+const (
+	causalNanoseconds = (iota + 1) << 32
+	causalBytes
+)
+
+// The kinds of point, in the order of Kind.
+const (
+	causalThroughput = iota
+	causalLatency
+	causalIterations
+)
+
+type causalPoint struct {
+	// named is set last, when the kind and the name can be read.
+	named, kind, length uint64
+	name                [96]byte
+	_                   [8]byte
+
+	count uint64
+	// time is when the last unit of a throughput was finished, and otherwise a sum.
+	time int64
+	_    [48]byte
+}

@@ -1,0 +1,115 @@
+//go:build amd64 || arm64
+
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Supported returns why this system cannot run experiments, or nil.
+func Supported() error {
+	attr := unix.PerfEventAttr{
+		Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_TASK_CLOCK, Sample: uint64(samplePeriod),
+		Bits: unix.PerfBitDisabled | unix.PerfBitExcludeKernel | unix.PerfBitExcludeHv,
+	}
+	attr.Size = uint32(unsafe.Sizeof(attr))
+	fd, err := unix.PerfEventOpen(&attr, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	if errno, failed := errors.AsType[syscall.Errno](err); failed {
+		return samplingError(uint64(errno))
+	}
+	return unix.Close(fd)
+}
+
+func samplingError(number uint64) error {
+	errno := syscall.Errno(number)
+	switch errno {
+	case unix.EMFILE, unix.ENFILE:
+		return fmt.Errorf("cannot open a perf event for each of the program's threads: %w; raise the limit with ulimit -n", errno)
+	case unix.EACCES, unix.EPERM:
+		setting, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid")
+		if level, _ := strconv.Atoi(strings.TrimSpace(string(setting))); level > 2 {
+			return fmt.Errorf("perf events are denied, since kernel.perf_event_paranoid is %d; "+
+				"allow them with: sudo sysctl kernel.perf_event_paranoid=2", level)
+		}
+		return fmt.Errorf("perf events are denied (%w), as a container or a seccomp filter does; "+
+			"run the container with --cap-add PERFMON, or allow perf_event_open in its profile", errno)
+	}
+	return fmt.Errorf("this system offers no perf events (%w); use a Linux kernel built with CONFIG_PERF_EVENTS, "+
+		"outside any sandbox that hides them", errno)
+}
+
+func sharedMemory(size int) (*os.File, []byte, error) {
+	fd, err := unix.MemfdCreate("fullbore-causal", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, nil, err
+	}
+	file := os.NewFile(uintptr(fd), "shared memory")
+	var memory []byte
+	if err = file.Truncate(int64(size)); err == nil {
+		memory, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	}
+	if err != nil {
+		file.Close()
+		return nil, nil, err
+	}
+	return file, memory, nil
+}
+
+func unmap(memory []byte) { _ = unix.Munmap(memory) }
+
+// isolate gives a command a process group, and ends it if this process dies.
+func isolate(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+func killGroup(leader *os.Process) error { return unix.Kill(-leader.Pid, unix.SIGKILL) }
+
+// awaitEnd leaves the process to be waited for.
+func awaitEnd(process *os.Process) {
+	var info unix.Siginfo
+	for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+		err = unix.Waitid(unix.P_PID, process.Pid, &info, unix.WEXITED|unix.WNOWAIT, nil)
+	}
+}
+
+// readUsage covers the processors that the program may use. It goes by their idle time, which the kernel
+// measures, while it only samples their busy time.
+func readUsage(pid int) (u usage) {
+	var allowed unix.CPUSet
+	stat, err := os.ReadFile("/proc/stat")
+	if err != nil || unix.SchedGetaffinity(pid, &allowed) != nil {
+		return usage{}
+	}
+	for line := range strings.Lines(string(stat)) {
+		var cpu, busy, idle, waiting int
+		if !strings.HasPrefix(line, "cpu") {
+			break
+		}
+		if line[3] == ' ' { // the sum of all
+			continue
+		}
+		if _, err := fmt.Sscan(line[3:], &cpu, &busy, &busy, &busy, &idle, &waiting); err == nil && allowed.IsSet(cpu) {
+			u.processors++
+			u.explained += time.Duration(idle+waiting) * 10 * time.Millisecond
+		}
+	}
+	const scheduledTime = 2 // see clock_getcpuclockid(3)
+	for _, clock := range []int32{unix.CLOCK_PROCESS_CPUTIME_ID, int32(^pid<<3 | scheduledTime)} {
+		var used unix.Timespec
+		if unix.ClockGettime(clock, &used) != nil {
+			return usage{}
+		}
+		u.explained += time.Duration(used.Nano())
+	}
+	return u
+}
