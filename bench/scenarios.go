@@ -33,6 +33,8 @@ var scenarios = []scenario{
 	{"httppool-locks", "waiting at net/http's locks", lockWaiting},
 	{"grpcpool", "grpcpool against fixed sizes", poolingGRPC(grpcOriginRole, usualCrowds)},
 	{"grpcpool-narrow", "the same, with 10 streams of 5 ms", poolingGRPC(narrowGRPCRole, narrowCrowds)},
+	{"diagnose-overhead", "what being diagnosed costs a service", diagnosisOverhead},
+	{"diagnose-log", "reading a gctrace log of 1 GiB", diagnosingALongLog},
 	{"causal-parallel", "predicted and real gains: two parallel tasks", causalCase{program: "parallel", bar: 0.05}.run},
 	{"causal-lock", "the same for a pool limited by a lock", causalCase{program: "lock", bar: 0.05}.run},
 	{"causal-pipeline", "the same for a channel pipeline", causalCase{program: "pipeline", bar: 0.05}.run},
@@ -56,5 +58,6 @@ var roles = map[string]func(args []string) error{
 	frameClientRole:    driveFrames,
 	narrowGRPCRole:     serveNarrowGRPC,
 	grpcCallersRole:    runGRPCCallers,
+	diagnosedRole:      serveDiagnosed,
 	httpCallersRole:    runHTTPCallers,
 }

@@ -92,7 +92,6 @@ func (s *session) check() (server *pprofServer, err error) {
 		if server, err = newPprofServer(s.Address, s.TLS, s.Header); err != nil {
 			return nil, err
 		}
-		s.found.Target = server.String()
 	}
 	if len(s.Command) > 0 {
 		s.found.Target = s.Command[0] // its arguments may hold secrets
@@ -108,6 +107,7 @@ func (s *session) run(ctx context.Context, server *pprofServer) (err error) {
 		server, err = s.awaitProgram(ctx, server)
 	} else if server != nil {
 		err = explain(server.find(ctx))
+		s.found.Target = server.String()
 	}
 	if server != nil {
 		defer server.client.CloseIdleConnections()

@@ -70,7 +70,7 @@ func folders(given string) []string {
 	if slices.Contains([]string{"profile", "heap", "allocs", "goroutine", "mutex", "block", "trace"}, path.Base(given)) {
 		given = given[:strings.LastIndexByte(given, '/')]
 	}
-	return slices.Compact([]string{given, given + usual, usual})
+	return slices.Compact([]string{given + usual, cmp.Or(given, usual), usual})
 }
 
 // find sets the folder to the one that gives a profile. A status alone says nothing: many servers answer any path.
@@ -78,10 +78,7 @@ func (s *pprofServer) find(ctx context.Context) error {
 	given, typed := s.folder, s.String()
 	var refused error
 	for _, name := range []string{"goroutine", "heap", "profile?seconds=1"} {
-		for _, s.folder = range slices.Backward(folders(given)) {
-			if s.folder == "" {
-				continue
-			}
+		for _, s.folder = range folders(given) {
 			_, err := s.profile(ctx, name, time.Second)
 			answer, isAnswer := errors.AsType[*refusal](err)
 			if _, unreached := errors.AsType[*url.Error](err); unreached || ctx.Err() != nil {

@@ -1,6 +1,9 @@
 package gctrace
 
-import "bytes"
+import (
+	"bytes"
+	"math"
+)
 
 // longestCycle is more than the text of any cycle.
 const longestCycle = 512
@@ -174,7 +177,7 @@ func (s *scanner) unknownField() {
 }
 
 // exact undoes the error of adding decimals, of which the runtime prints at most three places.
-func exact(ms float64) float64 { return float64(int64(ms*1000+0.5)) / 1000 }
+func exact(ms float64) float64 { return math.Round(ms*1000) / 1000 }
 
 // beforeDate returns text up to the first date, such as the one that opens a line of package log.
 func beforeDate(text []byte) []byte {
