@@ -27,6 +27,7 @@ var layers = [][]string{
 	{"gateway", "warmrun", "loadtest", "capture", "host", "/frame"},
 	{"diagnose"},
 	{"baseline", "flame", "diagnoseview"},
+	{"experiment", "causalreport", "causalrun"},
 	{"/gateway", "/load"},
 	{"cli"},
 	{"/cmd", "/bench", "/examples", "/deploy"},

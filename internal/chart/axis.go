@@ -27,6 +27,8 @@ type Axis struct {
 	Tick func(float64) string
 	// Ticks are the values to mark, for a linear axis that should not choose them itself.
 	Ticks []float64
+	// Reach are values that the axis spans besides those shown, so that several charts can share a scale.
+	Reach []float64
 }
 
 // ruler is an axis fitted to data.
@@ -51,6 +53,7 @@ func (r ruler) place(value float64) float64 {
 
 // fit spans the values, and if padded reaches on to the next tick.
 func (a Axis) fit(values []float64, padded bool) ruler {
+	values = slices.Concat(values, a.Reach)
 	r := ruler{low: slices.Min(values), high: slices.Max(values)}
 	marks := a.Ticks
 	if r.log = a.Scale == LogIfWide && r.low > 0 && r.high > 30*r.low; r.log {

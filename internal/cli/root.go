@@ -31,6 +31,7 @@ func Main(args []string) int {
 		newWarm(),
 		newPurge(),
 		newDiagnose(),
+		newCausal(),
 		newVersion(),
 	)
 	root.SetArgs(args)

@@ -27,6 +27,23 @@ type Plan struct {
 	Used uint64
 	// Dedicated says that the process does nothing else, so that all its CPU time is the generator's.
 	Dedicated bool
+	// Observer may be nil.
+	Observer Observer
+}
+
+// An Observer follows a run request by request, and sets its clock. It is called from every loop.
+type Observer interface {
+	// Delay is how far the target's clock is behind the real one. Schedules and latencies leave that time out.
+	Delay() time.Duration
+	// Finished hears of each request that was sent.
+	Finished(latency time.Duration, failed bool)
+}
+
+func (p *Plan) delay() time.Duration {
+	if p.Observer == nil {
+		return 0
+	}
+	return p.Observer.Delay()
 }
 
 // share is how many of the first n things are this shard's, when they are dealt out in turn.

@@ -70,6 +70,7 @@ type Call struct {
 	lane          *Lane // nil while unused
 	planned, sent loop.Time
 	paused        time.Duration
+	delay         time.Duration // the Observer's, when it was sent
 	timer         loop.Timer
 }
 

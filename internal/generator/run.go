@@ -69,7 +69,7 @@ func Run(ctx context.Context, plan Plan, protocol Protocol, about result.Setting
 	r := newRun(plan, protocol, about)
 	r.watch = watch
 	options := loop.Options{Loops: r.loops, Dedicated: plan.Dedicated && r.beside == nil}
-	if _, alone := protocol.(LoopBound); alone {
+	if _, alone := protocol.(LoopBound); alone && plan.Observer == nil {
 		options.Driver, options.Eager = loop.Exclusive, true
 	}
 	group, err := loop.NewGroup(options)

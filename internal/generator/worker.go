@@ -153,7 +153,7 @@ func (w *worker) sendDue(now loop.Time) {
 			w.exhausted = true
 			return
 		}
-		planned := w.begin.Add(r.schedule.at(r.overall(n)))
+		planned := w.begin.Add(r.schedule.at(r.overall(n)) + r.delay())
 		switch overdue := planned.Add(r.Timeout); {
 		case planned > now:
 			w.pacing.SetAt(planned)
@@ -199,7 +199,7 @@ func (w *worker) send(n uint64, planned, now loop.Time) {
 	}
 	call := w.newCall()
 	call.Number, call.lane, call.planned, call.sent = w.run.overall(w.run.Used+n), lane, planned, now
-	call.paused = 0
+	call.paused, call.delay = 0, w.run.delay()
 	call.timer.SetAt(now.Add(w.run.Timeout))
 	lane.client.Send(call)
 }
@@ -236,6 +236,10 @@ func (w *worker) finish(call *Call, outcome *Outcome, now loop.Time) {
 
 func (w *worker) record(call *Call, o *Outcome, now loop.Time) {
 	at, latency := now.Sub(w.start), now.Sub(call.planned)-call.paused
+	if observer := w.run.Observer; observer != nil {
+		latency = max(latency-(observer.Delay()-call.delay), 0)
+		observer.Finished(latency, o.Failed)
+	}
 	if o.Failed {
 		w.recorder.Fail(result.Failure{At: at, Latency: latency, Status: o.Status, Cause: o.Cause, Err: o.Err})
 	} else {

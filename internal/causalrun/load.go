@@ -1,0 +1,163 @@
+package causalrun
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/exit"
+	"github.com/fullbore-go/fullbore/internal/experiment"
+	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/generator"
+	"github.com/fullbore-go/fullbore/internal/loadtest"
+	"github.com/fullbore-go/fullbore/internal/overlay"
+	"github.com/fullbore-go/fullbore/internal/result"
+)
+
+// Traffic is the requests that keep a server working.
+type Traffic struct {
+	URL     string
+	Load    loadtest.Load
+	Request loadtest.Request
+}
+
+// A load sends Traffic to a program, and counts the replies on the program's clock.
+type load struct {
+	*Traffic
+	address        string
+	subject        *loadtest.Subject
+	answeredBefore bool
+	program        *overlay.Program
+
+	mutex     sync.Mutex
+	succeeded overlay.Tally
+	failed    uint64
+}
+
+// prepare finds wrong input before the build. It returns nil if there is nothing to send.
+func (t *Traffic) prepare(ctx context.Context) (l *load, err error) {
+	if t.URL == "" {
+		return nil, nil
+	}
+	server, err := endpoint.ParseLenient(t.URL)
+	if err != nil {
+		return nil, exit.BadInputf("--load: %w", err)
+	}
+	l = &load{Traffic: t, address: server.Address()}
+	if server.Protocol == endpoint.GRPC { // the schema may have to come from the server
+		return l, t.Load.CheckSteady()
+	}
+	if l.subject, err = t.Request.Subject(ctx, t.URL); err != nil {
+		return nil, err
+	}
+	return l, t.Load.CheckSteady(l.subject)
+}
+
+func (l *load) Delay() time.Duration { return l.program.Delay() }
+
+func (l *load) Finished(latency time.Duration, failed bool) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if failed {
+		l.failed++
+		return
+	}
+	l.succeeded.Count++
+	l.succeeded.Time += latency
+}
+
+func (l *load) tally() overlay.Tally {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.succeeded
+}
+
+func (l *load) listening(ctx context.Context) bool {
+	c, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", l.address)
+	return err == nil && c.Close() == nil
+}
+
+func (l *load) awaitServer(ctx context.Context, plan experiment.Plan) error {
+	plan.Watch(experiment.Status{Doing: "waiting for the program to listen on " + l.address})
+	for patience := time.After(plan.Patience()); !l.listening(ctx); {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.program.Done():
+			return l.program.Err()
+		case <-patience:
+			return fmt.Errorf("nothing listened on %s within %s; check the address in --load, and see what the program says with --show-output",
+				l.address, figure.Duration(plan.Patience()))
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+// during runs the experiments under the load.
+func (l *load) during(ctx context.Context, program *overlay.Program, plan experiment.Plan) (_ *experiment.Report, err error) {
+	l.program = program
+	if err := l.awaitServer(ctx, plan); err != nil {
+		return nil, err
+	}
+	if l.subject == nil {
+		if l.subject, err = l.Request.Subject(ctx, l.URL); err != nil {
+			return nil, err
+		}
+	}
+	ctx, stop := context.WithCancel(ctx)
+	var sender sync.WaitGroup
+	var sent *generator.Report
+	var sendErr error
+	sender.Go(func() {
+		defer stop()
+		sent, sendErr = l.Load.Sustain(ctx, l.subject, l)
+	})
+	report, err := experiment.Run(ctx, program, plan)
+	stop()
+	sender.Wait()
+	switch {
+	case report != nil:
+		return l.judge(report, sent.Run, err)
+	case program.Err() != nil || sendErr != nil:
+		return nil, cmp.Or(program.Err(), sendErr)
+	case sent.Succeeded == 0 && (sent.Halted || errors.Is(err, experiment.ErrNoProgress)):
+		return nil, fmt.Errorf("no request succeeded (%s); try the same URL and flags with fullbore load", failures(sent.Run))
+	}
+	return nil, err
+}
+
+// judge adds what only the load knows to a report, or withholds it.
+func (l *load) judge(report *experiment.Report, sent *result.Run, cutShort error) (*experiment.Report, error) {
+	const keptUp, tolerated = 0.9, 0.01
+	if rate := float64(sent.Requests) / (sent.DurationSeconds - l.Delay().Seconds()); rate < keptUp*l.Load.Rate && cutShort == nil {
+		return nil, fmt.Errorf("the server answered %s requests a second of the %s in -R, so their latency is only a growing queue; lower -R, or leave it out to measure throughput",
+			figure.Number(rate), figure.Number(l.Load.Rate))
+	}
+	if share := float64(l.failed) / float64(sent.Requests); share > tolerated {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("%s of the requests failed (%s), and did not count as progress", figure.Percent(share), failures(sent)))
+	}
+	if l.answeredBefore {
+		report.Warnings = append(report.Warnings, "something listened on "+l.address+" before the program began; unless that is a proxy for it, the load went elsewhere")
+	}
+	return report, cutShort
+}
+
+func failures(run *result.Run) string {
+	var causes []string
+	for _, cause := range slices.Sorted(maps.Keys(run.Errors)) {
+		causes = append(causes, cmp.Or(run.ErrorSamples[cause], cause))
+	}
+	if len(run.Status) > 0 {
+		causes = append(causes, "replies had status "+strings.Join(slices.Sorted(maps.Keys(run.Status)), ", "))
+	}
+	return cmp.Or(strings.Join(causes, "; "), "no reply came")
+}

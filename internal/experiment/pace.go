@@ -1,0 +1,80 @@
+package experiment
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/overlay"
+	"github.com/fullbore-go/fullbore/internal/stats"
+)
+
+const (
+	// A slot is the measured part of one experiment. Short slots cancel drift best, but each must hold
+	// enough samples and units of progress.
+	usualSlot, shortestSlot = 40 * time.Millisecond, 15 * time.Millisecond
+	usualUnits, fewestUnits = 12, 3
+	slotsInRound            = 3
+	// leastRounds leave some time to spare over those that an interval needs.
+	leastRounds = stats.FewestPairs + 2
+)
+
+// A pace follows the rate of progress in recent baselines, and sets the length of experiments by it.
+type pace struct {
+	latency bool
+	elapsed float64
+	cost    stats.Cost
+	// longest is the slot that lets every target have its least rounds, or zero before that is known.
+	longest time.Duration
+}
+
+func (p *pace) observe(elapsed time.Duration, cost stats.Cost) {
+	const kept = 0.9
+	p.elapsed = p.elapsed*kept + float64(elapsed)
+	p.cost = stats.Cost{Total: p.cost.Total * kept, Units: p.cost.Units * kept}.Plus(cost)
+}
+
+// unit is the time in which one more unit of progress shows the effect of a speed-up.
+func (p *pace) unit() time.Duration {
+	between := p.elapsed / max(p.cost.Units, 0.5)
+	if p.latency && p.cost.Units > 0 {
+		between = max(between, p.cost.Each()/2)
+	}
+	return time.Duration(between)
+}
+
+func (p *pace) slot() time.Duration {
+	slot := max(usualUnits*p.unit(), usualSlot)
+	if p.longest > 0 {
+		return min(slot, p.longest)
+	}
+	return slot
+}
+
+// experiment lets work that began under the one before drain away first.
+func (p *pace) experiment(target overlay.Target, speedup float64) overlay.Experiment {
+	return overlay.Experiment{Target: target, Speedup: speedup, Settle: p.slot() / 4, Duration: p.slot()}
+}
+
+func roundOf(slot time.Duration) time.Duration { return slotsInRound * (slot + slot/4) }
+
+// affordable is the number of targets that the time allows.
+func (p *pace) affordable(left time.Duration) int {
+	const mostTargets, roundsEach = 24, fullRounds + 6
+	return min(max(int(left/roundOf(p.slot())/roundsEach), 1), mostTargets)
+}
+
+// fit shortens the slots if the time is short, and fails if they would be too short to measure anything.
+func (p *pace) fit(targets int, left time.Duration) error {
+	rounds := time.Duration(targets * leastRounds)
+	least := max(fewestUnits*p.unit(), shortestSlot)
+	if p.longest = time.Duration(float64(left) / float64(rounds*roundOf(time.Second)) * float64(time.Second)); p.longest >= least {
+		return nil
+	}
+	advice := fmt.Sprintf("give -d %.0fs or more", (2*rounds*roundOf(least)).Seconds()+1)
+	if least == shortestSlot {
+		return fmt.Errorf("the time is too short for the experiments; %s", advice)
+	}
+	return fmt.Errorf("progress comes only about every %s, too seldom to measure in this time; %s, or mark smaller units of work",
+		figure.Milliseconds(p.unit().Seconds()*1000), advice)
+}
