@@ -48,15 +48,19 @@ type Finding struct {
 	callstack.Frame
 	Before float64 `json:"cost_before"`
 	After  float64 `json:"cost_after"`
+	// These are about how much CPU it costs a request, in microseconds. They are set if both runs had a load and the
+	// finding costs CPU, and then decide the trend: a share grows whenever something else is fixed.
+	CPUBefore float64 `json:"cpu_us_before,omitempty"`
+	CPUAfter  float64 `json:"cpu_us_after,omitempty"`
 }
 
 // Compare returns what changed since before, which was read from file.
 func Compare(file string, before, after *diagnose.Diagnosis) *Change {
-	return &Change{File: file, Findings: match(before.Findings, after.Findings), Limit: before.Limit, Figures: FiguresOf(before)}
+	return &Change{File: file, Findings: match(before, after), Limit: before.Limit, Figures: FiguresOf(before)}
 }
 
 // match pairs findings by kind and function, since an edit moves lines. Several in one function count as one.
-func match(before, after []diagnose.Finding) []Finding {
+func match(before, after *diagnose.Diagnosis) []Finding {
 	type key struct {
 		kind     diagnose.Kind
 		function string
@@ -70,26 +74,54 @@ func match(before, after []diagnose.Finding) []Finding {
 		}
 		return &all[at]
 	}
-	for _, f := range after {
-		entry(f, New).After += f.Cost
+	priced := cpuOf(before) > 0 && cpuOf(after) > 0
+	for _, f := range after.Findings {
+		found := entry(f, New)
+		if found.After += f.Cost; priced {
+			found.CPUAfter += cpuShare(f) * cpuOf(after)
+		}
 	}
-	for _, f := range before {
+	for _, f := range before.Findings {
 		found := entry(f, Gone)
-		if found.Before += f.Cost; found.Trend != Gone {
-			found.Trend = trendOf(found.Before, found.After)
+		if found.Before += f.Cost; priced {
+			found.CPUBefore += cpuShare(f) * cpuOf(before)
+		}
+		if found.Trend != Gone {
+			found.Trend = found.trend()
 		}
 	}
 	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(max(b.Before, b.After), max(a.Before, a.After)) })
 	return all
 }
 
-// trendOf leaves room for the noise of sampling: a few seconds of profile hold only some hundreds of samples.
-func trendOf(before, after float64) Trend {
-	const factor, points = 1.25, 0.03
+func cpuOf(d *diagnose.Diagnosis) float64 {
+	if d.PerRequest == nil {
+		return 0
+	}
+	return d.PerRequest.CPUMicroseconds
+}
+
+func cpuShare(f diagnose.Finding) float64 {
+	switch f.Kind {
+	case diagnose.Allocation:
+		return f.Cost // its share is of bytes
+	case diagnose.CPU, diagnose.SmallIO, diagnose.StackGrowth:
+		return f.Share
+	}
+	return 0
+}
+
+// trend leaves room for the noise of sampling: a few seconds of profile hold only some hundreds of samples.
+func (f *Finding) trend() Trend {
+	const factor = 1.25
+	before, after, least := f.Before, f.After, 0.03
+	if f.CPUBefore > 0 {
+		before, after, least = f.CPUBefore, f.CPUAfter, 0
+	}
 	switch {
-	case after > before*factor && after > before+points:
+	case after > before*factor && after > before+least:
 		return Grown
-	case before > after*factor && before > after+points:
+	case before > after*factor && before > after+least:
 		return Shrunk
 	}
 	return Same

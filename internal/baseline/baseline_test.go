@@ -29,14 +29,27 @@ func TestFindingsMatchByKindAndFunction(t *testing.T) {
 		{Kind: diagnose.CPU, Frame: at("main.hash", 45), Cost: 0.03},
 	}}
 	want := &Change{File: "before.json", Limit: diagnose.LimitGC, Findings: []Finding{
-		{Gone, diagnose.SmallIO, at("main.read", 10), 0.75, 0},
-		{Shrunk, diagnose.Allocation, at("main.parse", 25), 0.5, 0.2},
-		{New, diagnose.Allocation, at("main.read", 10), 0, 0.4},
-		{Grown, diagnose.GC, callstack.Frame{}, 0.1, 0.3},
-		{Same, diagnose.Blocked, at("main.query", 35), 0.2, 0.22},
-		{Same, diagnose.CPU, at("main.hash", 45), 0.01, 0.03},
+		{Gone, diagnose.SmallIO, at("main.read", 10), 0.75, 0, 0, 0},
+		{Shrunk, diagnose.Allocation, at("main.parse", 25), 0.5, 0.2, 0, 0},
+		{New, diagnose.Allocation, at("main.read", 10), 0, 0.4, 0, 0},
+		{Grown, diagnose.GC, callstack.Frame{}, 0.1, 0.3, 0, 0},
+		{Same, diagnose.Blocked, at("main.query", 35), 0.2, 0.22, 0, 0},
+		{Same, diagnose.CPU, at("main.hash", 45), 0.01, 0.03, 0, 0},
 	}}
 	if got := Compare("before.json", before, after); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAShareThatGrowsAsOthersGoIsTheSameForARequest(t *testing.T) {
+	run := func(cpu, cost float64) *diagnose.Diagnosis {
+		return &diagnose.Diagnosis{
+			PerRequest: &diagnose.PerRequest{CPUMicroseconds: cpu},
+			Findings:   []diagnose.Finding{{Kind: diagnose.Allocation, Frame: at("main.parse", 20), Share: 1, Cost: cost}},
+		}
+	}
+	want := Finding{Same, diagnose.Allocation, at("main.parse", 20), 0.125, 0.5, 1, 1}
+	if got := Compare("", run(8, 0.125), run(2, 0.5)).Findings[0]; got != want {
 		t.Errorf("got %+v", got)
 	}
 }

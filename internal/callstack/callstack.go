@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/google/pprof/profile"
 )
 
 // A Frame is one line of one function.
@@ -37,6 +39,18 @@ func (f Frame) In(prefixes ...string) bool {
 
 // A Stack runs from the innermost call outwards. An inlined call has a frame like any other.
 type Stack []Frame
+
+// Of returns the stack of a profile's sample, less the frames that have no symbol.
+func Of(s *profile.Sample) (stack Stack) {
+	for _, location := range s.Location {
+		for _, line := range location.Line {
+			if line.Function != nil {
+				stack = append(stack, Frame{Function: line.Function.Name, File: line.Function.Filename, Line: int(line.Line)})
+			}
+		}
+	}
+	return stack
+}
 
 // Has reports whether any function's name starts with one of the prefixes.
 func (s Stack) Has(prefixes ...string) bool { return s.Index(prefixes...) >= 0 }

@@ -57,7 +57,7 @@ func Analyse(e *evidence.Evidence, options Options) *Diagnosis {
 
 	d := &Diagnosis{
 		Format: 1, Findings: []Finding{}, Notes: append([]string{}, a.notes...),
-		GC: a.gcLog(), Usage: a.summary(), PerRequest: a.perRequest(), Timeline: a.timeline(),
+		GC: a.gcLog(), Usage: a.summary(), PerRequest: a.perRequest(), Timeline: a.timeline(), Trace: a.trace, Program: a.program,
 	}
 	d.Limit, d.Why = a.limit(found)
 	for _, c := range found {

@@ -2,7 +2,10 @@
 // that cost it most.
 package diagnose
 
-import "github.com/fullbore-go/fullbore/internal/callstack"
+import (
+	"github.com/fullbore-go/fullbore/internal/callstack"
+	"github.com/fullbore-go/fullbore/internal/tracedigest"
+)
 
 // A Limit is what keeps a service from doing more.
 type Limit string
@@ -49,6 +52,9 @@ type Diagnosis struct {
 	Notes []string `json:"notes"`
 	// Timeline has the collections of the gctrace log, or else of the execution trace.
 	Timeline []Cycle `json:"-"`
+	// Trace is what the execution trace held, if there was one, and Program tells whose code a frame is.
+	Trace   *tracedigest.Digest `json:"-"`
+	Program callstack.Program   `json:"-"`
 }
 
 // A Finding is one slowdown, at the program's own line. Function, File and Line are empty where no line is to

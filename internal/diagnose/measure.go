@@ -37,22 +37,11 @@ func measureOf(p *evidence.Profile, amount, count string, scale float64) (m meas
 		if s.Value[amounts] == 0 {
 			continue
 		}
-		if stack := stackOf(s); !stack.Profiling() {
+		if stack := callstack.Of(s); !stack.Profiling() {
 			m = append(m, sample{stack, float64(s.Value[amounts]) * scale, float64(s.Value[counts])})
 		}
 	}
 	return m
-}
-
-func stackOf(s *profile.Sample) (stack callstack.Stack) {
-	for _, location := range s.Location {
-		for _, line := range location.Line {
-			if line.Function != nil {
-				stack = append(stack, callstack.Frame{Function: line.Function.Name, File: line.Function.Filename, Line: int(line.Line)})
-			}
-		}
-	}
-	return stack
 }
 
 func (m measure) total() float64 { return sum(m, func(s sample) float64 { return s.amount }) }

@@ -55,7 +55,7 @@ func TestReportInABrowser(t *testing.T) {
 		t.Fatalf("the browser showed %s", body)
 	}
 
-	const all = "all 100, main.decode 20, main.reply 50, main.serve 70, net.(*conn).Write 50, runtime.gcBgMarkWorker 30, runtime.mallocgc 20"
+	const all = "all 100, decode 20, gcBgMarkWorker 30, main.reply 50, main.serve 70, mallocgc 20, net.(*conn).Write 50"
 	for step, want := range map[string]string{
 		"tabs": "CPU,Allocation", "start": all, "reset": all,
 		"zoomed": "all 100, main.reply 100, main.serve 100, net.(*conn).Write 100", "detail": "main.reply · 5 s · 50%",

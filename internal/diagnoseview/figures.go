@@ -25,6 +25,12 @@ const (
 	collector  = "GC log"
 )
 
+const (
+	bytesName   = "Allocated a request"
+	objectsName = "Allocations a request"
+	gcName      = "CPU in GC"
+)
+
 // A measure is one figure of a diagnosis. It is unknown where it is zero.
 type measure struct {
 	group string
@@ -50,12 +56,12 @@ func measures(f baseline.Figures) []measure {
 	byteRate := func(n float64) string { return figure.Bytes(n) + "/s" }
 	return []measure{
 		{perRequest, "CPU a request", "of CPU", request.CPUMicroseconds / 1000, figure.Milliseconds, lower},
-		{perRequest, "Allocated a request", "allocated", request.AllocBytes, figure.Bytes, lower},
-		{perRequest, "Allocations a request", "objects", request.Allocs, count, lower},
+		{perRequest, bytesName, "allocated", request.AllocBytes, size, lower},
+		{perRequest, objectsName, "objects", request.Allocs, count, lower},
 		{perRequest, "System calls a request", "system calls", request.Syscalls, count, lower},
 		{usage, "Rate", "served", request.Rate, rate, higher},
 		{usage, "Cores busy", "cores busy", f.Usage.Cores, count, either},
-		{usage, "CPU in GC", "of CPU in GC", f.Usage.GCShare, figure.Percent, lower},
+		{usage, gcName, "of CPU in GC", f.Usage.GCShare, figure.Percent, lower},
 		{usage, "Allocation", "allocated", f.Usage.AllocBytesPerSecond, byteRate, either},
 		{usage, "Live heap", "live heap", f.Usage.LiveHeapBytes, figure.Bytes, either},
 		{usage, "Goroutines", "goroutines", float64(f.Usage.Goroutines), figure.Number, either},
@@ -64,6 +70,13 @@ func measures(f baseline.Figures) []measure {
 		{collector, "Longest pause", "longest pause", gc.MaxPauseMs, figure.Milliseconds, lower},
 		{collector, "Longest marking", "longest marking, which is no pause", gc.MaxMarkMs, figure.Milliseconds, either},
 	}
+}
+
+func size(bytes float64) string {
+	if bytes < 1 {
+		return "<1 B"
+	}
+	return figure.Bytes(bytes)
 }
 
 // count stops where more digits would only be noise.
@@ -90,11 +103,23 @@ func (r *Report) figureChanges() page.Table {
 	table := page.Table{Columns: []page.Column{{Heading: "Figure"}, {Heading: "Before", Number: true}, {Heading: "Now", Number: true}, {Heading: "Change", Number: true}}}
 	earlier := measures(r.Change.Figures)
 	for i, now := range measures(baseline.FiguresOf(r.Diagnosis)) {
-		if before := earlier[i]; before.value > 0 && now.value > 0 {
+		if before := earlier[i]; before.value > 0 && (now.value > 0 || r.measuredAsZero(now)) {
 			table.Rows = append(table.Rows, append(plain(now.name, before.String(), now.String()), now.since(before)))
 		}
 	}
 	return table
+}
+
+// measuredAsZero tells a cost that a fix has ended from one that the evidence does not give.
+func (r *Report) measuredAsZero(m measure) bool {
+	e := r.Evidence
+	switch m.name {
+	case bytesName, objectsName:
+		return e.Allocs != nil && e.Allocs.Window.Requests > 0
+	case gcName:
+		return e.CPU != nil && r.Usage.Cores*r.Usage.Seconds >= 1
+	}
+	return false
 }
 
 // since colours only a change that two single runs can show.
@@ -106,19 +131,22 @@ func (m measure) since(before measure) page.Text {
 			tone = page.Good
 		}
 	}
-	if ratio < 0.0005 {
+	if ratio > 0 && ratio < 0.0005 {
 		return tone.Of("-99.9%") // and not -100%, since some is left
 	}
 	return tone.Of(figure.Change(ratio))
 }
 
 func (r *Report) findingChanges() page.Table {
-	table := page.Table{Columns: []page.Column{{Heading: "Finding"}, {Heading: "In"}, {Heading: "Time at stake", Number: true}, {Heading: "Trend", Number: true}}}
+	table := page.Table{Columns: []page.Column{{Heading: "Finding"}, {Heading: "In"}, {Heading: "Cost", Number: true}, {Heading: "Trend", Number: true}}}
 	tones := map[baseline.Trend]page.Tone{
 		baseline.Gone: page.Good, baseline.Shrunk: page.Good, baseline.New: page.Bad, baseline.Grown: page.Caution, baseline.Same: page.Muted,
 	}
 	for _, f := range r.Change.Findings {
 		before, after := figure.Percent(f.Before), figure.Percent(f.After)
+		if f.CPUBefore+f.CPUAfter > 0 {
+			before, after = figure.Milliseconds(f.CPUBefore/1000), figure.Milliseconds(f.CPUAfter/1000)
+		}
 		cost := before + " → " + after
 		switch f.Trend {
 		case baseline.Gone:
@@ -126,7 +154,11 @@ func (r *Report) findingChanges() page.Table {
 		case baseline.New:
 			cost = after
 		}
-		table.Rows = append(table.Rows, append(plain(kindName(f.Kind), briefName(f.Function), cost), tones[f.Trend].Of(string(f.Trend))))
+		trend := tones[f.Trend].Of(string(f.Trend))
+		if f.Kind == diagnose.CPU && f.Trend == baseline.New {
+			trend.Tone = page.Muted // some line is always the hottest
+		}
+		table.Rows = append(table.Rows, append(plain(kindName(f.Kind), briefName(f.Function), cost), trend))
 	}
 	return table
 }

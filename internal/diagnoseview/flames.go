@@ -1,12 +1,13 @@
 package diagnoseview
 
 import (
+	"iter"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/google/pprof/profile"
 
+	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/diagnose"
 	"github.com/fullbore-go/fullbore/internal/evidence"
 	"github.com/fullbore-go/fullbore/internal/flame"
@@ -20,55 +21,113 @@ const (
 	heapGraph       = "Live heap"
 	lockGraph       = "Locks"
 	blockGraph      = "Blocking"
+	waitGraph       = "Waiting"
+	syscallGraph    = "System calls"
 	goroutineGraph  = "Goroutines"
 )
 
 func (r *Report) flameGraphs() (graphs flame.Tabs) {
-	add := func(p *evidence.Profile, sampleType string, graph flame.Graph) {
-		if p == nil {
-			return
+	add := func(title string, unit flame.Unit, width string, stacks weights) {
+		graph := &flame.Graph{Title: title, Unit: unit, Note: "Width is " + width + "."}
+		for stack, value := range stacks {
+			if !stack.Profiling() {
+				graph.Add(r.frames(stack), value)
+			}
 		}
-		if p.Cumulative {
-			graph.Note += " It counts from the start of the process."
-		}
-		if fill(&graph, p.Profile, sampleType); !graph.Empty() {
-			graphs = append(graphs, &graph)
+		if !graph.Empty() {
+			graphs = append(graphs, graph)
 		}
 	}
 	e := r.Evidence
-	add(e.CPU, "cpu", flame.Graph{Title: cpuGraph, Unit: flame.Nanoseconds, Note: "Width is CPU time."})
-	add(e.Allocs, "alloc_space", flame.Graph{Title: allocationGraph, Unit: flame.Bytes, Note: "Width is bytes allocated."})
-	add(latest(e.Heaps), "inuse_space", flame.Graph{Title: heapGraph, Unit: flame.Bytes, Note: "Width is bytes still in use at the end."})
-	add(e.Mutex, "delay", flame.Graph{Title: lockGraph, Unit: flame.Nanoseconds, Note: "Width is the time that others waited for a lock held here."})
-	add(e.Block, "delay", flame.Graph{Title: blockGraph, Unit: flame.Nanoseconds, Note: "Width is time spent waiting, added up over goroutines."})
-	add(latest(e.Goroutines), "goroutine", flame.Graph{Title: goroutineGraph, Unit: flame.Count, Note: "Width is the number of goroutines at the end."})
+	add(cpuGraph, flame.Nanoseconds, "CPU time", column(e.CPU, "cpu"))
+	add(allocationGraph, flame.Bytes, "bytes allocated"+period(e.Allocs), column(e.Allocs, "alloc_space"))
+	add(heapGraph, flame.Bytes, "bytes in use at the end", column(latest(e.Heaps), "inuse_space"))
+	add(lockGraph, flame.Nanoseconds, "how long others waited for a lock held here"+period(e.Mutex), column(e.Mutex, "delay"))
+	add(blockGraph, flame.Nanoseconds, "time blocked, added up over goroutines"+period(e.Block), column(e.Block, "delay"))
+	if r.Trace != nil {
+		add(waitGraph, flame.Nanoseconds, "time spent waiting during the trace, added up over goroutines, idle ones too", r.waits)
+		add(syscallGraph, flame.Count, "the number of system calls during the trace", r.syscalls)
+	}
+	if len(e.Goroutines) > 0 {
+		add(goroutineGraph, flame.Count, "the number of goroutines at the end", column(latest(e.Goroutines), "goroutine"))
+	} else if len(e.Dumps) > 0 {
+		add(goroutineGraph, flame.Count, "the number of goroutines in the last dump", r.dumped)
+	}
 	return graphs
+}
+
+func (r *Report) frames(stack callstack.Stack) []flame.Frame {
+	frames := make([]flame.Frame, 0, len(stack))
+	for _, f := range slices.Backward(stack) {
+		frame := flame.Frame{Name: f.Function}
+		switch r.Program.Author(f) {
+		case callstack.Own:
+			frame.Origin = flame.Own
+		case callstack.Runtime:
+			frame.Origin = flame.Runtime
+		}
+		frames = append(frames, frame)
+	}
+	return frames
+}
+
+func period(p *evidence.Profile) string {
+	if p != nil && p.Cumulative {
+		return ", since the process started"
+	}
+	return ""
 }
 
 func latest(snapshots []*evidence.Profile) *evidence.Profile {
 	if len(snapshots) == 0 {
 		return nil
 	}
-	return &evidence.Profile{Profile: snapshots[len(snapshots)-1].Profile}
+	return snapshots[len(snapshots)-1]
 }
 
-func fill(graph *flame.Graph, p *profile.Profile, sampleType string) {
-	column := slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return strings.HasPrefix(t.Type, sampleType) })
-	if column < 0 {
-		return
-	}
-	var stack []flame.Frame
-	for _, sample := range p.Sample {
-		stack = stack[:0]
-		for _, location := range slices.Backward(sample.Location) {
-			if len(location.Line) == 0 {
-				stack = append(stack, flame.Frame{Name: "0x" + strconv.FormatUint(location.Address, 16)})
-			}
-			for _, line := range slices.Backward(location.Line) {
-				stack = append(stack, flame.Frame{Name: line.Function.Name})
+// weights yields stacks, each with its value.
+type weights = iter.Seq2[callstack.Stack, int64]
+
+func column(p *evidence.Profile, sampleType string) weights {
+	return func(yield func(callstack.Stack, int64) bool) {
+		if p == nil {
+			return
+		}
+		i := slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return strings.HasPrefix(t.Type, sampleType) })
+		for _, sample := range p.Sample {
+			if i < 0 || !yield(callstack.Of(sample), sample.Value[i]) {
+				return
 			}
 		}
-		graph.Add(stack, sample.Value[column])
+	}
+}
+
+// waits leaves out the runtime's own goroutines, which sleep nearly all the time.
+func (r *Report) waits(yield func(callstack.Stack, int64) bool) {
+	for _, wait := range r.Trace.Waits {
+		if _, author := r.Program.Blame(wait.Stack); author != callstack.Runtime && !yield(wait.Stack, int64(wait.Time)) {
+			return
+		}
+	}
+}
+
+func (r *Report) syscalls(yield func(callstack.Stack, int64) bool) {
+	for _, call := range r.Trace.Syscalls {
+		if !yield(call.Stack, int64(call.Count)) {
+			return
+		}
+	}
+}
+
+func (r *Report) dumped(yield func(callstack.Stack, int64) bool) {
+	for _, group := range r.Evidence.Dumps[len(r.Evidence.Dumps)-1].Groups {
+		var stack callstack.Stack
+		for _, frame := range group.Stack {
+			stack = append(stack, callstack.Frame(frame))
+		}
+		if !yield(stack, int64(len(group.IDs))) {
+			return
+		}
 	}
 }
 
@@ -76,7 +135,7 @@ func fill(graph *flame.Graph, p *profile.Profile, sampleType string) {
 func graphOf(f diagnose.Finding, graphs flame.Tabs) string {
 	titles := map[diagnose.Kind][]string{
 		diagnose.Allocation: {allocationGraph}, diagnose.GC: {heapGraph}, diagnose.HeapGrowth: {heapGraph},
-		diagnose.LockContention: {blockGraph, lockGraph, goroutineGraph}, diagnose.Blocked: {blockGraph, goroutineGraph},
+		diagnose.LockContention: {waitGraph, blockGraph, lockGraph, goroutineGraph}, diagnose.Blocked: {waitGraph, blockGraph, goroutineGraph},
 		diagnose.GoroutineLeak: {goroutineGraph},
 	}[f.Kind]
 	for _, title := range append(titles, cpuGraph) {
@@ -91,5 +150,5 @@ func flameCards(graphs flame.Tabs) []page.Card {
 	if len(graphs) == 0 {
 		return nil
 	}
-	return []page.Card{{Title: "Flame graphs", Note: "each function stands above those that it calls", Wide: true, Content: graphs}}
+	return []page.Card{{Title: "Flame graphs", Note: "callers above callees, less the work of being profiled", Wide: true, Content: graphs}}
 }

@@ -24,7 +24,7 @@ var (
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"text": printable.Line, "prose": prose, "percent": figure.Percent, "kind": kindName, "name": briefName,
-		"position": position, "briefPosition": briefPosition, "callees": callees, "dedent": dedent,
+		"position": position, "briefPosition": briefPosition, "callees": callees, "dedent": dedent, "advice": advice,
 		"code": func(line string) string { return printable.Clip(line, 300) },
 	}).Parse(markup))
 })

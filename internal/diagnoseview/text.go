@@ -62,7 +62,7 @@ func wrapped(name, text string) (lines []terminal.Line) {
 func findingLines(rank int, f diagnose.Finding) []terminal.Line {
 	lines := []terminal.Line{{terminal.Bold.Of(fmt.Sprintf("%d. %s  ", rank, kindName(f.Kind))), terminal.Yellow.Of(shareOf(f))}}
 	if f.Function != "" || f.File != "" {
-		lines = append(lines, terminal.Wrap(label("  At"), terminal.Cyan.Of(briefName(f.Function)+" "+position(f.Frame)), screenWidth)...)
+		lines = append(lines, terminal.Wrap(label("  At"), terminal.Cyan.Of(briefName(f.Function)+" "+nearPosition(f.Frame)), screenWidth)...)
 	}
 	if rank > detailed {
 		return lines
@@ -74,10 +74,12 @@ func findingLines(rank int, f diagnose.Finding) []terminal.Line {
 		}
 	}
 	lines = append(lines, packed("  Calls", " → ", abridged(callees(f))...)...)
+	var related []string
 	for _, site := range f.Related {
-		lines = append(lines, wrapped("", site.Role+" "+briefPlace(site.Frame)+siteShare(site))...)
+		related = append(related, site.Role+" "+briefPlace(site.Frame)+siteShare(site))
 	}
-	return slices.Concat(lines, wrapped("  Evidence", f.Evidence), wrapped("  Escapes", f.Escape), wrapped("  Advice", f.Advice))
+	lines = append(lines, wrapped("  Related", strings.Join(related, "\n"))...)
+	return slices.Concat(lines, wrapped("  Evidence", f.Evidence), wrapped("  Escapes", f.Escape), wrapped("  Advice", advice(f)))
 }
 
 func siteShare(site diagnose.Site) string {

@@ -59,7 +59,7 @@ func sample(extra string) *Report {
 	d.Timeline[4321].MarkMs = 777
 	before := &diagnose.Diagnosis{
 		Limit: diagnose.LimitCPU, PerRequest: &diagnose.PerRequest{Rate: 10_000, CPUMicroseconds: 150, Syscalls: 3},
-		Findings: []diagnose.Finding{{Kind: diagnose.SmallIO, Frame: own, Cost: 0.7}},
+		Findings: []diagnose.Finding{{Kind: diagnose.SmallIO, Frame: own, Share: 0.7, Cost: 0.7}},
 	}
 	return &Report{Diagnosis: d, Change: baseline.Compare("before.json"+extra, before, d), Evidence: &evidence.Evidence{
 		Target: "http://localhost:6060" + extra, Host: &evidence.Host{ListenOverflows: 17},
@@ -98,7 +98,7 @@ func TestSummary(t *testing.T) {
 		"main.decode /src/shop/codec.go:12 │ body := make([]byte, n)", "Calls io.ReadAll → bytes.growSlice",
 		"also allocates main.decode shop/codec.go:12 (10%)", "32 KiB a request", "is returned", "Reuse the buffer",
 		"2. CPU throttled 20% of periods Evidence", "75 µs of CPU · 32 KiB allocated", "560 µs longest pause",
-		"Since before.json: the limit was CPU", "Small reads and writes main.decode was 70% gone", "Allocation main.decode 30% new",
+		"Since before.json: the limit was CPU", "Small reads and writes main.decode was 105 µs gone", "Allocation main.decode 22.5 µs new",
 		"CPU a request 150 µs 75 µs -50.0% Rate 10,000/s 20,000/s +100%", "The mutex profile is off.")
 	for line := range strings.Lines(text) {
 		if utf8.RuneCountInString(line) > screenWidth+1 {

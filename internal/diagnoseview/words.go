@@ -2,7 +2,9 @@ package diagnoseview
 
 import (
 	"cmp"
+	"os"
 	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -10,7 +12,6 @@ import (
 	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/diagnose"
 	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/flame"
 	"github.com/fullbore-go/fullbore/internal/page"
 	"github.com/fullbore-go/fullbore/internal/printable"
 )
@@ -63,6 +64,14 @@ func position(frame callstack.Frame) string {
 		return frame.File
 	}
 	return frame.File + ":" + strconv.Itoa(frame.Line)
+}
+
+// nearPosition names a file under the working directory from there.
+func nearPosition(frame callstack.Frame) string {
+	if here, err := os.Getwd(); err == nil {
+		frame.File = strings.TrimPrefix(frame.File, filepath.ToSlash(here)+"/")
+	}
+	return position(frame)
 }
 
 // briefPosition keeps only the file's own folder.
@@ -124,4 +133,11 @@ func plain(texts ...string) (row []page.Text) {
 	return row
 }
 
-func briefName(function string) string { return printable.Clip(flame.ShortName(function), 60) }
+func briefName(function string) string {
+	return printable.Clip(callstack.Frame{Function: function}.Name(), 60)
+}
+
+// advice leaves out the reason for an escape, which has a place of its own.
+func advice(f diagnose.Finding) string {
+	return strings.TrimSuffix(f.Advice, " The compiler's reason: "+f.Escape+".")
+}

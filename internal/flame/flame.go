@@ -5,7 +5,6 @@ package flame
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/printable"
 )
@@ -136,13 +135,4 @@ func (g *Graph) heaviest() map[int][]int {
 		callees[g.nodes[at].caller] = append(callees[g.nodes[at].caller], at)
 	}
 	return callees
-}
-
-// ShortName leaves the folders of its import path out of a function's name.
-func ShortName(function string) string {
-	path := function
-	if end := strings.IndexAny(function, "([ "); end >= 0 {
-		path = function[:end]
-	}
-	return function[strings.LastIndexByte(path, '/')+1:]
 }

@@ -40,6 +40,12 @@ addEventListener("DOMContentLoaded", () => {
     zoom(root);
   }
 
+  // Where a name will not fit, its end says more than its package.
+  function label(frame, pixels) {
+    const name = shortName(frame.name);
+    return pixels < 28 ? "" : pixels < 5.5 * name.length ? name.replace(/^[^.]*\.(\(.*\)\.)?/, "") : name;
+  }
+
   function place(frame, left, width) {
     const element = document.createElement("div");
     element.frame = frame;
@@ -57,7 +63,7 @@ addEventListener("DOMContentLoaded", () => {
       const width = frame.value / zoomed.value;
       if (width * pixels < 2 && frame !== zoomed) return;
       deepest = Math.max(deepest, frame.depth);
-      place(frame, (frame.start - zoomed.start) / zoomed.value, width).textContent = width * pixels > 28 ? shortName(frame.name) : "";
+      place(frame, (frame.start - zoomed.start) / zoomed.value, width).textContent = label(frame, width * pixels);
       frame.callees.forEach(descend);
     };
     drawn = new Map();

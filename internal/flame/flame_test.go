@@ -63,15 +63,3 @@ func TestAHugeProfileIsBounded(t *testing.T) {
 		t.Errorf("%d frames in %d bytes, %v", len(drawn.Frames), len(html), err)
 	}
 }
-
-func TestShortName(t *testing.T) {
-	for name, want := range map[string]string{
-		"main.main":              "main.main",
-		"net/http.(*conn).serve": "http.(*conn).serve",
-		"example.com/a/b.Map[example.com/c/d.Item]": "b.Map[example.com/c/d.Item]",
-	} {
-		if got := ShortName(name); got != want {
-			t.Errorf("%s: got %s", name, got)
-		}
-	}
-}
