@@ -32,7 +32,11 @@ func prepare(e *evidence.Evidence) *analysis {
 		a.grown = measureOf(e.Allocs, "inuse_space", "inuse_objects", 1)
 	}
 	for _, n := range e.Notes {
-		a.note("%s", strings.TrimSpace(n.About+": "+strings.TrimSuffix(n.Text, ".")+". "+n.Fix))
+		text := strings.TrimSuffix(n.Text, ".")
+		if n.Fix != "" {
+			text += "; " + n.Fix
+		}
+		a.note("%s: %s", n.About, text)
 	}
 	a.readTrace()
 	a.waits = a.gatherWaits()

@@ -42,7 +42,7 @@ func Analyse(ctx context.Context, dir string) (*Log, error) {
 	}
 	defer os.RemoveAll(out)
 	// go list -export compiles without linking.
-	args := []string{"list", "-export", "-trimpath=false", "-buildvcs=false", `-gcflags="-json=0,` + fileURL(out) + `"`}
+	args := []string{"list", "-export", "-trimpath=false", "-buildvcs=false", "-gcflags=-json=0," + fileURL(out)}
 	cmd := exec.CommandContext(ctx, "go", append(args, packageIn(ctx, dir)...)...)
 	var complaint bytes.Buffer
 	cmd.Dir, cmd.Stderr = dir, &complaint
