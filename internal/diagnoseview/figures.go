@@ -9,13 +9,15 @@ import (
 	"github.com/fullbore-go/fullbore/internal/page"
 )
 
-// direction is which way a figure should go. What a service uses each second grows with its work, and so has none.
+// direction is which way a figure should go.
 type direction int
 
 const (
-	lower direction = iota - 1
-	either
+	lower direction = iota
 	higher
+	either
+	// ignored figures grow with the work done or the time taken, and are not compared.
+	ignored
 )
 
 // The groups in which a terminal shows the figures.
@@ -60,12 +62,12 @@ func measures(f baseline.Figures) []measure {
 		{perRequest, objectsName, "objects", request.Allocs, count, lower},
 		{perRequest, "System calls a request", "system calls", request.Syscalls, count, lower},
 		{usage, "Rate", "served", request.Rate, rate, higher},
-		{usage, "Cores busy", "cores busy", f.Usage.Cores, count, either},
+		{usage, "Cores busy", "cores busy", f.Usage.Cores, count, ignored},
 		{usage, gcName, "of CPU in GC", f.Usage.GCShare, figure.Percent, lower},
-		{usage, "Allocation", "allocated", f.Usage.AllocBytesPerSecond, byteRate, either},
+		{usage, "Allocation", "allocated", f.Usage.AllocBytesPerSecond, byteRate, ignored},
 		{usage, "Live heap", "live heap", f.Usage.LiveHeapBytes, figure.Bytes, either},
 		{usage, "Goroutines", "goroutines", float64(f.Usage.Goroutines), figure.Number, either},
-		{collector, "GC cycles", "cycles", float64(gc.Cycles), figure.Number, either},
+		{collector, "GC cycles", "cycles", float64(gc.Cycles), figure.Number, ignored},
 		{collector, "GC since the start", "of all CPU since the start", gc.CPUPercent / 100, figure.Percent, lower},
 		{collector, "Longest pause", "longest pause", gc.MaxPauseMs, figure.Milliseconds, lower},
 		{collector, "Longest marking", "longest marking, which is no pause", gc.MaxMarkMs, figure.Milliseconds, either},
@@ -103,7 +105,7 @@ func (r *Report) figureChanges() page.Table {
 	table := page.Table{Columns: []page.Column{{Heading: "Figure"}, {Heading: "Before", Number: true}, {Heading: "Now", Number: true}, {Heading: "Change", Number: true}}}
 	earlier := measures(r.Change.Figures)
 	for i, now := range measures(baseline.FiguresOf(r.Diagnosis)) {
-		if before := earlier[i]; before.value > 0 && (now.value > 0 || r.measuredAsZero(now)) {
+		if before := earlier[i]; now.better != ignored && before.value > 0 && (now.value > 0 || r.measuredAsZero(now)) {
 			table.Rows = append(table.Rows, append(plain(now.name, before.String(), now.String()), now.since(before)))
 		}
 	}

@@ -95,7 +95,11 @@ func (r *Report) tiles() (tiles []page.Tile) {
 	const room = 6
 	known := r.known()
 	for _, m := range known[:min(len(known), room)] {
-		tiles = append(tiles, page.Tile{Name: m.name, Value: page.Plain.Of(m.String())})
+		tile := page.Tile{Name: strings.TrimSuffix(m.name, " a request"), Value: page.Plain.Of(m.String())}
+		if m.group == perRequest {
+			tile.Note = "for each request"
+		}
+		tiles = append(tiles, tile)
 	}
 	return tiles
 }
