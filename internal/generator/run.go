@@ -11,6 +11,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 const (
@@ -126,7 +127,7 @@ func (r *run) each(step func(*worker)) {
 func (r *run) connect(ctx context.Context) (failure *ConnectError) {
 	for !r.StartAt.IsZero() && time.Until(r.StartAt) > connectAhead {
 		r.show(r.collector.Snapshot(-time.Until(r.StartAt) - r.Warmup))
-		if !sleep(ctx, min(watchEvery, time.Until(r.StartAt)-connectAhead)) {
+		if !wait.For(ctx, min(watchEvery, time.Until(r.StartAt)-connectAhead)) {
 			return nil
 		}
 	}
@@ -151,15 +152,6 @@ func (r *run) connect(ctx context.Context) (failure *ConnectError) {
 		return nil
 	}
 	return failure
-}
-
-func sleep(ctx context.Context, d time.Duration) (whole bool) {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 func (r *run) show(snapshot result.Snapshot) {
@@ -213,7 +205,7 @@ func (r *run) drive(ctx context.Context) {
 	}
 	// A slow schedule's last reply comes well before its time is up.
 	if r.Rate > 0 && r.stopped == 0 && r.schedule.length == r.Duration {
-		sleep(ctx, r.start.Add(r.Duration).Sub(loop.Clock()))
+		wait.For(ctx, r.start.Add(r.Duration).Sub(loop.Clock()))
 	}
 }
 

@@ -188,14 +188,13 @@ func (e *Expectation) judgeGRPC(r *reply, last []message.Field) generator.Outcom
 
 // codeOfStatus is gRPC's reading of an HTTP error from something in between.
 func codeOfStatus(status int) message.GRPCCode {
-	const permissionDenied, unauthenticated = 7, 16
 	switch status {
 	case http.StatusBadRequest:
 		return message.GRPCInternal
 	case http.StatusUnauthorized:
-		return unauthenticated
+		return message.GRPCUnauthenticated
 	case http.StatusForbidden:
-		return permissionDenied
+		return message.GRPCPermissionDenied
 	case http.StatusNotFound:
 		return message.GRPCUnimplemented
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/headerline"
+	"github.com/fullbore-go/fullbore/internal/pattern"
 	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/vary"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -126,7 +126,7 @@ func (r *Request) setMethod(spec Spec) error {
 	return nil
 }
 
-var jsonStart = regexp.MustCompile(`^\s*(\[|\{\s*["}])`)
+var jsonStart = pattern.Lazy(`^\s*(\[|\{\s*["}])`)
 
 // withDefaults adds the headers that the request needs and does not name.
 func withDefaults(spec Spec) []string {
@@ -142,7 +142,7 @@ func withDefaults(spec Spec) []string {
 	}
 	if spec.Endpoint.Protocol == endpoint.GRPC {
 		add("Content-Type", "application/grpc")
-	} else if jsonStart.MatchString(spec.Body) {
+	} else if jsonStart().MatchString(spec.Body) {
 		add("Content-Type", "application/json")
 	}
 	add("User-Agent", "fullbore")
