@@ -3,9 +3,15 @@
 package main
 
 import (
+	"errors"
+	"maps"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/google/pprof/profile"
 
 	"github.com/fullbore-go/fullbore/internal/testenv"
 )
@@ -40,9 +46,13 @@ func onRig(t *testing.T, fullbore string, run func(*rig) error) (*notebook, erro
 	if err != nil {
 		t.Fatal(err)
 	}
+	peers, err := findPeers(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	r := &rig{
 		ctx: t.Context(), cores: cores{allowed[0], allowed[0]}, book: new(notebook), scenario: scenario{name: "test", run: run},
-		settings: settings{fullbore: fullbore, rounds: 1, connections: 8, reply: 128, headers: usualHeaders},
+		settings: settings{fullbore: fullbore, rounds: 1, connections: 8, reply: 128, headers: usualHeaders, peers: peers},
 	}
 	return r.book, r.run(t.TempDir())
 }
@@ -56,10 +66,11 @@ func TestEveryProxyCarriesEachTraffic(t *testing.T) {
 	}
 	for name, load := range map[string]traffic{
 		"churn": {churn: true}, "bulk": {Bulk: true}, "h2-tls": {HTTP2: true, TLS: true}, "grpc": {HTTP2: true, GRPC: true},
+		"handshake": {TLS: true, churn: true}, "upload": {Upload: true}, "upload-h2": {HTTP2: true, TLS: true, Upload: true},
 	} {
 		load.requests = 16
 		book, err := onRig(t, fullbore, proxying(load, 0))
-		if err != nil || len(book.comparisons[0].peers) != 2 || book.comparisons[0].ours.costs[0] <= 0 {
+		if err != nil || len(book.comparisons[0].peers) < 2 || book.comparisons[0].ours.costs[0] <= 0 {
 			t.Errorf("%s: %v\n%s", name, err, book.markdown())
 		}
 	}
@@ -75,5 +86,48 @@ func TestFailedRequestsAreNotMeasured(t *testing.T) {
 	})
 	if err == nil || !strings.Contains(err.Error(), "with h2load: the bodies had") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWaitsAreCountedOnlyOnLoops(t *testing.T) {
+	sample := func(stack ...string) *profile.Sample {
+		s := &profile.Sample{Value: []int64{2, 100}}
+		for _, name := range stack {
+			s.Location = append(s.Location, &profile.Location{Line: []profile.Line{{Function: &profile.Function{Name: name}}}})
+		}
+		return s
+	}
+	const take = "github.com/fullbore-go/fullbore/internal/policy/ratelimit.(*Limiter).Take"
+	got := waitsOnLoops(&profile.Profile{Sample: []*profile.Sample{
+		sample("sync.(*Mutex).Unlock", take, loopFunction), sample("sync.(*Mutex).Lock", take, loopFunction),
+		sample("runtime.unlock", "runtime.mallocgc", take, loopFunction), sample("runtime.selectgo", take),
+	}})
+	if want := map[string]waiting{"ratelimit.(*Limiter).Take": {4, 200}, inRuntime: {2, 100}}; !maps.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestFurtherPeersMustBeKnownPrograms(t *testing.T) {
+	for program, want := range map[string]string{"/no/such/nginx": "is not installed", os.Args[0]: "must be called nginx"} {
+		if _, err := findPeers([]string{program}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("--peer %s: %v", program, err)
+		}
+	}
+}
+
+func TestTheManualsCommandsParse(t *testing.T) {
+	pages, _ := filepath.Glob("../docs/*.md")
+	for _, page := range append(pages, "../README.md", "README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, found := range regexp.MustCompile("go run \\./bench ([^`#\n]*)").FindAllStringSubmatch(string(text), -1) {
+			cmd := newCommand()
+			err := cmd.ParseFlags(strings.Fields(found[1]))
+			if _, unknown := choose(cmd.Flags().Args()); err != nil || unknown != nil {
+				t.Errorf("%s: %s: %v", page, found[0], errors.Join(err, unknown))
+			}
+		}
 	}
 }

@@ -53,7 +53,7 @@ func idleFrameConnections(r *rig) error {
 		return err
 	}
 	submit, ack := frameBytes(1)
-	each, err := r.idleCost(s, 500, 8000, func(c net.Conn) error {
+	each, _, err := r.idleCost(s, new(net.Dialer), 500, 8000, func(c net.Conn) error {
 		_ = c.SetDeadline(time.Now().Add(5 * time.Second))
 		_, _ = c.Write(submit) // a failure shows in the reply
 		return expectBytes(c, ack, 1)

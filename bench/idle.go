@@ -2,6 +2,8 @@ package main
 
 import (
 	"bufio"
+	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -12,60 +14,73 @@ import (
 	"github.com/fullbore-go/fullbore/internal/figure"
 )
 
-func idleConnections(r *rig) error {
-	const warmUp, connections = 500, 8000
-	s, err := r.newSite(traffic{})
-	if err != nil {
-		return err
-	}
-	s.Capacity = warmUp + connections + 100
-	for i, proxy := range proxies {
-		server, err := proxy.start(r, s)
+// idleConnections holds fullbore's memory for each of so many connections under a bar.
+func idleConnections(t traffic, connections int, bar float64) func(*rig) error {
+	return func(r *rig) error {
+		const warmUp = 500
+		s, err := r.newSite(t)
 		if err != nil {
 			return err
 		}
-		replies := bufio.NewReader(nil)
-		each, err := r.idleCost(server, warmUp, connections, func(c net.Conn) error { return r.ask(c, replies) })
-		if err != nil {
-			return fmt.Errorf("with %s: %w", proxy.name, err)
+		s.Capacity, s.frugal = warmUp+connections+100, true
+		for i, proxy := range r.proxies() {
+			server, err := proxy.start(r, s)
+			if err != nil {
+				return err
+			}
+			var dialer dialer = new(net.Dialer)
+			if t.TLS {
+				dialer = &tls.Dialer{Config: trustingAnyone()}
+			}
+			replies := bufio.NewReader(nil)
+			each, all, err := r.idleCost(server, dialer, warmUp, connections, func(c net.Conn) error { return r.ask(c, replies) })
+			if err != nil {
+				return fmt.Errorf("with %s: %w", proxy.name, err)
+			}
+			if what := "resident memory for a connection, " + proxy.name; i == 0 {
+				r.noteUnder(what, each, bar, figure.Bytes)
+			} else {
+				r.note(what, figure.Bytes(each))
+			}
+			r.note("its whole process", figure.Bytes(all))
+			server.stop()
 		}
-		if what := "resident memory for a connection, " + proxy.name; i == 0 {
-			r.noteUnder(what, each, 2<<10, figure.Bytes)
-		} else {
-			r.note(what, figure.Bytes(each))
-		}
+		return nil
 	}
-	return nil
 }
 
-// idleCost is the growth of resident memory for each connection that has made a request and stays.
-// The first few are not counted: they also page in the program's code.
-func (r *rig) idleCost(server *server, warmUp, connections int, ask func(net.Conn) error) (float64, error) {
+type dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// idleCost is the growth of resident memory for each connection that has made a request and stays, and its size
+// in the end. The first few are not counted: they also page in the program's code.
+func (r *rig) idleCost(server *server, dialer dialer, warmUp, connections int, ask func(net.Conn) error) (each, all float64, err error) {
 	var open []net.Conn
 	var resident []float64
 	for _, batch := range []int{warmUp, connections} {
 		for range batch {
-			c, err := new(net.Dialer).DialContext(r.ctx, "tcp", server.address)
+			c, err := dialer.DialContext(r.ctx, "tcp", server.address)
 			if err != nil {
-				return 0, err
+				return 0, 0, err
 			}
 			defer c.Close()
 			if open = append(open, c); ask(c) != nil {
-				return 0, fmt.Errorf("connection %d got no whole reply; is ulimit -Hn too low?", len(open))
+				return 0, 0, fmt.Errorf("connection %d got no whole reply; is ulimit -Hn too low?", len(open))
 			}
 		}
 		bytes, err := residentBytes(server.process)
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		resident = append(resident, bytes)
 	}
 	for _, c := range open {
 		if err := ask(c); err != nil {
-			return 0, fmt.Errorf("an idle connection was not kept: %w", err)
+			return 0, 0, fmt.Errorf("an idle connection was not kept: %w", err)
 		}
 	}
-	return (resident[1] - resident[0]) / float64(connections), nil
+	return (resident[1] - resident[0]) / float64(connections), resident[1], nil
 }
 
 func (r *rig) ask(c net.Conn, replies *bufio.Reader) error {

@@ -28,6 +28,7 @@ type settings struct {
 	reply       units.Size
 	headers     []string
 	causalTime  units.Duration
+	peers       []proxy
 }
 
 // usualHeaders make a request about as large as an API's.
@@ -50,21 +51,24 @@ func main() {
 
 func newCommand() *cobra.Command {
 	s := settings{reply: 128, causalTime: units.Duration(30 * time.Second)}
+	var further []string
 	cmd := &cobra.Command{
 		Use:     "bench [scenario...]",
 		Long:    "Measure fullbore beside its peers, and print Markdown. With no scenario, all of these run:\n\n" + listScenarios(),
 		Example: "  go run ./bench\n  go run ./bench h1 grpc --rounds 15",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			chosen, err := choose(names)
-			if err = errors.Join(err, s.check()); err != nil {
+			peers, peerErr := findPeers(further)
+			if err = errors.Join(err, peerErr, s.check()); err != nil {
 				return exit.BadInput(err)
 			}
-			s.headers = append(slices.Clone(usualHeaders), s.headers...)
+			s.peers, s.headers = peers, append(slices.Clone(usualHeaders), s.headers...)
 			return runAll(cmd, s, chosen)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&s.fullbore, "fullbore", "", "the `binary` to measure; by default one is built from this tree")
+	flags.StringArrayVar(&further, "peer", nil, "one more nginx, haproxy, caddy or traefik `binary` to measure; may repeat")
 	flags.IntVar(&s.rounds, "rounds", 7, "rounds of each comparison, after one that warms up")
 	flags.IntVarP(&s.connections, "connections", "c", 128, "HTTP/1.1 connections")
 	flags.Var(&s.reply, "reply", "the size of a small reply")

@@ -134,16 +134,24 @@ func writeRow(out *strings.Builder, cells ...string) {
 var versionNumber = regexp.MustCompile(`\d+\.\d+(\.\d+)?`)
 
 func (b *notebook) version(path string) string {
-	name, flag := filepath.Base(path), "--version"
+	name := filepath.Base(path)
 	if path == b.settings.fullbore {
 		name = "fullbore"
 	}
-	if built, err := buildinfo.ReadFile(path); err == nil {
+	if built, err := buildinfo.ReadFile(path); err == nil && peerKinds[name].start == nil {
 		return fmt.Sprintf("%s %s with %s", name, strings.Trim(built.Main.Version, "()"), built.GoVersion)
 	}
-	if name == "nginx" || name == "haproxy" {
+	return strings.TrimSpace(name + " " + statedVersion(path))
+}
+
+func statedVersion(path string) string {
+	flag := "--version"
+	switch filepath.Base(path) {
+	case "nginx", "haproxy":
 		flag = "-v"
+	case "caddy", "traefik":
+		flag = "version"
 	}
 	said, _ := exec.Command(path, flag).CombinedOutput() // wrk says it and fails
-	return strings.TrimSpace(name + " " + versionNumber.FindString(string(said)))
+	return versionNumber.FindString(string(said))
 }

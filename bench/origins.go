@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,6 +20,9 @@ const (
 	smallTarget = "/v1/invoices/2048?with=lines"
 	bulkTarget  = "/bulk"
 	bulkSize    = 1 << 20
+
+	uploadOriginRole = "upload-origin"
+	uploadFile       = "upload.bin" // of bulkSize, in the rig's folder
 
 	grpcOriginRole = "grpc-origin"
 	grpcTarget     = health.Health_Check_FullMethodName
@@ -36,8 +41,34 @@ func (r *rig) startHTTPOrigin(proxied bool) (address string, err error) {
 	if origin.BulkFile, err = r.write("bulk", make([]byte, bulkSize)); err != nil {
 		return "", err
 	}
-	_, err = r.startPeer(r.cores.support, "origin.conf", &origin, &origin.Listen, r.nginxCommand()...)
+	if origin.Listen, err = freeAddress(); err != nil {
+		return "", err
+	}
+	_, err = r.startFromFile(r.cores.support, origin.Listen, "origin.conf", origin, r.nginxCommand("nginx")...)
 	return origin.Listen, err
+}
+
+// startUploadOrigin runs a net/http server, since nginx would answer before it had read the body.
+func (r *rig) startUploadOrigin() (address string, err error) {
+	if err := os.WriteFile(filepath.Join(r.dir, uploadFile), make([]byte, bulkSize), 0o600); err != nil {
+		return "", err
+	}
+	if address, err = freeAddress(); err != nil {
+		return "", err
+	}
+	_, err = r.serve(r.cores.support, address, r.role(uploadOriginRole, address, strings.Repeat("r", int(r.reply)))...)
+	return address, err
+}
+
+// serveUploadOrigin takes an address, and the reply to a forwarded request whose body came whole.
+func serveUploadOrigin(args []string) error {
+	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if n, err := io.Copy(io.Discard, r.Body); err != nil || n != bulkSize || r.Header.Get("X-Forwarded-For") == "" {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		_, _ = io.WriteString(w, args[1]) // the driver counts whole replies
+	}))
 }
 
 // startGRPCOrigin runs a grpc-go server.
@@ -45,12 +76,11 @@ func (r *rig) startGRPCOrigin() (address string, err error) {
 	if err := os.WriteFile(filepath.Join(r.dir, grpcRequestFile), make([]byte, 5), 0o600); err != nil {
 		return "", err
 	}
-	free, err := freeAddresses(1)
-	if err != nil {
+	if address, err = freeAddress(); err != nil {
 		return "", err
 	}
-	_, err = r.serve(r.cores.support, free[0], r.role(grpcOriginRole, free[0])...)
-	return free[0], err
+	_, err = r.serve(r.cores.support, address, r.role(grpcOriginRole, address)...)
+	return address, err
 }
 
 func serveGRPCOrigin(args []string) error {

@@ -53,14 +53,14 @@ func (r *rig) load(args ...string) (result loadResult, err error) {
 
 // overload offers a backend three times its peak, and then half of it.
 func overload(r *rig) error {
-	free, err := freeAddresses(1)
+	address, err := freeAddress()
 	if err != nil {
 		return err
 	}
-	if _, err := r.serve(r.cores.support, free[0], r.role(narrowOriginRole, free[0])...); err != nil {
+	if _, err := r.serve(r.cores.support, address, r.role(narrowOriginRole, address)...); err != nil {
 		return err
 	}
-	gateway, err := r.startConfigured(fmt.Sprintf("upstreams: {origin: {servers: 'http://%s', max_requests: %d}}\nroutes: {upstream: origin}", free[0], narrowWorkers*3/2))
+	gateway, err := r.startConfigured(fmt.Sprintf("upstreams: {origin: {servers: 'http://%s', max_requests: %d}}\nroutes: {upstream: origin}", address, narrowWorkers*3/2))
 	if err != nil {
 		return err
 	}

@@ -1,23 +1,16 @@
 package main
 
 import (
-	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
-	"embed"
 	"encoding/pem"
 	"errors"
+	"net/netip"
 	"os"
-	"text/template"
 	"time"
 )
-
-//go:embed peers
-var peerFiles embed.FS
-
-var peerConfigs = template.Must(template.ParseFS(peerFiles, "peers/*"))
 
 const usualCapacity = 4096
 
@@ -27,23 +20,17 @@ type site struct {
 	Listen, Origin string
 	Certificate    string // a PEM file that also holds the key
 	Capacity       int    // the clients that a peer makes room for
+	frugal         bool   // memory is measured, so a peer must not spend it to save CPU
 }
 
 // Sockets is Capacity as nginx counts it, with the connections to the origin.
 func (s site) Sockets() int { return 2 * s.Capacity }
 
+// Port is that of Listen.
+func (s site) Port() uint16 { return netip.MustParseAddrPort(s.Listen).Port() }
+
 // Root reports whether nginx would otherwise hand its folder to another user.
 func (site) Root() bool { return os.Geteuid() == 0 }
-
-// proxies are the contenders in front of an origin, fullbore first.
-var proxies = []struct {
-	name  string
-	start func(*rig, site) (*server, error)
-}{
-	{"fullbore", (*rig).startGateway},
-	{"nginx", (*rig).startNginx},
-	{"HAProxy", (*rig).startHAProxy},
-}
 
 // proxying compares the proxies under one kind of traffic.
 func proxying(t traffic, bar float64) func(*rig) error {
@@ -53,12 +40,12 @@ func proxying(t traffic, bar float64) func(*rig) error {
 			return err
 		}
 		var contenders []contender
-		for _, proxy := range proxies {
+		for _, proxy := range r.proxies() {
 			server, err := proxy.start(r, s)
 			if err != nil {
 				return err
 			}
-			contenders = append(contenders, r.through(proxy.name, server, t))
+			contenders = append(contenders, r.through(proxy.name, server, proxy.share(t)))
 		}
 		return r.compare(bar, contenders...)
 	}
@@ -72,9 +59,12 @@ func (r *rig) newSite(t traffic) (s site, err error) {
 			return s, err
 		}
 	}
-	if t.GRPC {
+	switch {
+	case t.GRPC:
 		s.Origin, err = r.startGRPCOrigin()
-	} else {
+	case t.Upload:
+		s.Origin, err = r.startUploadOrigin()
+	default:
 		s.Origin, err = r.startHTTPOrigin(true)
 	}
 	return s, err
@@ -119,34 +109,6 @@ func (r *rig) startConfigured(yaml string) (*server, error) {
 		s.admin = free[1]
 	}
 	return s, err
-}
-
-func (r *rig) startNginx(s site) (*server, error) {
-	return r.startPeer(r.cores.subject, "nginx.conf", &s, &s.Listen, r.nginxCommand()...)
-}
-
-func (r *rig) nginxCommand() []string { return []string{"nginx", "-p", r.dir, "-e", "stderr", "-c"} }
-
-func (r *rig) startHAProxy(s site) (*server, error) {
-	return r.startPeer(r.cores.subject, "haproxy.cfg", &s, &s.Listen, "haproxy", "-db", "-f")
-}
-
-// startPeer sets listen to a free address, fills in a file from peers/, and runs command with its path.
-func (r *rig) startPeer(core int, config string, fields any, listen *string, command ...string) (*server, error) {
-	free, err := freeAddresses(1)
-	if err != nil {
-		return nil, err
-	}
-	*listen = free[0]
-	var text bytes.Buffer
-	if err := peerConfigs.ExecuteTemplate(&text, config, fields); err != nil {
-		return nil, err
-	}
-	file, err := r.write(config, text.Bytes())
-	if err != nil {
-		return nil, err
-	}
-	return r.serve(core, *listen, append(command, file)...)
 }
 
 func (r *rig) writeCertificate() (path string, err error) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"time"
 )
@@ -76,15 +77,22 @@ func findProgram(name string) (string, error) {
 	return "", fmt.Errorf("%s is not installed", name)
 }
 
-// command prepares a program that is pinned to a core from its first instruction.
+var assignment = regexp.MustCompile(`^[A-Z_]+=`)
+
+// command prepares a program that is pinned to a core from its first instruction. As in a shell,
+// leading words of the form NAME=value go to its environment.
 func (r *rig) command(core int, args []string) (*exec.Cmd, error) {
+	environment := os.Environ()
+	for assignment.MatchString(args[0]) {
+		environment, args = append(environment, args[0]), args[1:]
+	}
 	path, err := findProgram(args[0])
 	if err != nil {
 		return nil, err
 	}
 	r.book.noteProgram(path)
 	cmd := exec.CommandContext(r.ctx, "taskset", append([]string{"-c", strconv.Itoa(core), path}, args[1:]...)...)
-	cmd.Dir = r.dir
+	cmd.Dir, cmd.Env = r.dir, environment
 	tieToParent(cmd)
 	return cmd, nil
 }
@@ -120,7 +128,7 @@ func (r *rig) serve(core int, address string, args ...string) (*server, error) {
 	}()
 	if !s.awaitPort() {
 		said, _ := os.ReadFile(log.Name())
-		return nil, fmt.Errorf("%s did not start:\n%s", filepath.Base(args[0]), said)
+		return nil, fmt.Errorf("%s did not start:\n%s", filepath.Base(cmd.Args[3]), said)
 	}
 	return s, nil
 }
@@ -143,6 +151,14 @@ func (s *server) awaitPort() bool {
 func (s *server) stop() {
 	_ = s.process.Kill()
 	<-s.exited
+}
+
+func freeAddress() (string, error) {
+	free, err := freeAddresses(1)
+	if err != nil {
+		return "", err
+	}
+	return free[0], nil
 }
 
 // freeAddresses returns distinct loopback addresses on which nothing listens.

@@ -1,5 +1,7 @@
 package main
 
+import "slices"
+
 // A scenario sets up its programs on a rig, measures them, and notes its figures there.
 type scenario struct {
 	name, about string
@@ -11,10 +13,16 @@ var scenarios = []scenario{
 	{"h1", "HTTP/1.1, small replies", proxying(traffic{requests: 20_000}, 1.1)},
 	{"h1-tls", "HTTP/1.1 under TLS", proxying(traffic{requests: 15_000, TLS: true}, 1.1)},
 	{"churn", "a new connection for each request", proxying(traffic{requests: 5000, churn: true}, 0.95)},
+	{"handshake", "a full TLS handshake for each request", proxying(traffic{requests: 600, connections: 16, TLS: true, churn: true}, 1)},
 	{"bulk", "1 MiB replies", proxying(traffic{requests: 800, connections: 16, Bulk: true}, 0.9)},
+	{"upload", "1 MiB request bodies", proxying(traffic{requests: 600, connections: 16, Upload: true}, 0.9)},
+	{"upload-h2", "the same over HTTP/2 and TLS", proxying(traffic{requests: 256, TLS: true, HTTP2: true, Upload: true}, 0.9)},
 	{"lone", "elapsed time on one connection", proxying(traffic{requests: 3000, connections: 1, elapsed: true}, 0.85)},
 	{"h2-tls", "HTTP/2 under TLS, to HTTP/1.1", proxying(traffic{requests: 20_000, TLS: true, HTTP2: true}, 1)},
 	{"grpc", "unary gRPC calls", proxying(traffic{requests: 15_000, HTTP2: true, GRPC: true}, 1.5)},
+	{"p99", "p99 latency at half the fastest peer's peak rate", tailLatency(slices.Max)},
+	{"p99-light", "p99 latency at half the slowest peer's peak rate", tailLatency(slices.Min)},
+	{"locks", "waiting at locks on the loops, at GOMAXPROCS 8", loopLocks},
 	{"load-h1", "the load tester, HTTP/1.1", loadingHTTP},
 	{"load-grpc", "the load tester, gRPC", loadingGRPC},
 	{"load-scenario", "a one-step scenario in Go", loadingByScenario},
@@ -25,7 +33,8 @@ var scenarios = []scenario{
 	{"handler", "an http.Handler over HTTP/2 and TLS, beside net/http", sameHandler},
 	{"warm", "warming 10,000 small URLs", warming},
 	{"warm-memory", "warming a million URLs, and large objects", warmingMemory},
-	{"idle", "8,000 idle connections", idleConnections},
+	{"idle", "8,000 idle connections", idleConnections(traffic{}, 8000, 2<<10)},
+	{"idle-tls", "2,000 idle TLS connections", idleConnections(traffic{TLS: true}, 2000, 16<<10)},
 	{"frame-idle", "8,000 idle frame connections", idleFrameConnections},
 	{"big-body", "very large bodies in each direction", bigBodies},
 	{"unread-streams", "10,000 HTTP/2 streams that nobody reads", unreadStreams},
@@ -54,6 +63,8 @@ var roles = map[string]func(args []string) error{
 	embeddedServerRole: serveEmbedded,
 	goScenarioRole:     playScenario,
 	grpcOriginRole:     serveGRPCOrigin,
+	uploadOriginRole:   serveUploadOrigin,
+	profiledServerRole: serveProfiled,
 	frameServerRole:    serveFramesConventionally,
 	frameClientRole:    driveFrames,
 	narrowGRPCRole:     serveNarrowGRPC,

@@ -16,9 +16,9 @@ type traffic struct {
 	connections int      // of HTTP/1.1, if not the run's
 	targets     []string // taken in turn, in place of the usual one
 
-	TLS, HTTP2, GRPC, Bulk bool
-	churn                  bool
-	elapsed                bool // see contender
+	TLS, HTTP2, GRPC, Bulk, Upload bool
+	churn                          bool
+	elapsed                        bool // see contender
 }
 
 // through is the contender whose cost is what server spends on the traffic.
@@ -51,6 +51,8 @@ func (r *rig) h2load(address string, t traffic) contender {
 		args = append(args, "-d", grpcRequestFile, "-H", "content-type: application/grpc", "-H", "te: trailers")
 	case t.Bulk:
 		targets, size = []string{bulkTarget}, bulkSize
+	case t.Upload:
+		args = append(args, "-d", uploadFile)
 	case t.churn:
 		args = append(args, "-H", "Connection: close")
 	case t.targets != nil:
