@@ -62,7 +62,7 @@ func TestDockerfile(t *testing.T) {
 
 func TestSystemdUnit(t *testing.T) {
 	unit := read(t, "systemd/fullbore.service")
-	for _, line := range find(t, `^Exec\w+=\S+/fullbore (.*)`, unit) {
+	for _, line := range find(t, `^Exec\w+=fullbore (.*)`, unit) {
 		accept(t, strings.Fields(line))
 	}
 	grace, err := time.ParseDuration(find(t, `^TimeoutStopSec=(\S+)`, unit)[0])

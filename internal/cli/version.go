@@ -8,8 +8,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is the module's, which go build takes from git.
+// release is set by the linker in a release build, so that the binary agrees with its package.
+var release string
+
+// version is otherwise the module's, which go build takes from git.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
