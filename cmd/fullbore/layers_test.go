@@ -34,7 +34,7 @@ var layers = [][]string{
 }
 
 // forTests are the packages that only tests, and each other, may import.
-var forTests = []string{"testenv", "frametest", "simulation", "loop/sim", "*/*test"}
+var forTests = []string{"testenv", "frametest", "simulation", "manual", "loop/sim", "*/*test"}
 
 // barred lists what a package must not pull in, however indirectly.
 var barred = map[string][]string{

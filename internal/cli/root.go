@@ -12,6 +12,13 @@ import (
 
 // Main runs the command and returns its exit code.
 func Main(args []string) int {
+	root := New()
+	root.SetArgs(args)
+	return exit.Run(root)
+}
+
+// New returns the tree of commands.
+func New() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fullbore",
 		Short: "An API gateway and a load tester that move traffic at the machine's limit",
@@ -34,8 +41,7 @@ func Main(args []string) int {
 		newCausal(),
 		newVersion(),
 	)
-	root.SetArgs(args)
-	return exit.Run(root)
+	return root
 }
 
 func newLog() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }

@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 const manualPath = "../../docs/configuration.md"
@@ -16,25 +14,6 @@ func examplesIn(t *testing.T, page string) (examples []string) {
 		examples = append(examples, match[1])
 	}
 	return examples
-}
-
-func TestManualExamplesLoad(t *testing.T) {
-	dir, site := t.TempDir(), testenv.NewCertificate(t, "example.com")
-	write(t, dir, "site.pem", read(t, site.CertFile))
-	write(t, dir, "site.key", read(t, site.KeyFile))
-	write(t, dir, "internal-ca.pem", read(t, site.CertFile))
-	t.Setenv("API_HOST", "api.internal")
-	examples := append(examplesIn(t, manualPath), examplesIn(t, "../../docs/nginx.md")...)
-	if len(examples) == 0 {
-		t.Fatal("the manual has no examples")
-	}
-	for _, example := range examples {
-		if c, err := Load(write(t, dir, "f.yaml", example)); err != nil {
-			t.Errorf("%s\n%v", example, err)
-		} else if warnings := c.Warnings(); warnings != nil {
-			t.Errorf("%s\n%q", example, warnings)
-		}
-	}
 }
 
 func TestManualHasEveryKeyAndDefault(t *testing.T) {

@@ -143,28 +143,3 @@ func TestExplainKnowsRewritesAndAnswers(t *testing.T) {
 		}
 	}
 }
-
-func TestPoliciesManualExamplesLoad(t *testing.T) {
-	dir, site := t.TempDir(), testenv.NewCertificate(t, "example.com")
-	for name, from := range map[string]string{"site.pem": site.CertFile, "site.key": site.KeyFile, "clients-ca.pem": site.CertFile} {
-		write(t, dir, name, read(t, from))
-	}
-	t.Setenv("PARTNER_KEY", "k")
-	examples := strings.Split(read(t, "../../docs/policies.md"), "```yaml\n")[1:]
-	if len(examples) == 0 {
-		t.Fatal("the page has no examples")
-	}
-	for _, example := range examples {
-		example, _, _ = strings.Cut(example, "```")
-		for key, value := range map[string]string{"listen:": ":8080", "upstreams:": "{app: {servers: http://a}}"} {
-			if !strings.Contains(example, key) {
-				example += key + " " + value + "\n"
-			}
-		}
-		if c, err := Load(write(t, dir, "f.yaml", example)); err != nil {
-			t.Errorf("%s\n%v", example, err)
-		} else if warnings := c.Warnings(); warnings != nil {
-			t.Errorf("%s\n%q", example, warnings)
-		}
-	}
-}
