@@ -56,6 +56,9 @@ func (o *Options) run(ctx context.Context, stderr io.Writer) (*experiment.Report
 	if err != nil {
 		return nil, err
 	}
+	if err := overlay.Supported(); err != nil {
+		return nil, err
+	}
 	fmt.Fprintln(stderr, "Building the program; the first build with a Go release takes up to a minute.")
 	binary, err := overlay.Build(ctx, o.Source)
 	if err != nil {

@@ -24,7 +24,7 @@ type pace struct {
 	latency bool
 	elapsed float64
 	cost    stats.Cost
-	// longest is the slot that lets every target have its least rounds, or zero before that is known.
+	// longest is the slot that leaves time for every target's rounds, or zero before that is known.
 	longest time.Duration
 }
 
@@ -58,20 +58,24 @@ func (p *pace) experiment(target overlay.Target, speedup float64) overlay.Experi
 
 func roundOf(slot time.Duration) time.Duration { return slotsInRound * (slot + slot/4) }
 
-// affordable is the number of targets that the time allows.
+func (p *pace) leastSlot() time.Duration { return max(fewestUnits*p.unit(), shortestSlot) }
+
+// affordable is the number of targets that the time allows. A few are worth shorter slots, since one alone ranks nothing.
 func (p *pace) affordable(left time.Duration) int {
-	const mostTargets, roundsEach = 24, fullRounds + 6
-	return min(max(int(left/roundOf(p.slot())/roundsEach), 1), mostTargets)
+	const fewTargets, mostTargets, roundsEach = 3, 24, fullRounds + 6
+	atEase, squeezed := int(left/roundOf(p.slot())/roundsEach), int(left/roundOf(p.leastSlot())/leastRounds)
+	return min(max(atEase, min(squeezed, fewTargets), 1), mostTargets)
 }
 
 // fit shortens the slots if the time is short, and fails if they would be too short to measure anything.
 func (p *pace) fit(targets int, left time.Duration) error {
-	rounds := time.Duration(targets * leastRounds)
-	least := max(fewestUnits*p.unit(), shortestSlot)
-	if p.longest = time.Duration(float64(left) / float64(rounds*roundOf(time.Second)) * float64(time.Second)); p.longest >= least {
+	least := p.leastSlot()
+	needed := time.Duration(targets*leastRounds) * roundOf(least)
+	if needed <= left {
+		p.longest = max(time.Duration(float64(least)*float64(left)/float64(needed)*leastRounds/fullRounds), least)
 		return nil
 	}
-	advice := fmt.Sprintf("give -d %.0fs or more", (2*rounds*roundOf(least)).Seconds()+1)
+	advice := fmt.Sprintf("give -d %.0fs or more", (2*needed).Seconds()+1)
 	if least == shortestSlot {
 		return fmt.Errorf("the time is too short for the experiments; %s", advice)
 	}

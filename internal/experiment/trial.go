@@ -61,7 +61,7 @@ func (t *trial) target() Target {
 	const allocating = 0.25
 	target := Target{
 		Function: t.Function, File: t.File, Line: t.Line, Kind: Function, Share: t.Total, Verdict: Unmeasured, Points: []Point{},
-		Underestimated: t.Allocating > allocating*t.Total,
+		Underestimated: t.Allocating > allocating,
 	}
 	if t.IsLine {
 		target.Kind = Line
