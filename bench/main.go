@@ -22,13 +22,14 @@ import (
 
 // settings hold for every scenario of one run.
 type settings struct {
-	fullbore    string
-	rounds      int
-	connections int
-	reply       units.Size
-	headers     []string
-	causalTime  units.Duration
-	peers       []proxy
+	fullbore     string
+	rounds       int
+	connections  int
+	reply        units.Size
+	headers      []string
+	causalTime   units.Duration
+	peers        []proxy
+	diagnoseOnly []string
 }
 
 // usualHeaders make a request about as large as an API's.
@@ -74,6 +75,7 @@ func newCommand() *cobra.Command {
 	flags.Var(&s.reply, "reply", "the size of a small reply")
 	flags.StringArrayVarP(&s.headers, "header", "H", nil, "one more request `header`; may repeat")
 	flags.Var(&s.causalTime, "causal-time", "how long fullbore causal has for each program; the real gains get half as much")
+	flags.StringSliceVar(&s.diagnoseOnly, "diagnose-only", nil, "the `programs` of slow/ to diagnose; by default all")
 	return cmd
 }
 

@@ -38,6 +38,7 @@ var scenarios = []scenario{
 	{"frame-idle", "8,000 idle frame connections", idleFrameConnections},
 	{"big-body", "very large bodies in each direction", bigBodies},
 	{"unread-streams", "10,000 HTTP/2 streams that nobody reads", unreadStreams},
+	{"diagnose", "services with one slowdown each, with and without the fix", diagnosing},
 	{"httppool", "httppool at 200 callers", poolingHTTP},
 	{"httppool-locks", "waiting at net/http's locks", lockWaiting},
 	{"grpcpool", "grpcpool against fixed sizes", poolingGRPC(grpcOriginRole, usualCrowds)},
