@@ -161,6 +161,10 @@ type Host struct {
 	RunQueueWait        time.Duration `json:"run_queue_wait_ns"`
 	VoluntarySwitches   uint64        `json:"voluntary_switches"`
 	InvoluntarySwitches uint64        `json:"involuntary_switches"`
+	// IOCalls counts its read and write system calls, and IOBytes what they carried. Both are zero for the process
+	// of another user.
+	IOCalls uint64 `json:"io_calls"`
+	IOBytes uint64 `json:"io_bytes"`
 	// Threads and RSS, in bytes, are as at the end.
 	Threads int    `json:"threads"`
 	RSS     uint64 `json:"rss"`

@@ -75,6 +75,7 @@ func (w *Watch) Since() (*evidence.Host, error) {
 	h.MachineTime, h.IdleTime = rise(first.MachineTime, h.MachineTime), rise(first.IdleTime, h.IdleTime)
 	h.SoftIRQTime, h.StealTime = rise(first.SoftIRQTime, h.SoftIRQTime), rise(first.StealTime, h.StealTime)
 	h.ListenOverflows, h.ListenDrops = rise(first.ListenOverflows, h.ListenOverflows), rise(first.ListenDrops, h.ListenDrops)
+	h.IOCalls, h.IOBytes = rise(first.IOCalls, h.IOCalls), rise(first.IOBytes, h.IOBytes)
 	for id, t := range now.threads {
 		w.threads[id] = t
 	}
@@ -101,6 +102,8 @@ func (w *Watch) read() (reading, error) {
 	r.UserTime, r.SystemTime, r.started = ticks(stat[statUser]), ticks(stat[statSystem]), count(stat[statStarted])
 	status := table(text(w.root, w.path("status")))
 	r.Threads, r.RSS, r.CPUs = int(count(status["Threads"])), count(status["VmRSS"])<<10, listed(status["Cpus_allowed_list"])
+	io := table(text(w.root, w.path("io")))
+	r.IOCalls, r.IOBytes = count(io["syscr"])+count(io["syscw"]), count(io["rchar"])+count(io["wchar"])
 	tasks, _ := fs.ReadDir(w.root, w.path("task"))
 	for _, task := range tasks {
 		folder := w.path("task/" + task.Name())
