@@ -18,10 +18,13 @@ type Frame struct {
 	Line     int    `json:"line"`
 }
 
-// Name is the function without its package's directory: "sql.(*DB).conn".
+// Name is the function without its package's directory or its type arguments: "sql.(*DB).conn".
 func (f Frame) Name() string {
-	name, _, _ := strings.Cut(f.Function, "[") // type arguments have slashes of their own
-	return f.Function[strings.LastIndexByte(name, '/')+1:]
+	name := f.Function
+	if open, end := strings.IndexByte(name, '['), strings.LastIndexByte(name, ']'); 0 <= open && open < end {
+		name = name[:open] + name[end+1:]
+	}
+	return name[strings.LastIndexByte(name, '/')+1:]
 }
 
 // String names the frame for a sentence: "main.copyReply (server.go:41)".

@@ -15,7 +15,7 @@ func (a *analysis) allocation() (found []*candidate) {
 	switch {
 	case m.total() == 0:
 		return a.allocationInCPU()
-	case a.usage.known && (!a.working() || price < 0.1):
+	case a.usage.known && (!a.working() || price < 0.1 || a.cpu != nil && price*a.cpu.total() < 0.08):
 		return nil
 	case !a.usage.known && m.total() < max(16*mebibyte, 3*a.heap.kept.total()):
 		return nil // most of it is still in use, so it is no garbage
@@ -79,8 +79,8 @@ func (a *analysis) describeAllocation(s *site[sample]) string {
 	if callee := s.callee(); callee.Function != "" && a.program.Author(callee) != callstack.Runtime {
 		text += " in " + callee.Name()
 	}
-	text += fmt.Sprintf(", in objects of %s on average: %s of all bytes allocated.",
-		figure.Bytes(ratio(s.amount, s.count)), figure.Percent(s.amount/a.allocated.total()))
+	text += fmt.Sprintf(", which is %s of all bytes allocated; the largest part is in objects of %s.",
+		figure.Percent(s.amount/a.allocated.total()), figure.Bytes(ratio(s.items[0].amount, s.items[0].count)))
 	if a.usage.known {
 		text += " " + a.describeGarbageCost()
 	}
@@ -123,6 +123,10 @@ func allocationAdvice(s *site[sample]) string {
 			return remedy.advice
 		}
 	}
-	return "Reuse the memory: take it from a sync.Pool or keep it between calls, and give a slice or a map its final size when it is made. " +
+	// A heap profile hides the runtime's frames, but has a sample for each size.
+	if len(filter(s.items, func(other sample) bool { return slices.Equal(other.stack, s.stack) })) >= 6 {
+		return "The line allocates in many sizes, as a slice or a map does that grows step by step. Make it with its final size, or keep it and reuse it."
+	}
+	return "Reuse the memory: take it from a sync.Pool or keep it between calls, and make it no larger than it needs to be. " +
 		"A value of fixed size that does not escape costs nothing."
 }

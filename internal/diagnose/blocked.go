@@ -47,21 +47,43 @@ func (a *analysis) blocked() (found []*candidate) {
 func (a *analysis) queues() []*site[wait] {
 	sites := sitesOf(&a.program, filter(a.waits, func(w wait) bool { return w.kind != onLock }))
 	servers := a.connectionServers()
-	serving := func(s *site[wait]) bool { return s.stack.InHandler() || slices.Contains(servers, s.stack.Entry()) }
-	sites = filter(sites, func(s *site[wait]) bool {
+	return filter(sites, func(s *site[wait]) bool {
 		switch {
-		case !s.changeable() && !s.stack.Has("net/http/httputil."), s.count > 0 && meanWait(s) < 0.001:
+		case !s.changeable() && !s.stack.Has("net/http/httputil."), s.count > 0 && meanWait(s) < a.usualWait(s):
 			return false
-		case serving(s):
+		case s.stack.InHandler() || slices.Contains(servers, s.stack.Entry()):
 			return a.holdsUpRequests(s)
 		}
 		return a.holdsUpWorkers(s)
 	})
-	// Callers inside the process that wait for its own handlers tell nothing new.
-	inHandlers := sum(filter(sites, serving), func(s *site[wait]) float64 { return s.amount })
-	return filter(sites, func(s *site[wait]) bool {
-		return serving(s) || s.items[0].kind != onBackend && s.items[0].kind != onNetwork || inHandlers < 0.5*s.amount
+}
+
+// usualWait is the mean wait, in seconds, below which a site is not slow. Standing in a queue is a loss however
+// short, where being served has to take some time.
+func (a *analysis) usualWait(s *site[wait]) float64 {
+	const queue, call, job = 0.001, 0.008, 0.015
+	switch kind := s.items[0].kind; {
+	case kind == onBackend && !s.stack.Has("time.Sleep"), kind == onNetwork:
+		return call
+	case kind == onBackend, kind == onGroup, turns(s, byRuntime) > turns(s, ended)/2, !callsOut(s) && a.wakersIdle(s):
+		return job
+	}
+	return queue
+}
+
+// wakersIdle reports whether the goroutines that answer a site have time to spare, so that nothing queues for them.
+func (a *analysis) wakersIdle(s *site[wait]) bool {
+	entry := s.items[0].turns.Waker.Entry()
+	idle := filter(a.waits, func(w wait) bool {
+		return w.stack.Entry() == entry && slices.Contains([]waitKind{onReceive, onSelect, onCond}, w.kind) && w.turns.ByRuntime <= w.turns.Ended/2
 	})
+	return entry != s.stack.Entry() && weigh(idle).total() >= 1
+}
+
+// callsItself reports whether a site's backend may well be this process, whose handlers then tell the story.
+func (a *analysis) callsItself(s *site[wait]) bool {
+	inHandlers := filter(a.waits, func(w wait) bool { return w.stack.InHandler() })
+	return weigh(inHandlers).total() >= 0.7*s.amount || a.perTraceSecond(a.requestsServed()) >= 0.7*arrivals(s)
 }
 
 // connectionServers are the functions that an accept loop starts.
@@ -146,10 +168,11 @@ func (a *analysis) holdsUpWorkers(s *site[wait]) bool {
 	switch {
 	case a.trace == nil:
 		return callsOut(s) && kind != onBackend
-	case n == 0 || turns(s, began) == 0:
+	case n == 0 || turns(s, began) == 0, a.Load != nil && !a.holdsUpLoad(s):
 		return false
 	case kind == onBackend:
-		return s.amount >= 2 && meanWait(s) >= 0.002 && meanWait(s) < 1 // a longer one is a watch
+		watch := meanWait(s) >= 1
+		return s.amount >= 2 && !watch && (s.stack.Has("database/sql.") || !a.callsItself(s))
 	case callsOut(s):
 		return true
 	case kind == onGroup || kind == onSleep || kind == onNetwork:

@@ -17,8 +17,8 @@ func (a *analysis) gc() []*candidate {
 	switch {
 	case !a.usage.known && share < 0.05, a.usage.known && (!a.working() || share < 0.1):
 		return nil
-	case !a.cramped() && (len(a.allocation()) > 0 || a.usage.known && share < 0.25):
-		return nil
+	case !a.cramped() && (len(a.allocation()) > 0 || a.usage.known && share-a.cpu.shareUnder("runtime.gcDrainMarkWorkerIdle") < 0.25):
+		return nil // marking on an idle processor takes nothing from the program
 	}
 	m := a.allocated
 	if m.total() == 0 {

@@ -32,8 +32,10 @@ func (a *analysis) readHeap() (h heap) {
 	if n := len(a.MemStats); n > 0 {
 		first, last := a.MemStats[0], a.MemStats[n-1]
 		h.cycleRate = ratio(float64(last.NumGC)-float64(first.NumGC), last.At.Sub(first.At).Seconds())
+		// The first goal and the first profile come from the same forced collection.
 		if h.live > 0 {
-			h.goal = float64(last.NextGC)
+			then := measureOf(a.Heaps[0], "inuse_space", "inuse_objects", 1).total()
+			h.goal = h.live * max(ratio(float64(first.NextGC), then), float64(last.NextGC)/h.live)
 		}
 	}
 	if log := a.GC; log != nil && log.Cycles > 0 {

@@ -19,10 +19,14 @@ func (a *analysis) limit(found []*candidate) (Limit, string) {
 			return LimitWaiting, fmt.Sprintf("Work stands waiting at %s%s.", c.Frame, a.whileUsing())
 		case c.is(GC):
 			return LimitGC, fmt.Sprintf("The garbage collector takes %s of %s.", figure.Percent(c.Share), c.ShareOf)
+		case c.is(Allocation) && a.usage.known && a.usage.gc < 0.08 && a.usage.gc+a.usage.malloc < 0.25:
+			return a.limitByUsage(true)
 		case c.is(Allocation) && a.usage.known:
 			return LimitGC, fmt.Sprintf("Allocating and collecting garbage take %s of the CPU time%s.", figure.Percent(a.usage.gc+a.usage.malloc), a.whileUsing())
 		case c.is(Allocation):
 			return LimitGC, "The evidence shows garbage being made, though not what it costs: that takes a CPU profile."
+		case c.is(ConnectionChurn, StackGrowth, SmallIO, CPU) && a.usage.known && a.working() && !a.saturated():
+			return LimitCPU, a.describeSpareCPU()
 		case c.is(ConnectionChurn, StackGrowth, SmallIO, CPU):
 			return a.limitByUsage(true)
 		}
@@ -43,11 +47,15 @@ func (a *analysis) limitByUsage(faulty bool) (Limit, string) {
 	case a.saturated():
 		return LimitCPU, fmt.Sprintf("The service uses %s, and has work for its processors %s of the time.", a.coresUsed(), figure.Percent(a.usage.busy))
 	case a.usage.cores >= 0.25:
-		return LimitCPU, fmt.Sprintf("The service uses %s and no queue holds it up, so CPU is what more load would run out of.", a.coresUsed())
+		return LimitCPU, a.describeSpareCPU()
 	case a.Load != nil || faulty || a.working():
 		return LimitWaiting, fmt.Sprintf("The service uses only %s, and spends the rest of its time waiting for the network or for more work.", a.coresUsed())
 	}
 	return LimitIdle, fmt.Sprintf("The service is idle: it uses %s, and no work is waiting. Diagnose it under load, with --load.", a.coresUsed())
+}
+
+func (a *analysis) describeSpareCPU() string {
+	return fmt.Sprintf("The service uses %s and no queue holds it up, so CPU is what more load would run out of.", a.coresUsed())
 }
 
 func (a *analysis) coresUsed() string {

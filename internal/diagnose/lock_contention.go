@@ -19,6 +19,9 @@ func (a *analysis) lockContention() (found []*candidate) {
 	leastWaiting, leastShare := 0.5, 0.25
 	if a.saturated() {
 		leastShare = 0.5
+		if a.active() >= 3*float64(a.usage.procs) {
+			leastShare = 0.9 // more goroutines are ready than can run, whatever the lock does
+		}
 	}
 	if a.trace == nil {
 		leastWaiting = 3

@@ -14,12 +14,12 @@ type ioCall struct{ *tracedigest.Syscall }
 
 func (c ioCall) weighed() sample { return sample{c.Stack, float64(c.Count), float64(c.Count)} }
 
-// smallIO finds reads and writes that a buffer would merge. No profile has their sizes, so the sign is in their
-// order: one after another with no wait between, and no buffer on the stack.
+// smallIO finds reads and writes that a buffer would merge. Only the host knows their sizes, so the main sign is
+// their order: one after another with no wait between, and no buffer on the stack.
 func (a *analysis) smallIO() []*candidate {
 	m := filter(a.cpu, func(s sample) bool { return a.unbuffered(s.stack) })
 	share := ratio(m.total(), a.cpu.total())
-	if !a.working() {
+	if !a.working() || a.bytesPerCall() > 2048 {
 		return nil
 	}
 	if a.trace == nil {
@@ -43,6 +43,9 @@ func (a *analysis) smallIO() []*candidate {
 		c.Evidence += fmt.Sprintf(", or %s a request", figure.Number(n/requests))
 	}
 	c.Evidence += fmt.Sprintf(". %s makes %s of them.", s, figure.Percent(s.amount/n))
+	if size := a.bytesPerCall(); size > 0 {
+		c.Evidence += fmt.Sprintf(" The process's reads and writes carry %s on average.", figure.Bytes(size))
+	}
 	for _, other := range sites[:min(len(sites), 4)] {
 		role := "also writes"
 		if other.stack.Reads() {
@@ -51,6 +54,14 @@ func (a *analysis) smallIO() []*candidate {
 		c.relate(role, other.Frame, ratio(m.through(other.File, other.Line), a.cpu.total()))
 	}
 	return []*candidate{c}
+}
+
+// bytesPerCall is 0 without the host's counts.
+func (a *analysis) bytesPerCall() float64 {
+	if a.Host == nil {
+		return 0
+	}
+	return ratio(float64(a.Host.IOBytes), float64(a.Host.IOCalls))
 }
 
 func timeIn(s *site[ioCall]) float64 {
@@ -89,9 +100,7 @@ func (a *analysis) mergeableCalls() (mergeable []ioCall) {
 		bare := filter(byEntry[entry], func(c ioCall) bool { return a.unbuffered(c.Stack) })
 		n, repeats := weigh(bare).total(), sum(bare, func(c ioCall) int { return c.Repeats })
 		waits := sum(byEntry[entry], func(c ioCall) int { return c.AfterWait })
-		// A buffered reader shows that the goroutine takes all that has come, however seldom it has to wait.
-		bareReads := slices.ContainsFunc(bare, func(c ioCall) bool { return c.Stack.Reads() })
-		if n > 0 && (repeats >= 0.15*n || bareReads && n >= 8*waits) {
+		if n > 0 && (repeats >= 0.15*n || leavesInput(bare, ratio(n, max(1, waits)))) {
 			mergeable = append(mergeable, bare...)
 			if slices.Contains(servers, entry) {
 				serving = append(serving, bare...)
@@ -102,6 +111,13 @@ func (a *analysis) mergeableCalls() (mergeable []ioCall) {
 		return serving // and not the clients that a process runs against itself
 	}
 	return mergeable
+}
+
+// leavesInput reports whether reads take less than has come, judging by the calls from one wait to the next. A
+// read of an exact size is likely to. Any other may just have a quick peer, and has to show more.
+func leavesInput(calls []ioCall, perWait float64) bool {
+	reads := filter(weigh(calls), func(s sample) bool { return s.stack.Reads() })
+	return len(reads) > 0 && perWait >= 16 || len(reads.under("io.ReadAtLeast", "io.ReadFull")) > 0 && perWait >= 5
 }
 
 func (a *analysis) smallIOInCPU(m measure, share float64) []*candidate {

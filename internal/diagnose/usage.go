@@ -67,7 +67,7 @@ func (a *analysis) allocRate() float64 {
 }
 
 // working reports whether the service used enough CPU for its shares to be worth anyone's time.
-func (a *analysis) working() bool { return a.usage.cores >= 0.08 }
+func (a *analysis) working() bool { return a.usage.cores >= 0.08 || a.saturated() }
 
 // saturated reports whether goroutines were short of processors. Then their other waits cost nothing.
 func (a *analysis) saturated() bool { return a.usage.busy >= 0.8 }

@@ -112,8 +112,14 @@ func byPeer(w *tracedigest.Wait) int     { return w.ByPeer }
 func byReceiver(w *tracedigest.Wait) int { return w.ByReceiver }
 func byRuntime(w *tracedigest.Wait) int  { return w.ByRuntime }
 
+// arrivals is how many goroutines come to a site in a second. One call may wait in several ways in turn, such as
+// for a connection and then for a reply, so only the main way counts.
+func arrivals(s *site[wait]) float64 {
+	return weigh(filter(s.items, func(w wait) bool { return w.kind == s.items[0].kind })).count()
+}
+
 // meanWait is in seconds, and 0 without a trace.
-func meanWait(s *site[wait]) float64 { return ratio(s.amount, s.count) }
+func meanWait(s *site[wait]) float64 { return ratio(s.amount, arrivals(s)) }
 
 // active is how many goroutines on average run, or are ready to.
 func (a *analysis) active() float64 {
@@ -125,7 +131,7 @@ func (a *analysis) active() float64 {
 }
 
 // waitCost is what a share of waiting is worth: the less CPU is left, the less an end to it would gain.
-func (a *analysis) waitCost(share float64) float64 { return share * (1 - 0.8*a.usage.busy) }
+func (a *analysis) waitCost(share float64) float64 { return share * (1 - 0.6*a.usage.busy) }
 
 const activeTime = "the time that goroutines spend on work or waiting within it"
 
@@ -133,7 +139,7 @@ const activeTime = "the time that goroutines spend on work or waiting within it"
 func (a *analysis) describeWait(s *site[wait]) string {
 	text := figure.Number(s.amount) + " goroutines wait for " + string(s.items[0].kind) + " at " + s.String()
 	if s.count > 0 {
-		text = "On average " + text + ": " + figure.Number(s.count) + " waits a second, of " + figure.Milliseconds(1000*meanWait(s)) + " each"
+		text = "On average " + text + ": " + figure.Number(arrivals(s)) + " waits a second, of " + figure.Milliseconds(1000*meanWait(s)) + " each"
 	}
 	if a.usage.known {
 		text += ", while the service uses " + a.coresUsed()
