@@ -115,9 +115,6 @@ func (s *session) run(ctx context.Context, server *pprofServer) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.PID != 0 {
-		s.found.GoVersion = host.GoVersion(s.PID)
-	}
 	stopLoad, err := s.startLoad(ctx)
 	if err != nil {
 		return err
@@ -145,8 +142,12 @@ func (s *session) watchOnly(ctx context.Context) *pprofServer {
 		if server := s.discover(ctx); server != nil {
 			return server
 		}
+		if s.PID == 0 { // a script may start it late
+			s.PID = s.program.mainProcess()
+			s.watchHost()
+		}
 	}
-	fix := "name the address of its pprof as well; these lines add one: " + strings.ReplaceAll(howToAddPprof, "\n", "; ")
+	fix := "name the address of its pprof as well. These lines add one: " + strings.ReplaceAll(howToAddPprof, "\n", "; ")
 	s.found.Note("profiles", "there are none, so no line of the program can be named", fix)
 	return nil
 }
@@ -154,6 +155,7 @@ func (s *session) watchOnly(ctx context.Context) *pprofServer {
 func (s *session) watchHost() {
 	if s.watch = nil; s.PID != 0 {
 		s.watch, _ = host.Start(s.PID) // it has ended, and the cause is reported elsewhere
+		s.found.GoVersion = host.GoVersion(s.PID)
 	}
 }
 

@@ -54,7 +54,7 @@ func (s *session) collect(ctx context.Context, server *pprofServer) {
 	c.readMemStats(ctx, true)
 	s.watchHost()
 	for done, looks := 0, 1; done < seconds && ctx.Err() == nil; {
-		done += c.takeSlice(ctx, min(c.slice, seconds-done))
+		done += c.takeSlice(ctx, min(c.slice, seconds-done, done+1)) // the first are short, in case they are the last
 		s.readHost()
 		if done < seconds && done*mostLooks >= looks*seconds {
 			looks++
@@ -109,7 +109,7 @@ func (c *collector) takeSlice(ctx context.Context, seconds int) int {
 	length, asked := time.Duration(seconds)*time.Second, time.Now()
 	p, err := c.server.profile(ctx, fmt.Sprint("profile?seconds=", seconds), length)
 	// Before Go 1.23 a profile had to fit in the server's WriteTimeout. A proxy has a timeout of its own.
-	if err != nil && c.slice > 1 && ctx.Err() == nil {
+	if err != nil && seconds > 1 && ctx.Err() == nil {
 		c.slice = 1
 		return int(time.Since(asked) / time.Second)
 	}

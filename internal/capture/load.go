@@ -80,10 +80,9 @@ func (s *session) startLoad(ctx context.Context) (stop func(), err error) {
 
 func (s *session) endedEarly() error {
 	const text, fix = "its requests were all sent before the run was over", "raise -n, or leave it out"
-	if s.found.Empty() {
+	if s.found.Note("load", text, fix); s.found.Empty() {
 		return errors.New("--load: " + text + "; " + fix)
 	}
-	s.found.Note("load", text, fix)
 	return nil
 }
 

@@ -196,7 +196,8 @@ func TestALogAsItIsSaved(t *testing.T) {
 	for name, content := range map[string]string{
 		"plain": text, "gzip": gzipped(text), "BOM": "\ufeff" + text, "journald": prefixed.String(), "docker": docker.String(),
 		"CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "CR": strings.ReplaceAll(text, "\n", "\r"), "truncated in place": strings.Repeat("\x00", 200_000) + text,
-		"UTF-16": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
+		"from a chat": strings.ReplaceAll(text, " ", "\u00a0"),
+		"UTF-16":      must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
 	} {
 		e, err := readFiles(t, content)
 		if err != nil || e.GC.Cycles != 1 || len(e.Dumps) != 1 || !reflect.DeepEqual(e.Dumps[0].Groups, want) || len(e.Notes) > 0 {

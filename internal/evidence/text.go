@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/google/pprof/profile"
+
+	"github.com/fullbore-go/fullbore/internal/textfile"
 )
 
 // eachLine visits the lines of text, whatever ends them. One that is very long comes in pieces.
@@ -28,7 +30,7 @@ func eachLine(text io.Reader, visit func([]byte) error) error {
 	})
 	for lines.Scan() {
 		for line := range bytes.SplitSeq(bytes.TrimSuffix(lines.Bytes(), []byte("\r")), []byte("\r")) {
-			if err := visit(line); err != nil {
+			if err := visit(textfile.PlainSpaces(line)); err != nil {
 				return err
 			}
 		}

@@ -90,10 +90,13 @@ func TestWhateverStandsAroundALine(t *testing.T) {
 
 // The runtime writes each number and each word by itself, and the program may write between any two.
 func TestOtherOutputBetweenAnyTwoWrites(t *testing.T) {
-	for _, number := range regexp.MustCompile(`[\d.]+`).FindAllStringIndex(go110, -1)[1:] {
+	for i, number := range regexp.MustCompile(`[\d.]+`).FindAllStringIndex(go110, -1) {
 		for _, at := range number {
 			for _, other := range []string{"INFO ready\n", "2030/01/02 15:04:05 ready\n", "{\"msg\":1}\n"} {
 				text := go110[:at] + other + go110[at:] + "\n"
+				if i == 0 { // so far it might have been prose
+					other = go110[:at] + other
+				}
 				if got := read(text, 1000); got.summary == nil || got.summary.Last != cycle110 || got.other != other {
 					t.Errorf("%q gave %+v, and passed on %q", text, got.summary, got.other)
 				}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+
+	"github.com/fullbore-go/fullbore/internal/textfile"
 )
 
 const (
@@ -39,6 +41,8 @@ type fragment struct {
 	line int64
 	// indent is the length of what stood before it. A log's prefix is as long on the line that continues it.
 	indent int
+	// opened says that it has come as far as the @, and so is no prose.
+	opened bool
 }
 
 // Write never fails.
@@ -93,6 +97,9 @@ func (l *Log) Summary() *Summary {
 }
 
 func (l *Log) scan(line []byte) {
+	if l.Other == nil {
+		line = textfile.PlainSpaces(line)
+	}
 	if len(l.broken.text) > 0 {
 		line = l.mend(line)
 	}
@@ -107,6 +114,7 @@ func (l *Log) scan(line []byte) {
 		var cycle Cycle
 		s := scanner{text: line[start:min(len(line), start+longestCycle)]}
 		if !s.opening(&cycle) {
+			l.suspect(s.text, start)
 			from = start + len("gc ")
 			continue
 		}
@@ -117,8 +125,16 @@ func (l *Log) scan(line []byte) {
 			line, from = afterCycle(line[start+s.at:]), 0
 			continue
 		}
-		l.broken = fragment{append(l.broken.text, s.text[:certain(s.text)]...), l.lines + 1, start}
+		l.broken = fragment{append(l.broken.text, s.text[:certain(s.text)]...), l.lines + 1, start, true}
 		line, from = line[start+max(len(l.broken.text), len("gc ")):], 0
+	}
+}
+
+// suspect keeps a "gc " that is most likely prose, in case the next lines continue it.
+func (l *Log) suspect(text []byte, indent int) {
+	const enough = 32 // for a number and a date
+	if !l.broken.opened {
+		l.broken = fragment{append(l.broken.text[:0], text[:certain(text[:min(len(text), enough)])]...), l.lines + 1, indent, false}
 	}
 }
 
@@ -144,13 +160,13 @@ func (l *Log) mend(line []byte) []byte {
 		var cycle Cycle
 		s := scanner{text: append(l.broken.text, line[indent:min(len(line), indent+longestCycle-have)]...)}
 		if s.opening(&cycle) && s.rest(&cycle) {
-			l.broken.text = l.broken.text[:0]
+			l.broken = fragment{text: l.broken.text[:0]}
 			l.add(&cycle)
 			return afterCycle(line[indent+s.at-have:])
 		}
 		// Digits alone may as well open a line of other output.
 		if sure := certain(s.text); sure > have && len(bytes.Trim(s.text[have:sure], "0123456789.")) > 0 {
-			l.broken.text = s.text[:sure]
+			l.broken.text, l.broken.opened = s.text[:sure], true
 			return line[indent+sure-have:]
 		}
 	}
@@ -161,11 +177,11 @@ func (l *Log) mend(line []byte) []byte {
 }
 
 func (l *Log) giveUp() {
-	if len(l.broken.text) > 0 {
+	if l.broken.opened {
 		l.file.Damaged++
 		l.file.FirstDamaged = cmp.Or(l.file.FirstDamaged, l.broken.line)
-		l.broken.text = l.broken.text[:0]
 	}
+	l.broken = fragment{text: l.broken.text[:0]}
 }
 
 func (l *Log) add(cycle *Cycle) {

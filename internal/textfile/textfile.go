@@ -2,6 +2,7 @@
 package textfile
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"iter"
@@ -27,6 +28,14 @@ func Lines(text []byte) iter.Seq2[int, string] {
 			}
 		}
 	}
+}
+
+// PlainSpaces undoes the no-break spaces that text gets on its way through a web page or a chat.
+func PlainSpaces(line []byte) []byte {
+	if noBreak := []byte("\u00a0"); bytes.Contains(line, noBreak) {
+		return bytes.ReplaceAll(line, noBreak, []byte(" "))
+	}
+	return line
 }
 
 // Read returns a file's text as UTF-8, and refuses more than limit bytes of it.
