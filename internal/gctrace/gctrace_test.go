@@ -4,13 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 )
 
 const (
@@ -137,9 +136,9 @@ func TestProcessesAreToldApart(t *testing.T) {
 }
 
 func TestTheTimelineIsBoundedAndKeepsPeaks(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		cycles := rapid.IntRange(1, 5*MaxPoints).Draw(t, "cycles")
-		peak := rapid.IntRange(1, cycles).Draw(t, "peak")
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, cycles := range []int{1, heldCycles, heldCycles + 1, MaxPoints, MaxPoints + 1, 2*MaxPoints + 1, 9*MaxPoints + 7} {
+		peak := 1 + random.IntN(cycles)
 		var log Log
 		for n := 1; n <= cycles; n++ {
 			size := 10
@@ -154,10 +153,10 @@ func TestTheTimelineIsBoundedAndKeepsPeaks(t *testing.T) {
 		if p := s.Timeline[i]; p.MaxMarkMS != 900 || p.MaxLiveMB != 900 || s.Cycles != int64(cycles) || s.Last.Number != int64(cycles) {
 			t.Fatalf("the peak's point is %+v, of %+v", p, s.Totals)
 		}
-	})
+	}
 }
 
-func check(t interface{ Fatalf(string, ...any) }, s *Summary) {
+func check(t *testing.T, s *Summary) {
 	var cycles int64
 	var before float64
 	for _, p := range s.Timeline {
