@@ -43,6 +43,10 @@ func (a *analysis) readUsage() (u usage) {
 	if a.GC != nil {
 		u.procs = cmp.Or(u.procs, a.GC.Last.Procs)
 	}
+	if h := a.Host; h != nil && !u.known && a.CPU == nil && h.Window.Duration > 0 {
+		u.known, u.cores = true, (h.UserTime+h.SystemTime).Seconds()/h.Window.Duration.Seconds()
+		u.busy = ratio(u.cores, float64(u.procs))
+	}
 	if a.CPU != nil && a.CPU.Window.Duration > 0 {
 		u.known, u.cores = true, a.cpu.total()/a.CPU.Window.Duration.Seconds()
 		u.busy = max(u.busy, u.cores/cmp.Or(float64(u.procs), math.Floor(u.cores)+1))
