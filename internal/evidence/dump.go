@@ -57,11 +57,12 @@ func (r *dumpReader) line(line []byte) error {
 			at = bytes.Index(line, []byte("goroutine "))
 		}
 	}
-	if at >= 0 && r.heading(string(line[at:])) {
+	switch {
+	case at >= 0 && r.heading(string(line[at:])):
 		r.indent = at
-	} else if r.open {
+	case r.open:
 		r.frame(strings.TrimSpace(string(line[min(r.indent, len(line)):])))
-	} else {
+	default:
 		return nil
 	}
 	if r.size += len(line); r.size > MaxSize {
