@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -54,6 +55,9 @@ type Measurement struct {
 	Outside Tally
 	// InTarget is the CPU time that was seen in the target.
 	InTarget time.Duration
+	// Backlog is the most by which a buffered channel filled or drained, settling included, as the real time that so
+	// many sends take. Until the channels have settled, a stage can outrun the others.
+	Backlog time.Duration
 	// OtherLoad is the fraction of the processors' time that went neither to the program nor to this process. The kernel
 	// counts it in hundredths of a second, so only its mean over some seconds tells. Above 0.1 it spoils predictions.
 	OtherLoad float64
@@ -70,6 +74,8 @@ func (p *Program) Run(ctx context.Context, e Experiment) (Measurement, error) {
 	p.aim(e.Target)
 	p.setSpeedup(e.Speedup)
 	defer p.setSpeedup(0)
+	began := time.Now()
+	p.forgetQueues()
 	if p.binary.benchmark == "" {
 		if err := p.sleep(ctx, e.Settle); err != nil {
 			return Measurement{}, err
@@ -79,7 +85,26 @@ func (p *Program) Run(ctx context.Context, e Experiment) (Measurement, error) {
 	if err := p.work(ctx, e.Duration); err != nil {
 		return Measurement{}, err
 	}
-	return p.read().since(before), nil
+	m := p.read().since(before)
+	m.Backlog = p.backlog(time.Since(began))
+	return m, nil
+}
+
+func (p *Program) forgetQueues() {
+	for i := range p.page.queues {
+		atomic.StoreUint64(&p.page.queues[i].channel, 0)
+	}
+}
+
+// backlog leaves out a channel that was filled only once, as one that gathers results is.
+func (p *Program) backlog(watched time.Duration) (longest time.Duration) {
+	const leastSwing = 4
+	for _, q := range &p.page.queues {
+		if swing := q.most - q.least; q.channel != 0 && swing >= leastSwing && swing <= q.sends/2 {
+			longest = max(longest, time.Duration(float64(watched)*float64(swing)/float64(q.sends)))
+		}
+	}
+	return longest
 }
 
 func (p *Program) aim(target Target) {
@@ -136,7 +161,7 @@ func (p *Program) calibrate(ctx context.Context) error {
 
 // explainBenchmark knows that a test binary succeeds only if it found no benchmark to run.
 func (p *Program) explainBenchmark(err error) error {
-	if p.Err() != nil && p.exit.Status == "exit status 0" {
+	if p.binary.benchmark != "" && errors.Is(err, p.Err()) && p.exit.Status == "exit status 0" {
 		return exit.BadInputf("%s has no benchmark that matches %q and is not skipped; \"go test -list Benchmark\" names them",
 			p.binary.pkg.ImportPath, p.binary.benchmark)
 	}

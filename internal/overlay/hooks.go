@@ -40,7 +40,11 @@ func hooksOf(pkg string) []hook {
 	const pay = "causalPay()"
 	switch pkg {
 	case "sync":
-		return []hook{{in: "WaitGroup.Add", first: pay}}
+		return []hook{
+			{in: "Mutex.Lock", first: pay}, {in: "Mutex.Unlock", first: pay},
+			{in: "RWMutex.RLock", first: pay}, {in: "RWMutex.RUnlock", first: pay},
+			{in: "WaitGroup.Add", first: pay},
+		}
 	case "testing":
 		return []hook{{in: "B.doBench", call: "launch", instead: "$0.causalLaunch"}}
 	}
@@ -60,10 +64,10 @@ func hooksOf(pkg string) []hook {
 
 		{in: "ready", first: pay},
 		{in: "newproc", first: pay},
-		{in: "chansend", first: pay},
+		{in: "chansend", first: "causalSend($1)"},
 		{in: "chanrecv", first: pay},
 		{in: "closechan", first: pay},
-		{in: "selectgo", first: pay},
+		{in: "selectgo", first: "causalSelect($1, $4)"},
 		{in: "semacquire1", first: pay},
 
 		{in: "nanotime", call: "nanotime1", instead: "causalNanotime"},

@@ -42,6 +42,7 @@ type causalPage struct {
 	_                            [64]byte
 
 	points [64]causalPoint
+	queues [256]causalQueue
 	// records holds stacks: the number of frames and the unit in one word, the weight, and then the frames.
 	records [1 << 22]uint64
 }
@@ -75,4 +76,11 @@ type causalPoint struct {
 	// time is when the last unit of a throughput was finished, and otherwise a sum.
 	time int64
 	_    [48]byte
+}
+
+// A causalQueue watches how full a channel gets. The first to hash to it keeps it until the profiler clears it.
+type causalQueue struct {
+	channel            uint64
+	least, most, sends uint64
+	_                  [32]byte
 }

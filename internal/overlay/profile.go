@@ -3,7 +3,6 @@ package overlay
 import (
 	"cmp"
 	"context"
-	"maps"
 	"path"
 	"runtime"
 	"slices"
@@ -111,10 +110,7 @@ func (b *Binary) summarise(samples []*sample) *Profile {
 			profile.Stacks = append(profile.Stacks, stack)
 		}
 	}
-	for share := range maps.Values(shares.shares) {
-		if share.Total > 0 {
-			share.Allocating /= share.Total
-		}
+	for _, share := range shares.shares {
 		profile.Shares = append(profile.Shares, *share)
 	}
 	slices.SortFunc(profile.Shares, func(a, b Share) int {

@@ -65,7 +65,7 @@ func (b *Binary) Start(ctx context.Context, options Options) (*Program, error) {
 	}
 	if err := p.await(ctx, func() bool { return atomic.LoadUint64(&p.page.started) != 0 }); err != nil {
 		p.Stop()
-		return nil, err
+		return nil, p.explainBenchmark(err)
 	}
 	return p, nil
 }
@@ -79,7 +79,7 @@ func (p *Program) share(paced bool) (*os.File, error) {
 	}
 	runtime.AddCleanup(p, unmap, memory)
 	p.page, p.marks = (*causalPage)(unsafe.Pointer(&memory[0])), memory[pageSize:]
-	p.page.magic, p.page.text, p.page.textSize, p.page.period = causalMagic, code.text, code.textSize, int64(samplePeriod)
+	p.page.magic, p.page.text, p.page.textSize, p.page.period = causalMagic, code.text, code.textSize, int64(max(samplePeriod, leastPeriod()))
 	if paced {
 		p.page.paced = 1
 	}

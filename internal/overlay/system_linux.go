@@ -30,14 +30,28 @@ func Supported() error {
 	return unix.Close(fd)
 }
 
+// leastPeriod keeps clear of the rate at which the kernel drops samples. It lowers that by itself on a slow machine.
+func leastPeriod() time.Duration {
+	if rate := kernelSetting("perf_event_max_sample_rate"); rate > 0 {
+		return 2 * time.Second / time.Duration(rate)
+	}
+	return 0
+}
+
+// kernelSetting is zero if it cannot be read.
+func kernelSetting(name string) int {
+	text, _ := os.ReadFile("/proc/sys/kernel/" + name)
+	value, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return value
+}
+
 func samplingError(number uint64) error {
 	errno := syscall.Errno(number)
 	switch errno {
 	case unix.EMFILE, unix.ENFILE:
 		return fmt.Errorf("cannot open a perf event for each of the program's threads: %w; raise the limit with ulimit -n", errno)
 	case unix.EACCES, unix.EPERM:
-		setting, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid")
-		if level, _ := strconv.Atoi(strings.TrimSpace(string(setting))); level > 2 {
+		if level := kernelSetting("perf_event_paranoid"); level > 2 {
 			return fmt.Errorf("perf events are denied, since kernel.perf_event_paranoid is %d; "+
 				"allow them with: sudo sysctl kernel.perf_event_paranoid=2", level)
 		}

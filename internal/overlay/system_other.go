@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"time"
 )
 
 // Supported returns why this system cannot run experiments, or nil.
@@ -20,6 +21,7 @@ func Supported() error {
 func samplingError(uint64) error                 { return Supported() }
 func sharedMemory(int) (*os.File, []byte, error) { return nil, nil, Supported() }
 func killGroup(*os.Process) error                { return Supported() }
+func leastPeriod() time.Duration                 { return 0 }
 func unmap([]byte)                               {}
 func isolate(*exec.Cmd)                          {}
 func awaitEnd(*os.Process)                       {}

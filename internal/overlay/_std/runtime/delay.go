@@ -80,8 +80,24 @@ func (t *causalThread) save(spent, fraction int64) {
 		return
 	}
 	atomic.Xaddint64(&page.inTarget, spent)
-	t.delay += spent * atomic.Loadint64(&page.speedup) / causalWhole
-	causalRaise(&page.delay, t.delay)
+	if saved := spent * atomic.Loadint64(&page.speedup) / causalWhole; saved > 0 {
+		core := causalCore()
+		t.delay = max(t.delay, atomic.Loadint64(core)) + saved
+		causalRaise(core, t.delay)
+		causalRaise(&page.delay, t.delay)
+	}
+}
+
+// causalCores has the delay of each processor. Threads that take turns on one are held back together, so only one of them pays.
+var causalCores [1024]struct {
+	delay int64
+	_     [56]byte
+}
+
+func causalCore() *int64 {
+	var cpu uint32
+	causalCall(causalSysGetcpu, uintptr(unsafe.Pointer(&cpu)), 0, 0, 0)
+	return &causalCores[cpu%uint32(len(causalCores))].delay
 }
 
 // rest counts idle time against the debt, up to the given delay. It is never saved up against a later debt.
@@ -94,21 +110,26 @@ func (t *causalThread) rest(upTo int64) {
 }
 
 // pay stands still until nothing is owed. A thread that holds a processor spins: if it slept, it would lend
-// the processor to others, and wake late.
-func (t *causalThread) pay(maySleep bool) {
+// the processor to others, and wake late. One that was blocked has no part in what its processor has paid meanwhile.
+func (t *causalThread) pay(wasBlocked bool) {
 	t.rest(causalDelay())
 	t.delay = max(t.delay, atomic.Loadint64(&causalShared.floor))
 	if causalDelay()-t.delay < causalLeastDebt {
 		return
 	}
 	began := nanotime1()
+	if !wasBlocked {
+		if t.delay = max(t.delay, atomic.Loadint64(causalCore())); causalDelay()-t.delay < causalLeastDebt {
+			return
+		}
+	}
 	t.control(causalEventDisable) // so that samples stay evenly spread over the time spent working
 	for {
 		debt := causalDelay() - t.delay - (nanotime1() - began)
 		if debt < causalLeastDebt/2 {
 			break
 		}
-		if maySleep && debt > 2*causalOversleep {
+		if wasBlocked && debt > 2*causalOversleep {
 			usleep(uint32(min(debt-causalOversleep, 1e8) / 1000))
 		}
 	}
@@ -116,6 +137,9 @@ func (t *causalThread) pay(maySleep bool) {
 	now := nanotime1()
 	// Time lost to another process is no payment, since the baseline loses it too.
 	t.delay = min(t.delay+now-began, causalDelay()+causalLeastDebt)
+	if !wasBlocked {
+		causalRaise(causalCore(), min(t.delay, causalDelay()))
+	}
 	if t.idleSince != 0 {
 		t.idleSince = now
 	}

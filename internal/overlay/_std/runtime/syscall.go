@@ -15,6 +15,7 @@ const (
 	causalSysClockGettime  = 228*goarch.IsAmd64 + 113*goarch.IsArm64
 	causalSysPpoll         = 271*goarch.IsAmd64 + 73*goarch.IsArm64
 	causalSysPerfEventOpen = 298*goarch.IsAmd64 + 241*goarch.IsArm64
+	causalSysGetcpu        = 309*goarch.IsAmd64 + 168*goarch.IsArm64
 )
 
 // causalCall does not grow the stack, so its arguments may point there.

@@ -1,0 +1,33 @@
+// A buffered channel carries the effect of one experiment into the next, so the profiler is told how much is queued.
+
+package runtime
+
+import "unsafe"
+
+// causalSend takes no lock, since a count that is lost does no harm.
+//
+//go:nosplit
+func causalSend(c *hchan) {
+	const leastBuffer = 8
+	causalPay()
+	if c == nil || c.dataqsiz < leastBuffer || causalShared == nil {
+		return
+	}
+	channel, length := uint64(uintptr(unsafe.Pointer(c))), uint64(c.qcount)
+	switch q := &causalShared.queues[causalName(channel, 0)>>56]; q.channel {
+	case 0:
+		q.channel, q.least, q.most, q.sends = channel, length, length, 1
+	case channel:
+		q.least, q.most, q.sends = min(q.least, length), max(q.most, length), q.sends+1
+	}
+}
+
+// causalSelect is given the cases of a select, of which the sends come first.
+//
+//go:nosplit
+func causalSelect(cases *scase, sends int) {
+	causalPay()
+	for i := range uintptr(sends) {
+		causalSend((*scase)(add(unsafe.Pointer(cases), i*unsafe.Sizeof(*cases))).c)
+	}
+}
