@@ -17,6 +17,8 @@ const (
 	slotsInRound            = 3
 	// leastRounds leave some time to spare over those that an interval needs.
 	leastRounds = stats.FewestPairs + 2
+	// backlogsInSlot lets a channel fill or drain before measuring starts, if its two ends differ by a sixth in speed.
+	backlogsInSlot = 6
 )
 
 // A pace follows the rate of progress in recent baselines, and sets the length of experiments by it.
@@ -24,8 +26,10 @@ type pace struct {
 	latency bool
 	elapsed float64
 	cost    stats.Cost
-	// longest is the slot that leaves time for every target's rounds, or zero before that is known.
-	longest time.Duration
+	// backlog is the longest that was seen.
+	backlog time.Duration
+	// longest is the slot that leaves time for every target's full rounds, and utmost for its least. Both are zero before fit.
+	longest, utmost time.Duration
 }
 
 func (p *pace) observe(elapsed time.Duration, cost stats.Cost) {
@@ -43,18 +47,25 @@ func (p *pace) unit() time.Duration {
 	return time.Duration(between)
 }
 
+func (p *pace) ordinarySlot() time.Duration { return max(usualUnits*p.unit(), usualSlot) }
+
 func (p *pace) slot() time.Duration {
-	slot := max(usualUnits*p.unit(), usualSlot)
+	ordinary, settling := p.ordinarySlot(), backlogsInSlot*p.backlog*3/2
 	if p.longest > 0 {
-		return min(slot, p.longest)
+		ordinary, settling = min(ordinary, p.longest), min(settling, p.utmost)
 	}
-	return slot
+	return max(ordinary, settling)
 }
 
 // experiment lets work that began under the one before drain away first.
 func (p *pace) experiment(target overlay.Target, speedup float64) overlay.Experiment {
-	return overlay.Experiment{Target: target, Speedup: speedup, Settle: p.slot() / 4, Duration: p.slot()}
+	whole := p.slot() + p.slot()/4
+	settle := max(p.slot()/4, min(backlogsInSlot*p.backlog, whole/2))
+	return overlay.Experiment{Target: target, Speedup: speedup, Settle: settle, Duration: whole - settle}
 }
+
+// unsettled reports whether the time has been too short to let channels fill and drain.
+func (p *pace) unsettled() bool { return p.slot() < backlogsInSlot*p.backlog/2 }
 
 func roundOf(slot time.Duration) time.Duration { return slotsInRound * (slot + slot/4) }
 
@@ -63,8 +74,12 @@ func (p *pace) leastSlot() time.Duration { return max(fewestUnits*p.unit(), shor
 // affordable is the number of targets that the time allows. A few are worth shorter slots, since one alone ranks nothing.
 func (p *pace) affordable(left time.Duration) int {
 	const fewTargets, mostTargets, roundsEach = 3, 24, fullRounds + 6
+	few := fewTargets
+	if p.backlog > 0 { // the channel may have nothing to do with progress, and should not crowd out the targets
+		few = min(max(int(left/roundOf(p.ordinarySlot())/roundsEach), few), 2*few)
+	}
 	atEase, squeezed := int(left/roundOf(p.slot())/roundsEach), int(left/roundOf(p.leastSlot())/leastRounds)
-	return min(max(atEase, min(squeezed, fewTargets), 1), mostTargets)
+	return min(max(atEase, min(squeezed, few), 1), mostTargets)
 }
 
 // fit shortens the slots if the time is short, and fails if they would be too short to measure anything.
@@ -72,7 +87,8 @@ func (p *pace) fit(targets int, left time.Duration) error {
 	least := p.leastSlot()
 	needed := time.Duration(targets*leastRounds) * roundOf(least)
 	if needed <= left {
-		p.longest = max(time.Duration(float64(least)*float64(left)/float64(needed)*leastRounds/fullRounds), least)
+		p.utmost = time.Duration(float64(least) * float64(left) / float64(needed))
+		p.longest = max(p.utmost*leastRounds/fullRounds, least)
 		return nil
 	}
 	advice := fmt.Sprintf("give -d %.0fs or more", (2*needed).Seconds()+1)

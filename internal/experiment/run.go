@@ -124,6 +124,7 @@ func (r *run) prepare(ctx context.Context) error {
 	r.gauge, _ = r.choose(r.seen, profile.Measurement)
 	r.pace.latency = r.gauge.Kind == overlay.Latency
 	r.pace.observe(profile.Elapsed, r.gauge.cost(profile.Measurement))
+	r.pace.backlog = profile.Backlog
 	shares := sharesOf(profile, r.Targets)
 	if len(r.Targets) == 0 {
 		shares = pick(profile, r.pace.affordable(r.left()))
@@ -146,6 +147,7 @@ func (r *run) round(ctx context.Context, t *trial) error {
 	costs := map[float64]stats.Cost{}
 	var baseline overlay.Measurement
 	var units float64
+	backlog := r.pace.backlog
 	for _, i := range r.Rand.Perm(slotsInRound) {
 		m, err := r.program.Run(ctx, r.pace.experiment(t.Target, speedups[i]))
 		if err != nil {
@@ -156,10 +158,12 @@ func (r *run) round(ctx context.Context, t *trial) error {
 		}
 		r.seen.add(m)
 		t.inTarget += m.InTarget
+		backlog = max(backlog, m.Backlog)
 		costs[speedups[i]] = r.gauge.cost(m)
 		units += costs[speedups[i]].Units
 	}
 	r.pace.observe(baseline.Elapsed, costs[0])
+	r.pace.backlog = backlog
 	if units == 0 {
 		if r.Now().Sub(r.progressed) > max(r.Duration/4, 3*roundOf(r.pace.slot())) {
 			return errStalled
@@ -194,6 +198,10 @@ func (r *run) report(partial bool) *Report {
 	if other := r.otherLoad / r.measured; other > tolerableLoad {
 		report.Warnings = append(report.Warnings, fmt.Sprintf(
 			"other programs took %s of the processors' time, which spoils predictions; run again on a quiet machine", figure.Percent(other)))
+	}
+	if r.pace.unsettled() {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("a buffered channel holds up to %s of work, which carries one experiment into the next; "+
+			"if progress goes through it, give a longer -d, fewer targets with --func, or a smaller buffer", figure.Milliseconds(r.pace.backlog.Seconds()*1000)))
 	}
 	return report
 }

@@ -23,7 +23,7 @@ type Profile struct {
 	Stacks []Stack
 }
 
-// A Share is a target's part of a profile. All are fractions of the whole program's.
+// A Share is a target's part of a profile. All but Allocating are fractions of the whole program's.
 type Share struct {
 	Target
 	// Total is the CPU time in the target and all that it calls, and Self that in its own code.
@@ -111,6 +111,9 @@ func (b *Binary) summarise(samples []*sample) *Profile {
 		}
 	}
 	for _, share := range shares.shares {
+		if share.Total > 0 {
+			share.Allocating /= share.Total
+		}
 		profile.Shares = append(profile.Shares, *share)
 	}
 	slices.SortFunc(profile.Shares, func(a, b Share) int {

@@ -38,7 +38,11 @@ func (b *Binary) Resolve(name string) (Target, error) {
 }
 
 func (b *Binary) resolveFunction(name string) (Target, error) {
-	if f := b.symbols.functions[name]; f != nil {
+	exact := name
+	if rest, found := strings.CutPrefix(name, "main."); found && b.benchmark != "" {
+		exact = b.pkg.ImportPath + "." + rest // as a test binary names a main package
+	}
+	if f := b.symbols.functions[exact]; f != nil {
 		return b.symbols.target(f), nil
 	}
 	var matches, known []string
