@@ -33,7 +33,7 @@ const (
 	gcName      = "CPU in GC"
 )
 
-// A measure is one figure of a diagnosis. It is unknown where it is zero.
+// A measure is one figure of a diagnosis. It is zero if unknown.
 type measure struct {
 	group string
 	// name heads the figure in a table, and unit follows it in a sentence.
@@ -75,7 +75,7 @@ func measures(f baseline.Figures) []measure {
 }
 
 func size(bytes float64) string {
-	if bytes < 1 {
+	if 0 < bytes && bytes < 1 {
 		return "<1 B"
 	}
 	return figure.Bytes(bytes)
@@ -83,7 +83,7 @@ func size(bytes float64) string {
 
 // count stops where more digits would only be noise.
 func count(n float64) string {
-	if n < 0.001 {
+	if 0 < n && n < 0.001 {
 		return "<0.001"
 	}
 	if n < 1 {
@@ -94,7 +94,7 @@ func count(n float64) string {
 
 func (r *Report) known() (known []measure) {
 	for _, m := range measures(baseline.FiguresOf(r.Diagnosis)) {
-		if m.value > 0 {
+		if r.knows(m) {
 			known = append(known, m)
 		}
 	}
@@ -105,23 +105,23 @@ func (r *Report) figureChanges() page.Table {
 	table := page.Table{Columns: []page.Column{{Heading: "Figure"}, {Heading: "Before", Number: true}, {Heading: "Now", Number: true}, {Heading: "Change", Number: true}}}
 	earlier := measures(r.Change.Figures)
 	for i, now := range measures(baseline.FiguresOf(r.Diagnosis)) {
-		if before := earlier[i]; now.better != ignored && before.value > 0 && (now.value > 0 || r.measuredAsZero(now)) {
+		if before := earlier[i]; now.better != ignored && before.value > 0 && r.knows(now) {
 			table.Rows = append(table.Rows, append(plain(now.name, before.String(), now.String()), now.since(before)))
 		}
 	}
 	return table
 }
 
-// measuredAsZero tells a cost that a fix has ended from one that the evidence does not give.
-func (r *Report) measuredAsZero(m measure) bool {
+// knows tells a cost that a fix has ended from one that the evidence does not give.
+func (r *Report) knows(m measure) bool {
 	e := r.Evidence
 	switch m.name {
 	case bytesName, objectsName:
-		return e.Allocs != nil && e.Allocs.Window.Requests > 0
+		return m.value > 0 || r.PerRequest != nil && e.Allocs != nil && e.Allocs.Window.Requests > 0
 	case gcName:
-		return e.CPU != nil && r.Usage.Cores*r.Usage.Seconds >= 1
+		return m.value > 0 || e.CPU != nil && r.Usage.Cores*r.Usage.Seconds >= 1
 	}
-	return false
+	return m.value > 0
 }
 
 // since colours only a change that two single runs can show.

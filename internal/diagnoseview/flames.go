@@ -146,9 +146,16 @@ func graphOf(f diagnose.Finding, graphs flame.Tabs) string {
 	return ""
 }
 
-func flameCards(graphs flame.Tabs) []page.Card {
+func (r *Report) flameCards(graphs flame.Tabs) []page.Card {
 	if len(graphs) == 0 {
 		return nil
+	}
+	// Where CPU is not the limit, its graph says little. The page then opens on that of the first finding.
+	if len(r.Findings) > 0 && r.Limit != diagnose.LimitCPU && r.Limit != diagnose.LimitGC {
+		title := graphOf(r.Findings[0], graphs)
+		if i := slices.IndexFunc(graphs, func(g *flame.Graph) bool { return g.Title == title }); i > 0 {
+			graphs = slices.Concat(graphs[i:i+1], graphs[:i], graphs[i+1:])
+		}
 	}
 	return []page.Card{{Title: "Flame graphs", Note: "callers above callees, less the work of being profiled", Wide: true, Content: graphs}}
 }

@@ -65,7 +65,7 @@ func (r *Report) page() *page.Page {
 	p := &page.Page{
 		Kind: "Diagnosis", Title: r.Evidence.Target, Facts: r.facts(), Badges: []page.Text{r.badge()},
 		Tiles: r.tiles(), Warnings: r.warnings(),
-		Cards: slices.Concat([]page.Card{limit}, r.changeCards(), r.findingCards(graphs), flameCards(graphs), r.timelineCards(), r.closingCards()),
+		Cards: slices.Concat([]page.Card{limit}, r.changeCards(), r.findingCards(graphs), r.flameCards(graphs), r.timelineCards(), r.closingCards()),
 		Style: template.CSS(css + flame.CSS), //nolint:gosec // both are embedded files
 	}
 	if start := r.Evidence.Window.Start; !start.IsZero() {

@@ -14,10 +14,22 @@ const (
 	mebibyte    = 1 << 20
 )
 
+var (
+	timeAxis = chart.Axis{Scale: chart.Seconds, Format: seconds}
+	heapAxis = chart.Axis{Format: func(n float64) string { return figure.Bytes(n * mebibyte) }, Tick: figure.Short}
+)
+
 func (r *Report) timelineCards() []page.Card {
 	cycles := peaks(r.Timeline)
+	if len(cycles) < 3 && len(r.Evidence.Heaps) > 2 { // a large heap is seldom collected within a short trace
+		return r.snapshotCards()
+	}
 	if len(cycles) == 0 {
 		return nil
+	}
+	when := "in MiB, at each collection"
+	if r.GC == nil {
+		when += " during the trace"
 	}
 	// A log may begin days after its process did.
 	start := cycles[0].AtSeconds
@@ -36,14 +48,26 @@ func (r *Report) timelineCards() []page.Card {
 		series("marking", chart.Grey, func(c diagnose.Cycle) float64 { return c.MarkMs }),
 		series("pause", chart.Amber, func(c diagnose.Cycle) float64 { return c.PauseMs }),
 	}
-	x := chart.Axis{Scale: chart.Seconds, Format: seconds}
-	size := chart.Axis{Format: func(n float64) string { return figure.Bytes(n * mebibyte) }, Tick: figure.Short}
 	return []page.Card{
-		{Title: "Heap", Note: "in MiB, at each collection", Content: chart.Lines{Label: "Heap over time", X: x, Y: size, Series: measured(heap)}},
+		{Title: "Heap", Note: when, Content: chart.Lines{Label: "Heap over time", X: timeAxis, Y: heapAxis, Series: measured(heap)}},
 		{Title: "Collections", Note: "the program runs during marking; only the pause stops it", Content: chart.Lines{
-			Label: "Pauses and marking over time", X: x, Y: chart.Axis{Scale: chart.LogIfWide, Format: figure.Milliseconds}, Series: measured(times),
+			Label: "Pauses and marking over time", X: timeAxis, Y: chart.Axis{Scale: chart.LogIfWide, Format: figure.Milliseconds}, Series: measured(times),
 		}},
 	}
+}
+
+func (r *Report) snapshotCards() []page.Card {
+	live, heaps := chart.Series{Name: "live", Colour: chart.Blue, Filled: true}, r.Evidence.Heaps
+	for _, heap := range heaps {
+		point := chart.Point{X: heap.Window.Start.Sub(heaps[0].Window.Start).Seconds()}
+		for _, bytes := range column(heap, "inuse_space") {
+			point.Y += float64(bytes) / mebibyte
+		}
+		live.Points = append(live.Points, point)
+	}
+	return []page.Card{{Title: "Heap", Note: "in MiB, as each heap profile estimates it", Wide: true, Content: chart.Lines{
+		Label: "Heap over time", X: timeAxis, Y: heapAxis, Series: []chart.Series{live},
+	}}}
 }
 
 func measured(series []chart.Series) []chart.Series {

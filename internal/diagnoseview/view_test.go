@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/google/pprof/profile"
@@ -13,6 +14,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/diagnose"
 	"github.com/fullbore-go/fullbore/internal/evidence"
+	"github.com/fullbore-go/fullbore/internal/tracedigest"
 )
 
 const (
@@ -136,4 +138,24 @@ func TestJSONHasTheBaseline(t *testing.T) {
 	if b := got.Baseline; err != nil || got.Limit != "gc" || b.Limit != "cpu" || b.PerRequest.Rate != 10_000 || b.Findings[0].Trend != "gone" {
 		t.Errorf("%v in %s", err, text)
 	}
+}
+
+func TestHeapProfilesStandInForMissingCollections(t *testing.T) {
+	r := sample("")
+	r.Timeline = nil
+	for i := range int64(3) {
+		heap := profileOf("inuse_space", map[string]int64{"main.cache": (i + 1) * 111 << 20})
+		heap.Window.Start = time.Unix(5*i, 0)
+		r.Evidence.Heaps = append(r.Evidence.Heaps, heap)
+	}
+	expectInOrder(t, written(t, r.WriteHTML), "as each heap profile", "111 MiB", "<dt>5 s", "222 MiB", "333 MiB")
+}
+
+func TestAWaitingServiceOpensOnItsWaits(t *testing.T) {
+	r := sample("")
+	r.Limit, r.Findings[0].Kind = diagnose.LimitLock, diagnose.LockContention
+	r.Trace = &tracedigest.Digest{Waits: []*tracedigest.Wait{{
+		Place: tracedigest.Place{Stack: callstack.Stack{r.Findings[0].Frame}}, Time: time.Second,
+	}}}
+	expectInOrder(t, written(t, r.WriteHTML), `data-flame="Waiting"`, ">Waiting</button>", ">CPU</button>", ">Allocation</button>")
 }
