@@ -21,7 +21,7 @@ import (
 
 func build(t *testing.T, name string) string {
 	t.Helper()
-	program := filepath.Join(t.TempDir(), name+".exe")
+	program := filepath.Join(t.TempDir(), filepath.Base(name)+".exe")
 	if said, err := exec.Command("go", "build", "-o", program, "./"+name).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, said)
 	}
