@@ -124,9 +124,15 @@ func (l *load) during(ctx context.Context, program *overlay.Program, plan experi
 	report, err := experiment.Run(ctx, program, plan)
 	stop()
 	sender.Wait()
+	if sendErr == nil && program.Err() == nil && sent.Succeeded > 0 {
+		if err := l.checkRate(sent.Run); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case report != nil:
-		return l.judge(report, sent.Run, err)
+		l.warn(report, sent.Run)
+		return report, err
 	case program.Err() != nil || sendErr != nil:
 		return nil, cmp.Or(program.Err(), sendErr)
 	case sent.Succeeded == 0 && (sent.Halted || errors.Is(err, experiment.ErrNoProgress)):
@@ -135,20 +141,25 @@ func (l *load) during(ctx context.Context, program *overlay.Program, plan experi
 	return nil, err
 }
 
-// judge adds what only the load knows to a report, or withholds it.
-func (l *load) judge(report *experiment.Report, sent *result.Run, cutShort error) (*experiment.Report, error) {
-	const keptUp, tolerated = 0.9, 0.01
-	if rate := float64(sent.Requests) / (sent.DurationSeconds - l.Delay().Seconds()); rate < keptUp*l.Load.Rate && cutShort == nil {
-		return nil, fmt.Errorf("the server answered %s requests a second of the %s in -R, so their latency is only a growing queue; lower -R, or leave it out to measure throughput",
-			figure.Number(rate), figure.Number(l.Load.Rate))
+// checkRate fails if the server fell behind a fixed rate, which no measurement survives.
+func (l *load) checkRate(sent *result.Run) error {
+	const keptUp = 0.9
+	if rate := float64(l.succeeded.Count+l.failed) / (sent.DurationSeconds - l.Delay().Seconds()); rate < keptUp*l.Load.Rate {
+		return fmt.Errorf("the server answered %s requests a second of the %s in -R, so their latency is only a growing queue; "+
+			"lower -R, or leave it out to measure throughput", figure.Number(rate), figure.Number(l.Load.Rate))
 	}
+	return nil
+}
+
+// warn adds what only the load knows to a report.
+func (l *load) warn(report *experiment.Report, sent *result.Run) {
+	const tolerated = 0.01
 	if share := float64(l.failed) / float64(sent.Requests); share > tolerated {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("%s of the requests failed (%s), and did not count as progress", figure.Percent(share), failures(sent)))
 	}
 	if l.answeredBefore {
 		report.Warnings = append(report.Warnings, "something listened on "+l.address+" before the program began; unless that is a proxy for it, the load went elsewhere")
 	}
-	return report, cutShort
 }
 
 func failures(run *result.Run) string {
