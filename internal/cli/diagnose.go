@@ -125,7 +125,7 @@ func (c *diagnoseCommand) readBaseline(cmd *cobra.Command) (*diagnose.Diagnosis,
 		return nil, nil
 	}
 	before, err := evidence.Read(cmd.Context(), []string{c.baseline}, cmd.InOrStdin())
-	if errors.Is(err, evidence.ErrResult) {
+	if errors.Is(err, evidence.ErrResult) || err != nil && strings.EqualFold(filepath.Ext(c.baseline), ".json") { // its keys may have been sorted
 		return readDiagnosis(c.baseline)
 	}
 	if err != nil {

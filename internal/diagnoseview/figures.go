@@ -54,6 +54,10 @@ func measures(f baseline.Figures) []measure {
 	if f.GC != nil {
 		gc = f.GC
 	}
+	cycles := "cycles"
+	if gc.Cycles == 1 {
+		cycles = "cycle"
+	}
 	rate := func(n float64) string { return figure.Number(n) + "/s" }
 	byteRate := func(n float64) string { return figure.Bytes(n) + "/s" }
 	return []measure{
@@ -67,7 +71,7 @@ func measures(f baseline.Figures) []measure {
 		{usage, "Allocation", "allocated", f.Usage.AllocBytesPerSecond, byteRate, ignored},
 		{usage, "Live heap", "live heap", f.Usage.LiveHeapBytes, figure.Bytes, either},
 		{usage, "Goroutines", "goroutines", float64(f.Usage.Goroutines), figure.Number, either},
-		{collector, "GC cycles", "cycles", float64(gc.Cycles), figure.Number, ignored},
+		{collector, "GC cycles", cycles, float64(gc.Cycles), figure.Number, ignored},
 		{collector, "GC since the start", "of all CPU since the start", gc.CPUPercent / 100, figure.Percent, lower},
 		{collector, "Longest pause", "longest pause", gc.MaxPauseMs, figure.Milliseconds, lower},
 		{collector, "Longest marking", "longest marking, which is no pause", gc.MaxMarkMs, figure.Milliseconds, either},

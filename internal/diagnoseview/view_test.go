@@ -60,7 +60,7 @@ func sample(extra string) *Report {
 	}
 	d.Timeline[4321].MarkMs = 777
 	before := &diagnose.Diagnosis{
-		Limit: diagnose.LimitCPU, PerRequest: &diagnose.PerRequest{Rate: 10_000, CPUMicroseconds: 150, Syscalls: 3},
+		Limit: diagnose.LimitCPU, Usage: diagnose.Usage{Seconds: 10}, PerRequest: &diagnose.PerRequest{Rate: 10_000, CPUMicroseconds: 150, Syscalls: 3},
 		Findings: []diagnose.Finding{{Kind: diagnose.SmallIO, Frame: own, Share: 0.7, Cost: 0.7}},
 	}
 	return &Report{Diagnosis: d, Change: baseline.Compare("before.json"+extra, before, d), Evidence: &evidence.Evidence{
@@ -118,7 +118,7 @@ func TestHostileNamesCannotSteerATerminal(t *testing.T) {
 func TestAnIdleServiceHasLittleToShow(t *testing.T) {
 	d := &diagnose.Diagnosis{Limit: diagnose.LimitIdle, Why: "It used no CPU."}
 	r := &Report{Diagnosis: d, Evidence: &evidence.Evidence{}, Change: baseline.Compare("busy.json", sample("").Diagnosis, d)}
-	expectInOrder(t, written(t, r.WriteText), "none (idle) It used no CPU. Since", "idle in only one of the two runs")
+	expectInOrder(t, written(t, r.WriteText), "none (idle) It used no CPU. Since", "idle in only one of the two runs", "for want of evidence")
 	if html := written(t, r.WriteHTML); strings.Contains(html, "<script") || !strings.Contains(html, "It used no CPU.") {
 		t.Errorf("got %s", html)
 	}

@@ -123,6 +123,9 @@ func (r *Report) warnings() (warnings []string) {
 	if r.Change != nil && (r.Limit == diagnose.LimitIdle) != (r.Change.Limit == diagnose.LimitIdle) {
 		warnings = append(warnings, "The service was idle in only one of the two runs, so the load may be what changed.")
 	}
+	if r.Change != nil && (r.Usage.Seconds > 0) != (r.Change.Usage.Seconds > 0) {
+		warnings = append(warnings, "Only one of the two runs has a CPU profile or a trace, so a finding may be gone or new for want of evidence.")
+	}
 	return warnings
 }
 
