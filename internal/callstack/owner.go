@@ -102,10 +102,13 @@ func repository(file string) string {
 }
 
 // Blame is the index of the innermost frame by the greatest author on the stack, and that author. It is -1 for
-// an empty stack.
+// an empty stack. Middleware is not blamed for a dependency's handler that it passes a request to.
 func (p *Program) Blame(s Stack) (int, Author) {
 	best, greatest := -1, Runtime
 	for i, f := range s {
+		if greatest == Dependency && f.In("net/http.HandlerFunc.ServeHTTP", "net/http.(*ServeMux).ServeHTTP") {
+			break
+		}
 		if author := p.Author(f); best < 0 || author > greatest {
 			best, greatest = i, author
 		}

@@ -27,7 +27,7 @@ func (a *analysis) allocation() (found []*candidate) {
 	for _, s := range sites {
 		share := s.amount / m.total()
 		// Where garbage costs much and no line stands out, the largest is still the place to start.
-		if share*price < 0.07 && (found != nil || share < 0.1 || price < 0.25) {
+		if share*price < 0.07 && (found != nil || share < 0.1 || price < 0.25 || !a.usage.known) {
 			break
 		}
 		c := &candidate{Finding: s.finding(Allocation), measure: m}

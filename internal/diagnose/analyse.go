@@ -41,7 +41,11 @@ type candidate struct {
 
 // Analyse judges whatever evidence there is. What it cannot judge, it names in the notes.
 func Analyse(e *evidence.Evidence, options Options) *Diagnosis {
-	a := prepare(e)
+	digest, problem := readTrace(e.Trace)
+	return prepare(e, digest, problem).conclude(options)
+}
+
+func (a *analysis) conclude(options Options) *Diagnosis {
 	var found []*candidate
 	for _, rule := range []func() []*candidate{
 		a.cpuThrottled, a.connectionChurn, a.goroutineLeak, a.heapGrowth, a.gc, a.allocation,

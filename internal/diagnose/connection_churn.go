@@ -36,14 +36,14 @@ func (a *analysis) connectionChurn() []*candidate {
 	c.Evidence = fmt.Sprintf("%s opens %s connections a second", s, figure.Number(a.perTraceSecond(s.amount)))
 	c.Share, c.ShareOf = s.amount/dials.total(), "the connections opened"
 	dialed := 1.0
-	if requests := a.callsUnder("net/http.persistConnWriter."); requests > 0 && s.stack.Has("net/http.") {
+	if requests := a.callsUnder("net/http.persistConnWriter."); requests > 0 && s.stack.Has("net/http.", "net/http/httputil.") {
 		if dialed = min(1, s.amount/requests); dialed < 0.02 {
 			return nil
 		}
 		c.Evidence += fmt.Sprintf(", for %s requests a second", figure.Number(a.perTraceSecond(requests)))
 		c.Share, c.ShareOf = dialed, "outgoing requests"
 	}
-	c.Evidence += ", and as fast as they open they are closed."
+	c.Evidence += fmt.Sprintf(", and the process closes %s.", figure.Number(a.perTraceSecond(a.callsUnder(closing...))))
 	if spent := a.churnCPU(); spent > 0 {
 		c.Evidence += fmt.Sprintf(" Dialling and closing take %s of the CPU time.", figure.Percent(spent))
 	}
@@ -60,6 +60,9 @@ func (a *analysis) belowTransport(dials measure) (cut measure) {
 	for _, s := range dials {
 		if i := s.stack.Index("net/http.(*Transport).dialConn"); i >= 0 && a.blame(s.stack[i:]).Function != "" {
 			s.stack = s.stack[i:]
+		}
+		if i := s.stack.Index("net/http/httputil."); i >= 0 && a.blame(s.stack).Function == "" {
+			s.stack = s.stack[i:] // a ReverseProxy that is itself the handler
 		}
 		cut = append(cut, s)
 	}
@@ -100,7 +103,7 @@ func (a *analysis) churnAt(s *site[sample]) *candidate {
 	switch {
 	case s.stack.Has("database/sql."):
 		c.Advice = "Raise SetMaxIdleConns to match SetMaxOpenConns: database/sql keeps only 2 idle connections unless told otherwise."
-	case s.stack.Has("net/http.(*Transport).") || s.stack == nil:
+	case s.stack.Has("net/http.(*Transport).", "net/http/httputil.") || s.stack == nil:
 		c.Advice = fmt.Sprintf("Set the Transport's MaxIdleConnsPerHost (2 by default) and MaxIdleConns above the number of callers, say %.0f, or use httppool.New(). "+
 			"Share one Transport, and read each body to its end before closing it.", math.Exp2(math.Ceil(math.Log2(max(128, 2*callers)))))
 	default:

@@ -11,7 +11,7 @@ import (
 // so it ranks below a fault of the same size.
 func (a *analysis) hotCode() (found []*candidate) {
 	total := a.cpu.total()
-	if total < minCPU || a.usage.known && a.usage.cores < 0.25 {
+	if total < minCPU || a.usage.known && a.usage.cores < 0.25 && !a.saturated() {
 		return nil
 	}
 	sites := filter(sitesOf(&a.program, a.cpu), (*site[sample]).changeable)
@@ -21,7 +21,7 @@ func (a *analysis) hotCode() (found []*candidate) {
 	}
 	for _, s := range sites { // the first of a function's lines is its hottest
 		share := byFunction[s.Function] / total
-		if delete(byFunction, s.Function); share < 0.15 {
+		if delete(byFunction, s.Function); share < 0.15 && (found != nil || share < 0.05 || !a.saturated()) {
 			continue
 		}
 		c := &candidate{Finding: s.finding(CPU), measure: a.cpu}

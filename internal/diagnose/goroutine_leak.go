@@ -201,20 +201,31 @@ func (a *analysis) leaksInTrace() (leaks []leak) {
 }
 
 // leaksInSnapshot cannot see growth. It takes a crowd of senders that nobody serves, or one beyond any pool.
-// Workers that await jobs are started together, so their IDs are close; those of requests lie apart.
 func (a *analysis) leaksInSnapshot() (leaks []leak) {
 	for _, c := range a.lastCrowds() {
 		kind := waitKindOf(c.stack, c.state)
 		if !slices.Contains([]waitKind{onSend, onReceive, onSelect, onCond, onGroup}, kind) || c.amount < 100 || c.stack.InHandler() && c.old == 0 {
 			continue
 		}
-		scattered := len(c.ids) > 0 && float64(c.ids[len(c.ids)-1]-c.ids[0]) > 1.5*c.amount
 		atStartUp := c.creator.Function == "main.main"
-		if a.blame(c.stack).Function != "" && !atStartUp && (kind == onSend || scattered || c.amount >= 1000) {
+		if a.blame(c.stack).Function != "" && !atStartUp && (kind == onSend || a.scattered(c.ids) || c.amount >= 1000) {
 			leaks = append(leaks, leakOf([]crowd{c}, "one snapshot cannot show growth, so take another to be sure"))
 		}
 	}
 	return leaks
+}
+
+// scattered reports whether many goroutines came and went between the first of these and the last. The workers of
+// a pool start together.
+func (a *analysis) scattered(ids []int64) bool {
+	if len(ids) == 0 {
+		return false
+	}
+	first, last := ids[0], ids[len(ids)-1]
+	living := sum(a.lastCrowds(), func(c crowd) int {
+		return len(filter(c.ids, func(id int64) bool { return first <= id && id <= last }))
+	})
+	return float64(last-first) > 1.5*living
 }
 
 func leakAdvice(l leak) string {

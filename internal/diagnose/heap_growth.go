@@ -2,18 +2,22 @@ package diagnose
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/figure"
 )
 
-// leastGrowth is five samples of a heap profile, which takes one for each 512 KiB.
-const leastGrowth = 2.5 * mebibyte
+const (
+	// A heap profile takes one sample for so many bytes, unless the program says otherwise.
+	samplingStep = 512 << 10
+	leastGrowth  = 3 * samplingStep
+)
 
 // heapGrowth finds the lines whose live bytes grow.
 func (a *analysis) heapGrowth() (found []*candidate) {
 	if a.Allocs == nil || a.Allocs.Cumulative {
-		return a.heapGrowthInLog()
+		return append(a.heapGrowthInLog(), a.heapInOneProfile()...)
 	}
 	total := a.grown.total()
 	for _, s := range sitesOf(&a.program, a.grown) {
@@ -50,14 +54,20 @@ const growthAdvice = "Something keeps every value. Bound the map, slice or cache
 // retains tells growth from the garbage that happens to be live at a snapshot: what requests in flight hold, and
 // all that was allocated while the collector marked.
 func (a *analysis) retains(s *site[sample]) bool {
-	kept := ratio(s.amount, a.allocated.through(s.File, s.Line))
+	allocated := a.allocated.through(s.File, s.Line)
 	floating := max(0.05, 1.5*ratio(a.heap.longestMark.Seconds(), a.Allocs.Window.Duration.Seconds()))
-	if s.stack.Has("sync.(*Pool).Get") {
-		return false
-	}
 	var held []float64
 	for _, p := range a.Heaps {
 		held = append(held, measureOf(p, "inuse_space", "inuse_objects", 1).through(s.File, s.Line))
+	}
+	if len(held) > 0 {
+		// Values that replace others are sampled afresh, so a steady total wavers. Three deviations are asked for.
+		replaced := min(held[0], max(0, allocated-s.amount))
+		// New connections and filling pools make one step up from nothing, at the start.
+		oneStep := len(held) > 3 && held[0] < s.amount/4 && held[1]-held[0] > 0.9*s.amount
+		if s.amount < 3*math.Sqrt(samplingStep*replaced) || oneStep || s.stack.Has("sync.(*Pool).Get") {
+			return false
+		}
 	}
 	rises, steady := 0, slices.IsSorted(held)
 	for i := 1; i < len(held); i++ {
@@ -65,7 +75,23 @@ func (a *analysis) retains(s *site[sample]) bool {
 			rises++
 		}
 	}
-	return kept >= min(floating, 0.5) || steady && rises >= 3 && s.amount >= 4*leastGrowth
+	if s.amount < 2*leastGrowth {
+		floating = 0.5
+	}
+	return ratio(s.amount, allocated) >= min(floating, 0.5) || steady && rises >= 3 && s.amount >= 6*leastGrowth
+}
+
+// heapInOneProfile names a line that holds most of a large heap and has freed little. It may be a full cache.
+func (a *analysis) heapInOneProfile() []*candidate {
+	s := a.heaviest(a.heap.kept)
+	share := ratio(s.amount, a.heap.kept.total())
+	if a.Live || s.amount < 16*mebibyte || share < 0.5 || s.amount < 0.5*a.allocated.through(s.File, s.Line) {
+		return nil
+	}
+	c := &candidate{Finding: s.finding(HeapGrowth), measure: a.heap.kept}
+	c.Share, c.ShareOf, c.Cost, c.Advice = share, "the live heap", 0.05, growthAdvice
+	c.Evidence = fmt.Sprintf("%s holds %s, which is most of all that it has ever allocated. One profile cannot show whether that still grows.", s, figure.Bytes(s.amount))
+	return []*candidate{c}
 }
 
 // heapGrowthInLog looks at the least live heap in each quarter of the latest process's life. A start-up rises and

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/figure"
@@ -19,9 +20,6 @@ func (a *analysis) lockContention() (found []*candidate) {
 	leastWaiting, leastShare := 0.5, 0.25
 	if a.saturated() {
 		leastShare = 0.5
-		if a.active() >= 3*float64(a.usage.procs) {
-			leastShare = 0.9 // more goroutines are ready than can run, whatever the lock does
-		}
 	}
 	if a.trace == nil {
 		leastWaiting = 3
@@ -29,9 +27,16 @@ func (a *analysis) lockContention() (found []*candidate) {
 	if waiting < leastWaiting || waiting < leastShare*whole {
 		return nil
 	}
-	for _, s := range sitesOf(&a.program, waits) {
+	sites := sitesOf(&a.program, waits)
+	if own := filter(sites, (*site[wait]).changeable); len(own) > 0 && own[0].amount >= 0.2*waiting {
+		sites = own // a library's goroutines queue at the same lock as its callers
+	}
+	for _, s := range sites {
 		if s.amount < 0.2*waiting && found != nil {
 			break
+		}
+		if a.saturated() && !a.serialises(s) {
+			continue
 		}
 		c := &candidate{Finding: s.finding(LockContention), measure: weigh(waits)}
 		c.Share, c.ShareOf, c.Cost = s.amount/whole, activeTime, a.waitCost(s.amount/whole)
@@ -41,10 +46,23 @@ func (a *analysis) lockContention() (found []*candidate) {
 			c.relate("released at", holder, 0)
 		}
 		// Those who wait for the goroutines in this queue wait for the lock too.
-		c.explains = func(other *candidate) bool { return other.is(Blocked) && waiting >= 0.25*whole }
+		c.explains = func(other *candidate) bool { return other.is(Blocked) || explainsCPUOf(c.Frame)(other) }
 		found = append(found, c)
 	}
 	return found
+}
+
+// serialises asks of a service whose processors are all taken whether the lock is still at fault. It is not if
+// the function that takes it runs on several at once, as under a sharded lock, unless they only spin.
+func (a *analysis) serialises(s *site[wait]) bool {
+	if a.usage.procs == 1 {
+		return false
+	}
+	spinning := a.cpu.shareUnder("internal/sync.(*Mutex).lockSlow", "internal/sync.(*Mutex).unlockSlow", "sync.(*Mutex).lockSlow", "sync.(*Mutex).unlockSlow")
+	inside := filter(a.cpu, func(sample sample) bool {
+		return slices.ContainsFunc(sample.stack, func(f callstack.Frame) bool { return f.Function == s.Function })
+	})
+	return spinning >= 0.12 || ratio(inside.total(), a.cpu.total())*a.usage.busy*float64(a.usage.procs) < 1.4
 }
 
 func (a *analysis) holder(s *site[wait]) callstack.Frame {

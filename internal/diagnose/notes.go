@@ -42,9 +42,6 @@ func (a *analysis) noteGaps() {
 	}
 	if a.Allocs != nil && a.Allocs.Cumulative {
 		a.note("One heap profile counts from the start of the process. Give two, taken some time apart, to see what is allocated now and what grows.")
-		if s := a.heaviest(a.heap.kept); s.amount >= 16*mebibyte {
-			a.note("%s holds %s, which is %s of the live heap.", s, figure.Bytes(s.amount), figure.Percent(ratio(s.amount, a.heap.kept.total())))
-		}
 	}
 	if a.CPU == nil {
 		a.note("Hot code and stack growth were not judged: that takes a CPU profile (/debug/pprof/profile).")

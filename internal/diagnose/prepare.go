@@ -3,6 +3,7 @@ package diagnose
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/callstack"
@@ -21,9 +22,10 @@ type crowd struct {
 	old int
 }
 
-func prepare(e *evidence.Evidence) *analysis {
+func prepare(e *evidence.Evidence, trace *tracedigest.Digest, traceProblem string) *analysis {
 	a := &analysis{
 		Evidence:  e,
+		trace:     trace,
 		cpu:       measureOf(e.CPU, "cpu", "samples", 1e-9),
 		allocated: measureOf(e.Allocs, "alloc_space", "alloc_objects", 1),
 		crowds:    crowdsOf(e),
@@ -38,7 +40,9 @@ func prepare(e *evidence.Evidence) *analysis {
 		}
 		a.note("%s: %s", n.About, text)
 	}
-	a.readTrace()
+	if traceProblem != "" {
+		a.note("%s", traceProblem)
+	}
 	a.waits = a.gatherWaits()
 	for _, m := range []measure{a.cpu, a.allocated, weigh(a.lastCrowds()), weigh(a.waits)} {
 		for _, s := range m {
@@ -50,21 +54,19 @@ func prepare(e *evidence.Evidence) *analysis {
 	return a
 }
 
-func (a *analysis) readTrace() {
-	if a.Trace == nil {
-		return
+// readTrace may return both a digest and a problem, for a trace that is sound in part.
+func readTrace(t *evidence.Trace) (digest *tracedigest.Digest, problem string) {
+	if t == nil {
+		return nil, ""
 	}
-	if a.trace = a.Trace.Digest; a.trace != nil {
-		return
+	digest, err := tracedigest.Read(bytes.NewReader(t.Data))
+	if err != nil {
+		problem = fmt.Sprintf("%s: %v.", cmp.Or(t.Source, "execution trace"), err)
 	}
-	var err error
-	a.trace, err = tracedigest.Read(bytes.NewReader(a.Trace.Data))
-	switch name := cmp.Or(a.Trace.Source, "execution trace"); {
-	case err != nil && a.trace != nil:
-		a.note("%s: %v. Its first %s were read.", name, err, figure.Duration(a.trace.Duration))
-	case err != nil:
-		a.note("%s: %v.", name, err)
+	if err != nil && digest != nil {
+		problem += fmt.Sprintf(" Its first %s were read.", figure.Duration(digest.Duration))
 	}
+	return digest, problem
 }
 
 // crowdsOf prefers dumps, which say more than goroutine profiles do.

@@ -33,7 +33,8 @@ func (a *analysis) readUsage() (u usage) {
 		working := (t.Running + t.InSyscall).Seconds()
 		u.known, u.procs, u.cores = true, t.Procs, working/t.Duration.Seconds()
 		u.busy = ratio(u.cores, float64(t.Procs))
-		if working >= minCPU {
+		u.cores = min(u.cores, cmp.Or(float64(t.Procs), u.cores)) // a long system call gives up its processor
+		if working >= minCPU && (a.CPU == nil || a.cpu.total() >= minCPU/3) {
 			u.gc, u.assist = t.Collecting.Seconds()/working, t.Assisting.Seconds()/working
 		}
 	}
@@ -71,7 +72,9 @@ func (a *analysis) allocRate() float64 {
 }
 
 // working reports whether the service used enough CPU for its shares to be worth anyone's time.
-func (a *analysis) working() bool { return a.usage.cores >= 0.08 || a.saturated() }
+func (a *analysis) working() bool {
+	return a.usage.cores >= 0.08 || a.usage.busy >= 0.25 && (a.CPU == nil || a.cpu.total() >= minCPU/3)
+}
 
 // saturated reports whether goroutines were short of processors. Then their other waits cost nothing.
 func (a *analysis) saturated() bool { return a.usage.busy >= 0.8 }

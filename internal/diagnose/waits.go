@@ -100,9 +100,15 @@ func (a *analysis) gatherWaits() (waits []wait) {
 // delays reads a mutex or a block profile, in seconds.
 func delays(p *evidence.Profile) measure { return measureOf(p, "delay", "contentions", 1e-9) }
 
+// mainWaits are those of a site's costliest kind. One call may wait in several ways in turn, such as for a
+// connection and then for a reply.
+func mainWaits(s *site[wait]) []wait {
+	return filter(s.items, func(w wait) bool { return w.kind == s.items[0].kind })
+}
+
 // turns adds up one of the trace's counts over a site.
 func turns(s *site[wait], of func(*tracedigest.Wait) int) float64 {
-	return sum(s.items, func(w wait) int { return of(w.turns) })
+	return sum(mainWaits(s), func(w wait) int { return of(w.turns) })
 }
 
 func began(w *tracedigest.Wait) int      { return w.Began }
@@ -112,11 +118,8 @@ func byPeer(w *tracedigest.Wait) int     { return w.ByPeer }
 func byReceiver(w *tracedigest.Wait) int { return w.ByReceiver }
 func byRuntime(w *tracedigest.Wait) int  { return w.ByRuntime }
 
-// arrivals is how many goroutines come to a site in a second. One call may wait in several ways in turn, such as
-// for a connection and then for a reply, so only the main way counts.
-func arrivals(s *site[wait]) float64 {
-	return weigh(filter(s.items, func(w wait) bool { return w.kind == s.items[0].kind })).count()
-}
+// arrivals is how many goroutines come to a site in a second.
+func arrivals(s *site[wait]) float64 { return weigh(mainWaits(s)).count() }
 
 // meanWait is in seconds, and 0 without a trace.
 func meanWait(s *site[wait]) float64 { return ratio(s.amount, arrivals(s)) }
