@@ -13,6 +13,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/host"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // awaitProgram waits until the addresses that were named answer. It returns the program's pprof, if any is up.
 func (s *session) awaitProgram(ctx context.Context, server *pprofServer) (*pprofServer, error) {
 	s.sayf("started %s with GODEBUG=%s", s.found.Target, s.program.godebug)
-	for runtime.GOOS == "linux" && isGoRun(s.Command) && s.program.mainProcess() == 0 && sleep(ctx, 50*time.Millisecond) {
+	for runtime.GOOS == "linux" && isGoRun(s.Command) && s.program.mainProcess() == 0 && wait.For(ctx, 50*time.Millisecond) {
 		continue // it is being compiled
 	}
 	if s.Load != nil {
@@ -44,7 +45,7 @@ func (s *session) awaitProgram(ctx context.Context, server *pprofServer) (*pprof
 		return server, explain(server.find(ctx))
 	}
 	for range 4 { // most programs that listen do so at once
-		if !sleep(ctx, 25*time.Millisecond) {
+		if !wait.For(ctx, 25*time.Millisecond) {
 			break
 		}
 		if server = s.discover(ctx); server != nil {
@@ -66,7 +67,7 @@ func awaitListener(ctx context.Context, address string) error {
 		if _, unknown := errors.AsType[*net.DNSError](err); unknown {
 			return err
 		}
-		if !sleep(ctx, 25*time.Millisecond) {
+		if !wait.For(ctx, 25*time.Millisecond) {
 			return fmt.Errorf("the program did not listen on %s within a minute", address)
 		}
 	}

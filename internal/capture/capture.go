@@ -17,6 +17,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/host"
 	"github.com/fullbore-go/fullbore/internal/printable"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 // Options say what to watch. At least one of Address, PID and Command is needed.
@@ -135,7 +136,7 @@ func (s *session) run(ctx context.Context, server *pprofServer) (err error) {
 func (s *session) watchOnly(ctx context.Context) *pprofServer {
 	s.sayf("watching %s for %s", s.found.Target, figure.Duration(s.Duration))
 	s.watchHost()
-	for end := time.Now().Add(s.Duration); time.Now().Before(end) && sleep(ctx, min(time.Until(end), 200*time.Millisecond)); {
+	for end := time.Now().Add(s.Duration); time.Now().Before(end) && wait.For(ctx, min(time.Until(end), 200*time.Millisecond)); {
 		if s.readHost(); s.program == nil {
 			continue
 		}
@@ -202,12 +203,4 @@ func explain(err error) error {
 		return fmt.Errorf("%w\nname its authority with --cacert, or skip the check with -k", err)
 	}
 	return fmt.Errorf("%w\nIf the program serves no pprof yet, add these two lines to it:\n%s", err, howToAddPprof)
-}
-
-func sleep(ctx context.Context, d time.Duration) (whole bool) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/evidence"
 	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 const (
@@ -116,7 +117,7 @@ func (c *collector) takeSlice(ctx context.Context, seconds int) int {
 	if c.took(ctx, "CPU profile", err) {
 		c.cpu = append(c.cpu, p)
 	} else {
-		sleep(ctx, length-time.Since(asked))
+		wait.For(ctx, length-time.Since(asked))
 	}
 	return seconds
 }
@@ -193,7 +194,7 @@ func (c *collector) takeTrace(ctx context.Context) {
 			c.found.Trace = &evidence.Trace{Data: data, Window: window}
 			return nil
 		})
-		if err == nil || !sleep(ctx, 200*time.Millisecond) { // for the service to end the first
+		if err == nil || !wait.For(ctx, 200*time.Millisecond) { // for the service to end the first
 			break
 		}
 	}

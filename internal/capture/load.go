@@ -12,6 +12,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/loadtest"
 	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 // settle is the least time for which load runs before anything is measured, so that connections and pools exist.
@@ -57,7 +58,7 @@ func (s *session) startLoad(ctx context.Context) (stop func(), err error) {
 			s.end(err)
 		}
 	}()
-	sleep(ctx, lead)
+	wait.For(ctx, lead)
 	return func() {
 		cancel()
 		<-done
