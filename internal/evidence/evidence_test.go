@@ -181,9 +181,10 @@ func park(started *sync.WaitGroup, done chan struct{}) {
 
 func TestALogAsItIsSaved(t *testing.T) {
 	text := cycle + "SIGQUIT: quit\n\n" + string(must(os.ReadFile("testdata/dump.txt")))
-	var prefixed, docker strings.Builder
+	var prefixed, docker, coloured strings.Builder
 	for line := range strings.Lines(text) {
 		prefixed.WriteString("Jan 02 15:04:05 web shop[8]: " + line)
+		coloured.WriteString("\x1b[36mshop-1 |\x1b[0m \x1b[1;31m" + strings.TrimSuffix(line, "\n") + "\x1b[m\n")
 		_ = json.NewEncoder(&docker).Encode(map[string]string{"log": line, "stream": "stderr"})
 	}
 	want := []Group{
@@ -196,8 +197,8 @@ func TestALogAsItIsSaved(t *testing.T) {
 	for name, content := range map[string]string{
 		"plain": text, "gzip": gzipped(text), "BOM": "\ufeff" + text, "journald": prefixed.String(), "docker": docker.String(),
 		"CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "CR": strings.ReplaceAll(text, "\n", "\r"), "truncated in place": strings.Repeat("\x00", 200_000) + text,
-		"from a chat": strings.ReplaceAll(text, " ", "\u00a0"),
-		"UTF-16":      must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
+		"from a chat": strings.ReplaceAll(text, " ", "\u00a0"), "coloured": coloured.String(),
+		"UTF-16": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
 	} {
 		e, err := readFiles(t, content)
 		if err != nil || e.GC.Cycles != 1 || len(e.Dumps) != 1 || !reflect.DeepEqual(e.Dumps[0].Groups, want) || len(e.Notes) > 0 {

@@ -30,12 +30,26 @@ func eachLine(text io.Reader, visit func([]byte) error) error {
 	})
 	for lines.Scan() {
 		for line := range bytes.SplitSeq(bytes.TrimSuffix(lines.Bytes(), []byte("\r")), []byte("\r")) {
-			if err := visit(textfile.PlainSpaces(line)); err != nil {
+			if err := visit(textfile.PlainSpaces(withoutColour(line))); err != nil {
 				return err
 			}
 		}
 	}
 	return lines.Err()
+}
+
+// withoutColour drops the codes that a terminal's log keeps, as from stern or docker compose.
+func withoutColour(line []byte) (plain []byte) {
+	for {
+		before, code, found := bytes.Cut(line, []byte("\x1b["))
+		if !found && plain == nil {
+			return line
+		}
+		if plain = append(plain, before...); !found {
+			return plain
+		}
+		line = bytes.TrimPrefix(bytes.TrimLeft(code, "0123456789;"), []byte("m"))
+	}
 }
 
 // A builder makes a profile out of names.
