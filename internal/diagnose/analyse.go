@@ -55,6 +55,7 @@ func (a *analysis) conclude(options Options) *Diagnosis {
 		found = append(found, ofKind[:min(len(ofKind), maxOfKind)]...)
 	}
 	found = rank(found)
+	a.countHostCPU()
 	a.annotate(found, options)
 	a.noteHost()
 	a.noteGaps()

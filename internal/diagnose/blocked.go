@@ -33,6 +33,9 @@ func (a *analysis) blocked() (found []*candidate) {
 		}
 		c := &candidate{Finding: s.finding(Blocked), measure: weigh(all)}
 		c.Share, c.ShareOf, c.Cost = s.amount/whole, activeTime, a.waitCost(s.amount/whole)
+		if a.usualWait(s) > usualInQueue {
+			c.Cost = min(c.Cost, 0.5) // slow service adds latency, but unlike a queue it caps no rate
+		}
 		c.Evidence, c.Advice = a.describeWait(s), blockedAdvice(s)
 		if a.Load != nil && a.Load.Succeeded > 0 {
 			c.Evidence += fmt.Sprintf(" A request of the load takes %s on average.", figure.Milliseconds(a.Load.Latency.Mean))
@@ -58,17 +61,18 @@ func (a *analysis) queues() []*site[wait] {
 	})
 }
 
-// usualWait is the mean wait, in seconds, below which a site is not slow. Standing in a queue is a loss however
-// short, where being served has to take some time.
+// The mean waits, in seconds, below which a site is not slow. Standing in a queue is a loss however short, where
+// being served has to take some time.
+const usualInQueue, usualForCall, usualForJob = 0.001, 0.008, 0.015
+
 func (a *analysis) usualWait(s *site[wait]) float64 {
-	const queue, call, job = 0.001, 0.008, 0.015
 	switch kind := s.items[0].kind; {
 	case kind == onBackend && !s.stack.Has("time.Sleep"), kind == onNetwork:
-		return call
+		return usualForCall
 	case kind == onBackend, kind == onGroup, turns(s, byRuntime) > turns(s, ended)/2, !callsOut(s) && a.wakersIdle(s):
-		return job
+		return usualForJob
 	}
-	return queue
+	return usualInQueue
 }
 
 // wakersIdle reports whether the goroutines that answer a site have time to spare, so that nothing queues for them.

@@ -74,6 +74,7 @@ func (a *analysis) goroutineLeak() (found []*candidate) {
 		c.explains = func(other *candidate) bool {
 			// Their stacks, and all that they hold, are live memory that the collector must scan.
 			return other.is(Blocked, LockContention) && other.Frame == c.Frame || other.is(StackGrowth, GC) ||
+				other.is(Blocked) && sameFunction(other.Stack, l.start) ||
 				other.is(HeapGrowth, Allocation) && (sameFunction(other.Stack, l.start) || other.Stack.Entry() == l.stack.Entry() || other.Stack.Has("runtime.newproc", "runtime.malg"))
 		}
 		found = append(found, c)
@@ -107,6 +108,9 @@ func (a *analysis) leaksBetweenSnapshots() (leaks []leak) {
 	for _, f := range order {
 		was, is := weigh(before[f]).total(), weigh(after[f]).total()
 		if is-was < leastLeak || !a.keptGrowing(f) {
+			if l := leakOf(after[f], "none of them moved during the run"); was >= 100 && is >= was && a.abandoned(l) {
+				leaks = append(leaks, l)
+			}
 			continue
 		}
 		l := leakOf(after[f], fmt.Sprintf("%s more than at the start of the run", figure.Number(is-was)))
@@ -117,10 +121,7 @@ func (a *analysis) leaksBetweenSnapshots() (leaks []leak) {
 		if idleConnection := !f.inHandler && l.stack.Reads() && !l.stack.Has("net/http.(*persistConn)."); idleConnection && a.blame(l.stack).Function == "" {
 			continue // it is for the client to close
 		}
-		if spawn := a.spawnOf(f); spawn != nil {
-			l.start = slices.Concat(spawn.Stack, spawn.Origin)
-		}
-		if l.awaited() != "a processor" {
+		if l.start = a.startOf(f, l); l.awaited() != "a processor" {
 			leaks = append(leaks, l)
 		}
 	}
@@ -155,10 +156,19 @@ func (a *analysis) keptGrowing(f family) bool {
 	return min(middle-first, last-middle) >= 0.1*(last-first) && last > first
 }
 
+// abandoned is for a leak that no request feeds just now. Senders that nobody serves are never an idle pool.
+func (a *analysis) abandoned(l leak) bool {
+	return l.awaited() == onSend && a.trace != nil && sum(a.waitsAt(l), func(w wait) int { return w.turns.Began + w.turns.Ended }) == 0
+}
+
+func (a *analysis) waitsAt(l leak) []wait {
+	at := a.blame(l.stack)
+	return filter(a.waits, func(w wait) bool { return at.Function != "" && a.blame(w.stack) == at })
+}
+
 // turnsOver reports whether the trace saw the goroutines at a stack hand on to one another, as in a queue.
 func (a *analysis) turnsOver(l leak) bool {
-	at := a.blame(l.stack)
-	same := filter(a.waits, func(w wait) bool { return at.Function != "" && a.blame(w.stack) == at })
+	same := a.waitsAt(l)
 	handed := sum(same, func(w wait) int { return w.turns.ByPeer + w.turns.ByReceiver })
 	return handed >= leastLeak && handed >= 0.1*sum(same, func(w wait) int { return w.turns.Began }) &&
 		sum(same, func(w wait) int { return w.turns.Finished }) >= handed/2
@@ -166,19 +176,18 @@ func (a *analysis) turnsOver(l leak) bool {
 
 func alive(s *tracedigest.Spawn) int { return s.Alive[0] + s.Alive[1] + s.Alive[2] + s.Alive[3] }
 
-// spawnOf finds a family's go statement in the trace, which has the callers that a dump lacks.
-func (a *analysis) spawnOf(f family) (most *tracedigest.Spawn) {
-	if a.trace == nil {
-		return nil
+// startOf finds a family's go statement. The trace has its callers too, which a dump lacks.
+func (a *analysis) startOf(f family, l leak) callstack.Stack {
+	theirs := filter(a.waits, func(w wait) bool {
+		return len(w.turns.Origin) > 0 && w.stack.Entry() == f.entry && (l.start == nil || w.turns.Origin[0].Line == f.creator.Line)
+	})
+	if len(theirs) > 0 {
+		return slices.MaxFunc(theirs, byOpen).turns.Origin
 	}
-	for _, s := range a.trace.Spawns {
-		sameStatement := s.Stack[0].File == f.creator.File && s.Stack[0].Line == f.creator.Line
-		if (sameStatement || f.creator.File == "" && s.Entry == f.entry) && (most == nil || alive(s) > alive(most)) {
-			most = s
-		}
-	}
-	return most
+	return l.start
 }
+
+func byOpen(x, y wait) int { return x.turns.Open - y.turns.Open }
 
 func (a *analysis) leaksInTrace() (leaks []leak) {
 	for _, s := range a.trace.Spawns {
@@ -191,7 +200,7 @@ func (a *analysis) leaksInTrace() (leaks []leak) {
 		if len(theirs) == 0 {
 			continue
 		}
-		w := slices.MaxFunc(theirs, func(x, y wait) int { return x.turns.Open - y.turns.Open })
+		w := slices.MaxFunc(theirs, byOpen)
 		l := leak{sample{stack: w.stack, amount: float64(n)}, w.turns.Reason, start, "they started throughout the trace, and none has ended"}
 		if !a.turnsOver(l) {
 			leaks = append(leaks, l)

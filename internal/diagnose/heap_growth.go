@@ -29,7 +29,7 @@ func (a *analysis) heapGrowth() (found []*candidate) {
 		}
 		c := &candidate{Finding: s.finding(HeapGrowth), measure: a.grown}
 		c.Share, c.ShareOf = s.amount/total, "the growth of the live heap"
-		c.Cost = 0.5 + 0.1*min(1, c.Share) // as with a leak of goroutines, the price is paid later
+		c.Cost = 0.55 + 0.05*min(1, c.Share) // as with a leak of goroutines, the price is paid later
 		c.Evidence = fmt.Sprintf("The live bytes from %s grew by %s", s, figure.Bytes(s.amount))
 		if window := a.Allocs.Window; window.Duration > 0 {
 			c.Evidence += fmt.Sprintf(" in %s, which is %s an hour", figure.Duration(window.Duration), figure.Bytes(s.amount/window.Duration.Hours()))
@@ -56,6 +56,9 @@ const growthAdvice = "Something keeps every value. Bound the map, slice or cache
 func (a *analysis) retains(s *site[sample]) bool {
 	allocated := a.allocated.through(s.File, s.Line)
 	floating := max(0.05, 1.5*ratio(a.heap.longestMark.Seconds(), a.Allocs.Window.Duration.Seconds()))
+	if a.heap.longestMark == 0 && a.usage.gc >= 0.2 && a.cramped() {
+		floating = 0.5 // the trace was too short to hold a whole cycle
+	}
 	var held []float64
 	for _, p := range a.Heaps {
 		held = append(held, measureOf(p, "inuse_space", "inuse_objects", 1).through(s.File, s.Line))

@@ -19,12 +19,12 @@ func (a *analysis) limit(found []*candidate) (Limit, string) {
 			return LimitWaiting, fmt.Sprintf("Work stands waiting at %s%s.", c.Frame, a.whileUsing())
 		case c.is(GC):
 			return LimitGC, fmt.Sprintf("The garbage collector takes %s of %s.", figure.Percent(c.Share), c.ShareOf)
-		case c.is(Allocation) && a.usage.known && a.usage.gc < 0.08 && a.usage.gc+a.usage.malloc < 0.25:
-			return a.limitByUsage(true)
-		case c.is(Allocation) && a.usage.known:
-			return LimitGC, fmt.Sprintf("Allocating and collecting garbage take %s of the CPU time%s.", figure.Percent(a.usage.gc+a.usage.malloc), a.whileUsing())
-		case c.is(Allocation):
+		case c.is(Allocation) && a.usage.gc+a.usage.malloc == 0:
 			return LimitGC, "The evidence shows garbage being made, though not what it costs: that takes a CPU profile."
+		case c.is(Allocation) && a.usage.gc < 0.08 && a.usage.gc+a.usage.malloc < 0.25:
+			return a.limitByUsage(true)
+		case c.is(Allocation):
+			return LimitGC, fmt.Sprintf("Allocating and collecting garbage take %s of the CPU time%s.", figure.Percent(a.usage.gc+a.usage.malloc), a.whileUsing())
 		case c.is(ConnectionChurn, StackGrowth, SmallIO, CPU) && a.usage.known && a.working() && !a.saturated():
 			return LimitCPU, a.describeSpareCPU()
 		case c.is(ConnectionChurn, StackGrowth, SmallIO, CPU):

@@ -61,6 +61,14 @@ func (a *analysis) readUsage() (u usage) {
 	return u
 }
 
+// countHostCPU fills in for a process without pprof. It tells the limit, but gives the rules no shares to go by.
+func (a *analysis) countHostCPU() {
+	if h, u := a.Host, &a.usage; !u.known && h != nil && h.Window.Duration > 0 {
+		u.known, u.cores = true, (h.UserTime+h.SystemTime).Seconds()/h.Window.Duration.Seconds()
+		u.busy = min(1, ratio(u.cores, float64(u.procs)))
+	}
+}
+
 func (a *analysis) allocRate() float64 {
 	if a.Allocs != nil && !a.Allocs.Cumulative && a.Allocs.Window.Duration > 0 {
 		return a.allocated.total() / a.Allocs.Window.Duration.Seconds()
