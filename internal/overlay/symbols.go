@@ -21,7 +21,7 @@ type function struct {
 	// file is filled in when it is first needed.
 	file string
 	line int
-	// code has all of its copies.
+	// code has all of its copies, and is empty for a mere wrapper.
 	code []span
 }
 
