@@ -20,9 +20,9 @@ func (database) Prepare(string) (driver.Stmt, error)            { return nil, er
 func (database) Begin() (driver.Tx, error)                      { return nil, errors.ErrUnsupported }
 func (database) Close() error                                   { return nil }
 
-func (database) ExecContext(context.Context, string, []driver.NamedValue) (driver.Result, error) {
+func (database) ExecContext(ctx context.Context, _ string, _ []driver.NamedValue) (driver.Result, error) {
 	time.Sleep(2 * time.Millisecond)
-	return driver.ResultNoRows, nil
+	return driver.ResultNoRows, ctx.Err()
 }
 
 func smallSQLPool() http.HandlerFunc {

@@ -8,8 +8,8 @@ import (
 )
 
 type node struct {
-	next    *node
-	payload [6]*int
+	next *node
+	_    [6]*int
 }
 
 // chains is about 64 MiB of pointers for the collector to follow.

@@ -14,7 +14,7 @@ func (a *analysis) limit(found []*candidate) (Limit, string) {
 			return LimitQuota, fmt.Sprintf("Its CPU quota of %s cores stops the service in %s of all periods.",
 				figure.Number(a.Host.Quota.Cores()), figure.Percent(c.Share))
 		case c.is(LockContention):
-			return LimitLock, fmt.Sprintf("Goroutines queue for a lock at %s%s.", c.Frame, a.whileUsing())
+			return LimitLock, fmt.Sprintf("Goroutines contend for a lock at %s%s.", c.Frame, a.whileUsing())
 		case c.is(Blocked):
 			return LimitWaiting, fmt.Sprintf("Work stands waiting at %s%s.", c.Frame, a.whileUsing())
 		case c.is(GC):

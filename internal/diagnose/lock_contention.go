@@ -8,8 +8,41 @@ import (
 	"github.com/fullbore-go/fullbore/internal/figure"
 )
 
-// lockContention finds the locks at which goroutines queue. It needs no mutex profile.
-func (a *analysis) lockContention() (found []*candidate) {
+// The functions that run only when a lock is contended.
+var (
+	acquiring = []string{"internal/sync.(*Mutex).lockSlow", "sync.(*Mutex).lockSlow", "sync.runtime_SemacquireRWMutex"}
+	releasing = []string{"internal/sync.(*Mutex).unlockSlow", "sync.(*Mutex).unlockSlow", "sync.(*RWMutex).rUnlockSlow"}
+)
+
+// lockContention finds the locks that goroutines queue or spin for. It needs no mutex profile.
+func (a *analysis) lockContention() []*candidate {
+	if found := a.lockQueues(); found != nil {
+		return found
+	}
+	return a.lockSpinning()
+}
+
+const leastSpinning = 0.18
+
+// spinning is the share of CPU time that contention itself takes.
+func (a *analysis) spinning() float64 {
+	return a.cpu.shareUnder(slices.Concat(acquiring, releasing)...)
+}
+
+// lockSpinning is for a lock that is held so briefly that the cost is CPU time, and not waiting.
+func (a *analysis) lockSpinning() []*candidate {
+	share, s := a.spinning(), a.heaviest(a.cpu.under(acquiring...))
+	if a.cpu.total() < 2*minCPU || !a.working() || share < leastSpinning || s.amount == 0 {
+		return nil
+	}
+	c := &candidate{Finding: s.finding(LockContention), measure: a.cpu}
+	c.Share, c.ShareOf, c.Cost, c.Advice = share, "CPU time", share, a.lockAdvice(s.stack)
+	c.Evidence = fmt.Sprintf("Spinning for locks, parking at them and waking their waiters take %s of the CPU time, most of it at %s.", figure.Percent(share), s)
+	c.explains = explainsCPUOf(c.Frame)
+	return []*candidate{c}
+}
+
+func (a *analysis) lockQueues() (found []*candidate) {
 	if a.trace == nil && len(a.crowds) == 0 {
 		return a.lockContentionInProfile()
 	}
@@ -58,11 +91,10 @@ func (a *analysis) serialises(s *site[wait]) bool {
 	if a.usage.procs == 1 {
 		return false
 	}
-	spinning := a.cpu.shareUnder("internal/sync.(*Mutex).lockSlow", "internal/sync.(*Mutex).unlockSlow", "sync.(*Mutex).lockSlow", "sync.(*Mutex).unlockSlow")
 	inside := filter(a.cpu, func(sample sample) bool {
 		return slices.ContainsFunc(sample.stack, func(f callstack.Frame) bool { return f.Function == s.Function })
 	})
-	return spinning >= 0.12 || ratio(inside.total(), a.cpu.total())*a.usage.busy*float64(a.usage.procs) < 1.4
+	return a.spinning() >= leastSpinning || ratio(inside.total(), a.cpu.total())*a.usage.busy*float64(a.usage.procs) < 1.4
 }
 
 func (a *analysis) holder(s *site[wait]) callstack.Frame {

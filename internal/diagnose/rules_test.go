@@ -79,6 +79,10 @@ func TestLocks(t *testing.T) {
 			s.waits(60, 900, at)
 			s.spends(2, "internal/sync.(*Mutex).lockSlow "+at)
 		}},
+		{"spinning with no queue", "lock lock_contention:7", "Spinning", func(s *scene) {
+			s.spends(0.8, "internal/sync.(*Mutex).lockSlow "+at)
+			s.spends(1.2, "main.put:8 main.work:2")
+		}},
 		{"a dump alone", "lock lock_contention:7", "", func(s *scene) { s.dumps(1, 50, "sync.Mutex.Lock", at, "main.main") }},
 		{"a mutex profile alone", "lock lock_contention:9", "", func(s *scene) {
 			s.Mutex = profileOf(time.Second, "contentions delay", row{"sync.(*Mutex).Unlock main.put:9", []int64{900, 60e9}})
