@@ -28,7 +28,7 @@ type Options struct {
 	// Loops is the number of event loops. It defaults to GOMAXPROCS.
 	Loops int
 	// Dedicated says that the process does little else, and has no handlers. Forwarding then takes
-	// less CPU, and under load other goroutines may wait up to a millisecond for their turn.
+	// less CPU and has a shorter tail, and under load other goroutines may wait 8 ms for their turn.
 	Dedicated bool
 }
 
@@ -47,7 +47,11 @@ func Start(cfg *Config, options *Options) (*Gateway, error) {
 	if err := validate(cfg); err != nil {
 		return nil, err
 	}
-	g, err := running.Start(cfg, running.Options{Options: loop.Options{Loops: options.Loops, Dedicated: options.Dedicated, Log: options.Log}})
+	loops := loop.Options{Loops: options.Loops, Log: options.Log}
+	if options.Dedicated {
+		loops.Driver, loops.Dedicated = loop.Exclusive, true
+	}
+	g, err := running.Start(cfg, running.Options{Options: loops})
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,8 @@ func Native() (Driver, error) {
 }
 
 // Exclusive is Native for dedicated loops beside which nothing urgent runs. It parks less often, since
-// each park sets the runtime's monitor thread polling on the same core.
+// a park delays the requests that meet it by about 100 µs, and may set the runtime's monitor thread
+// polling on the same core.
 func Exclusive() (Driver, error) {
 	driver, err := Native()
 	if err == nil {

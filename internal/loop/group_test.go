@@ -111,7 +111,7 @@ func TestIdleLoopDoesNotSpin(t *testing.T) {
 // get to use Go's own poller, timers and collector.
 func TestBusyLoopStarvesNobody(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	r := newRig(t, Options{Loops: 1, Dedicated: true})
+	r := newRig(t, Options{Loops: 1, Dedicated: true, Driver: Exclusive})
 	address := r.serve(nil, echo)
 	var rally *script
 	r.connect(address, nil, func(s *script) { rally = s; echo(s); s.Write([]byte("ball")) })
