@@ -7,7 +7,11 @@ package overlay
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"os"
+	"os/exec"
+	"path"
 	"path/filepath"
 
 	"github.com/fullbore-go/fullbore/internal/exit"
@@ -29,8 +33,9 @@ type Binary struct {
 	// GoVersion is that of the toolchain, such as "go1.26.1".
 	GoVersion string
 
-	// file has no name left, so that no kind of exit can leave it behind.
-	file      *os.File
+	// path stays for as long as the Binary, since a program may start itself again.
+	path      string
+	work      *workFolder
 	symbols   *symbols
 	benchmark string
 	pkg       listed
@@ -53,18 +58,51 @@ func Build(ctx context.Context, source Source) (*Binary, error) {
 	if b.pkg, err = tool.findPackage(ctx, source); err != nil {
 		return nil, err
 	}
-	if b.file, err = tool.build(ctx, source); err != nil {
+	if b.work, err = newWorkFolder(); err != nil {
 		return nil, err
 	}
-	if b.symbols, err = readSymbols(b.file); err != nil {
+	b.path = filepath.Join(b.work.path, "bin", path.Base(b.pkg.ImportPath))
+	if err = tool.build(ctx, source, b.work.path, b.path); err != nil {
+		b.Close()
+		return nil, err
+	}
+	if b.symbols, err = readSymbols(b.path); err != nil {
 		b.Close()
 		return nil, exit.BadInputf("cannot read the symbols of %s: %w; take -s and -w out of GOFLAGS", b.pkg.ImportPath, err)
 	}
 	return b, nil
 }
 
-// Close lets go of the binary.
-func (b *Binary) Close() { b.file.Close() }
+// Close removes the binary.
+func (b *Binary) Close() { b.work.remove() }
+
+// A workFolder is temporary, and is removed even if this process is killed.
+type workFolder struct {
+	path string
+	// sweeper removes it once lifeline is closed, as it is by any exit.
+	sweeper  *exec.Cmd
+	lifeline io.Closer
+}
+
+func newWorkFolder() (*workFolder, error) {
+	folder, err := os.MkdirTemp("", "fullbore-causal-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a folder to build in: %w; set TMPDIR to one that can be written", err)
+	}
+	w := &workFolder{path: folder, sweeper: exec.Command("sh", "-c", `trap "" HUP INT TERM; read -r _; rm -rf -- "$0"`, folder)}
+	if w.lifeline, err = w.sweeper.StdinPipe(); err != nil || w.sweeper.Start() != nil {
+		w.lifeline = nil // without a shell, only an orderly exit cleans up
+	}
+	return w, nil
+}
+
+func (w *workFolder) remove() {
+	os.RemoveAll(w.path)
+	if w.lifeline != nil {
+		w.lifeline.Close()
+		_ = w.sweeper.Wait() // it had nothing left to do
+	}
+}
 
 // fromItsFolder lets a folder be named from outside its module.
 func (s Source) fromItsFolder() Source {

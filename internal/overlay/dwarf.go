@@ -22,11 +22,12 @@ type dwarfReader struct {
 	unitFiles []*dwarf.LineFile
 }
 
-func readSymbols(file io.ReaderAt) (*symbols, error) {
-	program, err := elf.NewFile(file)
+func readSymbols(path string) (*symbols, error) {
+	program, err := elf.Open(path)
 	if err != nil {
 		return nil, err
 	}
+	defer program.Close()
 	text := program.Section(".text")
 	data, err := program.DWARF()
 	if err != nil || text == nil {

@@ -114,6 +114,7 @@ func (p *Program) aim(target Target) {
 	p.mark(p.marked, causalInTarget)
 	p.mark(target, causalInTarget)
 	p.marked = target
+	clear(p.page.sites[:])
 	atomic.StoreInt64(&p.page.allocatedInTarget, 0)
 	atomic.StoreInt64(&p.page.allocated, 0)
 }

@@ -37,13 +37,13 @@ type hook struct {
 }
 
 func hooksOf(pkg string) []hook {
-	const pay = "causalPay()"
+	const meet = "causalMeet()"
 	switch pkg {
 	case "sync":
 		return []hook{
-			{in: "Mutex.Lock", first: pay}, {in: "Mutex.Unlock", first: pay},
-			{in: "RWMutex.RLock", first: pay}, {in: "RWMutex.RUnlock", first: pay},
-			{in: "WaitGroup.Add", first: pay},
+			{in: "Mutex.Lock", first: meet}, {in: "Mutex.Unlock", first: meet},
+			{in: "RWMutex.RLock", first: meet}, {in: "RWMutex.RUnlock", first: meet},
+			{in: "WaitGroup.Add", first: meet},
 		}
 	case "testing":
 		return []hook{{in: "B.doBench", call: "launch", instead: "$0.causalLaunch"}}
@@ -59,16 +59,19 @@ func hooksOf(pkg string) []hook {
 
 		{in: "stealWork", first: "causalIdle()"},
 		{in: "mPark", call: "notesleep", instead: "causalPark"},
-		{in: "notewakeup", first: "causalWake()"},
-		{in: "execute", first: "causalExecute()"},
+		{in: "notewakeup", call: "futexwakeup", instead: "causalWakeThread"},
+		{in: "schedule", first: "causalSchedule()"},
+		{in: "execute", first: "causalExecute($1)"},
+		{in: "g", last: "causal causalGoroutine"},
+		{in: "gdestroy", first: "$1.causal = causalGoroutine{}"},
 
-		{in: "ready", first: pay},
-		{in: "newproc", first: pay},
+		{in: "ready", first: meet},
+		{in: "newproc", first: meet},
 		{in: "chansend", first: "causalSend($1)"},
-		{in: "chanrecv", first: pay},
-		{in: "closechan", first: pay},
+		{in: "chanrecv", first: meet},
+		{in: "closechan", first: meet},
 		{in: "selectgo", first: "causalSelect($1, $4)"},
-		{in: "semacquire1", first: pay},
+		{in: "semacquire1", first: meet},
 
 		{in: "nanotime", call: "nanotime1", instead: "causalNanotime"},
 		{in: "time_runtimeNow", call: "time_now", instead: "causalNow"},
@@ -77,6 +80,7 @@ func hooksOf(pkg string) []hook {
 		{in: "pollDesc", last: "causal causalSocket"},
 		{in: "netpollopen", first: "causalOpen($1, $2)"},
 		{in: "poll_runtime_pollReset", first: "causalPrepare($1, $2)"},
+		{in: "poll_runtime_pollWait", first: "getg().causal.polled = true"},
 		{in: "netpoll", call: "EpollWait", instead: "causalEpollWait"},
 	}
 }

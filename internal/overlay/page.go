@@ -43,6 +43,7 @@ type causalPage struct {
 
 	points [64]causalPoint
 	queues [256]causalQueue
+	sites  [4096]causalSite
 	// records holds stacks: the number of frames and the unit in one word, the weight, and then the frames.
 	records [1 << 22]uint64
 }
@@ -84,3 +85,6 @@ type causalQueue struct {
 	least, most, sends uint64
 	_                  [32]byte
 }
+
+// A causalSite counts the samples in the stretches of work that begin at one place. inTarget is a sum of fractions.
+type causalSite struct{ samples, inTarget int64 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -105,7 +104,7 @@ func (p *Program) mark(target Target, mark byte) {
 }
 
 func (b *Binary) command(args []string) *exec.Cmd {
-	cmd := &exec.Cmd{Path: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), b.file.Fd()), Args: []string{path.Base(b.pkg.ImportPath)}}
+	cmd := exec.Command(b.path)
 	if b.benchmark != "" {
 		cmd.Dir = b.pkg.Dir
 		cmd.Args = append(cmd.Args, "-test.run=^$", "-test.bench="+b.benchmark, "-test.benchtime=1x")

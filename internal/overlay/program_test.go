@@ -202,10 +202,12 @@ func TestBenchmark(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer b.Close()
-	if left, _ := os.ReadDir(temporary); len(left) > 0 {
-		t.Errorf("the build left %v behind", left)
-	}
+	t.Cleanup(func() {
+		b.Close()
+		if left, _ := os.ReadDir(temporary); len(left) > 0 {
+			t.Errorf("%v was left behind", left)
+		}
+	})
 	runUntil(t, start(t, b), Experiment{Target: resolve(t, b, "main.inlined"), Speedup: 0.5}, "iterations are counted", func(m Measurement) bool {
 		return m.Points[Point{"BenchmarkInlined/loop", Iterations}].Time > 0 && m.Delay > 0
 	})

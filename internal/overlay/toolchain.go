@@ -122,17 +122,12 @@ func (t *toolchain) findPackage(ctx context.Context, source Source) (listed, err
 	return pkg, err
 }
 
-func (t *toolchain) build(ctx context.Context, source Source) (*os.File, error) {
-	work, err := os.MkdirTemp("", "fullbore-causal-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(work)
+func (t *toolchain) build(ctx context.Context, source Source, work, program string) error {
 	overlay, err := t.writeOverlay(ctx, work)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	program, args := filepath.Join(work, "program"), []string{"build"}
+	args := []string{"build"}
 	if source.Benchmark != "" {
 		args = []string{"test", "-c", "-vet=off"}
 	}
@@ -145,11 +140,11 @@ func (t *toolchain) build(ctx context.Context, source Source) (*os.File, error) 
 	_, err = t.run(ctx, args...)
 	switch {
 	case err == nil:
-		return os.Open(program)
+		return nil
 	case strings.HasPrefix(err.Error(), "# runtime\n") || strings.Contains(err.Error(), addedPrefix):
-		return nil, t.unfit(fmt.Errorf("the hooks do not compile:\n%w", err))
+		return t.unfit(fmt.Errorf("the hooks do not compile:\n%w", err))
 	}
-	return nil, exit.BadInputf("cannot build the program:\n%w", err)
+	return exit.BadInputf("cannot build the program:\n%w", err)
 }
 
 // writeOverlay returns the file for go's -overlay. The build cache goes by content, so the folder's name does no harm.

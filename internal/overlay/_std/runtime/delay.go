@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	// causalLeastDebt is about what a payment costs. Less is left owing.
-	causalLeastDebt = 4_000
+	// causalLeastDebt is not worth paying yet. causalSmallDebt is not worth stopping the samples for, which takes a good part of that.
+	causalLeastDebt, causalSmallDebt = 2_000, 50_000
+	// causalShortWait is the longest time that a thread is taken not to have left its processor.
+	causalShortWait = 30_000
 	// causalOversleep is how late the kernel may wake a thread. So much of a wait is spent spinning.
 	causalOversleep = 120_000
 )
@@ -21,18 +23,39 @@ const (
 // causalShared is nil in a program that the profiler did not start.
 var causalShared *causalPage
 
+// causalGoroutine is a field of g.
+type causalGoroutine struct {
+	// site stands for the place where it last might have met another.
+	site uint32
+	// polled says that its next system call is on a descriptor that never blocks.
+	polled bool
+}
+
 // causalThread is a field of m.
 type causalThread struct {
 	// sampled is set from the first goroutine that the thread runs. Until then it neither owes nor pays.
 	sampled bool
 	// updating keeps the thread's own signal handler out.
-	updating  bool
-	event     int32
-	delay     int64
-	idleSince int64
-	// callBegan is the real time at which the system call began, and cpuLag that less the thread's CPU time,
-	// as it was at lagTaken.
-	callBegan, cpuLag, lagTaken int64
+	updating         bool
+	event            int32
+	core             uint32
+	delay, idleSince int64
+	// callBegan is the real time at which the system call began, if the thread is in one.
+	callBegan int64
+	// lapped is the real time of the last lap. cpuLag is the real time less the thread's CPU time, as it was at lagTaken.
+	lapped, cpuLag, lagTaken int64
+
+	// site is where the stretch began, and expected the fraction of it that is credited as it runs.
+	site     uint32
+	expected int64
+	// overdrawn is CPU time that was credited and proved not to be the target's. Later credit makes up for it.
+	overdrawn int64
+	// stretches is about twice their number in a period. If that is crowded, they are not followed.
+	stretches uint32
+	crowded   bool
+	// frame is the argument of causalMeetNow.
+	frame uintptr
+
 	// These are weights that are too small yet for a record.
 	callTime, allocated int64
 }
@@ -50,12 +73,9 @@ func init() {
 	}
 	closefd(causalPageFD)
 	causalShared = (*causalPage)(memory)
-	systemstack(causalExecute)
+	systemstack(func() { causalExecute(nil) })
 	atomic.Store64(&causalShared.started, 1)
 }
-
-//go:nosplit
-func causalDelay() int64 { return atomic.Loadint64(&causalShared.delay) }
 
 // causalRaise makes *word at least value, and returns what it then is.
 //
@@ -72,19 +92,14 @@ func causalRaise(word *int64, value int64) int64 {
 	}
 }
 
-// save credits the thread with a fraction of some CPU time that it spent.
-func (t *causalThread) save(spent, fraction int64) {
-	page := causalShared
-	spent = spent * fraction / causalWhole
-	if spent <= 0 {
-		return
-	}
-	atomic.Xaddint64(&page.inTarget, spent)
-	if saved := spent * atomic.Loadint64(&page.speedup) / causalWhole; saved > 0 {
-		core := causalCore()
+// save credits the thread for CPU time in the target.
+func (t *causalThread) save(spent int64) {
+	spent, t.overdrawn = max(spent-t.overdrawn, 0), max(t.overdrawn-spent, 0)
+	if saved := spent * atomic.Loadint64(&causalShared.speedup) / causalWhole; saved > 0 {
+		core := &causalCores[t.core].delay
 		t.delay = max(t.delay, atomic.Loadint64(core)) + saved
 		causalRaise(core, t.delay)
-		causalRaise(&page.delay, t.delay)
+		causalRaise(&causalShared.delay, t.delay)
 	}
 }
 
@@ -94,10 +109,9 @@ var causalCores [1024]struct {
 	_     [56]byte
 }
 
-func causalCore() *int64 {
-	var cpu uint32
-	causalCall(causalSysGetcpu, uintptr(unsafe.Pointer(&cpu)), 0, 0, 0)
-	return &causalCores[cpu%uint32(len(causalCores))].delay
+func (t *causalThread) findCore() {
+	causalCall(causalSysGetcpu, uintptr(unsafe.Pointer(&t.core)), 0, 0, 0)
+	t.core %= uint32(len(causalCores))
 }
 
 // rest counts idle time against the debt, up to the given delay. It is never saved up against a later debt.
@@ -112,58 +126,52 @@ func (t *causalThread) rest(upTo int64) {
 // pay stands still until nothing is owed. A thread that holds a processor spins: if it slept, it would lend
 // the processor to others, and wake late. One that was blocked has no part in what its processor has paid meanwhile.
 func (t *causalThread) pay(wasBlocked bool) {
-	t.rest(causalDelay())
-	t.delay = max(t.delay, atomic.Loadint64(&causalShared.floor))
-	if causalDelay()-t.delay < causalLeastDebt {
+	if t.debt() < causalLeastDebt {
 		return
 	}
-	began := nanotime1()
-	if !wasBlocked {
-		if t.delay = max(t.delay, atomic.Loadint64(causalCore())); causalDelay()-t.delay < causalLeastDebt {
-			return
-		}
+	t.lap()
+	began := t.lapped
+	if causalLead.rate != 0 && causalLead.core == t.core {
+		t.lead(0) // that thread has lost the processor to this one
 	}
-	t.control(causalEventDisable) // so that samples stay evenly spread over the time spent working
-	for {
-		debt := causalDelay() - t.delay - (nanotime1() - began)
-		if debt < causalLeastDebt/2 {
+	core := &causalCores[t.core].delay
+	if !wasBlocked {
+		t.delay = max(t.delay, min(atomic.Loadint64(core), causalDelay()))
+	}
+	long := causalDelay()-t.delay >= causalSmallDebt
+	if long {
+		t.control(causalEventDisable) // so that samples stay evenly spread over the time spent working
+	}
+	var owed int64
+	for debt := causalDelay() - t.delay; ; debt = causalDelay() - t.delay {
+		owed = max(owed, debt)
+		left := debt - (nanotime1() - began)
+		if left <= 0 {
 			break
 		}
-		if wasBlocked && debt > 2*causalOversleep {
-			usleep(uint32(min(debt-causalOversleep, 1e8) / 1000))
+		if wasBlocked && left > 2*causalOversleep {
+			usleep(uint32(min(left-causalOversleep, 1e8) / 1000))
 		}
 	}
-	t.control(causalEventEnable)
-	now := nanotime1()
-	// Time lost to another process is no payment, since the baseline loses it too.
-	t.delay = min(t.delay+now-began, causalDelay()+causalLeastDebt)
+	if long {
+		t.control(causalEventEnable)
+	}
+	// CPU time beyond the debt is paid in advance. Time lost to another process is not, since the baseline loses it too.
+	t.delay += max(t.lap(), owed)
 	if !wasBlocked {
-		causalRaise(causalCore(), min(t.delay, causalDelay()))
+		causalRaise(core, min(t.delay, causalDelay()))
 	}
 	if t.idleSince != 0 {
-		t.idleSince = now
+		t.idleSince = t.lapped
 	}
 }
 
-// causalPay comes before whatever another goroutine could see.
-//
-//go:nosplit
-func causalPay() {
-	if t := &getg().m.causal; t.sampled && causalDelay()-t.delay >= causalLeastDebt {
-		systemstack(causalPayNow)
-	}
+func (t *causalThread) debt() int64 {
+	delay := causalDelay()
+	t.rest(delay)
+	t.delay = max(t.delay, atomic.Loadint64(&causalShared.floor))
+	return delay - t.delay
 }
-
-func causalPayNow() {
-	if t := &getg().m.causal; !t.updating {
-		t.updating = true
-		t.pay(false)
-		t.updating = false
-	}
-}
-
-//go:linkname causalPayForSync sync.causalPay
-func causalPayForSync() { causalPay() }
 
 // causalIdle is called when a thread has found nothing to run.
 //
@@ -176,13 +184,6 @@ func causalIdle() {
 
 // causalDelayAtWake is the delay when a parked thread was last asked to run.
 var causalDelayAtWake int64
-
-//go:nosplit
-func causalWake() {
-	if causalShared != nil {
-		causalRaise(&causalDelayAtWake, causalDelay())
-	}
-}
 
 // causalPark stands for notesleep where a thread parks. The time it takes to wake is not idle, since work waits for it.
 //
@@ -198,17 +199,24 @@ func causalPark(n *note) {
 }
 
 // causalExecute is called when a thread is about to run a goroutine.
-func causalExecute() {
+func causalExecute(gp *g) {
+	if causalShared == nil {
+		return
+	}
 	t := &getg().m.causal
-	switch {
-	case t.idleSince != 0:
-		t.updating = true
-		t.rest(causalDelay())
-		t.idleSince, t.updating = 0, false
-	case !t.sampled && causalShared != nil:
+	t.updating = true
+	if !t.sampled {
 		t.delay = causalDelay()
 		t.startSampling()
 	}
+	t.endStretch()
+	if t.idleSince != 0 {
+		t.rest(causalDelay())
+		t.idleSince = 0
+	}
+	t.stretches++
+	t.beginStretch(gp)
+	t.updating = false
 }
 
 // causalLatest is the latest time that the program has been told.
@@ -243,7 +251,7 @@ func causalSleep(ns int64) int64 {
 	if causalShared == nil || ns <= 0 {
 		return ns
 	}
-	causalPay()
+	causalMeet()
 	ahead := atomic.Loadint64(&causalLatest.time) - (nanotime1() - causalDelay())
 	return max(ns-max(ahead, 0), 1)
 }

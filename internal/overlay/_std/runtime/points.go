@@ -51,6 +51,7 @@ func causalFind(kind uint64, name string) *causalPoint {
 //
 //go:nosplit
 func causalThreadTime() int64 {
+	causalMeet()
 	now := nanotime1()
 	if t := &getg().m.causal; t.sampled {
 		return now - t.delay

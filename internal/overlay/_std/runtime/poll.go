@@ -85,6 +85,7 @@ func causalOpen(fd uintptr, pd *pollDesc) {
 
 // causalPrepare is called before each read and write.
 func causalPrepare(pd *pollDesc, mode int) {
+	getg().causal.polled = true
 	if causalShared == nil || mode != 'w' {
 		return
 	}
@@ -93,7 +94,7 @@ func causalPrepare(pd *pollDesc, mode int) {
 		systemstack(func() { s.identify(pd.fd) })
 	}
 	if s.mayBeOutside {
-		causalPay()
+		causalMeet()
 		atomic.Storeint64(&s.delay, causalDelay())
 		atomic.Storeint64(&s.wrote, nanotime1())
 	}
@@ -205,7 +206,7 @@ func causalEpollWait(epfd int32, events []causalsys.EpollEvent, most, waitms int
 		}
 		// Events that did not have to be waited for came at some time since the last look.
 		began, from := now, atomic.Loadint64(&causalPolled)
-		if now = nanotime1(); wait != 0 && now-began > causalShortCall {
+		if now = nanotime1(); wait != 0 && now-began > causalShortWait {
 			from = now
 		}
 		atomic.Storeint64(&causalPolled, now)

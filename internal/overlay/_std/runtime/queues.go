@@ -9,7 +9,7 @@ import "unsafe"
 //go:nosplit
 func causalSend(c *hchan) {
 	const leastBuffer = 8
-	causalPay()
+	causalMeet()
 	if c == nil || c.dataqsiz < leastBuffer || causalShared == nil {
 		return
 	}
@@ -26,7 +26,9 @@ func causalSend(c *hchan) {
 //
 //go:nosplit
 func causalSelect(cases *scase, sends int) {
-	causalPay()
+	if sends == 0 {
+		causalMeet()
+	}
 	for i := range uintptr(sends) {
 		causalSend((*scase)(add(unsafe.Pointer(cases), i*unsafe.Sizeof(*cases))).c)
 	}

@@ -13,9 +13,7 @@ const (
 	causalEventEnable  = 0x2400
 	causalEventDisable = 0x2401
 
-	causalMaxFrames = 256
-	// causalShortCall is the longest system call that is taken not to have waited.
-	causalShortCall      = 30_000
+	causalMaxFrames      = 256
 	causalBytesPerRecord = 128 << 10
 )
 
@@ -95,16 +93,21 @@ func causalSignal(sig uint32, info *siginfo, ctxt unsafe.Pointer, gp *g) bool {
 	}
 	spent := causalShared.period
 	if t.callBegan != 0 {
-		// This is C code, whose time the end of the call would count again.
-		spent = t.callSpent()
-		t.beginCall()
+		spent = t.lap() // this is C code, whose time the end of the call would count again
 	}
 	causalRecord(causalNanoseconds, spent, frames[:n])
-	t.rest(causalDelay())
-	t.save(spent, causalFraction(frames[:n]))
-	t.pay(false)
+	t.findCore()
+	t.debt()
+	inStretch := t.site != 0 || t.crowded
+	t.sample(spent, causalFraction(frames[:n]))
+	if t.debt() >= causalSmallDebt {
+		t.pay(false)
+	}
 	if t.callBegan != 0 {
-		t.beginCall()
+		t.lap()
+		t.callBegan = t.lapped
+	} else if inStretch {
+		t.beginStretch(mp.curg)
 	}
 	return true
 }
@@ -165,25 +168,6 @@ func causalThreadCPU() int64 {
 	return ts.tv_sec*1e9 + ts.tv_nsec
 }
 
-// beginCall reads the thread's CPU time, which is a system call itself, only if the last reading is stale.
-func (t *causalThread) beginCall() {
-	t.callBegan = nanotime1()
-	if t.callBegan-t.lagTaken > causalShortCall {
-		cpu := causalThreadCPU()
-		t.callBegan = nanotime1()
-		t.cpuLag, t.lagTaken = t.callBegan-cpu, t.callBegan
-	}
-}
-
-// callSpent is the CPU time since beginCall.
-func (t *causalThread) callSpent() int64 {
-	elapsed := nanotime1() - t.callBegan
-	if elapsed <= causalShortCall {
-		return elapsed
-	}
-	return max(0, min(elapsed, causalThreadCPU()-(t.callBegan-t.cpuLag)))
-}
-
 //go:nosplit
 func causalEnterCall() {
 	if getg().m.causal.sampled {
@@ -194,8 +178,11 @@ func causalEnterCall() {
 func causalEnterCallNow() {
 	t := &getg().m.causal
 	t.updating = true
+	t.stretches++
+	t.endStretch()
 	t.pay(false)
-	t.beginCall()
+	t.lap()
+	t.callBegan, t.site = t.lapped, 0
 	t.updating = false
 }
 
@@ -214,7 +201,7 @@ func causalExitCallNow() {
 		return
 	}
 	t.updating = true
-	spent := t.callSpent()
+	spent := t.lap()
 	var frames [causalMaxFrames]uintptr
 	frames[0] = gp.syscallpc - 1
 	n := 1 + causalCallers(gp, gp.syscallbp, frames[1:])
@@ -222,12 +209,18 @@ func causalExitCallNow() {
 		causalRecord(causalNanoseconds, t.callTime, frames[:n])
 		t.callTime = 0
 	}
-	t.save(spent, causalFraction(frames[:n]))
+	if inTarget := spent * causalFraction(frames[:n]) / causalWhole; inTarget > 0 {
+		atomic.Xaddint64(&causalShared.inTarget, inTarget)
+		t.save(inTarget)
+	}
 	// A disk or another process was not held back during the wait, so the thread is now, before it takes a P again.
-	if nanotime1()-t.callBegan-spent > causalOversleep {
+	if !gp.causal.polled && t.lapped-t.callBegan-spent > causalOversleep {
 		t.pay(true)
 	}
-	t.callBegan, t.updating = 0, false
+	// The innermost frames are the same for every read or write.
+	t.callBegan, gp.causal = 0, causalGoroutine{site: causalSiteOf(frames[min(n, causalSiteFrames):n])}
+	t.beginStretch(gp)
+	t.updating = false
 }
 
 // causalAllocate counts bytes against the calling stack. It must not make that stack grow.

@@ -26,7 +26,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "out of luck")
 		os.Exit(3)
 	case "parent":
-		child := exec.Command("/proc/self/exe", "sleep")
+		child := exec.Command(must(os.Executable()), "sleep")
 		child.ExtraFiles = []*os.File{must(must(net.Dial("tcp", os.Args[2])).(*net.TCPConn).File())}
 		must(0, child.Start())
 		causal.Progress("started")

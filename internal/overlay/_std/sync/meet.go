@@ -2,5 +2,5 @@ package sync
 
 import _ "unsafe" // for go:linkname
 
-//go:linkname causalPay
-func causalPay()
+//go:linkname causalMeet
+func causalMeet()
