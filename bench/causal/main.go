@@ -32,6 +32,8 @@ var programs = map[string]program{
 	"backend":  {runCaller, []*dial{prepareWork, digestWork}},
 	"alloc":    {runAlloc, []*dial{allocateWork, checksumWork}},
 	"stack":    {runStack, []*dial{reuseWriters}},
+	"index":    {runIndex, []*dial{rebuildWork, lookupWork}},
+	"journal":  {runJournal, []*dial{packWork, formatWork}},
 	"http2":    {runHTTP2, nil},
 	peerName:   {runPeer, nil},
 }
