@@ -16,7 +16,10 @@ func (a *analysis) allocation() (found []*candidate) {
 	case m.total() == 0:
 		return a.allocationInCPU()
 	case a.usage.known && (!a.working() || price < 0.1 || a.cpu != nil && price*a.cpu.total() < 0.08):
-		return nil
+		if !a.lavish() {
+			return nil
+		}
+		price = 0.1 // too few samples to measure it: enough for a line with 70% of the bytes
 	case !a.usage.known && m.total() < max(16*mebibyte, 3*a.heap.kept.total()):
 		return nil // most of it is still in use, so it is no garbage
 	case !a.usage.known:
@@ -42,6 +45,12 @@ func (a *analysis) allocation() (found []*candidate) {
 		}
 	}
 	return found
+}
+
+// lavish reports whether a service whose CPU profile is too thin to price its garbage makes so much of it, for the
+// CPU that it uses, that more load would show the cost.
+func (a *analysis) lavish() bool {
+	return a.CPU != nil && a.cpu.total() < 0.8 && a.usage.allocRate >= max(8, 128*a.usage.cores)*mebibyte
 }
 
 // avoidable leaves out the small things that net/http allocates for any request, under whichever line makes or

@@ -48,8 +48,8 @@ func (a *analysis) readHeap() (h heap) {
 		h.cycleRate = cmp.Or(h.cycleRate, a.perTraceSecond(float64(len(cycles))))
 		h.longestMark = slices.MaxFunc(cycles, func(x, y tracedigest.Cycle) int { return cmp.Compare(x.Mark, y.Mark) }).Mark
 		slices.SortFunc(cycles, func(x, y tracedigest.Cycle) int { return cmp.Compare(x.Live, y.Live) })
-		if median := cycles[len(cycles)/2]; median.Goal > 0 {
-			h.live, h.goal = median.Live, median.Goal
+		if median := cycles[len(cycles)/2]; median.NextGoal > 0 {
+			h.live, h.goal = median.Live, median.NextGoal
 		}
 	}
 	return h

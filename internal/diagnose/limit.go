@@ -19,6 +19,8 @@ func (a *analysis) limit(found []*candidate) (Limit, string) {
 			return LimitWaiting, fmt.Sprintf("Work stands waiting at %s%s.", c.Frame, a.whileUsing())
 		case c.is(GC):
 			return LimitGC, fmt.Sprintf("The garbage collector takes %s of %s.", figure.Percent(c.Share), c.ShareOf)
+		case c.is(Allocation) && a.CPU != nil && !a.working():
+			return a.limitByUsage(true)
 		case c.is(Allocation) && a.usage.gc+a.usage.malloc == 0:
 			return LimitGC, "The evidence shows garbage being made, though not what it costs: that takes a CPU profile."
 		case c.is(Allocation) && a.usage.gc < 0.08 && a.usage.gc+a.usage.malloc < 0.25:

@@ -49,15 +49,11 @@ func (a *analysis) lockQueues() (found []*candidate) {
 	waits := filter(a.waits, func(w wait) bool { return w.kind == onLock })
 	waiting := weigh(waits).total()
 	whole := waiting + a.active() + sum(a.queues(), func(s *site[wait]) float64 { return s.amount })
-	// A holder that loses its processor gathers a queue at any lock, so a busy service has to show more.
-	leastWaiting, leastShare := 0.5, 0.25
-	if a.saturated() {
-		leastShare = 0.5
-	}
+	leastWaiting := 0.5
 	if a.trace == nil {
 		leastWaiting = 3
 	}
-	if waiting < leastWaiting || waiting < leastShare*whole {
+	if waiting < leastWaiting || waiting < 0.25*whole {
 		return nil
 	}
 	sites := sitesOf(&a.program, waits)
@@ -68,7 +64,8 @@ func (a *analysis) lockQueues() (found []*candidate) {
 		if s.amount < 0.2*waiting && found != nil {
 			break
 		}
-		if a.saturated() && !a.serialises(s) {
+		// A holder that loses its processor gathers a queue at any lock, so a busy service has to show more.
+		if a.saturated() && (!a.serialises(s) || waiting < 0.5*whole && a.coresHolding(s) < 0.6) {
 			continue
 		}
 		c := &candidate{Finding: s.finding(LockContention), measure: weigh(waits)}
@@ -78,8 +75,10 @@ func (a *analysis) lockQueues() (found []*candidate) {
 			c.Evidence += fmt.Sprintf(" The lock is released at %s.", holder)
 			c.relate("released at", holder, 0)
 		}
-		// Those who wait for the goroutines in this queue wait for the lock too.
-		c.explains = func(other *candidate) bool { return other.is(Blocked) || explainsCPUOf(c.Frame)(other) }
+		// Those who wait for the goroutines in this queue wait for the lock too, and the work under it is no news.
+		c.explains = func(other *candidate) bool {
+			return other.is(Blocked) || other.is(CPU) && sameFunction(other.Stack, callstack.Stack{c.Frame})
+		}
 		found = append(found, c)
 	}
 	return found
@@ -94,7 +93,23 @@ func (a *analysis) serialises(s *site[wait]) bool {
 	inside := filter(a.cpu, func(sample sample) bool {
 		return slices.ContainsFunc(sample.stack, func(f callstack.Frame) bool { return f.Function == s.Function })
 	})
-	return a.spinning() >= leastSpinning || ratio(inside.total(), a.cpu.total())*a.usage.busy*float64(a.usage.procs) < 1.4
+	return a.spinning() >= leastSpinning || a.processorsIn(inside) < 1.4
+}
+
+// coresHolding is how many processors run the lines from a Lock to its Unlock. It is 0 unless one function has both.
+func (a *analysis) coresHolding(s *site[wait]) float64 {
+	unlock := a.holder(s)
+	between := filter(a.cpu, func(sample sample) bool {
+		return slices.ContainsFunc(sample.stack, func(f callstack.Frame) bool {
+			return f.Function == s.Function && f.Function == unlock.Function && s.Line < f.Line && f.Line <= unlock.Line
+		})
+	})
+	return a.processorsIn(between)
+}
+
+// processorsIn goes by wall time, which holds on a crowded machine.
+func (a *analysis) processorsIn(part measure) float64 {
+	return ratio(part.total(), a.cpu.total()) * a.usage.busy * float64(a.usage.procs)
 }
 
 func (a *analysis) holder(s *site[wait]) callstack.Frame {

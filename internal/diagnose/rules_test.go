@@ -21,7 +21,20 @@ func TestMemory(t *testing.T) {
 		{"garbage from one line", "gc allocation:12", "io.CopyBuffer", garbage},
 		{"the same under a low GOGC", "gc gc:12 allocation:12", "GOGC=100", func(s *scene) {
 			garbage(s)
-			s.traced().Cycles = []tracedigest.Cycle{{Live: 200 << 20, Goal: 220 << 20}}
+			s.traced().Cycles = []tracedigest.Cycle{{Live: 200 << 20, NextGoal: 220 << 20}}
+		}},
+		{"the same while the live heap wavers", "gc allocation:12", "", func(s *scene) {
+			garbage(s)
+			s.traced().Cycles = []tracedigest.Cycle{{Live: 9 << 20, Goal: 14 << 20, NextGoal: 18 << 20}}
+		}},
+		{"garbage under a load too light to price it", "waiting allocation:12", "io.CopyBuffer", func(s *scene) {
+			s.spends(0.03, "syscall.write")
+			s.allocates(48, 0, 32<<10, "io.copyBuffer io.Copy main.relay:12"+handler)
+		}},
+		{"a light load with garbage from several lines", "idle", "", func(s *scene) {
+			s.spends(0.03, "syscall.write")
+			s.allocates(24, 0, 512, "main.decode:5"+handler)
+			s.allocates(24, 0, 512, "main.encode:8"+handler)
 		}},
 		{"garbage that costs little", "cpu", "", func(s *scene) {
 			garbage(s)
@@ -62,6 +75,12 @@ func TestLogAlone(t *testing.T) {
 
 func TestLocks(t *testing.T) {
 	const at = "sync.(*Mutex).Lock main.put:7 main.work:2"
+	busyLock := func(s *scene, work string) {
+		s.waits(7, 3000, at).Waker = stack("sync.(*Mutex).Unlock main.put:9 main.work:2")
+		s.traced().Running, s.traced().Runnable = 2*time.Second, 14*time.Second
+		s.spends(0.8, work+" main.work:2")
+		s.spends(1.2, "syscall.write")
+	}
 	judge(t, []verdict{
 		{"one mutex", "lock lock_contention:7", "Shard", func(s *scene) { s.waits(60, 900, at) }},
 		{"its callers' waits", "lock lock_contention:7", "", func(s *scene) {
@@ -75,6 +94,8 @@ func TestLocks(t *testing.T) {
 			s.waits(60, 900, at)
 			s.spends(2, "main.put:8 main.work:2")
 		}},
+		{"a lock that is always held, on a full CPU", "lock lock_contention:7", "", func(s *scene) { busyLock(s, "main.hash:30 main.put:8") }},
+		{"the same work after the unlock", "cpu cpu:10", "", func(s *scene) { busyLock(s, "main.put:10") }},
 		{"spinning that fills the CPU", "lock lock_contention:7", "", func(s *scene) {
 			s.waits(60, 900, at)
 			s.spends(2, "internal/sync.(*Mutex).lockSlow "+at)

@@ -91,6 +91,9 @@ type Assist struct {
 type Cycle struct {
 	At, Mark, Pause  time.Duration
 	Peak, Live, Goal float64
+	// NextGoal is the goal that follows from Live, where Goal followed from the cycle before. It is zero if the trace
+	// ended first.
+	NextGoal float64
 }
 
 // Read digests a trace. With an error it still returns what came before the fault, or nil if nothing did.

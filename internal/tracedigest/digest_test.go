@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"runtime/trace"
 	"slices"
 	"strings"
@@ -85,6 +86,30 @@ func TestDigestOfARealTrace(t *testing.T) {
 	}
 	if c := d.Cycles[len(d.Cycles)-1]; c.Live <= 0 || c.Goal <= c.Live || c.Peak < c.Live || c.Pause <= 0 || d.Procs != runtime.GOMAXPROCS(0) {
 		t.Errorf("%d processors, and the cycle %+v", d.Procs, c)
+	}
+}
+
+func TestTheNextGoalFollowsFromWhatIsLive(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	var data bytes.Buffer
+	if err := trace.Start(&data); err != nil {
+		t.Fatal(err)
+	}
+	var kept [][]byte
+	for range 3 {
+		kept = append(kept, make([]byte, 8<<20))
+		runtime.GC()
+	}
+	trace.Stop()
+	runtime.KeepAlive(kept)
+	d, err := Read(&data)
+	if err != nil || len(d.Cycles) < 3 {
+		t.Fatalf("%v with %+v", err, d)
+	}
+	for _, c := range d.Cycles {
+		if c.NextGoal < 2*c.Live {
+			t.Errorf("a growing heap seems to lack room: %+v", c)
+		}
 	}
 }
 

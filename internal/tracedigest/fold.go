@@ -65,6 +65,9 @@ func (f *folder) metric(m trace.Metric) {
 		f.digest.Procs = int(m.Value.Uint64())
 	case "/gc/heap/goal:bytes":
 		f.goal = float64(m.Value.Uint64())
+		if n := len(f.digest.Cycles); n > 0 && f.digest.Cycles[n-1].NextGoal == 0 {
+			f.digest.Cycles[n-1].NextGoal = f.goal
+		}
 	case "/memory/classes/heap/objects:bytes":
 		f.heap = float64(m.Value.Uint64())
 		if f.cycle != nil {
@@ -96,7 +99,7 @@ func (f *folder) beginRange(e *trace.Event) {
 func (f *folder) endRange(e *trace.Event) {
 	switch name := e.Range().Name; {
 	case name == markRange && f.cycle != nil:
-		// By now the runtime has reset its count of the heap to what was marked, and set the next goal.
+		// By now the runtime has reset its count of the heap to what was marked, but has not set the next goal.
 		f.cycle.Mark, f.cycle.Live, f.cycle.Goal = f.now.Sub(f.start)-f.cycle.At, f.heap, f.goal
 		if len(f.digest.Cycles) < maxCycles {
 			f.digest.Cycles = append(f.digest.Cycles, *f.cycle)
