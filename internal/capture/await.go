@@ -19,6 +19,9 @@ import (
 const (
 	// startup is how long a program may take to listen.
 	startup = time.Minute
+	// settling is how long a program that has started to listen gets to fill its pools and tables, which would pass
+	// for leaks.
+	settling = time.Second
 	// probeTime is how long one of the program's own ports has to show that it serves pprof.
 	probeTime = 2 * time.Second
 )

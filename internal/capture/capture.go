@@ -116,6 +116,9 @@ func (s *session) run(ctx context.Context, server *pprofServer) (err error) {
 	if err != nil {
 		return err
 	}
+	if s.program != nil && server != nil && !wait.For(ctx, settling) {
+		return nil
+	}
 	stopLoad, err := s.startLoad(ctx)
 	if err != nil {
 		return err
