@@ -99,9 +99,12 @@ func (a *analysis) serialises(s *site[wait]) bool {
 // coresHolding is how many processors run the lines from a Lock to its Unlock. It is 0 unless one function has both.
 func (a *analysis) coresHolding(s *site[wait]) float64 {
 	unlock := a.holder(s)
+	if unlock.Function != s.Function {
+		return 0
+	}
 	between := filter(a.cpu, func(sample sample) bool {
 		return slices.ContainsFunc(sample.stack, func(f callstack.Frame) bool {
-			return f.Function == s.Function && f.Function == unlock.Function && s.Line < f.Line && f.Line <= unlock.Line
+			return f.Function == s.Function && s.Line < f.Line && f.Line <= unlock.Line
 		})
 	})
 	return a.processorsIn(between)
