@@ -17,7 +17,8 @@ const causalPrograms = "github.com/fullbore-go/fullbore/bench/causal"
 // A causalCase is one of the programs in causal/, whose predicted gains are set beside the real ones.
 type causalCase struct {
 	program string
-	// bar is the furthest that a prediction may be from the truth.
+	// bar is the furthest that a prediction may be from the truth. Without one, the real change does more than
+	// speed the target up, and both must only show a gain.
 	bar float64
 	// speedup is 0.5 unless set.
 	speedup float64
@@ -94,6 +95,9 @@ func (c causalCase) noteTarget(r *rig, truth realGain, targets []causalTarget) {
 			row.measured += "; marked as underestimated"
 		}
 		row.missed = p.Gain > truth.Gain+c.bar || p.Gain < truth.Gain-c.bar && !marked
+		if c.bar == 0 {
+			row.bar, row.missed = "both gain", p.Low <= 0 || truth.Low <= 0
+		}
 	}
 	r.book.readings = append(r.book.readings, row)
 }

@@ -53,7 +53,7 @@ var scenarios = []scenario{
 	{"causal-server", "the same for a server under --load", causalCase{program: "server", bar: 0.08, scheme: "http"}.run},
 	{"causal-backend", "the same with a backend in another process", causalCase{program: "backend", bar: 0.08}.run},
 	{"causal-alloc", "the same for a target that allocates", causalCase{program: "alloc", bar: 0.1, mayMark: true}.run},
-	{"causal-stack", "the same for a goroutine for each write", causalCase{program: "stack", bar: 0.1, scheme: "http", function: "runtime.newstack", speedup: 1}.run},
+	{"causal-stack", "the same for a goroutine for each write", causalCase{program: "stack", scheme: "http", function: "runtime.newstack", speedup: 1}.run},
 	{"causal-index", "the same for readers and a writer of an index", causalCase{program: "index", bar: 0.05}.run},
 	{"causal-journal", "the same for callers of one compressing writer", causalCase{program: "journal", bar: 0.05}.run},
 	{"causal-http2", "predicted gains in net/http's HTTP/2 server", causalCase{program: "http2", scheme: "https", load: []string{"--http2", "-k", "-c", "1", "-m", "10"}}.survey},

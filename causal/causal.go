@@ -34,7 +34,7 @@ func Progress(name string) {
 // One that never ends is not counted, and the zero Span does nothing.
 type Span struct {
 	point uintptr
-	began int64
+	_     int64 // when it began, which only the runtime reads
 }
 
 // Begin starts a span of the named latency.

@@ -26,6 +26,7 @@ type fake struct {
 	// From stallAt on there is no progress, and from exitAt on no program.
 	stallAt, exitAt time.Duration
 	otherLoad       float64
+	backlog         time.Duration
 	experiments     []overlay.Experiment
 }
 
@@ -64,7 +65,7 @@ func (f *fake) Run(_ context.Context, e overlay.Experiment) (overlay.Measurement
 	units := math.Floor(f.owed)
 	f.owed -= units
 	m := overlay.Measurement{
-		Elapsed: elapsed, Delay: e.Duration - elapsed, InTarget: time.Duration(s.share * float64(elapsed)), OtherLoad: f.otherLoad,
+		Elapsed: elapsed, Delay: e.Duration - elapsed, InTarget: time.Duration(s.share * float64(elapsed)), OtherLoad: f.otherLoad, Backlog: f.backlog,
 		Points: map[overlay.Point]overlay.Tally{}, Outside: overlay.Tally{Count: uint64(units), Time: 3 * elapsed},
 	}
 	for _, point := range f.points {

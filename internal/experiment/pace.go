@@ -49,8 +49,9 @@ func (p *pace) unit() time.Duration {
 
 func (p *pace) ordinarySlot() time.Duration { return max(usualUnits*p.unit(), usualSlot) }
 
+// slot grows with a backlog, until half of an experiment, which is five quarters of a slot, lets that settle.
 func (p *pace) slot() time.Duration {
-	ordinary, settling := p.ordinarySlot(), backlogsInSlot*p.backlog*3/2
+	ordinary, settling := p.ordinarySlot(), 2*backlogsInSlot*p.backlog*4/5
 	if p.longest > 0 {
 		ordinary, settling = min(ordinary, p.longest), min(settling, p.utmost)
 	}

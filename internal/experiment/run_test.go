@@ -197,3 +197,20 @@ func TestPicking(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestBufferedChannelsGetTimeToSettle(t *testing.T) {
+	for backlog, warned := range map[time.Duration]bool{20 * time.Millisecond: false, 2 * time.Second: true} {
+		f := newFake(1)
+		f.backlog = backlog
+		report, err := f.profile(time.Minute, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Contains(strings.Join(report.Warnings, " "), "buffered channel"); got != warned {
+			t.Errorf("with a backlog of %v the warnings are %q", backlog, report.Warnings)
+		}
+		if last := f.experiments[len(f.experiments)-1]; !warned && last.Settle < backlogsInSlot*backlog {
+			t.Errorf("an experiment settles for %v, with a backlog of %v", last.Settle, backlog)
+		}
+	}
+}

@@ -1,5 +1,6 @@
 // Package overlay builds a Go program with a runtime that can make any of its code seem faster, and runs
 // experiments on it. Whenever the target runs, all else is held back, and the program's clock leaves out the held time.
+// That runtime is the user's own, with the hooks of hooks.go and the files in _std, where delay.go explains the accounts.
 //
 // The order of calls is Build, Binary.Start, Program.Profile, any number of Program.Run, Program.Stop, Binary.Close.
 // Errors name the cause and the way out, and those that are the caller's fault are marked with exit.BadInput.

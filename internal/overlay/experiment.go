@@ -25,9 +25,9 @@ type Kind int
 
 // The kinds of Point.
 const (
-	Throughput Kind = iota // causal.Progress
-	Latency                // causal.Begin and Span.End
-	Iterations             // a benchmark
+	Throughput Kind = causalThroughput // causal.Progress
+	Latency    Kind = causalLatency    // causal.Begin and Span.End
+	Iterations Kind = causalIterations // a benchmark
 )
 
 // A Point is a marker in the program.
