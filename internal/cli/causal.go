@@ -89,12 +89,14 @@ func (c *causalCommand) run(cmd *cobra.Command, args []string) error {
 
 func (c *causalCommand) check(flags *pflag.FlagSet, packages []string) error {
 	switch stray := slices.IndexFunc(c.loadFlags, flags.Changed); {
-	case len(packages) == 0:
+	case len(packages) == 0 || packages[0] == "":
 		return exit.BadInputf("name the package to build, such as . or ./cmd/server")
 	case len(packages) > 1:
 		return exit.BadInputf("causal takes one package; the program's own arguments, such as %q, go after --", packages[1])
 	case c.Duration < time.Second || c.Duration > 24*time.Hour:
 		return exit.BadInputf("-d must be from 1s to 24h")
+	case slices.Contains(c.Funcs, ""):
+		return exit.BadInputf("--func is empty; name a function, such as main.encode, or a line, such as worker.go:42")
 	case c.Traffic.URL == "" && stray >= 0:
 		return exit.BadInputf("--%s describes the load, so it needs --load URL; the program's own flags go after --", c.loadFlags[stray])
 	case c.Traffic.URL != "" && c.Source.Benchmark != "":
