@@ -124,21 +124,35 @@ func (l *load) during(ctx context.Context, program *overlay.Program, plan experi
 	report, err := experiment.Run(ctx, program, plan)
 	stop()
 	sender.Wait()
+	if sent == nil {
+		return nil, sendErr
+	}
 	if sendErr == nil && program.Err() == nil && sent.Succeeded > 0 {
 		if err := l.checkRate(sent.Run); err != nil {
 			return nil, err
 		}
 	}
-	switch {
-	case report != nil:
+	if report != nil {
 		l.warn(report, sent.Run)
-		return report, err
-	case program.Err() != nil || sendErr != nil:
-		return nil, cmp.Or(program.Err(), sendErr)
-	case sent.Succeeded == 0 && (sent.Halted || errors.Is(err, experiment.ErrNoProgress)):
-		return nil, fmt.Errorf("no request succeeded (%s); try the same URL and flags with fullbore load", failures(sent.Run))
 	}
-	return nil, err
+	if err != nil && report == nil {
+		err = blame(err, sent)
+	}
+	if err != nil {
+		err = cmp.Or(program.Err(), sendErr, err)
+	}
+	return report, err
+}
+
+// blame adds what only the load knows to the error of a run that has no report.
+func blame(err error, sent *generator.Report) error {
+	switch {
+	case sent.Succeeded == 0 && (sent.Halted || errors.Is(err, experiment.ErrNoProgress)):
+		return fmt.Errorf("no request succeeded (%s); try the same URL and flags with fullbore load", failures(sent.Run))
+	case failedShare(sent.Run) > tolerableFailures:
+		return fmt.Errorf("%w\n%s of the requests failed (%s)", err, figure.Percent(failedShare(sent.Run)), failures(sent.Run))
+	}
+	return err
 }
 
 // checkRate fails if the server fell behind a fixed rate, which no measurement survives.
@@ -153,8 +167,7 @@ func (l *load) checkRate(sent *result.Run) error {
 
 // warn adds what only the load knows to a report.
 func (l *load) warn(report *experiment.Report, sent *result.Run) {
-	const tolerated = 0.01
-	if share := float64(l.failed) / float64(sent.Requests); share > tolerated {
+	if share := failedShare(sent); share > tolerableFailures {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("%s of the requests failed (%s), and did not count as progress", figure.Percent(share), failures(sent)))
 	}
 	if l.answeredBefore {
@@ -162,12 +175,19 @@ func (l *load) warn(report *experiment.Report, sent *result.Run) {
 	}
 }
 
+const tolerableFailures = 0.01
+
+func failedShare(run *result.Run) float64 {
+	return float64(run.Failed) / float64(max(run.Succeeded+run.Failed, 1))
+}
+
 func failures(run *result.Run) string {
 	var causes []string
+	var explained uint64
 	for _, cause := range slices.Sorted(maps.Keys(run.Errors)) {
-		causes = append(causes, cmp.Or(run.ErrorSamples[cause], cause))
+		causes, explained = append(causes, cmp.Or(run.ErrorSamples[cause], cause)), explained+run.Errors[cause]
 	}
-	if len(run.Status) > 0 {
+	if len(run.Status) > 0 && (run.Failed > explained || run.Succeeded == 0) {
 		causes = append(causes, "replies had status "+strings.Join(slices.Sorted(maps.Keys(run.Status)), ", "))
 	}
 	return cmp.Or(strings.Join(causes, "; "), "no reply came")
