@@ -107,8 +107,12 @@ func (s *stage) adapt(cmd *cobra.Command, args []string) (adapted []string) {
 			adapted = append(adapted, args[i])
 		}
 	}
-	if cmd.Flags().Lookup("duration") != nil && !slices.ContainsFunc(cmd.Flags().Args(), dataFile.MatchString) {
-		adapted = append(adapted, "--duration", "100ms")
+	switch {
+	case cmd.Flags().Lookup("duration") == nil, slices.ContainsFunc(cmd.Flags().Args(), dataFile.MatchString):
+	case cmd.Name() == "demo":
+		adapted = append(adapted, "--duration", "500ms")
+	default: // a short time may pass without any reply on a busy machine
+		adapted = append(adapted, "--requests", "100")
 	}
 	if cmd.Flags().Changed("rate") {
 		adapted = append(adapted, "--rate", "200")
