@@ -8,10 +8,7 @@ package overlay
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 
@@ -76,34 +73,6 @@ func Build(ctx context.Context, source Source) (*Binary, error) {
 
 // Close removes the binary.
 func (b *Binary) Close() { b.work.remove() }
-
-// A workFolder is temporary, and is removed even if this process is killed.
-type workFolder struct {
-	path string
-	// sweeper removes it once lifeline is closed, as it is by any exit.
-	sweeper  *exec.Cmd
-	lifeline io.Closer
-}
-
-func newWorkFolder() (*workFolder, error) {
-	folder, err := os.MkdirTemp("", "fullbore-causal-")
-	if err != nil {
-		return nil, fmt.Errorf("cannot make a folder to build in: %w; set TMPDIR to one that can be written", err)
-	}
-	w := &workFolder{path: folder, sweeper: exec.Command("sh", "-c", `trap "" HUP INT TERM; read -r _; rm -rf -- "$0"`, folder)}
-	if w.lifeline, err = w.sweeper.StdinPipe(); err != nil || w.sweeper.Start() != nil {
-		w.lifeline = nil // without a shell, only an orderly exit cleans up
-	}
-	return w, nil
-}
-
-func (w *workFolder) remove() {
-	os.RemoveAll(w.path)
-	if w.lifeline != nil {
-		w.lifeline.Close()
-		_ = w.sweeper.Wait() // it had nothing left to do
-	}
-}
 
 // fromItsFolder lets a folder be named from outside its module.
 func (s Source) fromItsFolder() Source {

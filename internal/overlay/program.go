@@ -123,13 +123,17 @@ func (p *Program) supervise(cmd *exec.Cmd, output io.Writer, started chan<- erro
 	cmd.WaitDelay = 100 * time.Millisecond // for a child that left the group and keeps the pipe open
 	began, err := time.Now(), cmd.Start()
 	p.process = cmd.Process
-	if started <- err; err != nil {
+	if err != nil {
+		started <- err
 		return
 	}
+	children := sweepGroup(cmd.Process)
+	started <- nil
 	awaitEnd(cmd.Process)
 	after := time.Since(began)
 	_ = killGroup(cmd.Process) // while its number cannot yet be another's
-	_ = cmd.Wait()             // whose news is in ProcessState
+	children.dismiss()
+	_ = cmd.Wait() // whose news is in ProcessState
 	p.exit = &ExitError{Status: cmd.ProcessState.String(), After: after, Output: last.String()}
 	close(p.done)
 }

@@ -86,6 +86,9 @@ func isolate(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
 
+// detach keeps a command out of reach of the signals that are sent to this process's group.
+func detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
+
 func killGroup(leader *os.Process) error { return unix.Kill(-leader.Pid, unix.SIGKILL) }
 
 // awaitEnd leaves the process to be waited for.

@@ -24,5 +24,6 @@ func killGroup(*os.Process) error                { return Supported() }
 func leastPeriod() time.Duration                 { return 0 }
 func unmap([]byte)                               {}
 func isolate(*exec.Cmd)                          {}
+func detach(*exec.Cmd)                           {}
 func awaitEnd(*os.Process)                       {}
 func readUsage(int) usage                        { return usage{} }
