@@ -13,6 +13,13 @@ import (
 // typeArguments stands for those of a generic function, so that all its instances are one target.
 const typeArguments = "[...]"
 
+func withoutTypeArguments(name string) string {
+	if open, end := strings.IndexByte(name, '['), strings.LastIndexByte(name, ']'); 0 <= open && open < end {
+		return name[:open] + typeArguments + name[end+1:]
+	}
+	return name
+}
+
 type dwarfReader struct {
 	*symbols
 	data             *dwarf.Data
@@ -150,10 +157,7 @@ func (r *dwarfReader) functionOf(entry *dwarf.Entry) *function {
 
 func (r *dwarfReader) declare(entry *dwarf.Entry) *function {
 	name, _ := entry.Val(dwarf.AttrName).(string)
-	if open, end := strings.IndexByte(name, '['), strings.LastIndexByte(name, ']'); 0 <= open && open < end {
-		name = name[:open] + typeArguments + name[end+1:]
-	}
-	name = strings.ReplaceAll(name, "%2e", ".") // as in gopkg.in/yaml.v3
+	name = strings.ReplaceAll(withoutTypeArguments(name), "%2e", ".") // as in gopkg.in/yaml.v3
 	if r.functions[name] == nil {
 		line, _ := entry.Val(dwarf.AttrDeclLine).(int64)
 		r.functions[name] = &function{name: name, line: int(line)}

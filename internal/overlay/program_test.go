@@ -143,13 +143,16 @@ func TestHeldAnswersOfAnotherProcessArrive(t *testing.T) {
 func TestResolve(t *testing.T) {
 	b := subject(t)
 	for name, want := range map[string]string{
-		"inlined":           "main.inlined",
-		"main.generic":      "main.generic[...]",
-		"exec.(*Cmd).Start": "os/exec.(*Cmd).Start",
-		"os/exec.Cmd.Start": "os/exec.(*Cmd).Start",
-		"runtime.newstack":  "runtime.newstack",
-		busyLine(t):         "main.work",
-		"main.allocate":     "main.allocate",
+		"inlined":                       "main.inlined",
+		"main.generic":                  "main.generic[...]",
+		"main.generic[go.shape.uint64]": "main.generic[...]",
+		"call":                          "main.call",
+		"main":                          "main.main",
+		"exec.(*Cmd).Start":             "os/exec.(*Cmd).Start",
+		"os/exec.Cmd.Start":             "os/exec.(*Cmd).Start",
+		"runtime.newstack":              "runtime.newstack",
+		busyLine(t):                     "main.work",
+		"main.allocate":                 "main.allocate",
 	} {
 		if got := resolve(t, b, name); got.Function != want || got.Line == 0 || !strings.HasSuffix(got.File, ".go") {
 			t.Errorf("%s is %+v, and should be in %s", name, got, want)

@@ -25,7 +25,8 @@ type Target struct {
 }
 
 // Resolve finds a function by its name, with or without the folders of its import path, or a line given as
-// file.go:12 with as much of the path as makes it unique. The error for an unknown name suggests a near one.
+// file.go:12 with as much of the path as makes it unique. A name with no package is first looked for in the one
+// that was built. The error for an unknown name suggests a near one.
 func (b *Binary) Resolve(name string) (Target, error) {
 	if file, number, found := strings.Cut(name, ".go:"); found {
 		line, err := strconv.Atoi(number)
@@ -38,17 +39,24 @@ func (b *Binary) Resolve(name string) (Target, error) {
 }
 
 func (b *Binary) resolveFunction(name string) (Target, error) {
-	exact := name
-	if rest, found := strings.CutPrefix(name, "main."); found && b.benchmark != "" {
-		exact = b.pkg.ImportPath + "." + rest // as a test binary names a main package
+	home, ending := "main.", plain(withoutTypeArguments(name))
+	if b.benchmark != "" { // a test binary names even a main package by its path
+		home = b.pkg.ImportPath + "."
+		if rest, found := strings.CutPrefix(ending, "main."); found && b.pkg.Name == "main" {
+			ending = home + rest
+		}
 	}
-	if f := b.symbols.functions[exact]; f != nil {
+	if f := b.symbols.functions[name]; f != nil {
 		return b.symbols.target(f), nil
 	}
 	var matches, known []string
-	ending := plain(name)
 	for _, full := range slices.Sorted(maps.Keys(b.symbols.functions)) {
-		if whole := "/" + plain(full); strings.HasSuffix(whole, "/"+ending) || strings.HasSuffix(whole, "."+ending) {
+		switch whole := "/" + plain(full); {
+		case strings.HasPrefix(full, "type:"): // the compiler's, which bears the name of a type
+			continue
+		case whole == "/"+home+ending:
+			return b.symbols.target(b.symbols.functions[full]), nil
+		case strings.HasSuffix(whole, "/"+ending) || strings.HasSuffix(whole, "."+ending):
 			matches = append(matches, full)
 		}
 		known = append(known, full, path.Base(full))
