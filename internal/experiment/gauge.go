@@ -95,7 +95,9 @@ func (plan *Plan) noProgress(seen markers, waited time.Duration) error {
 	switch {
 	case plan.Point != "" && len(names) > 0:
 		return exit.BadInputf("--point: no marker named %q was passed in %s, only %s%s", plan.Point, after, strings.Join(names, ", "), suggest.Hint(plan.Point, names))
-	case plan.Loaded && plan.Point == "":
+	case plan.Point != "":
+		return fmt.Errorf("%w in %s: --point names a marker, and the program passed none; call causal.Progress(%q) in it, or leave out --point", ErrNoProgress, after, plan.Point)
+	case plan.Loaded:
 		return fmt.Errorf("%w: no request succeeded in %s", ErrNoProgress, after)
 	}
 	return fmt.Errorf(`%w in %s; call causal.Progress("name") where the program finishes a unit of work, or give --load URL `+

@@ -61,6 +61,8 @@ type run struct {
 
 	experiments int
 	progressed  time.Time
+	// latest had the last round that saw progress. If the program then stalls, it did so during that round or just after.
+	latest *trial
 	// These sum up all baselines.
 	baseline            stats.Cost
 	measured, otherLoad float64
@@ -166,6 +168,9 @@ func (r *run) round(ctx context.Context, t *trial) error {
 	r.pace.backlog = backlog
 	if units == 0 {
 		if r.Now().Sub(r.progressed) > max(r.Duration/4, 3*roundOf(r.pace.slot())) {
+			if r.latest != nil {
+				r.latest.retract()
+			}
 			return errStalled
 		}
 		return nil
@@ -176,6 +181,7 @@ func (r *run) round(ctx context.Context, t *trial) error {
 	r.measured += baseline.Elapsed.Seconds()
 	r.otherLoad += baseline.OtherLoad * baseline.Elapsed.Seconds()
 	t.record(costs)
+	r.latest = t
 	return nil
 }
 

@@ -117,6 +117,7 @@ func TestNoReportWithoutAMeasurement(t *testing.T) {
 		"no progress was seen in 10 s; call causal.Progress": func(f *fake, _ *Plan) { f.points = nil },
 		"no request succeeded":                               func(f *fake, p *Plan) { f.stallAt, p.Loaded = 0, true },
 		`only work; did you mean "work"?`:                    func(_ *fake, p *Plan) { p.Point = "wrok" },
+		"or leave out --point":                               func(f *fake, p *Plan) { f.points, p.Loaded, p.Point = nil, true, "work" },
 		"too seldom to measure in this time; give -d":        func(f *fake, _ *Plan) { f.unit = 400 * time.Millisecond },
 		"exit status 3":                                      func(f *fake, _ *Plan) { f.exitAt = 2 * time.Second },
 		"stopped making progress":                            func(f *fake, _ *Plan) { f.stallAt = time.Second },
@@ -144,6 +145,20 @@ func TestARunCutShortReportsWhatItHas(t *testing.T) {
 	}
 	if len(report.Warnings) != 1 || !strings.Contains(report.Warnings[0], "other programs took 30") {
 		t.Errorf("the warnings are %q", report.Warnings)
+	}
+}
+
+func TestTheRoundInWhichAProgramStallsIsLeftOut(t *testing.T) {
+	for at := 4 * time.Second; at < 4200*time.Millisecond; at += 20 * time.Millisecond {
+		f := newFake(1)
+		f.stallAt, f.noise = at, 0
+		report, err := f.profile(20*time.Second, named("main.limit"))
+		if report == nil || err == nil {
+			t.Fatalf("%v, %+v", err, report)
+		}
+		if p, _ := report.Targets[0].At(Headline); p.Low < 0.17 || p.High > 0.23 {
+			t.Errorf("with a stall at %v, a gain of 0.2 is given as %+v", at, p)
+		}
 	}
 }
 

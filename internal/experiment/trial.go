@@ -22,6 +22,8 @@ type trial struct {
 	pairs    map[float64][]stats.Pair
 	inTarget time.Duration
 	headline Point
+	// lastSide was beside Headline in the last round.
+	lastSide float64
 }
 
 func newTrial(share overlay.Share) *trial {
@@ -39,10 +41,19 @@ func (t *trial) nextSide() float64 {
 }
 
 func (t *trial) record(costs map[float64]stats.Cost) {
+	t.lastSide = t.nextSide()
 	for speedup, cost := range costs {
 		if speedup > 0 {
 			t.pairs[speedup] = append(t.pairs[speedup], stats.Pair{First: costs[0], Second: cost})
 		}
+	}
+	t.headline, _ = t.estimate(Headline)
+}
+
+// retract takes back the last round.
+func (t *trial) retract() {
+	for _, speedup := range []float64{Headline, t.lastSide} {
+		t.pairs[speedup] = t.pairs[speedup][:len(t.pairs[speedup])-1]
 	}
 	t.headline, _ = t.estimate(Headline)
 }
