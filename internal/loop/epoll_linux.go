@@ -40,6 +40,7 @@ type epoll struct {
 
 	armed       Time
 	sliceEnd    Time
+	heldAt      Time // when it last began to hold
 	overtime    time.Duration // that a holding loop adds to its slice
 	shortSleeps int
 
@@ -118,6 +119,7 @@ func (e *epoll) Wait(deadline Time, hold bool) []Event {
 	if now < sliceEnd {
 		if hold && e.shortSleeps >= busyAfter && deadline > now {
 			e.arm(min(deadline, sliceEnd), now)
+			e.heldAt = now
 			return e.poll(-1)
 		}
 		if n := e.collect(e.set, 0); n > 0 || deadline <= now {
@@ -125,7 +127,8 @@ func (e *epoll) Wait(deadline Time, hold bool) []Event {
 		}
 	}
 
-	if deadline <= now {
+	// A loop that had work a moment ago comes straight back, so that the next request finds it holding.
+	if deadline <= now || hold && now.Sub(e.heldAt) < slice/2 {
 		e.Wake()
 	} else {
 		e.arm(deadline, now)
