@@ -56,6 +56,8 @@ var scenarios = []scenario{
 	{"causal-stack", "the same for a goroutine for each write", causalCase{program: "stack", scheme: "http", function: "runtime.newstack", speedup: 1}.run},
 	{"causal-index", "the same for readers and a writer of an index", causalCase{program: "index", bar: 0.05}.run},
 	{"causal-journal", "the same for callers of one compressing writer", causalCase{program: "journal", bar: 0.05}.run},
+	{"causal-gather", "the same for a fan-out that is waited for and merged", causalCase{program: "gather", bar: 0.05}.run},
+	{"causal-batch", "the same for a TCP service with a batching writer", causalCase{program: "batch", bar: 0.05}.run},
 	{"causal-http2", "predicted gains in net/http's HTTP/2 server", causalCase{program: "http2", scheme: "https", load: []string{"--http2", "-k", "-c", "1", "-m", "10"}}.survey},
 }
 

@@ -34,6 +34,8 @@ var programs = map[string]program{
 	"stack":    {runStack, []*dial{reuseWriters}},
 	"index":    {runIndex, []*dial{rebuildWork, lookupWork}},
 	"journal":  {runJournal, []*dial{packWork, formatWork}},
+	"gather":   {runGather, []*dial{scoreWork, mergeWork}},
+	"batch":    {runBatch, []*dial{parseWork, sealWork}},
 	"http2":    {runHTTP2, nil},
 	peerName:   {runPeer, nil},
 }
