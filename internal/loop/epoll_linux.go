@@ -40,7 +40,7 @@ type epoll struct {
 
 	armed       Time
 	sliceEnd    Time
-	heldAt      Time // when it last began to hold
+	heldAt      Time          // when it last began to hold
 	overtime    time.Duration // that a holding loop adds to its slice
 	shortSleeps int
 
