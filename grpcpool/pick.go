@@ -32,15 +32,23 @@ func (p *Pool) release(m *member) {
 		}
 	}
 	m.busy.Add(-1)
-	p.recent.Put(m)
+	// A hint that no pick takes would lie in recent until the next collection.
+	if members := p.active(); p.samples(members, members[0].busy.Load()) {
+		p.recent.Put(m)
+	}
+}
+
+// samples says whether a call looks beyond the first member, given its load. A
+// lone caller stays there, which lets the others go.
+func (p *Pool) samples(members []*member, firstLoad int64) bool {
+	return len(members) > 1 && (firstLoad > 0 || p.size > 0)
 }
 
 // pick takes a stream on a ready member, or returns nil if none has one free.
 func (p *Pool) pick() *member {
 	members := p.active()
 	m, load := members[0], members[0].load()
-	// A lone caller stays on the first member, which lets the others go.
-	if n := len(members); n > 1 && (load > 0 || p.size > 0) {
+	if p.samples(members, load) {
 		m, load = p.sample(members)
 	}
 	for load == unlimited || !m.take(m.limit.Load()) {

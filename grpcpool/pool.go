@@ -51,8 +51,8 @@ type Pool struct {
 	// members are those that take calls. The slice is replaced, never changed.
 	members atomic.Pointer[[]*member]
 
-	// recent holds a *member for each call that has just ended, where its
-	// processor finds it first.
+	// recent holds a *member for each call that has just ended while picks
+	// sample, where its processor finds it first.
 	recent sync.Pool
 
 	waiting atomic.Int64                  // calls inside await

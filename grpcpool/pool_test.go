@@ -41,6 +41,19 @@ func TestPrefersTheLessBusy(t *testing.T) {
 	}
 }
 
+func TestALoneCallerLeavesNoHints(t *testing.T) {
+	s := newServer(t)
+	for _, options := range [][]grpc.DialOption{nil, {WithSize(1)}} {
+		p := s.pool(t, options...)
+		for range 20 {
+			callAtOnce(t, p, 1, codes.OK)
+		}
+		if p.recent.Get() != nil {
+			t.Errorf("with %d options, a hint is left that no pick would take", len(options))
+		}
+	}
+}
+
 func TestPassesOverBrokenConnections(t *testing.T) {
 	s := newServer(t)
 	p := s.pool(t, WithSize(3))
