@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // accept has the command parse its arguments, which --help does before it prints.
@@ -25,7 +26,7 @@ func accept(t *testing.T, args []string) {
 func load(t *testing.T, path string) *config.Config {
 	t.Helper()
 	cfg, err := config.Load(path)
-	must(t, err)
+	testenv.Must(t, err)
 	if warnings := cfg.Warnings(); warnings != nil {
 		t.Errorf("%s: %q", path, warnings)
 	}
@@ -51,22 +52,22 @@ func find(t *testing.T, pattern, text string) (found []string) {
 }
 
 func TestDockerfile(t *testing.T) {
-	file := read(t, "Dockerfile")
+	file := testenv.ReadFile(t, "Dockerfile")
 	var args []string
-	must(t, json.Unmarshal([]byte(find(t, `^CMD (.*)`, file)[0]), &args))
+	testenv.Must(t, json.Unmarshal([]byte(find(t, `^CMD (.*)`, file)[0]), &args))
 	accept(t, args)
-	if image, module := find(t, `golang:(\S+)`, file)[0], find(t, `^go (\d+\.\d+)`, read(t, "../go.mod"))[0]; image != module {
+	if image, module := find(t, `golang:(\S+)`, file)[0], find(t, `^go (\d+\.\d+)`, testenv.ReadFile(t, "../go.mod"))[0]; image != module {
 		t.Errorf("the image has Go %s, and the module needs %s", image, module)
 	}
 }
 
 func TestSystemdUnit(t *testing.T) {
-	unit := read(t, "systemd/fullbore.service")
+	unit := testenv.ReadFile(t, "systemd/fullbore.service")
 	for _, line := range find(t, `^Exec\w+=fullbore (.*)`, unit) {
 		accept(t, strings.Fields(line))
 	}
 	grace, err := time.ParseDuration(find(t, `^TimeoutStopSec=(\S+)`, unit)[0])
-	must(t, err)
+	testenv.Must(t, err)
 	outlastsShutdown(t, grace, load(t, "systemd/fullbore.yaml"))
 }
 
@@ -107,10 +108,10 @@ func (c container) expandedArgs() []string {
 
 func TestKubernetesCommands(t *testing.T) {
 	files, err := filepath.Glob("kubernetes/*.yaml")
-	must(t, err)
+	testenv.Must(t, err)
 	for _, file := range files {
 		containers := decode[workload](t, file).Spec.Template.Spec.Containers
-		if containers == nil && strings.Contains(read(t, file), "containers:") {
+		if containers == nil && strings.Contains(testenv.ReadFile(t, file), "containers:") {
 			t.Errorf("%s has containers that this test does not reach", file)
 		}
 		for _, c := range containers {
@@ -122,7 +123,7 @@ func TestKubernetesCommands(t *testing.T) {
 func TestDeploymentFitsItsConfig(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "fullbore.yaml")
 	text := decode[struct{ Data map[string]string }](t, "kubernetes/configmap.yaml").Data["fullbore.yaml"]
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	testenv.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	cfg, pod := load(t, path), decode[workload](t, "kubernetes/deployment.yaml").Spec.Template.Spec
 	outlastsShutdown(t, time.Duration(pod.Grace)*time.Second, cfg)
 	var declared []string

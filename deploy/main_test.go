@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/fullbore-go/fullbore/internal/cli"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // asFullbore makes the test binary act as the command.
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) {
 // fullbore is a command that ends with the test.
 func fullbore(t *testing.T, args ...string) *exec.Cmd {
 	self, err := os.Executable()
-	must(t, err)
+	testenv.Must(t, err)
 	cmd := exec.CommandContext(t.Context(), self, args...)
 	cmd.Env = append(os.Environ(), asFullbore+"=1", "GOMAXPROCS=1", "GORACE=atexit_sleep_ms=0")
 	return cmd
@@ -39,25 +40,11 @@ func succeed(t *testing.T, cmd *exec.Cmd) string {
 	return string(output)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	must(t, err)
-	return string(text)
-}
-
 // decode reads the first document of a YAML or JSON file.
 func decode[T any](t *testing.T, path string) (value T) {
 	t.Helper()
 	file, err := os.Open(path)
-	must(t, err)
+	testenv.Must(t, err)
 	defer file.Close()
 	if err := yaml.NewDecoder(file).Decode(&value); err != nil {
 		t.Fatalf("%s: %v", path, err)

@@ -22,8 +22,8 @@ func TestAlertRules(t *testing.T) {
 	promtool := testenv.Program(t, "promtool")
 	succeed(t, exec.Command(promtool, "check", "config", "compose/prometheus/prometheus.yaml"))
 	succeed(t, exec.Command(promtool, "test", "rules", "testdata/alerts.yaml"))
-	cases := read(t, "testdata/alerts.yaml")
-	for _, alert := range find(t, `- alert: (\w+)`, read(t, "compose/prometheus/alerts.yaml")) {
+	cases := testenv.ReadFile(t, "testdata/alerts.yaml")
+	for _, alert := range find(t, `- alert: (\w+)`, testenv.ReadFile(t, "compose/prometheus/alerts.yaml")) {
 		if !strings.Contains(cases, `alertname="`+alert+`"`) {
 			t.Errorf("testdata/alerts.yaml never makes %s fire", alert)
 		}
@@ -39,9 +39,9 @@ func TestMonitoringTheStack(t *testing.T) {
 	s.get(s.address("gateway:8080"), "/no-route")
 	s.send(s.address("gateway:8888"), "\x00\x00\x00\x01 is too short a frame")
 
-	source := find(t, `url: http://(\S+)`, read(t, "compose/grafana/provisioning/datasources/prometheus.yaml"))[0]
+	source := find(t, `url: http://(\S+)`, testenv.ReadFile(t, "compose/grafana/provisioning/datasources/prometheus.yaml"))[0]
 	queries := append(dashboardQueries(t), `min(up) == 1`)
-	queries = append(queries, find(t, `\b((?:fullbore|go|process)_\w+)`, read(t, "compose/prometheus/alerts.yaml"))...)
+	queries = append(queries, find(t, `\b((?:fullbore|go|process)_\w+)`, testenv.ReadFile(t, "compose/prometheus/alerts.yaml"))...)
 	for deadline := time.Now().Add(time.Minute); len(queries) > 0; time.Sleep(500 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("no data for:\n%s", strings.Join(queries, "\n"))
@@ -74,8 +74,8 @@ func dashboardQueries(t *testing.T) (queries []string) {
 				Targets []struct{ Expr string }
 			}
 		}
-		must(t, json.Unmarshal([]byte(read(t, file)), &dashboard))
-		queries = append(queries, find(t, `label_values\((\w+)`, read(t, file))...)
+		testenv.Must(t, json.Unmarshal([]byte(testenv.ReadFile(t, file)), &dashboard))
+		queries = append(queries, find(t, `label_values\((\w+)`, testenv.ReadFile(t, file))...)
 		for _, panel := range dashboard.Panels {
 			if panel.Targets == nil {
 				t.Errorf("%s: panel %q asks nothing", file, panel.Title)
@@ -90,10 +90,10 @@ func dashboardQueries(t *testing.T) (queries []string) {
 
 func (s *stack) get(address, target string) string {
 	reply, err := (&http.Client{Timeout: time.Minute}).Get("http://" + address + target)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	return string(body)
 }
 
@@ -133,7 +133,7 @@ func describe(scrape string, rows map[string]string) {
 }
 
 func compareWithManual(t *testing.T, exported map[string]string) {
-	manual := read(t, "../docs/metrics.md")
+	manual := testenv.ReadFile(t, "../docs/metrics.md")
 	for _, name := range slices.Sorted(maps.Keys(exported)) {
 		if !strings.Contains(manual, exported[name]) {
 			t.Errorf("docs/metrics.md lacks the row %s", exported[name])

@@ -107,9 +107,9 @@ func (s *stack) mount(volumes []string, localize func(string) string) *strings.R
 			folder = source
 		} else if strings.HasPrefix(source, "./") {
 			files, err := filepath.Glob(filepath.Join("compose", source, "*"))
-			must(s.t, err)
+			testenv.Must(s.t, err)
 			for _, file := range files {
-				must(s.t, os.WriteFile(filepath.Join(folder, filepath.Base(file)), []byte(localize(read(s.t, file))), 0o600))
+				testenv.Must(s.t, os.WriteFile(filepath.Join(folder, filepath.Base(file)), []byte(localize(testenv.ReadFile(s.t, file))), 0o600))
 			}
 		}
 		pairs = append(pairs, "="+parts[1], "="+folder)
@@ -120,7 +120,7 @@ func (s *stack) mount(volumes []string, localize func(string) string) *strings.R
 func (s *stack) run(name string, cmd *exec.Cmd) {
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
-	must(s.t, cmd.Start())
+	testenv.Must(s.t, cmd.Start())
 	s.t.Cleanup(func() {
 		_ = cmd.Wait() // the test's context has killed it
 		if s.t.Failed() {

@@ -8,12 +8,13 @@ import (
 	"testing"
 
 	"github.com/fullbore-go/fullbore/gateway"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // A program must be able to name every part of a Config, and must not reach the engine through one.
 func TestEveryPartOfAConfigIsPublicAndPlain(t *testing.T) {
 	aliases, err := os.ReadFile("config.go")
-	must(t, err)
+	testenv.Must(t, err)
 	var walk func(reflect.Type)
 	walk = func(typ reflect.Type) {
 		if kind := typ.Kind(); kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {

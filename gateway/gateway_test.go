@@ -10,16 +10,17 @@ import (
 
 	"github.com/fullbore-go/fullbore/gateway"
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 func TestAFileAndAHandlerMakeOneGateway(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "fullbore.yaml")
-	must(t, os.WriteFile(path, []byte("listen: 127.0.0.1:0\nroutes: {respond: {body: file}}\n"), 0o600))
+	testenv.Must(t, os.WriteFile(path, []byte("listen: 127.0.0.1:0\nroutes: {respond: {body: file}}\n"), 0o600))
 	cfg, err := gateway.Load(path)
-	must(t, err)
+	testenv.Must(t, err)
 	cfg.Routes = append(cfg.Routes, gateway.Route{Match: gateway.Match{Path: "/go"}, Handler: gt.Say("handler")})
 	g, err := gateway.Start(cfg, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	defer g.Close()
 	cfg.Routes[0].Respond.Body = "changed" // the gateway has its own copy
 	for path, want := range map[string]string{"/": "file", "/go": "handler"} {
@@ -33,7 +34,7 @@ func TestAShutdownThatIsCutShortWrapsItsContextsError(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})), nil)
-	must(t, err)
+	testenv.Must(t, err)
 	gt.New(t).Dial(g.Addresses()[0].String()).Send("GET / HTTP/1.1\r\nHost: a\r\n\r\n")
 	<-ctx.Done()
 	if err := g.Shutdown(ctx); !errors.Is(err, context.Canceled) {
@@ -44,10 +45,10 @@ func TestAShutdownThatIsCutShortWrapsItsContextsError(t *testing.T) {
 func TestAClosedGatewayTakesEveryCall(t *testing.T) {
 	cfg := handlerConfig(http.NotFoundHandler())
 	g, err := gateway.Start(cfg, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	g.Close()
 	g.Close()
-	must(t, g.Shutdown(t.Context()))
+	testenv.Must(t, g.Shutdown(t.Context()))
 	if g.Reload(cfg) == nil || g.Reload(nil) == nil {
 		t.Error("a reload succeeded")
 	}

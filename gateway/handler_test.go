@@ -34,20 +34,13 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func handlerConfig(h http.Handler) *gateway.Config {
 	return &gateway.Config{Listen: []gateway.Listener{{Address: "127.0.0.1:0"}}, Routes: []gateway.Route{{Handler: h}}}
 }
 
 func embed(t testing.TB, h http.HandlerFunc) (address string) {
 	g, err := gateway.Start(handlerConfig(h), &gateway.Options{Log: slog.New(slog.DiscardHandler)})
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(g.Close)
 	return g.Addresses()[0].String()
 }
@@ -83,7 +76,7 @@ func observe(t *testing.T, client *http.Client, method, address string) string {
 		return nil
 	}})
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+address+"/a%2Fb?q=1", nil)
-	must(t, err)
+	testenv.Must(t, err)
 	request.Host, request.Header["X-Twice"] = "site.test", []string{"1", "2"}
 	if method == http.MethodPost {
 		request.Body, request.Trailer = io.NopCloser(strings.NewReader(strings.Repeat("up", 100000))), http.Header{"X-Sum": {"9"}}
@@ -185,11 +178,11 @@ func TestBothDirectionsStreamAndCancellationArrives(t *testing.T) {
 		upload, feed := io.Pipe()
 		go func() { _, _ = io.WriteString(feed, "ping") }()
 		reply, err := client.Post("http://"+address, "text/plain", upload)
-		must(t, err)
+		testenv.Must(t, err)
 		gt.Expect(t, reply.Body, "ping")
 		_, _ = io.WriteString(feed, "pong")
 		gt.Expect(t, reply.Body, "pong")
-		must(t, feed.Close())
+		testenv.Must(t, feed.Close())
 		_ = reply.Body.Close()
 		if gt.Receive(t, ended) == nil {
 			t.Error("a write to a client that has gone did not fail")
@@ -209,7 +202,7 @@ func TestUnreadReplyHoldsTheHandlerUntilItsDeadline(t *testing.T) {
 			}
 			ended <- err
 		}))
-		must(t, err)
+		testenv.Must(t, err)
 		defer reply.Body.Close()
 		if err := gt.Receive(t, ended); !errors.Is(err, os.ErrDeadlineExceeded) || written.Load() > 64<<20 {
 			t.Errorf("%d bytes were taken, and then: %v", written.Load(), err)
@@ -226,9 +219,9 @@ func TestWebSocketInAHandler(t *testing.T) {
 		}
 	})
 	c, _, err := websocket.Dial(t.Context(), "ws://"+address, nil) //nolint:bodyclose // the library owns the body
-	must(t, err)
+	testenv.Must(t, err)
 	defer func() { _ = c.CloseNow() }()
-	must(t, c.Write(t.Context(), websocket.MessageText, []byte("hello")))
+	testenv.Must(t, c.Write(t.Context(), websocket.MessageText, []byte("hello")))
 	if _, text, err := c.Read(t.Context()); string(text) != "hello back" {
 		t.Errorf("got %q, %v", text, err)
 	}
@@ -246,7 +239,7 @@ func TestHijackerThatWritesItsOwnHeadAndOutlivesTheHandler(t *testing.T) {
 			_, _ = io.CopyN(c, c, 5)
 		}()
 	}))
-	must(t, err)
+	testenv.Must(t, err)
 	defer c.Close()
 	_, _ = io.WriteString(c, "GET / HTTP/1.1\r\nHost: test\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\nthere")
 	if got, err := io.ReadAll(bufio.NewReader(c)); !strings.HasPrefix(string(got), "HTTP/1.1 101") || !strings.HasSuffix(string(got), "\r\n\r\nhi there") {
@@ -258,7 +251,7 @@ func TestGRPCServerAsAHandler(t *testing.T) {
 	server := grpc.NewServer()
 	healthpb.RegisterHealthServer(server, health.NewServer())
 	c, err := grpc.NewClient(embed(t, server.ServeHTTP), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	testenv.Must(t, err)
 	defer c.Close()
 	if reply, err := healthpb.NewHealthClient(c).Check(t.Context(), &healthpb.HealthCheckRequest{}); reply.GetStatus() != healthpb.HealthCheckResponse_SERVING {
 		t.Errorf("got %v, %v", reply, err)
@@ -272,17 +265,17 @@ func TestReloadAndShutdownLetAHandlerFinish(t *testing.T) {
 			_, _ = io.WriteString(gt.Flushing(w), "old")
 			<-release
 		})), nil)
-		must(t, err)
+		testenv.Must(t, err)
 		defer g.Close()
 		address := g.Addresses()[0].String()
 		reply, err := client.Get("http://" + address)
-		must(t, err)
+		testenv.Must(t, err)
 		defer reply.Body.Close()
 
 		if err := g.Reload(&gateway.Config{}); err == nil || !strings.Contains(err.Error(), "nothing to listen on") {
 			t.Errorf("an empty Config gave %v", err)
 		}
-		must(t, g.Reload(handlerConfig(gt.Say("new"))))
+		testenv.Must(t, g.Reload(handlerConfig(gt.Say("new"))))
 		if got := observe(t, client, http.MethodGet, address); !strings.Contains(got, "3:new") {
 			t.Errorf("after the reload: %s", got)
 		}
@@ -293,7 +286,7 @@ func TestReloadAndShutdownLetAHandlerFinish(t *testing.T) {
 		if body, err := io.ReadAll(reply.Body); string(body) != "old" || err != nil {
 			t.Errorf("got %q, %v", body, err)
 		}
-		must(t, gt.Receive(t, stopped))
+		testenv.Must(t, gt.Receive(t, stopped))
 	})
 }
 
@@ -307,14 +300,14 @@ func TestCompressionCannotMakeAShortBodyLookWhole(t *testing.T) {
 		}))
 		cfg.Routes[0].Compress = &gateway.Compress{}
 		g, err := gateway.Start(cfg, nil)
-		must(t, err)
+		testenv.Must(t, err)
 		defer g.Close()
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+g.Addresses()[0].String(), nil)
-		must(t, err)
+		testenv.Must(t, err)
 		request.Header.Set("Accept-Encoding", "gzip")
 		reply, err := client.Do(request)
 		close(headArrived)
-		must(t, err)
+		testenv.Must(t, err)
 		defer reply.Body.Close()
 		if _, err = io.ReadAll(reply.Body); err == nil || reply.Header.Get("Content-Encoding") != "gzip" {
 			t.Errorf("error %v, header %v", err, reply.Header)
@@ -336,7 +329,7 @@ func TestCancelledRequestsCannotPileUpHandlers(t *testing.T) {
 	defer transport.CloseIdleConnections()
 	status := func(ctx context.Context, path string) int {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, nil)
-		must(t, err)
+		testenv.Must(t, err)
 		reply, err := transport.RoundTrip(request)
 		if err != nil {
 			return 0

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fullbore-go/fullbore/internal/testenv"
 	"github.com/fullbore-go/fullbore/internal/wire/frame"
 )
 
@@ -49,7 +50,7 @@ func TestBadLayoutsNameThePlaceAndTheCause(t *testing.T) {
 }
 
 func manualLayouts(t testing.TB) (texts []string) {
-	for _, example := range regexp.MustCompile("(?s)```yaml\n(# [a-z]+\\.layout\\.yaml.*?)```").FindAllStringSubmatch(read(t, "../../docs/frames.md"), -1) {
+	for _, example := range regexp.MustCompile("(?s)```yaml\n(# [a-z]+\\.layout\\.yaml.*?)```").FindAllStringSubmatch(testenv.ReadFile(t, "../../docs/frames.md"), -1) {
 		texts = append(texts, example[1])
 	}
 	return texts
@@ -65,7 +66,7 @@ func TestManualLayoutsLoadHoweverTheyAreSaved(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		saved, err := LoadLayout(write(t, t.TempDir(), "l.yaml", "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")))
+		saved, err := LoadLayout(testenv.WriteFile(t, t.TempDir(), "l.yaml", "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")))
 		if err != nil || !reflect.DeepEqual(saved, clean) {
 			t.Errorf("with a BOM and CRLF, got %+v, %v", saved, err)
 		}

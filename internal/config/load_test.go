@@ -4,35 +4,17 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 const samplePath = "testdata/sample.yaml"
-
-func read(t testing.TB, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strings.ReplaceAll(string(text), "\r\n", "\n")
-}
-
-func write(t testing.TB, dir, name, text string) string {
-	t.Helper()
-	path := filepath.Join(dir, name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
 
 func parseText(text string) (*Config, error) {
 	env := map[string]string{"EMPTY": "", "WAIT": "3s", "TRICKY": "a, b: [${WAIT}] #c"}
@@ -84,14 +66,14 @@ func sample() *Config {
 }
 
 func TestLoadHoweverSaved(t *testing.T) {
-	text := read(t, samplePath)
+	text := testenv.ReadFile(t, samplePath)
 	windows := "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n")
 	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(windows)))
 	for name, saved := range map[string]string{
 		"clean": text, "BOM and CRLF": windows, "UTF-16": string(wide), "markers": "---\n" + text + "---\n",
 		"no last newline": strings.TrimSpace(text), "blank rows": strings.ReplaceAll(text, "\n", "  \n\n"),
 	} {
-		c, err := Load(write(t, t.TempDir(), "f.yaml", saved))
+		c, err := Load(testenv.WriteFile(t, t.TempDir(), "f.yaml", saved))
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
@@ -172,7 +154,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("got %.300v, want %q", err, test[1])
 		}
 	}
-	if _, err := Load(write(t, t.TempDir(), "f.yaml", strings.Repeat("#", maxFileSize+1))); err == nil || !strings.Contains(err.Error(), "limit") {
+	if _, err := Load(testenv.WriteFile(t, t.TempDir(), "f.yaml", strings.Repeat("#", maxFileSize+1))); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("a file over the limit: %v", err)
 	}
 }
@@ -180,7 +162,7 @@ func TestLimits(t *testing.T) {
 var located = regexp.MustCompile(`^(f\.yaml:[1-9]\d*:[1-9]\d*: \S|and \d+ more$)`)
 
 func FuzzParse(f *testing.F) {
-	f.Add(read(f, samplePath))
+	f.Add(testenv.ReadFile(f, samplePath))
 	for _, test := range problemTests {
 		f.Add(test.text)
 	}

@@ -5,19 +5,21 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 const manualPath = "../../docs/configuration.md"
 
 func examplesIn(t *testing.T, page string) (examples []string) {
-	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, page), -1) {
+	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(testenv.ReadFile(t, page), -1) {
 		examples = append(examples, match[1])
 	}
 	return examples
 }
 
 func TestManualHasEveryKeyAndDefault(t *testing.T) {
-	manual := read(t, manualPath)
+	manual := testenv.ReadFile(t, manualPath)
 	var walk func(reflect.Type, string)
 	walk = func(typ reflect.Type, prefix string) {
 		for _, f := range fieldsOf(typ) {

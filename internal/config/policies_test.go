@@ -96,18 +96,18 @@ func TestKeyFilesAreCheckedOnLoad(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	certificate := read(t, site.CertFile)
+	certificate := testenv.ReadFile(t, site.CertFile)
 	for text, want := range map[string]string{
-		read(t, site.KeyFile):          "this is a private key",
-		"hush":                         "no PEM public key",
-		certificate + certificate[:80]: "cut short",
+		testenv.ReadFile(t, site.KeyFile):         "this is a private key",
+		"hush":                                    "no PEM public key",
+		certificate + certificate[:80]:            "cut short",
 		`{"keys": [{"kty": "oct", "k": "hush"}]}`: "no public key",
-		`{"keys": [`: "not a JWK Set",
+		`{"keys": [`:                              "not a JWK Set",
 		string(pem.EncodeToMemory(&pem.Block{Type: "RSA PUBLIC KEY", Bytes: x509.MarshalPKCS1PublicKey(&weak.PublicKey)})): "2048 bits",
 	} {
-		wantOneProblem(t, withJWT(fmt.Sprintf("key_file: %q", write(t, dir, "keys", text))), want)
+		wantOneProblem(t, withJWT(fmt.Sprintf("key_file: %q", testenv.WriteFile(t, dir, "keys", text))), want)
 	}
-	mustParse(t, withJWT(fmt.Sprintf("key_file: %q", write(t, dir, "keys", "\ufeff"+strings.ReplaceAll(certificate, "\n", "\r\n")))))
+	mustParse(t, withJWT(fmt.Sprintf("key_file: %q", testenv.WriteFile(t, dir, "keys", "\ufeff"+strings.ReplaceAll(certificate, "\n", "\r\n")))))
 }
 
 func TestWarningOfAnOpenDoor(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"flag"
 	"path/filepath"
 	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 var updateSchema = flag.Bool("update-schema", false, "write docs/fullbore.schema.json again")
@@ -12,9 +14,9 @@ func TestSchemaIsUpToDate(t *testing.T) {
 	const dir, name = "../../docs", "fullbore.schema.json"
 	fresh := generateSchema(t)
 	if *updateSchema {
-		write(t, dir, name, fresh)
+		testenv.WriteFile(t, dir, name, fresh)
 	}
-	if read(t, filepath.Join(dir, name)) != fresh {
+	if testenv.ReadFile(t, filepath.Join(dir, name)) != fresh {
 		t.Errorf("docs/%s is out of date; run: go test ./internal/config -run SchemaIsUpToDate -update-schema", name)
 	}
 }

@@ -68,9 +68,9 @@ func TestUpstreamTLS(t *testing.T) {
 
 func TestTLSFilesAreCheckedOnLoad(t *testing.T) {
 	dir, a, b := t.TempDir(), testenv.NewCertificate(t, "a"), testenv.NewCertificate(t, "b")
-	write(t, dir, "a.pem", "\ufeff"+strings.ReplaceAll(read(t, a.CertFile), "\n", "\r\n"))
-	write(t, dir, "a.key", read(t, a.KeyFile))
-	write(t, dir, "b.key", read(t, b.KeyFile))
+	testenv.WriteFile(t, dir, "a.pem", "\ufeff"+strings.ReplaceAll(testenv.ReadFile(t, a.CertFile), "\n", "\r\n"))
+	testenv.WriteFile(t, dir, "a.key", testenv.ReadFile(t, a.KeyFile))
+	testenv.WriteFile(t, dir, "b.key", testenv.ReadFile(t, b.KeyFile))
 	for _, test := range []struct{ cert, key, want string }{
 		{"a.pem", "a.key", "<nil>"},
 		{"none.pem", "a.key", "f.yaml:4:11: cannot read cert"},
@@ -80,7 +80,7 @@ func TestTLSFilesAreCheckedOnLoad(t *testing.T) {
 		{"a.pem", "-----BEGIN PRIVATE KEY-----", "not its text"},
 	} {
 		text := withListen(fmt.Sprintf("\n  address: :443\n  tls:\n    cert: %s\n    key: %s", test.cert, test.key))
-		if _, err := Load(write(t, dir, "f.yaml", text)); !strings.Contains(fmt.Sprint(err), test.want) {
+		if _, err := Load(testenv.WriteFile(t, dir, "f.yaml", text)); !strings.Contains(fmt.Sprint(err), test.want) {
 			t.Errorf("got %v, want %s", err, test.want)
 		}
 	}

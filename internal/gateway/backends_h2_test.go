@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http2"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // post starts a POST with no body, which is never replayed unless it was provably not processed.
@@ -72,7 +73,7 @@ func TestGoAwayReplaysOnlyWhatWasNotProcessed(t *testing.T) {
 		taken := old.Expect(http2.FrameHeaders).Stream
 		second := g.Go(g.Request("POST", "/second", strings.NewReader("body")))
 		old.Expect(http2.FrameHeaders)
-		must(t, old.WriteGoAway(taken, http2.ErrCodeNo, nil))
+		testenv.Must(t, old.WriteGoAway(taken, http2.ErrCodeNo, nil))
 
 		fresh := b.AcceptFrames()
 		stream, body := fresh.Expect(http2.FrameHeaders, ":path: /second").Stream, ""
@@ -95,7 +96,7 @@ func TestResetsFromAServer(t *testing.T) {
 		wait := post(g, "/")
 		server := b.AcceptFrames()
 		reset := func(code http2.ErrCode) {
-			must(t, server.WriteRSTStream(server.Expect(http2.FrameHeaders).Stream, code))
+			testenv.Must(t, server.WriteRSTStream(server.Expect(http2.FrameHeaders).Stream, code))
 		}
 		reset(http2.ErrCodeRefusedStream)
 		answer(server, server.Expect(http2.FrameHeaders).Stream, "replayed")
@@ -148,7 +149,7 @@ func TestStuckReaderHoldsUpNoOtherStream(t *testing.T) {
 		exchangePatterns(t, g, 1, size/4, size, "")
 		equal(t, "connections", b.Accepted(), 1)
 		n, err := gt.CheckPattern(7, stuck)
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "size of the stuck body", n, size)
 	})
 }

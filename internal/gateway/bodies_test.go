@@ -12,6 +12,7 @@ import (
 	"time"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // patterns serves /?seed=S&size=N: it checks an upload against the seed, and then sends N bytes of it.
@@ -110,9 +111,9 @@ func TestAbandonedDownloadsLeaveNothingForTheNextClient(t *testing.T) {
 		for seed := range 3 {
 			body := g.Open(g.Request("GET", "/?seed=99&size=1000000000", nil))
 			_, err := io.CopyN(io.Discard, body, 300_000)
-			must(t, err)
+			testenv.Must(t, err)
 			time.Sleep(10 * time.Millisecond) // so that bytes wait in the gateway
-			must(t, body.Close())
+			testenv.Must(t, body.Close())
 			exchangePatterns(t, g, seed, 400_000, 400_000, "")
 		}
 		g.AwaitMetric(3, "errors_total", "cause=client_gone")
@@ -126,7 +127,7 @@ func TestReplyThatEndsAtCloseArrivesWhole(t *testing.T) {
 		for head, size := range map[string]int64{"HTTP/1.0 200 OK": 5, "HTTP/1.1 200": 0, "HTTP/1.1 200 OK\r\nConnection: keep-alive": 1 << 20} {
 			body, _ := io.ReadAll(gt.Pattern(1, size))
 			wait := g.Go(g.Request("GET", "/", nil))
-			must(t, b.Accept().Answer(head+"\r\n\r\n"+string(body)).Close())
+			testenv.Must(t, b.Accept().Answer(head+"\r\n\r\n"+string(body)).Close())
 			wait().Want(200, string(body))
 		}
 	})

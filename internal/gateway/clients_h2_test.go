@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http2"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 func TestMalformedStreamsReachNoBackend(t *testing.T) {
@@ -86,7 +87,7 @@ func TestHeadsGoAheadOfTheFirstMessage(t *testing.T) {
 		server := b.AcceptFrames()
 		server.Headers(server.Expect(http2.FrameHeaders).Stream, false, ":status: 200", "content-type: application/grpc")
 		c.Expect(http2.FrameHeaders, ":status: 200")
-		must(t, c.WriteRSTStream(1, http2.ErrCodeCancel))
+		testenv.Must(t, c.WriteRSTStream(1, http2.ErrCodeCancel))
 		equal(t, "code", server.Expect(http2.FrameRSTStream).Code, http2.ErrCodeCancel)
 	})
 }
@@ -165,7 +166,7 @@ func TestClientThatCancelsOftenIsLeftAlone(t *testing.T) {
 				c.Request(stream+2*i, true, "GET", "/hold")
 			}
 			for range batch {
-				must(t, c.WriteRSTStream(c.Expect(http2.FrameHeaders, ":status: 200").Stream, http2.ErrCodeCancel))
+				testenv.Must(t, c.WriteRSTStream(c.Expect(http2.FrameHeaders, ":status: 200").Stream, http2.ErrCodeCancel))
 			}
 			stream += 2 * batch
 		}

@@ -26,13 +26,13 @@ var linuxDrivers = map[string]loop.NewDriver{"epoll": loop.Native, "portable": l
 
 func descriptors(t *testing.T, pid int) int {
 	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-	must(t, err)
+	testenv.Must(t, err)
 	return len(entries)
 }
 
 // It is not parallel, since it counts for the whole process.
 func TestClosedGatewayLeavesNothingBehind(t *testing.T) {
-	must(t, testenv.Listen(t).Close()) // Go's poller opens its own on first use
+	testenv.Must(t, testenv.Listen(t).Close()) // Go's poller opens its own on first use
 	running, open := goleak.IgnoreCurrent(), descriptors(t, os.Getpid())
 	for name, driver := range linuxDrivers {
 		for _, protocol := range []gt.Protocol{gt.H1, gt.H1TLS, gt.H2} {
@@ -43,7 +43,7 @@ func TestClosedGatewayLeavesNothingBehind(t *testing.T) {
 					upstreams: {app: {%s}, silent: {%s}, named: {servers: "http://app.test"}}
 					routes: [{upstream: app}, {match: {path: /silent}, upstream: silent}, {match: {path: /named}, upstream: named}]`, s.Backend(patterns), s.Scripted())
 				exchangePatterns(t, g, 1, 200_000, 200_000, "")
-				must(t, g.Open(g.Request("GET", "/?size=100000000", nil)).Close())
+				testenv.Must(t, g.Open(g.Request("GET", "/?size=100000000", nil)).Close())
 				g.Open(g.Request("GET", "/?size=100000000", nil))
 				g.Go(g.Request("GET", "/silent", nil))
 				fmt.Fprint(g.Dial().TCP(), "\x16\x03")
@@ -63,13 +63,13 @@ const (
 
 // serveStarved is the child's part: a gateway with few descriptors, until its input ends.
 func serveStarved(t *testing.T, driver, server string) {
-	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: starvedLimit, Max: starvedLimit}))
+	testenv.Must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: starvedLimit, Max: starvedLimit}))
 	g, err := gateway.Start(&config.Config{
 		Listen:    []config.Listener{{Address: "127.0.0.1:0"}},
 		Upstreams: map[string]config.Upstream{"app": {Servers: []config.Server{{URL: server}}}},
 		Routes:    []config.Route{{Upstream: "app"}},
 	}, gateway.Options{Options: loop.Options{Loops: 2, Driver: linuxDrivers[driver], Dedicated: true}})
-	must(t, err)
+	testenv.Must(t, err)
 	defer g.Close()
 	fmt.Println(g.Addresses()[0])
 	_, _ = io.Copy(io.Discard, os.Stdin)
@@ -79,22 +79,22 @@ func startStarved(t *testing.T, driver string, b *gt.Backend) (address string, p
 	child := exec.Command(os.Args[0], "-test.run=^TestRunningOutOfDescriptors$")
 	child.Env = append(os.Environ(), starvedVariable+"="+driver+" "+b.URL)
 	input, err := child.StdinPipe()
-	must(t, err)
+	testenv.Must(t, err)
 	output, err := child.StdoutPipe()
-	must(t, err)
-	must(t, child.Start())
+	testenv.Must(t, err)
+	testenv.Must(t, child.Start())
 	t.Cleanup(func() {
 		_ = input.Close()
 		equal(t, "the child's end", child.Wait(), nil)
 	})
 	_, err = fmt.Fscanln(output, &address)
-	must(t, err)
+	testenv.Must(t, err)
 	return address, child.Process.Pid
 }
 
 func cpuTime(t *testing.T, pid int) time.Duration {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	must(t, err)
+	testenv.Must(t, err)
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	user, _ := strconv.Atoi(fields[11])
 	system, _ := strconv.Atoi(fields[12])
@@ -135,7 +135,7 @@ func TestRunningOutOfDescriptors(t *testing.T) {
 					c.Reply().Want(200, "ok")
 				}
 				for _, c := range group {
-					must(t, c.Close())
+					testenv.Must(t, c.Close())
 				}
 			}
 			s.Dial(address).Send(get).Reply().Want(200, "ok")

@@ -88,13 +88,13 @@ func TestIdleConnectionClosingAsItIsReused(t *testing.T) {
 		for _, method := range []string{"GET", "PUT", "DELETE"} {
 			wait = g.Go(g.Request(method, "/", strings.NewReader("body")))
 			first := server.Head()
-			must(t, server.Expect("body").Close())
+			testenv.Must(t, server.Expect("body").Close())
 			server = b.Accept().Expect(first + "body").Send(ok)
 			wait().Want(200, "ok")
 		}
 		wait = g.Go(g.Request("POST", "/", nil))
 		server.Head()
-		must(t, server.Close())
+		testenv.Must(t, server.Close())
 		wait().WantFault(502, "connection_terminated")
 		equal(t, "connections", b.Accepted(), 4)
 		g.AwaitMetric(3, "replays_total")
@@ -184,7 +184,7 @@ func TestServerThatComesBackIsUsedAgain(t *testing.T) {
 
 		free()
 		listener, err := net.Listen("tcp", down.Address)
-		must(t, err)
+		testenv.Must(t, err)
 		s.BackendOn(listener, gt.Say("back"))
 		alone.Get("/").Want(200, "back")
 		testenv.Eventually(t, "the server is used", func() bool { return shared.Get("/").WantStatus(200).Body == "back" })
@@ -216,7 +216,7 @@ func TestClientGivingUpCancelsTheRequest(t *testing.T) {
 
 		body := g.Open(g.Request("GET", "/during", nil))
 		gt.Expect(t, body, "x")
-		must(t, body.Close())
+		testenv.Must(t, body.Close())
 		equal(t, "events", gt.Receive(t, events)+" "+gt.Receive(t, events), "began cancelled")
 
 		g.AwaitMetric(2, "errors_total", "cause=client_gone")

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 func wantStatus(t *testing.T, err error, code codes.Code, message string) {
@@ -37,29 +38,29 @@ func TestFourKindsOfCall(t *testing.T) {
 		payload := &pb.Payload{Body: large}
 
 		reply, err := client.UnaryCall(ctx, &pb.SimpleRequest{Payload: payload})
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "unary", string(reply.Payload.Body) == string(large), true)
 
 		up, err := client.StreamingInputCall(ctx)
-		must(t, err)
+		testenv.Must(t, err)
 		for range 3 {
-			must(t, up.Send(&pb.StreamingInputCallRequest{Payload: payload}))
+			testenv.Must(t, up.Send(&pb.StreamingInputCallRequest{Payload: payload}))
 		}
 		sum, err := up.CloseAndRecv()
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "client stream", sum.AggregatedPayloadSize, 3<<20)
 
 		down, err := client.StreamingOutputCall(ctx, &pb.StreamingOutputCallRequest{ResponseParameters: []*pb.ResponseParameters{{Size: 1}, {}, {Size: 300_000}}})
-		must(t, err)
+		testenv.Must(t, err)
 		var sizes []int
 		for message, err := down.Recv(); !errors.Is(err, io.EOF); message, err = down.Recv() {
-			must(t, err)
+			testenv.Must(t, err)
 			sizes = append(sizes, len(message.Payload.Body))
 		}
 		equal(t, "server stream", fmt.Sprint(sizes), "[1 0 300000]")
 
 		both := openDuplex(ctx, t, client)
-		must(t, both.CloseSend())
+		testenv.Must(t, both.CloseSend())
 		_, err = both.Recv()
 		equal(t, "end of the duplex stream", err, io.EOF)
 		g.AwaitMetric(4, "grpc_calls_total", "grpc_status=OK")
@@ -70,11 +71,11 @@ func TestFourKindsOfCall(t *testing.T) {
 func openDuplex(ctx context.Context, t *testing.T, client pb.TestServiceClient) pb.TestService_FullDuplexCallClient {
 	t.Helper()
 	stream, err := client.FullDuplexCall(ctx)
-	must(t, err)
+	testenv.Must(t, err)
 	for _, text := range []string{"ping", "pong"} {
-		must(t, stream.Send(&pb.StreamingOutputCallRequest{Payload: &pb.Payload{Body: []byte(text)}}))
+		testenv.Must(t, stream.Send(&pb.StreamingOutputCallRequest{Payload: &pb.Payload{Body: []byte(text)}}))
 		reply, err := stream.Recv()
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "echo", string(reply.Payload.Body), text)
 	}
 	return stream
@@ -153,7 +154,7 @@ func TestEachCallIsRoutedAndBalanced(t *testing.T) {
 		for range 3 {
 			for _, call := range []func(context.Context, *pb.SimpleRequest, ...grpc.CallOption) (*pb.SimpleResponse, error){client.UnaryCall, client.CacheableUnaryCall} {
 				reply, err := call(t.Context(), &pb.SimpleRequest{})
-				must(t, err)
+				testenv.Must(t, err)
 				names += reply.ServerId
 			}
 		}
@@ -201,7 +202,7 @@ func TestServerDyingInAMessageIsAnError(t *testing.T) {
 		b := s.Scripted()
 		g := s.Before(b)
 		stream, err := pb.NewTestServiceClient(g.DialGRPC()).FullDuplexCall(t.Context())
-		must(t, err)
+		testenv.Must(t, err)
 		server := b.AcceptFrames()
 		id := server.Expect(http2.FrameHeaders).Stream
 		server.Headers(id, false, ":status: 200", "content-type: application/grpc")
@@ -229,7 +230,7 @@ func TestServerThatAgesOutConnectionsFailsNoCall(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		must(t, long.CloseSend())
+		testenv.Must(t, long.CloseSend())
 		_, err := long.Recv()
 		equal(t, "end of the long stream", err, io.EOF)
 	})
@@ -242,7 +243,7 @@ func TestOneCallersMetadataCannotSpoilASharedConnection(t *testing.T) {
 		ctx := metadata.AppendToOutgoingContext(t.Context(), "big", strings.Repeat("x", 40<<10))
 		_, err := pb.NewTestServiceClient(g.DialGRPC()).UnaryCall(ctx, &pb.SimpleRequest{})
 		wantStatus(t, err, codes.ResourceExhausted, "head_too_large")
-		must(t, bystander.CloseSend())
+		testenv.Must(t, bystander.CloseSend())
 		_, err = bystander.Recv()
 		equal(t, "end of the other stream", err, io.EOF)
 	})
@@ -252,7 +253,7 @@ func TestOpenCallOutlastsTheResponseTimeout(t *testing.T) {
 	gt.Each(t, toH2[1:], func(t *testing.T, s *gt.Setup) {
 		g := s.Start("upstreams: {app: {%s, timeouts: {response: 50ms, stream_idle: 1500ms}}}", s.GRPCBackend(&gt.Service{}))
 		stream, err := pb.NewTestServiceClient(g.DialGRPC()).FullDuplexCall(t.Context())
-		must(t, err)
+		testenv.Must(t, err)
 		_, err = stream.Recv()
 		wantStatus(t, err, codes.DeadlineExceeded, "stream_idle_timeout")
 	})
@@ -277,7 +278,7 @@ func TestResetBeforeTheReplyKeepsItsMeaningForACaller(t *testing.T) {
 				server = b.AcceptFrames()
 			}
 			for range test.times {
-				must(t, server.WriteRSTStream(server.Expect(http2.FrameHeaders).Stream, test.code))
+				testenv.Must(t, server.WriteRSTStream(server.Expect(http2.FrameHeaders).Stream, test.code))
 			}
 			equal(t, "code", c.Expect(http2.FrameRSTStream).Code, test.code)
 			g.AwaitMetric(1, "grpc_calls_total", "grpc_status="+test.status)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // pathAndBody replies with both, after the time that ?wait= names.
@@ -87,7 +88,7 @@ func TestHTTP10ClientSeesACutAsAReset(t *testing.T) {
 		server := b.Accept().Answer("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n")
 		c.Head()
 		c.Expect("half")
-		must(t, server.Close())
+		testenv.Must(t, server.Close())
 		if _, err := c.Rest(); err == nil {
 			t.Error("the connection ended in order, so the body looked whole")
 		}

@@ -22,13 +22,6 @@ var (
 	toH2   = []gt.Pair{{Client: gt.H1, Server: gt.H2}, {Client: gt.H2, Server: gt.H2}}
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {

@@ -75,7 +75,7 @@ func BenchmarkHugeBody(b *testing.B) {
 			b.SetBytes(huge)
 			for b.Loop() {
 				n, err := gt.CheckPattern(0, g.Open(g.Request("GET", fmt.Sprint("/?size=", int64(huge)), nil)))
-				must(b, err)
+				testenv.Must(b, err)
 				equal(b, "size", n, huge)
 			}
 			var memory runtime.MemStats
@@ -143,7 +143,7 @@ func (s *bareSide) send(stream uint32) {
 func (s *bareSide) readToEnd(t *testing.T) {
 	for end := false; !end; {
 		_, err := io.ReadFull(s.Wire, s.read[:9])
-		must(t, err)
+		testenv.Must(t, err)
 		end = http2.FrameType(s.read[3]) <= http2.FrameHeaders && http2.Flags(s.read[4]).Has(http2.FlagDataEndStream)
 		_, _ = io.ReadFull(s.Wire, s.read[:binary.BigEndian.Uint16(s.read[1:])])
 	}

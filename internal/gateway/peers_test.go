@@ -31,7 +31,7 @@ func run(t *testing.T, input, program string, args ...string) string {
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
 		t.Fatalf("%s %q: %v\n%s", program, args, err, failed.Stderr)
 	}
-	must(t, err)
+	testenv.Must(t, err)
 	return string(output)
 }
 
@@ -150,7 +150,7 @@ func TestChromiumOverHTTP2(t *testing.T) {
 // startNginx serves dir on a Unix socket. It closes each connection after three requests.
 func startNginx(t *testing.T, dir string) (socket string) {
 	socket = filepath.Join(dir, "nginx.sock")
-	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, `
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, `
 		daemon off; master_process off; pid nginx.pid; events {}
 		http {
 			access_log off; keepalive_requests 3; client_max_body_size 1k; gzip on; gzip_types *;
@@ -158,7 +158,7 @@ func startNginx(t *testing.T, dir string) (socket string) {
 			server { listen unix:%s; root %s; }
 		}`, socket, dir), 0o600))
 	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "nginx"), "-p", dir, "-c", "nginx.conf", "-e", "stderr")
-	must(t, cmd.Start())
+	testenv.Must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	testenv.Eventually(t, "nginx listens", func() bool {
 		c, err := net.Dial("unix", socket)
@@ -170,7 +170,7 @@ func startNginx(t *testing.T, dir string) (socket string) {
 func TestNginxAsABackend(t *testing.T) {
 	gt.Each(t, []gt.Pair{{Client: gt.H1, Server: gt.H1}, {Client: gt.H2TLS, Server: gt.H1}}, func(t *testing.T, s *gt.Setup) {
 		dir, file := shortTempDir(t), noise(500_000)
-		must(t, os.WriteFile(filepath.Join(dir, "file"), []byte(file), 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, "file"), []byte(file), 0o600))
 		g := s.Start("upstreams: {app: {servers: 'unix://%s'}}", startNginx(t, dir))
 		for range 2 {
 			tag := g.Get("/file").Want(200, file).Header.Get("ETag")

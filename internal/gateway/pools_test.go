@@ -208,7 +208,7 @@ func TestMaxAgeReplacesConnectionsUnseen(t *testing.T) {
 		long := g.Open(g.Request("POST", "/", upload))
 		testenv.Eventually(t, "connections were replaced", func() bool { return g.Post("/", "x").Want(200, "x").Err != nil || b.Accepted() > 4 })
 		fmt.Fprint(send, "last")
-		must(t, send.Close())
+		testenv.Must(t, send.Close())
 		gt.Expect(t, long, "firstlast")
 	})
 }
@@ -242,7 +242,7 @@ func TestTrafficFollowsAName(t *testing.T) {
 		first := netip.MustParseAddrPort(old.Address)
 		second := netip.AddrPortFrom(first.Addr().Next(), first.Port())
 		listener, err := net.Listen("tcp", second.String())
-		must(t, err)
+		testenv.Must(t, err)
 		s.BackendOn(listener, holding("new"))
 		var dns fakeDNS
 		s.Resolver = dns.resolve
@@ -257,7 +257,7 @@ func TestTrafficFollowsAName(t *testing.T) {
 		g.Get("/").Want(200, "new")
 		gt.Expect(t, held, "old")
 		equal(t, "requests in flight", g.Metric("requests_in_flight"), 1)
-		must(t, held.Close())
+		testenv.Must(t, held.Close())
 		g.AwaitMetric(1, "upstream_connections")
 	})
 }
@@ -265,7 +265,7 @@ func TestTrafficFollowsAName(t *testing.T) {
 // shortTempDir is TempDir with a name that leaves room for a socket's.
 func shortTempDir(t *testing.T) string {
 	dir, err := os.MkdirTemp("", "fullbore")
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
@@ -276,7 +276,7 @@ func TestUnixSocketServer(t *testing.T) {
 		g := s.Start("upstreams: {app: {servers: 'unix://%s'}}", path)
 		g.Get("/").WantStatus(502)
 		listener, err := net.Listen("unix", path)
-		must(t, err)
+		testenv.Must(t, err)
 		s.BackendOn(listener, patterns)
 		exchangePatterns(t, g, 1, 3<<20, 3<<20, "slow")
 		g.Dial().Send("GET /?size=0 HTTP/1.0\r\n\r\n").Reply().Want(200, "")

@@ -29,12 +29,12 @@ func TestReloadKeepsWhatIsUnderWay(t *testing.T) {
 		stream := g.Open(g.Request("POST", "/", upload))
 		gt.Expect(t, stream, "before")
 
-		must(t, reload(g, s.Config("upstreams: {other: {%s}}\nroutes: {upstream: other}", s.Backend(gt.Say("new")))))
+		testenv.Must(t, reload(g, s.Config("upstreams: {other: {%s}}\nroutes: {upstream: other}", s.Backend(gt.Say("new")))))
 		g.Get("/").Want(200, "new")
 		_, _ = io.WriteString(feed, "after")
-		must(t, feed.Close())
+		testenv.Must(t, feed.Close())
 		rest, err := io.ReadAll(stream)
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "the rest of the stream", string(rest), "after")
 		equal(t, "requests, counted across the reload", g.Metric("requests_total"), 2)
 	})
@@ -45,10 +45,10 @@ func TestReloadKeepsConnectionsToServersThatStay(t *testing.T) {
 		stays, joins := s.Backend(gt.Say("a")), s.Backend(gt.Say("b"))
 		g := s.Before(stays)
 		g.Get("/").Want(200, "a")
-		must(t, reload(g, s.Config(`upstreams: {app: {%s, balance: round_robin}}`, gt.Servers(stays, joins))))
+		testenv.Must(t, reload(g, s.Config(`upstreams: {app: {%s, balance: round_robin}}`, gt.Servers(stays, joins))))
 		equal(t, "requests to the new server", tally(g, 10)["b"], 5)
 		equal(t, "connections to the old one", stays.Accepted(), 1)
-		must(t, reload(g, s.Config(`upstreams: {app: {%s}}`, joins)))
+		testenv.Must(t, reload(g, s.Config(`upstreams: {app: {%s}}`, joins)))
 		g.AwaitMetric(1, "upstream_connections")
 	})
 }
@@ -60,7 +60,7 @@ func TestReloadAddsAndRemovesListeners(t *testing.T) {
 		open := g.Dial().Send("POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 2\r\n\r\n")
 		g.AwaitMetric(1, "requests_in_flight")
 
-		must(t, reload(g, s.Config("listen: 'localhost:0'\nupstreams: {app: {%s}}", b)))
+		testenv.Must(t, reload(g, s.Config("listen: 'localhost:0'\nupstreams: {app: {%s}}", b)))
 		equal(t, "listeners", len(g.Addresses()), 1)
 		open.Send("ok").Reply().Want(200, "ok").WantHeader("Got-Method", "POST")
 		open.ExpectEnd()
@@ -99,9 +99,9 @@ func TestReloadTakesANewCertificate(t *testing.T) {
 	g := s.Before(b)
 	g.Get("/").Want(200, "hello")
 	s.Certificate = testenv.NewCertificate(t, "renewed.test")
-	must(t, reload(g, s.Config(`upstreams: {app: {%s}}`, b)))
+	testenv.Must(t, reload(g, s.Config(`upstreams: {app: {%s}}`, b)))
 	c, err := tls.Dial("tcp", g.Address, &tls.Config{RootCAs: s.Certificate.Roots, ServerName: "renewed.test"})
-	must(t, err)
+	testenv.Must(t, err)
 	_ = c.Close()
 	g.Get("/").Want(200, "hello") // on the connection from before
 }
@@ -122,7 +122,7 @@ func awaitLogLines(t *testing.T, path string, n int) (text string, lines []logLi
 	})
 	for line := range strings.Lines(text) {
 		lines = append(lines, logLine{})
-		must(t, json.Unmarshal([]byte(line), &lines[len(lines)-1]))
+		testenv.Must(t, json.Unmarshal([]byte(line), &lines[len(lines)-1]))
 	}
 	return text, lines
 }
@@ -146,8 +146,8 @@ func TestAccessLogHoldsNoCredentialsAndRotates(t *testing.T) {
 		equal(t, "the first line", lines[0], logLine{"127.0.0.1", "POST", "/v1/a", "v1", "app", b.Address, "", agent, 200, 3, 5})
 		equal(t, "the second line's error", lines[1].Error, "no_route")
 
-		must(t, os.Rename(path, path+".1"))
-		must(t, reload(g, s.Config(file, path, b)))
+		testenv.Must(t, os.Rename(path, path+".1"))
+		testenv.Must(t, reload(g, s.Config(file, path, b)))
 		g.Get("/v1").WantStatus(200)
 		awaitLogLines(t, path, 1)
 	})
@@ -159,9 +159,9 @@ func TestReloadKeepsCountingAgainstARoutesLimit(t *testing.T) {
 		b := s.Backend(holding("held"))
 		g := s.Start(file, b)
 		held := g.Open(g.Request("GET", "/hold", nil))
-		must(t, reload(g, s.Config(file, b)))
+		testenv.Must(t, reload(g, s.Config(file, b)))
 		g.Get("/").WantFault(503, "connection_limit_reached")
-		must(t, held.Close())
+		testenv.Must(t, held.Close())
 		g.AwaitMetric(0, "requests_in_flight")
 		g.Get("/").Want(200, "held")
 	})
@@ -175,6 +175,6 @@ func TestReloadLooksNamesUpAgain(t *testing.T) {
 	dns.address.Store(new(netip.MustParseAddr("127.0.0.1")))
 	s := gt.New(t)
 	s.Resolver = dns.resolve
-	must(t, reload(s.Start(file), s.Config(file)))
+	testenv.Must(t, reload(s.Start(file), s.Config(file)))
 	testenv.Eventually(t, "the name is looked up again", func() bool { return dns.lookups.Load() == 2 })
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // named replies with a name and the target that it got.
@@ -49,7 +50,7 @@ func TestRoutes(t *testing.T) {
 		g.Get("/v1/../exact/x", "Host: other").WantStatus(404)
 
 		inner, err := http.NewRequest(http.MethodGet, "http://"+g.Addresses()[1].String()+"/exact/", nil)
-		must(t, err)
+		testenv.Must(t, err)
 		g.Client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 		g.Do(inner).Want(200, "b /exact/")
 	})

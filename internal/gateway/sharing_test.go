@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http2"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 func withTrailer(r *http.Request) *http.Request {
@@ -49,7 +50,7 @@ func TestUnusualRequestCannotSpoilASharedConnection(t *testing.T) {
 		wait().Want(200, "trailers")
 
 		wait = send(9000)
-		must(t, alone.WriteGoAway(alone.Expect(http2.FrameHeaders).Stream, http2.ErrCodeEnhanceYourCalm, nil))
+		testenv.Must(t, alone.WriteGoAway(alone.Expect(http2.FrameHeaders).Stream, http2.ErrCodeEnhanceYourCalm, nil))
 		alone.Wire.CloseWrite()
 		wait().WantStatus(502)
 		answer(shared, kept, "untouched")

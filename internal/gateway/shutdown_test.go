@@ -65,7 +65,7 @@ func TestShutdownFreesThePortAtOnce(t *testing.T) {
 		successor, err := net.Listen("tcp", g.Address)
 		return err == nil && successor.Close() == nil
 	})
-	must(t, body.Close())
+	testenv.Must(t, body.Close())
 	equal(t, "connections cut", gt.Receive(t, cut), 0)
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http2"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // A timeout that must fire is short. One that must not is roomy, and bytes move at each tick for
@@ -228,9 +229,9 @@ func slowBodiesMove(t *testing.T) {
 		backend := bulkUp.Go(bulkUp.Request("POST", "/slow-backend", gt.Pattern(1, 10<<20)))
 		if !s.Client.IsH2() { // Go's HTTP/2 client reads megabytes ahead
 			body := bulkDown.Open(bulkDown.Request("GET", "/?size=1000000000", nil))
-			must(t, sip(body))
+			testenv.Must(t, sip(body))
 			equal(t, "errors", bulkDown.Metric("errors_total"), 0) // buffers would hide a cut from the reader
-			must(t, body.Close())
+			testenv.Must(t, body.Close())
 		}
 		download().Want(200, dots)
 		upload().Want(200, "/slow-upload"+dots)
@@ -246,16 +247,16 @@ func slowHTTP2ReadersMove(t *testing.T) {
 		stingy.Expect(http2.FrameHeaders)
 		// The other client has credit to spare, and a slow link.
 		slow := g.DialFrames(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 30})
-		must(t, slow.WriteWindowUpdate(0, 1<<30))
+		testenv.Must(t, slow.WriteWindowUpdate(0, 1<<30))
 		slow.Request(1, true, "GET", "/?size=1000000000")
 		sipped := make(chan error, 1)
 		go func() { sipped <- sip(slow.Wire) }()
 		for len(sipped) == 0 {
-			must(t, stingy.WriteWindowUpdate(1, 100))
+			testenv.Must(t, stingy.WriteWindowUpdate(1, 100))
 			stingy.Expect(http2.FrameData)
 			time.Sleep(tick)
 		}
-		must(t, gt.Receive(t, sipped))
+		testenv.Must(t, gt.Receive(t, sipped))
 		equal(t, "errors", g.Metric("errors_total"), 0)
 	})
 }
@@ -265,7 +266,7 @@ func slowTunnelMoves(t *testing.T) {
 		b := s.Scripted()
 		client, server := openTunnel(startRoomy(s, b), b)
 		_, err := io.Copy(client, &trickle{ticks})
-		must(t, err)
+		testenv.Must(t, err)
 		server.Expect(strings.Repeat(".", ticks)).Send("still here")
 		client.Expect("still here")
 	})

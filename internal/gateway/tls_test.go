@@ -37,7 +37,7 @@ func TestCertificateIsChosenByName(t *testing.T) {
 			"EXACT.wild.test": "exact.wild.test", "a.wild.test": "*.wild.test", "a.b.wild.test": "first.test", "unknown": "first.test", "": "first.test",
 		} {
 			state, err := handshake(g.Address, &tls.Config{ServerName: asked, InsecureSkipVerify: true})
-			must(t, err)
+			testenv.Must(t, err)
 			equal(t, "certificate for "+asked, state.PeerCertificates[0].Subject.CommonName, want)
 		}
 	})
@@ -85,7 +85,7 @@ func TestSessionsResumeOnBothSides(t *testing.T) {
 		g.Get("/", "Connection: close").Want(200, "false")
 		g.Get("/", "Connection: close").Want(200, "true")
 		state, err := handshake(g.Address, config)
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "the client resumed", state.DidResume, true)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 const (
@@ -108,17 +109,17 @@ func TestWebSocketLibrary(t *testing.T) {
 		g := s.Before(s.Backend(echoWebSocket, alsoHTTP1))
 		options := &websocket.DialOptions{HTTPClient: g.Client, Subprotocols: []string{"chat"}}
 		c, _, err := websocket.Dial(t.Context(), g.URL, options) //nolint:bodyclose // the library does
-		must(t, err)
+		testenv.Must(t, err)
 		equal(t, "subprotocol", c.Subprotocol(), "chat")
 		c.SetReadLimit(-1)
 		for _, size := range []int64{0, 5, 1 << 20, 200} {
 			sent, _ := io.ReadAll(gt.Pattern(1, size))
-			must(t, c.Write(t.Context(), websocket.MessageBinary, sent))
+			testenv.Must(t, c.Write(t.Context(), websocket.MessageBinary, sent))
 			_, got, err := c.Read(t.Context())
-			must(t, err)
+			testenv.Must(t, err)
 			equal(t, "echoed", string(got) == string(sent), true)
 		}
-		must(t, c.Close(websocket.StatusNormalClosure, ""))
+		testenv.Must(t, c.Close(websocket.StatusNormalClosure, ""))
 		g.AwaitMetric(1, "requests_total", "code=101")
 	})
 }

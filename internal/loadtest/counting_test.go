@@ -64,7 +64,7 @@ func TestTLS(t *testing.T) {
 
 func TestATargetThatIsDownFailsAtOnce(t *testing.T) {
 	t.Parallel()
-	kept := write(t, "before.json", "kept")
+	kept := testenv.TempFile(t, "before.json", "kept")
 	p := start(t, "load", testenv.FreeAddress(t), "-d", "1h", "--json", "-o", kept).exits(1, "refused", "check that the server is running")
 	if run := decode[result.Run](p); run.Succeeded != 0 || run.Errors["connection_refused"] == 0 {
 		t.Errorf("errors are %v", run.Errors)
@@ -207,7 +207,7 @@ func TestLargeBodiesAndEarlyReplies(t *testing.T) {
 			w.WriteHeader(http.StatusBadRequest)
 		}
 	})
-	file := write(t, "body", body)
+	file := testenv.TempFile(t, "body", body)
 	for _, url := range []string{s.URL, s.h2c()} {
 		s.seen.Store(0)
 		wantAll(t, load(t, 0, url, "--body-file", file, "-n", "4", "-c", "2"), &s.seen, 4)
@@ -311,7 +311,7 @@ func TestThreeShardsMergeToTheServersCount(t *testing.T) {
 			logs += fmt.Sprintf("[pod/load-%d/load] started\n[pod/load-%d/load] %s", i, i, &shard.exits(0).stdout)
 		}
 		page := filepath.Join(t.TempDir(), "all.html")
-		file := write(t, "pods.log", logs)
+		file := testenv.TempFile(t, "pods.log", logs)
 		run := decode[result.Run](start(t, "report", file, "--json", "-o", page).exits(0))
 		start(t, "report", file, "--check", "failed<5%").exits(1)
 

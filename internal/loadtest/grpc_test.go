@@ -106,14 +106,14 @@ func TestEverySourceOfASchema(t *testing.T) {
 	const body = `{"buyer":"a","items":[{"unitCount":2}],"at":"2020-01-02T03:04:05Z","extra":{"@type":"type.googleapis.com/shop.v1.Gift","note":"hi"}}`
 	s, dir := newShop(t), t.TempDir()
 	for name, source := range shopSources {
-		writeIn(t, dir, name, "\ufeff"+source)
+		testenv.WriteFile(t, dir, name, "\ufeff"+source)
 	}
 	set, _ := proto.Marshal(&s.set)
 	bare := s.serve(t, "")
 	for _, args := range [][]string{
 		{s.serve(t, "v1") + "Buy"},
 		{s.serve(t, "v1alpha") + "Buy"},
-		{bare + "Buy", "--protoset", write(t, "shop.protoset", string(set))},
+		{bare + "Buy", "--protoset", testenv.TempFile(t, "shop.protoset", string(set))},
 		{bare + "Buy", "-I", dir, "--proto", "shop/v1/shop.proto", "--proto", "shop/v1/gift.proto"},
 		{bare + "Buy", "--proto", filepath.Join(dir, "shop/v1/shop.proto"), "--proto", filepath.Join(dir, "shop/v1/gift.proto")},
 	} {
@@ -126,8 +126,8 @@ func TestEverySourceOfASchema(t *testing.T) {
 	load(t, 0, bare+"Buy", "-n", "3")
 	load(t, 0, bare+"Buy", "-n", "3", "--body", "{ }")
 	start(t, "load", bare+"Buy", "--body", body).exits(2, "--proto")
-	start(t, "load", bare+"Buy", "--proto", write(t, "bad.proto", "syntax = \"proto3\";\nmessage {")).exits(2, "bad.proto:2:")
-	start(t, "load", bare+"Buy", "--protoset", write(t, "text.protoset", "syntax")).exits(2, "not a descriptor set")
+	start(t, "load", bare+"Buy", "--proto", testenv.TempFile(t, "bad.proto", "syntax = \"proto3\";\nmessage {")).exits(2, "bad.proto:2:")
+	start(t, "load", bare+"Buy", "--protoset", testenv.TempFile(t, "text.protoset", "syntax")).exits(2, "not a descriptor set")
 	start(t, "load", "grpc://"+testenv.FreeAddress(t)+"/a.B/C", "--body", body).exits(1, "refused")
 	s.want(t, map[string]int{"{}": 6})
 }
@@ -139,10 +139,10 @@ func TestGRPCStreamsValuesAndStatuses(t *testing.T) {
 	load(t, 0, url+"Chat", "-n", "4", "--body", `[{"buyer":"a"}, {}] {"buyer":"needle"}`, "--expect-body", "needle", "--check", "failed==0")
 	s.want(t, map[string]int{`{"buyer":"a"}{}{"buyer":"needle"}`: 4})
 
-	load(t, 0, url+"Buy", "-n", "2", "--body", `{"buyer":{{who}},"items":[{"unit_count":{{counter}}}]}`, "--csv", write(t, "w.csv", "who\nann\nbo\n"))
+	load(t, 0, url+"Buy", "-n", "2", "--body", `{"buyer":{{who}},"items":[{"unit_count":{{counter}}}]}`, "--csv", testenv.TempFile(t, "w.csv", "who\nann\nbo\n"))
 	s.want(t, map[string]int{`{"buyer":"ann","items":[{"unitCount":1}]}`: 1, `{"buyer":"bo","items":[{"unitCount":2}]}`: 1})
 
-	if run := load(t, 1, url+"Chat", "-n", "2", "--proto", write(t, "once.proto", `syntax = "proto3"; package shop.v1;
+	if run := load(t, 1, url+"Chat", "-n", "2", "--proto", testenv.TempFile(t, "once.proto", `syntax = "proto3"; package shop.v1;
 		message Order {} service Shop { rpc Chat(Order) returns (Order); }`)); run.Errors["bad_reply"] != 2 {
 		t.Errorf("three replies from a unary method gave %v", run.Errors)
 	}
@@ -166,6 +166,6 @@ func TestWrongGRPCInputListsTheValidNames(t *testing.T) {
 	start(t, "load", url+"Bye", "--body", `{}`).exits(2, "Buy, Chat, Deny")
 	start(t, "load", url+"Bye", "-d", "1h").exits(2, "Buy, Chat, Deny")
 	start(t, "load", strings.Replace(url, "Shop", "Shoe", 1)+"Buy", "--body", `{}`).exits(2, `did you mean "shop.v1.Shop"`)
-	start(t, "load", url+"Buy", "--body", `{"at":"{{t}}"}`, "--csv", write(t, "t.csv", "t\n2020-01-02T03:04:05Z\nsoon\n")).exits(2, "t.csv:3")
+	start(t, "load", url+"Buy", "--body", `{"at":"{{t}}"}`, "--csv", testenv.TempFile(t, "t.csv", "t\n2020-01-02T03:04:05Z\nsoon\n")).exits(2, "t.csv:3")
 	s.want(t, nil)
 }

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -137,21 +136,4 @@ func delay(d time.Duration) http.HandlerFunc {
 		case <-r.Context().Done():
 		}
 	}
-}
-
-func write(t *testing.T, name, content string) string {
-	t.Helper()
-	return writeIn(t, t.TempDir(), name, content)
-}
-
-func writeIn(t *testing.T, dir, name, content string) string {
-	t.Helper()
-	path := filepath.Join(dir, name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }

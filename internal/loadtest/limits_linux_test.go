@@ -21,7 +21,7 @@ func TestCtrlCReportsAndSaves(t *testing.T) {
 	s := serve(t, delay(time.Millisecond))
 	for _, how := range []string{"-c=1,2", "-R=200"} {
 		s.seen.Store(0)
-		saved := write(t, "run.json", "")
+		saved := testenv.TempFile(t, "run.json", "")
 		p := start(t, "load", s.URL, "-d", "1h", how, "-o", saved)
 		testenv.Eventually(t, "load arrives", func() bool { return s.seen.Load() > 20 })
 		_ = p.Process.Signal(os.Interrupt)
@@ -35,7 +35,7 @@ func TestCtrlCReportsAndSaves(t *testing.T) {
 
 func TestCtrlCBeforeAnyRequestReplacesNoFile(t *testing.T) {
 	t.Parallel()
-	s, saved := serve(t, nil), write(t, "run.json", "an earlier run")
+	s, saved := serve(t, nil), testenv.TempFile(t, "run.json", "an earlier run")
 	p := start(t, "load", s.URL, "-R", "100", "--warmup", "1h", "-o", saved)
 	testenv.Eventually(t, "the warm-up has begun", func() bool { return s.seen.Load() > 0 })
 	_ = p.Process.Signal(os.Interrupt)

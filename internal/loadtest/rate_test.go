@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 func TestAFixedRateIsForAllConnectionsAndEven(t *testing.T) {
@@ -131,7 +132,7 @@ func TestCompareURLsAndSavedRuns(t *testing.T) {
 		t.Errorf("%d pairs gave %+v", c.Pairs, c.P50)
 	}
 
-	before, after := write(t, "before.json", ""), write(t, "after.json", "")
+	before, after := testenv.TempFile(t, "before.json", ""), testenv.TempFile(t, "after.json", "")
 	load(t, 0, slow.URL, "-n", "10", "-o", before)
 	load(t, 0, quick.URL, "-n", "100", "-o", after)
 	if c := decode[result.Comparison](start(t, "compare", before, after, "--json").exits(0)); c.P50.Ratio >= 1 || c.Second.Requests != 100 {

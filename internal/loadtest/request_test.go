@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // A ledger counts requests by what a test reads from them.
@@ -55,7 +57,7 @@ func TestHeaders(t *testing.T) {
 		user, password, _ := r.BasicAuth()
 		return fmt.Sprintln(r.Method, r.Host, r.Header["X-A"], r.Header["User-Agent"], user, password)
 	}))
-	file := write(t, "headers.txt", "\ufeffX-A: 2\r\n\r\n# a note\r\nuser-agent: mine\r\n")
+	file := testenv.TempFile(t, "headers.txt", "\ufeffX-A: 2\r\n\r\n# a note\r\nuser-agent: mine\r\n")
 	for _, url := range []string{s.URL, s.h2c()} {
 		run := load(t, 0, strings.Replace(url, "//", "//ann:hunter2@", 1), "-n", "5", "-X", "delete", "-H", "Host: a.test", "-H", "X-A: 1", "-H", "@"+file)
 		seen.want(t, map[string]int{"DELETE a.test [1 2] [mine] ann hunter2\n": 5})
@@ -83,8 +85,8 @@ func TestTargetsKeepTheirWeightsOverSeveralServers(t *testing.T) {
 	}
 	a, b := serve(t, describe("a")), serve(t, describe("b"))
 	dir := t.TempDir()
-	writeIn(t, dir, "order.json", `{"id":1}`)
-	file := writeIn(t, dir, "targets.txt", "/list?page=2 weight=6\n\nPUT "+b.URL+"/orders weight=3\nX-A: own\n@order.json\n"+
+	testenv.WriteFile(t, dir, "order.json", `{"id":1}`)
+	file := testenv.WriteFile(t, dir, "targets.txt", "/list?page=2 weight=6\n\nPUT "+b.URL+"/orders weight=3\nX-A: own\n@order.json\n"+
 		`{"url": "`+b.h2c()+`/j", "body": {"k": true}}`)
 	load(t, 0, a.URL+"/v1/", "--targets", file, "-n", "100", "-c", "3", "-H", "X-A: all")
 	seen.want(t, map[string]int{"a GET /v1/list?page=2 all ": 60, `b PUT /orders own {"id":1}`: 30, `b POST /j all {"k": true}`: 10})
@@ -101,7 +103,7 @@ func TestValuesArriveAsTheyAreInTheFile(t *testing.T) {
 		err := json.Unmarshal([]byte(body), &got)
 		return fmt.Sprintln(r.URL.Query()["q"], r.Header.Get("X-Name"), got, err)
 	}))
-	file := write(t, "people.csv", "full name,age\n\"a&b=c #\"\"d\"\"\\\",7\nZoë/é?,41\n")
+	file := testenv.TempFile(t, "people.csv", "full name,age\n\"a&b=c #\"\"d\"\"\\\",7\nZoë/é?,41\n")
 	for _, url := range []string{s.URL, s.h2c()} {
 		load(t, 0, url+"/?q={{full name}}", "--csv", file, "-n", "10", "-H", "X-Name: {{full name}}", "--body", `{"name": "{{full name}}", "age": {{age}}}`)
 		seen.want(t, map[string]int{`[a&b=c #"d"\] a&b=c #"d"\ {a&b=c #"d"\ 7} <nil>` + "\n": 5, "[Zoë/é?] Zoë/é? {Zoë/é? 41} <nil>\n": 5})
@@ -147,8 +149,8 @@ func TestWrongInputSendsNothing(t *testing.T) {
 		{"--conections", "4", "--connections"},
 		{"-m", "4", "h2c://"},
 		{"--http2", "h2c://"},
-		{"--body", "@" + write(t, "body.json", "{}"), "--body-file"},
-		{"--csv", write(t, "unused.csv", "id\n1\n"), "no request uses it"},
+		{"--body", "@" + testenv.TempFile(t, "body.json", "{}"), "--body-file"},
+		{"--csv", testenv.TempFile(t, "unused.csv", "id\n1\n"), "no request uses it"},
 		{"-c", "0", "-c must be"},
 		{"-n", "0", "above 0"},
 		{"-R", "NaN", "above 0"},
@@ -165,8 +167,8 @@ func TestWrongInputSendsNothing(t *testing.T) {
 		{"--body-file", "missing.json", "missing.json"},
 		{"--cacert", "missing.pem", "missing.pem"},
 		{"-o", filepath.Join(t.TempDir(), "missing", "run.json"), "run.json"},
-		{"--targets", write(t, "t.txt", "/a\nGET ftp://b.test/\n"), "t.txt:2: "},
-		{"-H", "X: {{v}}", "--csv", write(t, "v.csv", "v\na\n\"b\nc\"\n"), "v.csv:3: "},
+		{"--targets", testenv.TempFile(t, "t.txt", "/a\nGET ftp://b.test/\n"), "t.txt:2: "},
+		{"-H", "X: {{v}}", "--csv", testenv.TempFile(t, "v.csv", "v\na\n\"b\nc\"\n"), "v.csv:3: "},
 	} {
 		last := len(c) - 1
 		if p := start(t, slices.Concat([]string{"load", s.URL}, c[:last])...).exits(2, c[last]); p.stdout.Len() > 0 {
@@ -189,7 +191,7 @@ func TestHostileTextStaysText(t *testing.T) {
 		_, _ = c.Read(make([]byte, 4096))
 		_, _ = io.WriteString(c, hostile+"\r\n\r\n")
 	})
-	page := write(t, "run.html", "")
+	page := testenv.TempFile(t, "run.html", "")
 	p := start(t, "load", address+"/"+hostile, "-n", "2", "-o", page).exits(1)
 	html, _ := os.ReadFile(page)
 	if shown := p.stdout.String() + p.stderr.String(); strings.Contains(shown, "\x1b") || !strings.Contains(shown, "<script>") {

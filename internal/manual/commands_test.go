@@ -21,6 +21,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/check"
 	"github.com/fullbore-go/fullbore/internal/cli"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 var (
@@ -104,7 +105,7 @@ func parseChecks(cmd *cobra.Command, _ []string) (err error) {
 
 func (s *stage) interpret(script string) {
 	parsed, err := syntax.NewParser().Parse(strings.NewReader(script), "")
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	for _, statement := range parsed.Stmts {
 		statement.Background = false // the stage leaves a server running by itself
 	}
@@ -117,8 +118,8 @@ func (s *stage) interpret(script string) {
 			}
 			return interp.DefaultOpenHandler()(ctx, path, flag, mode)
 		}))
-	must(s.t, err)
-	must(s.t, runner.Run(s.t.Context(), parsed))
+	testenv.Must(s.t, err)
+	testenv.Must(s.t, runner.Run(s.t.Context(), parsed))
 }
 
 func (s *stage) execute(ctx context.Context, words []string) error {

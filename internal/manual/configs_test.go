@@ -51,10 +51,10 @@ func loadConfig(t *testing.T, block excerpt, certificate testenv.Certificate) er
 	}
 	dir, files := t.TempDir(), map[string]string{"fullbore.yaml": block.text}
 	for _, name := range pemFiles.FindAllStringSubmatch(block.text, -1) {
-		files[name[0]] = read(t, map[string]string{"pem": certificate.CertFile, "key": certificate.KeyFile}[name[1]])
+		files[name[0]] = testenv.ReadFile(t, map[string]string{"pem": certificate.CertFile, "key": certificate.KeyFile}[name[1]])
 	}
 	for name, content := range files {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	cfg, err := config.Load(filepath.Join(dir, "fullbore.yaml"))
 	if err == nil && cfg.Warnings() != nil {

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // limits gives, for rows of docs/limits.md, a package under internal/ and the constants whose values the row must state.
@@ -69,7 +71,7 @@ var limits = map[string]string{
 }
 
 func TestLimitsAreTheCodes(t *testing.T) {
-	rows := strings.Split(read(t, root+"/docs/limits.md"), "\n")
+	rows := strings.Split(testenv.ReadFile(t, root+"/docs/limits.md"), "\n")
 	files := token.NewFileSet()
 	imports, scopes := compiled(t, files, module+"gateway"), map[string]*types.Scope{}
 	for _, label := range slices.Sorted(maps.Keys(limits)) {
@@ -95,15 +97,15 @@ func TestLimitsAreTheCodes(t *testing.T) {
 
 func declarations(t *testing.T, files *token.FileSet, imports types.Importer, folder string) *types.Scope {
 	found, err := build.ImportDir(filepath.Join(root, "internal", folder), 0)
-	must(t, err)
+	testenv.Must(t, err)
 	var parsed []*ast.File
 	for _, name := range found.GoFiles {
 		file, err := parser.ParseFile(files, filepath.Join(found.Dir, name), nil, parser.SkipObjectResolution)
-		must(t, err)
+		testenv.Must(t, err)
 		parsed = append(parsed, file)
 	}
 	checked, err := (&types.Config{Importer: imports, IgnoreFuncBodies: true}).Check(folder, files, parsed, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	return checked.Scope()
 }
 

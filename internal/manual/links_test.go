@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 func TestLinksResolve(t *testing.T) {
@@ -18,7 +20,7 @@ func TestLinksResolve(t *testing.T) {
 	for _, p := range all {
 		for _, link := range p.links {
 			target, err := url.Parse(link.text)
-			must(t, err)
+			testenv.Must(t, err)
 			if target.IsAbs() {
 				continue
 			}
@@ -36,7 +38,7 @@ func TestLinksResolve(t *testing.T) {
 }
 
 func TestReadmeLeadsToEveryPage(t *testing.T) {
-	readme := read(t, root+"/README.md")
+	readme := testenv.ReadFile(t, root+"/README.md")
 	for _, p := range pages(t) {
 		if strings.HasPrefix(p.path, "docs/") && !strings.Contains(readme, "]("+p.path+")") {
 			t.Errorf("README.md has no link to %s", p.path)

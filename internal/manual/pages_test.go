@@ -16,6 +16,8 @@ import (
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 const root = "../.."
@@ -30,29 +32,15 @@ type page struct {
 // An excerpt is a code block, a span of code or a link's target.
 type excerpt struct{ place, language, text string }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	must(t, err)
-	return strings.ReplaceAll(string(content), "\r\n", "\n")
-}
-
 func pages(t *testing.T) (all []page) {
-	must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+	testenv.Must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
 		case entry.IsDir() && (entry.Name() == "testdata" || path == "dist" || path != "." && path[0] == '.'):
 			return fs.SkipDir
 		case strings.HasSuffix(path, ".md"):
-			all = append(all, parsePage(path, read(t, filepath.Join(root, path))))
+			all = append(all, parsePage(path, testenv.ReadFile(t, filepath.Join(root, path))))
 		}
 		return nil
 	}))

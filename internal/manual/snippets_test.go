@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 const module = "github.com/fullbore-go/fullbore/"
@@ -19,7 +21,7 @@ const module = "github.com/fullbore-go/fullbore/"
 // compiled imports packages as the go command builds them.
 func compiled(t *testing.T, files *token.FileSet, paths ...string) types.Importer {
 	listed, err := exec.Command("go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}"}, paths...)...).Output()
-	must(t, err)
+	testenv.Must(t, err)
 	exports := map[string]string{}
 	for line := range strings.Lines(string(listed)) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -34,7 +36,7 @@ var leftOut = regexp.MustCompile(`^undefined: \w+$|^missing return$|^not enough 
 func TestGoSnippetsHaveTheRightTypes(t *testing.T) {
 	imports := []string{"context", "errors", "fmt", "io", "log", "net/http", "os", "sync", "testing", "time", "google.golang.org/grpc"}
 	listed, err := exec.Command("go", "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, module+"...").Output()
-	must(t, err)
+	testenv.Must(t, err)
 	for path := range strings.FieldsSeq(string(listed)) {
 		if !strings.Contains(strings.TrimPrefix(path, module), "/") {
 			imports = append(imports, path)

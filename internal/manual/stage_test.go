@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fullbore-go/fullbore/internal/cli"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // asFullbore makes the test binary act as the command.
@@ -40,7 +41,7 @@ type stage struct {
 
 func newStage(t *testing.T) *stage {
 	s := &stage{t: t, dir: t.TempDir(), addresses: map[string]string{}}
-	must(t, os.CopyFS(s.dir, os.DirFS("testdata")))
+	testenv.Must(t, os.CopyFS(s.dir, os.DirFS("testdata")))
 	return s
 }
 

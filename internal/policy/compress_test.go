@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 var page = strings.Repeat("all work and no play ", 200)
@@ -24,11 +25,11 @@ func decoder(t *testing.T, coding string, body io.Reader) io.Reader {
 	switch coding {
 	case "gzip":
 		r, err := gzip.NewReader(body)
-		must(t, err)
+		testenv.Must(t, err)
 		return r
 	case "zstd":
 		r, err := zstd.NewReader(body, zstd.WithDecoderConcurrency(1))
-		must(t, err)
+		testenv.Must(t, err)
 		t.Cleanup(r.Close)
 		return r
 	}
@@ -99,18 +100,18 @@ func TestCompressedStreamsFlowBothWays(t *testing.T) {
 			upload, feed := io.Pipe()
 			go func() { _, _ = io.WriteString(feed, "hello") }()
 			response, err := g.Client.Do(g.Request("POST", "/", upload, "Accept-Encoding: "+coding))
-			must(t, err)
+			testenv.Must(t, err)
 			events := decoder(t, coding, response.Body)
 			gatewaytest.Expect(t, events, "hello")
 			for i := range 5 {
 				_, _ = fmt.Fprintf(feed, "data: %d\n\n", i)
 				gatewaytest.Expect(t, events, fmt.Sprintf("data: %d\n\n", i))
 			}
-			must(t, feed.Close())
+			testenv.Must(t, feed.Close())
 			if rest, err := io.ReadAll(events); err != nil || len(rest) > 0 || response.Trailer.Get("X-Sum") != "ok" {
 				t.Errorf("%s: the end is %q, %v, with trailers %v", coding, rest, err, response.Trailer)
 			}
-			must(t, response.Body.Close())
+			testenv.Must(t, response.Body.Close())
 		}
 	})
 }
@@ -162,7 +163,7 @@ func TestSlowReaderHoldsTheServer(t *testing.T) {
 			t.Errorf("the server sent %d MiB that nobody read", n)
 		}
 		gatewaytest.Expect(t, decoder(t, "zstd", body), text+text)
-		must(t, body.Close())
+		testenv.Must(t, body.Close())
 		gatewaytest.Receive(t, over)
 		g.AwaitMetric(0, "requests_in_flight")
 	})
@@ -174,7 +175,7 @@ func TestCompressedReplyBeforeTheUploadEnds(t *testing.T) {
 		g := s.Start("upstreams: {app: {%s}}\nroutes: {upstream: app, compress: true}", backend)
 		client := g.Dial().Send("POST / HTTP/1.1\r\nHost: a\r\nAccept-Encoding: gzip\r\nContent-Length: 9\r\n\r\n")
 		server := backend.Accept().Answer(fmt.Sprintf("HTTP/1.1 400 No\r\nContent-Type: text/plain\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", len(page), page))
-		must(t, server.Close())
+		testenv.Must(t, server.Close())
 		wantCoded(t, client.Reply(), "gzip", page)
 		g.AwaitMetric(0, "requests_in_flight")
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/route"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -39,9 +40,9 @@ func passage(t testing.TB, keys string) func() {
 	keys = strings.Replace(keys, "KEYS", fmt.Sprintf("%q", good.file(t)), 1)
 	cfg := config.WithDefaults(gatewaytest.New(t).Config("upstreams: {app: {servers: http://127.0.0.1:1}}\nroutes: {upstream: app, %s}", keys))
 	set, err := policy.NewHolder(slog.Default()).Compile(cfg, route.NewTable(config.Rules(cfg)))
-	must(t, err)
+	testenv.Must(t, err)
 	group, err := loop.NewGroup(loop.Options{Loops: 1, Log: slog.Default()})
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() {
 		group.Start()
 		group.Stop()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 func newService(t *testing.T, handler http.HandlerFunc) string {
@@ -108,7 +109,7 @@ func TestPausedRequestHoldsItsBodyThroughAReload(t *testing.T) {
 		if held := g.Metric("request_bytes_total"); held > 256<<10 {
 			t.Errorf("%v bytes are held", held)
 		}
-		must(t, g.Reload(func() (*config.Config, error) { return s.Config("routes: {respond: 410}"), nil }))
+		testenv.Must(t, g.Reload(func() (*config.Config, error) { return s.Config("routes: {respond: 410}"), nil }))
 		service.approve <- struct{}{}
 		reply().Want(200, "/a"+body)
 	})
@@ -120,7 +121,7 @@ func TestLateVerdictIsNotGivenToTheNextRequest(t *testing.T) {
 	frames := g.DialFrames()
 	frames.Request(1, true, "GET", "/first")
 	gatewaytest.Receive(t, service.asked)
-	must(t, frames.WriteRSTStream(1, http2.ErrCodeCancel))
+	testenv.Must(t, frames.WriteRSTStream(1, http2.ErrCodeCancel))
 	frames.Request(3, true, "GET", "/second")
 	gatewaytest.Receive(t, service.calledOff)
 	service.approve <- struct{}{}

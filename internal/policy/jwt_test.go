@@ -14,8 +14,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -71,13 +69,7 @@ func (s signer) pem() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})
 }
 
-func (s signer) file(t testing.TB) string { return writeFile(t, s.pem()) }
-
-func writeFile(t testing.TB, text []byte) string {
-	path := filepath.Join(t.TempDir(), "keys")
-	must(t, os.WriteFile(path, text, 0o600))
-	return path
-}
+func (s signer) file(t testing.TB) string { return testenv.TempFile(t, "keys", string(s.pem())) }
 
 // An issuer is a JWKS server. It fails until it is given keys.
 type issuer struct {
@@ -183,7 +175,8 @@ func TestKeyFilesSecretsAndAlgorithms(t *testing.T) {
 		- {match: {path: /only}, respond: 204, auth: {jwt: {key_file: %[1]q, %[2]s, algorithms: EdDSA}}}
 		- {match: {path: /set}, respond: 204, auth: {jwt: {key_file: %[3]q, %[2]s, leeway: 1m}}}
 		- {match: {path: /secret}, respond: 204, auth: {jwt: {secret: %[4]s, %[2]s}}}`,
-		writeFile(t, fmt.Appendf(nil, "%s%s%s", ec.pem(), ed.pem(), viaRSA.pem())), claimRules, writeFile(t, *newIssuer(t, ec).text.Load()), secret)
+		testenv.TempFile(t, "keys", fmt.Sprintf("%s%s%s", ec.pem(), ed.pem(), viaRSA.pem())), claimRules,
+		testenv.TempFile(t, "set", string(*newIssuer(t, ec).text.Load())), secret)
 	for signer, passes := range map[*signer]string{&ec: "/pem /set", &ed: "/pem /only", &viaRSA: "/pem", &hmac: "/secret"} {
 		token := signer.bearer(nil) // the same at each route, whose cache must not vouch for another's
 		for _, path := range []string{"/pem", "/only", "/set", "/secret"} {
@@ -314,7 +307,7 @@ func TestReloadKeepsKeysAndBuckets(t *testing.T) {
 	g := s.Start("routes:"+same+route, "/changed", "1/h", dropped.URL, "10ms")
 	g.Get("/same", good.bearer(nil)).WantStatus(204)
 	g.Get("/changed", good.bearer(nil)).WantStatus(204)
-	must(t, g.Reload(func() (*config.Config, error) {
+	testenv.Must(t, g.Reload(func() (*config.Config, error) {
 		return s.Config("routes:"+route+same, "/changed", "2/h", kept.URL, "1h"), nil
 	}))
 	g.Get("/same", good.bearer(nil)).WantStatus(429)

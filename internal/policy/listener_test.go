@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"testing"
 	"time"
 
@@ -30,15 +29,14 @@ func TestClientCertificates(t *testing.T) {
 	pairs := []gatewaytest.Pair{{Client: gatewaytest.H1TLS, Server: gatewaytest.H2}, {Client: gatewaytest.H2TLS, Server: gatewaytest.H1}}
 	gatewaytest.Each(t, pairs, func(t *testing.T, s *setup) {
 		billing, web, stranger := testenv.NewCertificate(t, "billing.test", "B.test"), testenv.NewCertificate(t, "web.test"), testenv.NewCertificate(t, "b.test")
-		first, _ := os.ReadFile(billing.CertFile)
-		second, _ := os.ReadFile(web.CertFile)
 		const file = `listen: {%s, client_certs: {ca: %q, optional: %v}}
 			upstreams: {app: {%s}}
 			routes:
 			- {match: {path: /any}, upstream: app, auth: {client_cert: {names: "*"}}}
 			- {match: {path: /billing}, upstream: app, auth: {client_cert: {names: b.test}}}
 			- {upstream: app}`
-		authorities, backend := writeFile(t, append(first, second...)), s.Backend(gatewaytest.Echo)
+		authorities := testenv.TempFile(t, "ca.pem", testenv.ReadFile(t, billing.CertFile)+testenv.ReadFile(t, web.CertFile))
+		backend := s.Backend(gatewaytest.Echo)
 		g := s.Start(file, s.Listener(), authorities, true, backend)
 		forged := []string{"X-Client-Subject: CN=root", "X_Client_Names: DNS:b.test", "Client-Cert: :AA==:"}
 		g.Get("/", forged...).WantStatus(200).WantHeader("Got-X-Client-Subject", "").WantHeader("Got-X_client_names", "").WantHeader("Got-Client-Cert", "")

@@ -25,13 +25,6 @@ func TestMain(m *testing.M) { gatewaytest.Main(m) }
 
 type setup = gatewaytest.Setup
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // start runs one route with the given keys before a handler.
 func start(s *setup, handler http.HandlerFunc, format string, args ...any) *gatewaytest.Gateway {
 	return s.Start("upstreams: {app: {%s}}\nroutes: {upstream: app, %s}", s.Backend(handler), fmt.Sprintf(format, args...))
@@ -71,7 +64,7 @@ func startGRPC(t *testing.T, format string, args ...any) caller {
 	t.Cleanup(server.Stop)
 	g := s.Start("upstreams: {app: {servers: grpc://%s}}\nroutes: {upstream: app, %s}", listener.Addr(), fmt.Sprintf(format, args...))
 	client, err := grpc.NewClient(g.Address, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return func(want codes.Code, pairs ...string) metadata.MD {
 		t.Helper()

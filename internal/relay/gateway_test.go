@@ -4,8 +4,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,6 +11,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/frametest"
 	"github.com/fullbore-go/fullbore/internal/gateway"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // A setup is a gateway with one listener and one upstream, each with these further keys.
@@ -36,11 +35,7 @@ func (s setup) load(t *testing.T) (*config.Config, error) {
 	}
 	text := "admin: 127.0.0.1:0\nlisten: {address: '127.0.0.1:0', name: in, upstream: u, protocol: " + s.protocol + ", " + s.listener + "}\n" +
 		"upstreams:\n  u: {servers: ['" + s.scheme + "://" + strings.Join(s.servers, "', '"+s.scheme+"://") + "'], " + s.upstream + "}\n"
-	path := filepath.Join(t.TempDir(), "fullbore.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return config.Load(path)
+	return config.Load(testenv.TempFile(t, "fullbore.yaml", text))
 }
 
 type running struct {

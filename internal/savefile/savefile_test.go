@@ -6,25 +6,20 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/fullbore-go/fullbore/internal/testenv"
+)
 
 func TestCheckAndWriteLeaveOnlyTheFile(t *testing.T) {
 	directory := t.TempDir()
 	path := filepath.Join(directory, "run.json")
-	must(t, Check(path))
+	testenv.Must(t, Check(path))
 	if entries, _ := os.ReadDir(directory); len(entries) != 0 {
 		t.Fatalf("Check left %v", entries)
 	}
-	must(t, Write(path, []byte("a longer first version")))
-	must(t, Check(path))
-	must(t, Write(path, []byte("second")))
+	testenv.Must(t, Write(path, []byte("a longer first version")))
+	testenv.Must(t, Check(path))
+	testenv.Must(t, Write(path, []byte("second")))
 	entries, _ := os.ReadDir(directory)
 	if data, _ := os.ReadFile(path); string(data) != "second" || len(entries) != 1 {
 		t.Fatalf("got %q in %v", data, entries)
@@ -49,14 +44,14 @@ func TestWriteFollowsLinksAndKeepsPermissions(t *testing.T) {
 		t.Skip("skipped: needs Unix links and permissions")
 	}
 	target, link := filepath.Join(t.TempDir(), "target"), filepath.Join(t.TempDir(), "link")
-	must(t, os.WriteFile(target, []byte("old"), 0o600))
-	must(t, os.Symlink(target, link))
+	testenv.Must(t, os.WriteFile(target, []byte("old"), 0o600))
+	testenv.Must(t, os.Symlink(target, link))
 	reader, err := os.Open(target)
-	must(t, err)
+	testenv.Must(t, err)
 	defer reader.Close()
-	must(t, Write(link, []byte("new")))
+	testenv.Must(t, Write(link, []byte("new")))
 	state, err := os.Stat(target)
-	must(t, err)
+	testenv.Must(t, err)
 	if data, _ := os.ReadFile(target); string(data) != "new" || state.Mode().Perm() != 0o600 {
 		t.Fatalf("got %q with mode %v", data, state.Mode())
 	}

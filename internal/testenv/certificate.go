@@ -25,12 +25,6 @@ type Certificate struct {
 // NewCertificate makes a certificate for servers and clients with the given host names or addresses.
 func NewCertificate(t testing.TB, names ...string) Certificate {
 	t.Helper()
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: names[0]},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
@@ -44,18 +38,18 @@ func NewCertificate(t testing.TB, names ...string) Certificate {
 		}
 	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(err)
+	Must(t, err)
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(err)
+	Must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(err)
+	Must(t, err)
 
 	dir := t.TempDir()
 	c := Certificate{Roots: x509.NewCertPool(), CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
-	check(os.WriteFile(c.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	check(os.WriteFile(c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	Must(t, os.WriteFile(c.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
+	Must(t, os.WriteFile(c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
 	c.Certificate, err = tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
-	check(err)
+	Must(t, err)
 	c.Roots.AddCert(c.Leaf)
 	return c
 }

@@ -1,4 +1,4 @@
-// Package testenv gives tests what they need from the machine: outside programs, ports and certificates.
+// Package testenv gives tests what they need from the machine: outside programs, ports, files and certificates.
 package testenv
 
 import (
@@ -42,9 +42,7 @@ func missing(t testing.TB, name string) string {
 func Listen(t testing.TB) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }

@@ -11,13 +11,14 @@ import (
 	"testing"
 
 	"github.com/fullbore-go/fullbore/internal/exit"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 	"github.com/fullbore-go/fullbore/internal/warm"
 )
 
 func TestWarmingAgainAfterAPurgeIsNoRepeat(t *testing.T) {
 	t.Parallel()
 	node, purge := newRecorder(t, nil), `{"url":"`+page+`","action":"PURGE"}`
-	run(t, warm.Warm, "--from", save(t, strings.Join([]string{page, page, purge, purge, page}, "\n")), "--node", node.address).want(3, 0, 0)
+	run(t, warm.Warm, "--from", testenv.TempFile(t, "list", strings.Join([]string{page, page, purge, purge, page}, "\n")), "--node", node.address).want(3, 0, 0)
 	node.want(t, "GET site.test/a", "PURGE site.test/a", "GET site.test/a")
 }
 
@@ -46,8 +47,8 @@ func TestStopInAFetchedListIsNoBadLineAndFilesAreStillRead(t *testing.T) {
 		}
 		<-r.Context().Done()
 	})
-	failures := save(t, "")
-	o := runIn(ctx, t, warm.Warm, "--from", site.URL+"/list", "--from", save(t, site.URL+"/last"), "--failures", failures)
+	failures := testenv.TempFile(t, "list", "")
+	o := runIn(ctx, t, warm.Warm, "--from", site.URL+"/list", "--from", testenv.TempFile(t, "list", site.URL+"/last"), "--failures", failures)
 	if o.want(0, 0, 2); o.BadLines > 0 || !o.InputUnread {
 		t.Errorf("got %s%s", o.stdout, o.stderr)
 	}
@@ -70,7 +71,7 @@ func (b burst) Read(p []byte) (int, error) {
 func TestLinesTakenFromAPipeAreSavedAfterAStop(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())
-	node, failures := newRecorder(t, nil), save(t, "")
+	node, failures := newRecorder(t, nil), testenv.TempFile(t, "list", "")
 	err := execute(ctx, burst{interrupt, strings.Repeat(node.URL+"\n", 50)}, io.Discard, io.Discard, warm.Warm, "--from", "-", "--failures", failures)
 	if saved, _ := os.ReadFile(failures); err == nil || strings.Count(string(saved), "\n") != 50 {
 		t.Errorf("%v, and saved %s", err, saved)
@@ -79,7 +80,7 @@ func TestLinesTakenFromAPipeAreSavedAfterAStop(t *testing.T) {
 
 func TestRunThatCannotStartKeepsTheEarlierFailures(t *testing.T) {
 	t.Parallel()
-	node, failures := newRecorder(t, nil), save(t, page)
+	node, failures := newRecorder(t, nil), testenv.TempFile(t, "list", page)
 	o := run(t, warm.Warm, node.URL, "--failures", failures, "--admin", node.address)
 	if kept, _ := os.ReadFile(failures); o.err == nil || string(kept) != page {
 		t.Errorf("%v, and the file holds %q", o.err, kept)
@@ -97,7 +98,7 @@ func TestResultsThatCannotBeWrittenFailTheRun(t *testing.T) {
 
 func TestFileWithNothingUsableIsWrongInput(t *testing.T) {
 	t.Parallel()
-	if o := run(t, warm.Warm, "--from", save(t, "<html>Sign in</html>")); !errors.Is(o.err, exit.BadInput(exit.ErrReported)) {
+	if o := run(t, warm.Warm, "--from", testenv.TempFile(t, "list", "<html>Sign in</html>")); !errors.Is(o.err, exit.BadInput(exit.ErrReported)) {
 		t.Errorf("got %v", o.err)
 	}
 }

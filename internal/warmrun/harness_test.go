@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +15,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/fullbore-go/fullbore/internal/testenv"
 	"github.com/fullbore-go/fullbore/internal/warm"
 )
 
@@ -116,18 +115,10 @@ func (o *outcome) want(succeeded, failed, skipped int, said ...string) *outcome 
 	return o
 }
 
-func save(t *testing.T, text string) string {
-	path := filepath.Join(t.TempDir(), "list")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 func pages(t *testing.T, n int) (path string) {
 	var text strings.Builder
 	for i := range n {
 		fmt.Fprintf(&text, "http://site.test/%0200d\n", i)
 	}
-	return save(t, text.String())
+	return testenv.TempFile(t, "list", text.String())
 }

@@ -52,7 +52,7 @@ func TestPlainNodeBehindATerminatorIsToldTheScheme(t *testing.T) {
 
 func TestNodesComeFromFilesAndNames(t *testing.T) {
 	t.Parallel()
-	nodes := save(t, "\ufeffEdge nodes\r\n# eu\r\n10.0.0.5\r\n\r\nedges.test:81 # two\r\n127.0.0.1:81\r\n")
+	nodes := testenv.TempFile(t, "list", "\ufeffEdge nodes\r\n# eu\r\n10.0.0.5\r\n\r\nedges.test:81 # two\r\n127.0.0.1:81\r\n")
 	o := run(t, warm.Warm, page, "--nodes-file", nodes, "--dry-run").want(0, 0, 3, `"10.0.0.5"`, `"127.0.0.1:81"`, `"[::1]:81"`)
 	if o.URLs != 1 {
 		t.Errorf("%d URLs", o.URLs)
@@ -290,7 +290,7 @@ func TestTasksForOneURLKeepTheirOrder(t *testing.T) {
 		time.Sleep(50 * time.Millisecond)
 		purging.Store(false)
 	})
-	run(t, warm.Warm, "--from", save(t, `{"url":"`+page+`","action":"purge"}`+"\n"+page), "--node", node.address).want(2, 0, 0)
+	run(t, warm.Warm, "--from", testenv.TempFile(t, "list", `{"url":"`+page+`","action":"purge"}`+"\n"+page), "--node", node.address).want(2, 0, 0)
 	if node.want(t, "PURGE site.test/a", "GET site.test/a"); overtaken.Load() {
 		t.Error("the URL was warmed while it was being purged")
 	}
@@ -301,14 +301,14 @@ func TestWrongCallSendsNothing(t *testing.T) {
 	node := newRecorder(t, nil)
 	for want, args := range map[string][]string{
 		"--from: open":   {"--from", "no-such-file"},
-		"write --from":   {save(t, page)},
+		"write --from":   {testenv.TempFile(t, "list", page)},
 		"--node: node":   {"--node", "http://10.0.0.1/path"},
-		":2: node":       {"--nodes-file", save(t, "10.0.0.1\n10.0.0.2:http\n")},
-		"names no node":  {"--nodes-file", save(t, "# none\n")},
+		":2: node":       {"--nodes-file", testenv.TempFile(t, "list", "10.0.0.1\n10.0.0.2:http\n")},
+		"names no node":  {"--nodes-file", testenv.TempFile(t, "list", "# none\n")},
 		"--vary: header": {"--vary", "gzip"},
 		"--failures":     {"--failures", filepath.Join("no", "such", "folder")},
 		`node ""`:        {"--node", ""},
-		":1: node":       {"--nodes-file", save(t, "edge1 127.0.0.1\n127.0.0.2\n")},
+		":1: node":       {"--nodes-file", testenv.TempFile(t, "list", "edge1 127.0.0.1\n127.0.0.2\n")},
 		"-c must be":     {"-c", "0"},
 	} {
 		if o := run(t, warm.Warm, append(args, node.URL)...); o.err == nil || !strings.Contains(o.err.Error(), want) {

@@ -5,14 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/fullbore-go/fullbore/internal/testenv"
+)
 
 func wantPolls(t *testing.T, w *Watcher, when string, want ...bool) {
 	t.Helper()
@@ -27,7 +22,7 @@ func wantPolls(t *testing.T, w *Watcher, when string, want ...bool) {
 
 func TestChangeIsReportedOnceItHasSettled(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "f")
-	write := func(text string) { must(t, os.WriteFile(path, []byte(text), 0o600)) }
+	write := func(text string) { testenv.Must(t, os.WriteFile(path, []byte(text), 0o600)) }
 	write("one")
 	var w Watcher
 	w.Follow([]string{path})
@@ -40,7 +35,7 @@ func TestChangeIsReportedOnceItHasSettled(t *testing.T) {
 	write("six")
 	w.Follow([]string{path})
 	wantPolls(t, &w, "changed during a reload", false, true)
-	must(t, os.Remove(path))
+	testenv.Must(t, os.Remove(path))
 	wantPolls(t, &w, "removed", false, true, false)
 }
 
@@ -48,16 +43,16 @@ func TestChangeIsReportedOnceItHasSettled(t *testing.T) {
 func TestSwappedLinkIsAChange(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, version := range []string{"v1", "v2"} {
-		must(t, os.Mkdir(version, 0o700))
-		must(t, os.WriteFile(filepath.Join(version, "f"), []byte(version), 0o600))
+		testenv.Must(t, os.Mkdir(version, 0o700))
+		testenv.Must(t, os.WriteFile(filepath.Join(version, "f"), []byte(version), 0o600))
 	}
 	if err := os.Symlink("v1", "..data"); err != nil {
 		t.Skipf("skipped: no symbolic links here: %v", err)
 	}
-	must(t, os.Symlink(filepath.Join("..data", "f"), "f"))
+	testenv.Must(t, os.Symlink(filepath.Join("..data", "f"), "f"))
 	var w Watcher
 	w.Follow([]string{"f"})
-	must(t, os.Symlink("v2", "..tmp"))
-	must(t, os.Rename("..tmp", "..data"))
+	testenv.Must(t, os.Symlink("v2", "..tmp"))
+	testenv.Must(t, os.Rename("..tmp", "..data"))
 	wantPolls(t, &w, "swapped", false, true, false)
 }

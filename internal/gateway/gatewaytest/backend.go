@@ -109,7 +109,7 @@ func (s *Setup) Scripted() *Backend {
 func (s *Setup) Refusing() (b *Backend, free func()) {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
 	holder, err := dialer.Dial("tcp", testenv.Listen(s.t).Addr().String())
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	return s.At(holder.LocalAddr().String()), newWire(s.t, holder).Reset
 }
 

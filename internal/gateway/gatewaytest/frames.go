@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // Frames is one end of an HTTP/2 connection that a test plays by hand. It grants no credit unasked.
@@ -48,7 +50,7 @@ func newFrames(w *Wire, settings []http2.Setting) *Frames {
 	f := &Frames{Framer: http2.NewFramer(w, w), Wire: w}
 	f.ReadMetaHeaders, f.AllowIllegalWrites = hpack.NewDecoder(4096, nil), true
 	f.encoder = hpack.NewEncoder(&f.block)
-	must(w.t, f.WriteSettings(settings...))
+	testenv.Must(w.t, f.WriteSettings(settings...))
 	return f
 }
 
@@ -66,9 +68,9 @@ func (f *Frames) Encode(fields ...string) []byte {
 func (f *Frames) Headers(stream uint32, end bool, fields ...string) {
 	f.Wire.t.Helper()
 	pieces := slices.Collect(slices.Chunk(f.Encode(fields...), 16<<10))
-	must(f.Wire.t, f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, EndStream: end, BlockFragment: pieces[0], EndHeaders: len(pieces) == 1}))
+	testenv.Must(f.Wire.t, f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, EndStream: end, BlockFragment: pieces[0], EndHeaders: len(pieces) == 1}))
 	for i := 1; i < len(pieces); i++ {
-		must(f.Wire.t, f.WriteContinuation(stream, i == len(pieces)-1, pieces[i]))
+		testenv.Must(f.Wire.t, f.WriteContinuation(stream, i == len(pieces)-1, pieces[i]))
 	}
 }
 
@@ -86,7 +88,7 @@ func (f *Frames) Request(stream uint32, end bool, method, target string, fields 
 // Data sends one DATA frame.
 func (f *Frames) Data(stream uint32, end bool, data string) {
 	f.Wire.t.Helper()
-	must(f.Wire.t, f.WriteData(stream, end, []byte(data)))
+	testenv.Must(f.Wire.t, f.WriteData(stream, end, []byte(data)))
 }
 
 // Next returns the next Frame. On the way it acknowledges settings and pings.

@@ -18,6 +18,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/gateway"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // A Gateway is a running gateway, and a client of its first listener.
@@ -43,7 +44,7 @@ func (s *Setup) Config(format string, args ...any) *config.Config {
 		}
 	}
 	path := filepath.Join(s.t.TempDir(), "fullbore.yaml")
-	must(s.t, os.WriteFile(path, []byte(text), 0o600))
+	testenv.Must(s.t, os.WriteFile(path, []byte(text), 0o600))
 	cfg, err := config.Load(path)
 	if err != nil {
 		s.t.Fatalf("%v\n%s", err, text)
@@ -67,7 +68,7 @@ func (s *Setup) Start(format string, args ...any) *Gateway {
 	options := loop.Options{Loops: s.Loops, Driver: s.Driver, Log: slog.New(slog.NewTextHandler(&g.log, nil))}
 	var err error
 	g.Gateway, err = gateway.Start(s.Config(format, args...), gateway.Options{Options: options, Resolver: s.Resolver})
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	g.Address = g.Addresses()[0].String()
 	if g.URL = "http://" + g.Address; s.Client.IsTLS() {
 		g.URL = "https://" + g.Address
@@ -131,7 +132,7 @@ func (g *Gateway) Metric(name string, labels ...string) (sum float64) {
 		}
 		if wanted {
 			value, err := strconv.ParseFloat(strings.TrimSpace(rest[strings.LastIndexByte(rest, ' '):]), 64)
-			must(g.t, err)
+			testenv.Must(g.t, err)
 			sum += value
 		}
 	}

@@ -43,7 +43,7 @@ func (g *Gateway) DialGRPC() *grpc.ClientConn {
 		trust = credentials.NewClientTLSFromCert(g.setup.Certificate.Roots, "")
 	}
 	c, err := grpc.NewClient("passthrough:///"+g.Address, grpc.WithTransportCredentials(trust), grpc.WithDisableRetry())
-	must(g.t, err)
+	testenv.Must(g.t, err)
 	g.t.Cleanup(func() { _ = c.Close() })
 	return c
 }

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // A Reply is a reply that was read to its end, or to an error.
@@ -21,7 +23,7 @@ type Reply struct {
 // Request makes a request to the gateway. Each field reads "Name: value", and may be Host.
 func (g *Gateway) Request(method, target string, body io.Reader, fields ...string) *http.Request {
 	request, err := http.NewRequestWithContext(g.t.Context(), method, g.URL+target, body)
-	must(g.t, err)
+	testenv.Must(g.t, err)
 	for _, field := range fields {
 		if name, value, _ := strings.Cut(field, ": "); name == "Host" {
 			request.Host = value
@@ -61,7 +63,7 @@ func (g *Gateway) Go(request *http.Request) func() Reply {
 func (g *Gateway) Open(request *http.Request) io.ReadCloser {
 	g.t.Helper()
 	response, err := g.Client.Do(request)
-	must(g.t, err)
+	testenv.Must(g.t, err)
 	g.t.Cleanup(func() { _ = response.Body.Close() })
 	if response.StatusCode != http.StatusOK {
 		g.t.Fatalf("got %s with %v, want 200", response.Status, response.Header)

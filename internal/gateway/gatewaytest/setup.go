@@ -104,13 +104,6 @@ func Main(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // Receive waits for a value, and fails the test if none comes.
 func Receive[T any](t testing.TB, from <-chan T) T {
 	t.Helper()

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // A Wire is one end of a connection that a test plays by hand.
@@ -43,7 +45,7 @@ func (g *Gateway) Dial() *Wire {
 func (s *Setup) Dial(address string) *Wire {
 	s.t.Helper()
 	c, err := net.Dial("tcp", address)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	if s.Client.IsTLS() {
 		c = tls.Client(c, &tls.Config{RootCAs: s.Certificate.Roots, ServerName: "localhost", NextProtos: s.Client.alpn()})
 	}
@@ -67,7 +69,7 @@ func (w *Wire) Read(p []byte) (int, error) { return w.in.Read(p) }
 func (w *Wire) Send(text string) *Wire {
 	w.t.Helper()
 	_, err := io.WriteString(w.Conn, text)
-	must(w.t, err)
+	testenv.Must(w.t, err)
 	return w
 }
 
@@ -133,7 +135,7 @@ func (w *Wire) ExpectEnd() {
 // CloseWrite half-closes the connection.
 func (w *Wire) CloseWrite() {
 	w.t.Helper()
-	must(w.t, w.Conn.(interface{ CloseWrite() error }).CloseWrite())
+	testenv.Must(w.t, w.Conn.(interface{ CloseWrite() error }).CloseWrite())
 }
 
 // TCP is the socket under any TLS.
