@@ -52,10 +52,8 @@ It needs Linux and an installed Go.`,
 	c.output.AddFlags(flags)
 	flags.StringVar(&c.Traffic.URL, "load", "", "send requests to this `URL`, and measure their rate, or with -R their latency")
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	c.Traffic.Load.AddFlags(all)
+	c.Traffic.Load.AddSteadyFlags(all)
 	c.Traffic.Request.AddFlags(all)
-	all.Lookup("connections").Usage = "connections (default 10, or 64 with -R)"
-	all.Lookup("streams").Usage = "requests in flight on each connection (default 1)"
 	all.VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains([]string{"duration", "requests", "ramp", "warmup"}, flag.Name) {
 			flags.AddFlag(flag)

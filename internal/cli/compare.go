@@ -38,7 +38,7 @@ URLs are loaded in alternating slices, so that a machine's drift hits both alike
 	}
 	cmd.Flags().StringArrayVar(&c.checks, "check", nil, "a `limit` that decides the exit code, such as 'p99<+10%' or 'rate>-5%'; may repeat")
 	c.output.AddFlags(cmd.Flags())
-	c.load.AddFlags(cmd.Flags())
+	c.load.AddSteadyFlags(cmd.Flags())
 	c.request.AddFlags(cmd.Flags())
 	cmd.SetFlagErrorFunc(loadtest.ExplainFlag)
 	return cmd

@@ -39,10 +39,8 @@ func (in *diagnoseInput) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&in.load.URL, "load", "", "drive the service at this `URL` meanwhile, as load does, with the flags below")
 	in.loadFlags = pflag.NewFlagSet("", pflag.ContinueOnError)
 	in.load.Options.Dedicated = true
-	in.load.Options.Load.AddFlags(in.loadFlags)
+	in.load.Options.Load.AddSteadyFlags(in.loadFlags)
 	in.load.Request.AddFlags(in.loadFlags)
-	in.loadFlags.Lookup("connections").Usage = "connections (default 10, or 64 with -R)"
-	in.loadFlags.Lookup("streams").Usage = "requests in flight on each connection (default 1)"
 	in.loadFlags.Lookup("requests").Usage = "end the run early, after this many requests"
 	flags.AddFlagSet(in.loadFlags)
 }

@@ -13,9 +13,9 @@ func newLoad() *cobra.Command {
 	var request loadtest.Request
 	cmd := &cobra.Command{
 		Use:   "load URL",
-		Short: "Load a server over HTTP/1.1, HTTP/2 or gRPC, and report its rate and latency",
+		Short: "Load a server over HTTP/1.1, HTTP/2, gRPC or framed TCP, and report its rate and latency",
 		Long: `Load a server, and report its rate and latency. The URL's scheme picks the protocol: http://, https://,
-h2c://, grpc:// or grpcs://.
+h2c://, grpc://, grpcs://, frame:// or frames://.
 
 The URL, headers and body may hold {{counter}}, {{random 1 100}}, {{text 16}}, {{uuid}} and the columns of --csv.`,
 		Example: `  fullbore load http://localhost:8080/ -c 64 -d 10s

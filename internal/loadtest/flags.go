@@ -28,6 +28,13 @@ func (l *Load) AddFlags(to *pflag.FlagSet) {
 	})
 }
 
+// AddSteadyFlags is AddFlags for a command that runs no sweep.
+func (l *Load) AddSteadyFlags(to *pflag.FlagSet) {
+	l.AddFlags(to)
+	to.Lookup("connections").Usage = "connections (default 10, or 64 with -R)"
+	to.Lookup("streams").Usage = "requests in flight on each connection (default 1)"
+}
+
 // AddFlags defines --json and -o.
 func (o *Output) AddFlags(to *pflag.FlagSet) {
 	addMissing(to, func(flags *pflag.FlagSet) {
