@@ -59,6 +59,8 @@ func parseYAML(text []byte, r *report, needs string) (root *yaml.Node) {
 		case errors.Is(err, io.EOF):
 			if root == nil {
 				r.addAt(position{1, 1}, "the file is empty; it needs "+needs)
+			} else if !takeFormat(root, r) {
+				return nil
 			}
 			return root
 		case err != nil:

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // file is a valid file with three lines to fill: 2 at the top level, 6 in an upstream, 9 in a route.
@@ -34,6 +36,8 @@ var problemTests = []struct{ text, want string }{
 	{file("admin: *a", "", ""), "2:8: bad YAML: unknown anchor"},
 	{file("admin: !include a", "", ""), "2:8: tags are not supported"},
 	{file("admin: {<<: 1}", "", ""), "2:13: << merges keys"},
+	{file("format: 2", "future: key", ""), "2:9: the file has format 2, and this fullbore reads format 1; upgrade it"},
+	{file("format: json", "", ""), "2:9: format is the version of the file's keys; write 1"},
 	{file("listen: :81", "", ""), `2:1: key "listen" is repeated; it is also on line 1`},
 	{file("access_logs: stdout", "", ""), `2:1: unknown key "access_logs"`},
 	{strings.Replace(file("", "", ""), "upstreams", "upstream", 1), `3:1: unknown key "upstream"; did you mean "upstreams"?`},
@@ -144,7 +148,7 @@ func TestWarnings(t *testing.T) {
 }
 
 func TestExplain(t *testing.T) {
-	c := mustParse(t, read(t, samplePath))
+	c := mustParse(t, testenv.ReadFile(t, samplePath))
 	text, routed, err := Explain(c, "put http://bücher.example:8081/x/../v1/a?b", []string{"x-canary: 010"}, "")
 	if err != nil || !routed {
 		t.Fatal(routed, err)

@@ -5,10 +5,12 @@ import (
 	"net/netip"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/testenv"
 	"github.com/fullbore-go/fullbore/internal/units"
 )
 
@@ -80,9 +82,10 @@ type generator struct {
 type manualRow struct{ byDefault, meaning string }
 
 func generateSchema(t *testing.T) string {
-	g := generator{t, manualRows(read(t, manualPath)), map[string]*schema{}}
+	g := generator{t, manualRows(testenv.ReadFile(t, manualPath)), map[string]*schema{}}
 	g.define("variable", matching(`\$\{\w+\}`))
 	root := g.object(reflect.TypeFor[Config](), "")
+	root.Properties["format"] = &schema{Description: g.rows["format"].describe(), Enum: oneOfWords(strconv.Itoa(fileFormat)).Enum}
 	root.Dialect, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", "fullbore configuration", g.definitions
 	text, err := json.MarshalIndent(root, "", "  ")
 	if err != nil {

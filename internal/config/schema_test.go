@@ -8,6 +8,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // newValidator checks YAML against a part of the schema, or with "" against the whole.
@@ -32,7 +34,7 @@ func newValidator(t *testing.T) func(part, text string) error {
 func TestSchemaAcceptsTheManualsExamples(t *testing.T) {
 	validate := newValidator(t)
 	pages, _ := filepath.Glob("../../docs/*.md")
-	files := []string{read(t, samplePath)}
+	files := []string{testenv.ReadFile(t, samplePath)}
 	for _, page := range pages {
 		for _, example := range examplesIn(t, page) {
 			if strings.Contains("\n"+example, "\nlisten:") {
@@ -61,6 +63,8 @@ func TestSchemaAndLoaderAgreeOnFiles(t *testing.T) {
 		{"hash", "hash, timeouts: {connect: '${WAIT}'}, retry: null", true},
 		{"upstream: app", "upstream: app, compress: true, rate_limit: 5/10s, match: {methods: GET, headers: {A: 1}}", true},
 		{"upstream: app", "respond: 204", true},
+		{"listen:", "format: 1, listen:", true},
+		{"listen:", "format: 2, listen:", false},
 		{"balance", "balanse", false},
 		{"hash", "hush", false},
 		{"hash", "hash, timeouts: {connect: 5}", false},

@@ -1,0 +1,35 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// fileFormat is the version of config and layout files, and of those that name none. Keys may be added to a format, and
+// are never changed.
+const fileFormat = 1
+
+// takeFormat removes the key "format" from a file's root, and reports whether the rest can be read. The keys of
+// another format may mean something else, so nothing is said of them.
+func takeFormat(root *yaml.Node, r *report) bool {
+	for i := 0; root.Kind == yaml.MappingNode && i+1 < len(root.Content); i += 2 {
+		if root.Content[i].Value != "format" {
+			continue
+		}
+		value := root.Content[i+1]
+		switch n, err := strconv.Atoi(value.Value); {
+		case err == nil && n > fileFormat:
+			r.addAt(positionOf(value), fmt.Sprintf("the file has format %d, and this fullbore reads format %d; upgrade it", n, fileFormat))
+			return false
+		case n != fileFormat:
+			r.addAt(positionOf(value), fmt.Sprintf("format is the version of the file's keys; write %d, or leave it out", fileFormat))
+			return false
+		}
+		root.Content = slices.Delete(root.Content, i, i+2)
+		break
+	}
+	return true
+}
