@@ -26,6 +26,7 @@ type fake struct {
 	// From stallAt on there is no progress, and from exitAt on no program.
 	stallAt, exitAt time.Duration
 	otherLoad       float64
+	ownPolls        uint64
 	backlog         time.Duration
 	experiments     []overlay.Experiment
 }
@@ -66,7 +67,7 @@ func (f *fake) Run(_ context.Context, e overlay.Experiment) (overlay.Measurement
 	f.owed -= units
 	m := overlay.Measurement{
 		Elapsed: elapsed, Delay: e.Duration - elapsed, InTarget: time.Duration(s.share * float64(elapsed)), OtherLoad: f.otherLoad, Backlog: f.backlog,
-		Points: map[overlay.Point]overlay.Tally{}, Outside: overlay.Tally{Count: uint64(units), Time: 3 * elapsed},
+		OwnPolls: f.ownPolls, Points: map[overlay.Point]overlay.Tally{}, Outside: overlay.Tally{Count: uint64(units), Time: 3 * elapsed},
 	}
 	for _, point := range f.points {
 		m.Points[point] = overlay.Tally{Count: uint64(units), Time: elapsed}

@@ -66,6 +66,7 @@ type run struct {
 	// These sum up all baselines.
 	baseline            stats.Cost
 	measured, otherLoad float64
+	ownPolls            uint64
 }
 
 // Run makes a causal profile. A run that is cut short gives the cause as its error, and with it a partial
@@ -180,6 +181,7 @@ func (r *run) round(ctx context.Context, t *trial) error {
 	r.baseline = r.baseline.Plus(costs[0])
 	r.measured += baseline.Elapsed.Seconds()
 	r.otherLoad += baseline.OtherLoad * baseline.Elapsed.Seconds()
+	r.ownPolls += baseline.OwnPolls
 	t.record(costs)
 	r.latest = t
 	return nil
@@ -187,7 +189,7 @@ func (r *run) round(ctx context.Context, t *trial) error {
 
 func (r *run) report(partial bool) *Report {
 	report := &Report{
-		Format: 1, DurationSeconds: r.Now().Sub(r.began).Seconds(), Experiments: r.experiments, Partial: partial, Warnings: []string{},
+		Format: 1, DurationSeconds: r.Now().Sub(r.began).Seconds(), Experiments: r.experiments, Partial: partial, Warnings: r.warnings(),
 		Measure: Measure{
 			Name: r.gauge.Name, Kind: Throughput, Others: r.seen.namesBut(r.gauge),
 			Milliseconds: r.baseline.Each() / float64(time.Millisecond), Rate: r.baseline.Units / r.measured,
@@ -200,14 +202,24 @@ func (r *run) report(partial bool) *Report {
 		report.Targets = append(report.Targets, t.target())
 	}
 	rank(report.Targets)
-	const tolerableLoad = 0.1
+	return report
+}
+
+// warnings says what may have spoilt the predictions. It is never nil.
+func (r *run) warnings() []string {
+	const tolerableLoad, idlePolls = 0.1, 50 // a second
+	warnings := []string{}
 	if other := r.otherLoad / r.measured; other > tolerableLoad {
-		report.Warnings = append(report.Warnings, fmt.Sprintf(
+		warnings = append(warnings, fmt.Sprintf(
 			"other programs took %s of the processors' time, which spoils predictions; run again on a quiet machine", figure.Percent(other)))
 	}
 	if r.pace.unsettled() {
-		report.Warnings = append(report.Warnings, fmt.Sprintf("a buffered channel holds up to %s of work, which carries one experiment into the next; "+
+		warnings = append(warnings, fmt.Sprintf("a buffered channel holds up to %s of work, which carries one experiment into the next; "+
 			"if progress goes through it, give a longer -d, fewer targets with --func, or a smaller buffer", figure.Milliseconds(r.pace.backlog.Seconds()*1000)))
 	}
-	return report
+	if float64(r.ownPolls) > idlePolls*r.measured {
+		warnings = append(warnings, "the program waits in an epoll loop of its own, where other processes' answers cannot be held back; "+
+			"gains come out too high unless that loop is busy all the time and is what limits the rate")
+	}
+	return warnings
 }

@@ -229,3 +229,17 @@ func TestBufferedChannelsGetTimeToSettle(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEventLoopOfItsOwnIsWarnedOf(t *testing.T) {
+	for polls, warned := range map[uint64]bool{1: false, 500: true} {
+		f := newFake(1)
+		f.ownPolls = polls
+		report, err := f.profile(20*time.Second, named("main.limit"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Contains(strings.Join(report.Warnings, " "), "epoll loop"); got != warned {
+			t.Errorf("with %d polls in an experiment the warnings are %q", polls, report.Warnings)
+		}
+	}
+}

@@ -58,6 +58,8 @@ type Measurement struct {
 	// Backlog is the most by which a buffered channel filled or drained, settling included, as the real time that so
 	// many sends take. Until the channels have settled, a stage can outrun the others.
 	Backlog time.Duration
+	// OwnPolls counts the program's own calls of epoll_wait. Other processes' answers that arrive so are not held back.
+	OwnPolls uint64
 	// OtherLoad is the fraction of the processors' time that went neither to the program nor to this process. The kernel
 	// counts it in hundredths of a second, so only its mean over some seconds tells. Above 0.1 it spoils predictions.
 	OtherLoad float64
@@ -173,6 +175,7 @@ func (p *Program) explainBenchmark(err error) error {
 type reading struct {
 	at              time.Time
 	delay, inTarget time.Duration
+	ownPolls        uint64
 	points          map[Point]Tally
 	outside         Tally
 	usage           usage
@@ -185,7 +188,7 @@ type usage struct {
 }
 
 func (p *Program) read() reading {
-	r := reading{usage: readUsage(p.process.Pid), points: map[Point]Tally{}}
+	r := reading{usage: readUsage(p.process.Pid), ownPolls: atomic.LoadUint64(&p.page.ownPolls), points: map[Point]Tally{}}
 	if p.outside != nil {
 		r.outside = p.outside()
 	}
@@ -205,7 +208,7 @@ func (p *Program) read() reading {
 func (r reading) since(before reading) Measurement {
 	passed := r.at.Sub(before.at)
 	m := Measurement{
-		Delay: r.delay - before.delay, InTarget: r.inTarget - before.inTarget,
+		Delay: r.delay - before.delay, InTarget: r.inTarget - before.inTarget, OwnPolls: r.ownPolls - before.ownPolls,
 		Points: map[Point]Tally{}, Outside: r.outside.since(before.outside),
 	}
 	m.Elapsed = passed - m.Delay

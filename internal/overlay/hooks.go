@@ -45,6 +45,9 @@ func hooksOf(pkg string) []hook {
 			{in: "RWMutex.RLock", first: meet}, {in: "RWMutex.RUnlock", first: meet},
 			{in: "WaitGroup.Add", first: meet},
 		}
+	case "syscall":
+		const timed = "if r1, r2, errno, made := causalRawCall($1, $2, $3, $4, $5, $6, $7); made { return r1, r2, Errno(errno) }"
+		return []hook{{in: "RawSyscall6", first: timed}}
 	case "testing":
 		return []hook{{in: "B.doBench", call: "launch", instead: "$0.causalLaunch"}}
 	}

@@ -39,7 +39,9 @@ type causalPage struct {
 	inTarget                     int64
 	allocated, allocatedInTarget int64
 	recorded                     int64
-	_                            [64]byte
+	// ownPolls counts the program's own calls of epoll_wait, whose events are not held back.
+	ownPolls uint64
+	_        [64]byte
 
 	points [64]causalPoint
 	queues [256]causalQueue

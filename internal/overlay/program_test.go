@@ -122,6 +122,21 @@ func TestProfileSeesInlinedCodeAndAllocation(t *testing.T) {
 	})
 }
 
+func TestRawSystemCallsAreTimed(t *testing.T) {
+	b := subject(t)
+	p, fill := start(t, b, "poll"), resolve(t, b, "main.fill")
+	runUntil(t, p, Experiment{Target: fill, Speedup: 0.5}, "the kernel's time is saved, and the polls are counted", func(m Measurement) bool {
+		return m.InTarget >= 4*samplePeriod && m.Delay >= m.InTarget/3 && m.OwnPolls > 0
+	})
+	testenv.Eventually(t, "the profile has the kernel's time, and not the wait", func() bool {
+		profile, err := p.Profile(t.Context(), 100*time.Millisecond)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return profile.CPU >= 10*samplePeriod && slices.ContainsFunc(profile.Shares, func(s Share) bool { return s.Target == fill && s.Total > 0.7 })
+	})
+}
+
 func TestHeldAnswersOfAnotherProcessArrive(t *testing.T) {
 	b, listener := subject(t), testenv.Listen(t)
 	p := start(t, b, "call", listener.Addr().String())

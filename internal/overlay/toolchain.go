@@ -149,7 +149,7 @@ func (t *toolchain) build(ctx context.Context, source Source, work, program stri
 
 // writeOverlay returns the file for go's -overlay. The build cache goes by content, so the folder's name does no harm.
 func (t *toolchain) writeOverlay(ctx context.Context, folder string) (string, error) {
-	packages, err := t.list(ctx, "runtime", "sync", "testing")
+	packages, err := t.list(ctx, "runtime", "sync", "syscall", "testing")
 	if err != nil {
 		return "", err
 	}

@@ -53,7 +53,7 @@ type causalThread struct {
 	// stretches is about twice their number in a period. If that is crowded, they are not followed.
 	stretches uint32
 	crowded   bool
-	// frame is the argument of causalMeetNow.
+	// frame is the argument of causalMeetNow and causalExitRawCall.
 	frame uintptr
 
 	// These are weights that are too small yet for a record.

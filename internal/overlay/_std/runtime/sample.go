@@ -1,5 +1,5 @@
 // Time in user code is sampled by a perf event. That may not look into the kernel for an ordinary user, so
-// system calls are timed instead. Allocation is sampled wherever a span of memory is handed out.
+// calls.go times system calls instead. Allocation is sampled wherever a span of memory is handed out.
 
 package runtime
 
@@ -166,61 +166,6 @@ func causalThreadCPU() int64 {
 	var ts timespec
 	causalCall(causalSysClockGettime, threadClock, uintptr(unsafe.Pointer(&ts)), 0, 0)
 	return ts.tv_sec*1e9 + ts.tv_nsec
-}
-
-//go:nosplit
-func causalEnterCall() {
-	if getg().m.causal.sampled {
-		systemstack(causalEnterCallNow)
-	}
-}
-
-func causalEnterCallNow() {
-	t := &getg().m.causal
-	t.updating = true
-	t.stretches++
-	t.endStretch()
-	t.pay(false)
-	t.lap()
-	t.callBegan, t.site = t.lapped, 0
-	t.updating = false
-}
-
-//go:nosplit
-func causalExitCall() {
-	if getg().m.causal.sampled {
-		systemstack(causalExitCallNow)
-	}
-}
-
-func causalExitCallNow() {
-	gp := getg().m.curg
-	t := &gp.m.causal
-	if t.callBegan == 0 { // one of the runtime's own waits, which is idle time
-		t.delay = max(t.delay, causalDelay())
-		return
-	}
-	t.updating = true
-	spent := t.lap()
-	var frames [causalMaxFrames]uintptr
-	frames[0] = gp.syscallpc - 1
-	n := 1 + causalCallers(gp, gp.syscallbp, frames[1:])
-	if t.callTime += spent; t.callTime >= causalShared.period {
-		causalRecord(causalNanoseconds, t.callTime, frames[:n])
-		t.callTime = 0
-	}
-	if inTarget := spent * causalFraction(frames[:n]) / causalWhole; inTarget > 0 {
-		atomic.Xaddint64(&causalShared.inTarget, inTarget)
-		t.save(inTarget)
-	}
-	// A disk or another process was not held back during the wait, so the thread is now, before it takes a P again.
-	if !gp.causal.polled && t.lapped-t.callBegan-spent > causalOversleep {
-		t.pay(true)
-	}
-	// The innermost frames are the same for every read or write.
-	t.callBegan, gp.causal = 0, causalGoroutine{site: causalSiteOf(frames[min(n, causalSiteFrames):n])}
-	t.beginStretch(gp)
-	t.updating = false
 }
 
 // causalAllocate counts bytes against the calling stack. It must not make that stack grow.

@@ -13,9 +13,12 @@ const (
 	causalSysGetsockopt    = 55*goarch.IsAmd64 + 209*goarch.IsArm64
 	causalSysFcntl         = 72*goarch.IsAmd64 + 25*goarch.IsArm64
 	causalSysClockGettime  = 228*goarch.IsAmd64 + 113*goarch.IsArm64
+	causalSysEpollWait     = 232*goarch.IsAmd64 + 22*goarch.IsArm64 // which has only epoll_pwait
 	causalSysPpoll         = 271*goarch.IsAmd64 + 73*goarch.IsArm64
+	causalSysEpollPwait    = 281*goarch.IsAmd64 + 22*goarch.IsArm64
 	causalSysPerfEventOpen = 298*goarch.IsAmd64 + 241*goarch.IsArm64
 	causalSysGetcpu        = 309*goarch.IsAmd64 + 168*goarch.IsArm64
+	causalSysEpollPwait2   = 441
 )
 
 // causalCall does not grow the stack, so its arguments may point there.

@@ -33,6 +33,8 @@ func main() {
 		time.Sleep(time.Minute)
 	case "sleep":
 		time.Sleep(time.Minute)
+	case "poll":
+		poll()
 	case "call":
 		go work()
 		call(must(net.Dial("tcp", os.Args[2])))
