@@ -37,8 +37,6 @@ type Binary struct {
 	symbols   *symbols
 	benchmark string
 	pkg       listed
-	// standard is the folder of the standard library's source.
-	standard string
 }
 
 // Build checks that this system can run experiments, and builds the program. The first build with a
@@ -52,7 +50,7 @@ func Build(ctx context.Context, source Source) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Binary{GoVersion: tool.GOVERSION, benchmark: source.Benchmark, standard: filepath.Join(tool.GOROOT, "src")}
+	b := &Binary{GoVersion: tool.GOVERSION, benchmark: source.Benchmark}
 	if b.pkg, err = tool.findPackage(ctx, source); err != nil {
 		return nil, err
 	}

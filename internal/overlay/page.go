@@ -46,7 +46,7 @@ type causalPage struct {
 	points [64]causalPoint
 	queues [256]causalQueue
 	sites  [4096]causalSite
-	// records holds stacks: the number of frames and the unit in one word, the weight, and then the frames.
+	// records holds stacks: the length of the record, its CPU time, and then the frames.
 	records [1 << 22]uint64
 }
 
@@ -54,12 +54,6 @@ type causalPage struct {
 const (
 	causalInTarget = 1 << iota
 	causalInCollector
-)
-
-// The units of a record's weight.
-const (
-	causalNanoseconds = (iota + 1) << 32
-	causalBytes
 )
 
 // The kinds of point, in the order of Kind.

@@ -23,17 +23,15 @@ type Profile struct {
 	Stacks []Stack
 }
 
-// A Share is a target's part of a profile. All but Allocating are fractions of the whole program's.
+// A Share is a target's part of a profile.
 type Share struct {
 	Target
-	// Total is the CPU time in the target and all that it calls, and Self that in its own code.
-	Total, Self float64
-	// Allocated is the bytes allocated under the target.
-	Allocated float64
+	// Total is the fraction of the program's CPU time that is in the target and all that it calls.
+	Total float64
 	// Allocating is the part of Total that was spent in the allocator and the collector.
 	Allocating float64
-	// Standard says that the target is in the standard library, and Own that it is in the main module.
-	Standard, Own bool
+	// Own says that the target is in the main module.
+	Own bool
 }
 
 // A Stack is the lines that were being run, the innermost first, and their fraction of the CPU time.
@@ -63,45 +61,40 @@ func (p *Program) Profile(ctx context.Context, d time.Duration) (*Profile, error
 
 // A sample is the records of one stack, added up.
 type sample struct {
-	pcs        []uint64
-	cpu, bytes float64
+	pcs []uint64
+	cpu float64
 }
 
 // readRecords ends at a record that is still being written.
 func readRecords(words []uint64) (samples []*sample) {
 	byStack := map[string]*sample{}
 	for len(words) >= 2 {
-		head := atomic.LoadUint64(&words[0])
-		depth := int(uint32(head))
-		if head == 0 || len(words) < 2+depth {
+		size := atomic.LoadUint64(&words[0])
+		if size < 2 || size > uint64(len(words)) {
 			break
 		}
-		pcs := words[2 : 2+depth]
-		key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(pcs))), 8*depth)
+		pcs := words[2:size]
+		key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(pcs))), 8*len(pcs))
 		s := byStack[string(key)]
 		if s == nil {
 			s = &sample{pcs: pcs}
 			byStack[string(key)], samples = s, append(samples, s)
 		}
-		if head&^uint64(depth) == causalBytes {
-			s.bytes += float64(words[1])
-		} else {
-			s.cpu += float64(words[1])
-		}
-		words = words[2+depth:]
+		s.cpu += float64(words[1])
+		words = words[size:]
 	}
 	return samples
 }
 
 func (b *Binary) summarise(samples []*sample) *Profile {
-	var cpu, bytes float64
+	var cpu float64
 	for _, s := range samples {
-		cpu, bytes = cpu+s.cpu, bytes+s.bytes
+		cpu += s.cpu
 	}
 	profile, shares := &Profile{CPU: time.Duration(cpu)}, shareTable{binary: b, shares: map[Target]*Share{}, frames: map[uint64][]frame{}}
 	for _, s := range samples {
 		frames := shares.expand(s.pcs)
-		shares.add(frames, s.cpu/max(cpu, 1), s.bytes/max(bytes, 1))
+		shares.add(frames, s.cpu/max(cpu, 1))
 		if s.cpu > 0 && len(frames) > 0 {
 			stack := Stack{Share: s.cpu / cpu}
 			for _, f := range frames {
@@ -147,22 +140,19 @@ func (f frame) unwritten() bool {
 		strings.Contains(name, ".gowrap") || strings.Contains(name, ".deferwrap") || name == "runtime.goexit"
 }
 
-func (t *shareTable) add(frames []frame, cpu, bytes float64) {
+func (t *shareTable) add(frames []frame, cpu float64) {
 	allocating := slices.ContainsFunc(frames, func(f frame) bool {
 		return f.function.name == "runtime.mallocgc" || slices.Contains(collector(), f.function.name)
 	})
 	seen := map[Target]bool{} // a recursive function counts once
-	for i, f := range frames {
+	for _, f := range frames {
 		for _, target := range []Target{t.binary.symbols.target(f.function), f.target()} {
 			if seen[target] {
 				continue
 			}
 			seen[target] = true
 			share := t.of(target)
-			share.Total, share.Allocated = share.Total+cpu, share.Allocated+bytes
-			if i == 0 {
-				share.Self += cpu
-			}
+			share.Total += cpu
 			if allocating {
 				share.Allocating += cpu
 			}
@@ -174,7 +164,7 @@ func (t *shareTable) of(target Target) *Share {
 	if t.shares[target] == nil {
 		b := t.binary
 		own := inFolder(target.File, cmp.Or(b.pkg.Module.Dir, b.pkg.Dir)) && !strings.Contains(target.File, "/vendor/")
-		t.shares[target] = &Share{Target: target, Standard: inFolder(target.File, b.standard), Own: own}
+		t.shares[target] = &Share{Target: target, Own: own}
 	}
 	return t.shares[target]
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -104,21 +105,27 @@ func TestOnlyARunningTargetSetsTheClockBack(t *testing.T) {
 	}
 }
 
-func TestProfileSeesInlinedCodeAndAllocation(t *testing.T) {
+func TestProfileSeesInlinedCode(t *testing.T) {
 	b := subject(t)
 	p := start(t, b, "work")
-	inlined, line, allocate := resolve(t, b, "main.inlined"), resolve(t, b, busyLine(t)), resolve(t, b, "main.allocate")
-	testenv.Eventually(t, "the profile has the three targets", func() bool {
+	inlined, line := resolve(t, b, "main.inlined"), resolve(t, b, busyLine(t))
+	testenv.Eventually(t, "the profile has both targets", func() bool {
 		profile, err := p.Profile(t.Context(), 100*time.Millisecond)
 		if err != nil {
 			t.Fatal(err)
 		}
-		has := func(target Target, holds func(Share) bool) bool {
-			return slices.ContainsFunc(profile.Shares, func(s Share) bool { return s.Target == target && s.Own && !s.Standard && holds(s) })
+		has := func(target Target) bool {
+			return slices.ContainsFunc(profile.Shares, func(s Share) bool { return s.Target == target && s.Own && s.Total > 0.5 })
 		}
-		return has(inlined, func(s Share) bool { return s.Self > 0.5 }) &&
-			has(line, func(s Share) bool { return s.Total > 0.5 && s.Self < 0.5 }) &&
-			has(allocate, func(s Share) bool { return s.Allocated > 0.5 })
+		return has(inlined) && has(line)
+	})
+}
+
+func TestAllocationIsCountedAgainstTheTarget(t *testing.T) {
+	b := subject(t)
+	p := start(t, b, "work")
+	runUntil(t, p, Experiment{Target: resolve(t, b, "main.allocate"), Speedup: 0.5}, "most bytes are the target's", func(Measurement) bool {
+		return atomic.LoadInt64(&p.page.allocatedInTarget) > atomic.LoadInt64(&p.page.allocated)/2
 	})
 }
 

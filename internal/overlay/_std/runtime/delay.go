@@ -56,8 +56,8 @@ type causalThread struct {
 	// frame is the argument of causalMeetNow and causalExitRawCall.
 	frame uintptr
 
-	// These are weights that are too small yet for a record.
-	callTime, allocated int64
+	// callTime is CPU time in system calls that is too little yet for a record.
+	callTime int64
 }
 
 func init() {

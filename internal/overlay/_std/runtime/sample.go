@@ -13,8 +13,7 @@ const (
 	causalEventEnable  = 0x2400
 	causalEventDisable = 0x2401
 
-	causalMaxFrames      = 256
-	causalBytesPerRecord = 128 << 10
+	causalMaxFrames = 256
 )
 
 // causalEventAttr is the first version of struct perf_event_attr.
@@ -95,7 +94,7 @@ func causalSignal(sig uint32, info *siginfo, ctxt unsafe.Pointer, gp *g) bool {
 	if t.callBegan != 0 {
 		spent = t.lap() // this is C code, whose time the end of the call would count again
 	}
-	causalRecord(causalNanoseconds, spent, frames[:n])
+	causalRecord(spent, frames[:n])
 	t.findCore()
 	t.debt()
 	inStretch := t.site != 0 || t.crowded
@@ -134,7 +133,7 @@ func causalFraction(frames []uintptr) int64 {
 	return 0
 }
 
-func causalRecord(unit uint64, weight int64, frames []uintptr) {
+func causalRecord(spent int64, frames []uintptr) {
 	page := causalShared
 	if atomic.Load64(&page.recording) == 0 {
 		return
@@ -145,11 +144,11 @@ func causalRecord(unit uint64, weight int64, frames []uintptr) {
 		return
 	}
 	record := page.records[end-size : end]
-	record[1] = uint64(weight)
+	record[1] = uint64(spent)
 	for i, pc := range frames {
 		record[2+i] = uint64(pc)
 	}
-	atomic.Store64(&record[0], unit|uint64(len(frames)))
+	atomic.Store64(&record[0], uint64(size))
 }
 
 // causalCallers follows frame pointers for as long as they lead up the goroutine's stack.
@@ -179,13 +178,9 @@ func causalAllocate(bytes uintptr) {
 	}
 	fp := getfp()
 	systemstack(func() {
-		t, page := &gp.m.causal, causalShared
+		page := causalShared
 		var frames [causalMaxFrames]uintptr
 		n := causalCallers(gp, fp, frames[:])
-		if t.allocated += int64(bytes); t.allocated >= causalBytesPerRecord {
-			causalRecord(causalBytes, t.allocated, frames[:n])
-			t.allocated = 0
-		}
 		atomic.Xaddint64(&page.allocated, int64(bytes))
 		if causalFraction(frames[:n]) == causalWhole {
 			atomic.Xaddint64(&page.allocatedInTarget, int64(bytes))
