@@ -67,10 +67,14 @@ func match(before, after *diagnose.Diagnosis) []Finding {
 	}
 	all, places := []Finding{}, map[key]int{}
 	entry := func(f diagnose.Finding, trend Trend) *Finding {
-		at, known := places[key{f.Kind, f.Function}]
+		k := key{f.Kind, f.Function}
+		if f.Kind == diagnose.GC || f.Kind == diagnose.CPUThrottled {
+			k.function = "" // these are the whole process's, and name only its heaviest line
+		}
+		at, known := places[k]
 		if !known {
 			at, all = len(all), append(all, Finding{Trend: trend, Kind: f.Kind, Frame: f.Frame})
-			places[key{f.Kind, f.Function}] = at
+			places[k] = at
 		}
 		return &all[at]
 	}

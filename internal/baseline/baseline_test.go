@@ -18,7 +18,7 @@ func TestFindingsMatchByKindAndFunction(t *testing.T) {
 		{Kind: diagnose.Allocation, Frame: at("main.parse", 20), Cost: 0.25},
 		{Kind: diagnose.Allocation, Frame: at("main.parse", 21), Cost: 0.25},
 		{Kind: diagnose.Blocked, Frame: at("main.query", 30), Cost: 0.2},
-		{Kind: diagnose.GC, Cost: 0.1},
+		{Kind: diagnose.GC, Frame: at("main.parse", 20), Cost: 0.1},
 		{Kind: diagnose.CPU, Frame: at("main.hash", 40), Cost: 0.01},
 	}}
 	after := &diagnose.Diagnosis{Findings: []diagnose.Finding{

@@ -87,6 +87,12 @@ func (s Stack) Profiling() bool {
 	return i >= 0 && !s[i].In("runtime/pprof.Do", "runtime/trace.WithRegion") // these only label the program's work
 }
 
+// InKernel reports whether the stack is in a system call of Linux that the program made, and not the runtime.
+func (s Stack) InKernel() bool { return s.Has("syscall.RawSyscall") }
+
+// InRawCall reports whether that call is one of which the scheduler is not told, so that no trace has it.
+func (s Stack) InRawCall() bool { return s.InKernel() && !s.Has("syscall.Syscall") }
+
 // Reads reports whether the stack is in a read of a socket or a file.
 func (s Stack) Reads() bool { return s.Has("internal/poll.(*FD).Read", "internal/poll.(*FD).Pread") }
 

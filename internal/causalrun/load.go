@@ -149,8 +149,8 @@ func blame(err error, sent *generator.Report) error {
 	switch {
 	case sent.Succeeded == 0 && (sent.Halted || errors.Is(err, experiment.ErrNoProgress)):
 		return fmt.Errorf("no request succeeded (%s); try the same URL and flags with fullbore load", failures(sent.Run))
-	case failedShare(sent.Run) > tolerableFailures:
-		return fmt.Errorf("%w\n%s of the requests failed (%s)", err, figure.Percent(failedShare(sent.Run)), failures(sent.Run))
+	case sent.FailedShare() > tolerableFailures:
+		return fmt.Errorf("%w\n%s of the requests failed (%s)", err, figure.Percent(sent.FailedShare()), failures(sent.Run))
 	}
 	return err
 }
@@ -167,7 +167,7 @@ func (l *load) checkRate(sent *result.Run) error {
 
 // warn adds what only the load knows to a report.
 func (l *load) warn(report *experiment.Report, sent *result.Run) {
-	if share := failedShare(sent); share > tolerableFailures {
+	if share := sent.FailedShare(); share > tolerableFailures {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("%s of the requests failed (%s), and did not count as progress", figure.Percent(share), failures(sent)))
 	}
 	if l.answeredBefore {
@@ -176,10 +176,6 @@ func (l *load) warn(report *experiment.Report, sent *result.Run) {
 }
 
 const tolerableFailures = 0.01
-
-func failedShare(run *result.Run) float64 {
-	return float64(run.Failed) / float64(max(run.Succeeded+run.Failed, 1))
-}
 
 func failures(run *result.Run) string {
 	var causes []string

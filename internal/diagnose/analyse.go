@@ -55,7 +55,6 @@ func (a *analysis) conclude(options Options) *Diagnosis {
 		found = append(found, ofKind[:min(len(ofKind), maxOfKind)]...)
 	}
 	found = rank(found)
-	a.countHostCPU()
 	a.annotate(found, options)
 	a.noteHost()
 	a.noteGaps()
@@ -63,6 +62,7 @@ func (a *analysis) conclude(options Options) *Diagnosis {
 	d := &Diagnosis{
 		Format: 1, Findings: []Finding{}, Notes: append([]string{}, a.notes...),
 		GC: a.gcLog(), Usage: a.summary(), PerRequest: a.perRequest(), Timeline: a.timeline(), Trace: a.trace, Program: a.program,
+		RawCalls: a.usage.raw > 0,
 	}
 	d.Limit, d.Why = a.limit(found)
 	for _, c := range found {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/evidence"
+	"github.com/fullbore-go/fullbore/internal/result"
 )
 
 // The holder sleeps, so the queue is there however fast or crowded the machine is.
@@ -65,5 +66,34 @@ func TestSourceGivesTheReasonForAnEscape(t *testing.T) {
 	f := Analyse(&s.Evidence, Options{Source: dir}).Findings[0]
 	if !strings.Contains(f.Escape, "write(b) (call parameter), at file.go:5") || !strings.Contains(f.Advice, f.Escape) {
 		t.Errorf("got %+v", f)
+	}
+}
+
+func TestRawSystemCallsAreNotTakenForNone(t *testing.T) {
+	for call, raw := range map[string]bool{"syscall.RawSyscall6": true, "syscall.RawSyscall6 syscall.Syscall6": false} {
+		var s scene
+		s.spends(0.6, call+" main.send:7")
+		s.calls(10, "syscall.read main.doorbell:9")
+		s.digest.Running, s.Trace.Window.Requests = 2*time.Second, 1000 // as a loop that waits in epoll_wait seems
+		s.Load = &result.Run{Requests: 4000}
+		d := prepare(&s.Evidence, s.digest, "").conclude(Options{})
+		noted := strings.Contains(strings.Join(d.Notes, " "), "System calls are not counted")
+		if noted != raw || d.PerRequest.Syscalls == 0 != raw || strings.Contains(d.Why, "100%") == raw || !strings.Contains(d.Findings[0].Advice, "fewer system calls") {
+			t.Errorf("%s: got %+v with %+v", call, d, d.PerRequest)
+		}
+	}
+}
+
+func TestALibrarysFileIsNotTakenForTheProgramsOwn(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "file.go"), []byte("package main\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for at, lines := range map[string]int{"net/http.serve:1": 0, "main.serve:1": 1} {
+		c := &candidate{Finding: Finding{Frame: stack(at)[0]}}
+		prepare(&evidence.Evidence{}, nil, "").annotate([]*candidate{c}, Options{Source: dir})
+		if len(c.Source) != lines {
+			t.Errorf("%s has the source %+v", at, c.Source)
+		}
 	}
 }

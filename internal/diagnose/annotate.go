@@ -22,7 +22,10 @@ func (a *analysis) annotate(found []*candidate, options Options) {
 	tree := sourcetree.New(options.Source)
 	logs := map[string]*escape.Log{}
 	for _, c := range found {
-		file := tree.Find(c.File)
+		file := sourcetree.AsNamed(c.File)
+		if a.program.Author(c.Frame) >= callstack.Dependency { // net/http's server.go is not the tree's
+			file = tree.Find(c.File)
+		}
 		lines := sourcetree.Lines(file)
 		if c.Line < 1 || c.Line > len(lines) {
 			if options.Source != "" && c.File != "" && a.program.Author(c.Frame) == callstack.Own {

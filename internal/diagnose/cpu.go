@@ -26,16 +26,24 @@ func (a *analysis) hotCode() (found []*candidate) {
 		}
 		c := &candidate{Finding: s.finding(CPU), measure: a.cpu}
 		c.Share, c.ShareOf, c.Cost = share, "CPU time", share*a.usage.busy/4
-		c.Evidence = fmt.Sprintf("%s and the library code that it calls take %s of the CPU time; line %d alone takes %s",
-			s.Name(), figure.Percent(share), s.Line, figure.Percent(s.amount/total))
-		if callee := s.callee(); callee.Function != "" {
-			c.Evidence += ", in " + callee.Name()
-		}
-		c.Evidence += "."
-		c.Advice = "Do this work less often or more cheaply: cache its result, or move it off the request's path. If it is the service's real work, add cores."
+		c.Evidence, c.Advice = describeHot(s, share, total)
 		found = append(found, c)
 	}
 	return found
+}
+
+// describeHot is for the hottest line of a function that has a share of the total CPU time.
+func describeHot(s *site[sample], share, total float64) (evidence, advice string) {
+	evidence = fmt.Sprintf("%s and the library code that it calls take %s of the CPU time; line %d alone takes %s",
+		s.Name(), figure.Percent(share), s.Line, figure.Percent(s.amount/total))
+	if kernel := measure(s.items).inKernel().total(); kernel >= 0.75*s.amount {
+		return fmt.Sprintf("%s, and %s of that is in the kernel.", evidence, figure.Percent(kernel/s.amount)),
+			"Only fewer system calls lower this: carry more in each, where there is more to carry. If each is needed, it is the service's real work: add cores."
+	}
+	if callee := s.callee(); callee.Function != "" {
+		evidence += ", in " + callee.Name()
+	}
+	return evidence + ".", "Do this work less often or more cheaply: cache its result, or move it off the request's path. If it is the service's real work, add cores."
 }
 
 // explainsCPUOf is for a finding that already says why a function is hot.

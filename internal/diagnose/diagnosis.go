@@ -52,6 +52,8 @@ type Diagnosis struct {
 	Notes []string `json:"notes"`
 	// Timeline has the collections of the gctrace log, or else of the execution trace.
 	Timeline []Cycle `json:"-"`
+	// RawCalls says that most system calls are raw ones, which Trace lacks.
+	RawCalls bool `json:"-"`
 	// Trace is what the execution trace held, if there was one, and Program tells whose code a frame is.
 	Trace   *tracedigest.Digest `json:"-"`
 	Program callstack.Program   `json:"-"`
@@ -115,7 +117,7 @@ type PerRequest struct {
 	CPUMicroseconds float64 `json:"cpu_us"`
 	AllocBytes      float64 `json:"alloc_bytes"`
 	Allocs          float64 `json:"allocs"`
-	Syscalls        float64 `json:"syscalls"`
+	Syscalls        float64 `json:"syscalls,omitempty"` // zero if they could not be counted
 }
 
 // A Cycle is one garbage collection. Sizes are in bytes.

@@ -52,6 +52,10 @@ func (m measure) under(prefixes ...string) measure {
 	return filter(m, func(s sample) bool { return s.stack.Has(prefixes...) })
 }
 
+func (m measure) inKernel() measure {
+	return filter(m, func(s sample) bool { return s.stack.InKernel() })
+}
+
 func (m measure) shareUnder(prefixes ...string) float64 {
 	return ratio(m.under(prefixes...).total(), m.total())
 }

@@ -32,10 +32,14 @@ func (a *analysis) noteHost() {
 	}
 }
 
-// noteGaps says what files cannot show. A live run's own notes say what it could not get.
+// noteGaps says what the evidence cannot show. A live run's own notes say what it could not get.
 func (a *analysis) noteGaps() {
 	if a.GC != nil && a.GC.Cycles > 0 {
 		a.note("%s", a.describePauses())
+	}
+	if a.usage.raw > 0 && a.trace != nil {
+		a.note("System calls are not counted: raw ones (syscall.RawSyscall) take %s of the CPU time, and a trace has none of those. "+
+			"strace -c -f -p PID counts them.", figure.Percent(a.usage.raw))
 	}
 	if a.Live {
 		return

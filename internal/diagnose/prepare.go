@@ -59,6 +59,9 @@ func readTrace(t *evidence.Trace) (digest *tracedigest.Digest, problem string) {
 	if t == nil {
 		return nil, ""
 	}
+	if t.Digest != nil { // any damage is in the evidence's notes
+		return t.Digest, ""
+	}
 	digest, err := tracedigest.Read(bytes.NewReader(t.Data))
 	if err != nil {
 		problem = fmt.Sprintf("%s: %v.", cmp.Or(t.Source, "execution trace"), err)
@@ -85,10 +88,7 @@ func crowdsOf(e *evidence.Evidence) (snapshots [][]crowd) {
 		var crowds []crowd
 		for _, g := range dump.Groups {
 			n := float64(len(g.IDs))
-			c := crowd{sample{amount: n, count: n}, g.State, callstack.Frame(g.CreatedBy), g.IDs, g.LongWaiters}
-			for _, f := range g.Stack {
-				c.stack = append(c.stack, callstack.Frame(f))
-			}
+			c := crowd{sample{g.Stack, n, n}, g.State, g.CreatedBy, g.IDs, g.LongWaiters}
 			if !c.stack.Profiling() && !c.creator.In("runtime/pprof.", "runtime/trace.") {
 				crowds = append(crowds, c)
 			}

@@ -100,10 +100,7 @@ func (s *scene) calls(n int, at string) *tracedigest.Syscall {
 
 // dumps adds a dump with the goroutines from first to last at a stack.
 func (s *scene) dumps(first, last int64, state, at, creator string) {
-	g := evidence.Group{State: state, CreatedBy: evidence.Frame(stack(creator)[0])}
-	for _, f := range stack(at) {
-		g.Stack = append(g.Stack, evidence.Frame(f))
-	}
+	g := evidence.Group{State: state, Stack: stack(at), CreatedBy: stack(creator)[0]}
 	for id := first; id <= last; id++ {
 		g.IDs = append(g.IDs, id)
 	}

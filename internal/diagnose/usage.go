@@ -20,6 +20,9 @@ type usage struct {
 	// These are parts of the CPU time used.
 	gc, assist, malloc float64
 	allocRate          float64 // bytes a second
+	// raw is the part of the CPU time in raw system calls, if they are too many to overlook. A trace has none of them,
+	// and shows a goroutine that waits in one as running.
+	raw float64
 }
 
 var (
@@ -44,7 +47,13 @@ func (a *analysis) readUsage() (u usage) {
 	if a.GC != nil {
 		u.procs = cmp.Or(u.procs, a.GC.Last.Procs)
 	}
-	if h := a.Host; h != nil && !u.known && a.CPU == nil && h.Window.Duration > 0 {
+	if u.raw = a.rawShare(); u.raw > 0 {
+		u.busy = 0
+		if h := a.Host; h != nil {
+			u.busy = ratio((h.UserTime + h.SystemTime + h.RunQueueWait).Seconds(), h.Window.Duration.Seconds()*float64(u.procs))
+		}
+	}
+	if h := a.Host; h != nil && !u.known && h.Window.Duration > 0 {
 		u.known, u.cores = true, (h.UserTime+h.SystemTime).Seconds()/h.Window.Duration.Seconds()
 		u.busy = ratio(u.cores, float64(u.procs))
 	}
@@ -61,12 +70,14 @@ func (a *analysis) readUsage() (u usage) {
 	return u
 }
 
-// countHostCPU fills in for a process without pprof. It tells the limit, but gives the rules no shares to go by.
-func (a *analysis) countHostCPU() {
-	if h, u := a.Host, &a.usage; !u.known && h != nil && h.Window.Duration > 0 {
-		u.known, u.cores = true, (h.UserTime+h.SystemTime).Seconds()/h.Window.Duration.Seconds()
-		u.busy = min(1, ratio(u.cores, float64(u.procs)))
+// rawShare is 0 unless raw calls have most of the time in the kernel. The standard library makes a few for each connection.
+func (a *analysis) rawShare() float64 {
+	kernel := a.cpu.inKernel()
+	raw := filter(kernel, func(s sample) bool { return s.stack.InRawCall() }).total()
+	if raw <= kernel.total()/2 || raw < a.cpu.total()/20 {
+		return 0
 	}
+	return ratio(raw, a.cpu.total())
 }
 
 func (a *analysis) allocRate() float64 {
@@ -113,7 +124,7 @@ func (a *analysis) perRequest() *PerRequest {
 		p.AllocBytes = ratio(a.allocated.total(), a.Allocs.Window.Requests)
 		p.Allocs = ratio(a.allocated.count(), a.Allocs.Window.Requests)
 	}
-	if a.trace != nil {
+	if a.trace != nil && a.usage.raw == 0 {
 		p.Syscalls = ratio(sum(a.syscalls(), func(s *tracedigest.Syscall) int { return s.Count }), a.Trace.Window.Requests)
 	}
 	return p

@@ -46,6 +46,8 @@ func (r *Report) flameGraphs() (graphs flame.Tabs) {
 	add(blockGraph, flame.Nanoseconds, "time blocked, added up over goroutines"+period(e.Block), column(e.Block, "delay"))
 	if r.Trace != nil {
 		add(waitGraph, flame.Nanoseconds, "time spent waiting during the trace, added up over goroutines, idle ones too", r.waits)
+	}
+	if r.Trace != nil && !r.RawCalls {
 		add(syscallGraph, flame.Count, "the number of system calls during the trace", r.syscalls)
 	}
 	if len(e.Goroutines) > 0 {
@@ -121,11 +123,7 @@ func (r *Report) syscalls(yield func(callstack.Stack, int64) bool) {
 
 func (r *Report) dumped(yield func(callstack.Stack, int64) bool) {
 	for _, group := range r.Evidence.Dumps[len(r.Evidence.Dumps)-1].Groups {
-		var stack callstack.Stack
-		for _, frame := range group.Stack {
-			stack = append(stack, callstack.Frame(frame))
-		}
-		if !yield(stack, int64(len(group.IDs))) {
+		if !yield(group.Stack, int64(len(group.IDs))) {
 			return
 		}
 	}

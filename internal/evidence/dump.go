@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
 )
 
 // A dumpReader finds the stacks of goroutines among the lines of a log.
@@ -17,6 +19,8 @@ type dumpReader struct {
 	dumps []*Dump
 	// size is how much text they came from.
 	size int
+	// garbled counts the headings with a NUL in them, whose goroutines are left out.
+	lines, garbled, firstGarbled int
 
 	// These belong to the last of dumps.
 	groups map[string]int
@@ -46,6 +50,10 @@ func ReadDump(text io.Reader) (*Dump, error) {
 }
 
 func (r *dumpReader) line(line []byte) error {
+	r.lines++
+	if hole := bytes.LastIndexByte(line, 0); hole >= 0 {
+		line = r.afterHole(line, hole)
+	}
 	at := bytes.Index(line, []byte("goroutine "))
 	if at < 0 && !r.open {
 		return nil
@@ -69,6 +77,20 @@ func (r *dumpReader) line(line []byte) error {
 		return fmt.Errorf("its goroutine dumps are %w", errTooLarge)
 	}
 	return nil
+}
+
+// afterHole returns what can be read of a line with a NUL, as a crash or a truncation in place leaves in a log.
+func (r *dumpReader) afterHole(line []byte, hole int) []byte {
+	word := []byte("goroutine ")
+	switch {
+	case bytes.Contains(line[hole:], word):
+		return line[hole+1:]
+	case bytes.HasSuffix(line, []byte("]:")) || bytes.Contains(line, word) && bytes.Contains(line, []byte(" [")):
+		r.endGoroutine()
+		r.garbled, r.firstGarbled = r.garbled+1, cmp.Or(r.firstGarbled, r.lines)
+		return nil
+	}
+	return line
 }
 
 // heading reads "goroutine 7 [chan receive, 3 minutes]:", which may have more before the bracket.
@@ -116,10 +138,10 @@ func (r *dumpReader) frame(text string) {
 	r.call, r.strays = "", 0
 	if creator, is := strings.CutPrefix(call, "created by "); is {
 		creator, _, _ = strings.Cut(creator, " in goroutine ")
-		r.current.CreatedBy = Frame{creator, file, line}
+		r.current.CreatedBy = callstack.Frame{Function: creator, File: file, Line: line}
 		r.endGoroutine()
 	} else if arguments := strings.LastIndexByte(call, '('); arguments > 0 {
-		r.current.Stack = append(r.current.Stack, Frame{call[:arguments], file, line})
+		r.current.Stack = append(r.current.Stack, callstack.Frame{Function: call[:arguments], File: file, Line: line})
 	}
 }
 
@@ -154,7 +176,7 @@ func (r *dumpReader) endGoroutine() {
 	}
 }
 
-func appendFrames(key []byte, frames ...Frame) []byte {
+func appendFrames(key []byte, frames ...callstack.Frame) []byte {
 	for _, frame := range frames {
 		key = append(append(append(key, 0), frame.Function...), frame.File...)
 		key = strconv.AppendInt(key, int64(frame.Line), 10)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
+	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/gctrace"
 	"github.com/fullbore-go/fullbore/internal/result"
 	"github.com/fullbore-go/fullbore/internal/tracedigest"
@@ -99,22 +100,15 @@ type Group struct {
 	// State is the runtime's word, such as "chan receive", "IO wait" or "sync.Mutex.Lock".
 	State string `json:"state"`
 	// Stack has the innermost call first.
-	Stack []Frame `json:"stack"`
+	Stack callstack.Stack `json:"stack"`
 	// CreatedBy is the go statement. It is zero for the main goroutine.
-	CreatedBy Frame `json:"created_by,omitzero"`
+	CreatedBy callstack.Frame `json:"created_by,omitzero"`
 	// IDs has one entry for each goroutine, in rising order. The runtime never uses one twice, so an ID in two
 	// dumps is the same goroutine.
 	IDs []int64 `json:"ids"`
 	// LongestWait is in whole minutes, as the runtime reports it. LongWaiters have waited a minute or more.
 	LongestWait time.Duration `json:"longest_wait_ns,omitempty"`
 	LongWaiters int           `json:"long_waiters,omitempty"`
-}
-
-// A Frame is a place in a program. Function is spelt as in a profile.
-type Frame struct {
-	Function string `json:"function"`
-	File     string `json:"file"`
-	Line     int    `json:"line"`
 }
 
 // MemStats is the part of runtime.MemStats that a heap profile's text form ends with. Sizes are bytes.

@@ -21,6 +21,8 @@ import (
 
 	"github.com/google/pprof/profile"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/fullbore-go/fullbore/internal/callstack"
 )
 
 const cycle = "gc 7 @12.204s 9%: 0.21+840+0.35 ms clock, 0.84+310/795/0+1.4 ms cpu, 380->455->240 MB, 470 MB goal, 4 P\n"
@@ -179,6 +181,30 @@ func park(started *sync.WaitGroup, done chan struct{}) {
 	<-done
 }
 
+func at(function, file string, line int) callstack.Frame {
+	return callstack.Frame{Function: function, File: file, Line: line}
+}
+
+func TestAHeadingWithANULIsCounted(t *testing.T) {
+	const whole = "goroutine 1 [sleep]:\nmain.main()\n\t/a.go:3 +0x1\n\n"
+	const heading, rest = "goroutine 20 [chan send]:", "\nmain.push()\n\t/a.go:9 +0x1\ncreated by main.main in goroutine 1\n\t/a.go:2 +0x1\n"
+	for i := 1; i < len(heading); i++ {
+		for _, garbled := range []string{heading[:i] + "\x00" + heading[i:], heading[:i] + "\x00" + heading[i+1:]} {
+			e := must(readFiles(t, whole+garbled+rest))
+			if groups := e.Dumps[0].Groups; len(groups) != 1 || len(groups[0].Stack) != 1 || len(e.Notes) != 1 || !strings.Contains(e.Notes[0].Text, "1, the first at line 5") {
+				t.Errorf("%q: %+v with %+v", garbled, groups, e.Notes)
+			}
+			if _, err := readFiles(t, garbled+rest); err == nil || !strings.Contains(err.Error(), "NUL") {
+				t.Errorf("%q alone: %v", garbled, err)
+			}
+		}
+	}
+	// A log that was truncated in place opens with a hole.
+	if e := must(readFiles(t, "\x00\x00\x00\x00\x00\x00"+heading+rest)); len(e.Notes) > 0 || e.Dumps[0].Groups[0].Stack[0] != at("main.push", "/a.go", 9) {
+		t.Errorf("after a hole: %+v with %+v", e.Dumps[0], e.Notes)
+	}
+}
+
 func TestALogAsItIsSaved(t *testing.T) {
 	text := cycle + "SIGQUIT: quit\n\n" + string(must(os.ReadFile("testdata/dump.txt")))
 	var prefixed, docker, coloured strings.Builder
@@ -189,10 +215,10 @@ func TestALogAsItIsSaved(t *testing.T) {
 	}
 	want := []Group{
 		{
-			State: "chan send", IDs: []int64{20, 21}, LongestWait: 3 * time.Minute, LongWaiters: 1, CreatedBy: Frame{"main.handle", "/src/shop/main.go", 17},
-			Stack: []Frame{{"main.(*Queue[...]).push", "/src/my shop/queue.go", 12}, {"main.handle.func1", "/src/shop/main.go", 18}},
+			State: "chan send", IDs: []int64{20, 21}, LongestWait: 3 * time.Minute, LongWaiters: 1, CreatedBy: at("main.handle", "/src/shop/main.go", 17),
+			Stack: callstack.Stack{at("main.(*Queue[...]).push", "/src/my shop/queue.go", 12), at("main.handle.func1", "/src/shop/main.go", 18)},
 		},
-		{State: "chan receive", IDs: []int64{1}, LongestWait: 12 * time.Minute, LongWaiters: 1, Stack: []Frame{{"main.main", "/src/shop/main.go", 30}}},
+		{State: "chan receive", IDs: []int64{1}, LongestWait: 12 * time.Minute, LongWaiters: 1, Stack: callstack.Stack{at("main.main", "/src/shop/main.go", 30)}},
 	}
 	for name, content := range map[string]string{
 		"plain": text, "gzip": gzipped(text), "BOM": "\ufeff" + text, "journald": prefixed.String(), "docker": docker.String(),
@@ -264,7 +290,7 @@ func TestInterruptEndsASilentPipe(t *testing.T) {
 func TestASavedRun(t *testing.T) {
 	e := must(Read(t.Context(), []string{"testdata/format1.zip"}, nil))
 	if !e.Live || e.CPU.Window.Requests == 0 || len(e.Heaps) != 3 || len(e.Dumps) != 2 || len(e.MemStats) != 2 ||
-		e.Load.Requests == 0 || e.GC.Cycles != 10 || e.Host.Threads == 0 || !IsTrace(e.Trace.Data) {
+		e.Load.Requests == 0 || e.GC.Cycles != 12 || e.Host.Threads == 0 || !IsTrace(e.Trace.Data) {
 		t.Fatalf("got %+v", e)
 	}
 	var saved strings.Builder

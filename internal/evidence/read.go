@@ -195,6 +195,12 @@ func (r *reader) readText(name string, input io.Reader, useless error) error {
 		r.Dumps = append(r.Dumps, dump)
 		r.addProfile(name, dump.profile())
 	}
+	if dumps.garbled > 0 {
+		left := fmt.Sprintf("goroutines whose heading has a NUL byte were left out: %d, the first at line %d", dumps.garbled, dumps.firstGarbled)
+		if useless = errors.New(left); len(found) > 0 || file.Cycles > 0 {
+			r.Note(name, left, "")
+		}
+	}
 	switch {
 	case err != nil:
 		return err

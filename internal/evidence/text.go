@@ -1,66 +1,26 @@
 package evidence
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/pprof/profile"
 
-	"github.com/fullbore-go/fullbore/internal/textfile"
+	"github.com/fullbore-go/fullbore/internal/callstack"
 )
-
-// eachLine visits the lines of text, whatever ends them. One that is very long comes in pieces.
-func eachLine(text io.Reader, visit func([]byte) error) error {
-	const longest = 64 << 10
-	lines := bufio.NewScanner(text)
-	lines.Buffer(make([]byte, longest), longest)
-	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		line, _, ended := bytes.Cut(data, []byte("\n"))
-		if !ended && !atEOF && len(data) < longest || len(data) == 0 {
-			return 0, nil, nil
-		}
-		return min(len(line)+1, len(data)), line, nil
-	})
-	for lines.Scan() {
-		for line := range bytes.SplitSeq(bytes.TrimSuffix(lines.Bytes(), []byte("\r")), []byte("\r")) {
-			if err := visit(textfile.PlainSpaces(withoutColour(line))); err != nil {
-				return err
-			}
-		}
-	}
-	return lines.Err()
-}
-
-// withoutColour drops the codes that a terminal's log keeps, as from stern or docker compose.
-func withoutColour(line []byte) (plain []byte) {
-	for {
-		before, code, found := bytes.Cut(line, []byte("\x1b["))
-		if !found && plain == nil {
-			return line
-		}
-		if plain = append(plain, before...); !found {
-			return plain
-		}
-		line = bytes.TrimPrefix(bytes.TrimLeft(code, "0123456789;"), []byte("m"))
-	}
-}
 
 // A builder makes a profile out of names.
 type builder struct {
 	*profile.Profile
-	locations map[Frame]*profile.Location
+	locations map[callstack.Frame]*profile.Location
 }
 
 // newBuilder takes each sample type's name and unit in turn.
 func newBuilder(types ...string) *builder {
-	b := &builder{&profile.Profile{Period: 1}, map[Frame]*profile.Location{}}
+	b := &builder{&profile.Profile{Period: 1}, map[callstack.Frame]*profile.Location{}}
 	for i := 0; i < len(types); i += 2 {
 		b.SampleType = append(b.SampleType, &profile.ValueType{Type: types[i], Unit: types[i+1]})
 	}
@@ -73,7 +33,7 @@ func (b *builder) sample(values ...int64) {
 }
 
 // frame adds a caller to the latest sample.
-func (b *builder) frame(frame Frame) {
+func (b *builder) frame(frame callstack.Frame) {
 	location := b.locations[frame]
 	if location == nil {
 		id := uint64(len(b.Location) + 1)
@@ -140,7 +100,7 @@ func (r *textReader) comment(text string) {
 		r.stats.line(text)
 	} else if file, line, ok := place(strings.Join(fields[2:], " ")); ok {
 		function, _, _ := strings.Cut(fields[1], "+0x")
-		r.frame(Frame{function, file, line})
+		r.frame(callstack.Frame{Function: function, File: file, Line: line})
 	}
 }
 
@@ -178,65 +138,4 @@ func unsampled(objects, size int64, rate float64) []int64 {
 
 func (r *textReader) whole() bool {
 	return r.missing <= 0 && (kindOf(r.Profile) != heapKind || r.stats.whole)
-}
-
-// A statsReader reads the lines "# Name = value" that end a heap profile's text.
-type statsReader struct {
-	MemStats
-	lengths, ends []string
-	whole         bool
-}
-
-// ReadMemStats reads the end of /debug/pprof/heap?debug=1.
-func ReadMemStats(text io.Reader) (MemStats, error) {
-	var reader statsReader
-	err := eachLine(text, func(line []byte) error {
-		if comment, is := bytes.CutPrefix(line, []byte("# ")); is {
-			reader.line(string(comment))
-		}
-		return nil
-	})
-	if err == nil && !reader.whole {
-		err = errors.New("the heap profile's text does not end with runtime.MemStats")
-	}
-	return reader.finish(), err
-}
-
-func (r *statsReader) line(text string) {
-	name, value, _ := strings.Cut(strings.TrimSpace(text), " = ")
-	switch name {
-	case "PauseNs":
-		r.lengths = strings.Fields(strings.Trim(value, "[]"))
-	case "PauseEnd":
-		r.ends = strings.Fields(strings.Trim(value, "[]"))
-	case "GCCPUFraction":
-		if share, _ := strconv.ParseFloat(value, 64); share > 0 && share <= 1 {
-			r.GCCPUFraction = share
-		}
-	}
-	counters := map[string]*uint64{
-		"TotalAlloc": &r.TotalAlloc, "Mallocs": &r.Mallocs, "Frees": &r.Frees, "Sys": &r.Sys, "HeapAlloc": &r.HeapAlloc,
-		"HeapInuse": &r.HeapInuse, "HeapObjects": &r.HeapObjects, "Stack": &r.StackInuse, "NextGC": &r.NextGC,
-		"MaxRSS": &r.MaxRSS, "NumGC": &r.NumGC, "NumForcedGC": &r.NumForcedGC,
-	}
-	if counter := counters[name]; counter != nil {
-		value, _, _ = strings.Cut(value, " / ")
-		*counter, _ = strconv.ParseUint(value, 10, 64)
-		r.whole = r.whole || name == "NumGC"
-	}
-}
-
-// finish unrolls the runtime's ring of pauses.
-func (r *statsReader) finish() MemStats {
-	size := uint64(len(r.lengths))
-	for cycle := r.NumGC - min(r.NumGC, size); cycle < r.NumGC; cycle++ {
-		length, _ := strconv.ParseInt(r.lengths[cycle%size], 10, 64)
-		pause := Pause{Duration: time.Duration(length)}
-		if len(r.ends) == len(r.lengths) {
-			end, _ := strconv.ParseInt(r.ends[cycle%size], 10, 64)
-			pause.End = time.Unix(0, end).UTC()
-		}
-		r.Pauses = append(r.Pauses, pause)
-	}
-	return r.MemStats
 }

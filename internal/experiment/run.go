@@ -219,7 +219,7 @@ func (r *run) warnings() []string {
 	}
 	if float64(r.ownPolls) > idlePolls*r.measured {
 		warnings = append(warnings, "the program waits in an epoll loop of its own, where other processes' answers cannot be held back; "+
-			"gains come out too high unless that loop is busy all the time and is what limits the rate")
+			"unless that loop is what limits the rate, gains may come out too high")
 	}
 	return warnings
 }

@@ -137,7 +137,7 @@ func TestProcessesAreToldApart(t *testing.T) {
 
 func TestTheTimelineIsBoundedAndKeepsPeaks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, cycles := range []int{1, heldCycles, heldCycles + 1, MaxPoints, MaxPoints + 1, 2*MaxPoints + 1, 9*MaxPoints + 7} {
+	for _, cycles := range []int{1, heldCycles, heldCycles + 1, maxPoints, maxPoints + 1, 2*maxPoints + 1, 9*maxPoints + 7} {
 		peak := 1 + random.IntN(cycles)
 		var log Log
 		for n := 1; n <= cycles; n++ {
@@ -165,7 +165,7 @@ func check(t *testing.T, s *Summary) {
 		}
 		before = p.Seconds
 	}
-	if _, err := json.Marshal(s.Totals); err != nil || cycles != s.Cycles || len(s.Timeline) > MaxPoints || s.PauseMS < 0 || s.MarkMS < 0 {
+	if _, err := json.Marshal(s.Totals); err != nil || cycles != s.Cycles || len(s.Timeline) > maxPoints || s.PauseMS < 0 || s.MarkMS < 0 {
 		t.Fatalf("%d points hold %d cycles of %+v: %v", len(s.Timeline), cycles, s.Totals, err)
 	}
 }
@@ -173,12 +173,12 @@ func check(t *testing.T, s *Summary) {
 func TestALongLogAllocatesNothingMore(t *testing.T) {
 	var log Log
 	var text []byte
-	for n := 1; n <= 4*MaxPoints; n++ {
+	for n := 1; n <= 4*maxPoints; n++ {
 		text = append(text, line(n, float64(n), 5, 10)+"other output\n"...)
 	}
 	// Each pass is a new process, which is one allocation.
 	if allocations := testing.AllocsPerRun(5, func() { _, _ = log.Write(text) }); allocations > 2 {
-		t.Errorf("%v allocations for %d cycles", allocations, 4*MaxPoints)
+		t.Errorf("%v allocations for %d cycles", allocations, 4*maxPoints)
 	}
 }
 

@@ -74,7 +74,7 @@ type Process struct {
 type Summary struct {
 	// Totals and Timeline cover every process but the Go tools.
 	Totals
-	// Timeline has at most MaxPoints points.
+	// Timeline has at most maxPoints points.
 	Timeline []Point `json:"timeline"`
 	// Last is the latest cycle. Its CPUPercent is the last figure reported.
 	Last Cycle `json:"last"`
@@ -87,5 +87,5 @@ type Summary struct {
 	ToolCycles int64 `json:"tool_cycles,omitempty"`
 }
 
-// MaxPoints bounds a timeline.
-const MaxPoints = 1024
+// maxPoints bounds a timeline.
+const maxPoints = 1024

@@ -173,12 +173,12 @@ func (t *tally) plot(point *Point) {
 		line[last].absorb(point)
 		return
 	}
-	if len(line) == MaxPoints {
-		for i := range MaxPoints / 2 {
+	if len(line) == maxPoints {
+		for i := range maxPoints / 2 {
 			line[i] = line[2*i]
 			line[i].absorb(&line[2*i+1])
 		}
-		line = line[:MaxPoints/2]
+		line = line[:maxPoints/2]
 		t.width = line[0].Cycles
 	}
 	t.sum.Timeline = append(line, *point)

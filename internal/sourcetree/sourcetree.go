@@ -2,9 +2,12 @@
 package sourcetree
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/mod/modfile"
@@ -33,9 +36,6 @@ func New(dir string) *Tree {
 // longest ending in common with it, unless two tie. Only Go files are found: the path comes from another
 // program, and what is found ends up in a report.
 func (t *Tree) Find(name string) string {
-	if !strings.HasSuffix(name, ".go") {
-		return ""
-	}
 	want := strings.Split(filepath.ToSlash(name), "/")
 	best, longest := "", 0
 	for _, candidate := range t.named(want[len(want)-1]) {
@@ -46,16 +46,28 @@ func (t *Tree) Find(name string) string {
 			best = ""
 		}
 	}
-	if best == "" && filepath.IsAbs(name) && readable(name) {
+	return cmp.Or(best, AsNamed(name))
+}
+
+// AsNamed returns a profile's path if it is that of a Go file here, and otherwise "".
+func AsNamed(name string) string {
+	if strings.HasSuffix(name, ".go") && filepath.IsAbs(name) && readable(name) {
 		return name
 	}
-	return best
+	return ""
 }
 
 // likeness is how many elements the paths share at their ends. It is 0 unless they share all that lie below the
-// candidate's module, or below the tree: a/main.go is not b/main.go.
+// candidate's module, or below the tree: a/main.go is not b/main.go. A file of a module's release is only that module's.
 func (t *Tree) likeness(candidate string, want []string) int {
 	root, module := moduleOf(candidate)
+	if versioned := slices.IndexFunc(want, func(element string) bool { return strings.Contains(element, "@v") }); versioned >= 0 {
+		// The module cache writes a capital as "!" and its small letter.
+		named, _, _ := strings.Cut(strings.ReplaceAll(path.Join(want[:versioned+1]...), "!", ""), "@v")
+		if module == "" || !strings.HasSuffix(strings.ToLower(named), strings.ToLower(module)) {
+			return 0
+		}
+	}
 	if len(root) < len(t.dir) {
 		root = t.dir
 	}
@@ -83,15 +95,15 @@ func (t *Tree) named(base string) []string {
 		t.byName = map[string][]string{}
 		seen := 0
 		// The separator makes the walk follow a root that is a link. A folder that cannot be read has no source for us.
-		_ = filepath.WalkDir(t.dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+		_ = filepath.WalkDir(t.dir+string(filepath.Separator), func(file string, entry fs.DirEntry, err error) error {
 			switch seen++; {
 			case seen > maxFiles:
 				return fs.SkipAll
 			case err != nil:
 			case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules"):
 				return fs.SkipDir
-			case strings.HasSuffix(path, ".go") && entry.Type().IsRegular():
-				t.byName[entry.Name()] = append(t.byName[entry.Name()], path)
+			case strings.HasSuffix(file, ".go") && entry.Type().IsRegular():
+				t.byName[entry.Name()] = append(t.byName[entry.Name()], file)
 			}
 			return nil
 		})
@@ -111,17 +123,17 @@ func moduleOf(file string) (dir, module string) {
 	}
 }
 
-func readable(path string) bool {
-	info, err := os.Stat(path)
+func readable(file string) bool {
+	info, err := os.Stat(file)
 	return err == nil && info.Mode().IsRegular() && info.Size() <= maxFileSize
 }
 
 // Lines reads a file that Find returned. It returns nil if it cannot.
-func Lines(path string) []string {
-	if !readable(path) {
+func Lines(file string) []string {
+	if !readable(file) {
 		return nil
 	}
-	raw, err := os.ReadFile(path)
+	raw, err := os.ReadFile(file)
 	if err != nil {
 		return nil
 	}

@@ -20,6 +20,7 @@ func TestFindMapsPathsIntoTheTree(t *testing.T) {
 	for name, want := range map[string]string{
 		"example.com/shop/main.go": "main.go", "example.com/shop/cmd/b/main.go": "cmd/b/main.go", "/build/cmd/a/main.go": "cmd/a/main.go",
 		"C:/build/store/put.go": "store/put.go", "/build/other/put.go": "", "../secret.txt": "", filepath.Join(dir, "secret.txt"): "",
+		"/go/pkg/mod/example.com/shop@v1.2.0/store/put.go": "store/put.go", "example.com/other@v1.0.0/main.go": "",
 	} {
 		if want != "" {
 			want = filepath.Join(dir, want)
