@@ -46,17 +46,6 @@ func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 	return nil, fmt.Errorf("there is no such value; use counter, random, text, uuid or %s, or --literal to send braces as they are", columns)
 }
 
-// unescaped is the place for a value that is meant as syntax. It still cannot break the request's framing.
-func unescaped(place Place) Place {
-	switch place {
-	case URL:
-		return rawURL
-	case Header:
-		return Header
-	}
-	return Plain
-}
-
 func asString(s source, place Place) source {
 	if place != JSON {
 		return s

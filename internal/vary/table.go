@@ -3,7 +3,6 @@ package vary
 import (
 	"bytes"
 	"encoding/csv"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -184,36 +183,4 @@ func (t *Table) source(name string, place Place) (source, error) {
 	}
 	rows := uint64(len(t.lines))
 	return func(dst []byte, number uint64) []byte { return append(dst, values.value(int(number%rows))...) }, nil
-}
-
-func appendEscaped(dst, value []byte, place Place) []byte {
-	switch place {
-	case URL, Form:
-		return appendPercent(dst, value, func(c byte) bool {
-			return message.IsAlphanumeric(c) || strings.IndexByte("-._~", c) >= 0
-		})
-	case rawURL:
-		return appendPercent(dst, value, func(c byte) bool { return ' ' < c && c < 0x7f && c != '#' })
-	case JSON:
-		if json.Valid(value) {
-			return append(dst, value...)
-		}
-		return append(appendEscaped(append(dst, '"'), value, jsonString), '"')
-	case jsonString:
-		quoted, _ := json.Marshal(string(value))
-		return append(dst, quoted[1:len(quoted)-1]...)
-	}
-	return append(dst, value...)
-}
-
-func appendPercent(dst, value []byte, safe func(byte) bool) []byte {
-	const digits = "0123456789ABCDEF"
-	for _, c := range value {
-		if safe(c) {
-			dst = append(dst, c)
-		} else {
-			dst = append(dst, '%', digits[c>>4], digits[c&15])
-		}
-	}
-	return dst
 }
