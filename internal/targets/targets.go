@@ -146,6 +146,8 @@ func (p *parser) line(line string, number int) error {
 		p.targets[last].Body, err = p.body(strings.TrimSpace(line[1:]))
 	case last >= 0 && headerLine().MatchString(line):
 		p.targets[last].Headers = append(p.targets[last].Headers, line)
+	case line == "[" || line[0] == '[' && strings.IndexAny(strings.TrimSpace(line[1:]), `{"`) == 0:
+		err = errors.New("this is a JSON array; put each item on a line of its own, as jq -rc '.[]' does")
 	default:
 		err = fmt.Errorf("cannot read %q; write '[METHOD] URL [weight=N]', and below it any 'Name: value' and '@body-file' lines",
 			printable.Clip(result.RedactURL(line), 60))

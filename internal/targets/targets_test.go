@@ -48,6 +48,8 @@ func TestErrorsNameTheLine(t *testing.T) {
 		"/a\nGET\n":                           "t:2: cannot read",
 		"/a\nhttp://a.test/b c\n":             "t:2: cannot read",
 		"X-A: b\n/a":                          "t:1: cannot read",
+		"[\n{\"url\": \"/a\"}\n]":             "t:1: this is a JSON array",
+		`["/a", "/b"]`:                        "t:1: this is a JSON array",
 		"/a weight=-1":                        "t:1: weight",
 		"/a\n\n{\"url\": \"/b\"":              "t:3: a target must be one JSON object",
 		`{"url": "/a", "wieght": 1}`:          `did you mean "weight"`,

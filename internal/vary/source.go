@@ -22,8 +22,8 @@ func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 	}
 	word, rest, _ := strings.Cut(name, " ")
 	switch rest = strings.TrimSpace(rest); {
-	case word == "raw" && v.Table.has(rest):
-		return v.Table.source(rest, unescaped(place))
+	case word == "raw" && v.Table.spelled(rest) != "":
+		return v.Table.source(v.Table.spelled(rest), unescaped(place))
 	case word == "counter":
 		return counter(rest)
 	case word == "random":
@@ -33,6 +33,8 @@ func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 		return asString(s, place), err
 	case name == "uuid":
 		return asString(randomUUID(seed), place), nil
+	case v.Table.spelled(name) != "": // last, so that a column UUID leaves {{uuid}} alone
+		return v.Table.source(v.Table.spelled(name), place)
 	}
 	known := []string{"counter", "random", "text", "uuid"}
 	columns := "a column of --csv"

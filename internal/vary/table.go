@@ -123,7 +123,7 @@ func width(record []string) int {
 func (t *Table) add(record []string, line int) error {
 	filled := width(record)
 	switch {
-	case filled == 0:
+	case filled == 0, t.names == nil && filled == 1 && strings.HasPrefix(record[0], "# "): // an exporter's remark
 		return nil
 	case t.names == nil, len(t.lines) == 0 && len(t.names) == 1 && filled > 1: // the line before was a title
 		return t.name(record[:filled])
@@ -163,6 +163,22 @@ func (t *Table) Where(number uint64) string {
 
 func (t *Table) has(name string) bool {
 	return t != nil && name != "" && slices.Contains(t.names, name)
+}
+
+// spelled returns a column's name as the file has it, in whatever case it is given, or "" unless exactly one fits.
+func (t *Table) spelled(name string) (found string) {
+	if t.has(name) {
+		return name
+	}
+	for i := 0; t != nil && i < len(t.names); i++ {
+		if strings.EqualFold(t.names[i], name) {
+			if found != "" {
+				return ""
+			}
+			found = t.names[i]
+		}
+	}
+	return found
 }
 
 // source escapes a whole column now, so that a bad value is found before the run, and a request only copies.

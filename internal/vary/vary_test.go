@@ -67,6 +67,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 	for _, csv := range []string{
 		"a,b\n1,2\n3,4", "a, b\n1, 2\n3, \"4\"", "a;b\r\n1;2\r\n3;4\r\n", "a\tb\n1\t2\n3\t4\n", "a,b\r1,2\r3,4\r",
 		"Users\n\na,b\n1,2\n,\n3,4\n\n", "Users,,\n a , b ,\n1,2,\n3,4,\n", "sep=;\na;b\n1;2\n3;4\n",
+		"A,B\n1,2\n3,4\n", "A,a,b\n0,1,2\n0,3,4\n", "# Exported: today\n# Source: shop\na,b\n1,2\n3,4\n", "#,a,b\n1,1,2\n2,3,4\n",
 	} {
 		if got := render(t, csv, "{{a}}{{b}}", Plain, 3); got != "34" {
 			t.Errorf("%q gave %q", csv, got)
@@ -78,6 +79,17 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		if _, err := parseTable("v.csv", []byte(csv)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", csv, err, want)
 		}
+	}
+}
+
+func TestAColumnInAnotherCaseIsNeverAGuess(t *testing.T) {
+	const csv = "ID,Id,COUNTER\n1,2,30\n"
+	if got := render(t, csv, "{{counter}} {{raw counter}}", Plain, 0); got != "1 30" {
+		t.Errorf("got %q", got)
+	}
+	table, _ := parseTable("v.csv", []byte(csv))
+	if _, err := (&Values{Table: table}).Parse("{{id}}", Plain); err == nil {
+		t.Error("one of two columns was taken for {{id}}")
 	}
 }
 
