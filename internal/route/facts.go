@@ -75,7 +75,7 @@ func (v *vocabulary) observe(listener string, h *message.Head, s *Scratch) {
 func (v *vocabulary) observeHeaders(h *message.Head, s *Scratch) {
 	for i := range h.Fields {
 		if field := &h.Fields[i]; v.headers.mayHold(len(field.Name)) {
-			s.text = appendLower(s.text[:0], field.Name)
+			s.text = message.AppendLower(s.text[:0], field.Name)
 			if values := v.headers.find(s.text); values != nil {
 				s.note(values.find(field.Value))
 			}
@@ -86,7 +86,7 @@ func (v *vocabulary) observeHeaders(h *message.Head, s *Scratch) {
 	}
 	if values := v.headers.entries[upgradeName]; values != nil {
 		for protocol := range message.Members(h.Upgrade) {
-			s.text = appendLower(s.text[:0], protocol)
+			s.text = message.AppendLower(s.text[:0], protocol)
 			s.note(values.find(s.text))
 		}
 	}

@@ -151,14 +151,5 @@ func appendHost(dst, authority []byte) []byte {
 			break
 		}
 	}
-	return appendLower(dst, bytes.TrimRight(authority, "."))
-}
-
-func appendLower(dst, text []byte) []byte {
-	start := len(dst)
-	dst = append(dst, text...)
-	for i := start; i < len(dst); i++ {
-		dst[i] = message.Lower(dst[i])
-	}
-	return dst
+	return message.AppendLower(dst, bytes.TrimRight(authority, "."))
 }

@@ -149,7 +149,7 @@ func hintsAtSecret(name []byte) bool {
 	if len(name) > len(room) {
 		return true
 	}
-	lower := appendLower(room[:0], name)
+	lower := message.AppendLower(room[:0], name)
 	if string(lower) == pseudoNames[Authority] {
 		return false
 	}
@@ -167,16 +167,9 @@ func appendLiteral(dst []byte, pattern, mask byte, name, value []byte) []byte {
 	index := staticName(name)
 	dst = appendInteger(dst, pattern, mask, index)
 	if index == 0 {
-		dst = appendLower(appendInteger(dst, 0, 0x7f, len(name)), name)
+		dst = message.AppendLower(appendInteger(dst, 0, 0x7f, len(name)), name)
 	}
 	return appendString(dst, value)
-}
-
-func appendLower(dst, name []byte) []byte {
-	for _, c := range name {
-		dst = append(dst, message.Lower(c))
-	}
-	return dst
 }
 
 func appendString(dst, text []byte) []byte {

@@ -118,6 +118,16 @@ func Lower(c byte) byte {
 	return c
 }
 
+// AppendLower appends text with its ASCII letters folded.
+func AppendLower(dst, text []byte) []byte {
+	start := len(dst)
+	dst = append(dst, text...)
+	for i := start; i < len(dst); i++ {
+		dst[i] = Lower(dst[i])
+	}
+	return dst
+}
+
 // EqualFold compares in ASCII only: Unicode folding would let the Kelvin sign pass for a k.
 func EqualFold[Text string | []byte](a []byte, b Text) bool {
 	if len(a) != len(b) {
