@@ -6,7 +6,8 @@ import (
 )
 
 // A Config describes a gateway. Each field stands for the key of the same name in a config file, and
-// its zero value for that key's default.
+// its zero value for that key's default. Its method Validate() error makes the checks of [Start] and
+// opens no port, and Warnings() []string lists what "fullbore check" warns of.
 type Config = config.Config
 
 // The parts of a Config that concern clients and the process.
@@ -23,7 +24,7 @@ type (
 	ListenerAuth = config.ListenerAuth
 	// OpenToAll says that a frame listener's clients need no credential.
 	OpenToAll = config.OpenToAll
-	// A Size is a number of bytes.
+	// A Size is a number of bytes. It reads and prints as 64KiB does, and can be the value of a flag.
 	Size = units.Size
 	// Admin is the port for metrics, health and the status page.
 	Admin = config.Admin

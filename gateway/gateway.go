@@ -1,7 +1,7 @@
 // Package gateway runs fullbore's API gateway inside a Go program.
 //
 // A [Config] holds what a config file does, and comes from [Load] or from Go. One field exists only
-// in Go: with Route.Handler, an [net/http.Handler] answers a route's requests, behind the route's
+// in Go: with Route.Handler, a [net/http.Handler] answers a route's requests, behind the route's
 // guards and over HTTP/1.1 and HTTP/2 alike. The keys are described in docs/configuration.md, and the
 // behaviour of handlers in docs/embedding.md.
 package gateway

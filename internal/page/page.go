@@ -1,4 +1,5 @@
-// Package page lays out a report as one HTML file that needs no other.
+// Package page lays out a report as one HTML file that needs no other. Its tables and toned text also show on a
+// terminal, so that a report builds them once.
 package page
 
 import (
