@@ -39,7 +39,7 @@ func (in *diagnoseInput) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&in.load.URL, "load", "", "drive the service at this `URL` meanwhile, as load does, with the flags below")
 	in.loadFlags = pflag.NewFlagSet("", pflag.ContinueOnError)
 	in.load.Options.Dedicated = true
-	in.load.Options.Load.AddSteadyFlags(in.loadFlags)
+	in.load.Options.AddSteadyFlags(in.loadFlags)
 	in.load.Request.AddFlags(in.loadFlags)
 	in.loadFlags.Lookup("requests").Usage = "end the run early, after this many requests"
 	flags.AddFlagSet(in.loadFlags)
