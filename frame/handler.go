@@ -101,7 +101,32 @@ type dispatcher struct {
 func (d *dispatcher) Serve(s *framed.Session, h wire.Header, whole []byte) {
 	r := &d.request
 	r.Command, r.Payload, r.session = h.Command, whole[d.header:], s
-	if reply := d.handler(r); r.blocking == nil {
+	d.answer(s, h, d.handler(r))
+}
+
+func (d *dispatcher) ServeStreak(s *framed.Session, k *framed.Streak) {
+	r := &d.request
+	r.session = s
+	for {
+		in := k.In[k.Used:]
+		size, id := wire.QuickSubmit(in, k.Limit)
+		if size == 0 || !wire.QuickSuccess(k.Out[k.Written:], wire.DefaultSubmit, id) {
+			return
+		}
+		r.Command, r.Payload = wire.DefaultSubmit, in[wire.DefaultRequestHeader:size:size]
+		if reply := d.handler(r); reply.Status != OK || len(reply.Payload) > 0 || r.blocking != nil {
+			h := wire.Header{Size: size, Command: wire.DefaultSubmit, ID: id}
+			s.BreakStreak(h)
+			d.answer(s, h, reply)
+			return
+		}
+		k.Used += size
+		k.Written += wire.DefaultReplyHeader
+	}
+}
+
+func (d *dispatcher) answer(s *framed.Session, h wire.Header, reply Reply) {
+	if d.request.blocking == nil {
 		s.Reply(h, uint64(reply.Status), reply.Payload)
 	} else {
 		d.start(s.Defer(h), false)

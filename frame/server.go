@@ -81,6 +81,9 @@ func Listen(address string, handler Handler, options *ServerOptions) (*Server, e
 		d := &dispatcher{handler: handler, login: o.Login, header: settings.Layout.RequestHeader, loop: l, ctx: s.ctx, log: o.Log}
 		d.request.dispatcher, s.dispatchers = d, append(s.dispatchers, d)
 		s.servers[i] = framed.Server{Settings: settings, Handler: d, Log: o.Log}
+		if settings.Layout == wire.Default {
+			s.servers[i].Streaker = d
+		}
 	}
 	if s.port, err = s.group.Listen(address, func(c *loop.Conn) { s.accept(c, o.MaxConnections) }); err != nil {
 		s.Close()

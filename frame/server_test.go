@@ -115,6 +115,48 @@ func TestServerSpeaksEachLayout(t *testing.T) {
 	}
 }
 
+// Bare successes take a loop of their own, which every other kind of answer must leave in good order.
+func TestOtherAnswersAmongBareSuccesses(t *testing.T) {
+	const n, every = 20_000, 6_000 // more than one write's worth lies between the others
+	slow := frame.Blocking(func(*frame.Request) frame.Reply { return frame.Reply{Status: 7} })
+	s, address := listen(t, func(r *frame.Request) frame.Reply {
+		switch string(r.Payload) {
+		case "refuse":
+			return frame.Reply{Status: 3}
+		case "echo":
+			return frame.Reply{Payload: r.Payload}
+		case "block":
+			return slow(r)
+		case "panic":
+			panic("planted")
+		}
+		r.Command, r.Payload = 0, nil // a handler may change its request
+		return frame.Reply{}
+	}, frame.ServerOptions{MaxBlocking: 1})
+	payloads := map[uint32]string{every: "refuse", 2 * every: "echo", 3 * every: "block", n: "panic"}
+	statuses := map[string]uint32{"refuse": 3, "block": 7, "panic": uint32(frame.OutcomeUnknown)}
+	var all []frametest.Message
+	for id := range uint32(n + 10) {
+		all = append(all, frametest.Message{Command: submit, ID: id, Payload: payloads[id]})
+	}
+	c := plain.Dial(t, address)
+	go c.Send(all...)
+	for id := range uint32(n + 1) {
+		m, err := c.Receive()
+		echoed := strings.HasSuffix(m.Payload, "echo")
+		if echoed {
+			err = nil // the test client expects no payload in this layout
+		}
+		if err != nil || m.ID != id || m.Status != statuses[payloads[id]] || echoed != (payloads[id] == "echo") {
+			t.Fatalf("reply %d is %+v, %v", id, m, err)
+		}
+	}
+	c.ExpectEnd(t)
+	if got := figures(t, s); got["requests_total"] != n+1 || got["replies_total"] != n+1 {
+		t.Errorf("the counts are %v; want %d requests and replies", got, n+1)
+	}
+}
+
 func TestBadInputGetsTheRepliesOwedAndThenTheEnd(t *testing.T) {
 	t.Parallel()
 	for cause, input := range map[string]string{

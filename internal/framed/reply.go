@@ -36,13 +36,12 @@ func (o *order) release(pool *loop.Pool) {
 
 // Reply answers the request that the Handler is being given.
 func (c *Session) Reply(h frame.Header, status uint64, payload []byte) {
-	if s := c.server; status == frame.Success && len(payload) == 0 {
-		n := len(s.gathered)
-		if size := c.settings.Layout.QuickSuccess(s.gathered[n:cap(s.gathered)], h.Command, h.ID); size > 0 {
-			s.gathered = s.gathered[:n+size]
-			s.Counts.Replies++
-			return
-		}
+	s := c.server
+	n := len(s.gathered)
+	if status == frame.Success && len(payload) == 0 && c.settings.Layout == frame.Default && frame.QuickSuccess(s.gathered[n:cap(s.gathered)], h.Command, h.ID) {
+		s.gathered = s.gathered[:n+frame.DefaultReplyHeader]
+		s.Counts.Replies++
+		return
 	}
 	c.reply(h, status, payload)
 }

@@ -47,6 +47,8 @@ type Settings struct {
 type Server struct {
 	Settings *Settings
 	Handler  Handler
+	// Streaker, if set, is the Handler too, and the layout is the default one.
+	Streaker Streaker
 	Log      *slog.Logger
 	Counts   metrics.Frames
 
@@ -54,6 +56,7 @@ type Server struct {
 	draining bool
 	// gathered holds the replies to the connection being read, which then leave in one write.
 	gathered []byte
+	streak   Streak
 	logAt    map[string]loop.Time
 }
 

@@ -104,14 +104,24 @@ func (c *Session) serveAll(p []byte) (used int) {
 	defer func() {
 		if value := recover(); value != nil {
 			server.Handler.Panicked(fmt.Sprint(value))
+			used += server.abandonStreak()
 			h, _ := layout.ReadRequest(p[used:], limit)
 			c.Reply(h, frame.Unknown, nil)
 			c.End("panic", fmt.Errorf("panic: %v", value))
 		}
 	}()
 	for !c.halted {
+		if server.Streaker != nil && c.admitted && !c.draining {
+			if n := c.serveStreak(p[used:]); n > 0 {
+				used += n
+				continue
+			}
+		}
 		h := frame.Header{Command: layout.Submit}
-		if h.Size, h.ID = layout.QuickSubmit(p[used:], limit); h.Size == 0 {
+		if layout == frame.Default {
+			h.Size, h.ID = frame.QuickSubmit(p[used:], limit)
+		}
+		if h.Size == 0 {
 			if h = c.readRequest(p[used:]); h.Size == 0 {
 				break
 			}

@@ -52,11 +52,11 @@ func (l *Layout) ReadRequest(p []byte, limit int) (Header, *Fault) {
 	return Header{Size: size, Command: command, ID: l.ID.Get(p)}, nil
 }
 
-// QuickSubmit is a shortcut past ReadRequest, small enough to be inlined. It gives the size and id of
-// a whole, sound Submit in the default layout, and for anything else a size of 0.
-func (l *Layout) QuickSubmit(p []byte, limit int) (size int, id uint64) {
-	if l.standard && len(p) >= standardRequest && p[4] == standardSubmit {
-		if size = int(binary.BigEndian.Uint32(p)); size >= standardRequest && size <= min(len(p), limit) {
+// QuickSubmit is a shortcut past Default.ReadRequest, small enough to be inlined. It gives the size and
+// id of a whole, sound Submit, and for anything else a size of 0.
+func QuickSubmit(p []byte, limit int) (size int, id uint64) {
+	if len(p) >= DefaultRequestHeader && p[4] == DefaultSubmit {
+		if size = int(binary.BigEndian.Uint32(p)); size >= DefaultRequestHeader && size <= min(len(p), limit) {
 			return size, binary.BigEndian.Uint64(p[5:])
 		}
 	}
@@ -65,8 +65,8 @@ func (l *Layout) QuickSubmit(p []byte, limit int) (size int, id uint64) {
 
 // ReadReply is ReadRequest for a reply. Only its request can tell whether the command is right.
 func (l *Layout) ReadReply(p []byte, limit int) (Header, *Fault) {
-	if l.standard && len(p) >= standardReply && binary.BigEndian.Uint32(p) == standardReply && limit >= standardReply {
-		return Header{standardReply, uint64(p[4]), binary.BigEndian.Uint64(p[5:]), uint64(p[13])}, nil
+	if l.standard && len(p) >= DefaultReplyHeader && binary.BigEndian.Uint32(p) == DefaultReplyHeader && limit >= DefaultReplyHeader {
+		return Header{DefaultReplyHeader, uint64(p[4]), binary.BigEndian.Uint64(p[5:]), uint64(p[13])}, nil
 	}
 	size, fault := l.readSize(p, l.ReplyHeader, limit)
 	if size == 0 || len(p) < size {
@@ -114,7 +114,7 @@ func otherProtocol(length []byte) string {
 // AppendRequest adds a request to b. The frame must be within MaxSize.
 func (l *Layout) AppendRequest(b []byte, command, id uint64, payload []byte) []byte {
 	if l.standard {
-		b = binary.BigEndian.AppendUint32(b, uint32(standardRequest+len(payload)))
+		b = binary.BigEndian.AppendUint32(b, uint32(DefaultRequestHeader+len(payload)))
 		return append(binary.BigEndian.AppendUint64(append(b, byte(command)), id), payload...)
 	}
 	return append(l.appendHeader(b, l.RequestHeader, command, id, len(payload)), payload...)
@@ -127,16 +127,16 @@ func (l *Layout) AppendReply(b []byte, command, id, status uint64, payload []byt
 	return append(b, payload...)
 }
 
-// QuickSuccess is a shortcut past AppendReply, small enough to be inlined. In the default layout it
-// writes a bare success at the start of room, if that fits. It returns the size, or else 0.
-func (l *Layout) QuickSuccess(room []byte, command, id uint64) int {
-	if !l.standard || len(room) < standardReply {
-		return 0
+// QuickSuccess is a shortcut past Default.AppendReply, small enough to be inlined. It writes a bare
+// success at the start of room, and reports whether that fits.
+func QuickSuccess(room []byte, command, id uint64) bool {
+	if len(room) < DefaultReplyHeader {
+		return false
 	}
-	binary.BigEndian.PutUint32(room, standardReply)
+	binary.BigEndian.PutUint32(room, DefaultReplyHeader)
 	binary.BigEndian.PutUint64(room[5:], id)
-	room[4], room[13] = byte(command+standardReplyAdd), Success
-	return standardReply
+	room[4], room[13] = byte(command+defaultReplyAdd), Success
+	return true
 }
 
 // MaxHeader is the size of the largest header that a Layout may have.

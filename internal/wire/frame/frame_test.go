@@ -120,9 +120,10 @@ func FuzzRead(f *testing.F) {
 		if short, long := events(Default), events(general); !slices.Equal(short, long) {
 			t.Fatalf("the shortcuts give %q, and the layout %q", short, long)
 		}
-		if size, id := Default.QuickSubmit(input, 64); size > 0 {
+		if size, id := QuickSubmit(input, 64); size > 0 {
 			room := make([]byte, 20)
-			room = room[:Default.QuickSuccess(room, 2, id)]
+			QuickSuccess(room, 2, id)
+			room = room[:DefaultReplyHeader]
 			if h, _ := general.ReadRequest(input, 64); h != (Header{size, 2, id, 0}) || !bytes.Equal(room, general.AppendReply(nil, 2, id, 0, nil)) {
 				t.Fatalf("the shortcuts take %+v for %d bytes with id %#x, and answer % x", h, size, id, room)
 			}
@@ -188,8 +189,8 @@ func BenchmarkAcknowledge(b *testing.B) {
 	in, out := Default.AppendRequest(nil, 2, 1, make([]byte, 20)), make([]byte, 64)
 	b.Run("shortcuts", func(b *testing.B) {
 		for b.Loop() {
-			_, id := Default.QuickSubmit(in, DefaultLimit)
-			Default.QuickSuccess(out, 2, id)
+			_, id := QuickSubmit(in, DefaultLimit)
+			QuickSuccess(out, 2, id)
 		}
 	})
 	b.Run("layout", func(b *testing.B) {

@@ -62,17 +62,17 @@ func (o Optional) Is(command uint64) bool { return o.Exists && o.Command == comm
 // The default layout. Its hottest steps are also written out with these constants, which takes a
 // fraction of the time: see BenchmarkAcknowledge.
 const (
-	standardRequest, standardReply = 13, 14
-	standardLogin, standardSubmit  = 0x01, 0x02
-	standardReplyAdd               = 0x7F
+	DefaultRequestHeader, DefaultReplyHeader = 13, 14
+	defaultLogin, DefaultSubmit              = 0x01, 0x02
+	defaultReplyAdd                          = 0x7F
 )
 
 // Default is the layout of Conn and Submit.
 var Default = &Layout{
-	RequestHeader: standardRequest, ReplyHeader: standardReply,
+	RequestHeader: DefaultRequestHeader, ReplyHeader: DefaultReplyHeader,
 	Length: Field{Size: 4}, Command: Field{Offset: 4, Size: 1}, ID: Field{Offset: 5, Size: 8}, Status: Field{Offset: 13, Size: 1},
-	Digits: true, Submit: standardSubmit, Login: Optional{standardLogin, true}, Known: []uint64{},
-	ReplyAdd: standardReplyAdd, standard: true,
+	Digits: true, Submit: DefaultSubmit, Login: Optional{defaultLogin, true}, Known: []uint64{},
+	ReplyAdd: defaultReplyAdd, standard: true,
 }
 
 // Ordered reports whether replies match their requests by order, for want of an id.
