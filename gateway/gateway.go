@@ -49,7 +49,7 @@ func Start(cfg *Config, options *Options) (*Gateway, error) {
 	}
 	loops := loop.Options{Loops: options.Loops, Log: options.Log}
 	if options.Dedicated {
-		loops.Driver, loops.Dedicated = loop.Exclusive, true
+		loops.Hold = loop.Exclusive
 	}
 	g, err := running.Start(cfg, running.Options{Options: loops})
 	if err != nil {

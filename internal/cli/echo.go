@@ -80,7 +80,7 @@ func (f *echoFlags) options() (echo.Options, error) {
 		return echo.Options{}, errors.New(nameFlags(err.Error()))
 	}
 	secure, err := config.ServerTLS(listener)
-	return echo.Options{Options: loop.Options{Dedicated: true, Log: newLog()}, Listen: f.listen, TLS: secure, Admin: f.admin}, err
+	return echo.Options{Options: loop.Options{Hold: loop.Dedicated, Log: newLog()}, Listen: f.listen, TLS: secure, Admin: f.admin}, err
 }
 
 func serveEcho(ctx context.Context, options echo.Options) error {

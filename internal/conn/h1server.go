@@ -46,6 +46,7 @@ type h1Request struct {
 func newH1Server(server *Server, sock *loop.Conn, client netip.AddrPort) *h1Server {
 	c := &h1Server{server: server, client: Peer{Address: client}, inHead: true}
 	c.sock, c.local, c.side = sock, server.Local, c
+	sock.Unshared(true)
 	return c
 }
 
@@ -60,6 +61,7 @@ func (c *h1Server) OnOpen() {
 // becomeH2 hands over a connection on which nothing has been read.
 func (c *h1Server) becomeH2() {
 	c.end()
+	c.sock.Unshared(false)
 	startH2Server(c.server, c.sock, c.client)
 }
 

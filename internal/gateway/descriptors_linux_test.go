@@ -68,7 +68,7 @@ func serveStarved(t *testing.T, driver, server string) {
 		Listen:    []config.Listener{{Address: "127.0.0.1:0"}},
 		Upstreams: map[string]config.Upstream{"app": {Servers: []config.Server{{URL: server}}}},
 		Routes:    []config.Route{{Upstream: "app"}},
-	}, gateway.Options{Options: loop.Options{Loops: 2, Driver: linuxDrivers[driver], Dedicated: true}})
+	}, gateway.Options{Options: loop.Options{Loops: 2, Driver: linuxDrivers[driver], Hold: loop.Dedicated}})
 	testenv.Must(t, err)
 	defer g.Close()
 	fmt.Println(g.Addresses()[0])

@@ -69,11 +69,7 @@ type run struct {
 func Run(ctx context.Context, plan Plan, protocol Protocol, about result.Settings, watch func(result.Snapshot)) (*Report, error) {
 	r := newRun(plan, protocol, about)
 	r.watch = watch
-	options := loop.Options{Loops: r.loops, Dedicated: plan.Dedicated && r.beside == nil}
-	if _, alone := protocol.(LoopBound); alone && plan.Observer == nil {
-		options.Driver, options.Eager = loop.Exclusive, true
-	}
-	group, err := loop.NewGroup(options)
+	group, err := loop.NewGroup(loop.Options{Loops: r.loops, Hold: r.hold()})
 	if err != nil {
 		return nil, err
 	}
@@ -109,6 +105,16 @@ func newRun(plan Plan, protocol Protocol, about result.Settings) *run {
 		r.schedule = plan.schedule()
 	}
 	return r
+}
+
+func (r *run) hold() loop.Hold {
+	switch _, bound := r.protocol.(LoopBound); {
+	case !r.Dedicated || r.beside != nil:
+		return loop.Shared
+	case bound && r.Observer == nil:
+		return loop.Exclusive
+	}
+	return loop.Dedicated
 }
 
 // catchUp is how long after the end a fixed rate still sends what was due before it.

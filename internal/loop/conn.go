@@ -57,6 +57,7 @@ type Conn struct {
 	burst          int   // bytes written early in this turn
 	err            error // the first failure, which is reported once the input has been read
 	slot           int32
+	ahead          int32 // bytes that wait in the loop's arena
 	phase          phase
 
 	inbound            bool
@@ -68,6 +69,7 @@ type Conn struct {
 	wantDrain          bool
 	wantShut, shut     bool
 	linger, large      bool
+	unshared           bool
 }
 
 // Dial starts a connection. h gets OnOpen or OnClose, within the time given to SetTimeout if any.

@@ -36,8 +36,8 @@ var ErrWouldBlock = errors.New("operation would block")
 type Driver interface {
 	Now() Time
 	// Wait returns at the deadline, on Wake, or with events. These are edge-triggered, and valid until
-	// the next call. If hold is set, no goroutine is known to need the processor meanwhile.
-	Wait(deadline Time, hold bool) []Event
+	// the next call. hold says how long other goroutines can do without the processor.
+	Wait(deadline Time, hold Hold) []Event
 	Wake()
 	Listen(address string) (Acceptor, error)
 	// Connect starts a connection, whose first event says that Established can be asked.

@@ -11,12 +11,10 @@ import (
 )
 
 const (
-	// slice is the longest that a loop keeps its processor from other goroutines.
+	// slice is the longest that a loop keeps its processor from other goroutines, unless its Hold is longer.
 	slice = time.Millisecond
 	// busyAfter is how many short sleeps in a row show that the next will be short too.
 	busyAfter = 4
-	// longSlice stays under the 10 ms at which the runtime preempts a goroutine.
-	longSlice = 8 * time.Millisecond
 	maxEvents = 256
 
 	wakeGeneration, timerGeneration = 1, 2 // in slot 0
@@ -39,9 +37,8 @@ type epoll struct {
 	spares            spares
 
 	armed       Time
-	sliceEnd    Time
-	heldAt      Time          // when it last began to hold
-	overtime    time.Duration // that a holding loop adds to its slice
+	sliceStart  Time
+	heldAt      Time // when it last began to hold
 	shortSleeps int
 
 	raw    [maxEvents]unix.EpollEvent
@@ -79,17 +76,6 @@ func Native() (Driver, error) {
 	return e, nil
 }
 
-// Exclusive is Native for dedicated loops beside which nothing urgent runs. It parks less often, since
-// a park delays the requests that meet it by about 100 µs, and may set the runtime's monitor thread
-// polling on the same core.
-func Exclusive() (Driver, error) {
-	driver, err := Native()
-	if err == nil {
-		driver.(*epoll).overtime = longSlice - slice
-	}
-	return driver, err
-}
-
 func control(set, op, fd int, events uint32, token Token) error {
 	event := unix.EpollEvent{Events: events, Fd: token.Slot, Pad: token.Generation}
 	_, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(set), uintptr(op), uintptr(fd), uintptr(unsafe.Pointer(&event)), 0, 0)
@@ -111,13 +97,10 @@ func (e *epoll) Wake() {
 	_, _, _ = syscall.RawSyscall(unix.SYS_WRITE, uintptr(e.waker), uintptr(unsafe.Pointer(&one)), 8)
 }
 
-func (e *epoll) Wait(deadline Time, hold bool) []Event {
-	now, sliceEnd := Clock(), e.sliceEnd
-	if hold {
-		sliceEnd = sliceEnd.Add(e.overtime)
-	}
+func (e *epoll) Wait(deadline Time, hold Hold) []Event {
+	now, sliceEnd := Clock(), e.sliceStart.Add(max(slice, time.Duration(hold)))
 	if now < sliceEnd {
-		if hold && e.shortSleeps >= busyAfter && deadline > now {
+		if hold != Shared && e.shortSleeps >= busyAfter && deadline > now {
 			e.arm(min(deadline, sliceEnd), now)
 			e.heldAt = now
 			return e.poll(-1)
@@ -128,16 +111,15 @@ func (e *epoll) Wait(deadline Time, hold bool) []Event {
 	}
 
 	// A loop that had work a moment ago comes straight back, so that the next request finds it holding.
-	if deadline <= now || hold && now.Sub(e.heldAt) < slice/2 {
+	if deadline <= now || hold != Shared && now.Sub(e.heldAt) < slice/2 {
 		e.Wake()
 	} else {
 		e.arm(deadline, now)
 	}
 	e.rung = false
 	_ = e.parker.Read(e.ring)
-	woken := Clock()
-	e.sliceEnd = woken.Add(slice)
-	if e.shortSleeps++; woken.Sub(now) > slice {
+	e.sliceStart = Clock()
+	if e.shortSleeps++; e.sliceStart.Sub(now) > slice {
 		e.shortSleeps = 0
 	}
 	return e.poll(0)

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"time"
 )
 
 // Options shape a Group. The zero value suits loops inside another program.
@@ -14,15 +15,23 @@ type Options struct {
 	Loops int
 	// Driver defaults to the fastest one that the system has.
 	Driver NewDriver
-	// Dedicated says that the process exists for its loops. A busy loop then keeps its processor
-	// while it waits, which is cheaper, and other goroutines get a turn once a millisecond.
-	Dedicated bool
-	// Eager writes a connection's output straight after its input was handled, while the kernel's state
-	// for the socket is still in the cache. It suits loops whose connections feed only themselves.
-	Eager bool
+	Hold   Hold
 	// Log defaults to slog's default.
 	Log *slog.Logger
 }
+
+// A Hold is how long a busy loop may keep its processor while it waits, which is cheaper than parking.
+type Hold time.Duration
+
+const (
+	// Shared loops always park, as loops inside another program must.
+	Shared Hold = 0
+	// Dedicated is for a process that exists for its loops. Other goroutines get a turn once a millisecond.
+	Dedicated = Hold(time.Millisecond)
+	// Exclusive is for loops beside which nothing urgent runs. A park delays the requests that meet it by
+	// about 100 µs, so these park as seldom as they can before the runtime, at 10 ms, preempts them.
+	Exclusive = Hold(8 * time.Millisecond)
+)
 
 // A Group is the loops that share a job.
 type Group struct {

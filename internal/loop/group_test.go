@@ -84,7 +84,7 @@ type countingDriver struct {
 	waits *atomic.Int64
 }
 
-func (d countingDriver) Wait(deadline Time, hold bool) []Event {
+func (d countingDriver) Wait(deadline Time, hold Hold) []Event {
 	d.waits.Add(1)
 	return d.Driver.Wait(deadline, hold)
 }
@@ -92,7 +92,7 @@ func (d countingDriver) Wait(deadline Time, hold bool) []Event {
 func TestIdleLoopDoesNotSpin(t *testing.T) {
 	for _, driver := range []NewDriver{Native, Portable} {
 		var waits atomic.Int64
-		r := newRig(t, Options{Loops: 1, Dedicated: true, Driver: func() (Driver, error) { return countingDriver{must(driver()), &waits}, nil }})
+		r := newRig(t, Options{Loops: 1, Hold: Dedicated, Driver: func() (Driver, error) { return countingDriver{must(driver()), &waits}, nil }})
 		paused := r.serve(nil, func(s *script) { s.Pause(); s.SetTimeout(time.Second / 4); s.timeout = s.Abort })
 		sendAndShut(dial(t, paused), []byte("unread"))
 		c := dial(t, r.serve(nil, echo))
@@ -107,11 +107,11 @@ func TestIdleLoopDoesNotSpin(t *testing.T) {
 	}
 }
 
-// Two connections of one Dedicated loop keep it busy on the only processor. A goroutine must still
+// Two connections of one Exclusive loop keep it busy on the only processor. A goroutine must still
 // get to use Go's own poller, timers and collector.
 func TestBusyLoopStarvesNobody(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	r := newRig(t, Options{Loops: 1, Dedicated: true, Driver: Exclusive})
+	r := newRig(t, Options{Loops: 1, Hold: Exclusive})
 	address := r.serve(nil, echo)
 	var rally *script
 	r.connect(address, nil, func(s *script) { rally = s; echo(s); s.Write([]byte("ball")) })

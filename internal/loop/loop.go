@@ -17,13 +17,12 @@ type Loop struct {
 	// Buffers lends memory for the length of a wait.
 	Buffers Pool
 
-	driver    Driver
-	index     int
-	dedicated bool
-	eager     bool
-	log       *slog.Logger
-	now       Time
-	stopped   bool
+	driver  Driver
+	index   int
+	hold    Hold
+	log     *slog.Logger
+	now     Time
+	stopped bool
 
 	slots     []slot
 	freeSlots []int32
@@ -34,7 +33,8 @@ type Loop struct {
 	mailbox             mailbox
 	beside              int // goroutines that are working for this loop just now
 
-	plaintext, ciphertext []byte // every read lands in these
+	plaintext, ciphertext []byte // a read lands in these, unless it is ahead of its turn
+	arena, ahead          []byte // for those that are, and the part that is yet to be served
 	handshakes            handshakeQueue
 	pipes                 pipePool
 }
@@ -52,9 +52,10 @@ type tenant interface {
 
 func newLoop(driver Driver, index int, options Options) *Loop {
 	return &Loop{
-		driver: driver, index: index, dedicated: options.Dedicated, eager: options.Eager, log: options.Log,
+		driver: driver, index: index, hold: options.Hold, log: options.Log,
 		now: driver.Now(), slots: make([]slot, 1), mailbox: mailbox{closed: make(chan struct{})},
 		plaintext: make([]byte, largeReadSize+maxCarry), ciphertext: make([]byte, readSize+maxCarry),
+		arena: make([]byte, arenaSize),
 	}
 }
 
@@ -77,14 +78,18 @@ func (l *Loop) Turn(limit Time) {
 	if len(l.ready) > 0 || len(l.dirty) > 0 {
 		deadline = 0
 	}
-	events := l.driver.Wait(deadline, l.dedicated && l.beside == 0)
+	hold := l.hold
+	if l.beside > 0 {
+		hold = Shared
+	}
+	events := l.driver.Wait(deadline, hold)
 	l.now = l.driver.Now()
 	for _, e := range events {
 		if s := &l.slots[e.Token.Slot]; s.generation == e.Token.Generation && s.tenant != nil {
 			s.tenant.onEvent(e.Ready)
 		}
 	}
-	l.each(&l.ready, (*Conn).serve) // before the timers, so that bytes which waited count as progress
+	l.serveReady() // before the timers, so that bytes which waited count as progress
 	l.readMail()
 	l.fireTimers()
 	l.each(&l.ready, (*Conn).serve) // what was resumed meanwhile

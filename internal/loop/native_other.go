@@ -22,6 +22,3 @@ func openPipe() *pipe                         { return nil }
 func (*pipe) fill(Socket, int64) (int, error) { return 0, errors.ErrUnsupported }
 func (*pipe) drain(Socket) (int, error)       { return 0, errors.ErrUnsupported }
 func (*pipe) close()                          {}
-
-// Exclusive is Native on this system.
-func Exclusive() (Driver, error) { return Native() }

@@ -42,7 +42,7 @@ func nudge(c chan struct{}) {
 	}
 }
 
-func (p *portable) Wait(deadline Time, _ bool) []Event {
+func (p *portable) Wait(deadline Time, _ Hold) []Event {
 	if wait := deadline.Sub(Clock()); wait > 0 {
 		p.timer.Reset(wait)
 		select {

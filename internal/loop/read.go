@@ -46,23 +46,24 @@ func (c *Conn) offerAgain() {
 // serve takes one step with a connection that is ready.
 func (c *Conn) serve() {
 	c.isReady = false
+	ahead := c.takeAhead()
 	switch c.phase {
 	case connecting:
 		c.finishConnect()
 	case handshaking:
 		c.secure.feedHandshake()
 	case open:
-		c.receive()
-		if c.loop.eager && c.isDirty && c.phase == open {
-			c.send() // the flush at the end of the turn does the rest
-		}
+		c.receive(ahead)
 	case closing:
 		c.discardInput()
 	}
 }
 
-func (c *Conn) receive() {
+func (c *Conn) receive(ahead []byte) {
 	switch {
+	case ahead != nil:
+		c.received += int64(len(ahead))
+		c.offer(ahead)
 	case c.paused:
 	case c.reoffer && c.in.Len() > 0:
 		c.offerLeftover()
@@ -117,10 +118,18 @@ func (c *Conn) read() {
 		copy(buf, c.in.Bytes())
 		c.in.Release(pool)
 	}
-	c.reoffer = false
-	p := buf[:carried+n]
-	if used := c.handler.OnData(p); c.phase == open {
-		c.in.Append(pool, p[used:])
+	c.offer(buf[:carried+n])
+}
+
+// offer hands over input that has no leftover before it.
+func (c *Conn) offer(p []byte) {
+	used := 0
+	if !c.paused { // another connection's handler may have paused it since it was read ahead
+		c.reoffer = false
+		used = c.handler.OnData(p)
+	}
+	if c.phase == open {
+		c.in.Append(&c.loop.Buffers, p[used:])
 	}
 }
 

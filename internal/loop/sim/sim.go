@@ -99,7 +99,7 @@ func (d driver) Wake()          { d.woken = true }
 func (d driver) Close()         {}
 
 // Wait jumps the clock to the next thing that happens. Each turn takes a microsecond.
-func (d driver) Wait(deadline loop.Time, _ bool) []loop.Event {
+func (d driver) Wait(deadline loop.Time, _ loop.Hold) []loop.Event {
 	d.now = d.now.Add(time.Microsecond)
 	for {
 		for len(d.agenda) > 0 && d.agenda[0].due <= d.now {
