@@ -12,8 +12,9 @@ import (
 )
 
 // A stopped driver would count its pause as latency, so here contenders alternate by whole short runs.
+// The warm-up outlasts what the former run leaves behind: after HAProxy, 15 ms left any proxy 0.15 ms worse.
 const (
-	sliceWarmUp, sliceTime = 15 * time.Millisecond, 40 * time.Millisecond
+	sliceWarmUp, sliceTime = 80 * time.Millisecond, 40 * time.Millisecond
 	slicesInRound          = 15
 	// headroom is how far above the rate a peer's peak must be. Beyond its peak, latency measures only the length of the run.
 	headroom = 1.2

@@ -2,7 +2,7 @@ package loop
 
 const (
 	// few is the most ready connections that are served one by one. Holding their output to the end of the
-	// turn would make them travel on as a convoy, which adds half to p99 at half load (bench's p99).
+	// turn would make them travel on as a convoy, which adds about 5% to latency in bench's p99.
 	few = 16
 	// arenaSize bounds what is read ahead in a turn.
 	arenaSize = 3 * readSize
