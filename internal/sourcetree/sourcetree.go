@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"golang.org/x/mod/modfile"
+	"golang.org/x/mod/semver"
 )
 
 const (
@@ -57,13 +58,20 @@ func AsNamed(name string) string {
 	return ""
 }
 
+// isRelease tells a folder such as shop@v1.2.0 from one such as ci@vm.
+func isRelease(element string) bool {
+	_, version, _ := strings.Cut(strings.ReplaceAll(element, "!", ""), "@")
+	return semver.IsValid(version) && strings.Count(version, ".") >= 2
+}
+
 // likeness is how many elements the paths share at their ends. It is 0 unless they share all that lie below the
 // candidate's module, or below the tree: a/main.go is not b/main.go. A file of a module's release is only that module's.
 func (t *Tree) likeness(candidate string, want []string) int {
 	root, module := moduleOf(candidate)
-	if versioned := slices.IndexFunc(want, func(element string) bool { return strings.Contains(element, "@v") }); versioned >= 0 {
+	if versioned := slices.IndexFunc(want, isRelease); versioned >= 0 {
 		// The module cache writes a capital as "!" and its small letter.
-		named, _, _ := strings.Cut(strings.ReplaceAll(path.Join(want[:versioned+1]...), "!", ""), "@v")
+		named := strings.ReplaceAll(path.Join(want[:versioned+1]...), "!", "")
+		named = named[:strings.LastIndexByte(named, '@')]
 		if module == "" || !strings.HasSuffix(strings.ToLower(named), strings.ToLower(module)) {
 			return 0
 		}

@@ -21,6 +21,7 @@ func TestFindMapsPathsIntoTheTree(t *testing.T) {
 		"example.com/shop/main.go": "main.go", "example.com/shop/cmd/b/main.go": "cmd/b/main.go", "/build/cmd/a/main.go": "cmd/a/main.go",
 		"C:/build/store/put.go": "store/put.go", "/build/other/put.go": "", "../secret.txt": "", filepath.Join(dir, "secret.txt"): "",
 		"/go/pkg/mod/example.com/shop@v1.2.0/store/put.go": "store/put.go", "example.com/other@v1.0.0/main.go": "",
+		"/home/ci@vm/shop/store/put.go": "store/put.go", "/home/ci@vm/go/pkg/mod/example.com/shop@v1.2.0/main.go": "main.go",
 	} {
 		if want != "" {
 			want = filepath.Join(dir, want)
