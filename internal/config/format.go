@@ -15,12 +15,16 @@ const fileFormat = 1
 // takeFormat removes the key "format" from a file's root, and reports whether the rest can be read. The keys of
 // another format may mean something else, so nothing is said of them.
 func takeFormat(root *yaml.Node, r *report) bool {
+	line := 0 // of the key that was taken
 	for i := 0; root.Kind == yaml.MappingNode && i+1 < len(root.Content); i += 2 {
 		if root.Content[i].Value != "format" {
 			continue
 		}
 		value := root.Content[i+1]
 		switch n, err := strconv.Atoi(value.Value); {
+		case line > 0:
+			r.addAt(positionOf(root.Content[i]), fmt.Sprintf(`key "format" is repeated; it is also on line %d`, line))
+			return false
 		case err == nil && n > fileFormat:
 			r.addAt(positionOf(value), fmt.Sprintf("the file has format %d, and this fullbore reads format %d; upgrade it", n, fileFormat))
 			return false
@@ -28,8 +32,9 @@ func takeFormat(root *yaml.Node, r *report) bool {
 			r.addAt(positionOf(value), fmt.Sprintf("format is the version of the file's keys; write %d, or leave it out", fileFormat))
 			return false
 		}
+		line = root.Content[i].Line
 		root.Content = slices.Delete(root.Content, i, i+2)
-		break
+		i -= 2
 	}
 	return true
 }

@@ -38,6 +38,7 @@ var problemTests = []struct{ text, want string }{
 	{file("admin: {<<: 1}", "", ""), "2:13: << merges keys"},
 	{file("format: 2", "future: key", ""), "2:9: the file has format 2, and this fullbore reads format 1; upgrade it"},
 	{file("format: json", "", ""), "2:9: format is the version of the file's keys; write 1"},
+	{file("format: 1\nformat: 1", "", ""), `3:1: key "format" is repeated; it is also on line 2`},
 	{file("listen: :81", "", ""), `2:1: key "listen" is repeated; it is also on line 1`},
 	{file("access_logs: stdout", "", ""), `2:1: unknown key "access_logs"`},
 	{strings.Replace(file("", "", ""), "upstreams", "upstream", 1), `3:1: unknown key "upstream"; did you mean "upstreams"?`},
