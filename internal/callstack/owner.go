@@ -75,8 +75,9 @@ func (p *Program) standard(f Frame) bool {
 }
 
 func (p *Program) dependency(file string) bool {
-	if module, _, versioned := strings.Cut(file, "@v"); versioned {
-		return !strings.HasPrefix(p.mainFile, module+"@v") // go install builds the main module in the cache too
+	// A version begins with a digit, and a folder such as ci@vm does not.
+	if i := strings.LastIndex(file, "@v"); i >= 0 && strings.IndexAny(file[i:], "0123456789") == len("@v") {
+		return !strings.HasPrefix(p.mainFile, file[:i]+"@v") // go install builds the main module in the cache too
 	}
 	if strings.Contains("/"+file, "/vendor/") || strings.HasPrefix(file, "external/") {
 		return true
