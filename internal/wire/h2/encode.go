@@ -143,6 +143,8 @@ func (e *Encoder) appendFields(dst []byte, h *message.Head, length int64) []byte
 		case f.Kind == message.ContentLength:
 			dst, length = e.appendLength(dst, length), message.UnknownLength
 		case f.Kind.HopByHop(), f.Kind == message.Host && h.Status == 0:
+		case h.Constant && !f.Sensitive:
+			dst = e.table.AppendConstant(dst, f.Name, f.Value)
 		default:
 			dst = e.table.Append(dst, f.Name, f.Value, f.Sensitive)
 		}

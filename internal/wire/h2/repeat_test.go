@@ -14,7 +14,7 @@ import (
 func TestConstantRequestsSurviveChangesToTheTable(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var heads []*message.Head
-		for _, size := range []int{1, 2, 900, 901, 902} {
+		for _, size := range []int{1, 2, 900, 901, 902, 2500} {
 			h := &message.Head{Method: []byte("GET"), Target: []byte("/"), Length: message.UnknownLength, Constant: size != 2}
 			for _, name := range []string{"a", "b", "c", "d", "e"}[:1+size%5*2%5] {
 				h.Fields = append(h.Fields, message.NewField(name, strings.Repeat(name, size)))
@@ -38,4 +38,20 @@ func TestConstantRequestsSurviveChangesToTheTable(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestOnlyAConstantHeadsCredentialsAreCompressed(t *testing.T) {
+	cookie := strings.Repeat("c", 2000)
+	for _, constant := range []bool{true, false} {
+		h := &message.Head{Method: []byte("GET"), Target: []byte("/"), Length: message.UnknownLength, Constant: constant}
+		h.Fields = []message.Field{message.NewField("Cookie", cookie), message.NewField("X-Api-Key", "secret")}
+		var e Encoder
+		var last string
+		for range 4 {
+			last = string(e.AppendRequest(nil, 1, h, true))
+		}
+		if strings.Contains(last, cookie) == constant || strings.Contains(last, "secret") == constant {
+			t.Errorf("with Constant %v, the fourth request is %.80q", constant, last)
+		}
+	}
 }

@@ -77,11 +77,24 @@ func (e *Encoder) Append(dst, name, value []byte, sensitive bool) []byte {
 	if len(name)+len(value)+FieldOverhead > e.table.limit()/4 {
 		return appendLiteral(dst, 0, 0x0f, name, value)
 	}
+	return e.appendIndexed(dst, name, value, false)
+}
+
+// AppendConstant is Append for a field that the connection's only user sends with every request. Nobody
+// is there to guess at it, so a credential may enter the table, and it may take up more of it.
+func (e *Encoder) AppendConstant(dst, name, value []byte) []byte {
+	if len(name)+len(value)+FieldOverhead > e.table.limit()*3/4 {
+		return appendLiteral(dst, 0, 0x0f, name, value)
+	}
+	return e.appendIndexed(dst, name, value, true)
+}
+
+func (e *Encoder) appendIndexed(dst, name, value []byte, private bool) []byte {
 	hash := maphash.Bytes(seed, value) + uint64(nameHash(name))*0x9e3779b97f4a7c15
 	if age := e.find(uint8(hash), name, value); age > 0 {
 		return appendInteger(dst, 0x80, 0x7f, staticCount+age)
 	}
-	if !e.sightings.repeats(hash) || hintsAtSecret(name) {
+	if !e.sightings.repeats(hash) || !private && hintsAtSecret(name) {
 		return appendLiteral(dst, 0, 0x0f, name, value)
 	}
 	e.changes++

@@ -48,7 +48,8 @@ type Head struct {
 	Version         Version
 	AcceptsTrailers bool // the request said "TE: trailers"
 	Close           bool // the sender reads nothing more after this exchange's reply
-	// Constant promises that this very Head never changes, so an encoder may reuse what it made of it.
+	// Constant promises that this very Head never changes, and comes from its connection's only user. An
+	// encoder may then reuse what it made of it, and compress its secrets.
 	Constant bool
 }
 
