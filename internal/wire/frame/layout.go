@@ -62,9 +62,11 @@ func (o Optional) Is(command uint64) bool { return o.Exists && o.Command == comm
 // The default layout. Its hottest steps are also written out with these constants, which takes a
 // fraction of the time: see BenchmarkAcknowledge.
 const (
-	DefaultRequestHeader, DefaultReplyHeader = 13, 14
-	defaultLogin, DefaultSubmit              = 0x01, 0x02
-	defaultReplyAdd                          = 0x7F
+	DefaultRequestHeader = 13
+	DefaultReplyHeader   = 14
+	DefaultSubmit        = 0x02
+	defaultLogin         = 0x01
+	defaultReplyAdd      = 0x7F
 )
 
 // Default is the layout of Conn and Submit.
