@@ -104,7 +104,7 @@ func (c *Session) serveAll(p []byte) (used int) {
 	defer func() {
 		if value := recover(); value != nil {
 			server.Handler.Panicked(fmt.Sprint(value))
-			used += server.abandonStreak()
+			used += server.endStreak(server.streak.In != nil) // 0 unless one was under way
 			h, _ := layout.ReadRequest(p[used:], limit)
 			c.Reply(h, frame.Unknown, nil)
 			c.End("panic", fmt.Errorf("panic: %v", value))

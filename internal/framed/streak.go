@@ -24,18 +24,13 @@ type Streaker interface {
 }
 
 // serveStreak returns how much of p the Streaker served.
-func (c *Session) serveStreak(p []byte) (used int) {
+func (c *Session) serveStreak(p []byte) int {
 	s := c.server
 	k := &s.streak
 	k.In, k.Out, k.Limit = p, s.gathered[len(s.gathered):cap(s.gathered)], c.settings.MaxSize
 	s.Streaker.ServeStreak(c, k)
-	s.gatherStreak()
-	if k.last > 0 {
-		s.Counts.Requests++
-	}
-	used = k.Used + k.last
-	*k = Streak{}
-	return used
+	last := k.last
+	return s.endStreak(last > 0) + last
 }
 
 // BreakStreak makes the request at the Streak's Used the one that the Handler is being given.
@@ -44,10 +39,11 @@ func (c *Session) BreakStreak(h frame.Header) {
 	c.server.streak.last = h.Size
 }
 
-// abandonStreak follows a panic. It returns how much input a streak, if one was under way, had answered.
-func (s *Server) abandonStreak() (used int) {
-	if s.streak.In != nil {
-		s.gatherStreak()
+// endStreak returns how much input had a bare success. broken says that one more request was taken, which
+// got another answer or made the Handler panic.
+func (s *Server) endStreak(broken bool) (used int) {
+	s.gatherStreak()
+	if broken {
 		s.Counts.Requests++
 	}
 	used, s.streak = s.streak.Used, Streak{}
