@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -43,8 +41,7 @@ func (s *Setup) Config(format string, args ...any) *config.Config {
 			text += "\n" + key + ": " + value
 		}
 	}
-	path := filepath.Join(s.t.TempDir(), "fullbore.yaml")
-	testenv.Must(s.t, os.WriteFile(path, []byte(text), 0o600))
+	path := testenv.TempFile(s.t, "fullbore.yaml", text)
 	cfg, err := config.Load(path)
 	if err != nil {
 		s.t.Fatalf("%v\n%s", err, text)
