@@ -89,7 +89,7 @@ func (l *link) exchange(request []byte, isHEAD bool, deadline time.Time, into *r
 	}
 	buf := readBuffers.Get().(*[2 * message.MaxHeadSize]byte)
 	defer readBuffers.Put(buf)
-	var decoder h1.Decoder
+	decoder := h1.Decoder{Unfold: true}
 	var unread []byte
 	for {
 		n, readErr := l.conn.Read(buf[copy(buf[:], unread):])

@@ -6,6 +6,7 @@ package h1
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -48,8 +49,12 @@ type Decoder struct {
 	// lenient allows in replies what old servers send and has only one reading. A request is held to
 	// the letter, because a proxy in front of this one may have read it another way.
 	lenient bool
-	state   bodyState
-	left    int64
+	// Unfold accepts a response header that goes on in indented lines, as a user agent must
+	// (RFC 9112 §5.2). A proxy leaves it off. It has no effect on requests.
+	Unfold bool
+
+	state bodyState
+	left  int64
 }
 
 // readBlock reads a head or trailers into h: a first line if there is a reader for one, then fields
@@ -91,6 +96,9 @@ func (d *Decoder) readFields(p []byte, at int, h *message.Head) (int, *Error) {
 		}
 		h.Fields = append(h.Fields, message.Field{})
 		n := d.readField(p[at:], &h.Fields[len(h.Fields)-1])
+		if n == 0 && d.Unfold && d.lenient && count > 0 {
+			n = d.readContinuation(p[at:], h)
+		}
 		switch {
 		case n == 0 && bytes.IndexByte(p[at:], '\n') >= 0:
 			return 0, errField
@@ -120,6 +128,25 @@ func (d *Decoder) readField(p []byte, f *message.Field) int {
 		return 0
 	}
 	f.Name, f.Value, f.Kind = p[:nameEnd], message.TrimSpace(p[colon+1:valueEnd]), message.KindOf(p[:nameEnd])
+	return valueEnd + n
+}
+
+// readContinuation is readField for an indented line. It drops the field that was made for the line,
+// and adds the line's text to the one before.
+func (d *Decoder) readContinuation(p []byte, h *message.Head) int {
+	if len(p) == 0 || p[0] != ' ' && p[0] != '\t' {
+		return 0
+	}
+	valueEnd := message.ValueLen(p)
+	n := d.lineEnd(p[valueEnd:])
+	if n == 0 {
+		return 0
+	}
+	h.Fields = h.Fields[:len(h.Fields)-1]
+	if len(h.Fields) > 0 { // there is none while only the new part of an unfinished head is checked
+		f := &h.Fields[len(h.Fields)-1]
+		f.Value = message.TrimSpace(slices.Concat(f.Value, []byte{' '}, message.TrimSpace(p[:valueEnd])))
+	}
 	return valueEnd + n
 }
 
