@@ -38,6 +38,7 @@ type h1Client struct {
 func startH1Client(local *Local, sock *loop.Conn, owner Owner) {
 	c := &h1Client{owner: owner, vacant: true, reusable: true}
 	c.sock, c.local, c.side = sock, local, c
+	c.decoder.Unfold = local.Unfold
 	sock.Unshared(true)
 	sock.Handle(c)
 	owner.Vacant(c)

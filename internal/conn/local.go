@@ -9,6 +9,8 @@ import (
 // A Local is what the connections of one loop share.
 type Local struct {
 	Loop *loop.Loop
+	// Unfold makes its HTTP/1.1 clients accept folded response headers, as h1.Decoder.Unfold does.
+	Unfold bool
 
 	// decoded holds each head or block of trailers for the length of its event. Only the loop starts
 	// a read, so no two connections decode at once.
