@@ -14,6 +14,7 @@ var (
 	grpcStatusName  = []byte("grpc-status")
 	grpcMessageName = []byte("grpc-message")
 	plainText       = message.NewField("Content-Type", "text/plain; charset=utf-8")
+	noStore         = message.NewField("Cache-Control", "no-store")
 	grpcContent     = message.NewField("content-type", "application/grpc")
 )
 
@@ -41,7 +42,7 @@ func (lc *Local) Date() message.Field {
 func (lc *Local) FailureReply(cause message.Cause, detail string) (h *message.Head, body []byte) {
 	o := &lc.own
 	h = lc.startFailure(cause)
-	h.Status, h.Fields = cause.Status(), append(h.Fields, plainText)
+	h.Status, h.Fields = cause.Status(), append(h.Fields, plainText, noStore)
 	start := len(o.text)
 	o.text = append(strconv.AppendInt(o.text, int64(h.Status), 10), ' ')
 	o.text = append(append(o.text, http.StatusText(h.Status)...), ": "...)
@@ -54,17 +55,21 @@ func (lc *Local) FailureReply(cause message.Cause, detail string) (h *message.He
 }
 
 // GRPCFailure returns the trailers-only reply that reports a cause to a gRPC caller, and the part of
-// it that does so as trailers. Both are valid until the next such call.
-func (lc *Local) GRPCFailure(cause message.Cause) (h *message.Head, trailers []message.Field) {
+// it that does so as trailers. Both are valid until the next such call. subtype is the call's, such as
+// "+json", since callers refuse a reply in another codec.
+func (lc *Local) GRPCFailure(cause message.Cause, subtype []byte) (h *message.Head, trailers []message.Field) {
 	o := &lc.own
 	h = lc.startFailure(cause)
 	start := len(o.text)
+	o.text = append(append(o.text, grpcContent.Value...), subtype...)
+	contentType := grpcContent.With(o.keep(start))
+	start = len(o.text)
 	o.text = strconv.AppendInt(o.text, int64(cause.GRPCCode()), 10)
 	status := message.Field{Name: grpcStatusName, Value: o.keep(start), Kind: message.GRPCStatus}
 	start = len(o.text)
 	o.text = append(append(o.text, "fullbore: "...), cause.String()...)
 	h.Status = http.StatusOK
-	h.Fields = append(h.Fields, grpcContent, status, message.Field{Name: grpcMessageName, Value: o.keep(start)})
+	h.Fields = append(h.Fields, contentType, status, message.Field{Name: grpcMessageName, Value: o.keep(start)})
 	return h, h.Fields[len(h.Fields)-2:]
 }
 

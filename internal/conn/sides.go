@@ -17,10 +17,24 @@ type Handler interface {
 	Refused(cause message.Cause)
 }
 
-// A Peer describes the client of one connection. It does not change while the connection lives.
+// A Peer describes the client of one connection. Its address and TLS state never change.
 type Peer struct {
 	Address netip.AddrPort
 	TLS     *tls.ConnectionState // nil on a plain connection
+	// Session is nil unless the Handler keeps something for as long as the connection lives.
+	Session Session
+}
+
+// A Session is what a Handler keeps for one client connection.
+type Session interface {
+	Close()
+}
+
+// End closes the Session. The server side calls it when the connection ends.
+func (p *Peer) End() {
+	if p.Session != nil {
+		p.Session.Close()
+	}
 }
 
 // ServerTimeouts bound how long a client may keep a connection waiting. Once an exchange is open,

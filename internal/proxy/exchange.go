@@ -126,12 +126,12 @@ func (x *exchange) fail(fault message.Fault) {
 		x.status = cmp.Or(x.status, cause.Status())
 		x.cut(fault)
 	case x.status == 0 && x.grpc:
-		h, _ := local.GRPCFailure(cause)
+		h, _ := local.GRPCFailure(cause, x.head.GRPCSubtype())
 		x.answer(h, nil)
 	case x.status == 0:
 		x.answer(local.FailureReply(cause, ""))
 	case x.grpcReply && !x.replyEnded:
-		_, trailers := local.GRPCFailure(cause)
+		_, trailers := local.GRPCFailure(cause, nil)
 		x.conclude(func(client conn.Stream) { client.Trailers(trailers) })
 	default:
 		x.cut(fault)

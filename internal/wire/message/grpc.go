@@ -67,6 +67,20 @@ func (h *Head) IsGRPC() bool {
 	return ok && (len(rest) == 0 || rest[0] == '+' || rest[0] == ';')
 }
 
+// GRPCSubtype returns the codec in a gRPC head's content type, such as "+json", or nothing.
+func (h *Head) GRPCSubtype() []byte {
+	f := Find(h.Fields, ContentType)
+	if f == nil {
+		return nil
+	}
+	mediaType, _, _ := bytes.Cut(f.Value, []byte(";"))
+	subtype, ok := bytes.CutPrefix(TrimSpace(mediaType), []byte("application/grpc"))
+	if !ok || !bytes.HasPrefix(subtype, []byte("+")) || !IsToken(subtype) {
+		return nil
+	}
+	return subtype
+}
+
 // ParseGRPCTimeout reads a grpc-timeout value: up to eight digits and a unit.
 func ParseGRPCTimeout(value []byte) (time.Duration, bool) {
 	if len(value) < 2 || len(value) > 9 {
