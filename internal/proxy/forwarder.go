@@ -80,6 +80,22 @@ func (f *Forwarder) Install(table *Table) {
 	})
 }
 
+// A boundRoute is a route with what one loop has for it.
+type boundRoute struct {
+	plan      *routePlan
+	counters  *metrics.Route
+	balancers []*upstream.Balancer // by the place of each target
+}
+
+// routeAt returns a route of the present table.
+func (f *Forwarder) routeAt(index int) boundRoute {
+	plan := &f.table.routes[index]
+	if f.counters[index] == nil {
+		f.counters[index] = f.countersFor(plan.name)
+	}
+	return boundRoute{plan, f.counters[index], f.balancers}
+}
+
 func (f *Forwarder) countersFor(route string) *metrics.Route {
 	if f.byName[route] == nil {
 		f.byName[route] = new(metrics.Route)
