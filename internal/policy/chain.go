@@ -78,8 +78,9 @@ func (c *compiler) chain(index int, r *config.Route) (*Chain, error) {
 		return nil, err
 	}
 	c.addLimits(chain, r, func(by config.Key) bool { return by.From != config.FromClientIP })
+	own := c.matcher.Only(index) // a long exchange keeps its chain, which must not keep the whole table
 	chain.addShaping(r, func(dst, target []byte, prefix string) []byte {
-		return c.matcher.AppendReplaced(dst, index, target, prefix)
+		return own.AppendReplaced(dst, 0, target, prefix)
 	})
 	if len(chain.steps) == 0 && len(chain.notInReply.names) == 0 {
 		return nil, nil

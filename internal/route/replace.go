@@ -5,6 +5,10 @@ import (
 	"strings"
 )
 
+// Only returns a table of one rule, at index 0, for StripPrefix and AppendReplaced. Whoever keeps it does
+// not keep the other rules in memory.
+func (t *Table) Only(index int) *Table { return &Table{rules: []rule{t.rules[index]}} }
+
 // AppendReplaced appends a target with another prefix in place of a rule's, and spoils the original.
 // The path ends in a slash if it did before, or if the new prefix has one and is the whole of it.
 func (t *Table) AppendReplaced(dst []byte, index int, target []byte, prefix string) []byte {

@@ -34,6 +34,7 @@ type Remote struct {
 	log     *slog.Logger
 	keys    atomic.Pointer[Keys]
 	stop    chan struct{}
+	tried   <-chan struct{}
 	text    []byte // that keys were read from; owned by the fetch in progress
 
 	mu       sync.Mutex
@@ -51,9 +52,13 @@ func Follow(ctx context.Context, address string, client *http.Client, interval t
 	}
 	request.Header.Set("Accept", "application/jwk-set+json, application/json")
 	r := &Remote{ctx: ctx, request: request, client: client, log: log.With("jwks", request.URL.Host), stop: make(chan struct{})}
-	go r.follow(r.startFetch(), interval)
+	r.tried = r.startFetch()
+	go r.follow(r.tried, interval)
 	return r, nil
 }
+
+// Tried is closed once the first fetch is over, whether or not it worked.
+func (r *Remote) Tried() <-chan struct{} { return r.tried }
 
 // Stop ends the regular fetches.
 func (r *Remote) Stop() { close(r.stop) }
