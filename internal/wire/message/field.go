@@ -33,6 +33,8 @@ const (
 	Cookie
 	Expect
 	MaxForwards
+	Via
+	Authorization
 	Forwarded
 	XForwardedFor
 	XForwardedHost
@@ -53,7 +55,7 @@ const (
 
 var kindNames = [kindCount]string{
 	Host: "host", ContentLength: "content-length", ContentType: "content-type", Cookie: "cookie",
-	Expect: "expect", MaxForwards: "max-forwards", Forwarded: "forwarded",
+	Expect: "expect", MaxForwards: "max-forwards", Via: "via", Authorization: "authorization", Forwarded: "forwarded",
 	XForwardedFor: "x-forwarded-for", XForwardedHost: "x-forwarded-host", XForwardedProto: "x-forwarded-proto",
 	GRPCStatus: "grpc-status", GRPCTimeout: "grpc-timeout",
 	Connection: "connection", KeepAlive: "keep-alive", ProxyConnection: "proxy-connection",
@@ -90,7 +92,9 @@ func (k Kind) HopByHop() bool { return k >= Connection }
 // AllowedInTrailer reports whether a field of this kind may be passed on after the body. Those that
 // frame, route or vouch for a message may not, since some recipients merge trailers into the head
 // (RFC 9110 §6.5.1).
-func (k Kind) AllowedInTrailer() bool { return k == Other || k == GRPCStatus }
+func (k Kind) AllowedInTrailer() bool {
+	return k == Other || k == GRPCStatus || k == Via || k == Authorization // gRPC metadata may have any of these names
+}
 
 // Find returns the first field of a kind, or nil.
 func Find(fields []Field, kind Kind) *Field {
