@@ -39,7 +39,7 @@ type progress struct {
 	passage   *policy.Passage // nil on a route without policies
 	target    *target
 	counters  *metrics.Route
-	balancers []*upstream.Balancer // of the table that the plan is from
+	balancers []*upstream.Balancer // for the plan's targets
 	balancer  *upstream.Balancer
 	pool      *upstream.Pool
 	hashKey   uint64

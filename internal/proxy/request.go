@@ -33,11 +33,8 @@ func (c *fromClient) Head(h *message.Head, end bool) {
 		x.fail(message.Fault{Cause: cause})
 		return
 	}
-	x.plan, x.balancers = &f.table.routes[index], f.balancers
-	if f.counters[index] == nil {
-		f.counters[index] = f.countersFor(x.plan.name)
-	}
-	x.counters = f.counters[index]
+	bound := f.routeAt(index)
+	x.plan, x.counters, x.balancers = bound.plan, bound.counters, bound.balancers
 	if !x.countHop() {
 		return
 	}

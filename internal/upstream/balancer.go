@@ -15,8 +15,7 @@ const sampled = 8
 // A Balancer is one loop's view of an Upstream. Its counts are that loop's own.
 type Balancer struct {
 	Upstream *Upstream
-	// Counts covers the pools of former servers too.
-	Counts Counts
+	*history
 
 	*roster // the snapshot that pools matches
 	local   *conn.Local
@@ -25,6 +24,12 @@ type Balancer struct {
 	earned  int
 	random  rand.PCG
 	closed  bool
+}
+
+// A history passes from a Balancer to its successor, and both go on adding to it.
+type history struct {
+	// Counts covers the pools of former servers too.
+	Counts Counts
 }
 
 // Counts are what one loop did with an upstream.
@@ -38,7 +43,7 @@ type Counts struct {
 
 // NewBalancer makes the Balancer of one loop. The seed breaks ties, so that loops do not move in step.
 func NewBalancer(u *Upstream, local *conn.Local, seed uint64) *Balancer {
-	b := &Balancer{Upstream: u, local: local, turn: local.Loop.Index()}
+	b := &Balancer{Upstream: u, history: new(history), local: local, turn: local.Loop.Index()}
 	b.random.Seed(seed, uint64(local.Loop.Index()))
 	b.Refresh()
 	return b
@@ -164,9 +169,32 @@ func (b *Balancer) follow(latest *roster) {
 	}
 	for _, p := range former {
 		if byServer[p.Server] != nil {
-			p.close()
+			b.dismiss(p)
 		}
 	}
+}
+
+// HandOver returns the Balancer for a later version of the upstream, with the pools of the servers that
+// stay. Exchanges under way go on picking from b, and so among the servers that they began with.
+func (b *Balancer) HandOver(u *Upstream) *Balancer {
+	b.Refresh()
+	if u == b.Upstream {
+		return b
+	}
+	next := &Balancer{Upstream: u, history: b.history, local: b.local, pools: b.pools, turn: b.turn, earned: b.earned, random: b.random}
+	next.Refresh()
+	for _, p := range next.pools {
+		p.withSides(func(p *Pool) { p.balancer = next })
+	}
+	return next
+}
+
+// dismiss closes the pool of a server that has left, and cuts it off from the other pools. Through them,
+// one long exchange would keep every later Balancer in memory.
+func (b *Balancer) dismiss(p *Pool) {
+	p.close()
+	alone := &Balancer{Upstream: b.Upstream, history: b.history, roster: &roster{Spec: p.balancer.Spec}, local: b.local, closed: true}
+	p.withSides(func(p *Pool) { p.balancer = alone })
 }
 
 // Close lets go of each connection as soon as it is unused. Exchanges under way can still pick.
