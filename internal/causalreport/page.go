@@ -22,17 +22,17 @@ func WriteJSON(w io.Writer, r *experiment.Report) error {
 func WriteHTML(w io.Writer, r *experiment.Report) error {
 	p := &page.Page{
 		Kind: "Causal profile", Title: r.Program, Facts: facts(r), Warnings: r.Warnings, Tiles: tiles(r),
-		Style: "h2,p,small{overflow-wrap:anywhere}",
-		Cards: []page.Card{{Title: finding(r), Note: strings.Join(append([]string{legend(r)}, notes(r)...), " "), Wide: true, Content: table(r, label)}},
+		Verdict: page.Verdict{Headline: finding(r)},
+		Cards:   []page.Card{{Title: "Targets", Note: strings.Join(append([]string{legend(r)}, notes(r)...), " "), Wide: true, Content: table(r, label)}},
 	}
 	if r.Partial {
 		p.Badges = []page.Text{page.Caution.Of("partial")}
 	}
 	// All curves share one scale, so that a flat one looks flat.
-	gain := chart.Axis{Format: percent, Tick: wholePercent, Reach: []float64{0.1}}
+	gain := chart.Axis{Title: "gain in " + r.Measure.Kind, Format: percent, Tick: wholePercent, Reach: []float64{0.1}}
 	for _, t := range r.Targets {
 		for _, p := range t.Points {
-			gain.Reach = append(gain.Reach, p.Gain)
+			gain.Reach = append(gain.Reach, p.Gain, p.Low, p.High)
 		}
 	}
 	for _, t := range r.Targets {
@@ -65,7 +65,7 @@ func tiles(r *experiment.Report) []page.Tile {
 }
 
 func curve(t experiment.Target, gain chart.Axis) page.Card {
-	series := chart.Series{Name: "gain", Colour: chart.Grey, Points: []chart.Point{{}}}
+	series := chart.Series{Name: "gain", BandName: "95% interval", Colour: chart.Grey, Points: []chart.Point{{}}}
 	if t.Verdict == experiment.Helps {
 		series.Colour = chart.Blue
 	}
@@ -78,6 +78,9 @@ func curve(t experiment.Target, gain chart.Axis) page.Card {
 	}
 	return page.Card{Title: label(t), Note: note, Content: chart.Lines{
 		Label: "Gain by the speed-up of " + label(t), Y: gain, Until: 1, Series: []chart.Series{series},
-		X: chart.Axis{Format: func(s float64) string { return wholePercent(s) + " less time" }, Tick: wholePercent, Ticks: []float64{0, 0.25, 0.5, 0.75, 1}},
+		X: chart.Axis{
+			Title: "time saved in this code", Format: func(s float64) string { return wholePercent(s) + " less time" },
+			Tick: wholePercent, Ticks: []float64{0, 0.25, 0.5, 0.75, 1},
+		},
 	}}
 }

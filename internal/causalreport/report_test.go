@@ -59,10 +59,14 @@ func TestText(t *testing.T) {
 
 func TestNothingIsRecommendedOnUnclearData(t *testing.T) {
 	r := sample()
-	if r.Targets = r.Targets[1:]; !strings.Contains(finding(r), "cannot tell") {
+	if r.Targets = r.Targets[1:]; !strings.Contains(finding(r).Text, "cannot tell") {
 		t.Error(finding(r))
 	}
-	if r.Targets = r.Targets[1:]; !strings.Contains(finding(r), "None of these") {
+	if r.Targets = r.Targets[1:]; !strings.Contains(finding(r).Text, "None of these would") {
+		t.Error(finding(r))
+	}
+	r.Targets = r.Targets[1:]
+	if !strings.Contains(finding(r).Text, "nothing was measured") {
 		t.Error(finding(r))
 	}
 }

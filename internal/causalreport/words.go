@@ -87,16 +87,18 @@ func legend(r *experiment.Report) string {
 }
 
 // finding is the report in a sentence.
-func finding(r *experiment.Report) string {
+func finding(r *experiment.Report) page.Text {
 	first := r.Targets[0]
 	p, _ := first.At(experiment.Headline)
 	switch {
 	case first.Verdict == experiment.Helps:
-		return fmt.Sprintf("Start with %s: halving its time would gain about %s.", label(first), wholePercent(p.Gain))
+		return page.Good.Of(fmt.Sprintf("Start with %s: halving its time would gain about %s.", label(first), wholePercent(p.Gain)))
 	case has(r, experiment.Unclear) || has(r, experiment.Unmeasured):
-		return "The data cannot tell whether any of these would help."
+		return page.Caution.Of("The data cannot tell whether any of these would help.")
+	case !has(r, experiment.Little) && !has(r, experiment.Hurts):
+		return page.Caution.Of("None of these ran, so nothing was measured. Send load that reaches them, or name others with --func.")
 	}
-	return "None of these would gain much: the limit lies in other code, or in waiting."
+	return page.Plain.Of("None of these would gain much: the limit lies in other code, or in waiting.")
 }
 
 func has(r *experiment.Report, verdict experiment.Verdict) bool {

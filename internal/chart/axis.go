@@ -16,10 +16,15 @@ const (
 	Seconds
 	// LogIfWide is logarithmic if the values are positive and span more than a factor of 30, and otherwise linear.
 	LogIfWide
+	// Ratio is for positive factors, and includes 1. It is linear near 1, and logarithmic once a value is under a
+	// third or over three, so that it never reaches below zero.
+	Ratio
 )
 
 // Axis says how to place and write values.
 type Axis struct {
+	// Title names what the axis measures.
+	Title string
 	Scale Scale
 	// Format writes a value, with its unit.
 	Format func(float64) string
@@ -56,10 +61,21 @@ func (a Axis) fit(values []float64, padded bool) ruler {
 	values = slices.Concat(values, a.Reach)
 	r := ruler{low: slices.Min(values), high: slices.Max(values)}
 	marks := a.Ticks
-	if r.log = a.Scale == LogIfWide && r.low > 0 && r.high > 30*r.low; r.log {
+	switch {
+	case a.Scale == Ratio:
+		const narrowest = 0.01
+		r.low, r.high = min(r.low, 1-narrowest), max(r.high, 1+narrowest)
+		r.log = r.low < 1.0/3 || r.high > 3
+	case a.Scale == LogIfWide && r.low > 0 && r.high > 30*r.low:
+		r.log = true
+	default:
+		r.low, r.high = min(r.low, 0), max(r.high, 0)
+		if r.high == r.low {
+			r.high = 1
+		}
+	}
+	if r.log {
 		marks = r.logTicks()
-	} else if r.low, r.high = min(r.low, 0), max(r.high, 0); r.high == r.low {
-		r.high = 1
 	}
 	if marks == nil {
 		marks = r.linearTicks(a.step((r.high-r.low)/5), padded)

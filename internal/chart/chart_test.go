@@ -22,6 +22,9 @@ func TestTicksAreRound(t *testing.T) {
 		{Seconds, []float64{3600}, "0 900 1800 2700 3600"},
 		{LogIfWide, []float64{0.4, 90}, "0.1 1 10 100"},
 		{LogIfWide, []float64{4, 9}, "0 2 4 6 8 10"},
+		{Ratio, []float64{0.95, 1.3}, "0.9 1 1.1 1.2 1.3"},
+		{Ratio, []float64{0.01, 98}, "0.01 0.1 1 10 100"},
+		{Ratio, []float64{90, 110}, "0.1 1 10 100 1000"},
 	} {
 		var got []string
 		for _, tick := range (Axis{Scale: c.scale, Format: plain}).fit(c.values, true).ticks {

@@ -2,12 +2,15 @@ package chart
 
 import "html/template"
 
-// Intervals is a chart of estimates with their intervals, one in each row, around a line at zero.
+// Intervals is a chart of estimates with their intervals, one in each row, around a line at no change: zero,
+// or 1 on the scale Ratio.
 type Intervals struct {
 	// Label describes the chart to a screen reader.
 	Label string
 	X     Axis
 	Rows  []Interval
+	// BandName says in the legend what Low and High are, such as "95% interval".
+	BandName string
 }
 
 // Interval is an estimate that lies between Low and High.
@@ -18,7 +21,8 @@ type Interval struct {
 }
 
 type intervalPlot struct {
-	Label  string
+	Intervals
+	Log    bool
 	XTicks []tick
 	Zero   float64
 	Rows   []intervalRow
@@ -39,7 +43,11 @@ func (c Intervals) HTML() (template.HTML, error) {
 		values = append(values, row.Low, row.High)
 	}
 	x := c.X.fit(values, true)
-	p := intervalPlot{Label: c.Label, XTicks: x.ticks, Zero: x.place(0)}
+	var unchanged float64
+	if c.X.Scale == Ratio {
+		unchanged = 1
+	}
+	p := intervalPlot{Intervals: c, Log: x.log, XTicks: x.ticks, Zero: x.place(unchanged)}
 	for i, row := range c.Rows {
 		row.Value, row.Low, row.High = x.place(row.Value), x.place(row.Low), x.place(row.High)
 		p.Rows = append(p.Rows, intervalRow{row, 100 * (float64(i) + 0.5) / float64(len(c.Rows))})

@@ -26,6 +26,8 @@ type Series struct {
 	// Filled shades the area below the curve.
 	Filled bool
 	Dashed bool
+	// BandName says in the legend what the points' Low and High are, such as "95% interval".
+	BandName string
 }
 
 // Point is a value on a curve.
@@ -46,6 +48,7 @@ type Mark struct {
 // plot is a Lines in percent of the drawing area, from its top left.
 type plot struct {
 	Label          string
+	XTitle, YTitle string
 	Log            bool
 	XTicks, YTicks []tick
 	Marks          []tick
@@ -87,7 +90,7 @@ func (c Lines) HTML() (template.HTML, error) {
 		return render("empty", plot{})
 	}
 	x, y := c.X.fit(xs, false), c.Y.fit(ys, true)
-	p := plot{Label: c.Label, Log: y.log, XTicks: x.ticks, Columns: c.columns(x, y)}
+	p := plot{Label: c.Label, XTitle: c.X.Title, YTitle: c.Y.Title, Log: y.log, XTicks: x.ticks, Columns: c.columns(x, y)}
 	for _, t := range y.ticks {
 		p.YTicks = append(p.YTicks, tick{100 - t.At, t.Text})
 	}

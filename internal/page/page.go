@@ -51,10 +51,12 @@ func (t Tone) Of(text string) Text { return Text{text, t} }
 // Page is a report.
 type Page struct {
 	// Kind is what sort of report this is, such as "Load test".
-	Kind     string
-	Title    string
-	Facts    []string
-	Badges   []Text
+	Kind   string
+	Title  string
+	Facts  []string
+	Badges []Text
+	// Verdict stands above every figure. Its zero value is not shown.
+	Verdict  Verdict
 	Tiles    []Tile
 	Warnings []string
 	Cards    []Card
@@ -82,6 +84,13 @@ func (p *Page) Policy() string {
 func hashSource(text string) string {
 	sum := sha256.Sum256([]byte(strings.ReplaceAll(text, "\r\n", "\n")))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+// Verdict is a report's answer in a sentence. Only what was proved is Good; what could not be told is Caution.
+type Verdict struct {
+	Headline Text
+	// Details give the reasons, and what to try.
+	Details []string
 }
 
 // Tile is a headline figure.
@@ -118,6 +127,10 @@ type Column struct {
 	// Number aligns the column right, and keeps its cells on one line.
 	Number bool
 }
+
+// Stacks reports whether the table has too many columns for a phone, where each row then becomes a block of labelled
+// cells.
+func (t Table) Stacks() bool { return len(t.Columns) > 3 && t.Columns[0].Heading != "" }
 
 // HTML draws the table.
 func (t Table) HTML() (template.HTML, error) {

@@ -9,6 +9,18 @@ var toneStyles = map[Tone]terminal.Style{
 // Span shows the text on a terminal.
 func (t Text) Span() terminal.Span { return toneStyles[t.Tone].Of(t.Text) }
 
+// Lines shows the verdict on a terminal of a width.
+func (v Verdict) Lines(width int) []terminal.Line {
+	if v.Headline.Text == "" {
+		return nil
+	}
+	lines := terminal.Wrap(terminal.Span{}, v.Headline.Span(), width)
+	for _, detail := range v.Details {
+		lines = append(lines, terminal.Wrap(terminal.Span{}, terminal.Plain.Of(detail), width)...)
+	}
+	return lines
+}
+
 // Lines shows the table on a terminal.
 func (t Table) Lines() []terminal.Line {
 	rows := make([]terminal.Line, 1+len(t.Rows))
