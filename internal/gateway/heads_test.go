@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,8 @@ import (
 
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
 )
+
+var viaID = regexp.MustCompile(`fullbore-[0-9a-f]{6}`)
 
 // relayHeads plays both peers of one GET by hand, and returns the target and the fields that each
 // received, without those that frame a message.
@@ -45,6 +48,9 @@ func relayHeads(s *gt.Setup, target string, request, reply []string) (gotTarget 
 		gotTarget, gotRequest = strings.Fields(lines[0])[1], lines[1:]
 		c.Send(headText("HTTP/1.1 204 No Content", reply))
 	}
+	for i := range gotRequest {
+		gotRequest[i] = viaID.ReplaceAllString(gotRequest[i], "fullbore")
+	}
 	framing := func(field string) bool { return field == "" || field[0] == ':' || field == "Host: test" }
 	return gotTarget, slices.DeleteFunc(gotRequest, framing), slices.DeleteFunc(readReply(), framing)
 }
@@ -72,11 +78,14 @@ func wantFields(t *testing.T, s *gt.Setup, got, want []string) {
 }
 
 func forwardingFields(s *gt.Setup) []string {
-	proto := "http"
+	proto, version := "http", "1.1"
+	if s.Client.IsH2() {
+		version = "2"
+	}
 	if s.Client.IsTLS() {
 		proto = "https"
 	}
-	return []string{"X-Forwarded-For: 127.0.0.1", "X-Forwarded-Proto: " + proto, "X-Forwarded-Host: test"}
+	return []string{"X-Forwarded-For: 127.0.0.1", "X-Forwarded-Proto: " + proto, "X-Forwarded-Host: test", "Via: " + version + " fullbore"}
 }
 
 func TestTargetKeepsItsBytes(t *testing.T) {
@@ -120,7 +129,7 @@ func TestCookiesAreJoinedForHTTP1(t *testing.T) {
 	s := gt.New(t)
 	s.Client = gt.H2
 	_, got, _ := relayHeads(s, "/", []string{"cookie: a=1", "x: y", "cookie: b=2"}, nil)
-	if !slices.Contains(got, "cookie: a=1; b=2") || len(got) != 5 {
+	if !slices.Contains(got, "cookie: a=1; b=2") || len(got) != 6 {
 		t.Errorf("got %q", got)
 	}
 }

@@ -2,10 +2,8 @@ package proxy
 
 import (
 	"bytes"
-	"net/http"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"unsafe"
 
@@ -23,8 +21,11 @@ var (
 func forwardingRoom(h *message.Head) int {
 	room := len("ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff")
 	for i := range h.Fields {
-		if f := &h.Fields[i]; f.Kind == message.XForwardedFor {
+		switch f := &h.Fields[i]; f.Kind {
+		case message.XForwardedFor:
 			room += len(f.Value) + len(", ")
+		case message.Via:
+			room += len(f.Value) + len(", 1.1") + len(viaName)
 		}
 	}
 	return room
@@ -38,11 +39,7 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 	chain := x.headText[len(x.headText):] // the room behind the head's own text
 	believed := contains(trusted, client)
 	if believed {
-		for _, f := range h.Fields {
-			if f.Kind == message.XForwardedFor && len(f.Value) > 0 {
-				chain = append(append(chain, f.Value...), ", "...)
-			}
-		}
+		chain = appendList(chain, h.Fields, message.XForwardedFor)
 	}
 	told := len(chain)
 	chain = client.AppendTo(chain)
@@ -51,25 +48,35 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 	}
 
 	var hasProto, hasHost bool
+	earlierHops := chain[len(chain):]
 	kept := 0
 	for i := range h.Fields {
-		switch f := &h.Fields[i]; {
-		case believed && f.Kind == message.XForwardedProto:
-			hasProto = true
-		case believed && f.Kind == message.XForwardedHost:
-			hasHost = true
-		case f.Kind >= message.XForwardedFor && f.Kind <= message.XForwardedProto,
-			f.Kind == message.Forwarded && !believed, posesAsForwarding(f.Name):
+		f := &h.Fields[i]
+		switch f.Kind {
+		case message.Other:
+			if isForged(f.Name, believed) {
+				continue
+			}
+		case message.Via:
+			earlierHops = appendList(earlierHops, h.Fields[i:i+1], message.Via)
 			continue
+		case message.XForwardedFor:
+			continue
+		case message.Forwarded, message.XForwardedProto, message.XForwardedHost:
+			if !believed {
+				continue
+			}
+			hasProto = hasProto || f.Kind == message.XForwardedProto
+			hasHost = hasHost || f.Kind == message.XForwardedHost
 		}
 		if kept != i {
-			h.Fields[kept] = h.Fields[i]
+			h.Fields[kept] = *f
 		}
 		kept++
 	}
 
 	h.Fields = append(h.Fields[:kept], forwardedFor)
-	h.Fields[kept].Value = chain
+	h.Fields[kept].Value = chain[:len(chain):len(chain)]
 	switch {
 	case hasProto:
 	case x.peer.TLS != nil:
@@ -81,16 +88,48 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 		h.Fields = append(h.Fields, forwardedHost)
 		h.Fields[len(h.Fields)-1].Value = h.Authority
 	}
+	h.Fields = append(h.Fields, viaFields[h.Version])
+	if len(earlierHops) > 0 { // on one line, since some proxies pass on only the first
+		via := &h.Fields[len(h.Fields)-1]
+		via.Value = append(earlierHops, via.Value...)
+	}
 	return client
+}
+
+// appendList appends the value of each field of a kind, and a comma after each.
+func appendList(dst []byte, fields []message.Field, kind message.Kind) []byte {
+	for i := range fields {
+		if f := &fields[i]; f.Kind == kind && len(f.Value) > 0 {
+			dst = append(append(dst, f.Value...), ", "...)
+		}
+	}
+	return dst
 }
 
 func contains(prefixes []netip.Prefix, ip netip.Addr) bool {
 	return slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Contains(ip) })
 }
 
-// posesAsForwarding finds X_Forwarded_For and its like, which CGI and its heirs read as the real field.
-func posesAsForwarding(name []byte) bool {
-	return message.Alike(name, "X-Forwarded-For") || message.Alike(name, "X-Forwarded-Host") || message.Alike(name, "X-Forwarded-Proto")
+// isForged reports whether a field claims what its sender has no standing to. Even from a trusted proxy,
+// X_Real_IP is the client's: the proxy did not know it for X-Real-IP, as CGI and its heirs will.
+// They also turn Proxy into HTTP_PROXY, which redirects the server's own requests.
+func isForged(name []byte, trusted bool) bool {
+	if message.OnlyFromProxies(name) {
+		return !trusted || slices.ContainsFunc(name, func(c byte) bool { return c != '-' && !message.IsAlphanumeric(c) })
+	}
+	return message.EqualFold(name, "Proxy")
+}
+
+// screenTrailers removes from a request's trailers what a server would believe in its head, since some
+// merge the two.
+func (x *exchange) screenTrailers(fields []message.Field) []message.Field {
+	fields = slices.DeleteFunc(fields, func(f message.Field) bool {
+		return isForged(f.Name, false) || message.OverridesMethod(f.Name)
+	})
+	if x.passage != nil {
+		return x.passage.Trailers(fields)
+	}
+	return fields
 }
 
 // firstUntrusted walks a chain of addresses from its end, since a client can write whatever it likes
@@ -121,28 +160,4 @@ func parseHop(hop string) (netip.Addr, bool) {
 	}
 	ip, err := netip.ParseAddr(hop)
 	return ip.Unmap(), err == nil
-}
-
-// countHop obeys Max-Forwards (RFC 9110 §7.6.2), and reports whether the request goes on.
-func (x *exchange) countHop() bool {
-	h := &x.head
-	if string(h.Method) != http.MethodOptions && string(h.Method) != http.MethodTrace {
-		return true
-	}
-	f := message.Find(h.Fields, message.MaxForwards)
-	if f == nil {
-		return true
-	}
-	switch left, ok := message.ParseDecimal(f.Value); {
-	case !ok:
-	case left > 0:
-		f.Value = strconv.AppendInt(f.Value[:0], left-1, 10)
-	case string(h.Method) == http.MethodOptions:
-		x.answer(&message.Head{Status: http.StatusOK, Fields: []message.Field{x.forwarder.local.Date()}}, nil)
-		return false
-	default: // echoing a request would show its credentials to a script
-		x.fail(message.Fault{Cause: message.NotImplemented})
-		return false
-	}
-	return true
 }

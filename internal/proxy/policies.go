@@ -33,7 +33,7 @@ func (p *fromPolicies) Decided(v policy.Verdict) {
 			x.countFault(message.Fault{Cause: v.Cause})
 		}
 		x.answer(v.Reply, v.Body)
-	default:
+	case x.countHop():
 		x.forward()
 	}
 }
