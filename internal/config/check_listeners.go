@@ -26,7 +26,7 @@ func (c *Config) checkListeners(r *report) {
 		}
 		l.checkGuards(r, at)
 		for j, pair := range l.TLS {
-			_, err := pair.load()
+			_, err := r.files.keyPair(pair)
 			r.addError(at.key("tls").index(j), err)
 		}
 	}

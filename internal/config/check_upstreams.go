@@ -62,7 +62,7 @@ func (u Upstream) checkSchemes(r *report, at place, endpoints []endpoint.Endpoin
 }
 
 func (u UpstreamTLS) check(r *report, at place) {
-	_, err := ClientTLS(u)
+	_, err := r.files.ClientTLS(u)
 	r.addError(at, err)
 	if u.InsecureSkipVerify && u.CA != "" {
 		r.addf(at.key("insecure_skip_verify"), "insecure_skip_verify would ignore ca; remove one of them")

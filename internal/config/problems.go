@@ -62,6 +62,7 @@ type report struct {
 	problems []problem
 	// unread holds the values that could not be read. That they now seem absent is no second problem.
 	unread map[place]bool
+	files  TLSFiles
 }
 
 func (r *report) addf(at place, format string, args ...any) {
