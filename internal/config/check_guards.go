@@ -151,6 +151,7 @@ func (j *JWT) check(r *report, at place) {
 	if len(j.Audience) == 0 || slices.Contains(j.Audience, "") {
 		r.addf(at.key("audience"), "jwt needs an audience that is not empty, or tokens for other services would pass")
 	}
+	refuseEmpty(r, at, "audience_claim", len(j.AudienceClaim), "remove it for aud")
 	suitable := token.Algorithms(j.Secret != "")
 	refuseEmpty(r, at, "algorithms", len(j.Algorithms), "remove it for all that suit the keys")
 	for i, name := range j.Algorithms {

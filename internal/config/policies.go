@@ -53,9 +53,11 @@ type JWT struct {
 	Issuer string `key:"issuer"`
 	// Audience lists the values of which a token must hold one.
 	Audience []string `key:"audience"`
+	// AudienceClaim is the claim that must hold it, for issuers whose access tokens have no aud.
+	AudienceClaim string `key:"audience_claim" default:"aud"`
 	// Algorithms are by default all that suit the keys.
 	Algorithms []string `key:"algorithms"`
-	// Leeway allows for the difference between clocks.
+	// Leeway allows for the difference between clocks. For nbf it is at least 5s.
 	Leeway time.Duration `key:"leeway"`
 	// ClaimHeaders maps the name of a header to the claim that the server is told in it.
 	ClaimHeaders map[string]string `key:"claim_headers"`

@@ -62,7 +62,10 @@ func (c *compiler) jwtGuard(settings *config.JWT) (*jwtGuard, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules := token.Rules{Issuer: settings.Issuer, Audience: settings.Audience, Algorithms: settings.Algorithms, Leeway: settings.Leeway}
+	rules := token.Rules{
+		Issuer: settings.Issuer, Audience: settings.Audience, AudienceClaim: settings.AudienceClaim,
+		Algorithms: settings.Algorithms, Leeway: settings.Leeway,
+	}
 	if len(rules.Algorithms) == 0 {
 		rules.Algorithms = token.Algorithms(settings.Secret != "")
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,10 @@ import (
 
 // MaxSize bounds a token.
 const MaxSize = 16 << 10
+
+// minStartLeeway lets a new token pass though its issuer's clock is a little ahead. Expiry gets only
+// the leeway that is asked for.
+const minStartLeeway = 5 * time.Second
 
 // Why a token does not pass.
 var (
@@ -29,24 +34,25 @@ var checking = make(chan struct{}, (runtime.GOMAXPROCS(0)+1)/2)
 
 // Rules are what a token must meet, besides having an expiry.
 type Rules struct {
-	Issuer     string
-	Audience   []string
-	Algorithms []string
-	Leeway     time.Duration
+	Issuer        string
+	Audience      []string
+	AudienceClaim string // the claim that must hold one of Audience
+	Algorithms    []string
+	Leeway        time.Duration
 }
 
 // A Verifier checks tokens. Any goroutine may use it.
 type Verifier struct {
 	Source Source
 	parser *jwt.Parser
-	leeway time.Duration
+	rules  Rules
 }
 
 // NewVerifier makes a Verifier.
 func NewVerifier(source Source, rules Rules) *Verifier {
-	return &Verifier{Source: source, leeway: rules.Leeway, parser: jwt.NewParser(
-		jwt.WithValidMethods(rules.Algorithms), jwt.WithIssuer(rules.Issuer), jwt.WithAudience(rules.Audience...),
-		jwt.WithExpirationRequired(), jwt.WithLeeway(rules.Leeway), jwt.WithJSONNumber(), jwt.WithStrictDecoding(),
+	return &Verifier{Source: source, rules: rules, parser: jwt.NewParser(
+		jwt.WithValidMethods(rules.Algorithms), jwt.WithIssuer(rules.Issuer), jwt.WithExpirationRequired(),
+		jwt.WithLeeway(max(rules.Leeway, minStartLeeway)), jwt.WithJSONNumber(), jwt.WithStrictDecoding(),
 	)}
 }
 
@@ -92,6 +98,9 @@ func (v *Verifier) check(ctx context.Context, text string, keys *Keys) (Grant, e
 		if _, critical := t.Header["crit"]; critical { // no extension is understood (RFC 7515 §4.1.11)
 			return nil, ErrInvalid
 		}
+		if isForOtherUse(t.Header["typ"], claims) {
+			return nil, ErrInvalid
+		}
 		if keys != nil {
 			id, _ = t.Header["kid"].(string)
 			if set, known := keys.candidates(id, t.Method.Alg()); known {
@@ -107,11 +116,41 @@ func (v *Verifier) check(ctx context.Context, text string, keys *Keys) (Grant, e
 	if err != nil {
 		return Grant{}, err
 	}
-	expiry, err := claims.GetExpirationTime()
+	return v.grant(keys, claims)
+}
+
+// grant makes the checks that the parser leaves, on claims whose signature is good.
+func (v *Verifier) grant(keys *Keys, claims jwt.MapClaims) (Grant, error) {
+	audience, err := jwt.MapClaims{"aud": lookUp(claims, v.rules.AudienceClaim)}.GetAudience()
+	if err != nil || !slices.ContainsFunc(audience, func(name string) bool { return slices.Contains(v.rules.Audience, name) }) {
+		return Grant{}, ErrInvalid
+	}
+	stated, err := claims.GetExpirationTime()
 	if err != nil {
 		return Grant{}, err
 	}
-	return Grant{Keys: keys, Expiry: expiry.Add(v.leeway), claims: claims}, nil
+	expiry := stated.Add(v.rules.Leeway)
+	if !time.Now().Before(expiry) {
+		return Grant{}, jwt.ErrTokenExpired
+	}
+	return Grant{Keys: keys, Expiry: expiry, claims: claims}, nil
+}
+
+// isForOtherUse finds what an issuer signs with the same keys for another purpose, such as a logout
+// token (RFC 8725 §3.11). Those have a type like logout+jwt, or events named by URIs (RFC 8417 §2.2).
+func isForOtherUse(declared any, claims jwt.MapClaims) bool {
+	events, _ := claims["events"].(map[string]any)
+	for name := range events {
+		if strings.Contains(name, ":") {
+			return true
+		}
+	}
+	mediaType, isText := declared.(string)
+	if !isText {
+		return declared != nil
+	}
+	use, _, typed := strings.Cut(strings.TrimPrefix(strings.ToLower(mediaType), "application/"), "+")
+	return typed && use != "at" && !strings.HasSuffix(use, "-at") // as in okta-internal-at+jwt
 }
 
 // Claim gives a claim as text. A name with dots that is no claim itself leads into objects. A string
