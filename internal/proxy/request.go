@@ -35,14 +35,15 @@ func (c *fromClient) Head(h *message.Head, end bool) {
 	}
 	bound := f.routeAt(index)
 	x.plan, x.counters, x.balancers = bound.plan, bound.counters, bound.balancers
-	if !x.countHop() {
+	if x.looped() {
+		x.fail(message.Fault{Cause: message.Loop})
 		return
 	}
 	x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
 	x.readDeadline()
 	if x.plan.policies != nil {
 		x.screen()
-	} else {
+	} else if x.countHop() {
 		x.forward()
 	}
 }
@@ -84,9 +85,7 @@ func (x *exchange) forgetBody() {
 
 func (c *fromClient) Trailers(fields []message.Field) {
 	x := (*exchange)(c)
-	if x.passage != nil {
-		fields = x.passage.Trailers(fields)
-	}
+	fields = x.screenTrailers(fields)
 	if x.replayable {
 		x.trailers = message.CloneFields(fields)
 	}

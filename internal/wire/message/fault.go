@@ -67,6 +67,7 @@ const (
 	LocalLimit
 	Undecided
 	Overloaded
+	Loop
 	// HandlerAborted is a panic in an http.Handler, which gets no reply, as under net/http.
 	HandlerAborted
 
@@ -115,6 +116,7 @@ var causes = [CauseCount]struct {
 	Internal:          {"internal_error", 500, "proxy_internal_error", GRPCInternal},
 	LocalLimit:        {"local_limit", 503, "connection_limit_reached", GRPCUnavailable},
 	Overloaded:        {"overloaded", 503, "connection_limit_reached", GRPCUnavailable},
+	Loop:              {"loop_detected", 508, "proxy_loop_detected", GRPCInternal},
 	HandlerAborted:    {"handler_aborted", 500, "proxy_internal_error", GRPCInternal},
 	NoServer:          {"no_server", 503, "destination_unavailable", GRPCUnavailable},
 	DNSFailure:        {"dns_error", 503, "dns_error", GRPCUnavailable},
