@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,10 +26,13 @@ var (
 // An h2Client is the client side of an HTTP/2 connection, which many callers share.
 type h2Client struct {
 	h2Conn
-	owner Owner
+	owner  Owner
+	traits *Traits // nil if the connection has one user
 
 	ownLimit    int
-	maxStreams  int
+	serverLimit int
+	abandoned   int
+	lastAllowed uint32 // the stream after which no more are begun
 	maxListSize int
 	cancels     allowance
 	pings       h2Pings
@@ -44,7 +48,15 @@ type h2Client struct {
 // startH2Client takes over an open connection. It has Room once the server's SETTINGS allow a
 // stream, and fails if that is not so at readyBy.
 func startH2Client(local *Local, sock *loop.Conn, owner Owner, streams int, readyBy loop.Time) {
-	c := &h2Client{owner: owner, ownLimit: streams, maxStreams: streams, maxListSize: math.MaxInt}
+	c := &h2Client{
+		owner: owner, ownLimit: streams, serverLimit: math.MaxInt32, lastAllowed: h2.MaxStreamID, maxListSize: math.MaxInt,
+	}
+	if sharing, ok := owner.(SharingOwner); ok {
+		c.traits = sharing.Traits()
+	}
+	if c.isShared() {
+		c.lastAllowed = cmp.Or(c.traits.lastStream, h2.MaxStreamID)
+	}
 	firstCredit := h2.DefaultWindow
 	if local.h2.open >= h2Crowd {
 		firstCredit = h2MinWindow // the server hears of it before any stream, so nothing is in flight
@@ -56,12 +68,13 @@ func startH2Client(local *Local, sock *loop.Conn, owner Owner, streams int, read
 }
 
 func (c *h2Client) Room() int {
-	// Some servers let one unread upload use up the connection's window. Others must not queue behind it.
-	blocked := c.sendWindow <= 0 && c.streams.count > 0
+	// Unread uploads may have used up the connection's window. Others must not queue behind them.
+	blocked := c.sendWindow <= c.reserve.size && c.streams.count > 0
 	if !c.ready || c.retired || c.saturated || blocked {
 		return 0
 	}
-	return max(0, min(c.maxStreams-c.streams.count, int(h2.MaxStreamID-c.lastID+1)/2))
+	limit := min(c.ownLimit, c.serverLimit-c.abandoned)
+	return max(0, min(limit-c.streams.count, int((c.lastAllowed-c.lastID+1)/2)))
 }
 
 func (c *h2Client) Active() int { return c.streams.count }
@@ -87,8 +100,8 @@ func (c *h2Client) retire(fault message.Fault) {
 }
 
 func (c *h2Client) streamClosed() {
-	if c.lastID == h2.MaxStreamID {
-		c.retire(message.Fault{})
+	if c.lastID == c.lastAllowed {
+		c.checkLastStream()
 	}
 	if c.retired && c.streams.count == 0 && !c.closed {
 		c.closed = true
@@ -111,7 +124,7 @@ func (c *h2Client) OnData(p []byte) int {
 	c.reading, c.pings.quietSince, c.pings.awaited = true, c.loop.Now(), false
 	used, frames := c.read(p)
 	c.reading = false
-	if !c.ready && frames > 0 && c.maxStreams > 0 {
+	if !c.ready && frames > 0 && c.serverLimit > 0 {
 		c.ready, c.roomGrew = true, true
 	}
 	c.offerRoom()
@@ -147,7 +160,7 @@ func (c *h2Client) OnTimeout() {
 	case c.streams.count > 0:
 		c.dropUnread(h2UnreadRequest, func(s *h2Stream) {
 			if s.party == nil {
-				s.abort(h2.Cancel, message.Fault{})
+				c.abort(s, h2.Cancel, message.Fault{})
 			}
 		})
 		c.checkPulse()
@@ -191,6 +204,9 @@ func (c *h2Client) onGoAway(f *h2.Frame) {
 		Err:   fmt.Errorf("the server sent GOAWAY with %w %q", f.Code, f.Payload[:min(len(f.Payload), longestReason)]),
 	}
 	if f.Code == h2.NoError {
+		if c.isShared() && last < c.lastID && last%2 == 1 {
+			c.traits.noteGoAway(last)
+		}
 		c.retire(message.Fault{})
 	}
 	fault.Unprocessed = true
@@ -206,14 +222,16 @@ func (c *h2Client) onGoAway(f *h2.Frame) {
 func (c *h2Client) onSetting(s h2.Setting) {
 	switch s.ID {
 	case h2.MaxConcurrentStreams:
-		limit := int(min(s.Value, uint32(c.ownLimit)))
-		c.maxStreams, c.roomGrew = limit, c.roomGrew || limit > c.maxStreams
+		limit := int(min(s.Value, math.MaxInt32))
+		c.roomGrew = c.roomGrew || limit > c.serverLimit
+		c.serverLimit = limit
+		if c.abandoned > limit/2 {
+			c.Retire()
+		}
 	case h2.MaxHeaderListSize:
 		c.maxListSize = int(min(s.Value, math.MaxInt32))
 	}
 }
-
-func (c *h2Client) onWindowReopened() { c.roomGrew = true }
 
 func (c *h2Client) onHead(s *h2Stream, f *h2.Frame) {
 	if s == nil {
@@ -244,18 +262,21 @@ func (c *h2Client) onHead(s *h2Stream, f *h2.Frame) {
 // onStrayData has nothing to do: what was in flight when we reset a stream is dropped.
 func (*h2Client) onStrayData(uint32) {}
 
-func (*h2Client) onReset(s *h2Stream, code h2.Code) {
+func (c *h2Client) onReset(s *h2Stream, code h2.Code) {
+	if code != h2.RefusedStream {
+		c.abandon(s)
+	}
 	s.close(s.replyFault(message.Fault{
 		Cause: message.StreamReset, StreamCode: uint32(code), Err: code, Unprocessed: code == h2.RefusedStream,
 	}))
 }
 
-func (*h2Client) onStreamError(s *h2Stream, err *h2.Error) {
+func (c *h2Client) onStreamError(s *h2Stream, err *h2.Error) {
 	cause := message.BadReply
 	if err == h2.ErrTooLarge {
 		cause = message.ReplyHeadTooLarge
 	}
-	s.abort(err.Code, s.replyFault(message.Fault{Cause: cause, Err: err}))
+	c.abort(s, err.Code, s.replyFault(message.Fault{Cause: cause, Err: err}))
 }
 
 func (c *h2Client) sendHead(s *h2Stream, h *message.Head, end bool) {
@@ -267,6 +288,10 @@ func (c *h2Client) sendHead(s *h2Stream, h *message.Head, end bool) {
 	if c.streams.count == 0 {
 		c.pings.quietSince = s.begun
 		c.due(s.begun, h2PingAfter)
+		if c.isShared() {
+			c.reserve.peak = 0 // a server may have narrowed its window for good
+			c.fitReserve()
+		}
 	}
 	s.begin((c.lastID + 1) | 1)
 	s.isHEAD, s.sentBefore, c.pings.wanted = h.IsHEAD(), c.sock.Sent(), true
@@ -276,14 +301,28 @@ func (c *h2Client) sendHead(s *h2Stream, h *message.Head, end bool) {
 }
 
 func (c *h2Client) admitTrailers(s *h2Stream, fields []message.Field) bool {
-	if h2.FieldsSize(fields) <= c.maxListSize {
-		return true
+	switch {
+	case h2.FieldsSize(fields) > c.maxListSize:
+		c.abort(s, h2.Cancel, message.Fault{Cause: message.HeadTooLarge, Err: errH2ListSize})
+		return false
+	case !c.mayCarryTrailers(): // they were not announced, and may be dropped (RFC 9110 §6.5.1)
+		s.Data(nil, true)
+		return false
 	}
-	s.abort(h2.Cancel, message.Fault{Cause: message.HeadTooLarge, Err: errH2ListSize})
-	return false
+	return true
 }
 
-func (*h2Client) cancel(s *h2Stream, fault message.Fault) { s.abort(h2.Cancel, fault) }
+func (c *h2Client) cancel(s *h2Stream, fault message.Fault) { c.abort(s, h2.Cancel, fault) }
+
+func (c *h2Client) abort(s *h2Stream, code h2.Code, fault message.Fault) {
+	if s.id != 0 {
+		c.abandon(s)
+		if c.mayBeBlocked() { // the reset would lie unread too
+			c.retire(message.Fault{})
+		}
+	}
+	s.abort(code, fault)
+}
 
 func (c *h2Client) sendReset(id uint32, code h2.Code) {
 	if id == 0 {

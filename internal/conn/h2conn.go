@@ -19,7 +19,7 @@ type h2Shared struct {
 	block h2.Block // only the loop starts a read, so no two connections decode at once
 	spare []*h2Stream
 	open  int // streams, on both sides
-	lent  int // of h2WindowBudget
+	h2Loans
 }
 
 // An h2Side is what differs between the server's end of a connection and the client's.
@@ -32,14 +32,15 @@ type h2Side interface {
 	onSetting(s h2.Setting)
 	onGoAway(f *h2.Frame)
 	onPingAck()
-	onWindowReopened()
+	// onWindowGrown follows credit for the connection.
+	onWindowGrown(before int64)
 	// onStreamError ends a stream on which the peer broke the protocol.
 	onStreamError(s *h2Stream, err *h2.Error)
 	// onError ends the connection.
 	onError(err *h2.Error)
 
 	sendHead(s *h2Stream, h *message.Head, end bool)
-	// admitTrailers may refuse trailers, and then ends the stream.
+	// admitTrailers may refuse trailers, and then ends the message or the stream.
 	admitTrailers(s *h2Stream, fields []message.Field) bool
 	// cancel serves a Reset.
 	cancel(s *h2Stream, fault message.Fault)
@@ -60,6 +61,7 @@ type h2Conn struct {
 	lastID  uint32 // the highest stream that was begun
 
 	sendWindow    int64
+	reserve       h2Reserve
 	initialWindow int64 // the peer's, for each stream
 	firstCredit   int   // ours, for each stream
 	received      int   // since the connection's window was last renewed

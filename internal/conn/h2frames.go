@@ -141,16 +141,16 @@ func (c *h2Conn) onData(s *h2Stream, f *h2.Frame) *h2.Error {
 func (c *h2Conn) onWindowUpdate(s *h2Stream, f *h2.Frame) *h2.Error {
 	switch {
 	case f.Stream == 0:
-		if c.sendWindow <= 0 {
-			c.side.onWindowReopened()
-		}
-		if c.sendWindow += int64(f.Number); c.sendWindow > h2.MaxWindow {
+		before := c.sendWindow
+		c.sendWindow += int64(f.Number)
+		if c.sendWindow > h2.MaxWindow {
 			return errH2Overflow
 		}
+		c.side.onWindowGrown(before)
 	case s == nil:
 	case f.Broken != nil:
 		c.side.onStreamError(s, f.Broken)
-	case !s.widen(int64(f.Number)):
+	case !s.onCredit(int64(f.Number)):
 		c.side.onStreamError(s, errH2Overflow)
 	}
 	return c.chargeLate()

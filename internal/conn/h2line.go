@@ -1,17 +1,18 @@
 package conn
 
-// An h2Line holds the streams that wait only for the connection, in the order of their turns.
+// An h2Line holds streams that wait for the connection, in the order of their turns. A stream is in
+// at most one line.
 type h2Line struct {
 	first, last *h2Stream
 }
 
-func (l *h2Line) holds(s *h2Stream) bool { return s.ahead != nil || l.first == s }
-
 func (l *h2Line) join(s *h2Stream) {
-	if l.holds(s) {
+	if s.line == l {
 		return
 	}
-	if s.ahead = l.last; s.ahead == nil {
+	s.leaveLine()
+	s.line, s.ahead = l, l.last
+	if s.ahead == nil {
 		l.first = s
 	} else {
 		s.ahead.behind = s
@@ -19,8 +20,9 @@ func (l *h2Line) join(s *h2Stream) {
 	l.last = s
 }
 
-func (l *h2Line) leave(s *h2Stream) {
-	if !l.holds(s) {
+func (s *h2Stream) leaveLine() {
+	l := s.line
+	if l == nil {
 		return
 	}
 	if s.ahead == nil {
@@ -33,5 +35,5 @@ func (l *h2Line) leave(s *h2Stream) {
 	} else {
 		s.behind.ahead = s.ahead
 	}
-	s.ahead, s.behind = nil, nil
+	s.line, s.ahead, s.behind = nil, nil, nil
 }

@@ -33,6 +33,11 @@ type h2Pings struct {
 // checkPulse runs on a timer while streams are open.
 func (c *h2Client) checkPulse() {
 	p, now := &c.pings, c.loop.Now()
+	if c.mayBeBlocked() { // a PING would lie unread too, so the exchange's own timeout decides
+		p.awaited = false
+		c.due(now, h2PingAfter)
+		return
+	}
 	if p.awaited {
 		if c.due(p.last, h2PingTimeout) {
 			c.sock.Abort()

@@ -93,7 +93,12 @@ func (s *h2Stream) deliver(p []byte) (open bool) {
 	if s.conn != c || s.id != id {
 		return false
 	}
-	s.paused = (s.paused || !more) && s.party != nil
+	switch {
+	case s.party == nil:
+		s.window.paused = false
+	case !more:
+		s.window.pause(c.shared)
+	}
 	return true
 }
 
@@ -137,7 +142,7 @@ func (s *h2Stream) onTrailers(f *h2.Frame) {
 
 // renewWindow gives credit for half a window at a time, unless the party is full.
 func (s *h2Stream) renewWindow() {
-	if s.paused || s.gotEnd || !s.window.low() {
+	if s.window.paused || s.gotEnd || !s.window.low() {
 		return
 	}
 	c := s.conn

@@ -153,6 +153,7 @@ func (c *h2Server) shut(fault message.Fault) {
 	c.closed = true
 	c.streams.each(func(s *h2Stream) { s.close(fault) })
 	c.sock.Linger()
+	c.peer.End()
 	c.server.leave(&c.tenancy)
 }
 
@@ -177,18 +178,12 @@ func (c *h2Server) open(f *h2.Frame) {
 	h, err := c.shared.block.Request()
 	switch {
 	case err == h2.ErrTooLarge:
-		c.server.Handler.Refused(message.HeadTooLarge)
-		h, _ = c.server.Local.FailureReply(message.HeadTooLarge, "")
-		h.Length = 0 // a body could have to wait for a window
-		c.writeReply(id, h, true)
-		if c.lastID = id; end {
-			c.chargeWaste()
-		} else {
-			c.refuse(id, h2.NoError)
-		}
+		c.turnAway(f, message.HeadTooLarge)
 	case err != nil || f.Broken != nil || end && h.Length > 0:
 		c.server.Handler.Refused(message.BadRequest)
 		c.refuse(id, h2.ProtocolError)
+	case string(h.Method) == "CONNECT": // it is for forward proxies
+		c.turnAway(f, message.NotImplemented)
 	default:
 		s := c.newStream()
 		s.begin(id)
@@ -197,6 +192,20 @@ func (c *h2Server) open(f *h2.Frame) {
 		c.control.earn(h2ControlPerFrame) // clients send PRIORITY with a stream, or PING with its reset
 		s.party = c.server.Handler.Open(s, &c.peer)
 		s.deliverHead(h, end)
+	}
+}
+
+// turnAway answers a request without opening an exchange.
+func (c *h2Server) turnAway(f *h2.Frame, cause message.Cause) {
+	c.server.Handler.Refused(cause)
+	h, _ := c.server.Local.FailureReply(cause, "")
+	h.Length = 0 // a body could have to wait for a window
+	c.writeReply(f.Stream, h, true)
+	c.lastID = f.Stream
+	if f.EndsStream() {
+		c.chargeWaste()
+	} else {
+		c.refuse(f.Stream, h2.NoError)
 	}
 }
 
@@ -236,7 +245,7 @@ func (c *h2Server) onStreamError(s *h2Stream, err *h2.Error) {
 }
 
 func (*h2Server) onSetting(h2.Setting) {}
-func (*h2Server) onWindowReopened()    {}
+func (*h2Server) onWindowGrown(int64)  {}
 
 // onGoAway has nothing to do: we begin no streams, and the client closes when its own are over.
 func (*h2Server) onGoAway(*h2.Frame) {}
@@ -274,7 +283,7 @@ func (*h2Server) cancel(s *h2Stream, fault message.Fault) {
 		return
 	}
 	if !s.sentEnd { // a client that reads only after it has sent everything must get there
-		s.paused = false
+		s.window.paused = false
 		s.renewWindow()
 	}
 	s.settle()

@@ -143,7 +143,7 @@ func TestH2WindowsShareTheBudget(t *testing.T) {
 func TestH2BusyWindowSurvivesASpentBudget(t *testing.T) {
 	w := newH2Window(65535, 0)
 	w.credit = 0
-	if increment := w.renew(&h2Shared{open: 100, lent: h2WindowBudget}, 0); increment != 65535 {
+	if increment := w.renew(&h2Shared{open: 100, h2Loans: h2Loans{lent: h2WindowBudget}}, 0); increment != 65535 {
 		t.Errorf("the window was renewed by %d", increment)
 	}
 }

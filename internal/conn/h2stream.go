@@ -16,15 +16,18 @@ type h2Stream struct {
 	begun loop.Time
 
 	chained       *h2Stream // in the h2Table
-	ahead, behind *h2Stream // in the h2Line
+	line          *h2Line
+	ahead, behind *h2Stream // in the line
 
 	// The message that we send.
 	queue      h2Queue
 	trailers   []message.Field // that wait behind the queue
 	sendWindow int64
+	ration     h2Ration
 	moved      loop.Time // when the message ended, or the queue last shrank
 	sentBefore int64     // what the socket had sent when the head was queued
 	sentHead   bool
+	credited   bool // the peer has sent a WINDOW_UPDATE for it
 	mute       bool // a reply to HEAD loses any body
 	ended      bool // the party has given us all of it
 	sentEnd    bool
@@ -37,7 +40,6 @@ type h2Stream struct {
 	interims  uint8
 	gotHead   bool
 	gotEnd    bool
-	paused    bool
 
 	isHEAD bool
 }
@@ -103,8 +105,11 @@ func (s *h2Stream) Data(p []byte, end bool) (more bool) {
 func (s *h2Stream) sendNow(p []byte) []byte {
 	c := s.conn
 	for len(p) > 0 || s.ended && !s.sentEnd {
-		n := s.frameSize(len(p))
-		if len(p) > 0 && (n == 0 || c.waiting.first != nil || c.sock.Full()) {
+		if len(p) > 0 && (c.waiting.first != nil || c.sock.Full()) {
+			break
+		}
+		n := s.nextFrame(len(p))
+		if len(p) > 0 && n == 0 {
 			break
 		}
 		s.sentEnd = s.ended && n == len(p)
@@ -115,27 +120,44 @@ func (s *h2Stream) sendNow(p []byte) []byte {
 	return p
 }
 
-func (s *h2Stream) frameSize(want int) int {
-	return int(max(0, min(int64(want), h2.MaxPayload, s.sendWindow, s.conn.sendWindow)))
+// nextFrame returns the size of the next DATA frame, which the caller must send.
+func (s *h2Stream) nextFrame(want int) int {
+	c := s.conn
+	n := max(0, min(int64(want), h2.MaxPayload, s.sendWindow, c.sendWindow))
+	if n > c.sendWindow-c.reserve.size && n > 0 {
+		n = s.drawReserve(n)
+	}
+	return int(n)
+}
+
+// onCredit takes a WINDOW_UPDATE, and reports whether the window is still in range.
+func (s *h2Stream) onCredit(n int64) bool {
+	s.credited = true
+	s.ration.drawn = max(0, s.ration.drawn-n)
+	return s.widen(n)
 }
 
 // widen changes the window for sending, and reports whether it is still in range.
 func (s *h2Stream) widen(by int64) bool {
-	if s.sendWindow += by; s.sendWindow > 0 && s.queue.size > 0 {
+	s.sendWindow += by
+	switch {
+	case s.sendWindow <= 0 || s.queue.size == 0:
+		s.leaveLine()
+	case s.outOfRation():
+		s.conn.reserve.spent.join(s)
+	default:
 		s.conn.waiting.join(s)
-	} else {
-		s.conn.waiting.leave(s)
 	}
 	return s.sendWindow <= h2.MaxWindow
 }
 
 // sendQueued takes the stream's turn on the connection.
 func (s *h2Stream) sendQueued() {
-	c, n := s.conn, s.frameSize(s.queue.size)
+	c, n := s.conn, s.nextFrame(s.queue.size)
 	s.sentEnd = s.ended && n == s.queue.size && s.trailers == nil
 	c.sock.Commit(s.queue.pop(h2.AppendDataHeader(c.sock.Reserve(h2.HeaderLen+n), s.id, n, s.sentEnd), n))
 	c.sentFrame(n)
-	c.waiting.leave(s)
+	s.leaveLine()
 	s.widen(-int64(n))
 	s.moved = c.loop.Now()
 	switch {
@@ -171,7 +193,7 @@ func (s *h2Stream) sendTrailers(fields []message.Field) {
 
 func (s *h2Stream) Resume() {
 	if s.party != nil {
-		s.paused = false
+		s.window.paused = false
 		s.renewWindow()
 	}
 }
@@ -190,7 +212,7 @@ func (s *h2Stream) SinceSent() time.Duration {
 		return time.Duration(loop.Never)
 	}
 	quiet := c.loop.Now().Sub(s.moved)
-	if c.waiting.holds(s) && c.sendWindow > 0 {
+	if s.line == &c.waiting && c.sendWindow > 0 {
 		return min(quiet, c.sock.SinceSent())
 	}
 	return quiet
@@ -234,8 +256,10 @@ func (s *h2Stream) detach() (party Stream) {
 	if s.id != 0 {
 		c.streams.remove(s)
 	}
-	c.waiting.leave(s)
-	c.shared.lent -= s.window.loan
+	s.leaveLine()
+	if s.window.loan > 0 {
+		c.shared.lend(&s.window, 0)
+	}
 	s.queue.release()
 	party, s.party = s.party, nil
 	return party

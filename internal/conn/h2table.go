@@ -1,5 +1,10 @@
 package conn
 
+import (
+	"iter"
+	"slices"
+)
+
 // An h2Table finds a connection's open streams. Ids come in sequence, so their low bits are the hash.
 type h2Table struct {
 	buckets []*h2Stream
@@ -42,13 +47,20 @@ func (t *h2Table) remove(s *h2Stream) {
 }
 
 func (t *h2Table) all() []*h2Stream {
-	streams := make([]*h2Stream, 0, t.count)
-	for _, s := range t.buckets {
-		for ; s != nil; s = s.chained {
-			streams = append(streams, s)
+	return slices.AppendSeq(make([]*h2Stream, 0, t.count), t.values())
+}
+
+// values yields the streams, of which none may open or close meanwhile.
+func (t *h2Table) values() iter.Seq[*h2Stream] {
+	return func(yield func(*h2Stream) bool) {
+		for _, s := range t.buckets {
+			for ; s != nil; s = s.chained {
+				if !yield(s) {
+					return
+				}
+			}
 		}
 	}
-	return streams
 }
 
 // each visits the streams that were open when it began and still are. visit may open and close any.

@@ -31,7 +31,7 @@ func (p *Pool) poolFor(c *Claim) *Pool {
 		c.doubtful = p.target.Protocol == conn.HTTP2
 		return p.side(&p.tunnels, &p.Server.tunnels)
 	}
-	if b, trailers := survey(c.Head); trailers || b.head > p.proven.head || b.field > p.proven.field {
+	if b, trailers := survey(c.Head); trailers || b.head > max(usualBulk.head, p.proven.head) || b.field > max(usualBulk.field, p.proven.field) {
 		c.doubtful, c.unproven = true, b
 		return p.side(&p.lone, &p.Server.lone)
 	}
@@ -63,5 +63,24 @@ func (c *Claim) Accepted() {
 	if c.doubtful {
 		proven := &c.counted.proven
 		proven.head, proven.field = max(proven.head, c.unproven.head), max(proven.field, c.unproven.field)
+	}
+}
+
+// apart is what a pool that may speak HTTP/2 needs to keep some requests off its shared connections.
+type apart struct {
+	tunnels, lone *Pool
+	proven        bulk
+}
+
+// An Upload is how far a request's body has come.
+type Upload struct {
+	Size            int
+	Ended, Trailers bool
+}
+
+// NoteTrailers says that the request ends in trailers, at which some HTTP/2 servers end the connection.
+func (c *Claim) NoteTrailers() {
+	if c.counted != nil && c.counted.target.Protocol != conn.HTTP1 {
+		c.doubtful = true
 	}
 }

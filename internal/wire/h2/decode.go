@@ -1,6 +1,7 @@
 package h2
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -34,6 +35,7 @@ type Block struct {
 	head    message.Head
 	pseudo  [hpack.Illegal][]byte
 	cookies []byte
+	trimmed bool // a value had white space at an end
 }
 
 // Decode expands a HEADERS frame's payload. Every block must pass through it, wanted or not, to
@@ -60,6 +62,9 @@ func (b *Block) Request() (*message.Head, *Error) {
 		return nil, err
 	}
 	h := &b.head
+	if b.trimmed && !carriesMetadata(h) {
+		return nil, errField
+	}
 	h.Method, h.Authority, h.Target = b.pseudo[hpack.Method], b.pseudo[hpack.Authority], b.pseudo[hpack.Path]
 	if string(h.Method) == "CONNECT" {
 		if present != 1<<hpack.Method|1<<hpack.Authority {
@@ -72,6 +77,12 @@ func (b *Block) Request() (*message.Head, *Error) {
 		return nil, errAsteriskOn
 	}
 	return h, settleAuthority(h)
+}
+
+// carriesMetadata reports whether a request is a call in gRPC or gRPC-Web.
+func carriesMetadata(h *message.Head) bool {
+	contentType := message.Find(h.Fields, message.ContentType)
+	return contentType != nil && bytes.HasPrefix(contentType.Value, []byte("application/grpc"))
 }
 
 // settleAuthority lets a host field stand in for :authority, but never differ from it (§8.3.1).
@@ -120,7 +131,7 @@ func (b *Block) Trailers() ([]message.Field, *Error) {
 	b.head.Fields = b.head.Fields[:0]
 	for i := range b.list.Fields {
 		f := &b.list.Fields[i]
-		if err := checkRegular(f); err != nil {
+		if err := b.checkRegular(f); err != nil {
 			return nil, err
 		}
 		if f.Kind.AllowedInTrailer() {
@@ -137,7 +148,7 @@ func (b *Block) readHead() (present uint, err *Error) {
 	}
 	b.head.Clear()
 	b.head.Version, b.pseudo[hpack.Authority], b.pseudo[hpack.Path] = message.HTTP2, nil, nil
-	b.cookies = b.cookies[:0]
+	b.cookies, b.trimmed = b.cookies[:0], false
 	fields := b.list.Fields
 	for ; len(fields) > 0 && fields[0].Role != hpack.Regular; fields = fields[1:] {
 		f := &fields[0]
@@ -161,7 +172,7 @@ func (b *Block) readHead() (present uint, err *Error) {
 
 // addField moves a field into the head. cookie is where the head has its cookie field, or -1.
 func (b *Block) addField(f *hpack.Field, cookie *int) *Error {
-	if err := checkRegular(f); err != nil {
+	if err := b.checkRegular(f); err != nil {
 		return err
 	}
 	h := &b.head
@@ -215,19 +226,22 @@ func escapeEnds(value []byte) []byte {
 	return escaped
 }
 
-func checkRegular(f *hpack.Field) *Error {
+func (b *Block) checkRegular(f *hpack.Field) *Error {
 	if f.WellFormed && f.Role == hpack.Regular && !f.Kind.HopByHop() {
 		return nil
 	}
 	switch {
 	case f.Role != hpack.Regular && f.Role != hpack.Illegal:
 		return errPseudo
-	case string(f.Name) == "grpc-message" && message.IsValue(f.Value):
+	case f.Role == hpack.Illegal || !message.IsValue(f.Value):
+		return errField
+	case string(f.Name) == "grpc-message":
 		// gRPC servers leave the spaces around an error's text unescaped. The status must survive that.
 		f.Value = escapeEnds(f.Value)
 		return nil
 	case !f.WellFormed:
-		return errField
+		// gRPC's libraries send metadata as they are given it, and its protocol lets a recipient trim it.
+		f.Value, b.trimmed = message.TrimSpace(f.Value), true
 	}
 	switch f.Kind { // §8.2.2
 	case message.Connection, message.KeepAlive, message.ProxyConnection, message.TransferEncoding, message.Upgrade:

@@ -3,6 +3,10 @@
 package hpack
 
 import (
+	"bytes"
+	"encoding/hex"
+	"strings"
+
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -65,7 +69,7 @@ func (f *Field) checkValue() {
 	case Scheme:
 		f.WellFormed = message.EqualFold(v, "http") || message.EqualFold(v, "https")
 	case Authority:
-		f.WellFormed = len(v) > 0 && message.IsAuthority(v)
+		f.WellFormed = len(v) > 0 && (message.IsAuthority(v) || isEscapedAuthority(v))
 	case Path:
 		f.WellFormed = message.IsTarget(v) || string(v) == "*"
 	case Status:
@@ -73,5 +77,30 @@ func (f *Field) checkValue() {
 		f.WellFormed = ok && len(v) == 3 && n >= 100
 	default:
 		f.WellFormed = false
+	}
+}
+
+// escapable is the ASCII punctuation that no authority has. An escape of anything else could be
+// another spelling of a routed host, to a server that decodes it.
+const escapable = "!\"#$&'()*+,/;<=>?[\\]^`{|}"
+
+// isEscapedAuthority reports whether v is an authority but for escaped punctuation (RFC 3986 §3.2.2).
+// gRPC clients make one such as svc%2Fusers from the name of their target.
+func isEscapedAuthority(v []byte) bool {
+	name, port, _ := bytes.Cut(v, []byte(":"))
+	for {
+		plain, rest, escaped := bytes.Cut(name, []byte("%"))
+		if bytes.HasPrefix(plain, []byte("[")) || !message.IsAuthority(plain) {
+			return false
+		}
+		if !escaped {
+			_, numeric := message.ParseDecimal(port)
+			return v[0] != ':' && (numeric || len(port) == 0)
+		}
+		var c [1]byte
+		if n, _ := hex.Decode(c[:], rest[:min(2, len(rest))]); n == 0 || strings.IndexByte(escapable, c[0]) < 0 {
+			return false
+		}
+		name = rest[2:]
 	}
 }
