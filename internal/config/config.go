@@ -27,6 +27,9 @@ type Config struct {
 	Shutdown       Shutdown            `key:"shutdown"`
 	Upstreams      map[string]Upstream `key:"upstreams"`
 	Routes         []Route             `key:"routes"`
+	// MaxMemory is the budget of the whole process. By default, and at most, it is the limit of the
+	// process's cgroup, or else the machine's memory.
+	MaxMemory units.Size `key:"max_memory"`
 
 	source *source // nil unless read from a file
 }
