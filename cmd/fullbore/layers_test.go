@@ -16,7 +16,7 @@ const module = "github.com/fullbore-go/fullbore/"
 // public package starts with a slash.
 var layers = [][]string{
 	{"/httppool", "/grpcpool", "/causal"}, // these stand alone
-	{"figure", "pattern", "printable", "savefile", "stats", "suggest", "textfile", "units", "uuid", "wait", "logqueue", "memory", "watch", "exit", "terminal", "gctrace"},
+	{"figure", "pattern", "pemfile", "tlscompat", "printable", "savefile", "stats", "suggest", "textfile", "units", "uuid", "wait", "logqueue", "memory", "watch", "exit", "terminal", "gctrace"},
 	{"callstack", "tracedigest", "escape", "sourcetree"},
 	{"loop", "overlay"},
 	{"wire"},

@@ -44,6 +44,8 @@ type Listener struct {
 	TLS         []KeyPair      `key:"tls"`
 	Timeouts    ClientTimeouts `key:"timeouts"`
 	ClientCerts *ClientCerts   `key:"client_certs"`
+	// LegacyCiphers also takes the CBC-SHA1 suites of TLS 1.2.
+	LegacyCiphers bool `key:"legacy_ciphers"`
 	// ProxyProtocol lists the balancers that open each connection with a PROXY header.
 	ProxyProtocol []netip.Prefix `key:"proxy_protocol"`
 
@@ -118,7 +120,7 @@ type Upstream struct {
 	Credential string `key:"credential"`
 	// MaxReplySize is by default 4 KiB, or with a layout file 64 KiB.
 	MaxReplySize units.Size `key:"max_reply_size"`
-	// StallTimeout is the silence after which a server is taken to be holding its replies back; by default 1s.
+	// StallTimeout is the silence after which a server is taken to be holding its replies back; by default never.
 	StallTimeout time.Duration `key:"stall_timeout"`
 }
 
@@ -139,6 +141,8 @@ type UpstreamTLS struct {
 	// ServerName is the name to send and verify; by default the host of each server's URL.
 	ServerName         string `key:"server_name"`
 	InsecureSkipVerify bool   `key:"insecure_skip_verify"`
+	// Legacy also offers RSA key exchange, CBC suites, and TLS 1.0 and 1.1.
+	Legacy bool `key:"legacy"`
 }
 
 // Timeouts bound the waits for a server. Any bytes that move restart Response and StreamIdle.
