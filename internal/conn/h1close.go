@@ -33,6 +33,7 @@ func (c *h1Server) hangUp() Stream {
 
 func (c *h1Server) end() Stream {
 	c.server.leave(&c.tenancy)
+	c.client.End()
 	return c.release()
 }
 

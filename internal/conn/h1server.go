@@ -37,7 +37,7 @@ type h1Server struct {
 // An h1Request is what the server side remembers of the present exchange.
 type h1Request struct {
 	isHEAD, old, wantsTrailers bool
-	awaitsContinue             bool
+	awaitsContinue, upgrades   bool
 	saidClose                  bool // and so will send nothing after this request
 	last                       bool
 	replying                   bool // the final head was written
@@ -107,7 +107,7 @@ func (c *h1Server) readRequest(p []byte) (int, *h1.Error) {
 	}
 	end := !c.decoder.InBody()
 	c.request = h1Request{
-		isHEAD: h.IsHEAD(), old: h.Version == message.HTTP10, wantsTrailers: h.AcceptsTrailers,
+		isHEAD: h.IsHEAD(), old: h.Version == message.HTTP10, wantsTrailers: h.AcceptsTrailers, upgrades: len(h.Upgrade) > 0,
 		awaitsContinue: !end && message.Find(h.Fields, message.Expect) != nil, saidClose: h.Close, last: h.Close,
 	}
 	c.busy, c.inHead, c.served, c.readDone, c.writeDone, c.unwanted = true, false, true, end, false, 0

@@ -29,9 +29,11 @@ func ServerProtocols() []string { return []string{alpnH2, "http/1.1", "http/1.0"
 
 // A tenancy is a connection's entry in its Server's list.
 type tenancy struct {
-	side  interface{ drain() }
+	side  side
 	place int // from 1; 0 once it has left
 }
+
+func (t *tenancy) hasLeft() bool { return t.place == 0 }
 
 // Serve takes an accepted connection.
 func (s *Server) Serve(sock *loop.Conn) {
@@ -64,13 +66,13 @@ func (s *Server) Drain() {
 	}
 }
 
-func (s *Server) enter(t *tenancy, side interface{ drain() }) {
+func (s *Server) enter(t *tenancy, side side) {
 	s.open = append(s.open, t)
 	t.side, t.place = side, len(s.open)
 }
 
 func (s *Server) leave(t *tenancy) {
-	if t.place == 0 {
+	if t.hasLeft() {
 		return
 	}
 	last := len(s.open) - 1

@@ -28,7 +28,8 @@ type Handler interface {
 	Panicked(value string)
 }
 
-// Settings are shared by the loops, and never change. A connection keeps those that it began with.
+// Settings are shared by the loops, and never change. A connection keeps those that it began with,
+// until Update.
 type Settings struct {
 	Layout *frame.Layout
 	TLS    *tls.Config
@@ -91,13 +92,27 @@ func (s *Server) TurnAway(sock *loop.Conn, cause string, why error) {
 // that come meanwhile are answered NotSent.
 func (s *Server) Drain() {
 	s.draining = true
-	s.DrainOpen()
+	s.DrainIf(func(*loop.Conn) bool { return true })
 }
 
-// DrainOpen is Drain for the connections that are open now.
-func (s *Server) DrainOpen() {
+// DrainIf is Drain for those of the connections that are open now whose sockets are picked.
+func (s *Server) DrainIf(picked func(*loop.Conn) bool) {
 	for i := len(s.open) - 1; i >= 0; i-- { // backwards, since one may leave
-		s.open[i].drain()
+		if c := s.open[i]; picked(c.sock) {
+			c.drain()
+		}
+	}
+}
+
+// Update gives new Settings to future connections, and to the open ones that are not draining. Those must
+// already have the same layout and need of a log-in.
+func (s *Server) Update(settings *Settings) {
+	s.Settings = settings
+	for i := len(s.open) - 1; i >= 0; i-- {
+		if c := s.open[i]; !c.draining {
+			c.settings = settings
+			c.settle()
+		}
 	}
 }
 

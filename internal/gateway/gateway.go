@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/accesslog"
-	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/handler"
@@ -39,7 +38,7 @@ type Options struct {
 // A Gateway is running from Start until Shutdown or Close.
 type Gateway struct {
 	log       *slog.Logger
-	resolve   upstream.Resolver
+	monitor   *upstream.Monitor
 	group     *loop.Group
 	workers   []worker
 	seed      uint64
@@ -47,21 +46,14 @@ type Gateway struct {
 	policies  *policy.Holder
 	started   time.Time
 
-	leaving                 atomic.Bool
+	serving context.Context // ends when shutting down begins
+	leave   context.CancelFunc
+
 	reloads, reloadFailures atomic.Uint64
 
 	changing sync.Mutex // held by one reload, or by a step of shutting down
 	closed   bool
 	current  atomic.Pointer[generation]
-}
-
-// A generation is what one configuration has running. It never changes.
-type generation struct {
-	config    *config.Config
-	table     *proxy.Table
-	upstreams map[string]*upstream.Upstream
-	listeners []*listener
-	admin     *admin.Port
 }
 
 // A worker is what one loop has of the gateway.
@@ -75,10 +67,12 @@ type worker struct {
 // Start runs a gateway from a valid configuration. When it returns, every port is open.
 func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	options.Log = cmp.Or(options.Log, slog.Default())
-	g := &Gateway{log: options.Log, resolve: options.Resolver, group: options.Group, policies: policy.NewHolder(options.Log)}
-	if g.resolve == nil {
-		g.resolve = upstream.SystemResolver
+	g := &Gateway{log: options.Log, group: options.Group, policies: policy.NewHolder(options.Log)}
+	if options.Resolver == nil {
+		options.Resolver = upstream.SystemResolver
 	}
+	g.monitor = upstream.NewMonitor(options.Resolver, g.log)
+	g.serving, g.leave = context.WithCancel(context.Background())
 	if g.group == nil {
 		var err error
 		if g.group, err = loop.NewGroup(options.Options); err != nil {
@@ -104,7 +98,7 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 // Addresses are where the listeners were bound, in the order of the configuration.
 func (g *Gateway) Addresses() (addresses []netip.AddrPort) {
 	for _, ln := range g.current.Load().listeners {
-		addresses = append(addresses, ln.port.Address())
+		addresses = append(addresses, ln.socket.Address())
 	}
 	return addresses
 }
@@ -116,6 +110,8 @@ func (g *Gateway) AdminAddress() netip.AddrPort {
 	}
 	return netip.AddrPort{}
 }
+
+func (g *Gateway) ready() bool { return g.serving.Err() == nil }
 
 // InFlight counts the requests that have begun and not ended.
 func (g *Gateway) InFlight() int {
@@ -141,12 +137,13 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 // returns how many connections it had to cut.
 func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 	defer g.Close()
-	g.leaving.Store(true)
+	g.leave()
 	plan := g.current.Load().config.Shutdown
 	wait.For(ctx, plan.Delay)
 	g.changing.Lock()
 	for _, ln := range g.current.Load().listeners {
-		g.retire(ln)
+		ln.socket.Close()
+		g.group.Each(ln.drain)
 	}
 	g.changing.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, plan.Timeout)
@@ -157,7 +154,7 @@ func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 
 // Close stops the gateway at once, and cuts every connection.
 func (g *Gateway) Close() {
-	g.leaving.Store(true)
+	g.leave()
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	if g.closed {
@@ -177,4 +174,5 @@ func (g *Gateway) Close() {
 	for _, u := range g.current.Load().upstreams {
 		u.Stop()
 	}
+	g.monitor.Close()
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"crypto/tls"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
@@ -11,61 +12,81 @@ import (
 	"github.com/fullbore-go/fullbore/internal/relay"
 )
 
-// A listener is one port, with a server and an entrance on each loop. It lasts, with its
+// A port is one bound address, with a server and an entrance on each loop. It lasts, with its
 // connections, for as long as reloads keep its address.
-type listener struct {
-	address   string // as configured
-	port      *loop.Listener
-	servers   []conn.Server
-	entrances []proxy.Entrance
-	relays    []*relay.Entrance // in their place, while the protocol is not HTTP
+type port struct {
+	socket       *loop.Listener
+	certificates *certificates
+	servers      []conn.Server
+	entrances    []proxy.Entrance
+	relays       []*relay.Entrance // in their place, while the protocol is not HTTP
 }
 
-func (g *Gateway) bind(address string) (*listener, error) {
-	port, err := g.group.Bind(address)
+// A listener is what one configuration does with a port. It never changes.
+type listener struct {
+	*port
+	spec   config.Listener
+	terms  terms
+	loaded *tls.Config // as read from the files, or nil
+	plan   *relay.Plan // nil for HTTP
+}
+
+func (g *Gateway) bind(address string) (*port, error) {
+	socket, err := g.group.Bind(address)
 	if err != nil {
 		return nil, err
 	}
-	ln := &listener{address: address, port: port, servers: make([]conn.Server, len(g.workers)), entrances: make([]proxy.Entrance, len(g.workers))}
+	loops := len(g.workers)
+	p := &port{socket: socket, certificates: new(certificates), servers: make([]conn.Server, loops), entrances: make([]proxy.Entrance, loops)}
 	for i, w := range g.workers {
-		ln.entrances[i].Forwarder = w.forwarder
-		ln.servers[i].Local, ln.servers[i].Handler = w.local, &ln.entrances[i]
-		ln.relays = append(ln.relays, relay.NewEntrance(w.local, g.log, g.seed))
+		p.entrances[i].Forwarder = w.forwarder
+		p.servers[i].Local, p.servers[i].Handler = w.local, &p.entrances[i]
+		p.relays = append(p.relays, relay.NewEntrance(w.local, g.log, g.seed))
 	}
-	return ln, nil
+	return p, nil
 }
 
-func (ln *listener) serve(c *loop.Conn) {
-	if i := c.Loop().Index(); ln.relays[i].Active() {
-		ln.relays[i].Serve(c)
+func (p *port) serve(c *loop.Conn) {
+	if i := c.Loop().Index(); p.relays[i].Active() {
+		p.relays[i].Serve(c)
 	} else {
-		ln.servers[i].Serve(c)
+		p.servers[i].Serve(c)
 	}
 }
 
-// configure runs on each loop.
-func (ln *listener) configure(l *loop.Loop, spec *config.Listener, secure *tls.Config, plan *relay.Plan) {
-	ln.relays[l.Index()].Install(plan)
-	ln.entrances[l.Index()].Listener = spec.Name
-	server := &ln.servers[l.Index()]
-	server.TLS, server.Timeouts = secure, conn.ServerTimeouts(spec.Timeouts)
-	server.Balancers = spec.ProxyProtocol
+// install puts the listener in force on one loop. former is the port's last one, or nil. Exchanges on
+// connections that do not meet the new terms have the grace to finish.
+func (ln *listener) install(l *loop.Loop, former *listener, grace time.Duration) {
+	server, relays := &ln.servers[l.Index()], ln.relays[l.Index()]
+	if former != nil && !ln.terms.equal(former.terms) {
+		stays := ln.terms.admission(former.terms)
+		server.Revoke(stays, grace)
+		relays.Revoke(stays)
+	}
+	relays.Install(ln.plan)
+	ln.entrances[l.Index()].Listener = ln.spec.Name
+	server.TLS, server.Balancers = ln.terms.secure, ln.terms.balancers
+	server.Timeouts = conn.ServerTimeouts(ln.spec.Timeouts)
 }
 
-func (ln *listener) report(l *loop.Loop, s *metrics.Snapshot) {
-	if r := ln.relays[l.Index()]; r.Active() {
+// dismiss lets the exchanges on one loop finish, and serves no other request: the new configuration has
+// no say on this port.
+func (p *port) dismiss(l *loop.Loop) {
+	p.servers[l.Index()].Dismiss()
+	p.relays[l.Index()].Drain()
+}
+
+// drain closes each connection on one loop without losing a request.
+func (p *port) drain(l *loop.Loop) {
+	p.servers[l.Index()].Drain()
+	p.relays[l.Index()].Drain()
+}
+
+func (p *port) report(l *loop.Loop, s *metrics.Snapshot) {
+	if r := p.relays[l.Index()]; r.Active() {
 		r.Report(s)
 		return
 	}
-	server, entrance := &ln.servers[l.Index()], &ln.entrances[l.Index()]
+	server, entrance := &p.servers[l.Index()], &p.entrances[l.Index()]
 	s.AddListener(entrance.Listener, &metrics.Listener{Open: server.Connections(), Accepted: server.Accepted, Refused: entrance.Refusals})
-}
-
-// retire frees the port, and closes each connection once its exchanges are over.
-func (g *Gateway) retire(ln *listener) {
-	ln.port.Close()
-	g.group.Each(func(l *loop.Loop) {
-		ln.servers[l.Index()].Drain()
-		ln.relays[l.Index()].Drain()
-	})
 }

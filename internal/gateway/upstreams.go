@@ -2,16 +2,16 @@ package gateway
 
 import (
 	"fmt"
-	"sync"
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/health"
+	"github.com/fullbore-go/fullbore/internal/relay"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
 
 // upstreamSpec reads the files and URLs of an upstream with its defaults filled in.
-func upstreamSpec(name string, u config.Upstream) (*upstream.Spec, error) {
+func upstreamSpec(name string, u config.Upstream, files *config.TLSFiles) (*upstream.Spec, error) {
 	spec := &upstream.Spec{
 		Rule:           map[config.Balance]upstream.Rule{config.RoundRobin: upstream.RoundRobin, config.Hash: upstream.Hash}[u.Balance],
 		SecureProtocol: map[config.HTTPVersion]conn.Protocol{config.HTTP2: conn.HTTP2, config.HTTPAuto: conn.Negotiate}[u.HTTPVersion],
@@ -23,8 +23,11 @@ func upstreamSpec(name string, u config.Upstream) (*upstream.Spec, error) {
 		spec.EjectAfter, spec.EjectFor = u.Ejection.After, u.Ejection.Duration
 	}
 	var err error
-	if spec.TLS, err = config.ClientTLS(u.TLS); err != nil {
+	if spec.TLS, err = files.ClientTLS(u.TLS); err != nil {
 		return nil, fmt.Errorf("upstream %q: %w", name, err)
+	}
+	if spec.Speaker, err = relay.NewSpeaker(u); err != nil {
+		return nil, err
 	}
 	for _, server := range u.Servers {
 		e, err := config.EndpointOf(server)
@@ -45,17 +48,4 @@ func healthCheck(h *config.Health) *health.Check {
 		Kind: kinds[h.Type], Interval: h.Interval, Timeout: h.Timeout, Rise: h.Rise, Fall: h.Fall,
 		Host: h.Host, Path: h.Path, Statuses: h.Statuses, Service: h.Service,
 	}
-}
-
-func (c *change) updateUpstreams() {
-	var updates sync.WaitGroup // together, since each may wait for a lookup
-	for name, u := range c.upstreams {
-		updates.Go(func() { u.Update(c.specs[name]) })
-	}
-	for name, u := range c.former.upstreams {
-		if c.upstreams[name] != u {
-			updates.Go(u.Stop)
-		}
-	}
-	updates.Wait()
 }

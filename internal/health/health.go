@@ -24,6 +24,10 @@ import (
 // maxReply is how much of a reply is read.
 const maxReply = 64 << 10
 
+// ErrUnimplemented is the result of a gRPC check on a server that answers, but has no health service.
+// gRPC's own clients count such a server as healthy.
+var ErrUnimplemented = errors.New("the server has no gRPC health service")
+
 // A Kind is a way to check.
 type Kind uint8
 
@@ -114,6 +118,9 @@ func (c *Check) overGRPC(ctx context.Context, s Server) error {
 	if err != nil {
 		return err
 	}
+	if reply.unimplemented() {
+		return ErrUnimplemented
+	}
 	if status := reply.grpcStatus; status != "0" {
 		return fmt.Errorf("HTTP status %d with grpc-status %q", reply.status, status)
 	}
@@ -138,6 +145,13 @@ type answer struct {
 	status     int
 	grpcStatus string
 	body       []byte
+}
+
+// unimplemented also holds for a bare 404, which is how gRPC's clients read one. A server whose calls go
+// through an HTTP router gives that for a service that it lacks.
+func (a answer) unimplemented() bool {
+	const code = "12"
+	return a.grpcStatus == code || a.grpcStatus == "" && a.status == http.StatusNotFound
 }
 
 // exchange sends a GET, or a gRPC call if there is a message.

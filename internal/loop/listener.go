@@ -21,6 +21,7 @@ type Listener struct {
 	slot     int32
 	timer    Timer
 	nextLog  Time
+	knocked  bool // a connection came before Serve
 }
 
 // Listen opens a TCP port. serve is called on each connection's own loop, and must Handle it.
@@ -29,10 +30,11 @@ func (g *Group) Listen(address string, serve func(*Conn)) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ln, ln.Serve(serve)
+	ln.Serve(serve)
+	return ln, nil
 }
 
-// Bind is the half of Listen that takes the port. Connections wait until Serve.
+// Bind is the half of Listen that takes the port, and can fail. Connections wait until Serve.
 func (g *Group) Bind(address string) (*Listener, error) {
 	home := g.Loops[0]
 	acceptor, err := home.driver.Listen(address)
@@ -41,18 +43,23 @@ func (g *Group) Bind(address string) (*Listener, error) {
 	}
 	ln := &Listener{group: g, home: home, acceptor: acceptor}
 	ln.timer.Init(home, ln.accept)
+	err = ErrStopped
+	g.on(g.Loops[:1], func(l *Loop) { ln.slot, err = l.watch(acceptor, ln) })
+	if err != nil {
+		acceptor.Close(false)
+		return nil, err
+	}
 	return ln, nil
 }
 
-// Serve is the other half. If it fails, the port is closed.
-func (ln *Listener) Serve(serve func(*Conn)) error {
-	err := ErrStopped
-	ln.serve = serve
-	ln.group.on(ln.group.Loops[:1], func(l *Loop) { ln.slot, err = l.watch(ln.acceptor, ln) })
-	if err != nil {
-		ln.acceptor.Close(false)
-	}
-	return err
+// Serve is the other half.
+func (ln *Listener) Serve(serve func(*Conn)) {
+	ln.group.on(ln.group.Loops[:1], func(*Loop) {
+		ln.serve = serve
+		if ln.knocked {
+			ln.accept()
+		}
+	})
 }
 
 // Address is where the listener was bound.
@@ -60,12 +67,8 @@ func (ln *Listener) Address() netip.AddrPort { return ln.acceptor.Address() }
 
 // Close takes in the connections that were waiting, and frees the port. Never call it on a loop.
 func (ln *Listener) Close() {
-	if ln.serve == nil {
-		ln.acceptor.Close(false)
-		return
-	}
 	ln.group.on(ln.group.Loops[:1], func(*Loop) {
-		for i := 0; ln.slot != 0 && i < 4096 && ln.acceptOne() == nil; i++ {
+		for i := 0; ln.slot != 0 && ln.serve != nil && i < 4096 && ln.acceptOne() == nil; i++ {
 			continue
 		}
 		ln.evict()
@@ -82,7 +85,9 @@ func (ln *Listener) evict() {
 }
 
 func (ln *Listener) onEvent(Readiness) {
-	if !ln.timer.Pending() {
+	if ln.serve == nil {
+		ln.knocked = true
+	} else if !ln.timer.Pending() {
 		ln.accept()
 	}
 }

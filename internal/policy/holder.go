@@ -44,6 +44,22 @@ func (h *Holder) Close() {
 	h.clients.clear()
 }
 
+// AwaitKeys returns once each key set has been fetched for the first time, with any result, or ctx ends.
+func (h *Holder) AwaitKeys(ctx context.Context) {
+	var fetches []<-chan struct{}
+	h.mu.Lock()
+	for _, item := range h.keys.items {
+		fetches = append(fetches, item.value.Tried())
+	}
+	h.mu.Unlock()
+	for _, tried := range fetches {
+		select {
+		case <-tried:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // A Set holds the policies of one configuration.
 type Set struct {
 	holder   *Holder

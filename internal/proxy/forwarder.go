@@ -8,6 +8,7 @@ package proxy
 import (
 	"maps"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/accesslog"
 	"github.com/fullbore-go/fullbore/internal/conn"
@@ -33,8 +34,8 @@ type Forwarder struct {
 	random rand.PCG
 
 	table     *Table
-	balancers []*upstream.Balancer // in the table's order
-	counters  []*metrics.Route     // likewise, and nil until a route is first used
+	balancers map[string]*upstream.Balancer // by upstream
+	routes    []*boundRoute                 // in the table's order, and nil until a route is first used
 	byName    map[string]*metrics.Route
 
 	policies   *policy.Local
@@ -58,22 +59,21 @@ func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *access
 // Install routes new requests by a table. Those under way finish by the one that they began with.
 // Routes keep their counts, and upstreams their connections, for as long as their names stay.
 func (f *Forwarder) Install(table *Table) {
-	former := make(map[*upstream.Upstream]*upstream.Balancer, len(f.balancers))
-	for _, b := range f.balancers {
-		former[b.Upstream] = b
-	}
-	f.table, f.balancers = table, make([]*upstream.Balancer, len(table.upstreams))
-	for i, plan := range table.upstreams {
-		if f.balancers[i] = former[plan.upstream]; f.balancers[i] == nil {
-			f.balancers[i] = upstream.NewBalancer(plan.upstream, f.local, f.random.Uint64())
+	former := f.balancers
+	f.table = table
+	f.routes = make([]*boundRoute, len(table.routes))
+	f.balancers = make(map[string]*upstream.Balancer, len(table.upstreams))
+	for _, u := range table.upstreams {
+		if b := former[u.Name]; b != nil {
+			f.balancers[u.Name] = b.HandOver(u)
+			delete(former, u.Name)
+		} else {
+			f.balancers[u.Name] = upstream.NewBalancer(u, f.local, f.random.Uint64())
 		}
-		f.balancers[i].Refresh()
-		delete(former, plan.upstream)
 	}
-	for _, b := range former {
-		b.Close()
+	for _, name := range slices.Sorted(maps.Keys(former)) { // in order, so that a simulation repeats
+		former[name].Close()
 	}
-	f.counters = make([]*metrics.Route, len(table.routes))
 	maps.DeleteFunc(f.byName, func(name string, _ *metrics.Route) bool {
 		_, stays := table.inFlight[name]
 		return !stays && name != unrouted
@@ -88,12 +88,21 @@ type boundRoute struct {
 }
 
 // routeAt returns a route of the present table.
-func (f *Forwarder) routeAt(index int) boundRoute {
-	plan := &f.table.routes[index]
-	if f.counters[index] == nil {
-		f.counters[index] = f.countersFor(plan.name)
+func (f *Forwarder) routeAt(index int) *boundRoute {
+	if f.routes[index] == nil {
+		f.routes[index] = f.bind(f.table.routes[index])
 	}
-	return boundRoute{plan, f.counters[index], f.balancers}
+	return f.routes[index]
+}
+
+func (f *Forwarder) bind(plan *routePlan) *boundRoute {
+	bound := &boundRoute{plan: plan, counters: f.countersFor(plan.name)}
+	if plan.handler == nil {
+		for _, t := range plan.targets {
+			bound.balancers = append(bound.balancers, f.balancers[t.upstream.Name])
+		}
+	}
+	return bound
 }
 
 func (f *Forwarder) countersFor(route string) *metrics.Route {

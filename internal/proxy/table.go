@@ -17,15 +17,16 @@ import (
 // A Table is a configuration made ready for the loops, which share it. Only its counts change.
 type Table struct {
 	matcher   *route.Table
-	routes    []routePlan
-	upstreams []*upstreamPlan
+	routes    []*routePlan
+	upstreams []*upstream.Upstream // those that a route leads to
 	trusted   []netip.Prefix
 	policies  *policy.Set
 	inFlight  map[string]*atomic.Int64 // for each route by name, and nil without a limit
 	logs      bool
 }
 
-// A routePlan is what to do with the requests of one route.
+// A routePlan is what to do with the requests of one route. A WebSocket or a stream may keep it for
+// days, so nothing in it leads back to its Table or to the configuration.
 type routePlan struct {
 	name        string
 	policies    *policy.Chain // nil if there are none
@@ -40,13 +41,13 @@ type routePlan struct {
 type target struct {
 	*upstreamPlan
 	timeouts config.Timeouts
+	place    int    // among the route's targets
 	upTo     uint64 // the sum of the weights so far
 }
 
 // An upstreamPlan is what the forwarder needs to know of an upstream, whichever route leads to it.
 type upstreamPlan struct {
 	upstream      *upstream.Upstream
-	place         int         // in the table
 	hashBy        *config.Key // nil unless it balances by hash
 	limit         upstream.Limit
 	retry         config.Retry
@@ -66,25 +67,26 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 	t.inFlight = make(map[string]*atomic.Int64, len(cfg.Routes))
 	plans := map[string]*upstreamPlan{}
 	for i, r := range cfg.Routes {
-		plan := routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy}
+		plan := &routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy}
 		if t.inFlight[r.Name] = nil; r.MaxRequests > 0 {
 			t.inFlight[r.Name] = former.countOf(r.Name)
 		}
 		plan.limit = upstream.NewLimit(r.MaxRequests, t.inFlight[r.Name])
 		if r.StripPrefix {
-			plan.stripPrefix = func(target []byte) []byte { return t.matcher.StripPrefix(i, target) }
+			own := t.matcher.Only(i)
+			plan.stripPrefix = func(target []byte) []byte { return own.StripPrefix(0, target) }
 		}
 		if plan.handler = r.Handler; r.Handler != nil {
 			plan.targets = []target{{upstreamPlan: &upstreamPlan{}, timeouts: r.Timeouts}}
 		}
 		var weights uint64
-		for _, share := range config.Shares(r) {
+		for place, share := range config.Shares(r) {
 			u := cfg.Upstreams[share.Upstream]
 			if plans[share.Upstream] == nil {
 				plans[share.Upstream] = t.addUpstream(u, upstreams[share.Upstream])
 			}
 			weights += uint64(share.Weight)
-			plan.targets = append(plan.targets, target{plans[share.Upstream], config.RouteTimeouts(r, u), weights})
+			plan.targets = append(plan.targets, target{plans[share.Upstream], config.RouteTimeouts(r, u), place, weights})
 		}
 		t.routes = append(t.routes, plan)
 	}
@@ -103,11 +105,11 @@ func (t *Table) Release() { t.policies.Release() }
 
 func (t *Table) addUpstream(u config.Upstream, running *upstream.Upstream) *upstreamPlan {
 	plan := &upstreamPlan{
-		upstream: running, place: len(t.upstreams), limit: upstream.NewLimit(u.MaxRequests, &running.InFlight),
+		upstream: running, limit: upstream.NewLimit(u.MaxRequests, &running.InFlight),
 		retry: u.Retry, ejectStatuses: u.Ejection.Statuses,
 	}
 	if u.Balance == config.Hash {
-		plan.hashBy = &u.HashBy
+		plan.hashBy = new(u.HashBy)
 	}
 	if len(plan.ejectStatuses) == 0 {
 		plan.ejectStatuses = []int{http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
@@ -115,6 +117,6 @@ func (t *Table) addUpstream(u config.Upstream, running *upstream.Upstream) *upst
 	for _, name := range u.Retry.GRPCStatuses {
 		plan.retryGRPC[slices.Index(message.GRPCCodeNames(), strings.ToUpper(name))] = true
 	}
-	t.upstreams = append(t.upstreams, plan)
+	t.upstreams = append(t.upstreams, running)
 	return plan
 }

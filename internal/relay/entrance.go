@@ -14,6 +14,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/wire/frame"
+	wire "github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 // An Entrance takes the connections that one listener gives to one loop.
@@ -30,12 +31,14 @@ type Entrance struct {
 	spare     []*message
 	inFlight  int
 	heldBytes int // of the requests in flight
-	tcp       metrics.Listener
+
+	tunnels map[*tunnel]struct{}
+	tcp     metrics.Listener
 }
 
 // NewEntrance makes an Entrance with no Plan. The seed decides ties between servers.
 func NewEntrance(local *conn.Local, log *slog.Logger, seed uint64) *Entrance {
-	e := &Entrance{local: local, seed: seed, deniedAt: -loop.Time(deniedPause)}
+	e := &Entrance{local: local, seed: seed, deniedAt: -loop.Time(deniedPause), tunnels: map[*tunnel]struct{}{}}
 	e.frames.Handler, e.frames.Log = (*frameHandler)(e), log
 	return e
 }
@@ -44,19 +47,33 @@ func NewEntrance(local *conn.Local, log *slog.Logger, seed uint64) *Entrance {
 // may have logged in with a credential that is gone.
 func (e *Entrance) Install(plan *Plan) {
 	if former := e.plan; former != nil && !former.carriesOverTo(plan) {
-		e.frames.DrainOpen()
+		e.frames.DrainIf(func(*loop.Conn) bool { return true })
 	}
-	if e.balancer != nil && (plan == nil || plan.upstream != e.balancer.Upstream) {
+	if e.balancer != nil && (plan == nil || plan.upstream.Name != e.balancer.Upstream.Name) {
 		e.balancer.Close()
 		e.balancer = nil
 	}
-	if e.plan = plan; plan == nil {
+	e.plan = plan
+	if plan == nil {
 		return
 	}
-	if e.frames.Settings = plan.frames; e.balancer == nil {
+	e.frames.Update(plan.frames)
+	if e.balancer == nil {
 		e.balancer = upstream.NewBalancer(plan.upstream, e.local, e.seed)
+	} else {
+		e.balancer = e.balancer.HandOver(plan.upstream)
 	}
-	e.balancer.Refresh()
+}
+
+// Revoke ends the connections that may not stay. A frame client first gets the replies that it is owed. A
+// tunnel is cut at once, since all that its client sends from now on is new.
+func (e *Entrance) Revoke(stays conn.Admission) {
+	e.frames.DrainIf(func(sock *loop.Conn) bool { return !stays.Admits(sock) })
+	for t := range e.tunnels {
+		if !stays.Admits(t.client.sock) {
+			t.cut(wire.Finished)
+		}
+	}
 }
 
 // Active reports whether there is a Plan.

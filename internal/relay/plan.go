@@ -52,16 +52,6 @@ func NewSpeaker(u config.Upstream) (conn.Speaker, error) {
 	return nil, nil
 }
 
-// Interchangeable reports whether a request meant for one speaker's servers may go to the other's:
-// it would be understood, and would borrow no log-in that its listener did not know of.
-func Interchangeable(a, b conn.Speaker) bool {
-	x, isFrames := a.(*dialect)
-	if y, both := b.(*dialect); isFrames && both {
-		return sameLayout(x.layout, y.layout) && (x.credential == "") == (y.credential == "")
-	}
-	return a == b
-}
-
 // NewPlan makes the Plan of a listener for frames or TCP, whose upstream speaker is from NewSpeaker.
 func NewPlan(l *config.Listener, secure *tls.Config, u config.Upstream, servers *upstream.Upstream, speaker conn.Speaker) *Plan {
 	p := &Plan{

@@ -77,6 +77,7 @@ func (e *Entrance) startTunnel(sock *loop.Conn) {
 	t.client, t.server = end{tunnel: t, sock: sock, other: &t.server}, end{tunnel: t, other: &t.client}
 	e.tcp.Accepted++
 	e.tcp.Open++
+	e.tunnels[t] = struct{}{}
 	sock.Handle(&t.client)
 	if t.plan.secure == nil {
 		t.client.OnOpen()
@@ -191,6 +192,7 @@ func (t *tunnel) cut(cause wire.Cause) {
 
 func (t *tunnel) finish() {
 	t.entrance.tcp.Open--
+	delete(t.entrance.tunnels, t)
 	if t.claim.Release(); t.admitted {
 		t.plan.limit.Leave()
 	}

@@ -2,7 +2,9 @@ package upstream
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"math/rand/v2"
+	"reflect"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
@@ -10,66 +12,138 @@ import (
 	"github.com/fullbore-go/fullbore/internal/loop"
 )
 
-// maxChecks bounds the health checks of one upstream that run at once.
-const maxChecks = 64
+const (
+	// firstCheckGap paces the first checks of new servers.
+	firstCheckGap = time.Millisecond
+	// exhaustedRetry is the longest wait after a check that this machine had no descriptor or port for.
+	exhaustedRetry = time.Second
+)
 
-// A checkRecord belongs to the goroutine that checks its server.
+// A checkRecord is what the health checks know of a server. The Monitor's lock guards it.
 type checkRecord struct {
+	checker *checker // nil unless the server is being checked
 	checked bool
 	against int // results in a row that disagree with the present verdict
 }
 
-func (u *Upstream) watchHealth(ctx context.Context, check *health.Check) {
-	slots := make(chan struct{}, maxChecks)
-	ticker := time.NewTicker(check.Interval)
-	defer ticker.Stop()
-	for {
-		var round sync.WaitGroup
-		for _, s := range u.Servers() {
-			slots <- struct{}{}
-			round.Go(func() {
-				defer func() { <-slots }()
-				err := check.Run(ctx, health.Server{Target: s.target, Authority: string(s.Authority), GRPC: s.scheme == endpoint.GRPC})
-				if ctx.Err() == nil && !loop.IsExhausted(err) { // our own lack says nothing of the server
-					s.noteCheck(check, err)
-				}
-			})
-		}
-		round.Wait()
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+// A checker checks one server at each interval, on a schedule of its own.
+type checker struct {
+	*lineage
+	server *Server
+	check  *health.Check
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	// The Monitor's lock guards these.
+	timer  *time.Timer
+	spread bool // it has moved to a random point of the interval
+}
+
+// keepChecking leaves a server's checks alone, unless the Spec has changed them. It needs the Monitor's lock.
+func (u *Upstream) keepChecking(s *Server) {
+	check := u.spec.Health
+	if running := s.checks.checker; running != nil && reflect.DeepEqual(running.check, check) {
+		return
 	}
+	s.stopChecks()
+	if check == nil {
+		s.checks = checkRecord{}
+		s.sickness.Store(nil)
+		return
+	}
+	m := u.monitor
+	c := &checker{lineage: u.lineage, server: s, check: check}
+	c.ctx, c.cancel = context.WithCancel(m.ctx)
+	c.timer = m.after(c.ctx, m.queueFirstCheck()%check.Interval, c.run)
+	s.checks.checker = c
+}
+
+// queueFirstCheck returns how long a new server has to wait for its turn.
+func (m *Monitor) queueFirstCheck() time.Duration {
+	pause := max(time.Until(m.nextFirstCheck), 0)
+	m.nextFirstCheck = time.Now().Add(pause + firstCheckGap)
+	return pause
+}
+
+// stopChecks needs the Monitor's lock.
+func (s *Server) stopChecks() {
+	if c := s.checks.checker; c != nil {
+		c.cancel()
+		c.timer.Stop()
+		s.checks.checker = nil
+	}
+}
+
+func (c *checker) run() {
+	began := time.Now()
+	err := c.ask()
+	if errors.Is(err, health.ErrUnimplemented) {
+		if !c.loggedUnimplemented.Swap(true) {
+			c.server.log.Warn("the server has no gRPC health service, so any answer passes its check")
+		}
+		err = nil
+	}
+	switch changed := c.finish(began, err); {
+	case changed && err != nil:
+		c.server.log.Warn("server is unhealthy", "error", err)
+	case changed:
+		c.server.log.Info("server is healthy again")
+	}
+}
+
+func (c *checker) ask() error {
+	for _, limit := range []slots{c.checkSlots, c.monitor.checkSlots} {
+		if !limit.take(c.ctx) {
+			return c.ctx.Err()
+		}
+		defer limit.free()
+	}
+	s := c.server
+	return c.check.Run(c.ctx, health.Server{Target: s.target, Authority: string(s.Authority), GRPC: s.scheme == endpoint.GRPC})
+}
+
+// finish notes a check's result and plans the next one. It reports whether the verdict changed.
+func (c *checker) finish(began time.Time, err error) (changed bool) {
+	c.monitor.mu.Lock()
+	defer c.monitor.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return false
+	}
+	interval := c.check.Interval
+	if loop.IsExhausted(err) { // our own lack says nothing of the server
+		c.timer.Reset(rand.N(min(interval, exhaustedRetry)))
+		return false
+	}
+	if !c.spread {
+		c.spread = true
+		interval = rand.N(interval)
+	}
+	c.timer.Reset(interval - time.Since(began))
+	return c.server.noteCheck(c.check, err)
 }
 
 // noteCheck changes the verdict after enough results against it. A new server counts as healthy, and
 // its first result decides at once.
-func (s *Server) noteCheck(check *health.Check, err error) {
+func (s *Server) noteCheck(check *health.Check, err error) (changed bool) {
 	record, healthy := &s.checks, s.sickness.Load() == nil
 	first := !record.checked
-	if record.checked = true; healthy == (err == nil) {
+	record.checked = true
+	if healthy == (err == nil) {
 		record.against = 0
-		return
+		return false
 	}
-	switch record.against++; {
+	record.against++
+	switch {
 	case healthy && (first || record.against >= check.Fall):
 		s.sickness.Store(new(err.Error()))
-		s.log.Warn("server is unhealthy", "error", err)
 	case !healthy && record.against >= check.Rise:
 		s.failedConnects.Store(0)
 		s.sickness.Store(nil)
-		s.log.Info("server is healthy again")
 	default:
-		return
+		return false
 	}
 	record.against = 0
-}
-
-func (s *Server) forgetChecks() {
-	s.checks = checkRecord{}
-	s.sickness.Store(nil)
+	return true
 }
 
 // Sickness is what made the server Unhealthy, or empty. It may hold the server's own text.

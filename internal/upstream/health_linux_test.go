@@ -15,13 +15,14 @@ import (
 func TestOwnLackOfDescriptorsMakesNoServerUnhealthy(t *testing.T) {
 	listener := testenv.Listen(t)
 	e, err := endpoint.Parse("http://" + listener.Addr().String())
+	m := NewMonitor(nil, slog.New(slog.DiscardHandler))
 	var limit syscall.Rlimit
 	if err != nil || syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil || syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}) != nil {
 		t.Fatal("cannot set the test up:", err)
 	}
-	u := New("app", nil, slog.New(slog.DiscardHandler))
-	defer u.Stop()
-	u.Update(&Spec{Sources: []Source{{Endpoint: e}}, Health: &health.Check{Interval: time.Millisecond, Timeout: time.Minute, Rise: 1, Fall: 1}})
+	defer m.Close()
+	u := m.Prepare("app", &Spec{Sources: []Source{{Endpoint: e}}, Health: &health.Check{Interval: time.Millisecond, Timeout: time.Minute, Rise: 1, Fall: 1}}, nil)
+	u.Start()
 	time.Sleep(50 * time.Millisecond)
 	sickness := u.Servers()[0].Sickness()
 	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil || sickness != "" {

@@ -2,35 +2,39 @@ package upstream
 
 import (
 	"context"
-	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"time"
-
-	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 const (
-	lookupTimeout = 5 * time.Second
+	// lookupTimeout only ends a resolver that has no limits of its own. The system's waits 5 s for a silent
+	// nameserver, for each search domain, before it asks the next one.
+	lookupTimeout = time.Minute
 	// lookupRetry is the longest wait after a failed lookup, so that a name which appears is soon used.
 	lookupRetry = time.Second
 )
 
-// A Resolver looks up a host's addresses.
-type Resolver func(ctx context.Context, host string) ([]netip.Addr, error)
-
-// SystemResolver asks the system.
-func SystemResolver(ctx context.Context, host string) ([]netip.Addr, error) {
-	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-}
-
-// A name is a host to keep looking up.
+// A name is a host that is looked up again and again, once for all the upstreams that use it.
 type name struct {
-	host    string
-	failing bool
-	tried   bool // under the present Spec
+	host  string
+	tried chan struct{} // closed after the first lookup
+	due   chan struct{} // brings the next lookup forward
+	stop  context.CancelFunc
+
+	// The Monitor's lock guards these.
+	users     map[*Upstream]struct{}
+	addresses []netip.Addr
 }
+
+// An outcome is how a lookup ended.
+type outcome uint8
+
+const (
+	found   outcome = iota
+	missing         // the name has no addresses
+	failed          // nothing was learned
+)
 
 func (s Source) literal() (netip.Addr, bool) {
 	ip, err := netip.ParseAddr(s.Host)
@@ -41,74 +45,144 @@ func (u *Upstream) addressesOf(source Source) []netip.Addr {
 	if ip, ok := source.literal(); ok {
 		return []netip.Addr{ip}
 	}
-	return u.addresses[source.Host]
+	return u.names[source.Host].addresses
 }
 
-// lookUpNewNames returns the names in spec, once each that has no addresses yet has been tried.
-func (u *Upstream) lookUpNewNames(ctx context.Context, spec *Spec) (names []*name) {
-	kept := map[string][]netip.Addr{}
-	var unknown []*name
-	for _, source := range spec.Sources {
-		_, seen := kept[source.Host]
-		if _, literal := source.literal(); literal || seen {
+// AwaitNames returns once each of the upstream's names has been looked up, with any result, or ctx ends.
+func (u *Upstream) AwaitNames(ctx context.Context) {
+	for _, n := range u.names {
+		select {
+		case <-n.tried:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// LookUpSoon brings the next lookup of each name forward. It neither waits nor disturbs one under way.
+func (u *Upstream) LookUpSoon() {
+	for _, n := range u.names {
+		select {
+		case n.due <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// followNames needs the Monitor's lock.
+func (u *Upstream) followNames() {
+	m := u.monitor
+	u.names = map[string]*name{}
+	for _, source := range u.spec.Sources {
+		if _, literal := source.literal(); literal {
 			continue
 		}
-		names = append(names, &name{host: source.Host})
-		if kept[source.Host] = u.addresses[source.Host]; kept[source.Host] == nil {
-			unknown = append(unknown, names[len(names)-1])
+		n := m.names[source.Host]
+		if n == nil {
+			n = m.addName(source.Host)
 		}
+		n.users[u] = struct{}{}
+		u.names[n.host] = n
 	}
-	u.addresses = kept
-	var lookups sync.WaitGroup
-	for _, n := range unknown {
-		lookups.Go(func() { u.lookUp(ctx, n) })
-	}
-	lookups.Wait()
-	return names
 }
 
-func (u *Upstream) follow(ctx context.Context, n *name, spec *Spec) {
+// leaveNames needs the Monitor's lock.
+func (u *Upstream) leaveNames() {
+	for _, n := range u.names {
+		delete(n.users, u)
+		if len(n.users) == 0 {
+			n.stop()
+			delete(u.monitor.names, n.host)
+		}
+	}
+}
+
+func (m *Monitor) addName(host string) *name {
+	ctx, stop := context.WithCancel(m.ctx)
+	n := &name{host: host, tried: make(chan struct{}), due: make(chan struct{}, 1), stop: stop, users: map[*Upstream]struct{}{}}
+	m.names[host] = n
+	m.running.Go(func() { m.follow(ctx, n) })
+	return n
+}
+
+func (m *Monitor) follow(ctx context.Context, n *name) {
+	last := m.lookUp(ctx, n, found)
+	close(n.tried)
 	for {
-		pause := spec.ResolveInterval
-		switch {
-		case !n.tried: // or else frequent reloads would put it off for ever
-			pause = 0
-		case n.failing:
+		pause := m.intervalOf(n)
+		if last != found {
 			pause = min(pause, lookupRetry)
 		}
-		if !wait.For(ctx, pause) {
+		select {
+		case <-ctx.Done():
 			return
+		case <-n.due:
+		case <-time.After(pause):
 		}
-		if u.lookUp(ctx, n) {
-			u.publish(spec)
-		}
+		last = m.lookUp(ctx, n, last)
 	}
 }
 
-// lookUp reports whether a name's addresses changed. A failed lookup keeps the old ones: DNS fails
-// more often than all of a service's addresses change.
-func (u *Upstream) lookUp(ctx context.Context, n *name) (changed bool) {
-	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
-	found, err := u.resolve(limited, n.host)
-	if n.tried = true; err != nil || len(found) == 0 {
-		if !n.failing && ctx.Err() == nil {
-			u.log.Warn("cannot look up a server's name; its last addresses stay in use", "name", n.host, "error", err)
-		}
-		n.failing = true
-		return false
+// intervalOf is the shortest that a user of the name asks for.
+func (m *Monitor) intervalOf(n *name) time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	shortest := 24 * time.Hour
+	for u := range n.users {
+		shortest = min(shortest, u.spec.ResolveInterval)
 	}
-	n.failing = false
-	addresses := make([]netip.Addr, len(found))
-	for i, ip := range found {
+	return shortest
+}
+
+// lookUp keeps the old addresses when it learns nothing: DNS fails more often than all of a service's
+// addresses change. Those of a name that is gone are dropped, since they may be another's by now.
+func (m *Monitor) lookUp(ctx context.Context, n *name, last outcome) outcome {
+	if !m.lookupSlots.take(ctx) {
+		return last
+	}
+	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
+	addresses, err := m.resolve(limited, n.host)
+	cancel()
+	m.lookupSlots.free()
+
+	switch {
+	case ctx.Err() != nil:
+		return last
+	case err == nil && len(addresses) > 0:
+		m.setAddresses(n, addresses)
+		if last != found {
+			m.log.Info("a server's name has addresses again", "name", n.host)
+		}
+		return found
+	case err == nil || isNotFound(err):
+		m.setAddresses(n, nil)
+		if last != missing {
+			m.log.Warn("a server's name has no addresses", "name", n.host, "error", err)
+		}
+		return missing
+	}
+	if last != failed {
+		m.log.Warn("cannot look up a server's name; its last addresses stay in use", "name", n.host, "error", err)
+	}
+	return failed
+}
+
+func (m *Monitor) setAddresses(n *name, answer []netip.Addr) {
+	addresses := make([]netip.Addr, len(answer))
+	for i, ip := range answer {
 		addresses[i] = ip.Unmap()
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)
 	addresses = slices.Compact(addresses)
 
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	changed = !slices.Equal(addresses, u.addresses[n.host])
-	u.addresses[n.host] = addresses
-	return changed
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if slices.Equal(addresses, n.addresses) {
+		return
+	}
+	n.addresses = addresses
+	for u := range n.users {
+		if u.current == u {
+			u.publish(u.roster.Load())
+		}
+	}
 }

@@ -3,6 +3,7 @@ package upstream
 import (
 	"bytes"
 	"crypto/tls"
+	"reflect"
 	"slices"
 	"time"
 
@@ -50,6 +51,13 @@ type Spec struct {
 type Source struct {
 	endpoint.Endpoint
 	Weight int
+}
+
+func (s *Spec) equal(other *Spec) bool {
+	a, b := *s, *other
+	a.TLS, a.Speaker = nil, nil
+	b.TLS, b.Speaker = nil, nil
+	return reflect.DeepEqual(a, b) && s.connectsLike(other)
 }
 
 // connectsLike reports whether a connection made under one Spec is good under the other.

@@ -3,32 +3,37 @@
 package upstream
 
 import (
-	"context"
 	"log/slog"
-	"net/netip"
 	"sync"
 	"sync/atomic"
-
-	"github.com/fullbore-go/fullbore/internal/conn"
 )
 
-// An Upstream is a named group of servers, shared by all loops. It outlives changes to its Spec, and
-// so do the servers that stay, with their connections and their health.
+// An Upstream is a named group of servers under one Spec, shared by all loops. A change to the Spec
+// makes a new version, so a request keeps the servers of the configuration that routed it. The servers
+// that stay pass to the new version, with their connections and their health.
 type Upstream struct {
 	Name string
+	*lineage
+
+	spec   *Spec
+	names  map[string]*name       // by host
+	roster atomic.Pointer[roster] // changes only while this version is current
+}
+
+// A lineage is what all versions of an upstream share.
+type lineage struct {
 	// InFlight counts the requests of all loops, where a limit needs that.
 	InFlight atomic.Int64
 
+	budget budget
+	mu     sync.Mutex // held to eject a server
+
+	monitor *Monitor
 	log     *slog.Logger
-	resolve Resolver
-	roster  atomic.Pointer[roster]
-	budget  budget
+	current *Upstream // nil unless a version has been started and not stopped
 
-	mu        sync.Mutex
-	addresses map[string][]netip.Addr // by name
-
-	stop    context.CancelFunc
-	stopped sync.WaitGroup
+	checkSlots          slots
+	loggedUnimplemented atomic.Bool
 }
 
 // A roster is a snapshot of an upstream. It never changes.
@@ -39,61 +44,87 @@ type roster struct {
 	weighted bool
 }
 
-// New makes an Upstream with no servers. Update gives it some.
-func New(name string, resolve Resolver, log *slog.Logger) *Upstream {
-	u := &Upstream{Name: name, resolve: resolve, log: log.With("upstream", name), stop: func() {}}
-	u.roster.Store(&roster{Spec: &Spec{}})
+// Prepare returns the version that follows former, which is nil for a new upstream. If the Spec is
+// unchanged, that is former itself. Otherwise its new names are being looked up, it has no effect until
+// Start, and it must be stopped whether or not it is started.
+func (m *Monitor) Prepare(name string, spec *Spec, former *Upstream) *Upstream {
+	if former != nil && former.spec.equal(spec) {
+		return former
+	}
+	u := &Upstream{Name: name, spec: spec}
+	if former != nil {
+		u.lineage = former.lineage
+	} else {
+		// One upstream whose servers all hang leaves half of the slots to the others.
+		u.lineage = &lineage{monitor: m, log: m.log.With("upstream", name), checkSlots: newSlots(cap(m.checkSlots) / 2)}
+	}
+	u.roster.Store(&roster{Spec: spec})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	u.followNames()
 	return u
 }
 
-// Update puts a Spec in force, once its new names have been looked up. Lookups and health checks
-// then go on beside the loops until Stop. One goroutine at a time may call Update and Stop.
-func (u *Upstream) Update(spec *Spec) {
-	u.Stop()
-	var ctx context.Context
-	ctx, u.stop = context.WithCancel(context.Background())
-	names := u.lookUpNewNames(ctx, spec)
-	u.publish(spec)
-	for _, name := range names {
-		u.stopped.Go(func() { u.follow(ctx, name, spec) })
+// Start makes u the current version, with the servers that its names have by now. It neither waits nor
+// fails. The former version keeps the servers that it has, for the requests under way.
+func (u *Upstream) Start() {
+	u.monitor.mu.Lock()
+	defer u.monitor.mu.Unlock()
+	former := u.current
+	if former == nil {
+		former = u
 	}
-	if spec.Health != nil {
-		u.stopped.Go(func() { u.watchHealth(ctx, spec.Health) })
+	u.current = u
+	u.publish(former.roster.Load())
+}
+
+// Stop ends the lookups and the health checks that no other version needs. The servers stay as they are.
+func (u *Upstream) Stop() {
+	u.monitor.mu.Lock()
+	defer u.monitor.mu.Unlock()
+	u.leaveNames()
+	if u.current != u {
 		return
 	}
+	u.current = nil
 	for _, s := range u.Servers() {
-		s.forgetChecks()
+		s.stopChecks()
 	}
 }
-
-// Stop ends the lookups and the health checks. The servers stay as they are.
-func (u *Upstream) Stop() {
-	u.stop()
-	u.stopped.Wait()
-}
-
-// Speaker is that of the Spec in force.
-func (u *Upstream) Speaker() conn.Speaker { return u.roster.Load().Speaker }
 
 // Servers returns the present servers. The caller must not change the slice.
 func (u *Upstream) Servers() []*Server { return u.roster.Load().servers }
 
-func (u *Upstream) publish(spec *Spec) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
+// publish replaces the roster, and moves the health checks to it. The caller holds the Monitor's lock.
+func (u *Upstream) publish(former *roster) {
+	next := u.newRoster(former)
+	u.roster.Store(next)
+	stays := make(map[*Server]bool, len(next.servers))
+	for _, s := range next.servers {
+		stays[s] = true
+		u.keepChecking(s)
+	}
+	for _, s := range former.servers {
+		if !stays[s] {
+			s.stopChecks()
+		}
+	}
+}
+
+func (u *Upstream) newRoster(former *roster) *roster {
 	known := map[serverKey]*Server{}
-	if former := u.roster.Load(); former.connectsLike(spec) {
+	if former.connectsLike(u.spec) {
 		for _, s := range former.servers {
 			known[s.key] = s
 		}
 	}
-	next, places := &roster{Spec: spec}, map[serverKey]int{}
-	for _, source := range spec.Sources {
+	next, places := &roster{Spec: u.spec}, map[serverKey]int{}
+	for _, source := range u.spec.Sources {
 		for _, ip := range u.addressesOf(source) {
 			key := serverKey{source.String(), ip}
 			if _, listed := places[key]; !listed {
 				if known[key] == nil {
-					known[key] = newServer(key, source.Endpoint, spec, u.log)
+					known[key] = newServer(key, source.Endpoint, u.spec, u.log)
 				}
 				places[key] = len(next.servers)
 				next.servers, next.weights = append(next.servers, known[key]), append(next.weights, 0)
@@ -104,5 +135,5 @@ func (u *Upstream) publish(spec *Spec) {
 	for _, weight := range next.weights {
 		next.weighted = next.weighted || weight != next.weights[0]
 	}
-	u.roster.Store(next)
+	return next
 }

@@ -1,0 +1,50 @@
+package gateway
+
+import (
+	"iter"
+
+	"github.com/fullbore-go/fullbore/internal/admin"
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/proxy"
+	"github.com/fullbore-go/fullbore/internal/upstream"
+)
+
+// A generation is what one configuration has running. It never changes, and shares with the next one the
+// ports and upstreams that stay.
+type generation struct {
+	config    *config.Config
+	table     *proxy.Table
+	upstreams map[string]*upstream.Upstream
+	listeners []*listener
+	admin     *admin.Port
+}
+
+// listenerOn returns nil if the generation does not use the port.
+func (g *generation) listenerOn(p *port) *listener {
+	for _, ln := range g.listeners {
+		if ln.port == p {
+			return ln
+		}
+	}
+	return nil
+}
+
+func (g *generation) portsNotIn(other *generation) (ports []*port) {
+	for _, ln := range g.listeners {
+		if other.listenerOn(ln.port) == nil {
+			ports = append(ports, ln.port)
+		}
+	}
+	return ports
+}
+
+// upstreamsNotIn yields the upstreams that the other generation lacks, or has in another version.
+func (g *generation) upstreamsNotIn(other *generation) iter.Seq[*upstream.Upstream] {
+	return func(yield func(*upstream.Upstream) bool) {
+		for name, u := range g.upstreams {
+			if other.upstreams[name] != u && !yield(u) {
+				return
+			}
+		}
+	}
+}

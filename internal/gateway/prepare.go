@@ -1,0 +1,140 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/accesslog"
+	"github.com/fullbore-go/fullbore/internal/admin"
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/proxy"
+	"github.com/fullbore-go/fullbore/internal/relay"
+	"github.com/fullbore-go/fullbore/internal/upstream"
+)
+
+// maxLookupWait is how long a change waits for new names, whose lookups then go on behind it. It allows
+// for a silent nameserver, which costs 5 s under each search domain.
+const maxLookupWait = 25 * time.Second
+
+// A change is a configuration with all that is slow or can fail already done: files read, ports taken,
+// names looked up and keys fetched. No request sees any of it before commit.
+type change struct {
+	generation
+	former   *generation
+	speakers map[string]conn.Speaker // by upstream
+	files    config.TLSFiles
+	logFile  io.WriteCloser
+}
+
+func (g *Gateway) prepare(cfg *config.Config) (*change, error) {
+	c := &change{generation: generation{config: config.WithDefaults(cfg)}, former: g.current.Load()}
+	steps := []func(*Gateway) error{c.prepareUpstreams, c.compileRoutes, c.prepareListeners, c.prepareAdmin, c.openLog, c.await}
+	for _, step := range steps {
+		if err := step(g); err != nil {
+			c.abandon()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *change) prepareUpstreams(g *Gateway) error {
+	c.speakers, c.upstreams = map[string]conn.Speaker{}, map[string]*upstream.Upstream{}
+	for name, u := range c.config.Upstreams {
+		spec, err := upstreamSpec(name, u, &c.files)
+		if err != nil {
+			return err
+		}
+		c.speakers[name] = spec.Speaker
+		c.upstreams[name] = g.monitor.Prepare(name, spec, c.former.upstreams[name])
+	}
+	return nil
+}
+
+func (c *change) compileRoutes(g *Gateway) (err error) {
+	c.table, err = proxy.Compile(c.config, c.upstreams, g.policies, c.former.table)
+	return err
+}
+
+func (c *change) prepareListeners(g *Gateway) error {
+	unclaimed := slices.Clone(c.former.listeners)
+	for _, spec := range c.config.Listen {
+		loaded, err := c.files.ServerTLS(spec)
+		if err != nil {
+			return fmt.Errorf("listener %s: %w", spec.Name, err)
+		}
+		ln := &listener{spec: spec, loaded: loaded}
+		var formerTerms terms
+		if i := slices.IndexFunc(unclaimed, func(former *listener) bool { return former.spec.Address == spec.Address }); i >= 0 {
+			ln.port, formerTerms = unclaimed[i].port, unclaimed[i].terms
+			unclaimed = slices.Delete(unclaimed, i, i+1)
+		} else if ln.port, err = g.bind(spec.Address); err != nil {
+			return err
+		}
+		ln.terms = newTerms(&spec, loaded, ln.certificates, formerTerms)
+		if name := spec.Upstream; config.Relays(spec) {
+			ln.plan = relay.NewPlan(&spec, ln.terms.secure, c.config.Upstreams[name], c.upstreams[name], c.speakers[name])
+		}
+		c.listeners = append(c.listeners, ln)
+	}
+	return nil
+}
+
+func (c *change) prepareAdmin(*Gateway) (err error) {
+	switch c.config.Admin.Address {
+	case "":
+	case c.former.config.Admin.Address:
+		c.admin = c.former.admin
+	default:
+		c.admin, err = admin.Listen(c.config.Admin.Address)
+	}
+	return err
+}
+
+// openLog opens the file again even if its path is the same, which is how logs are rotated.
+func (c *change) openLog(*Gateway) (err error) {
+	if path := c.config.AccessLog.Path; path != "" {
+		c.logFile, err = accesslog.Open(path)
+	}
+	return err
+}
+
+// await waits for the first lookup of each new name and, at a reload, the first fetch of each new key set.
+// Their failure fails no change: both are tried again, and until then their routes answer 503.
+func (c *change) await(g *Gateway) error {
+	ctx, cancel := context.WithTimeout(g.serving, maxLookupWait)
+	defer cancel()
+	for u := range c.upstreamsNotIn(c.former) {
+		u.AwaitNames(ctx)
+	}
+	if c.former.table != nil { // at the start there is nothing else to serve, and tokens wait by themselves
+		g.policies.AwaitKeys(ctx)
+	}
+	if !g.ready() {
+		return errLeaving
+	}
+	return nil
+}
+
+// abandon undoes whatever part of the change has been prepared.
+func (c *change) abandon() {
+	for u := range c.upstreamsNotIn(c.former) {
+		u.Stop()
+	}
+	if c.table != nil {
+		c.table.Release()
+	}
+	for _, p := range c.portsNotIn(c.former) {
+		p.socket.Close()
+	}
+	if c.admin != nil && c.admin != c.former.admin {
+		c.admin.Close()
+	}
+	if c.logFile != nil {
+		_ = c.logFile.Close() // nothing was written
+	}
+}

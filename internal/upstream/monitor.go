@@ -1,0 +1,75 @@
+package upstream
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// A Monitor keeps the upstreams of one gateway up to date, beside the loops: it looks up their names
+// and checks their servers. That work belongs to a name or a server, not to a configuration, so a reload
+// disturbs only what it changes.
+type Monitor struct {
+	log     *slog.Logger
+	resolve Resolver
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	// Both leave most descriptors to requests.
+	checkSlots, lookupSlots slots
+
+	// mu guards the names, each upstream's current version, and each server's checkRecord. No loop takes it.
+	mu             sync.Mutex
+	names          map[string]*name
+	nextFirstCheck time.Time
+}
+
+// NewMonitor makes a Monitor, which must be closed.
+func NewMonitor(resolve Resolver, log *slog.Logger) *Monitor {
+	const maxDescriptors = 4096
+	descriptors := min(descriptorLimit(), maxDescriptors)
+	m := &Monitor{log: log, resolve: resolve, names: map[string]*name{}}
+	m.checkSlots = newSlots(descriptors / 4)
+	m.lookupSlots = newSlots(descriptors / 16) // each asks for A and AAAA at once
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	return m
+}
+
+// Close ends all lookups and checks, and waits for them.
+func (m *Monitor) Close() {
+	m.mu.Lock()
+	m.cancel()
+	m.mu.Unlock()
+	m.running.Wait()
+}
+
+// after runs work on a goroutine after a pause, unless ctx has ended by then. Until then it costs only a
+// timer. ctx must derive from the Monitor's.
+func (m *Monitor) after(ctx context.Context, pause time.Duration, work func()) *time.Timer {
+	return time.AfterFunc(pause, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if ctx.Err() == nil {
+			m.running.Go(work)
+		}
+	})
+}
+
+// slots bounds the work that runs at once. Those that wait are served in order.
+type slots chan struct{}
+
+func newSlots(n int) slots { return make(slots, max(n, 1)) }
+
+// take reports false if ctx ended first.
+func (s slots) take(ctx context.Context) bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (s slots) free() { <-s }
