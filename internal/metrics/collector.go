@@ -3,9 +3,12 @@ package metrics
 import (
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -25,10 +28,18 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	reloads := newFamily(out, "reloads_total", "Reloads of the configuration, by result.", "result")
 	reloads.counter(s.Reloads, "applied")
 	reloads.counter(s.ReloadFailures, "failed")
+	collectCertificates(out, s.Certificates)
 	collectRoutes(out, s.routes)
 	collectListeners(out, s.listeners)
 	collectUpstreams(out, s.upstreams)
 	collectFrames(out, s.frames)
+}
+
+func collectCertificates(out chan<- prometheus.Metric, certificates config.Certificates) {
+	expiry := newFamily(out, "certificate_expiry_timestamp_seconds", "When a chain of certificates, or the last authority of a CA file, expires.", "file")
+	for file, at := range certificates.Expiry() {
+		expiry.timestamp(at, printable.Line(file))
+	}
 }
 
 func collectRoutes(out chan<- prometheus.Metric, routes map[string]*Route) {
@@ -128,6 +139,10 @@ func (f family) gauge(n int, labels ...string) {
 	f.out <- prometheus.MustNewConstMetric(f.desc, prometheus.GaugeValue, float64(n), labels...)
 }
 
+func (f family) timestamp(at time.Time, labels ...string) {
+	f.out <- prometheus.MustNewConstMetric(f.desc, prometheus.GaugeValue, float64(at.Unix()), labels...)
+}
+
 func (f family) causes(counts *Causes, label string) {
 	for cause, n := range counts {
 		if n > 0 {
@@ -144,5 +159,5 @@ func (f family) histogram(r *Route, label string) {
 			cumulative[latencyBounds[i].Seconds()] = count
 		}
 	}
-	f.out <- prometheus.MustNewConstHistogram(f.desc, count, r.seconds, cumulative, label)
+	f.out <- prometheus.MustNewConstHistogram(f.desc, count, r.nanoseconds/float64(time.Second), cumulative, label)
 }

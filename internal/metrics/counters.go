@@ -17,6 +17,16 @@ var latencyBounds = [...]time.Duration{
 	time.Second, 2500 * time.Millisecond, 5 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute,
 }
 
+// firstBound says, for each block of narrow buckets, where in latencyBounds the search can begin.
+var firstBound = func() (first [blockCount]uint8) {
+	for _, bound := range latencyBounds {
+		for block := narrowBucket(bound)>>precision + 1; block < blockCount; block++ {
+			first[block]++
+		}
+	}
+	return first
+}()
+
 // Causes counts faults.
 type Causes [message.CauseCount]uint64
 
@@ -29,9 +39,10 @@ func (c *Causes) add(other *Causes) {
 // A Route counts the requests of one route. What every request touches comes first, to share cache lines.
 type Route struct {
 	RequestBytes, ReplyBytes uint64
-	seconds                  float64
+	nanoseconds              float64
 	statuses                 []statusCount // few, and the usual one first
 	buckets                  [len(latencyBounds) + 1]uint64
+	narrow                   narrowHistogram
 
 	// Failures counts the requests that a server or the gateway failed, whatever the protocol calls that.
 	Failures uint64
@@ -48,8 +59,10 @@ type statusCount struct {
 // Observe counts a request that is over.
 func (r *Route) Observe(status int, took time.Duration) {
 	r.addStatus(status, 1)
-	r.seconds += float64(took) / float64(time.Second)
-	i := 0
+	r.nanoseconds += float64(took)
+	bucket := narrowBucket(took)
+	r.narrow.add(bucket, 1)
+	i := int(firstBound[bucket>>precision])
 	for i < len(latencyBounds) && took > latencyBounds[i] {
 		i++
 	}
@@ -69,7 +82,8 @@ func (r *Route) addStatus(status int, n uint64) {
 func (r *Route) add(other *Route) {
 	r.RequestBytes += other.RequestBytes
 	r.ReplyBytes += other.ReplyBytes
-	r.seconds += other.seconds
+	r.nanoseconds += other.nanoseconds
+	r.narrow.merge(&other.narrow)
 	r.Failures += other.Failures
 	r.Replays += other.Replays
 	for _, s := range other.statuses {

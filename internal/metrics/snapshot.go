@@ -2,7 +2,9 @@ package metrics
 
 import (
 	"sync"
+	"time"
 
+	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
@@ -13,6 +15,11 @@ type Snapshot struct {
 	LogDropped uint64
 	// Reloads counts those that were applied, and ReloadFailures those that were not.
 	Reloads, ReloadFailures uint64
+	// ReloadError is why the last reload failed, or nil if it did not.
+	ReloadError error
+	// Config is the one in force, with its defaults filled in, and Certificates are those that it read.
+	Config       config.Config
+	Certificates config.Certificates
 	// Routes counts the configured ones, used or not.
 	Routes int
 
@@ -45,6 +52,11 @@ type Server struct {
 	Sickness string
 	Weight   int
 	Requests int // in flight
+	// Checked says that a health check has judged it.
+	Checked bool
+	// Answered says that it has answered a request well, and Idle how long ago that last was.
+	Answered bool
+	Idle     time.Duration
 }
 
 func entry[T Route | Listener | Upstream | Frames](table *map[string]*T, name string) *T {

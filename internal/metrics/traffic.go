@@ -6,80 +6,88 @@ import (
 	"time"
 )
 
-// Traffic is the requests of a route or a listener in brief. Unlike a Route it can be subtracted.
+// Traffic is the requests of a route or a listener over a short time. Its size follows what happened
+// in that time, so many can be kept.
 type Traffic struct {
 	Requests, Failures uint64
 	// Rejections counts the 4xx statuses.
 	Rejections uint64
 
-	buckets [len(latencyBounds) + 1]uint64
+	latencies latencies
 }
 
-// Add adds other to t.
-func (t *Traffic) Add(other Traffic) {
-	t.Requests += other.Requests
-	t.Failures += other.Failures
-	t.Rejections += other.Rejections
-	for i, n := range other.buckets {
-		t.buckets[i] += n
-	}
-}
-
-// Since is what t has gained over an earlier reading. If a count fell, it began again at zero meanwhile.
-func (t Traffic) Since(earlier Traffic) Traffic {
-	if t.Requests < earlier.Requests || t.Failures < earlier.Failures || t.Rejections < earlier.Rejections {
-		return t
-	}
-	gain := Traffic{Requests: t.Requests - earlier.Requests, Failures: t.Failures - earlier.Failures, Rejections: t.Rejections - earlier.Rejections}
-	for i, n := range t.buckets {
-		if n < earlier.buckets[i] {
-			return t
+// Sum adds up traffic.
+func Sum(parts ...Traffic) Traffic {
+	var sum Traffic
+	var histogram, empty narrowHistogram
+	for _, t := range parts {
+		sum.Requests += t.Requests
+		sum.Failures += t.Failures
+		sum.Rejections += t.Rejections
+		for _, b := range t.latencies {
+			histogram.add(uint(b.bucket), b.count)
 		}
-		gain.buckets[i] = n - earlier.buckets[i]
 	}
-	return gain
+	sum.latencies = histogram.since(&empty)
+	return sum
 }
 
-// Quantile estimates a latency as Prometheus does, by a straight line within its bucket, and is never
-// above the last bound. It reports false if nothing was timed.
-func (t Traffic) Quantile(q float64) (time.Duration, bool) {
-	var count uint64
-	for _, n := range t.buckets {
-		count += n
-	}
-	rank, low := q*float64(count), time.Duration(0)
-	for i, high := range latencyBounds {
-		n := float64(t.buckets[i])
-		if n > 0 && rank <= n {
-			return low + time.Duration(float64(high-low)*rank/n), true
+// Quantile is a latency to within 2%. It reports false if nothing was timed.
+func (t Traffic) Quantile(q float64) (time.Duration, bool) { return t.latencies.quantile(q) }
+
+// Totals are the counts of a route or a listener since it began.
+type Totals struct {
+	Requests uint64
+
+	failures, rejections uint64
+	timed                uint64
+	histogram            *narrowHistogram
+}
+
+// Since is what t has gained over an earlier reading, which may be zero. If the two do not fit together,
+// the counts began again at zero meanwhile.
+func (t Totals) Since(earlier Totals) Traffic {
+	if earlier.histogram != nil && t.Requests >= earlier.Requests && t.failures >= earlier.failures && t.rejections >= earlier.rejections {
+		gain := Traffic{
+			Requests: t.Requests - earlier.Requests, Failures: t.failures - earlier.failures, Rejections: t.rejections - earlier.rejections,
+			latencies: t.histogram.since(earlier.histogram),
 		}
-		rank, low = rank-n, high
+		if gain.latencies.total() == t.timed-earlier.timed {
+			return gain
+		}
 	}
-	return low, count > 0
+	return Traffic{Requests: t.Requests, Failures: t.failures, Rejections: t.rejections, latencies: t.histogram.since(new(narrowHistogram))}
 }
 
-// RouteTraffic is the traffic of each route that has had any.
-func (s *Snapshot) RouteTraffic() map[string]Traffic {
-	routes := make(map[string]Traffic, len(s.routes))
+func totalsOf(r *Route) Totals {
+	t := Totals{failures: r.Failures, histogram: &r.narrow}
+	for _, status := range r.statuses {
+		t.timed += status.count
+		if status.status/100 == 4 {
+			t.rejections += status.count
+		}
+	}
+	t.Requests = t.timed
+	return t
+}
+
+// RouteTotals has each route that has had a request.
+func (s *Snapshot) RouteTotals() map[string]Totals {
+	routes := make(map[string]Totals, len(s.routes))
 	for name, r := range s.routes {
-		t := Traffic{Failures: r.Failures, buckets: r.buckets}
-		for _, status := range r.statuses {
-			if t.Requests += status.count; status.status/100 == 4 {
-				t.Rejections += status.count
-			}
-		}
-		routes[name] = t
+		routes[name] = totalsOf(r)
 	}
 	return routes
 }
 
-// FrameTraffic is the traffic of each listener for frames.
-func (s *Snapshot) FrameTraffic() map[string]Traffic {
-	listeners := make(map[string]Traffic, len(s.frames))
+// FrameTotals has each listener for frames.
+func (s *Snapshot) FrameTotals() map[string]Totals {
+	listeners := make(map[string]Totals, len(s.frames))
 	for name, f := range s.frames {
-		t := Traffic{Requests: f.Requests, buckets: f.latencies().buckets}
+		t := totalsOf(f.latencies())
+		t.Requests = f.Requests
 		for _, n := range f.errors {
-			t.Failures += n
+			t.failures += n
 		}
 		listeners[name] = t
 	}

@@ -1,11 +1,39 @@
 "use strict";
-const period = 2000, patience = 5000;
+const period = 2000, timeout = 5000;
 
-function show(fresh) {
-  const tables = () => [...document.querySelectorAll(".table")];
-  const scrolled = tables().map(table => table.scrollLeft);
-  document.body.replaceWith(fresh.body);
-  tables().forEach((table, i) => { table.scrollLeft = scrolled[i] ?? 0; });
+// patch changes only what differs, so that a selection and a table's scrolling outlast a refresh.
+function patch(old, fresh) {
+  if (old.nodeName !== fresh.nodeName) {
+    old.replaceWith(fresh);
+    return;
+  }
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const {name, value} of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  patchChildren(old, fresh);
+}
+
+// patchChildren pairs children by kind, since a notice may have come or gone between them.
+function patchChildren(old, fresh) {
+  const kind = node => node.nodeName + (old.nodeName === "MAIN" ? node.className : "");
+  const unpaired = [...old.childNodes];
+  for (const child of [...fresh.childNodes]) {
+    const next = unpaired.findIndex(node => kind(node) === kind(child));
+    if (next < 0 || next > 0 && child.nodeType !== Node.ELEMENT_NODE) {
+      old.insertBefore(child, unpaired[0] ?? null);
+      continue;
+    }
+    for (const gone of unpaired.splice(0, next)) gone.remove();
+    patch(unpaired.shift(), child);
+  }
+  for (const gone of unpaired) gone.remove();
 }
 
 function showUnreachable() {
@@ -22,11 +50,10 @@ function showUnreachable() {
 
 async function refresh() {
   try {
-    const reply = await fetch(location.href, {signal: AbortSignal.timeout(patience)});
+    const reply = await fetch(location.href, {signal: AbortSignal.timeout(timeout)});
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (!reply.ok || !fresh.querySelector(".badges")) throw new Error("not the status page");
-    // Redrawing would take away what somebody is about to copy.
-    if (getSelection().isCollapsed || document.body.classList.contains("stale")) show(fresh);
+    patch(document.body, fresh.body);
   } catch {
     showUnreachable();
   }
@@ -37,3 +64,13 @@ async function keepFresh() {
   setTimeout(keepFresh, period);
 }
 setTimeout(keepFresh, period);
+
+// A hidden page asks for nothing, so it is out of date when it is shown again.
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) {
+    document.querySelector(".badges").replaceChildren(Object.assign(document.createElement("span"), {className: "muted", textContent: "Paused"}));
+    document.body.classList.remove("stale");
+  } else {
+    refresh();
+  }
+});

@@ -1,11 +1,13 @@
 package status
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
@@ -17,6 +19,9 @@ type gateway struct {
 	frames  metrics.Frames
 	now     time.Time
 	history history
+
+	config      config.Config
+	reloadError error
 }
 
 func newGateway() *gateway {
@@ -36,8 +41,9 @@ func (g *gateway) serve(route string, n, status int, took time.Duration) {
 	}
 }
 
-func (g *gateway) read() (reading, *metrics.Snapshot) {
-	r, s := read(func(s *metrics.Snapshot) {
+func (g *gateway) read() reading {
+	r := read(func(s *metrics.Snapshot) {
+		s.Config, s.ReloadError = g.config, g.reloadError
 		for name, route := range g.routes {
 			s.AddRoute(name, route)
 		}
@@ -45,7 +51,7 @@ func (g *gateway) read() (reading, *metrics.Snapshot) {
 		s.AddUpstream("app", metrics.Upstream{Servers: g.servers})
 	})
 	r.at = g.now
-	return r, s
+	return r
 }
 
 func (g *gateway) pass(d time.Duration) {
@@ -79,7 +85,7 @@ func TestFiguresCoverOnlyTheWindow(t *testing.T) {
 		g.serve("api", 10, 503, 80*time.Millisecond)
 		g.pass(2 * time.Second)
 	}
-	g.draw(t, "", "the last 10 s", ">100/s<", ">5%<", ">20%<", ">1.79 ms<", ">90 ms<", ">10,000<", "no servers", "Upstreams down: 1")
+	g.draw(t, "", "the last 10 s", ">100/s<", ">5%<", ">20%<", ">2.02 ms<", ">80.7 ms<", ">10,000<", "no servers", "Upstreams down: 1")
 }
 
 func TestARouteThatStartsAgainCountsFromZero(t *testing.T) {
@@ -109,8 +115,8 @@ func TestHistoryIsBounded(t *testing.T) {
 	for range 5000 {
 		g.pass(shortestStep)
 	}
-	if h := g.history; len(h.readings) > 21 || len(h.spans) > 121 {
-		t.Errorf("%d readings and %d spans are kept", len(h.readings), len(h.spans))
+	if h := g.history; len(h.steps) > 20 || len(h.spans) > 121 {
+		t.Errorf("%d steps and %d spans are kept", len(h.steps), len(h.spans))
 	}
 }
 
@@ -128,4 +134,48 @@ func TestThePageIsBoundedAndShowsTroubleFirst(t *testing.T) {
 		t.Errorf("the page has %d bytes", len(page))
 	}
 	g.draw(t, "ROUTE-7777", ">route-7777<", "1 of 10,000 match")
+}
+
+func TestServerIsUpOnlyOnEvidence(t *testing.T) {
+	for _, test := range []struct {
+		server metrics.Server
+		want   string
+	}{
+		{metrics.Server{}, "no request has succeeded yet"},
+		{metrics.Server{Requests: 3}, ">unknown<"},
+		{metrics.Server{Answered: true, Idle: 45 * time.Second}, "the last success was 45 s ago"},
+		{metrics.Server{Answered: true, Idle: time.Second}, ">up<"},
+		{metrics.Server{Checked: true}, ">up<"},
+	} {
+		g := newGateway()
+		test.server.State = upstream.Up
+		g.servers = []metrics.Server{test.server}
+		g.pass(time.Second)
+		if page := g.draw(t, "", test.want); test.want != ">up<" && strings.Contains(page, ">up<") {
+			t.Errorf("%+v is shown as up", test.server)
+		}
+	}
+}
+
+func TestRowsSayWhichRouteTheyAre(t *testing.T) {
+	g := newGateway()
+	g.config.Routes = []config.Route{
+		{Name: "shop", Match: config.Match{Host: "shop.test", PathPrefix: "/cart"}, Split: []config.Share{{Upstream: "old"}, {Upstream: "new"}}},
+		{Name: "moved", Match: config.Match{Path: "/v1", Methods: []string{"get"}}, Redirect: &config.Redirect{}},
+	}
+	for _, name := range []string{"shop", "moved", "(none)"} {
+		g.serve(name, 1, 200, time.Millisecond)
+	}
+	g.pass(time.Second)
+	g.draw(t, "", ">shop.test/cart/*<", ">old, new<", ">GET /v1<", ">(redirect)<", "match no route")
+	g.draw(t, "/cart", ">shop<", "1 of 3 match")
+}
+
+func TestFailedReloadIsBoundedAndStaysText(t *testing.T) {
+	g := newGateway()
+	g.reloadError = errors.New(strings.Repeat("f.yaml:3:1: <b>"+strings.Repeat("x", 5000)+"\n", 100))
+	g.pass(time.Second)
+	if page := g.draw(t, "", "Reload failed", "f.yaml:3:1: &lt;b&gt;", "There are more"); len(page) > 32<<10 {
+		t.Errorf("the page has %d bytes", len(page))
+	}
 }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/page"
@@ -24,7 +26,7 @@ type table struct {
 }
 
 type row struct {
-	name    string
+	name    string // with all else that ?find= looks in
 	trouble bool
 	load    uint64
 	cells   func() []page.Text // called only if the row is shown
@@ -62,11 +64,55 @@ func text(s string) page.Text { return page.Plain.Of(printable.Clip(s, maxText))
 
 func number(heading string) page.Column { return page.Column{Heading: heading, Number: true} }
 
-func (v *view) routes() table { return v.traffic("Routes", "Route", v.first.routes, v.last.routes) }
+// A subject is the first cells of a row of traffic, which say whose it is.
+type subject []string
+
+func (v *view) routes() table {
+	subjects := map[string]subject{}
+	for _, r := range v.now.Config.Routes {
+		if _, used := v.last.routes[r.Name]; used {
+			subjects[r.Name] = subject{r.Name, config.DescribeMatch(r.Match), destination(r)}
+		}
+	}
+	t := table{title: "Routes", columns: []page.Column{{Heading: "Route"}, {Heading: "Match"}, {Heading: "Upstream"}}}
+	for name, totals := range v.last.routes {
+		about := subjects[name]
+		if about == nil {
+			about = subject{name, "requests that match no route", nothing}
+		}
+		t.addTraffic(v, about, totals, func(s step) metrics.Traffic { return s.routes[name] })
+	}
+	return t.withTrafficColumns()
+}
+
+// destination names a route's upstreams, or says what answers in their place.
+func destination(r config.Route) string {
+	switch {
+	case r.Redirect != nil:
+		return "(redirect)"
+	case r.Respond != nil:
+		return "(fixed response)"
+	case r.Handler != nil:
+		return "(Go handler)"
+	}
+	var names []string
+	for _, share := range config.Shares(r) {
+		names = append(names, share.Upstream)
+	}
+	return strings.Join(names, ", ")
+}
 
 // frames lacks the column for 4xx, which is HTTP's.
 func (v *view) frames() table {
-	return v.traffic("Frames", "Listener", v.first.frames, v.last.frames).without("4xx")
+	upstreams := map[string]string{}
+	for _, l := range v.now.Config.Listen {
+		upstreams[l.Name] = l.Upstream
+	}
+	t := table{title: "Frames", columns: []page.Column{{Heading: "Listener"}, {Heading: "Upstream"}}}
+	for name, totals := range v.last.frames {
+		t.addTraffic(v, subject{name, upstreams[name]}, totals, func(s step) metrics.Traffic { return s.frames[name] })
+	}
+	return t.withTrafficColumns().without("4xx")
 }
 
 func (t table) without(heading string) table {
@@ -78,21 +124,34 @@ func (t table) without(heading string) table {
 	return t
 }
 
-func (v *view) traffic(title, heading string, before, now map[string]metrics.Traffic) table {
-	t := table{title: title, order: "the failing and the busiest first", columns: []page.Column{
-		{Heading: heading}, number("Requests"), number("Failed"), number("4xx"), number("p50"), number("p90"), number("p99"), number("Since start"),
-	}}
-	for name, total := range now {
-		recent := total.Since(before[name])
-		t.rows = append(t.rows, row{name, recent.Failures > 0, recent.Requests, func() []page.Text {
-			return []page.Text{
-				text(name), v.perSecond(recent.Requests),
-				share(recent.Failures, recent.Requests, page.Bad), share(recent.Rejections, recent.Requests, page.Caution),
-				quantile(recent, 0.5), quantile(recent, 0.9), quantile(recent, 0.99), page.Muted.Of(figure.Count(total.Requests)),
-			}
-		}})
-	}
+func (t table) withTrafficColumns() table {
+	t.order = "the failing and the busiest first"
+	t.columns = append(t.columns, number("Requests"), number("Failed"), number("4xx"), number("p50"), number("p90"), number("p99"), number("Since start"))
 	return t
+}
+
+// addTraffic adds a row. shareOf picks its traffic out of a step.
+func (t *table) addTraffic(v *view, about subject, totals metrics.Totals, shareOf func(step) metrics.Traffic) {
+	r := row{name: strings.Join(about, " ")}
+	for _, s := range v.steps {
+		r.load += shareOf(s).Requests
+		r.trouble = r.trouble || shareOf(s).Failures > 0
+	}
+	r.cells = func() []page.Text {
+		var cells []page.Text
+		for _, words := range about {
+			cells = append(cells, text(words))
+		}
+		var parts []metrics.Traffic
+		for _, s := range v.steps {
+			parts = append(parts, shareOf(s))
+		}
+		recent := metrics.Sum(parts...)
+		return append(cells, v.perSecond(recent.Requests),
+			share(recent.Failures, recent.Requests, page.Bad), share(recent.Rejections, recent.Requests, page.Caution),
+			quantile(recent, 0.5), quantile(recent, 0.9), quantile(recent, 0.99), page.Muted.Of(figure.Count(totals.Requests)))
+	}
+	t.rows = append(t.rows, r)
 }
 
 func (v *view) servers() table {
@@ -108,24 +167,30 @@ func (v *view) servers() table {
 		}
 		for _, s := range u.Servers {
 			t.rows = append(t.rows, row{name + " " + s.Name, s.State != upstream.Up, uint64(s.Requests), func() []page.Text {
-				tone, why := explain(s)
-				return []page.Text{text(name), text(s.Name), tone.Of(string(s.State)), text(count(s.Weight)), text(count(s.Requests)), text(why)}
+				state, why := explain(s)
+				return []page.Text{text(name), text(s.Name), state, text(count(s.Weight)), text(count(s.Requests)), text(why)}
 			}})
 		}
 	}
 	return t
 }
 
-func explain(s metrics.Server) (tone page.Tone, why string) {
-	switch s.State {
-	case upstream.Unhealthy:
-		return page.Bad, "health check: " + s.Sickness
-	case upstream.Unreachable:
-		return page.Bad, "the last attempt to connect failed"
-	case upstream.Ejected:
-		return page.Caution, "requests failed in a row; it will be tried again"
+// explain calls a server up only on evidence: a health check, or a request in the window.
+func explain(s metrics.Server) (state page.Text, why string) {
+	name := string(s.State)
+	switch {
+	case s.State == upstream.Unhealthy:
+		return page.Bad.Of(name), "health check: " + s.Sickness
+	case s.State == upstream.Unreachable:
+		return page.Bad.Of(name), "the last attempt to connect failed"
+	case s.State == upstream.Ejected:
+		return page.Caution.Of(name), "requests failed in a row; it will be tried again"
+	case s.Checked, s.Answered && s.Idle <= window:
+		return page.Good.Of(name), ""
+	case s.Answered:
+		return page.Muted.Of("unknown"), "no health check has run, and the last success was " + figure.Duration(s.Idle.Round(time.Second)) + " ago"
 	}
-	return page.Good, ""
+	return page.Muted.Of("unknown"), "no health check has run, and no request has succeeded yet"
 }
 
 func (v *view) listeners() table {

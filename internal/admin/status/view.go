@@ -5,12 +5,14 @@ import (
 	"html/template"
 	"math"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/chart"
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/page"
+	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
 
@@ -18,10 +20,11 @@ const nothing = "–"
 
 // A view is all that one drawing of the page shows.
 type view struct {
-	now         *metrics.Snapshot
-	first, last reading
-	recent      span // between them
-	spans       []span
+	now    *metrics.Snapshot
+	last   reading
+	steps  []step // of the window
+	recent span   // their sum
+	spans  []span
 
 	ready   bool
 	started time.Time
@@ -31,11 +34,11 @@ type view struct {
 func (v *view) page() *page.Page {
 	host, _ := os.Hostname() // the page does without
 	p := &page.Page{
-		Kind: "Gateway", Title: host, Facts: v.facts(), Tiles: v.tiles(),
+		Kind: "Gateway", Title: host, Facts: v.facts(), Verdict: v.failedReload(), Tiles: v.tiles(),
 		Script: template.JS(script), //nolint:gosec // an embedded file
 		Cards: []page.Card{
-			{Title: "Requests", Note: "per second", Content: v.rateChart()},
-			{Title: "Latency", Note: "estimated from buckets", Content: v.latencyChart()},
+			{Title: "Requests", Content: v.rateChart()},
+			{Title: "Latency", Note: "to within 2%", Content: v.latencyChart()},
 		},
 	}
 	p.Badges, p.Warnings = v.condition()
@@ -50,11 +53,35 @@ func (v *view) page() *page.Page {
 func (v *view) facts() []string {
 	return []string{
 		"up " + figure.Duration(v.last.at.Sub(v.started).Round(time.Second)),
-		"routes: " + count(v.now.Routes),
+		"routes: " + count(len(v.now.Config.Routes)),
 		fmt.Sprintf("reloads: %d applied, %d failed", v.now.Reloads, v.now.ReloadFailures),
 		"figures for the last " + figure.Duration(v.recent.length().Round(shortestStep)),
 		v.last.at.UTC().Format("15:04:05 UTC"),
 	}
+}
+
+// failedReload stays on the page until a reload succeeds.
+func (v *view) failedReload() page.Verdict {
+	if v.now.ReloadError == nil {
+		return page.Verdict{}
+	}
+	return page.Verdict{
+		Headline: page.Bad.Of("The last reload failed, and the old configuration goes on"),
+		Details:  brief(strings.Split(v.now.ReloadError.Error(), "\n")),
+	}
+}
+
+// brief bounds a list of problems.
+func brief(problems []string) []string {
+	const maxProblems, maxLength = 5, 400
+	var lines []string
+	for _, problem := range problems[:min(len(problems), maxProblems)] {
+		lines = append(lines, printable.Clip(problem, maxLength))
+	}
+	if len(problems) > maxProblems {
+		lines = append(lines, "There are more; fullbore check lists them")
+	}
+	return lines
 }
 
 func (v *view) condition() (badges []page.Text, warnings []string) {
@@ -62,6 +89,12 @@ func (v *view) condition() (badges []page.Text, warnings []string) {
 	if !v.ready {
 		badges = []page.Text{page.Caution.Of("Draining")}
 		warnings = append(warnings, "The gateway is shutting down. /readyz fails, and requests in flight are being finished.")
+	}
+	if v.now.ReloadError != nil {
+		badges = append(badges, page.Bad.Of("Reload failed"))
+	}
+	for _, problem := range brief(v.now.Certificates.Problems(v.last.at)) {
+		warnings = append(warnings, problem+".")
 	}
 	var out, stranded int
 	for _, u := range v.now.Upstreams() {
@@ -131,7 +164,7 @@ func quantile(t metrics.Traffic, q float64) page.Text {
 	return page.Muted.Of(nothing)
 }
 
-var agoAxis = chart.Axis{Scale: chart.Seconds, Format: func(seconds float64) string {
+var agoAxis = chart.Axis{Title: "time", Scale: chart.Seconds, Format: func(seconds float64) string {
 	if ago := time.Duration(math.Round(-seconds)) * time.Second; ago > 0 {
 		return "−" + figure.Duration(ago)
 	}
@@ -157,7 +190,7 @@ func (v *view) lines(label string, y chart.Axis, series ...chart.Series) chart.L
 func (v *view) rateChart() chart.Lines {
 	requests := v.overTime(func(s span) (float64, bool) { return s.rate(s.Requests), true })
 	failures := v.overTime(func(s span) (float64, bool) { return s.rate(s.Failures), true })
-	return v.lines("Rate over time", chart.Axis{Format: writeRate, Tick: figure.Short},
+	return v.lines("Rate over time", chart.Axis{Title: "requests a second", Format: writeRate, Tick: figure.Short},
 		chart.Series{Name: "requests", Colour: chart.Blue, Filled: true, Points: requests},
 		chart.Series{Name: "failed", Colour: chart.Red, Filled: true, Points: failures})
 }
@@ -166,7 +199,7 @@ func (v *view) latencyChart() chart.Lines {
 	curve := func(q float64) []chart.Point {
 		return v.overTime(func(s span) (float64, bool) { return milliseconds(s.Traffic, q) })
 	}
-	return v.lines("Latency over time", chart.Axis{Scale: chart.LogIfWide, Format: figure.Milliseconds},
+	return v.lines("Latency over time", chart.Axis{Title: "latency", Scale: chart.LogIfWide, Format: figure.Milliseconds},
 		chart.Series{Name: "p99", Colour: chart.Amber, Points: curve(0.99)},
 		chart.Series{Name: "p50", Colour: chart.Blue, Points: curve(0.5)})
 }
