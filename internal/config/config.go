@@ -148,10 +148,12 @@ type UpstreamTLS struct {
 // Timeouts bound the waits for a server. Any bytes that move restart Response and StreamIdle.
 type Timeouts struct {
 	Connect time.Duration `key:"connect" default:"5s"`
-	// Response is the longest silence before the reply's head.
+	// Response is the longest silence before the reply's head. The default does not bind gRPC calls.
 	Response time.Duration `key:"response" default:"60s"`
 	// StreamIdle is the longest silence after it.
 	StreamIdle time.Duration `key:"stream_idle" default:"1h"`
+
+	defaultResponse bool // Response was not set, but filled in
 }
 
 // Connections shapes the pool of connections to each server.

@@ -11,6 +11,10 @@ import (
 func WithDefaults(c *Config) *Config {
 	full := *c
 	fillDefaults(reflect.ValueOf(&full).Elem())
+	for name, u := range full.Upstreams {
+		u.Timeouts.defaultResponse = !BindsGRPC(c.Upstreams[name].Timeouts)
+		full.Upstreams[name] = u
+	}
 
 	names := make([]*string, len(full.Listen))
 	for i := range full.Listen {
@@ -21,6 +25,7 @@ func WithDefaults(c *Config) *Config {
 	names = make([]*string, len(full.Routes))
 	for i, r := range c.Routes {
 		names[i] = &full.Routes[i].Name
+		full.Routes[i].Timeouts.defaultResponse = !BindsGRPC(r.Timeouts)
 		if r.Upstream != "" || len(r.Split) > 0 {
 			full.Routes[i].Timeouts = RouteTimeouts(r, full.Upstreams[r.Upstream])
 		}
@@ -37,8 +42,13 @@ func RouteTimeouts(r Route, u Upstream) Timeouts {
 		Connect:    cmp.Or(t.Connect, other.Connect),
 		Response:   cmp.Or(t.Response, other.Response),
 		StreamIdle: cmp.Or(t.StreamIdle, other.StreamIdle),
+
+		defaultResponse: !BindsGRPC(t) && !BindsGRPC(other),
 	}
 }
+
+// BindsGRPC reports whether t.Response applies to gRPC calls too, as it does where somebody set it.
+func BindsGRPC(t Timeouts) bool { return t.Response != 0 && !t.defaultResponse }
 
 // fillNames keeps names distinct, since they become the labels of metrics.
 func fillNames(names []*string, byDefault func(i int) string) {

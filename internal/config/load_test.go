@@ -115,8 +115,8 @@ func TestWithDefaults(t *testing.T) {
 	for _, pair := range [][2]string{
 		{fmt.Sprint(full.listenerNames()), "[internal :8081 :0 :0#4]"},
 		{fmt.Sprint(full.Listen[1].Timeouts), "{10s 1m15s}"},
-		{fmt.Sprint(full.Routes[0].Timeouts), "{1s 5m0s 1h0m0s}"},
-		{fmt.Sprint(full.Routes[1].Timeouts), "{5s 1m0s 1h0m0s}"},
+		{fmt.Sprint(full.Routes[0].Timeouts), "{1s 5m0s 1h0m0s false}"},
+		{fmt.Sprint(full.Routes[1].Timeouts), "{5s 1m0s 1h0m0s true}"},
 		{full.Routes[1].Name + " " + full.Routes[3].Name, "route-2#2 route-4"},
 		{string(full.Upstreams["greeter"].Balance), "least_requests"},
 	} {

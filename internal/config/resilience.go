@@ -39,14 +39,14 @@ func (HealthType) choices() []string {
 	return []string{string(HealthHTTP), string(HealthGRPC), string(HealthTCP)}
 }
 
-// Ejection leaves out a server whose requests fail, while at least half of the servers remain.
+// Ejection leaves out a server that fails requests which the others serve, while at least half of the servers remain.
 type Ejection struct {
 	Off bool `key:"off"`
-	// After is the number of failures in a row.
+	// After is the least number of failures in a row.
 	After int `key:"after" default:"5"`
 	// Duration doubles, up to eight times itself, while the server keeps failing.
 	Duration time.Duration `key:"duration" default:"5s"`
-	// Statuses count as failures, beside broken connections and timeouts; by default 502, 503 and 504.
+	// Statuses count as failures, beside broken connections and timeouts; by default all from 500 on.
 	Statuses []int `key:"statuses"`
 }
 

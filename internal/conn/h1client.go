@@ -3,6 +3,7 @@ package conn
 import (
 	"errors"
 	"io"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/wire/h1"
@@ -27,7 +28,11 @@ type h1Client struct {
 
 	sentMark, receivedMark int64 // the socket's counts when the exchange began
 
+	keepAlive time.Duration // the idle time that the server announced, or 0
+	repliedAt loop.Time     // when the final head came
+
 	isHEAD, offered bool
+	wasHeld         bool // the response was not read as it came
 	replying        bool // the final head was read
 	reusable        bool
 	reading         bool // inside OnData
@@ -63,6 +68,7 @@ func (c *h1Client) Traffic() (sent, received int64) { return c.sock.Sent(), c.so
 func (c *h1Client) Open(origin Stream) Stream {
 	c.peer, c.vacant, c.replying, c.readDone, c.writeDone = origin, false, false, false, false
 	c.sentMark, c.receivedMark = c.sock.Sent(), c.sock.Received()
+	c.wasHeld = false
 	return c
 }
 
@@ -135,6 +141,10 @@ func (c *h1Client) readReply(p []byte) (int, *h1.Error) {
 	default:
 		c.replying, c.reusable = true, c.reusable && !h.Close
 		c.willClose = h.Close
+		if h.KeepAlive != 0 {
+			c.keepAlive = h.KeepAlive
+		}
+		c.repliedAt = c.local.Loop.Now()
 		end := !c.decoder.InBody()
 		c.sender(end).Head(h, end)
 	}
@@ -153,13 +163,37 @@ func (c *h1Client) afterEvents() {
 				c.drop(message.Fault{Cause: message.Finished})
 			}
 		}
-	case c.reusable && c.sock.Queued() == 0:
+	case c.reusable && c.sock.Queued() == 0 && (c.keepAlive == 0 || c.idleTimeLeft() > 0):
 		c.vacant = true
+		if c.keepAlive != 0 {
+			c.sock.SetTimeout(c.idleTimeLeft())
+		}
 		c.sock.Resume()
 		c.owner.Vacant(c)
 	default:
 		c.sock.Close()
 		c.end(message.Fault{Cause: message.Finished})
+	}
+}
+
+// idleTimeLeft is how long the connection may wait for another request. It ends well before the server's
+// own timeout, since a request that crosses the server's close cannot be sent again unless it is idempotent.
+func (c *h1Client) idleTimeLeft() time.Duration {
+	left := c.keepAlive - min(c.keepAlive/2, time.Second)
+	if c.wasHeld { // the server may have finished, and begun to count, long before we read the end
+		left -= c.local.Loop.Now().Sub(c.repliedAt)
+	}
+	return left
+}
+
+func (c *h1Client) Resume() {
+	c.wasHeld = true
+	c.h1Link.Resume()
+}
+
+func (c *h1Client) OnTimeout() {
+	if c.vacant {
+		c.Retire()
 	}
 }
 
@@ -232,5 +266,4 @@ func (c *h1Client) OnDrain() {
 	}
 }
 
-func (*h1Client) OnOpen()    {}
-func (*h1Client) OnTimeout() {}
+func (*h1Client) OnOpen() {}

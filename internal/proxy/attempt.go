@@ -17,6 +17,10 @@ import (
 // no backlog to work off afterwards.
 func (x *exchange) forward() {
 	x.chooseTarget()
+	var pool *upstream.Pool
+	if x.plan.handler == nil {
+		pool = x.followLogin()
+	}
 	if x.plan.stripPrefix != nil {
 		x.head.Target = x.plan.stripPrefix(x.head.Target)
 	}
@@ -40,7 +44,10 @@ func (x *exchange) forward() {
 	}
 	x.balancer = x.balancers[x.target.place]
 	x.balancer.Earn()
-	x.attempt(x.balancer.Pick(x.hashKey, nil), message.Fault{Cause: message.NoServer})
+	if pool == nil {
+		pool = x.balancer.Pick(x.hashKey, nil)
+	}
+	x.attempt(pool, message.Fault{Cause: message.NoServer})
 }
 
 // chooseTarget picks the request's upstream, and its place there under the Hash rule.

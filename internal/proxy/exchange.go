@@ -49,6 +49,8 @@ type progress struct {
 	body     loop.Queue
 	trailers []message.Field
 
+	messages grpcMessages // of the response
+
 	began, deadline loop.Time
 	status          int // of the final reply, once it has begun
 	grpcCode        message.GRPCCode
@@ -63,6 +65,7 @@ type progress struct {
 	clientHeld, serverHeld   bool // told to stop, and not yet resumed
 	awaitsContinue, hostless bool
 	grpc, grpcReply          bool
+	outcomePending           bool // the response began well, and may still fail
 }
 
 func (f *Forwarder) newExchange() *exchange {
@@ -87,10 +90,12 @@ func (x *exchange) finish() {
 		x.target.limit.Leave()
 	}
 	x.claim.Release()
+	x.claim.Session = nil
 	if x.passage != nil {
 		x.passage.End()
 	}
 	x.forgetRequest()
+	x.messages.held.Release(&f.loop.Buffers)
 	x.progress, x.tried, x.denied = progress{}, x.tried[:0], x.denied[:0]
 	x.generation++
 	f.inFlight--

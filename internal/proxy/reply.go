@@ -19,7 +19,8 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 		x.toClient(false).Head(h, false)
 		return
 	}
-	if x.judgeReply(h, end) {
+	x.judgeHead(h, end)
+	if x.wantsRetry(h, end) {
 		if end && x.requestEnded {
 			x.server = nil // that exchange is over
 		}
@@ -43,6 +44,10 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 func (s *fromServer) Data(p []byte, end bool) bool {
 	x := (*exchange)(s)
 	x.countReply(len(p))
+	x.judgeBody(end)
+	if x.grpcReply && (end || !x.messages.isWhole(p)) {
+		return x.relayMessages(p, end)
+	}
 	generation := x.generation
 	return x.holdServer(generation, x.toClient(end).Data(p, end))
 }
@@ -58,6 +63,10 @@ func (s *fromServer) Trailers(fields []message.Field) {
 	x := (*exchange)(s)
 	if x.grpc {
 		x.grpcCode, _ = message.GRPCCodeOf(fields)
+	}
+	x.judgeTrailers()
+	if x.messages.held.Len() > 0 && !x.relayHeld() {
+		return
 	}
 	x.toClient(true).Trailers(fields)
 }
@@ -79,11 +88,17 @@ func (s *fromServer) Reset(fault message.Fault) {
 	x.serverFailed(fault)
 }
 
-func (s *fromServer) SpliceTarget() *loop.Conn { return conn.SpliceTargetOf(s.client) }
+func (s *fromServer) SpliceTarget() *loop.Conn {
+	if s.grpcReply {
+		return nil
+	}
+	return conn.SpliceTargetOf(s.client)
+}
 
 func (s *fromServer) Spliced(n int, end bool) bool {
 	x := (*exchange)(s)
 	x.countReply(n)
+	x.judgeBody(end)
 	generation := x.generation
 	return x.holdServer(generation, x.toClient(end).(conn.Outlet).Spliced(n, end))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -17,8 +18,8 @@ func (x *exchange) serverFailed(fault message.Fault) {
 	// A kept-alive connection may close as it is reused. That says nothing against its server.
 	stale := x.reused && fault.Cause == message.ConnectionLost && x.status == 0
 	provoked := x.claim.Doubtful() && fault.Cause != message.ReplyTimeout
-	if fault.Cause.BlamesServer() && !stale && !provoked && !x.replyEnded && x.pool != nil {
-		x.pool.Failed()
+	if fault.Cause.BlamesServer() && !stale && !provoked && !x.replyEnded {
+		x.observe(upstream.Failure)
 	}
 	switch {
 	case !x.replayable:
@@ -39,29 +40,16 @@ func (x *exchange) serverFailed(fault message.Fault) {
 	}
 }
 
-// judgeReply notes what a final head says about its server, and reports whether to try again in its place.
-func (x *exchange) judgeReply(h *message.Head, end bool) (retry bool) {
-	if x.pool == nil { // a handler
-		return false
-	}
-	x.balancer.Counts.Replies[h.Status/100]++
-	if h.Status < 400 {
-		x.claim.Accepted()
-	}
-	failed := false
+// wantsRetry reports whether to try again in place of a final response.
+func (x *exchange) wantsRetry(h *message.Head, end bool) bool {
+	var listed bool
 	if h.Status >= 400 {
-		failed = slices.Contains(x.target.ejectStatuses, h.Status)
-		retry = slices.Contains(x.target.retry.Statuses, h.Status) && x.head.Idempotent()
+		listed = slices.Contains(x.target.retry.Statuses, h.Status) && x.head.Idempotent()
 	} else if x.grpc && end {
 		code, _ := message.GRPCCodeOf(h.Fields)
-		failed, retry = code == message.GRPCUnavailable, x.target.retryGRPC[code]
+		listed = x.target.retryGRPC[code]
 	}
-	if failed {
-		x.pool.Failed()
-	} else {
-		x.pool.Succeeded()
-	}
-	return retry && x.replayable && x.spendRetry()
+	return listed && x.replayable && x.spendRetry()
 }
 
 func (x *exchange) hasAttempts() bool { return int(x.replays)+1 < x.target.retry.Attempts }

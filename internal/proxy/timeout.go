@@ -3,6 +3,7 @@ package proxy
 import (
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -27,10 +28,14 @@ func (x *exchange) patience() time.Duration {
 	return x.target.timeouts.StreamIdle
 }
 
-// awaitsReply is false for a gRPC call whose caller is free to send more: its server owes nothing yet,
-// and most send their head only with the first message.
+// awaitsReply reports whether timeouts.response applies. Most gRPC servers send their headers only with
+// the first message, which a long call or a watch may not have for hours. So it binds a gRPC call only
+// where it was set, and not while the caller is free to send more.
 func (x *exchange) awaitsReply() bool {
-	return x.status == 0 && (!x.grpc || x.requestEnded || x.clientHeld)
+	if x.status != 0 {
+		return false
+	}
+	return !x.grpc || config.BindsGRPC(x.target.timeouts) && (x.requestEnded || x.clientHeld)
 }
 
 func (x *exchange) restartTimer() {

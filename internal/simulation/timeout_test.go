@@ -83,6 +83,33 @@ func TestEachTimeoutFiresOnTime(t *testing.T) {
 	}
 }
 
+func TestDefaultResponseTimeoutSparesGRPCCalls(t *testing.T) {
+	const silence = 10 * time.Minute
+	for name, test := range map[string]struct {
+		header map[string]string
+		status int
+		after  time.Duration
+	}{
+		"HTTP":          {nil, 504, time.Minute},
+		"watch":         {map[string]string{"content-type": "application/grpc"}, 200, silence},
+		"long deadline": {map[string]string{"content-type": "application/grpc", "grpc-timeout": "5M"}, 200, 5 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 0)
+			w.addServer("h2c", time.Hour)
+			w.startGateway()
+			c := w.newCall("h2c", 200, 200)
+			c.method, c.header, c.delay = "POST", test.header, silence
+			w.startClient(conn.HTTP2, 0, c)
+			w.finish(time.Hour)
+			checkTime(t, c.end.Sub(c.began), test.after)
+			if c.status != test.status {
+				t.Errorf("status %d %s", c.status, c.proxyStatus)
+			}
+		})
+	}
+}
+
 func TestSlowReaderLivesAndStuckReaderIsDropped(t *testing.T) {
 	onPairings(t, func(t *testing.T, protocol conn.Protocol, scheme string) {
 		w := timedWorld(t, scheme, oneServer(scheme))

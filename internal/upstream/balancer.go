@@ -30,6 +30,10 @@ type Balancer struct {
 type history struct {
 	// Counts covers the pools of former servers too.
 	Counts Counts
+
+	witnessed    tally // of all its servers
+	seesErrors   bool  // some pool may have an error rate
+	divertedFrom *Pool // by the last Pick, for the Acquire that follows it
 }
 
 // Counts are what one loop did with an upstream.
@@ -56,10 +60,15 @@ func (b *Balancer) Pick(key uint64, tried []*Pool) *Pool {
 	if len(b.pools) == 1 && len(tried) == 0 && b.pools[0].Server.sickness.Load() == nil {
 		return b.pools[0]
 	}
-	if p := b.pick(key, tried, true); p != nil {
-		return p
+	b.divertedFrom = nil
+	p := b.pick(key, tried, true)
+	if p == nil {
+		return b.pick(key, tried, false)
 	}
-	return b.pick(key, tried, false)
+	if b.Rule == Hash && len(tried) == 0 && p.onTrial() {
+		return b.divert(p, key)
+	}
+	return p
 }
 
 func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
@@ -69,6 +78,8 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 	}
 	at, wanted := b.turn%n, n
 	switch {
+	case b.Rule == LeastRequests && b.seesErrors:
+		return b.pickAmongFailing(tried, onlyUp)
 	case b.Rule == LeastRequests:
 		at, wanted = int(b.random.Uint64()%uint64(n)), sampled
 	case b.Rule == RoundRobin && !b.weighted:
@@ -97,9 +108,6 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 
 func (p *Pool) eligible(onlyUp bool) bool {
 	state := p.Server.State(p.loop.Now())
-	if state == Unreachable && onlyUp {
-		p.probe()
-	}
 	return state == Up || !onlyUp && state != Unhealthy
 }
 

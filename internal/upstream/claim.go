@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/conn"
@@ -20,12 +21,17 @@ type Claim struct {
 	ConnectTimeout time.Duration
 	// Head is the request's, and is needed only for HTTP.
 	Head *message.Head
+	// Session, if set, gives the claim a connection that only this Client of that session uses.
+	Session *Session
+	Client  netip.Addr
 
 	doubtful   bool
 	unproven   bulk
 	counted    *Pool
 	waitingIn  *Pool
 	prev, next *Claim
+
+	divertedFrom *Pool // the server on trial that the request was meant for
 }
 
 // Release ends the claim, whether it waits, was granted or was denied. A second call does nothing.
@@ -35,7 +41,7 @@ func (c *Claim) Release() {
 	}
 	if c.counted != nil {
 		c.counted.requests--
-		c.counted = nil
+		c.counted, c.divertedFrom = nil, nil
 	}
 }
 

@@ -25,6 +25,11 @@ type Pool struct {
 	balancer *Balancer
 	loop     *loop.Loop
 	target   *conn.Target
+	// shared is the pool that the Balancer picks for the server: this one, unless it is kept apart.
+	shared *Pool
+	// private holds the pools of the Sessions that are logged in at the server.
+	private   map[*Pool]struct{}
+	isPrivate bool
 
 	// If the pool may speak HTTP/2, two more serve the requests that cannot share a connection.
 	tunnels, lone *Pool
@@ -38,8 +43,11 @@ type Pool struct {
 	dialing  int
 	perDial  int // claims that one more connection is expected to take
 
-	sweeper, retry loop.Timer
-	closed         bool
+	record
+	trial trial
+
+	sweeper, retry, prober loop.Timer
+	closed                 bool
 }
 
 // A member is one connection of a pool.
@@ -54,20 +62,28 @@ type member struct {
 
 func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
 	p := &Pool{Server: s, balancer: b, loop: b.local.Loop, target: target, perDial: usualStreams, proven: usualBulk}
+	p.shared = p
 	if target.Protocol == conn.HTTP1 || target.Streams == 1 {
 		p.perDial = 1
 	}
 	p.sweeper.Init(p.loop, p.sweep)
 	p.retry.Init(p.loop, p.grow)
+	p.prober.Init(p.loop, p.probe)
 	return p
 }
 
 // Acquire finds a connection for a claim.
 func (p *Pool) Acquire(c *Claim) {
 	c.counted, c.doubtful, c.unproven = p, false, bulk{}
+	c.divertedFrom, p.balancer.divertedFrom = p.balancer.divertedFrom, nil
 	p.requests++
-	if p.target.Protocol != conn.HTTP1 && c.Head != nil {
+	if c.Session != nil {
+		p = c.Session.privatePool(p, c.Client)
+	}
+	// A login's requests stay together, however large its token is.
+	if p.target.Protocol != conn.HTTP1 && c.Head != nil && (!p.isPrivate || len(c.Head.Upgrade) > 0) {
 		p = p.poolFor(c)
+		p.shared = c.counted
 	}
 	if p.waiting.length == 0 {
 		if m := p.choose(); m != nil {
@@ -99,7 +115,7 @@ func (p *Pool) choose() *member {
 	return nil
 }
 
-func (p *Pool) spreads() bool { return p.balancer.MinShared > 1 && p.perDial > 1 }
+func (p *Pool) spreads() bool { return p.balancer.MinShared > 1 && p.perDial > 1 && !p.isPrivate }
 
 func (m *member) grant(c *Claim) {
 	p, reused := m.pool, m.used
@@ -124,13 +140,6 @@ func (p *Pool) grow() {
 func (p *Pool) dial(timeout time.Duration) {
 	p.dialing++
 	p.balancer.local.Dial(p.target, timeout, &member{pool: p})
-}
-
-// probe dials an unreachable server now and then, so that no request has to find out that it is back.
-func (p *Pool) probe() {
-	if timeout := p.balancer.ConnectTimeout; p.Server.claimProbe(p.loop.Now(), timeout) {
-		p.dial(timeout)
-	}
 }
 
 func (m *member) Vacant(c conn.Client) {
@@ -162,7 +171,7 @@ func (m *member) Vacant(c conn.Client) {
 func (m *member) join(c conn.Client) {
 	p, b := m.pool, m.pool.balancer
 	m.client, m.expires = c, loop.Never
-	if b.MaxAge > 0 {
+	if b.MaxAge > 0 && !p.isPrivate {
 		// Up to a tenth early, so that connections that opened together do not close together.
 		early := time.Duration(b.random.Uint64() % uint64(b.MaxAge/10+1))
 		m.expires = p.loop.Now().Add(b.MaxAge - early)
@@ -195,18 +204,23 @@ func (p *Pool) dialFailed(fault message.Fault) {
 		return
 	case fault.Cause == message.TLSFailure && p.target == &p.Server.tunnels: // it may only lack HTTP/1.1
 	case fault.Cause == message.Finished && p.Server.Reachable(): // it may be sending all its connections away, once
-		p.Server.connectFailed(p.loop.Now(), message.Fault{Cause: message.ConnectionLost})
+		p.connectFailed(message.Fault{Cause: message.ConnectionLost})
 		p.grow()
 		return
 	case fault.Cause == message.Finished:
 		fault.Cause = message.ConnectionLost
 		fallthrough
 	case fault.Cause != message.LocalLimit:
-		p.Server.connectFailed(p.loop.Now(), fault)
+		p.connectFailed(fault)
 	}
 	for n := p.waiting.length - p.dialing*p.perDial; n > 0 && p.waiting.length > 0; n-- {
 		p.waiting.pop().Claimant.Denied(fault)
 	}
+}
+
+func (p *Pool) connectFailed(fault message.Fault) {
+	p.Server.connectFailed(p.loop.Now(), fault)
+	p.shared.probeLater()
 }
 
 func (m *member) unlist() {
@@ -252,7 +266,7 @@ func (p *Pool) sweepLater() {
 
 func (p *Pool) sweep() {
 	now, spare := p.loop.Now(), p.members
-	if p.perDial > 1 {
+	if p.perDial > 1 && !p.isPrivate {
 		spare -= p.balancer.MinShared
 	}
 	p.retireIf(func(m *member) bool {
@@ -268,9 +282,13 @@ func (p *Pool) sweep() {
 }
 
 func (p *Pool) close() {
+	for private := range p.private {
+		private.closePrivate()
+	}
 	p.withSides(func(p *Pool) {
 		p.closed = true
 		p.sweeper.Release()
+		p.prober.Release()
 		p.retireIf(func(*member) bool { return true })
 	})
 }

@@ -11,11 +11,9 @@ import (
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/tlscompat"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
-
-// A server that cannot be reached is probed after firstProbe, and then half as often each time.
-const firstProbe, probeDoublings = 125 * time.Millisecond, 4
 
 // A State says whether a server is given requests, and if not, why.
 type State string
@@ -25,7 +23,7 @@ type State string
 const (
 	Up          State = "up"
 	Unreachable State = "unreachable" // the last attempt to connect failed
-	Ejected     State = "ejected"     // requests failed in a row
+	Ejected     State = "ejected"     // it fails requests that the others serve
 	Unhealthy   State = "unhealthy"   // it fails its health check
 )
 
@@ -46,8 +44,12 @@ type Server struct {
 	failedConnects atomic.Int32 // in a row
 	probeAt        atomic.Int64
 
-	strikes, ejections atomic.Int32
-	ejectedUntil       atomic.Int64
+	strikes      atomic.Int64 // failed requests in a row
+	streaksEnded atomic.Int64
+	ejections    atomic.Int32 // in the present streak
+	ejectedUntil atomic.Int64
+
+	lastSuccess atomic.Int64 // to the second, so that it is seldom written
 
 	sickness atomic.Pointer[string] // why it is unhealthy, or nil
 	checks   checkRecord
@@ -108,14 +110,17 @@ func (s *Server) connected() {
 
 func (s *Server) connectFailed(now loop.Time, fault message.Fault) {
 	n := min(s.failedConnects.Load(), probeDoublings)
-	s.probeAt.Store(int64(now.Add(firstProbe << n)))
 	if s.failedConnects.Swap(n+1) == 0 {
-		s.log.Warn("cannot connect to server", "cause", fault.Cause.String(), "error", fault.Err)
+		s.probeAt.Store(int64(now.Add(firstProbe)))
+		s.log.Warn("cannot connect to server", "cause", fault.Cause.String(), "error", tlscompat.Explain(fault.Err, tlscompat.UpstreamKey))
 	}
 }
 
-// claimProbe reports whether a probe is due, to one loop only.
-func (s *Server) claimProbe(now loop.Time, timeout time.Duration) bool {
-	due := s.probeAt.Load()
-	return int64(now) >= due && s.probeAt.CompareAndSwap(due, int64(now.Add(timeout)))
+// LastSuccess is about when the server last answered a request well, or zero if it never has.
+func (s *Server) LastSuccess() loop.Time { return loop.Time(s.lastSuccess.Load()) }
+
+func (s *Server) noteSuccess(now loop.Time) {
+	if last := s.LastSuccess(); last == 0 || now.Sub(last) > time.Second {
+		s.lastSuccess.Store(int64(now))
+	}
 }

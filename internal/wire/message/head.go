@@ -1,6 +1,9 @@
 package message
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // MaxHeadSize bounds a head, and a block of trailers, in bytes.
 const MaxHeadSize = 64 << 10
@@ -44,6 +47,9 @@ type Head struct {
 	Length int64
 	// Upgrade lists the protocols that a request offers, or names the one that a 101 reply chose.
 	Upgrade []byte
+
+	// KeepAlive is how long the sender keeps an idle connection, by its Keep-Alive field, or 0 if it does not say.
+	KeepAlive time.Duration
 
 	Version         Version
 	AcceptsTrailers bool // the request said "TE: trailers"

@@ -1,0 +1,58 @@
+package upstream
+
+import "slices"
+
+// A candidate is a server that a pick compares.
+type candidate struct {
+	pool   *Pool
+	weight int
+}
+
+// pickAmongFailing is LeastRequests while some server has been failing. One that fails fast always has
+// the fewest requests in flight, and would draw all traffic. So a server that fails more than the best
+// of the sample competes only as often as its weight's share.
+func (b *Balancer) pickAmongFailing(tried []*Pool, onlyUp bool) (best *Pool) {
+	var room [sampled]candidate
+	candidates := room[:0]
+	n, offered, lowestRate := len(b.pools), 0, 1.0
+	start := int(b.random.Uint64() % uint64(n))
+	for seen := 0; seen < n && len(candidates) < sampled; seen++ {
+		at := (start + seen) % n
+		if p := b.pools[at]; p.eligible(onlyUp) && !slices.Contains(tried, p) {
+			candidates = append(candidates, candidate{p, b.weights[at]})
+			offered += b.weights[at]
+			lowestRate = min(lowestRate, p.errorRate)
+		}
+	}
+	var bestScore float64
+	for _, c := range candidates {
+		if c.pool.failsMoreThan(lowestRate) {
+			c.pool.turns = min(c.pool.turns+float64(c.weight)/float64(offered), 1)
+			if c.pool.turns < 1-1e-9 {
+				continue
+			}
+		}
+		if score := b.score(c.pool, c.weight, 0); best == nil || score < bestScore {
+			best, bestScore = c.pool, score
+		}
+	}
+	if best != nil {
+		best.turns = 0
+	}
+	b.seesErrors = slices.ContainsFunc(b.pools, func(p *Pool) bool { return p.errorRate != 0 })
+	return best
+}
+
+// divert sends half of the requests that Hash gives to a server on trial to their second choice. How
+// they fare there tells a bad server from bad requests.
+func (b *Balancer) divert(first *Pool, key uint64) *Pool {
+	if b.random.Uint64()&1 == 0 {
+		return first
+	}
+	second := b.pick(key, []*Pool{first}, true)
+	if second == nil {
+		return first
+	}
+	b.divertedFrom = first
+	return second
+}
