@@ -113,7 +113,7 @@ func (c *Config) describeOutcome(e route.Explanation) []string {
 	case e.Guard >= 0:
 		return []string{"gets 400: a server could take it for a request to " + c.routeAndLine(e.Guard) + ", which is guarded"}
 	}
-	return []string{"gets 400: its path has too many readings to rule out the guarded routes"}
+	return []string{"gets 400: its path or method has too many readings to rule out the guarded routes"}
 }
 
 func (c *Config) describeVerdicts(title string, verdicts []route.Verdict) []string {

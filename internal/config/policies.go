@@ -177,8 +177,11 @@ func (r *Route) keepsOut() bool { return r.Auth != nil || len(r.Allow) > 0 || le
 
 // guarded reports whether a client would gain by reaching the route's paths through another route.
 func (r *Route) guarded() bool {
-	return r.keepsOut() || len(r.RateLimit) > 0 || r.MaxBody > 0 || r.Respond != nil && r.Respond.Status >= 400
+	return r.keepsOut() || len(r.RateLimit) > 0 || r.MaxBody > 0 || r.refuses()
 }
+
+// refuses reports whether the route answers every request with an error.
+func (r *Route) refuses() bool { return r.Respond != nil && r.Respond.Status >= 400 }
 
 // answers reports whether the route replies by itself, and so has no upstream.
 func (r *Route) answers() bool { return r.Redirect != nil || r.Respond != nil }

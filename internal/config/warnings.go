@@ -12,6 +12,8 @@ func (c *Config) Warnings() []string {
 	table := route.NewTable(Rules(c))
 	c.warnOfOpenDoors(&r, table)
 	c.warnOfWeakGuards(&r)
+	c.warnOfMixedAuthorities(&r)
+	c.warnOfForeignSyntax(&r)
 	for _, s := range table.Shadows(c.listenerNames()) {
 		r.addf(place("routes").index(s.Rule), "%s can never match: %s comes first and takes its requests",
 			c.routeTitle(s.Rule), c.routeAndLine(s.By))

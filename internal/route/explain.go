@@ -15,7 +15,8 @@ type Explanation struct {
 	Winner Verdict
 	// Cause is why there is no winner.
 	Cause message.Cause
-	// Guard is, for BadRequest, the rule that another reading picks. It is -1 if there were too many to try.
+	// Guard is, for BadRequest, the rule that another reading picks. It is -1 if there were too many to try, or
+	// several overrides of the method.
 	Guard int
 	// Target is what the server is sent.
 	Target string
@@ -49,8 +50,7 @@ func (t *Table) Explain(listener string, h *message.Head) Explanation {
 		case i == index:
 			e.Winner.Reason = cmp.Or(strings.Join(met, ", "), "it has no conditions")
 		case len(unmet) == 0:
-			_, reason := t.compare(index, i)
-			e.Outranked = append(e.Outranked, Verdict{i, reason})
+			e.Outranked = append(e.Outranked, Verdict{i, t.whyLost(i, index)})
 		case len(unmet) == 1:
 			e.NearMisses = append(e.NearMisses, Verdict{i, "needs " + unmet[0]})
 		}
@@ -65,6 +65,18 @@ func (t *Table) Explain(listener string, h *message.Head) Explanation {
 	}
 	e.Target = string(head.Target)
 	return e
+}
+
+// whyLost says why a rule that a request meets is not the winner.
+func (t *Table) whyLost(loser, winner int) string {
+	order, reason := t.compare(winner, loser)
+	switch {
+	case order > 0:
+		return reason
+	case t.rules[loser].PlainOnly:
+		return "it ranks below another route, in whose place the redirect to HTTPS answers"
+	}
+	return "a redirect of plain traffic to HTTPS comes first"
 }
 
 // compare is positive if rule i is more specific than rule j, and names the step that decides.

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"bytes"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -27,24 +26,14 @@ func (q *query) evadesGuard(path []byte, matched int) bool {
 	return q.anyReadingGuarded(r.path, q.readings.stripped, matched)
 }
 
-// evadesByDisguise is evadesGuard for servers that ignore the case of a method, and for those that
-// take a call to a gRPC service in other content types too: Application/GRPC, gRPC-Web or JSON.
-func (q *query) evadesByDisguise(path []byte, matched int) bool {
-	h := q.head
-	if slices.ContainsFunc(h.Method, func(c byte) bool { return 'a' <= c && c <= 'z' }) {
-		if method := q.table.vocabulary.methods.find(bytes.ToUpper(h.Method)); method != nil && q.evadesGiven(*method, path, matched) {
-			return true
-		}
+// evadesByType is evadesGuard for servers that take a call to a gRPC service in other content types
+// too: Application/GRPC, gRPC-Web or JSON.
+func (q *query) evadesByType(path []byte, matched int) bool {
+	if !q.table.guardsGRPC || q.head.IsGRPC() {
+		return false
 	}
-	return q.table.guardsGRPC && !h.IsGRPC() && q.evadesGiven(isGRPC, path, matched)
-}
-
-// evadesGiven is evadesGuard as if one more fact held.
-func (q *query) evadesGiven(supposed fact, path []byte, matched int) bool {
 	q.table.vocabulary.observe(q.listener, q.head, q.Scratch)
-	if i, holds := slices.BinarySearch(q.facts, supposed); !holds {
-		q.facts = slices.Insert(q.facts, i, supposed)
-	}
+	q.facts = slices.Insert(q.facts, 0, isGRPC) // the lowest fact
 	q.observed = true
 	return q.evadesGuard(path, matched)
 }
@@ -133,7 +122,8 @@ func (q *query) guardAmong(matched int, nodes ...*node) (guard int, decided bool
 		if index == matched || q.takesOtherTypes(matched, index) {
 			return -1, true
 		}
-		if decided = true; q.table.rules[index].Guarded {
+		decided = true
+		if r := &q.table.rules[index]; r.Guarded && (matched < 0 || !q.table.rules[matched].covers(r)) {
 			guard = index
 		}
 	}

@@ -1,6 +1,11 @@
 package route
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+)
 
 // Bounds on the search for one path's readings. Honest paths have a few dozen at most.
 const (
@@ -11,7 +16,7 @@ const (
 // habits are the things that servers, and proxies before them, do to a path. Each works in place on
 // a path that starts with a slash, and leaves one that does.
 var habits = [...]func(path []byte) []byte{
-	unescape, turnBackslashes, dropParameters, mergeSlashes, resolveDots, cutAtDelimiter, trimSegments, dropHost,
+	unescape, turnBackslashes, dropParameters, mergeSlashes, resolveDots, cutAtDelimiter, trimSegments, dropBlanks, dropHost,
 }
 
 // ambiguous reports whether any habit could change a path.
@@ -22,6 +27,10 @@ func ambiguous(path []byte) bool {
 			return true
 		case '/':
 			if i > 0 && (path[i-1] == '/' || path[i-1] == '.') {
+				return true
+			}
+		default:
+			if c >= utf8.RuneSelf {
 				return true
 			}
 		}
@@ -113,11 +122,46 @@ func dropParameters(path []byte) []byte {
 // trimSegments is the habit of Windows, where a name ends before its final spaces and dots.
 func trimSegments(path []byte) []byte {
 	return shortenSegments(path, func(segment []byte) []byte {
-		if segment = bytes.TrimRight(segment, " \t\r\n"); dots(segment) > 0 {
+		segment = bytes.TrimRight(segment, " ")
+		if dots(segment) > 0 {
 			return segment
 		}
 		return bytes.TrimRight(segment, ". ")
 	})
+}
+
+// dropBlanks is the habit of frameworks that trim a path or its segments, as Express, Flask and Spring
+// have, and of URL parsers, which skip tabs and line breaks anywhere.
+func dropBlanks(path []byte) []byte {
+	path = slices.DeleteFunc(path, func(c byte) bool { return c == '\t' || c == '\r' || c == '\n' })
+	return shortenSegments(path, trimBlanks)
+}
+
+// trimBlanks cuts what any language's trim does, whether it reads the bytes as UTF-8 or as Latin-1.
+func trimBlanks(text []byte) []byte {
+	for len(text) > 0 {
+		c, width := utf8.DecodeRune(text)
+		if !isBlank(c, text[:width]) {
+			break
+		}
+		text = text[width:]
+	}
+	for len(text) > 0 {
+		c, width := utf8.DecodeLastRune(text)
+		if !isBlank(c, text[len(text)-width:]) {
+			break
+		}
+		text = text[:len(text)-width]
+	}
+	return text
+}
+
+func isBlank(c rune, spelling []byte) bool {
+	const byteOrderMark, vowelSeparator = '\ufeff', '\u180e' // spaces to JavaScript, the second in older versions
+	if len(spelling) == 1 {
+		c = rune(spelling[0])
+	}
+	return unicode.IsSpace(c) || unicode.IsControl(c) || c == byteOrderMark || c == vowelSeparator
 }
 
 func shortenSegments(path []byte, shorten func(segment []byte) []byte) []byte {

@@ -26,6 +26,29 @@ type Rule struct {
 	NewPrefix string
 	// Guarded says that no other spelling of the rule's paths may reach a server by another route.
 	Guarded bool
+	// Checks, if given, are all that guards the rule. Such a spelling may take a rule that makes them too.
+	Checks []Check
+
+	// PlainOnly says that the conditions limit the rule to traffic without TLS.
+	PlainOnly bool
+	// ToHTTPS says that the rule redirects to HTTPS. With PlainOnly, it beats every rule without.
+	ToHTTPS bool
+}
+
+// A Check is one guard of a rule. Those with the same ID differ only in Limit, and the lower is the stricter.
+type Check struct {
+	ID    int
+	Limit int64
+}
+
+// covers reports whether every request that passes r's guards would pass those of other.
+func (r *rule) covers(other *rule) bool {
+	for _, wanted := range other.Checks {
+		if !slices.ContainsFunc(r.Checks, func(c Check) bool { return c.ID == wanted.ID && c.Limit <= wanted.Limit }) {
+			return false
+		}
+	}
+	return len(other.Checks) > 0
 }
 
 // A rule is a Rule in the form that requests are compared with.

@@ -1,6 +1,10 @@
 package route
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/wire/message"
+)
 
 // A Shadow is a rule that can never match, and one of the rules that take its requests.
 type Shadow struct{ Rule, By int }
@@ -32,10 +36,24 @@ func (t *Table) shadowOf(index int, listeners []string) (by int) {
 				facts = append(slices.Clone(needs), *f)
 				slices.Sort(facts)
 			}
-			if by = root.search(facts).index(); by == index {
+			by = root.search(facts).index()
+			if t.redirects != nil {
+				by = t.redirectOver(by, r, facts)
+			}
+			if by == index {
 				return -1
 			}
 		}
 	}
 	return by
+}
+
+// redirectOver is redirectFor, for a request with these facts and with r's host and path at their most general.
+func (t *Table) redirectOver(first int, r *rule, facts []fact) int {
+	path := r.path
+	if !r.exact {
+		path += "/" + unnamed
+	}
+	q := query{table: t, head: &message.Head{Authority: r.someHost()}, Scratch: &Scratch{facts: facts, observed: true}}
+	return q.redirectFor(first, []byte(path))
 }

@@ -10,6 +10,7 @@ import (
 type Table struct {
 	rules      []rule
 	hosts      hostIndex
+	redirects  *hostIndex // the redirects of plain traffic to HTTPS once more, or nil
 	vocabulary vocabulary
 	guarded    bool // some rule is
 	guardsGRPC bool // some rule with a GRPCService is
@@ -24,6 +25,7 @@ type Scratch struct {
 	path     []byte
 	folded   []byte
 	toggled  []byte
+	override []byte
 	readings readings
 }
 
@@ -36,20 +38,30 @@ func NewTable(rules []Rule) *Table {
 		t.guardsGRPC = t.guardsGRPC || rules[i].Guarded && rules[i].GRPCService != ""
 	}
 	for i := range t.rules {
-		r := &t.rules[i]
-		site := t.hosts.at(r)
-		root := site.nodeFor(r)
-		if t.guarded && root.best == 0 && root.next == nil {
-			site.addFolded(r, root)
-		}
-		for _, needs := range t.vocabulary.needs(r) {
-			root.insert(needs, rankOf(r, i))
-			if !r.hasPath() {
-				site.pathless.insert(needs, rankOf(r, i))
+		t.insert(&t.hosts, i)
+		if t.rules[i].upgrades() {
+			if t.redirects == nil {
+				t.redirects = new(hostIndex)
 			}
+			t.insert(t.redirects, i)
 		}
 	}
 	return t
+}
+
+func (t *Table) insert(hosts *hostIndex, index int) {
+	r := &t.rules[index]
+	site := hosts.at(r)
+	root := site.nodeFor(r)
+	if t.guarded && root.best == 0 && root.next == nil {
+		site.addFolded(r, root)
+	}
+	for _, needs := range t.vocabulary.needs(r) {
+		root.insert(needs, rankOf(r, index))
+		if !r.hasPath() {
+			site.pathless.insert(needs, rankOf(r, index))
+		}
+	}
 }
 
 func (s *site) nodeFor(r *rule) *node {
@@ -98,7 +110,16 @@ func (q *query) run() (index int, refused bool) {
 	var path []byte
 	q.head.Target, path = resolveTarget(q.head.Target)
 	index = q.lookUp(path)
-	return index, q.table.guarded && (q.evadesGuard(path, index) || index >= 0 && q.evadesByDisguise(path, index))
+	if q.table.redirects != nil {
+		index = q.redirectFor(index, path)
+		if index >= 0 && q.table.rules[index].upgrades() {
+			return index, false // its guards await the request that comes back
+		}
+	}
+	if !q.table.guarded {
+		return index, false
+	}
+	return index, q.evadesGuard(path, index) || index >= 0 && (q.evadesByMethod(path, index) || q.evadesByType(path, index))
 }
 
 func (q *query) lookUp(path []byte) int {

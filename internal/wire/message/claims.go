@@ -30,6 +30,11 @@ func OnlyFromProxies(name []byte) bool {
 	return ClaimsOrigin(name) || len(name) > len(family) && name[0]|0x20 == 'x' && Alike(name[:len(family)], family)
 }
 
+var overrideHeaders = newNameIndex("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override")
+
+// OverridesMethod reports whether frameworks read a field in place of the request's method.
+func OverridesMethod(name []byte) bool { return overrideHeaders.has(name) }
+
 // A nameIndex finds names that are Alike. Their first letter and length rule out nearly all others at once.
 type nameIndex struct {
 	names   [32][]string

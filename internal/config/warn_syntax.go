@@ -1,0 +1,74 @@
+package config
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+)
+
+// What other proxies and routers would expand, and we take as written. These leave out what real paths
+// and values hold, such as /v1/job:cancel, /c++, /Products(1), /$metadata, $5 and JSON.
+var (
+	pathPattern   = regexp.MustCompile(`\[.+\]|\*|\\[dwsDWS.]|\.\+|\(.*\|.*\)|\^|\$$|\{\d+(,\d*)?\}`)
+	pathParameter = regexp.MustCompile(`\{[^/]*\}|/:[A-Za-z]|<[^/]+>`)
+	valuePattern  = regexp.MustCompile(`^\^|^~|\.[*+]|\\[dws.]|\[\w-\w.*\]|^\(.*\|.*\)$|^\*$|[^*]/\*$| \*$`)
+	pathVariable  = regexp.MustCompile(`\$\d|\\\d|` + nginxVariable + `|` + placeholder)
+	valueVariable = regexp.MustCompile(nginxVariable + `|` + placeholder + `|^(\w+ )?\$([a-z][a-z\d_]+|[A-Z][A-Z\d_]+|\d)$`)
+)
+
+const (
+	nginxVariable = `\$((arg|binary|cookie|document|http|proxy|realip|remote|request|sent|server|ssl|time|upstream)_\w+|` +
+		`(args|host|hostname|https|is_args|msec|query_string|request|scheme|status|uri)\b)`
+	// placeholder is that of templates, Caddy, HAProxy, Apache or Envoy.
+	placeholder = `\{\{.+\}\}|\{[a-z][\w.-]*\}|%\[.+\]|%\{.+\}|%[A-Z]{3,}[A-Z_]*(\(.*\))?%`
+)
+
+// warnOfForeignSyntax finds text that is valid, but was meant as a pattern or a variable. A header's
+// value may be a secret, so it is not repeated.
+func (c *Config) warnOfForeignSyntax(r *report) {
+	for i := range c.Routes {
+		rt, at := &c.Routes[i], place("routes").index(i)
+		rt.Match.warnOfPatterns(r, at.key("match"))
+		warnOfVariables(r, at.key("request_headers").key("set"), rt.RequestHeaders.Set)
+		warnOfVariables(r, at.key("response_headers").key("set"), rt.ResponseHeaders.Set)
+		warnOfPathVariable(r, at.key("rewrite").key("prefix"), rt.Rewrite.Prefix)
+		if rt.Redirect != nil {
+			warnOfPathVariable(r, at.key("redirect").key("path"), rt.Redirect.Path)
+			warnOfPathVariable(r, at.key("redirect").key("prefix"), rt.Redirect.Prefix)
+		}
+	}
+}
+
+func (m Match) warnOfPatterns(r *report, match place) {
+	key, path := "path", m.Path
+	if m.PathPrefix != "" {
+		key, path = "path_prefix", m.PathPrefix
+	}
+	const advice = "but matches only that very text; use a path_prefix that ends before it, or percent-encode it if it is meant"
+	switch {
+	case pathPattern.MatchString(path):
+		r.addf(match.key(key), "%s %q looks like a regular expression or a wildcard, %s", key, path, advice)
+	case pathParameter.MatchString(path):
+		r.addf(match.key(key), "%s %q seems to have a parameter, %s", key, path, advice)
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		if value := m.Headers[name]; valuePattern.MatchString(value) || valueVariable.MatchString(value) {
+			r.addf(match.key("headers").key(name), "the value of header %q looks like a pattern or a variable, but matches only that very text", name)
+		}
+	}
+}
+
+func warnOfVariables(r *report, mapping place, headers map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if valueVariable.MatchString(headers[name]) {
+			r.addf(mapping.key(name), "the value of header %q seems to hold a variable, but is sent as written; "+
+				"only ${NAME} is replaced, from the environment, and servers get the client's address in X-Forwarded-For", name)
+		}
+	}
+}
+
+func warnOfPathVariable(r *report, at place, path string) {
+	if pathVariable.MatchString(path) {
+		r.addf(at, "%q seems to hold a variable, but is used as written; a new prefix keeps the rest of the path and the query", path)
+	}
+}
