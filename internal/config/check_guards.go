@@ -107,18 +107,7 @@ func (l Listener) checkGuards(r *report, at place) {
 	if len(l.TLS) == 0 {
 		r.addf(at.key("client_certs"), "client_certs needs tls on its listener")
 	}
-	r.addError(at.key("client_certs"), l.ClientCerts.apply(new(tls.Config)))
-}
-
-func (c *ClientCerts) apply(config *tls.Config) (err error) {
-	if c.CA == "" {
-		return keyError{"ca", errors.New("client_certs needs a ca, the file of the authorities that issue them")}
-	}
-	if config.ClientAuth = tls.RequireAndVerifyClientCert; c.Optional {
-		config.ClientAuth = tls.VerifyClientCertIfGiven
-	}
-	config.ClientCAs, err = loadAuthorities(c.CA)
-	return err
+	r.addError(at.key("client_certs"), r.files.requireClientCerts(new(tls.Config), l.ClientCerts))
 }
 
 func (k *APIKeys) check(r *report, at place) {
@@ -222,7 +211,7 @@ func checkService(r *report, at place, key, address, ca string) {
 	case ca != "" && u.Scheme != "https":
 		r.addf(at.key("ca"), "ca has no effect unless %s starts with https://", key)
 	case ca != "":
-		_, err = loadAuthorities(ca)
+		_, err = r.files.authorities(ca)
 		r.addError(at, err)
 	}
 }

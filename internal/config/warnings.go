@@ -14,6 +14,7 @@ func (c *Config) Warnings() []string {
 	c.warnOfWeakGuards(&r)
 	c.warnOfMixedAuthorities(&r)
 	c.warnOfForeignSyntax(&r)
+	c.warnOfCertificates(&r)
 	for _, s := range table.Shadows(c.listenerNames()) {
 		r.addf(place("routes").index(s.Rule), "%s can never match: %s comes first and takes its requests",
 			c.routeTitle(s.Rule), c.routeAndLine(s.By))

@@ -17,6 +17,9 @@ import (
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/fullbore-go/fullbore/internal/pemfile"
+	"github.com/fullbore-go/fullbore/internal/tlscompat"
 )
 
 // MaxKeysSize bounds a file or a reply that holds keys.
@@ -66,9 +69,13 @@ var (
 )
 
 func parsePEM(text []byte) (*Keys, error) {
+	blocks, err := pemfile.Decode(text)
+	if err != nil {
+		return nil, err
+	}
 	keys := new(Keys)
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		value, err := parseBlock(block)
+	for _, block := range blocks {
+		value, err := parseBlock(block.Block)
 		if err == nil && !usable(value) {
 			err = errNoKeys
 		}
@@ -77,11 +84,8 @@ func parsePEM(text []byte) (*Keys, error) {
 		}
 		keys.list = append(keys.list, key{value: value})
 	}
-	switch {
-	case len(keys.list) == 0:
+	if len(keys.list) == 0 {
 		return nil, errors.New("there is no PEM public key, certificate or JWK Set")
-	case len(keys.list) < bytes.Count(text, []byte("-----BEGIN")):
-		return nil, errors.New("a PEM block is damaged or cut short")
 	}
 	return keys, nil
 }
@@ -97,7 +101,7 @@ func parseBlock(block *pem.Block) (jwt.VerificationKey, error) {
 	}
 	certificate, err := x509.ParseCertificate(block.Bytes)
 	if err != nil {
-		return nil, err
+		return nil, tlscompat.Explain(err, tlscompat.NoOption)
 	}
 	return certificate.PublicKey, nil
 }

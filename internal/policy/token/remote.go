@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/tlscompat"
 )
 
 const (
@@ -172,9 +174,10 @@ func (r *Remote) fetch() error {
 }
 
 // WithoutURL returns the cause of an http.Client's error, since the URL in it may hold a secret.
+// It adds the way out of a failed TLS handshake.
 func WithoutURL(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err
+		return tlscompat.Explain(failure.Err, tlscompat.NoOption)
 	}
 	return err
 }
