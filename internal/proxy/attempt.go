@@ -123,7 +123,7 @@ func (x *exchange) send(c conn.Client) {
 	if !current() {
 		return
 	}
-	if x.body.Len() > maxReplayBody {
+	if x.outgrowsReplay(x.body.Len()) {
 		x.forgetBody()
 	}
 	if x.holdClient(generation, more) {

@@ -55,7 +55,7 @@ func (c *fromClient) Data(p []byte, end bool) bool {
 		return true
 	}
 	x.awaitsContinue = false
-	if x.server != nil && x.replayable && (x.body.Len()+len(p) > maxReplayBody || x.head.Length > maxReplayBody) {
+	if x.server != nil && x.replayable && x.outgrowsReplay(x.body.Len()+len(p)) {
 		x.forgetBody()
 	}
 	if x.replayable {
@@ -86,6 +86,7 @@ func (x *exchange) forgetBody() {
 func (c *fromClient) Trailers(fields []message.Field) {
 	x := (*exchange)(c)
 	fields = x.screenTrailers(fields)
+	x.claim.NoteTrailers()
 	if x.replayable {
 		x.trailers = message.CloneFields(fields)
 	}

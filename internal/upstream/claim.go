@@ -28,7 +28,7 @@ type Claim struct {
 	doubtful   bool
 	unproven   bulk
 	counted    *Pool
-	waitingIn  *Pool
+	waitingIn  *claimQueue
 	prev, next *Claim
 
 	divertedFrom *Pool // the server on trial that the request was meant for
@@ -37,7 +37,7 @@ type Claim struct {
 // Release ends the claim, whether it waits, was granted or was denied. A second call does nothing.
 func (c *Claim) Release() {
 	if c.waitingIn != nil {
-		c.waitingIn.waiting.remove(c)
+		c.waitingIn.remove(c)
 	}
 	if c.counted != nil {
 		c.counted.requests--
@@ -51,8 +51,8 @@ type claimQueue struct {
 	length      int
 }
 
-func (q *claimQueue) push(c *Claim, in *Pool) {
-	c.waitingIn, c.prev = in, q.last
+func (q *claimQueue) push(c *Claim) {
+	c.waitingIn, c.prev = q, q.last
 	if q.last == nil {
 		q.first = c
 	} else {

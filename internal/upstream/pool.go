@@ -31,9 +31,7 @@ type Pool struct {
 	private   map[*Pool]struct{}
 	isPrivate bool
 
-	// If the pool may speak HTTP/2, two more serve the requests that cannot share a connection.
-	tunnels, lone *Pool
-	proven        bulk
+	apart
 
 	vacant   []*member // those that may have room, the latest last
 	waiting  claimQueue
@@ -61,7 +59,7 @@ type member struct {
 }
 
 func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
-	p := &Pool{Server: s, balancer: b, loop: b.local.Loop, target: target, perDial: usualStreams, proven: usualBulk}
+	p := &Pool{Server: s, balancer: b, loop: b.local.Loop, target: target, perDial: usualStreams}
 	p.shared = p
 	if target.Protocol == conn.HTTP1 || target.Streams == 1 {
 		p.perDial = 1
@@ -83,15 +81,21 @@ func (p *Pool) Acquire(c *Claim) {
 	// A login's requests stay together, however large its token is.
 	if p.target.Protocol != conn.HTTP1 && c.Head != nil && (!p.isPrivate || len(c.Head.Upgrade) > 0) {
 		p = p.poolFor(c)
-		p.shared = c.counted
 	}
+	if p != nil {
+		p.serve(c)
+	}
+}
+
+// serve grants a claim a connection of this very pool, now or when one has room.
+func (p *Pool) serve(c *Claim) {
 	if p.waiting.length == 0 {
 		if m := p.choose(); m != nil {
 			m.grant(c)
 			return
 		}
 	}
-	p.waiting.push(c, p)
+	p.waiting.push(c)
 	p.grow()
 }
 
