@@ -79,6 +79,9 @@ func (n *Network) Crash(address netip.AddrPort) {
 // Blackhole leaves every attempt to connect to an address unanswered.
 func (n *Network) Blackhole(address netip.AddrPort) { n.silent[address] = true }
 
+// LiftBlackholes undoes every Blackhole.
+func (n *Network) LiftBlackholes() { clear(n.silent) }
+
 func (n *Network) chance(p float64) bool { return p > 0 && n.Rand.Float64() < p }
 
 func (n *Network) upTo(d time.Duration) time.Duration {
