@@ -111,9 +111,6 @@ func (t *Table) addUpstream(u config.Upstream, running *upstream.Upstream) *upst
 	if u.Balance == config.Hash {
 		plan.hashBy = new(u.HashBy)
 	}
-	if len(plan.ejectStatuses) == 0 {
-		plan.ejectStatuses = []int{http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
-	}
 	for _, name := range u.Retry.GRPCStatuses {
 		plan.retryGRPC[slices.Index(message.GRPCCodeNames(), strings.ToUpper(name))] = true
 	}
