@@ -11,9 +11,11 @@ import (
 	"slices"
 
 	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/reporter"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/descriptorpb"
 
+	"github.com/fullbore-go/fullbore/internal/pattern"
 	"github.com/fullbore-go/fullbore/internal/textfile"
 )
 
@@ -67,18 +69,41 @@ func (s *Schema) compile(ctx context.Context, protos, importPaths []string) erro
 			roots = append(roots, dir)
 		}
 	}
+	roots = append(roots, ".")
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{
 		Accessor: func(name string) (io.ReadCloser, error) {
-			return openUnder(append(roots[:len(roots):len(roots)], "."), name)
+			text, err := readUnder(roots, name)
+			return io.NopCloser(bytes.NewReader(text)), err
 		},
 	})}
 	files, err := compiler.Compile(ctx, names...)
-	for _, file := range files {
-		if err == nil {
-			s.addWithImports(file)
-		}
+	if err != nil {
+		return explainEdition(err, roots)
 	}
-	return err
+	for _, file := range files {
+		s.addWithImports(file)
+	}
+	return nil
+}
+
+var editionStatement = pattern.Lazy(`(?m)(?:^|\*/)\s*edition\s*=\s*["'](\d{4})["']`)
+
+// explainEdition replaces an error in a file of an edition that the compiler does not know. That error
+// may be about the edition's new syntax, and not name it.
+func explainEdition(err error, roots []string) error {
+	const latest = "2023"
+	located, isLocated := errors.AsType[reporter.ErrorWithPos](err)
+	if !isLocated {
+		return err
+	}
+	name := located.GetPosition().Filename
+	text, _ := readUnder(roots, name) // without it, the compiler's error stands
+	match := editionStatement().FindSubmatch(text)
+	if match == nil || string(match[1]) <= latest {
+		return err
+	}
+	return fmt.Errorf("%s is of edition %s, and .proto files are read only up to edition %s; "+
+		"compile it with protoc --include_imports -o schema.pb, and give that to --protoset", name, match[1], latest)
 }
 
 // locate names a file as an import would, so that it is not compiled twice under two names.
@@ -96,11 +121,11 @@ func locate(path string, roots []string) (string, []string) {
 	return filepath.Base(path), append(roots, filepath.Dir(path))
 }
 
-func openUnder(roots []string, name string) (io.ReadCloser, error) {
+func readUnder(roots []string, name string) ([]byte, error) {
 	for _, root := range roots {
 		text, err := textfile.Read(filepath.Join(root, name), maxFileSize)
 		if !errors.Is(err, os.ErrNotExist) {
-			return io.NopCloser(bytes.NewReader(text)), err
+			return text, err
 		}
 	}
 	return nil, fmt.Errorf("cannot find %s; name the folder that it is under with -I", name)

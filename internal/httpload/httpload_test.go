@@ -30,7 +30,7 @@ func workload(t *testing.T, url, body string) *Workload {
 	if err != nil {
 		t.Fatal(err)
 	}
-	request, err := Compile(Spec{Endpoint: server, Body: body, Headers: []string{"X-Id: {{uuid}}"}}, &vary.Values{})
+	request, err := NewCompiler(&vary.Values{}).Compile(Spec{Endpoint: server, Body: body, Headers: []string{"X-Id: {{uuid}}"}})
 	if err != nil {
 		t.Fatal(err)
 	}

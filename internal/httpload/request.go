@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
-	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/pattern"
 	"github.com/fullbore-go/fullbore/internal/printable"
 	"github.com/fullbore-go/fullbore/internal/vary"
@@ -66,45 +65,43 @@ type scratch struct {
 }
 
 // Compile checks a request and prepares it.
-func Compile(spec Spec, values *vary.Values) (*Request, error) {
+func (c *Compiler) Compile(spec Spec) (*Request, error) {
 	r := &Request{Endpoint: spec.Endpoint, grpc: spec.Endpoint.Protocol == endpoint.GRPC, weight: max(spec.Weight, 1), encode: spec.Encode}
 	r.once = spec.RepliesOnce
 	r.head.Authority, r.head.AcceptsTrailers = []byte(spec.Endpoint.Authority()), r.grpc
 	if err := r.setMethod(spec); err != nil {
 		return nil, err
 	}
-	var err error
-	if r.head.Target, r.target, err = r.parse(values, spec.Endpoint.Target, vary.URL); err != nil {
+	target, err := c.text(spec.Endpoint.Target, vary.URL)
+	if err != nil {
 		return nil, fmt.Errorf("the URL: %w", err)
 	}
+	r.head.Target, r.target = target.first, target.template
 	for _, line := range withDefaults(spec) {
-		if err := r.addHeader(line, spec.Body, values); err != nil {
+		header, err := c.header(line)
+		if err == nil {
+			err = r.addHeader(header, len(spec.Body))
+		}
+		if err != nil {
 			name, _, _ := strings.Cut(line, ":")
 			return nil, fmt.Errorf("header %q: %w", printable.Clip(name, 40), err)
 		}
 	}
-	if err := r.setBody(spec.Body, values); err != nil {
+	body, err := c.body(r, spec.Body)
+	if err != nil {
 		return nil, fmt.Errorf("the body: %w", err)
 	}
+	r.setBody(body)
 	if r.head.Size() > message.MaxHeadSize {
 		return nil, fmt.Errorf("the URL and headers are larger than the limit of %d bytes", message.MaxHeadSize)
 	}
+	r.varies = r.target != nil || r.host != nil || r.bodies != nil || len(r.values) > 0
 	r.head.Constant = !r.varies
 	return r, nil
 }
 
 // Method is the request's HTTP method.
 func (r *Request) Method() string { return string(r.head.Method) }
-
-// parse returns the text for the first request, and the template if that of others differs.
-func (r *Request) parse(values *vary.Values, text string, place vary.Place) ([]byte, *vary.Template, error) {
-	t, err := values.Parse(text, place)
-	if err != nil || !t.Varies() {
-		return []byte(text), nil, err
-	}
-	r.varies = true
-	return t.Append(nil, 0), t, nil
-}
 
 func (r *Request) setMethod(spec Spec) error {
 	method := spec.Method
@@ -156,56 +153,41 @@ func SameHeader(a, b string) bool {
 	return strings.EqualFold(strings.TrimSpace(a), strings.TrimSpace(b))
 }
 
-func (r *Request) addHeader(line, body string, values *vary.Values) error {
-	f, err := headerline.Parse(line)
-	if err != nil {
-		return err
-	}
-	name, text := string(f.Name), string(f.Value)
-	value, template, err := r.parse(values, text, vary.Header)
-	if err != nil {
-		return err
-	}
-	switch kind := f.Kind; {
+func (r *Request) addHeader(h compiledHeader, bodySize int) error {
+	switch kind := h.Kind; {
 	case kind == message.Host:
-		if !message.IsAuthority(value) || len(value) == 0 {
-			return fmt.Errorf("%q is not a host", value)
+		if !message.IsAuthority(h.Value) || len(h.Value) == 0 {
+			return fmt.Errorf("%q is not a host", h.Value)
 		}
-		r.head.Authority, r.host = value, template
-	case kind == message.ContentLength && text != strconv.Itoa(len(body)):
+		r.head.Authority, r.host = h.Value, h.template
+	case kind == message.ContentLength && string(h.Value) != strconv.Itoa(bodySize):
 		return errors.New("it is set from the body; leave it out")
 	case kind == message.Connection:
-		r.head.Close = strings.Contains(strings.ToLower(text), "close")
+		r.head.Close = strings.Contains(strings.ToLower(string(h.Value)), "close")
 	case kind == message.TE:
 		r.head.AcceptsTrailers = true
 	case kind == message.TransferEncoding, kind == message.Upgrade:
 		return errors.New("it would change the protocol; leave it out")
-	case kind == message.ContentLength, text == "" && strings.EqualFold(name, "User-Agent"):
+	case kind == message.ContentLength, len(h.Value) == 0 && h.template == nil && message.EqualFold(h.Name, "user-agent"):
 	default:
-		if template != nil {
-			r.values = append(r.values, fieldTemplate{len(r.head.Fields), template})
+		if h.template != nil {
+			r.values = append(r.values, fieldTemplate{len(r.head.Fields), h.template})
 		}
 		if kind.HopByHop() { // the user means it for this hop, so no encoder may drop it
-			kind = message.Other
+			h.Kind = message.Other
 		}
-		r.head.Fields = append(r.head.Fields, message.Field{Name: []byte(name), Value: value, Kind: kind})
+		r.head.Fields = append(r.head.Fields, h.Field)
 	}
 	return nil
 }
 
-func (r *Request) setBody(text string, values *vary.Values) (err error) {
-	if r.body, r.bodies, err = r.parse(values, text, r.bodyPlace()); err != nil {
-		return err
-	}
+func (r *Request) setBody(body compiledText) {
+	r.body, r.bodies = body.first, body.template
 	r.head.Length = int64(len(r.body))
-	switch method := r.Method(); {
-	case r.grpc:
+	takesBody := slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.Method())
+	if r.grpc || len(r.body) == 0 && !takesBody { // RFC 9110 §8.6
 		r.head.Length = message.UnknownLength
-		return r.setMessages(values.Table)
-	case len(r.body) == 0 && method != http.MethodPost && method != http.MethodPut && method != http.MethodPatch:
-		r.head.Length = message.UnknownLength // RFC 9110 §8.6
 	}
-	return nil
 }
 
 func (r *Request) bodyPlace() vary.Place {
@@ -220,26 +202,6 @@ func (r *Request) bodyPlace() vary.Place {
 		return vary.Form
 	}
 	return vary.Plain
-}
-
-// setMessages encodes the body, and tries a varied one with each row, so that a bad value is found before the run.
-func (r *Request) setMessages(table *vary.Table) (err error) {
-	if r.encode == nil {
-		r.body, r.bodies = make([]byte, grpcPrefix), nil
-		return nil
-	}
-	if r.bodies == nil || table == nil {
-		r.body, err = r.encode(nil, r.body)
-		return err
-	}
-	var text []byte
-	for number := range uint64(table.Rows()) {
-		text = r.bodies.Append(text[:0], number)
-		if r.body, err = r.encode(r.body[:0], text); err != nil {
-			return fmt.Errorf("with the values of %s: %w", table.Where(number), err)
-		}
-	}
-	return nil
 }
 
 // render returns the request of a number. The head lasts until s is used again, and the body as long as store.

@@ -97,6 +97,7 @@ func (*Workload) LoopBound() {}
 // Attach is for the generator.
 func (w *Workload) Attach(l *loop.Loop) func(*generator.Lane) generator.Client {
 	shared := &local{Workload: w, conns: conn.NewLocal(l)}
+	shared.conns.Unfold = true
 	return func(lane *generator.Lane) generator.Client {
 		return &client{local: shared, lane: lane, links: make([]*link, len(w.origins))}
 	}

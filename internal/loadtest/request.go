@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,11 +13,10 @@ import (
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/exit"
 	"github.com/fullbore-go/fullbore/internal/grpcschema"
-	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/httpload"
 	"github.com/fullbore-go/fullbore/internal/result"
 	"github.com/fullbore-go/fullbore/internal/targets"
-	"github.com/fullbore-go/fullbore/internal/vary"
+	"github.com/fullbore-go/fullbore/internal/textfile/table"
 )
 
 var errNoStreams = errors.New("HTTP/1.1 carries one request at a time on a connection; raise -c, or use HTTP/2 with h2c:// or --http2")
@@ -29,6 +27,8 @@ type Request struct {
 	Headers        []string
 	Body, BodyFile string
 	Targets, CSV   string
+	TargetsFormat  targets.Format
+	CSVFormat      table.Format
 	Literal        bool
 
 	ExpectStatus []string
@@ -68,7 +68,7 @@ func (r *Request) subject(ctx context.Context, url string) (*Subject, error) {
 
 func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error) {
 	options := httpload.Options{HTTP2: r.HTTP2, Expect: httpload.Expectation{Body: []byte(r.ExpectBody)}}
-	values, err := r.readFiles()
+	err := r.readHeadersAndBody()
 	if err != nil {
 		return nil, err
 	}
@@ -79,17 +79,19 @@ func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error)
 	if err != nil {
 		return nil, err
 	}
-	if r.CSV != "" && !slices.ContainsFunc(specs, spec.hasBraces) {
-		return nil, errors.New("--csv: no request uses it, so all would be the same; write {{column}} in the URL, a header or the body")
+	values, err := r.readValues(specs)
+	if err != nil {
+		return nil, err
 	}
 	if err := r.expectStatuses(&options.Expect, specs); err != nil {
 		return nil, err
 	}
 	schemas := &schemas{request: r, tls: options.TLS, specs: specs, found: map[string]foundSchema{}}
+	compiler := httpload.NewCompiler(values)
 	requests := make([]*httpload.Request, len(specs))
 	for i, spec := range specs {
 		if err = schemas.bind(ctx, &spec.Spec); err == nil {
-			requests[i], err = httpload.Compile(spec.Spec, values)
+			requests[i], err = compiler.Compile(spec.Spec)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s%w", spec.place, err)
@@ -127,33 +129,6 @@ func spacedPlaceholders(url string) string {
 		}
 	}
 	return strings.Join(parts, "{{")
-}
-
-// readFiles puts the files' contents in place of their names.
-func (r *Request) readFiles() (values *vary.Values, err error) {
-	if r.Headers, err = headerline.Expand(r.Headers); err != nil {
-		return nil, fmt.Errorf("-H: %w", err)
-	}
-	if name, marked := strings.CutPrefix(r.Body, "@"); marked && !r.Literal {
-		if _, err := os.Stat(name); err == nil || name == "-" {
-			return nil, errors.New("--body is sent as it is written; name a file with --body-file, or add --literal to send the @ and the name")
-		}
-	}
-	if r.BodyFile != "" {
-		if r.Body != "" {
-			return nil, errors.New("give --body or --body-file, not both")
-		}
-		if r.Body, err = targets.ReadBody(r.BodyFile); err != nil {
-			return nil, fmt.Errorf("--body-file: %w", err)
-		}
-	}
-	values = &vary.Values{Literal: r.Literal}
-	if r.CSV != "" {
-		if values.Table, err = vary.ReadTable(r.CSV); err != nil {
-			return nil, fmt.Errorf("--csv: %w", err)
-		}
-	}
-	return values, nil
 }
 
 // TLSConfig reads the files of the TLS flags.

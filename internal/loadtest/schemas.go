@@ -68,11 +68,18 @@ func (s *schemas) method(ctx context.Context, spec *httpload.Spec) (*grpcschema.
 }
 
 func (s *schemas) symbols(address string) (symbols []string) {
+	searched := map[httpload.TextID]bool{}
 	for _, spec := range s.specs {
-		if spec.isGRPC() && spec.Endpoint.Address() == address {
-			service, _, _ := grpcschema.SplitPath(spec.Endpoint.Target)
-			symbols = append(symbols, grpcschema.Symbols(service, spec.Body)...)
+		if !spec.isGRPC() || spec.Endpoint.Address() != address {
+			continue
 		}
+		service, _, _ := grpcschema.SplitPath(spec.Endpoint.Target)
+		if searched[httpload.IDOf(spec.Body)] {
+			symbols = append(symbols, service)
+			continue
+		}
+		searched[httpload.IDOf(spec.Body)] = true
+		symbols = append(symbols, grpcschema.Symbols(service, spec.Body)...)
 	}
 	slices.Sort(symbols)
 	return slices.Compact(symbols)

@@ -23,10 +23,6 @@ type spec struct {
 
 func (s spec) isGRPC() bool { return s.Endpoint.Protocol == endpoint.GRPC }
 
-func (s spec) hasBraces() bool {
-	return slices.ContainsFunc(append([]string{s.Endpoint.Target, s.Body}, s.Headers...), func(text string) bool { return strings.Contains(text, "{{") })
-}
-
 func (r *Request) specs(url string) ([]spec, error) {
 	if r.Targets == "" && url == "" {
 		return nil, errors.New("give a URL to load, such as http://localhost:8080/, or a file of them with --targets")
@@ -35,7 +31,7 @@ func (r *Request) specs(url string) ([]spec, error) {
 	var base *endpoint.Endpoint
 	if r.Targets != "" {
 		var err error
-		if list, err = targets.Read(r.Targets); err != nil {
+		if list, err = targets.Read(r.Targets, r.TargetsFormat); err != nil {
 			return nil, fmt.Errorf("--targets: %w", err)
 		}
 		if url != "" {

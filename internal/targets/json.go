@@ -1,6 +1,7 @@
 package targets
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -13,6 +14,30 @@ import (
 	"github.com/fullbore-go/fullbore/internal/headerline"
 	"github.com/fullbore-go/fullbore/internal/suggest"
 )
+
+// A Format says whose JSON a file holds. It is the value of --targets-format. Without one, the keys of
+// each line must show it.
+type Format string
+
+// The formats.
+const (
+	Fullbore Format = "fullbore"
+	Vegeta   Format = "vegeta"
+)
+
+// Set takes a format's name.
+func (f *Format) Set(text string) error {
+	*f = Format(strings.ToLower(text))
+	if *f != Fullbore && *f != Vegeta {
+		return fmt.Errorf("write %s or %s", Vegeta, Fullbore)
+	}
+	return nil
+}
+
+func (f Format) String() string { return string(f) }
+
+// Type is for a flag's usage text.
+func (*Format) Type() string { return "name" }
 
 var jsonKeys = []string{"url", "method", "headers", "header", "body", "body_base64", "body_file", "weight"}
 
@@ -35,12 +60,40 @@ func (p *parser) jsonLine(line string, number int) error {
 	if t.URL == "" {
 		return errors.New(`the target has no "url"; a body belongs in a file, named by a line '@body-file'`)
 	}
-	// "header" is vegeta's spelling, and its bodies are base64.
-	if decoded, err := base64.StdEncoding.DecodeString(t.Body); err == nil && object["header"] != nil && object["body"] != nil {
-		t.Body = string(decoded)
+	if err := p.decodeBody(&t, object); err != nil {
+		return err
 	}
 	p.targets = append(p.targets, t)
 	return nil
+}
+
+// decodeBody settles whether "body" is text, as in our format, or base64, as in vegeta's.
+func (p *parser) decodeBody(t *Target, object map[string]json.RawMessage) error {
+	isString := bytes.HasPrefix(object["body"], []byte(`"`))
+	if !isString || t.Body == "" || p.format == Fullbore {
+		return nil
+	}
+	decoded, err := base64.StdEncoding.DecodeString(t.Body)
+	switch isVegeta := p.format == Vegeta || object["header"] != nil; {
+	case isVegeta && err != nil:
+		return errors.New(`"body" is not base64, as vegeta's format has it; give --targets-format fullbore to send it as it is`)
+	case isVegeta:
+		t.Body = string(decoded)
+	case err == nil && fitsVegeta(object):
+		return errors.New(`"body" can be read in two ways; give --targets-format vegeta to decode it as base64, ` +
+			`or --targets-format fullbore to send it as it is`)
+	}
+	return nil
+}
+
+// fitsVegeta reports whether a target has the keys that vegeta requires, and none that it lacks.
+func fitsVegeta(object map[string]json.RawMessage) bool {
+	for key := range object {
+		if !slices.Contains([]string{"method", "url", "header", "body"}, key) {
+			return false
+		}
+	}
+	return object["method"] != nil
 }
 
 func (p *parser) set(t *Target, key string, value json.RawMessage) (err error) {

@@ -42,30 +42,33 @@ type Target struct {
 }
 
 // Read reads the targets in a file, and leaves out those of weight 0.
-func Read(path string) ([]Target, error) {
+func Read(path string, format Format) ([]Target, error) {
 	text, err := textfile.Read(path, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	return parse(path, text, func(name string) (string, error) { return readBeside(path, name) })
+	return parse(path, text, format, func(name string) (string, error) { return readBeside(path, name) })
 }
 
 // ReadBody reads a body byte for byte, except that JSON loses a byte order mark, which no server takes.
 func ReadBody(path string) (string, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxBodySize {
-		return "", fmt.Errorf("%s is larger than the limit of %d bytes", path, maxBodySize)
-	}
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	var body strings.Builder
-	if _, err := io.Copy(&body, io.LimitReader(file, maxBodySize+1)); err != nil {
+	info, err := file.Stat()
+	if err != nil {
 		return "", err
 	}
-	if body.Len() > maxBodySize {
-		return "", fmt.Errorf("%s is larger than the limit of %d bytes", path, maxBodySize)
+	tooLarge := fmt.Errorf("%s is larger than the limit of %d bytes", path, maxBodySize)
+	if info.Size() > maxBodySize {
+		return "", tooLarge
+	}
+	var body strings.Builder
+	body.Grow(int(info.Size()))
+	if _, err := io.Copy(&body, &textfile.Limited{From: file, Left: maxBodySize, Err: tooLarge}); err != nil {
+		return "", err
 	}
 	raw := body.String()
 	if strings.HasPrefix(raw, "\xef\xbb\xbf") || strings.HasPrefix(raw, "\xff\xfe") || strings.HasPrefix(raw, "\xfe\xff") {
@@ -88,6 +91,7 @@ func readBeside(targets, name string) (string, error) {
 }
 
 type parser struct {
+	format   Format
 	targets  []Target
 	readBody func(name string) (string, error)
 	bodies   map[string]string
@@ -95,11 +99,11 @@ type parser struct {
 	titled bool
 }
 
-func parse(path string, text []byte, readBody func(string) (string, error)) ([]Target, error) {
+func parse(path string, text []byte, format Format, readBody func(string) (string, error)) ([]Target, error) {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, fmt.Errorf("%s is not text; save it as UTF-8", path)
 	}
-	p := parser{readBody: readBody, bodies: map[string]string{}}
+	p := parser{format: format, readBody: readBody, bodies: map[string]string{}}
 	for number, line := range textfile.Lines(text) {
 		err := p.line(strings.TrimSpace(line), number)
 		if len(p.targets) > maxTargets {
@@ -121,6 +125,8 @@ var (
 	requestLine = pattern.Lazy(`^(?:(-?[\d.]+)\s+)?(?:([A-Za-z-]+)\s+)?` +
 		`((?:[A-Za-z][A-Za-z0-9]*://|/|(?:localhost|[\w-]+(?:\.[\w-]+)+|\[[\w:.]+\])(?:[/?]|:\d|$)|[\w-]+:\d+/)(?:\{\{[^{}]*\}\}|\S)*)` +
 		`(?:\s+HTTP/[\d.]+)?(?:\s+weight=(\S+))?$`)
+	// notTitle is a line that is more likely a request with a mistake in it.
+	notTitle   = pattern.Lazy(`[/:@\[]|^(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b|weight=|^\S+\?\S`)
 	headerLine = pattern.Lazy(`^[\w!#$%&'*+.^|~-]+\s*:(?:$|[^/]|/[^/]|/$)`)
 )
 
@@ -136,7 +142,7 @@ func (p *parser) line(line string, number int) error {
 		p.targets = append(p.targets, Target{Line: number, Method: match[2], URL: match[3], Weight: weight})
 		return err
 	}
-	if len(p.targets) == 0 && !p.titled && !strings.ContainsAny(line, "/:@[") {
+	if len(p.targets) == 0 && !p.titled && !notTitle().MatchString(line) {
 		p.titled = true
 		return nil
 	}

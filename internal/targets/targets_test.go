@@ -36,7 +36,7 @@ func TestEveryFormat(t *testing.T) {
 		{Line: 14, URL: "/5", Weight: 1000, Body: "[1]"},
 	}
 	for _, ending := range []string{"\n", "\r\n", "\r", " \t\n"} {
-		if got, err := parse("t", []byte(strings.ReplaceAll(sample, "\n", ending)), named); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := parse("t", []byte(strings.ReplaceAll(sample, "\n", ending)), "", named); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("with %q: got %+v, %v", ending, got, err)
 		}
 	}
@@ -47,6 +47,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		"# only a note\n":                     "has no targets",
 		"/a\nGET\n":                           "t:2: cannot read",
 		"/a\nhttp://a.test/b c\n":             "t:2: cannot read",
+		"GET items\n/a":                       "t:1: cannot read",
 		"X-A: b\n/a":                          "t:1: cannot read",
 		"[\n{\"url\": \"/a\"}\n]":             "t:1: this is a JSON array",
 		`["/a", "/b"]`:                        "t:1: this is a JSON array",
@@ -57,7 +58,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		`{"url": "/a", "headers": ["A: b"]}`:  `"headers"`,
 		`{"url": "/a", "body_base64": "%%%"}`: "base64",
 	} {
-		if _, err := parse("t", []byte(text), named); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parse("t", []byte(text), "", named); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
 	}
@@ -78,11 +79,35 @@ func TestOnlyAJSONBodyLosesItsMark(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(sample)
 	f.Fuzz(func(t *testing.T, text string) {
-		all, _ := parse("t", []byte(text), named)
+		all, _ := parse("t", []byte(text), "", named)
 		for _, target := range all {
 			if target.URL == "" || target.Weight == 0 || target.Line < 1 {
 				t.Errorf("got %+v", target)
 			}
 		}
 	})
+}
+
+func TestBodyThatMayBeBase64IsNeverAGuess(t *testing.T) {
+	const encoded, decoded = "eyJpdGVtIjo3fQ==", `{"item":7}`
+	for _, c := range []struct {
+		keys, body string
+		format     Format
+		want       string // empty for an error
+	}{
+		{`"method":"POST"`, encoded, "", ""},
+		{`"method":"POST"`, encoded, Vegeta, decoded},
+		{`"method":"POST"`, encoded, Fullbore, encoded},
+		{`"method":"POST"`, "a=1", "", "a=1"},
+		{`"method":"POST"`, "a=1", Vegeta, ""},
+		{`"method":"POST","header":null`, encoded, "", decoded},
+		{`"method":"POST","header":{}`, "a=1", "", ""},
+		{`"method":"POST","header":{}`, encoded, Fullbore, encoded},
+		{`"method":"POST","weight":2`, encoded, "", encoded},
+	} {
+		got, err := parse("t", []byte(`{"url":"/a",`+c.keys+`,"body":"`+c.body+`"}`), c.format, named)
+		if c.want == "" && (err == nil || !strings.Contains(err.Error(), "--targets-format")) || c.want != "" && (err != nil || got[0].Body != c.want) {
+			t.Errorf("%+v gave %+v, %v", c, got, err)
+		}
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"iter"
 	"os"
-	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -21,11 +20,16 @@ func NewReader(r io.Reader) io.Reader {
 // Lines yields each line with its number, and without its LF, CRLF or CR.
 func Lines(text []byte) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
-		number := 0
-		for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
-			if number++; !yield(number, strings.TrimSuffix(line, "\n")) {
+		rest := text
+		for number := 1; len(rest) > 0; number++ {
+			end := bytes.IndexAny(rest, "\r\n")
+			if end < 0 {
+				end = len(rest)
+			}
+			if !yield(number, string(rest[:end])) {
 				return
 			}
+			rest = bytes.TrimPrefix(bytes.TrimPrefix(rest[end:], []byte("\r")), []byte("\n"))
 		}
 	}
 }
@@ -45,12 +49,13 @@ func Read(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(NewReader(file), limit+1))
-	if err != nil {
+	var text bytes.Buffer
+	if info, err := file.Stat(); err == nil {
+		text.Grow(int(min(info.Size(), limit)) + 2*bytes.MinRead) // growing step by step would double the memory
+	}
+	tooLarge := fmt.Errorf("%s is larger than the limit of %d bytes", path, limit)
+	if _, err := text.ReadFrom(&Limited{NewReader(file), int(limit), tooLarge}); err != nil {
 		return nil, err
 	}
-	if int64(len(text)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", path, limit)
-	}
-	return text, nil
+	return text.Bytes(), nil
 }

@@ -16,6 +16,8 @@ import (
 
 const longestRandomText = 1 << 20
 
+var builtIn = []string{"counter", "random", "text", "uuid"}
+
 func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 	if v.Table.has(name) {
 		return v.Table.source(name, place)
@@ -36,7 +38,7 @@ func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 	case v.Table.spelled(name) != "": // last, so that a column UUID leaves {{uuid}} alone
 		return v.Table.source(v.Table.spelled(name), place)
 	}
-	known := []string{"counter", "random", "text", "uuid"}
+	known := builtIn
 	columns := "a column of --csv"
 	if v.Table != nil {
 		known = slices.Concat(v.Table.names, known)

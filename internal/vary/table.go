@@ -1,29 +1,43 @@
 package vary
 
 import (
+	"bufio"
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
+	"sort"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/fullbore-go/fullbore/internal/printable"
+	"github.com/fullbore-go/fullbore/internal/suggest"
 	"github.com/fullbore-go/fullbore/internal/textfile"
+	"github.com/fullbore-go/fullbore/internal/textfile/table"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 const maxTableSize = 256 << 20
 
-// A Table is a CSV file whose first row names its columns. Requests take its rows in turn.
+var (
+	errTableSize = fmt.Errorf("the file is larger than the limit of %d MiB", maxTableSize>>20)
+	errUnused    = errors.New("no request uses it, so all would be the same; write {{column}} in the URL, a header or the body")
+)
+
+// A Table is a CSV file with a header. Requests take its rows in turn.
 type Table struct {
 	path    string
 	names   []string
-	columns []column
-	lines   []int32 // of each row in the file
+	columns map[int]*column // only those that are used
+	rows    int
+	gaps    []gap
 	escaped map[escapedKey]*column
 }
+
+// A gap is a row that is not on the line after the row before it.
+type gap struct{ row, line int32 }
 
 type escapedKey struct {
 	column int
@@ -45,120 +59,120 @@ func (c *column) value(row int) []byte {
 	return c.text[c.ends[row-1]:c.ends[row]]
 }
 
-// ReadTable reads a file whose fields are set apart by commas, semicolons or tabs.
-func ReadTable(path string) (*Table, error) {
-	text, err := textfile.Read(path, maxTableSize)
+// ReadTable reads the columns of a CSV file that some placeholders name.
+func ReadTable(path string, format table.Format, used Names) (*Table, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	return parseTable(path, text)
+	defer file.Close()
+	return parseTable(path, &textfile.Limited{From: textfile.NewReader(file), Left: maxTableSize, Err: errTableSize}, format, used)
 }
 
-func parseTable(path string, text []byte) (*Table, error) {
-	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, fmt.Errorf("%s is not text; save it as CSV in UTF-8", path)
+func parseTable(path string, from io.Reader, format table.Format, used Names) (*Table, error) {
+	text := bufio.NewReaderSize(textfile.WithLF(from), table.HeadSize)
+	layout, err := findLayout(text, format, used)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if !bytes.Contains(text, []byte("\n")) {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	t := &Table{path: path, columns: map[int]*column{}, escaped: map[escapedKey]*column{}}
+	if err := t.setNames(layout.Names, used); err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", path, layout.Header, err)
 	}
-	t := &Table{path: path, escaped: map[escapedKey]*column{}}
-	reader := newReader(text, separator(text))
+	rows := layout.Rows(text)
 	for {
-		record, err := reader.Read()
+		cells, err := rows.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-			return nil, fmt.Errorf("%s:%d: %w; put such a field in quotes, and double the quotes in it", path, fault.StartLine, fault.Err)
+		if err == nil {
+			err = t.add(cells, rows.Line())
 		}
-		line, _ := reader.FieldPos(0)
-		if err := t.add(record, line); err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", path, line, err)
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", path, rows.Line(), err)
 		}
 	}
-	if len(t.lines) == 0 {
-		return nil, fmt.Errorf("%s needs a row of column names and at least one row of values", path)
+	if t.rows == 0 {
+		return nil, fmt.Errorf("%s needs at least one row of values below its header", path)
 	}
 	return t, nil
 }
 
-func newReader(text []byte, separator rune) *csv.Reader {
-	reader := csv.NewReader(bytes.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = separator, -1, true
-	reader.TrimLeadingSpace = separator != '\t'
-	return reader
-}
-
-// separator picks the one that splits most of the first rows.
-func separator(text []byte) rune {
-	const sample = 20
-	best, bestRows := ',', 0
-	for _, candidate := range ",;\t" {
-		reader, rows, split := newReader(text, candidate), 0, 0
-		for ; rows < sample; rows++ {
-			record, err := reader.Read()
-			if err != nil {
-				break
-			}
-			if len(record) > 1 {
-				split++
-			}
-		}
-		if split > bestRows && 2*split > rows {
-			best, bestRows = candidate, split
-		}
-	}
-	return best
-}
-
-// width counts a record's fields up to the last that is not blank.
-func width(record []string) int {
-	n := len(record)
-	for n > 0 && strings.TrimSpace(record[n-1]) == "" {
-		n--
-	}
-	return n
-}
-
-func (t *Table) add(record []string, line int) error {
-	filled := width(record)
+func findLayout(text *bufio.Reader, format table.Format, used Names) (table.Layout, error) {
+	head, err := text.Peek(table.HeadSize)
 	switch {
-	case filled == 0, t.names == nil && filled == 1 && strings.HasPrefix(record[0], "# "): // an exporter's remark
-		return nil
-	case t.names == nil, len(t.lines) == 0 && len(t.names) == 1 && filled > 1: // the line before was a title
-		return t.name(record[:filled])
-	case filled > len(t.names) || len(record) < len(t.names):
-		return fmt.Errorf("the row has %d fields, and the header names %d", len(record), len(t.names))
+	case err != nil && !errors.Is(err, io.EOF):
+		return table.Layout{}, err
+	case len(bytes.TrimSpace(head)) == 0:
+		return table.Layout{}, errors.New("the file is empty; it needs a header and at least one row of values")
+	case bytes.IndexByte(head, 0) >= 0:
+		return table.Layout{}, errors.New("this is not text; save it as CSV in UTF-8")
+	case format.Header == table.NoHeader:
+		return table.Layout{}, errors.New("placeholders need a header that names the columns; add one, and drop --csv-header none")
 	}
-	for i := range t.columns {
-		if !utf8.ValidString(record[i]) {
-			return errors.New("the text is not UTF-8; save the file as CSV in UTF-8")
-		}
-		t.columns[i].text = append(t.columns[i].text, record[i]...)
-		t.columns[i].endValue()
+	layout, err := format.Find(string(head), table.Needs{Name: used.has})
+	notFound, isNotFound := errors.AsType[*table.NotFoundError](err)
+	if !isNotFound {
+		return layout, err
 	}
-	t.lines = append(t.lines, int32(line))
-	return nil
+	name := used.firstColumn()
+	if name == "" {
+		return layout, errUnused
+	}
+	hint := suggest.Hint(name, slices.Concat(builtIn, notFound.Cells))
+	if hint == "" {
+		firstLine, _, _ := bytes.Cut(bytes.TrimSpace(head), []byte("\n"))
+		hint = fmt.Sprintf("; the file starts with %q", printable.Clip(string(firstLine), 200))
+	}
+	return layout, fmt.Errorf("no header names a column for {{%s}}%s", printable.Clip(name, 60), hint)
 }
 
-func (t *Table) name(header []string) error {
-	t.names, t.columns = nil, make([]column, len(header))
+func (t *Table) setNames(header []string, used Names) error {
 	seen := map[string]bool{}
-	for _, name := range header {
-		if name = strings.TrimSpace(name); seen[name] && name != "" {
+	for i, name := range header {
+		if name == "" {
+			continue
+		}
+		if seen[name] {
 			return fmt.Errorf("two columns are named %q", name)
 		}
-		t.names, seen[name] = append(t.names, name), true
+		seen[name] = true
+		t.names = header[:i+1]
+		if used.has(name) {
+			t.columns[i] = new(column)
+		}
 	}
 	return nil
 }
 
+func (t *Table) add(cells []string, line int) error {
+	if len(cells) < len(t.names) {
+		return fmt.Errorf("the row has %d cells, and the header names %d", len(cells), len(t.names))
+	}
+	for i, c := range t.columns {
+		if !utf8.ValidString(cells[i]) {
+			return errors.New("the text is not UTF-8; save the file as CSV in UTF-8")
+		}
+		c.text = append(c.text, cells[i]...)
+		c.endValue()
+	}
+	if t.rows == 0 || t.gaps[len(t.gaps)-1].lineOf(t.rows) != line {
+		t.gaps = append(t.gaps, gap{int32(t.rows), int32(line)})
+	}
+	t.rows++
+	return nil
+}
+
+func (g gap) lineOf(row int) int { return int(g.line) + row - int(g.row) }
+
 // Rows counts the rows of values.
-func (t *Table) Rows() int { return len(t.lines) }
+func (t *Table) Rows() int { return t.rows }
 
 // Where names the file and line of the row that a request takes.
 func (t *Table) Where(number uint64) string {
-	return fmt.Sprintf("%s:%d", t.path, t.lines[number%uint64(len(t.lines))])
+	row := int(number % uint64(t.rows))
+	next := sort.Search(len(t.gaps), func(i int) bool { return int(t.gaps[i].row) > row })
+	return fmt.Sprintf("%s:%d", t.path, t.gaps[next-1].lineOf(row))
 }
 
 func (t *Table) has(name string) bool {
@@ -185,18 +199,40 @@ func (t *Table) spelled(name string) (found string) {
 func (t *Table) source(name string, place Place) (source, error) {
 	key := escapedKey{slices.Index(t.names, name), place}
 	values := t.escaped[key]
+	if t.columns[key.column] == nil { // only where Names were not told of this text
+		return nil, fmt.Errorf("the column was not read from %s", t.path)
+	}
 	if values == nil {
-		values = &column{}
-		for row := range t.lines {
-			value := t.columns[key.column].value(row)
-			if place == Header && !message.IsValue(value) {
-				return nil, fmt.Errorf("%s: a header cannot hold the line break or control character in this value", t.Where(uint64(row)))
-			}
-			values.text = appendEscaped(values.text, value, place)
-			values.endValue()
+		var err error
+		if values, err = t.escape(t.columns[key.column], place); err != nil {
+			return nil, err
 		}
 		t.escaped[key] = values
 	}
-	rows := uint64(len(t.lines))
+	rows := uint64(t.rows)
 	return func(dst []byte, number uint64) []byte { return append(dst, values.value(int(number%rows))...) }, nil
+}
+
+// escape returns the column itself if no value changes.
+func (t *Table) escape(plain *column, place Place) (*column, error) {
+	var escaped []byte
+	size, same := 0, true
+	for row := range t.rows {
+		value := plain.value(row)
+		if place == Header && !message.IsValue(value) {
+			return nil, fmt.Errorf("%s: a header cannot hold the line break or control character in this value", t.Where(uint64(row)))
+		}
+		escaped = appendEscaped(escaped[:0], value, place)
+		size += len(escaped)
+		same = same && bytes.Equal(escaped, value)
+	}
+	if same {
+		return plain, nil
+	}
+	values := &column{text: make([]byte, 0, size), ends: make([]uint32, 0, t.rows)}
+	for row := range t.rows {
+		values.text = appendEscaped(values.text, plain.value(row), place)
+		values.endValue()
+	}
+	return values, nil
 }

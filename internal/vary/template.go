@@ -51,26 +51,39 @@ type part struct {
 // A source appends its value for a request.
 type source func(dst []byte, number uint64) []byte
 
-var placeholder = pattern.Lazy(`\{\{([^{}"\r\n]+)\}\}`)
+var placeholder = pattern.Lazy(`\{\{[^{}"\r\n]+\}\}`)
 
-// Parse reads a template. Bytes that are not text hold no placeholders.
+// findPlaceholders returns where each starts and ends. Bytes that are not text hold none.
+func findPlaceholders(text string) [][]int {
+	if !strings.Contains(text, "{{") || !utf8.ValidString(text) {
+		return nil
+	}
+	return placeholder().FindAllStringIndex(text, -1)
+}
+
+func nameOf(placeholder string, place Place) string {
+	name := strings.Trim(placeholder, "{}")
+	if unescaped, err := url.PathUnescape(name); place == URL && err == nil {
+		name = unescaped
+	}
+	return strings.TrimSpace(name)
+}
+
+// Parse reads a template.
 func (v *Values) Parse(text string, place Place) (*Template, error) {
 	t := &Template{tail: text}
-	if v.Literal || !strings.Contains(text, "{{") || !utf8.ValidString(text) {
+	if v.Literal {
 		return t, nil
 	}
 	end, quoted := 0, false
-	for _, match := range placeholder().FindAllStringSubmatchIndex(text, -1) {
-		before, name, here := text[end:match[0]], text[match[2]:match[3]], place
+	for _, match := range findPlaceholders(text) {
+		before, name, here := text[end:match[0]], nameOf(text[match[0]:match[1]], place), place
 		if place == JSON {
 			if quoted = endsInString(before, quoted); quoted {
 				here = jsonString
 			}
 		}
-		if unescaped, err := url.PathUnescape(name); place == URL && err == nil {
-			name = unescaped
-		}
-		value, err := v.source(strings.TrimSpace(name), here, rand.Uint64())
+		value, err := v.source(name, here, rand.Uint64())
 		if err != nil {
 			return nil, fmt.Errorf("{{%s}}: %w", printable.Clip(name, 60), err)
 		}
