@@ -84,6 +84,10 @@ func (d *Decoder) note(f *message.Field, h *message.Head, s *summary) *Error {
 		s.chunked = s.chunked && len(f.Value) > 0 && f.Value[len(f.Value)-1] != ','
 	case message.Connection:
 		s.noteOptions(f.Value, h)
+	case message.KeepAlive:
+		if h.Status != 0 {
+			noteKeepAlive(f.Value, h)
+		}
 	case message.Upgrade:
 		if h.Upgrade == nil {
 			h.Upgrade = f.Value
