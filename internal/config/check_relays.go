@@ -63,7 +63,7 @@ func (c *Config) checkRelayUpstream(r *report, name string) *frame.Layout {
 		r.addf(at.key("credential"), "credential is empty; remove it if the servers need no log-in")
 	}
 	if u.StallTimeout == 0 && r.written(at.key("stall_timeout")) {
-		r.addf(at.key("stall_timeout"), "stall_timeout must be more than zero; to turn it off, make it longer than timeouts.response")
+		r.addf(at.key("stall_timeout"), "stall_timeout must be more than zero; remove it to turn it off")
 	}
 	return c.checkDialect(r, name)
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"time"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/units"
@@ -45,7 +44,6 @@ const (
 	// The gateway keeps room for the largest reply to each request, so a small limit allows a wide window.
 	defaultAckSize   = 4 << 10
 	defaultReplySize = 64 << 10
-	defaultStall     = time.Second
 	maxFrameSize     = 1 << 30
 )
 
@@ -90,7 +88,7 @@ func (c *Config) fillRelays(full *Config) {
 		if u.Layout = c.layoutOf(name); u.Layout != "" {
 			replySize = defaultReplySize
 		}
-		u.MaxReplySize, u.StallTimeout = cmp.Or(u.MaxReplySize, replySize), cmp.Or(u.StallTimeout, defaultStall)
+		u.MaxReplySize = cmp.Or(u.MaxReplySize, replySize)
 		full.Upstreams[name] = u
 	}
 }

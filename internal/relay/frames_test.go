@@ -90,7 +90,7 @@ func TestKilledBackendsLeaveEachRequestOneTrueReply(t *testing.T) {
 				}
 			})
 			doomed, sound := d.Serve(t, judge(d, &seen, &served)), d.Serve(t, judge(d, &seen, &served))
-			g := setup{dialect: d, servers: []string{mortal.Address, doomed.Address, sound.Address}, upstream: "balance: round_robin, ejection: {off: true}"}.start(t)
+			g := setup{dialect: d, servers: []string{mortal.Address, doomed.Address, sound.Address}, upstream: "balance: round_robin, ejection: {off: true}, stall_timeout: 1s"}.start(t)
 			var all sync.WaitGroup
 			for i := range clients {
 				c, name := d.Dial(t, g.address), fmt.Sprint("client", i, "-")
@@ -225,7 +225,7 @@ func TestSlowServerThatHangsUpIsHalfClosedOnlyOnce(t *testing.T) {
 			time.AfterFunc(2*time.Second, func() { c.Send(plain.Answer(m)) })
 		}
 	})
-	c := plain.Dial(t, setup{servers: []string{backend.Address}}.start(t).address)
+	c := plain.Dial(t, setup{servers: []string{backend.Address}, upstream: "stall_timeout: 1s"}.start(t).address)
 	c.Submit(1, "")
 	c.Expect(t, submit, 1, unknown)
 	c.Submit(2, "")

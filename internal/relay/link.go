@@ -50,7 +50,7 @@ func (d *dialect) Start(sock *loop.Conn, owner conn.Owner) {
 		return d.layout.AppendRequest(b, d.layout.Login.Command, id, []byte(d.credential))
 	})
 	l.loggingIn = true
-	sock.SetTimeout(min(l.patience(), d.timeouts.Connect))
+	sock.SetTimeout(l.loginWait())
 }
 
 // A link is one connection to a frame server, shared by the clients of a loop. It is always read.
@@ -213,6 +213,10 @@ func (l *link) expire(now loop.Time) {
 			f.message = nil
 			l.awaited--
 			m.pool.Failed()
+			if l.awaited == awaited-1 {
+				m.entrance.frames.Warn(l.sock.Loop(), "a frame server did not reply in time", wire.ReplyTimeout.String(),
+					"server", m.pool.Server.Name, "advice", l.timeoutAdvice())
+			}
 			m.fail(frame.Unknown, wire.ReplyTimeout)
 		}
 	}

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -9,8 +10,9 @@ import (
 	wire "github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// Some servers send their replies only when a buffer fills, or when their input ends. A link that
-// hears nothing therefore ends its output, collects the replies, and leaves new requests to another.
+// Some servers send their replies only when a buffer fills, or when their input ends. Where
+// stall_timeout is set, a link that hears nothing therefore ends its output, collects the replies, and
+// leaves new requests to another. It is off by default, since other servers drop their work at that point.
 
 // knownStall is the wait for a server that has been seen to hold its replies back.
 const knownStall = 20 * time.Millisecond
@@ -54,8 +56,21 @@ func (l *link) patience() time.Duration {
 	return l.stall
 }
 
+// loginWait is how long a new link waits for the answer to its log-in before it takes requests.
+func (l *link) loginWait() time.Duration {
+	return min(cmp.Or(l.patience(), time.Second), l.timeouts.Connect)
+}
+
+// timeoutAdvice names the key that may help a server whose requests time out.
+func (l *link) timeoutAdvice() string {
+	if l.stall == 0 {
+		return "raise timeouts.response; or, if the server replies only when a buffer fills or its input ends, set stall_timeout"
+	}
+	return "raise timeouts.response, and keep it above stall_timeout"
+}
+
 func (l *link) stallsAt() loop.Time {
-	if l.prompt || l.halfClosed || l.habit == hangsUp {
+	if l.stall == 0 || l.prompt || l.halfClosed || l.habit == hangsUp {
 		return loop.Never
 	}
 	return l.heardAt.Add(l.patience())
