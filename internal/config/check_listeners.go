@@ -24,6 +24,9 @@ func (c *Config) checkListeners(r *report) {
 		if len(l.TLS) == 0 && r.written(at.key("tls")) {
 			r.addf(at.key("tls"), "tls is empty; give it a cert and a key, or remove it to serve plain text")
 		}
+		if len(l.TLS) == 0 && l.LegacyCiphers {
+			r.addf(at.key("legacy_ciphers"), "legacy_ciphers needs tls on its listener")
+		}
 		l.checkGuards(r, at)
 		for j, pair := range l.TLS {
 			_, err := r.files.keyPair(pair)

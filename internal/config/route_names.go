@@ -1,54 +1,89 @@
 package config
 
 import (
-	"cmp"
-	"crypto/sha256"
 	"fmt"
-	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	"github.com/fullbore-go/fullbore/internal/printable"
 )
 
-// maxMatchText keeps a name within maxKeySize, with room for its suffixes.
-const maxMatchText = 200
+// numberedName is the form of the names that unnamed routes get.
+var numberedName = regexp.MustCompile(`^route-\d+(#\d+)*$`)
 
-// DescribeMatch writes a route's conditions in one line, such as "GET,POST example.com/api/*". It is also
-// the name of a route that has none, and so depends on nothing else: not on the route's place in the file,
-// nor on the order of its methods. Header values may be secrets, and only leave a short digest.
-func DescribeMatch(m Match) string {
-	var words []string
-	if len(m.Methods) > 0 {
-		methods := strings.Split(strings.ToUpper(strings.Join(m.Methods, ",")), ",")
-		words = append(words, strings.Join(slices.Sorted(slices.Values(methods)), ","))
+func routeNumber(n int) string { return "route-" + strconv.Itoa(n) }
+
+// Successor is WithDefaults for a configuration that replaces former, which has its defaults filled in.
+// Counters, metrics and max_requests go by a route's name. So an unnamed route that was there before keeps
+// its number wherever it now stands, and a new one gets a number that neither configuration uses.
+func Successor(c, former *Config) *Config {
+	full := WithDefaults(c)
+	if len(former.Routes) == 0 {
+		return full
 	}
-	words = append(words, strings.ToLower(m.Host)+describePath(m))
-	if len(m.Headers) > 0 {
-		words = append(words, "with", strings.Join(slices.Sorted(maps.Keys(m.Headers)), ",")+digest(fmt.Sprintf("%q", m.Headers)))
+	taken := map[string]bool{}
+	for i, r := range c.Routes {
+		full.Routes[i].Name = r.Name
+		taken[r.Name] = true
 	}
-	if m.Listener != "" {
-		words = append(words, "on", m.Listener)
+	for _, identity := range []func(i int, r *Route) string{byMatch, byPlaceAndUpstream} {
+		inheritNames(full.Routes, former.Routes, taken, identity)
 	}
-	text := printable.Line(strings.Join(words, " "))
-	if len(text) > maxMatchText {
-		return strings.ToValidUTF8(text[:maxMatchText], "") + digest(text)
+	for _, r := range former.Routes {
+		taken[r.Name] = true
 	}
-	return text
+	number := 0
+	for i := range full.Routes {
+		if full.Routes[i].Name != "" {
+			continue
+		}
+		number = max(number, i) + 1
+		for taken[routeNumber(number)] {
+			number++
+		}
+		full.Routes[i].Name = routeNumber(number)
+	}
+	return full
 }
 
-func describePath(m Match) string {
-	switch {
-	case m.GRPCService != "":
-		return "/" + m.GRPCService + "/" + cmp.Or(m.GRPCMethod, "*")
-	case m.Path != "":
-		return m.Path
+// inheritNames gives each route without a name that of the first former one with its identity, unless
+// that name is taken. An empty identity matches nothing.
+func inheritNames(routes, former []Route, taken map[string]bool, identity func(i int, r *Route) string) {
+	free := map[string][]string{}
+	for i := range former {
+		if name := former[i].Name; !taken[name] && numberedName.MatchString(name) {
+			id := identity(i, &former[i])
+			free[id] = append(free[id], name)
+		}
 	}
-	return strings.TrimSuffix(m.PathPrefix, "/") + "/*"
+	delete(free, "")
+	for i := range routes {
+		if routes[i].Name != "" {
+			continue
+		}
+		id := identity(i, &routes[i])
+		if names := free[id]; len(names) > 0 {
+			routes[i].Name, free[id] = names[0], names[1:]
+			taken[names[0]] = true
+		}
+	}
 }
 
-// digest is just long enough to tell a few texts apart.
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return fmt.Sprintf("~%x", sum[:2])
+func byMatch(_ int, r *Route) string {
+	m := r.Match
+	m.Host, m.Methods = strings.ToLower(m.Host), sortedMethods(m)
+	return fmt.Sprintf("%q", m)
+}
+
+// byPlaceAndUpstream knows a route whose match was edited.
+func byPlaceAndUpstream(i int, r *Route) string {
+	var upstreams []string
+	for _, share := range Shares(*r) {
+		upstreams = append(upstreams, share.Upstream)
+	}
+	if len(upstreams) == 0 {
+		return ""
+	}
+	slices.Sort(upstreams)
+	return fmt.Sprintf("%d %q", i, upstreams)
 }

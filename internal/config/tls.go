@@ -28,7 +28,7 @@ func (f *TLSFiles) ServerTLS(l Listener) (*tls.Config, error) {
 	if len(l.TLS) == 0 {
 		return nil, nil
 	}
-	config := tlscompat.Server(false)
+	config := tlscompat.Server(l.LegacyCiphers)
 	var index certificateIndex
 	for _, pair := range l.TLS {
 		chain, err := f.keyPair(pair)
@@ -66,7 +66,7 @@ func (f *TLSFiles) requireClientCerts(config *tls.Config, c *ClientCerts) error 
 // ClientTLS reads the files that u names. It leaves NextProtos to the caller, and ServerName too
 // if u sets none.
 func (f *TLSFiles) ClientTLS(u UpstreamTLS) (*tls.Config, error) {
-	config := tlscompat.Client(false)
+	config := tlscompat.Client(u.Legacy)
 	config.ServerName = u.ServerName
 	config.InsecureSkipVerify = u.InsecureSkipVerify
 	var caErr, pairErr error
