@@ -10,6 +10,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/wire/frame"
 	wire "github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -212,7 +213,7 @@ func (l *link) expire(now loop.Time) {
 		default:
 			f.message = nil
 			l.awaited--
-			m.pool.Failed()
+			m.claim.Observe(upstream.Failure)
 			if l.awaited == awaited-1 {
 				m.entrance.frames.Warn(l.sock.Loop(), "a frame server did not reply in time", wire.ReplyTimeout.String(),
 					"server", m.pool.Server.Name, "advice", l.timeoutAdvice())
@@ -277,7 +278,7 @@ func (l *link) fail(cause wire.Cause, err error) {
 		}
 		if first && !stopped {
 			first = false
-			m.pool.Failed()
+			m.claim.Observe(upstream.Failure)
 			m.entrance.frames.Warn(l.sock.Loop(), "lost a connection to a frame server", cause.String(), "server", m.pool.Server.Name, "requests", l.awaited, "error", err)
 		}
 		switch f.message = nil; {

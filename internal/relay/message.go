@@ -128,7 +128,7 @@ func (m *message) dropBytes() {
 }
 
 func (m *message) answer(reply []byte) {
-	m.pool.Succeeded() // whatever the result: that is the application's business
+	m.claim.Observe(upstream.Success) // whatever the result: that is the application's business
 	m.client.Relay(m.ticket, reply)
 	m.end()
 }
