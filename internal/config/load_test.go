@@ -101,7 +101,7 @@ upstreams:
   a: {servers: http://a, timeouts: &a {connect: 1s, response: 1s}}
   b: {servers: http://b, timeouts: &b {connect: 2s, response: 2s, stream_idle: 2s}}
 routes: {upstream: a, timeouts: {<<: [*a, *b], connect: 3s}}`)
-	if got, want := c.Routes[0].Timeouts, (Timeouts{3 * time.Second, time.Second, 2 * time.Second}); got != want {
+	if got, want := c.Routes[0].Timeouts, (Timeouts{Connect: 3 * time.Second, Response: time.Second, StreamIdle: 2 * time.Second}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -102,6 +102,7 @@ func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
 	b.Requests(func(server *upstream.Server, weight, requests int) {
 		figures.Servers = append(figures.Servers, Server{
 			Name: server.Name, State: server.State(now), Sickness: server.Sickness(), Weight: weight, Requests: requests,
+			Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()),
 		})
 	})
 	s.AddUpstream(b.Upstream.Name, figures)
