@@ -55,8 +55,9 @@ type Options struct {
 }
 
 // Run loads the target. It returns an error wherever the command would fail: for wrong input, a
-// target that is down, a run in which nothing succeeded, or a missed check. The result is nil only
-// if no run began. The end of ctx ends the run, whose result is then partial.
+// target that is down, a run in which nothing succeeded, or a check that was missed or is
+// inconclusive. The result is nil only if no run began. The end of ctx ends the run, whose result is
+// then partial and passes no check.
 func Run(ctx context.Context, target Target, options Options) (*Result, error) {
 	if target == nil {
 		return nil, errors.New("load: the target is nil")
@@ -77,7 +78,7 @@ func Run(ctx context.Context, target Target, options Options) (*Result, error) {
 		return nil, cmp.Or(err, ctx.Err())
 	}
 	r := newResult(cmp.Or(sweep.HighestRate(), sweep.Runs[len(sweep.Runs)-1]), sweep.Document())
-	r.Partial = r.Partial || o.FindMax && ctx.Err() != nil
+	r.Partial = sweep.Partial()
 	switch {
 	case err != nil:
 	case ctx.Err() != nil && sweep.Runs[0].Requests == 0:
@@ -86,7 +87,7 @@ func Run(ctx context.Context, target Target, options Options) (*Result, error) {
 		err = o.Verdict(sweep, subject)
 	}
 	if errors.Is(err, exit.ErrReported) {
-		err = missed(r.Checks)
+		err = notPassed(r.Checks)
 	}
 	return r, err
 }
@@ -107,12 +108,20 @@ func (o Options) forCommand() *loadtest.Options {
 	}
 }
 
-func missed(limits []Limit) error {
-	var texts []string
+func notPassed(limits []Limit) error {
+	var missed []string
+	var inconclusive []error
 	for _, limit := range limits {
-		if !limit.Passed {
-			texts = append(texts, limit.Expression+" ("+limit.Actual+")")
+		text := limit.Expression + " (" + limit.Actual + ")"
+		if limit.Inconclusive {
+			inconclusive = append(inconclusive, fmt.Errorf("the run could not tell %s: %s", text, limit.Advice))
+		} else if !limit.Passed {
+			missed = append(missed, text)
 		}
 	}
-	return errors.New("the run missed " + strings.Join(texts, ", "))
+	var err error
+	if len(missed) > 0 {
+		err = errors.New("the run missed " + strings.Join(missed, ", "))
+	}
+	return errors.Join(err, errors.Join(inconclusive...))
 }

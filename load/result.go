@@ -41,12 +41,15 @@ type Latency struct {
 	Min, Mean, P50, P90, P99, P999, Max time.Duration
 }
 
-// A Limit is one of Options.Checks, and whether it held.
+// A Limit is one of Options.Checks, and whether it held, was missed or could not be judged.
 type Limit struct {
 	Expression string
 	Passed     bool
 	// Actual is what was measured, as text for people.
 	Actual string
+	// Inconclusive marks a limit that did not pass because the run could not tell. Advice then says what is missing.
+	Inconclusive bool
+	Advice       string
 }
 
 func newResult(run *result.Run, document result.Document) *Result {
@@ -58,7 +61,9 @@ func newResult(run *result.Run, document result.Document) *Result {
 		r.Steps[run.Steps[i].Name] = figuresOf(run.Steps[i].AsRun())
 	}
 	for _, check := range run.Checks {
-		r.Checks = append(r.Checks, Limit(check))
+		r.Checks = append(r.Checks, Limit{
+			Expression: check.Expression, Passed: check.Passed, Actual: check.Actual, Inconclusive: check.Inconclusive, Advice: check.Advice,
+		})
 	}
 	return r
 }

@@ -57,16 +57,20 @@ func TestAnEmptyRunProvesNothing(t *testing.T) {
 
 func TestChanges(t *testing.T) {
 	c := &result.Comparison{
-		First:  &result.Run{},
+		First:  thousand(),
 		Second: thousand(),
 		Rate:   stats.Ratio{Ratio: 0.9, Low: 0.85, High: 0.95, Verdict: stats.Worse},
 		P50:    stats.Ratio{Ratio: 1.5, Verdict: stats.Unclear},
 		P99:    stats.Ratio{Ratio: 1.2, Low: 0.8, High: 1.8, Verdict: stats.Unclear},
 	}
-	for text, want := range map[string]bool{
-		"rate>-5%": false, "rate>-15%": true, "p50<+10%": false, "p99<+10%": true, "p99>+10%": false, "failed<1%": true,
+	for text, want := range map[string]result.Outcome{
+		"rate>-4%": result.Missed, "rate>-8%": result.Inconclusive, "rate>-12%": result.Inconclusive, "rate>-16%": result.Held,
+		"p50<+10%": result.Inconclusive, "p50<+90%": result.Inconclusive,
+		"p99<+10%": result.Inconclusive, "p99>+10%": result.Inconclusive, "p99<+90%": result.Held, "p99<-30%": result.Missed,
+		"failed<1%": result.Held,
 	} {
-		if got := judge(t, text, c); got.Passed != want {
+		got := judge(t, text, c)
+		if got.Outcome() != want || (got.Advice != "") != (want == result.Inconclusive) {
 			t.Errorf("%s: %+v", text, got)
 		}
 	}

@@ -30,7 +30,9 @@ func newCompare() *cobra.Command {
 		Short: "Compare two saved runs, or two URLs, and say whether the difference is more than noise",
 		Long: `Compare two saved runs, or two URLs, and say whether the difference is more than noise.
 
-URLs are loaded in alternating slices, so that a machine's drift hits both alike. -d and -n are for each.`,
+URLs are loaded in alternating slices, so that a machine's drift hits both alike. -d and -n are for each.
+A check passes only if its whole 95% interval meets the limit. While one is inconclusive, URLs are loaded for
+up to three times -d.`,
 		Example: `  fullbore compare before.json after.json --check 'p99<+10%'
   fullbore compare http://localhost:8080/ http://localhost:8081/ -c 32 -d 10s`,
 		Args: cobra.ExactArgs(2),
@@ -57,14 +59,13 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 	case saved != isSavedRun(args[1]):
 		return exit.BadInputf("give two saved runs or two URLs; only one of %s and %s is a file", result.RedactURL(args[0]), result.RedactURL(args[1]))
 	case saved:
-		comparison, err = compareSaved(cmd, args)
+		comparison, err = compareSaved(cmd, args, limits)
 	default:
-		comparison, err = c.compareURLs(cmd, args)
+		comparison, err = c.compareURLs(cmd, args, limits)
 	}
 	if err != nil {
 		return err
 	}
-	comparison.Checks = check.Comparison(limits, comparison)
 	switch err := c.output.Write(cmd.OutOrStdout(), comparison); {
 	case err != nil:
 		return err
@@ -91,7 +92,7 @@ func isSavedRun(argument string) bool {
 	return !strings.Contains(strings.Trim(host, "."), ".") || slices.Contains([]string{".json", ".jsonl", ".log", ".txt", ".html"}, filepath.Ext(argument))
 }
 
-func compareSaved(cmd *cobra.Command, paths []string) (*result.Comparison, error) {
+func compareSaved(cmd *cobra.Command, paths []string, limits []check.Limit) (*result.Comparison, error) {
 	var err error
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if !slices.Contains([]string{"check", "json", "output"}, flag.Name) {
@@ -112,15 +113,17 @@ func compareSaved(cmd *cobra.Command, paths []string) (*result.Comparison, error
 		}
 		runs[i] = sweep.Runs[0]
 	}
-	return result.Compare(runs[0], runs[1]), nil
+	comparison := result.Compare(runs[0], runs[1])
+	comparison.Checks = check.Comparison(limits, comparison)
+	return comparison, nil
 }
 
-func (c *compareCommand) compareURLs(cmd *cobra.Command, urls []string) (_ *result.Comparison, err error) {
+func (c *compareCommand) compareURLs(cmd *cobra.Command, urls []string, limits []check.Limit) (_ *result.Comparison, err error) {
 	var subjects [2]*loadtest.Subject
 	for i, url := range urls {
 		if subjects[i], err = c.request.Subject(cmd.Context(), url); err != nil {
 			return nil, err
 		}
 	}
-	return c.load.Compare(cmd.Context(), subjects[0], subjects[1], cmd.ErrOrStderr())
+	return c.load.Compare(cmd.Context(), subjects[0], subjects[1], limits, cmd.ErrOrStderr())
 }

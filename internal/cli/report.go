@@ -32,13 +32,7 @@ func newReport() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			passed := true
-			if len(limits) > 0 {
-				for _, run := range sweep.Runs {
-					run.Checks = check.Run(limits, run)
-					passed = passed && result.Passed(run.Checks)
-				}
-			}
+			passed := len(limits) == 0 || judgeAgain(sweep, limits)
 			if err := output.Write(cmd.OutOrStdout(), sweep.Document()); err != nil || passed {
 				return err
 			}
@@ -48,6 +42,23 @@ func newReport() *cobra.Command {
 	cmd.Flags().StringArrayVar(&checks, "check", nil, "a `limit` on the merged result that decides the exit code, such as 'p99<50ms'; may repeat")
 	output.AddFlags(cmd.Flags())
 	return cmd
+}
+
+// judgeAgain replaces the saved checks, and reports whether the result passes.
+func judgeAgain(sweep *result.Sweep, limits []check.Limit) (passed bool) {
+	search := sweep.IsSearch()
+	if search {
+		limits = check.ForSearch(limits)
+	}
+	passed = true
+	for _, run := range sweep.Runs {
+		run.Checks = check.Run(limits, run)
+		passed = passed && result.Passed(run.Checks)
+	}
+	if search {
+		return sweep.SearchOutcome() == result.Held
+	}
+	return passed
 }
 
 // readRuns merges all the results in some files.

@@ -12,9 +12,6 @@ import (
 	"github.com/fullbore-go/fullbore/internal/result"
 )
 
-// saturated is the share of its cores from which the generator may be what limits a run.
-const saturated = 0.9
-
 func (r *run) warnf(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }
@@ -104,8 +101,7 @@ func (r *run) judgeRate(report *Report, t *tally) {
 // shortfall says what held a fixed rate back. Replies that stay near their best time show a server
 // with room to spare, which more requests in flight would use.
 func (r *run) shortfall(run *result.Run, t *tally, asked float64) string {
-	const lateMilliseconds = 10
-	if r.cpuShare >= saturated || run.Generator.Lag.P50 > lateMilliseconds || t.served == 0 {
+	if run.GeneratorMissedRate() || t.served == 0 {
 		return "the generator fell short; give it more cores, or share the load with --shard"
 	}
 	mean, places := t.service/time.Duration(t.served), r.lanes*t.fewestStreams
@@ -126,17 +122,11 @@ func (r *run) shortfall(run *result.Run, t *tally, asked float64) string {
 }
 
 func (r *run) warnOfGenerator(report *Report) {
-	const (
-		shortest         = 200 * time.Millisecond // the system's count of CPU time is too coarse for less
-		lateMilliseconds = 5
-	)
-	run, lag := report.Run, report.Generator.Lag
-	keptUp := r.Rate > 0 && !report.RateMissed && lag.P99 < 1 // small batches keep a core busy well below its limit
 	switch {
-	case r.cpuShare >= saturated && run.Duration() >= shortest && !keptUp:
+	case report.GeneratorSaturated():
 		r.warnf("the generator's own CPU was saturated (%s), so the server may be faster than these figures", figure.Percent(r.cpuShare))
-	case lag.P99 > lateMilliseconds && lag.P99 > run.Latency.P99/4:
-		r.warnf("the generator itself sent late, by %s at p99, and the latency includes that; its machine is short of CPU", figure.Milliseconds(lag.P99))
+	case report.GeneratorLate(0.99):
+		r.warnf("the generator itself sent late, by %s at p99, and the latency includes that; its machine is short of CPU", figure.Milliseconds(report.Generator.Lag.P99))
 	}
 }
 

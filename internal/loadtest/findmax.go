@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
+	"time"
 
+	"github.com/fullbore-go/fullbore/internal/check"
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/generator"
 	"github.com/fullbore-go/fullbore/internal/result"
@@ -56,12 +59,15 @@ func rounded(rate float64) float64 {
 
 func (s *series) findMax(ctx context.Context, plan generator.Plan) error {
 	var bounds search
-	for try := 1; try <= mostTries && plan.Rate > 0 && ctx.Err() == nil; try++ {
-		if s.step = fmt.Sprintf("try %d", try); bounds.kept > 0 {
+	asked := plan.Duration
+	for try := 1; try <= mostTries && plan.Rate > 0; try++ {
+		s.step = fmt.Sprintf("try %d", try)
+		if bounds.kept > 0 {
 			s.step += ", " + figure.Number(bounds.kept) + "/s kept so far"
 		}
+		plan.Duration = tryLength(asked, plan.Rate, check.FewestLatencies(s.limits))
 		done, err := s.run(ctx, plan)
-		if err != nil {
+		if err != nil || done.Partial {
 			return err
 		}
 		if done.Succeeded == 0 && bounds.kept == 0 && done.Errors[result.CauseTimeout] == 0 {
@@ -74,7 +80,23 @@ func (s *series) findMax(ctx context.Context, plan generator.Plan) error {
 		if done.RateMissed {
 			reached = done.SendRate
 		}
-		plan.Rate = bounds.next(plan.Rate, reached, result.Passed(done.Checks))
+		// A higher rate brings the latencies that a check may still lack.
+		plan.Rate = bounds.next(plan.Rate, reached, onlyLackTime(done.Checks))
 	}
 	return nil
+}
+
+// tryLength lengthens a try at a low rate until its percentiles exist, unless that would take very long.
+func tryLength(asked time.Duration, rate float64, latencies uint64) time.Duration {
+	const spare, longestFactor = 1.1, 10
+	needed := spare * float64(latencies) / rate
+	if needed > longestFactor*asked.Seconds() {
+		return asked
+	}
+	return max(asked, time.Duration(needed*float64(time.Second)))
+}
+
+// onlyLackTime reports whether every check passed, or lacks nothing but more data.
+func onlyLackTime(checks []result.Check) bool {
+	return !slices.ContainsFunc(checks, func(c result.Check) bool { return !c.Passed && c.NeedsSeconds == 0 })
 }

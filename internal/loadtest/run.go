@@ -34,7 +34,9 @@ func (o *Options) Run(ctx context.Context, subject *Subject, progress io.Writer)
 		if len(plans) > 1 {
 			s.step = fmt.Sprintf("run %d of %d", i+1, len(plans))
 		}
-		if _, err = s.run(ctx, plan); err != nil || ctx.Err() != nil {
+		// An interruption between two runs ends the next at once, which marks the sweep as partial.
+		_, err = s.run(ctx, plan)
+		if err != nil || s.runs[i].Partial {
 			break
 		}
 	}
@@ -62,6 +64,9 @@ func (o *Options) prepare(subjects ...*Subject) ([]generator.Plan, []check.Limit
 	limits, err := check.Parse(o.Checks)
 	if err == nil && len(subjects) > 0 && !subjects[0].About.Scenario {
 		err = check.WithoutSteps(limits)
+	}
+	if o.FindMax {
+		limits = check.ForSearch(limits)
 	}
 	return plans, limits, err
 }
@@ -95,7 +100,7 @@ func (o *Options) Execute(ctx context.Context, subject *Subject, stdout, stderr 
 	return o.Verdict(sweep, subject)
 }
 
-// Verdict returns an error if the outcome is bad. For a missed check it is exit.ErrReported.
+// Verdict returns an error if the outcome is bad. For a check that did not pass it is exit.ErrReported.
 func (o *Options) Verdict(sweep *result.Sweep, subject *Subject) error {
 	var succeeded uint64
 	passed := true
@@ -111,8 +116,12 @@ func (o *Options) Verdict(sweep *result.Sweep, subject *Subject) error {
 			}
 		}
 		return errors.New("no request succeeded")
-	case o.FindMax && sweep.HighestRate() == nil:
+	case o.FindMax && sweep.SearchOutcome() == result.Missed:
 		return errors.New("no rate kept every check")
+	case o.FindMax && sweep.Partial():
+		return errors.New("the search was cut short, so it could not tell the highest rate")
+	case o.FindMax && sweep.SearchOutcome() == result.Inconclusive:
+		return errors.New("the search could not tell whether any rate keeps every check")
 	case !o.FindMax && !passed:
 		return exit.ErrReported
 	}

@@ -14,16 +14,21 @@ import (
 const chartPoints = 128
 
 var (
-	timeAxis = chart.Axis{Scale: chart.Seconds, Format: func(seconds float64) string {
+	timeAxis = chart.Axis{Title: "time since the start", Scale: chart.Seconds, Format: func(seconds float64) string {
 		return figure.Duration(time.Duration(seconds * float64(time.Second)))
 	}}
-	rateAxis    = chart.Axis{Format: perSecond, Tick: figure.Short}
-	latencyAxis = chart.Axis{Scale: chart.LogIfWide, Format: figure.Milliseconds}
+	rateAxis    = chart.Axis{Title: "per second", Format: perSecond, Tick: figure.Short}
+	latencyAxis = chart.Axis{Title: "latency", Scale: chart.LogIfWide, Format: figure.Milliseconds}
 )
 
 // spansOf cuts a run into at most limit spans, and fewer if they would hold too few requests for a steady rate.
 func spansOf(run *result.Run, limit int) []result.Span {
-	return run.Spans(int(min(max(run.Requests/20, 10), uint64(limit))))
+	const fewest = 10
+	// In a closed loop the replies come in waves, one latency apart, which shorter spans would show as bursts.
+	if wave := run.Histogram.Quantile(0.5); run.Settings.Rate == 0 && wave > 0 {
+		limit = min(limit, max(int(run.Duration()/wave), fewest))
+	}
+	return run.Spans(int(min(max(run.Requests/20, fewest), uint64(limit))))
 }
 
 // measure reads one figure of a span, and reports whether the span has it.
@@ -72,7 +77,7 @@ func latencyChart(run *result.Run, spans []result.Span) chart.Lines {
 
 // percentileChart gives each further nine (90%, 99%, 99.9%) the same width, which spreads out the tail.
 func percentileChart(series ...chart.Series) chart.Lines {
-	axis := chart.Axis{Ticks: []float64{0}, Format: func(nines float64) string {
+	axis := chart.Axis{Title: "percentile", Ticks: []float64{0}, Format: func(nines float64) string {
 		percent := 100 * (1 - math.Pow(10, -nines))
 		return "p" + strconv.FormatFloat(percent, 'f', max(int(math.Ceil(nines))-2, 0), 64)
 	}}

@@ -2,7 +2,6 @@ package report
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/chart"
@@ -16,7 +15,7 @@ func runPage(run *result.Run) *page.Page {
 	curve := chart.Series{Name: "latency", Colour: chart.Violet, Filled: true, Points: percentileCurve(&run.Histogram)}
 	return &page.Page{
 		Kind: "Load test", Title: title(run.Settings), Facts: withStart(runFacts(run), run),
-		Badges: badges(run.Checks, run.Partial), Tiles: runTiles(run), Warnings: run.Warnings,
+		Badges: badges(run.Partial), Verdict: runVerdict(run), Tiles: runTiles(run), Warnings: run.Warnings,
 		Cards: slices.Concat(checkCards(run.Checks), stepCards(run.Steps), []page.Card{
 			{Title: "Rate", Note: strings.ToLower(counted(run.Settings)) + " that ended in each second", Wide: true, Content: rateChart(run, spans)},
 			{Title: "Latency", Note: "by when the request ended", Wide: true, Content: latencyChart(run, spans)},
@@ -43,17 +42,11 @@ func runTiles(run *result.Run) []page.Tile {
 	}
 }
 
-func badges(checks []result.Check, partial bool) (badges []page.Text) {
-	if partial {
-		badges = append(badges, page.Caution.Of("Partial"))
+func badges(partial bool) []page.Text {
+	if !partial {
+		return nil
 	}
-	if n := len(missed(checks)); n > 0 {
-		return append(badges, page.Bad.Of("✗ "+strconv.Itoa(n)+" of "+figure.Plural(len(checks), "check")+" missed"))
-	}
-	if len(checks) > 0 {
-		return append(badges, page.Good.Of("✓ "+figure.Plural(len(checks), "check")+" passed"))
-	}
-	return badges
+	return []page.Text{page.Caution.Of("Partial")}
 }
 
 func checkCards(checks []result.Check) []page.Card {
@@ -62,7 +55,7 @@ func checkCards(checks []result.Check) []page.Card {
 	}
 	table := page.Table{Columns: []page.Column{{Heading: "Limit"}, {Heading: "Measured"}, {Heading: "Outcome", Number: true}}}
 	for _, check := range checks {
-		table.Rows = append(table.Rows, append(cells(check.Expression, check.Actual), checkOutcome(check)))
+		table.Rows = append(table.Rows, append(cells(check.Expression, check.Actual), outcomeWords[check.Outcome()]))
 	}
 	return []page.Card{{Title: "Checks", Wide: true, Content: table}}
 }

@@ -14,55 +14,45 @@ import (
 
 // sweepView is a sweep in order of load, with what changes from run to run and what it found.
 type sweepView struct {
-	runs    []*result.Run
-	knobs   []knob
+	runs  []*result.Run
+	knobs []knob
+	// search says that the runs are tries for the highest rate.
+	search  bool
 	marked  *result.Run
 	mark    string
-	finding string
+	finding page.Verdict
 }
 
 // knob is a setting that a sweep may turn.
 type knob struct {
-	flag  string
-	value func(result.Settings) float64
+	flag, name string
+	value      func(result.Settings) float64
 }
 
 func newSweepView(sweep *result.Sweep) sweepView {
 	v := sweepView{runs: slices.SortedStableFunc(slices.Values(sweep.Runs), result.CompareLoad)}
 	knobs := []knob{
-		{"-c", func(s result.Settings) float64 { return float64(s.Connections) }},
-		{"-m", func(s result.Settings) float64 { return float64(s.Streams) }},
-		{"-R", func(s result.Settings) float64 { return s.Rate }},
+		{"-c", "connections", func(s result.Settings) float64 { return float64(s.Connections) }},
+		{"-m", "streams", func(s result.Settings) float64 { return float64(s.Streams) }},
+		{"-R", "requests per second asked", func(s result.Settings) float64 { return s.Rate }},
 	}
 	for _, k := range knobs {
 		if slices.ContainsFunc(v.runs, func(run *result.Run) bool { return k.value(run.Settings) != k.value(v.runs[0].Settings) }) {
 			v.knobs = append(v.knobs, k)
 		}
 	}
+	// Only a search is shown as a sweep when it has one run.
+	v.search = len(v.runs[0].Checks) > 0 && (sweep.IsSearch() || len(v.runs) == 1)
+	if v.search {
+		v.knobs = knobs[2:]
+		v.findHighestRate(sweep)
+		return v
+	}
 	if v.knobs == nil {
 		v.knobs = knobs[:1]
 	}
-	v.find(sweep)
+	v.findKnee(sweep)
 	return v
-}
-
-func (v *sweepView) find(sweep *result.Sweep) {
-	if v.knobs[len(v.knobs)-1].flag == "-R" && len(v.runs[0].Checks) > 0 {
-		v.finding = "No rate kept every check."
-		if v.marked = sweep.HighestRate(); v.marked != nil {
-			v.mark, v.finding = "highest rate", "The highest rate that kept every check is "+perSecond(v.marked.Settings.Rate)+"."
-		}
-		return
-	}
-	switch v.marked = sweep.Knee(); {
-	case v.marked != nil:
-		v.mark = "stops growing"
-		v.finding = "Throughput stops growing at " + v.name(v.marked) + ", which is within 5% of the best."
-	case slices.ContainsFunc(v.runs, func(run *result.Run) bool { return run.Succeeded > 0 }):
-		v.finding = "Throughput was still growing at the heaviest load; try a heavier one."
-	default:
-		v.finding = "No request succeeded."
-	}
 }
 
 // name gives the flags that set a run apart from the others.
@@ -109,20 +99,23 @@ func (v *sweepView) table() page.Table {
 }
 
 func (v *sweepView) remark(run *result.Run) page.Text {
+	outcome := result.OutcomeOf(run.Checks)
 	switch {
-	case run == v.marked:
-		return page.Good.Of("← " + v.mark)
 	case run.Partial:
 		return page.Caution.Of("partial")
-	case !result.Passed(run.Checks):
-		return page.Bad.Of("✗ missed")
+	case outcome == result.Missed && v.search && v.marked != nil:
+		return page.Muted.Of("too high")
+	case outcome != result.Held:
+		return outcomeWords[outcome]
+	case run == v.marked:
+		return page.Good.Of("← " + v.mark)
 	}
 	return page.Text{}
 }
 
-// checks returns the checks of all runs, each named after its run.
-func (v *sweepView) checks() (checks []result.Check) {
-	for _, run := range v.runs {
+// checks returns the checks of some runs, each named after its run.
+func (v *sweepView) checks(runs []*result.Run) (checks []result.Check) {
+	for _, run := range runs {
 		for _, check := range run.Checks {
 			check.Actual += " at " + v.name(run)
 			checks = append(checks, check)
@@ -135,7 +128,11 @@ func (v *sweepView) checks() (checks []result.Check) {
 func (v *sweepView) warnings() []string {
 	var warnings []string
 	names := map[string][]string{}
+	next := v.nextUp()
 	for _, run := range v.runs {
+		if v.search && v.marked != nil && run != v.marked && run != next {
+			continue // it has no bearing on the answer
+		}
 		for _, warning := range run.Warnings {
 			if names[warning] = append(names[warning], v.name(run)); len(names[warning]) == 1 {
 				warnings = append(warnings, warning)
@@ -167,10 +164,13 @@ func (v *sweepView) total() *result.Run {
 func sweepText(sweep *result.Sweep) []terminal.Line {
 	v := newSweepView(sweep)
 	total := v.total()
+	checks := briefCheckLines(v.judged())
+	if !v.search {
+		checks = append(checks, adviceLines(v.judged())...)
+	}
 	return slices.Concat(
 		heading(title(v.runs[0].Settings), v.facts(), total.Partial), v.table().Lines(),
-		paragraph(terminal.Wrap(terminal.Span{}, terminal.Bold.Of(v.finding), screenWidth)), paragraph(errorLines(total, 3)),
-		paragraph(briefCheckLines(v.checks())), paragraph(warningLines(v.warnings())))
+		paragraph(v.finding.Lines(screenWidth)), paragraph(errorLines(total, 3)), paragraph(checks), paragraph(warningLines(v.warnings())))
 }
 
 func sweepPage(sweep *result.Sweep) *page.Page {
@@ -182,14 +182,18 @@ func sweepPage(sweep *result.Sweep) *page.Page {
 	latencies := v.chart("Latency by load", latencyAxis,
 		chart.Series{Name: "p99", Colour: chart.Amber, Points: v.points(func(r *result.Run) float64 { return r.Latency.P99 })},
 		chart.Series{Name: "p50", Colour: chart.Blue, Points: v.points(func(r *result.Run) float64 { return r.Latency.P50 })})
+	kind, checks := "Load sweep", notPassed(v.judged())
+	if v.search {
+		kind, checks = "Highest rate", v.judged()
+	}
 	return &page.Page{
-		Kind: "Load sweep", Title: title(v.runs[0].Settings), Facts: withStart(v.facts(), sweep.Runs[0]),
-		Badges: badges(v.checks(), total.Partial), Tiles: v.tiles(), Warnings: v.warnings(),
+		Kind: kind, Title: title(v.runs[0].Settings), Facts: withStart(v.facts(), sweep.Runs[0]),
+		Badges: badges(total.Partial), Verdict: v.verdict(), Tiles: v.tiles(), Warnings: v.warnings(),
 		Cards: slices.Concat([]page.Card{
 			{Title: "Throughput", Note: "successes in each second, by load", Content: goodput},
 			{Title: "Latency", Note: "by load", Content: latencies},
-			{Title: "Runs", Note: v.finding, Wide: true, Content: v.table()},
-		}, checkCards(missed(v.checks())), errorCards(total)),
+			{Title: "Runs", Wide: true, Content: v.table()},
+		}, checkCards(checks), errorCards(total)),
 	}
 }
 
@@ -197,7 +201,7 @@ func (v *sweepView) tiles() []page.Tile {
 	run := v.runs[len(v.runs)-1]
 	where := page.Tile{Name: "Load", Value: page.Plain.Of(v.name(run)), Note: "the heaviest load"}
 	if v.marked != nil {
-		run, where.Value, where.Note = v.marked, page.Good.Of(v.name(v.marked)), v.mark
+		run, where.Value, where.Note = v.marked, page.Plain.Of(v.name(v.marked)), v.mark
 	}
 	return append([]page.Tile{where}, slices.Delete(runTiles(run), 1, 2)...)
 }
@@ -213,7 +217,12 @@ func (v *sweepView) points(of func(*result.Run) float64) (points []chart.Point) 
 
 // chart spaces the runs evenly, since loads usually grow by a factor.
 func (v *sweepView) chart(label string, y chart.Axis, series ...chart.Series) chart.Lines {
+	var names []string
+	for _, k := range v.knobs {
+		names = append(names, k.name+" ("+k.flag+")")
+	}
 	x := chart.Axis{
+		Title:  strings.Join(names, " × ") + ", a step for each run",
 		Format: func(i float64) string { return v.name(v.runs[int(i)]) },
 		Tick: func(i float64) string {
 			var values []string

@@ -24,8 +24,8 @@ func runText(run *result.Run) []terminal.Line {
 	compose := func(causes int, checks []terminal.Line) []terminal.Line {
 		return slices.Concat(
 			heading(title(run.Settings), runFacts(run), run.Partial), figureLines(run), errorLines(run, causes),
-			costLines(run), paragraph(stepLines(run.Steps)), paragraph(checks), paragraph(warningLines(run.Warnings)),
-			paragraph(stackLines(run.PanicStack)))
+			costLines(run), paragraph(stepLines(run.Steps)), paragraph(checks), adviceLines(run.Checks),
+			paragraph(warningLines(run.Warnings)), paragraph(stackLines(run.PanicStack)))
 	}
 	lines := compose(5, checkLines(run.Checks))
 	// A scenario's steps and stack have no set length, and must not crowd out its errors.
@@ -165,15 +165,22 @@ func costLines(run *result.Run) (lines []terminal.Line) {
 func checkLines(checks []result.Check) []terminal.Line {
 	var rows []terminal.Line
 	for _, check := range checks {
-		outcome := checkOutcome(check)
+		outcome := outcomeWords[check.Outcome()]
 		outcome.Text += " "
 		rows = append(rows, terminal.Line{outcome.Span(), terminal.Plain.Of(check.Expression), terminal.Faint.Of(check.Actual)})
 	}
 	return terminal.Columns(rows, 0, 1, 2)
 }
 
+func adviceLines(checks []result.Check) (lines []terminal.Line) {
+	for _, advice := range adviceOf(checks) {
+		lines = append(lines, terminal.Wrap(terminal.Yellow.Of("Not proved "), terminal.Plain.Of(advice), screenWidth)...)
+	}
+	return lines
+}
+
 func briefCheckLines(checks []result.Check) []terminal.Line {
-	shown := missed(checks)
+	shown := notPassed(checks)
 	if passed := len(checks) - len(shown); passed > 0 {
 		shown = append(shown, result.Check{Passed: true, Expression: figure.Plural(passed, "check")})
 	}

@@ -114,14 +114,7 @@ func byCount(counts map[string]uint64) []string {
 	})
 }
 
-func checkOutcome(check result.Check) page.Text {
-	if check.Passed {
-		return page.Good.Of("✓ passed")
-	}
-	return page.Bad.Of("✗ missed")
-}
-
-func missed(checks []result.Check) []result.Check {
+func notPassed(checks []result.Check) []result.Check {
 	return slices.DeleteFunc(slices.Clone(checks), func(check result.Check) bool { return check.Passed })
 }
 

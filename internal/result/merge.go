@@ -13,6 +13,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/figure"
 )
 
+const maxWarnings = 50
+
 // Merge adds up results that ran side by side, sweeps step by step. What is doubtful about doing so becomes a warning.
 func Merge(sweeps []*Sweep) (*Sweep, error) {
 	if len(sweeps) == 0 {
@@ -63,9 +65,15 @@ func merge(given []*Run) (*Run, error) {
 		}
 	}
 	merged.derive(duration)
+	// What is doubtful about the merge comes first, so that the runs' own warnings cannot crowd it out.
+	inherited := merged.Warnings
+	merged.Warnings = []string{}
 	merged.warnOfTiming(runs)
 	merged.warnOfShards(runs)
 	merged.warnOfDifferences(runs)
+	for _, warning := range inherited {
+		merged.Warn(warning)
+	}
 	return merged, nil
 }
 
@@ -117,8 +125,11 @@ func (r *Run) add(run *Run, offset time.Duration) {
 
 func (r *Run) warn(format string, args ...any) { r.Warn(fmt.Sprintf(format, args...)) }
 
-// Warn adds a warning, unless the run has it.
+// Warn adds a warning, unless the run has it. Each of many merged runs may bring its own, so their number is bounded.
 func (r *Run) Warn(warning string) {
+	if len(r.Warnings) >= maxWarnings {
+		warning = "there were more warnings, which are left out"
+	}
 	if !slices.Contains(r.Warnings, warning) {
 		r.Warnings = append(r.Warnings, warning)
 	}
@@ -201,7 +212,7 @@ func (r *Run) warnOfDifferences(runs []*Run) {
 	}
 	for _, run := range runs {
 		for _, check := range run.Checks {
-			if !check.Passed {
+			if check.Outcome() == Missed {
 				r.warn("one of the merged runs missed its check %s", check.Expression)
 			}
 		}

@@ -11,8 +11,13 @@ import (
 	"github.com/fullbore-go/fullbore/internal/textfile"
 )
 
-// maxSize is the most that is read from one file or log. It has room for about a thousand runs.
-const maxSize = 256 << 20
+// The most that is read from one file or log. A run takes up to about 250 KiB.
+const (
+	maxSize = 256 << 20
+	maxRuns = 10_000
+)
+
+var errTooManyRuns = fmt.Errorf("there are more than the limit of %d runs in one file; keep only those to be reported", maxRuns)
 
 var (
 	// What kubectl logs --prefix, or docker compose logs, puts before a line to name its writer.
@@ -73,6 +78,7 @@ type logReader struct {
 	line  int
 	open  map[string]*object // by writer, because the lines of several pods interleave
 	found []*Sweep
+	runs  int
 }
 
 func (l *logReader) take(line []byte) error {
@@ -121,6 +127,10 @@ func (l *logReader) finish(o *object) error {
 	}
 	if sweep == nil {
 		return nil
+	}
+	l.runs += len(sweep.Runs)
+	if l.runs > maxRuns {
+		return fmt.Errorf("%s:%d: %w", l.name, o.line, errTooManyRuns)
 	}
 	source := l.name
 	if o.line > 1 {

@@ -60,14 +60,6 @@ type Percentiles struct {
 	Mean float64 `json:"mean"`
 }
 
-// Check is a limit and whether it held.
-type Check struct {
-	Expression string `json:"check"`
-	Passed     bool   `json:"passed"`
-	// Actual is what was measured, as text for people.
-	Actual string `json:"actual"`
-}
-
 // Shard is one machine's place among those that share a load. Index counts from zero.
 type Shard struct {
 	Index int `json:"index"`
@@ -80,15 +72,6 @@ type Bytes struct {
 	Received uint64 `json:"received"`
 }
 
-// Generator tells how well the load tester itself kept up.
-type Generator struct {
-	// CPUShare is the part of the cores available to the generator that it used, from 0 to 1.
-	CPUShare float64 `json:"cpu_share"`
-	// Lag is how long after its planned time the generator got to each send. Only a fixed rate has one.
-	Lag          Percentiles     `json:"lag_ms,omitzero"`
-	LagHistogram stats.Histogram `json:"lag_histogram,omitzero"`
-}
-
 // Duration returns how long the run took.
 func (r *Run) Duration() time.Duration { return fromSeconds(r.DurationSeconds) }
 
@@ -98,15 +81,8 @@ func (r *Run) HasLatency() bool { return r.Histogram.Count() > 0 || r.Latency.Ma
 // FailedShare returns the part of the requests that failed, from 0 to 1.
 func (r *Run) FailedShare() float64 { return float64(r.Failed) / float64(max(r.Requests, 1)) }
 
-// Passed reports whether every check held.
-func Passed(checks []Check) bool {
-	for _, check := range checks {
-		if !check.Passed {
-			return false
-		}
-	}
-	return true
-}
+// MostlyFailed reports whether the run's figures say more of failures than of work.
+func (r *Run) MostlyFailed() bool { return r.FailedShare() >= 0.5 }
 
 // newRun returns a run whose lists and maps are saved as empty, not as null.
 func newRun() *Run {

@@ -52,6 +52,9 @@ func decode(data []byte) (*Sweep, error) {
 	default:
 		return nil, nil
 	}
+	if len(runs) > maxRuns {
+		return nil, errTooManyRuns
+	}
 	sweep := NewSweep()
 	for _, saved := range runs {
 		run, err := decodeRun(saved)

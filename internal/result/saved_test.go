@@ -36,7 +36,7 @@ func sample(shard int, late time.Duration) *Run {
 	recorder.Flush()
 	run := collector.Finish(time.Date(2026, 3, 14, 9, 30, 0, 0, time.UTC).Add(late), 200*ms)
 	run.Shard, run.Generator.CPUShare = Shard{shard, 3}, 0.25
-	run.Checks = []Check{{"p99<50ms", true, "1.9 ms"}}
+	run.Checks = []Check{{Expression: "p99<50ms", Passed: true, Actual: "1.9 ms"}}
 	return run
 }
 

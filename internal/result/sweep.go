@@ -1,6 +1,9 @@
 package result
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // Sweep is runs that were made one after another under different loads.
 type Sweep struct {
@@ -38,6 +41,31 @@ func (s *Sweep) Knee() *Run {
 		}
 	}
 	return nil
+}
+
+// IsSearch reports whether the runs are the tries of a search for the highest rate, in which some are meant to miss.
+// Nothing else varies the rate.
+func (s *Sweep) IsSearch() bool {
+	return slices.ContainsFunc(s.Runs, func(run *Run) bool { return run.Settings.Rate != s.Runs[0].Settings.Rate })
+}
+
+// Partial reports whether any run was cut short.
+func (s *Sweep) Partial() bool {
+	return slices.ContainsFunc(s.Runs, func(run *Run) bool { return run.Partial })
+}
+
+// SearchOutcome judges a search. It holds if some rate kept every check, and the search came to its end.
+func (s *Sweep) SearchOutcome() Outcome {
+	undecided := func(run *Run) bool { return OutcomeOf(run.Checks) == Inconclusive }
+	switch {
+	case s.Partial():
+		return Inconclusive
+	case s.HighestRate() != nil:
+		return Held
+	case slices.ContainsFunc(s.Runs, undecided):
+		return Inconclusive
+	}
+	return Missed
 }
 
 // HighestRate returns the whole run with the highest fixed rate that had checks and kept them, or nil.

@@ -79,21 +79,40 @@ type Span struct {
 // Rate returns the requests that ended in each second of the span.
 func (s *Span) Rate() float64 { return float64(s.Requests) / s.Length.Seconds() }
 
-// Spans cuts the run into at most limit stretches of nearly equal length. A last one of less than half that length
-// is joined to its neighbour, since a rate over a sliver of time is noise.
+// Spans cuts the timeline into at most limit stretches of nearly equal length. It goes on past the run's duration for
+// as long as replies still came.
 func (r *Run) Spans(limit int) []Span {
-	intervals := r.Timeline.Intervals
-	if len(intervals) == 0 || r.Duration() <= 0 {
+	width := r.Timeline.width()
+	covered := time.Duration(len(r.Timeline.Intervals)) * width
+	// The last reply came within the last interval, and most likely one latency after the last request.
+	end := min(max(r.Duration()+r.Histogram.Quantile(0.5), covered-width/2), covered)
+	return r.cut(0, max(end, r.Duration()), limit)
+}
+
+// steadySpans is Spans for the stretch in which replies flowed. No request ends before one latency has passed, so that
+// stretch begins and ends that much later than the run. Stragglers count in its last span.
+func (r *Run) steadySpans(limit int) []Span {
+	delay := r.Histogram.Min()
+	return r.cut(int(delay/r.Timeline.width()), r.Duration()+delay, limit)
+}
+
+// cut makes spans of the time from the interval first until end. A last one of less than half the others' length is
+// joined to its neighbour, since a rate over a sliver of time is noise.
+func (r *Run) cut(first int, end time.Duration, limit int) []Span {
+	intervals, width := r.Timeline.Intervals, r.Timeline.width()
+	if first >= len(intervals) || r.Duration() <= 0 {
 		return nil
 	}
-	each := (len(intervals) + limit - 1) / limit
-	length := time.Duration(each) * r.Timeline.width()
-	count := min(max(int((r.Duration()+length/2)/length), 1), limit)
+	start := time.Duration(first) * width
+	within := min(int((end-start+width-1)/width), len(intervals)-first)
+	each := (within + limit - 1) / limit
+	length := time.Duration(each) * width
+	count := min(max(int((end-start+length/2)/length), 1), limit)
 	spans := make([]Span, count)
-	for i, sum := range joined(intervals, count, func(i int) int { return min(i/each, count-1) }) {
+	for i, sum := range joined(intervals, count, func(i int) int { return min(max(i-first, 0)/each, count-1) }) {
 		sum.derive()
-		spans[i] = Span{sum, time.Duration(i) * length, length}
+		spans[i] = Span{sum, start + time.Duration(i)*length, length}
 	}
-	spans[count-1].Length = r.Duration() - spans[count-1].Start
+	spans[count-1].Length = end - spans[count-1].Start
 	return spans
 }

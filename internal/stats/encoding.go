@@ -53,33 +53,34 @@ func (h *Histogram) UnmarshalJSON(data []byte) error {
 	if saved.Min < 0 || saved.Max < saved.Min || saved.Count > math.MaxInt64 {
 		return errDamaged
 	}
-	read := Histogram{first: bucketOf(saved.Min), count: saved.Count, min: saved.Min, max: saved.Max}
-	read.buckets = make([]uint64, bucketOf(saved.Max)-read.first+1)
-	if !read.unpack(saved.Buckets) || !read.parseSum(saved.Sum) {
+	read := Histogram{count: saved.Count, min: saved.Min, max: saved.Max, packed: saved.Buckets}
+	if _, sound := read.unpack(); !sound || !read.parseSum(saved.Sum) {
 		return errDamaged
 	}
 	*h = read
 	return nil
 }
 
-func (h *Histogram) unpack(packed []byte) bool {
-	left, next := h.count, 0
+// unpack returns the buckets from the minimum's to the maximum's, and whether they agree with the count.
+func (h *Histogram) unpack() (buckets []uint64, sound bool) {
+	buckets = make([]uint64, bucketOf(h.max)-bucketOf(h.min)+1)
+	packed, left, next := h.packed, h.count, 0
 	for len(packed) > 0 {
 		n, size := binary.Uvarint(packed)
-		if size <= 0 || n > left || next >= len(h.buckets) {
-			return false
+		if size <= 0 || n > left || next >= len(buckets) {
+			return nil, false
 		}
-		h.buckets[next] = n
+		buckets[next] = n
 		packed, left, next = packed[size:], left-n, next+1
 		if n == 0 {
 			gap, size := binary.Uvarint(packed)
 			if size <= 0 || gap > bucketCount {
-				return false
+				return nil, false
 			}
 			packed, next = packed[size:], next+int(gap)
 		}
 	}
-	return left == 0 && h.buckets[0] > 0 && h.buckets[len(h.buckets)-1] > 0
+	return buckets, left == 0 && buckets[0] > 0 && buckets[len(buckets)-1] > 0
 }
 
 func (h *Histogram) parseSum(text string) bool {

@@ -24,6 +24,9 @@ type Histogram struct {
 	count           uint64
 	min, max        time.Duration
 	sumHigh, sumLow uint64 // 64 bits of nanoseconds overflow in a long overloaded run
+	// packed stands in for buckets in a histogram that was read and not changed since. It is many times smaller, which
+	// counts when a log holds a thousand runs with hundreds of histograms each.
+	packed []byte
 }
 
 // NewHistogram returns a histogram with room for every duration, so that Record never allocates.
@@ -66,6 +69,10 @@ func (h *Histogram) addSum(high, low uint64) {
 // cover makes room for the buckets from low to high, in whole doublings so that it is seldom needed.
 func (h *Histogram) cover(low, high int) {
 	const mask = 1<<precision - 1
+	if h.packed != nil {
+		h.first, h.buckets = h.used()
+		h.packed = nil
+	}
 	if len(h.buckets) == 0 {
 		h.first = low &^ mask
 	}
@@ -84,6 +91,10 @@ func (h *Histogram) used() (first int, buckets []uint64) {
 		return 0, nil
 	}
 	first = bucketOf(h.min)
+	if h.packed != nil {
+		buckets, _ = h.unpack() // UnmarshalJSON has checked it
+		return first, buckets
+	}
 	return first, h.buckets[first-h.first : bucketOf(h.max)-h.first+1]
 }
 
@@ -131,11 +142,16 @@ func (h *Histogram) Mean() time.Duration {
 	return time.Duration(mean)
 }
 
+// rankOf returns the place, from 1, of a quantile among count samples.
+func rankOf(q float64, count uint64) float64 {
+	// The last factor keeps a product such as 0.07*100 = 7.000000000000001 from rounding up a whole rank.
+	return math.Ceil(q * float64(count) * (1 - 1e-14))
+}
+
 // Quantile returns, within relativeError, the smallest sample with at least the share q of all samples at or below
 // it. It never interpolates between samples. An empty histogram gives zero.
 func (h *Histogram) Quantile(q float64) time.Duration {
-	// The last factor keeps a product such as 0.07*100 = 7.000000000000001 from rounding up a whole rank.
-	rank := math.Ceil(q * float64(h.count) * (1 - 1e-14))
+	rank := rankOf(q, h.count)
 	if rank >= float64(h.count) {
 		return h.max
 	}

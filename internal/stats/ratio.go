@@ -42,18 +42,37 @@ const (
 	fineParts  = 40
 	minBatches = 4
 	maxBatches = 10
+	// normal95 is the 97.5th percentile of the normal distribution.
+	normal95 = 1.959964
 )
+
+// Drift estimates how far a machine's speed moves from one run to the next, from how far a figure moved within the
+// runs. No run can show that directly, so the estimate is kept between 1% and 3%.
+func Drift(runs ...Series) float64 {
+	const least, most = 0.01, 0.03
+	drift := least
+	for _, run := range runs {
+		fine := logarithms(run.Cut(fineParts))
+		if len(fine) < minBatches {
+			return most
+		}
+		_, variance := meanAndVariance(fine)
+		drift = max(drift, math.Sqrt(variance))
+	}
+	return min(drift, most)
+}
 
 // CompareRuns compares two runs that were made at different times.
 func (m Metric) CompareRuns(first, second Series) Ratio {
 	a, b := first.uncertainty(), second.uncertainty()
 	if a.batches < minBatches || b.batches < minBatches {
-		return unbounded(first, second)
+		return Unbounded(first.Overall, second.Overall)
 	}
 	variance := a.variance + b.variance + 2*m.Drift*m.Drift
 	// Welch and Satterthwaite. The drift is given, not estimated, so it costs no degrees of freedom.
 	freedom := variance * variance / (a.variance*a.variance/(a.batches-1) + b.variance*b.variance/(b.batches-1))
-	return m.judge(second.Overall/first.Overall, studentT(freedom)*math.Sqrt(variance))
+	margin := studentT(freedom) * math.Sqrt(variance)
+	return m.Between(second.Overall/first.Overall, margin, margin)
 }
 
 // ComparePairs compares two series whose parts were measured in turns, so that slow drift hits both alike.
@@ -66,19 +85,21 @@ func (m Metric) ComparePairs(first, second Series) Ratio {
 		}
 	}
 	if len(differences) < minBatches {
-		return unbounded(first, second)
+		return Unbounded(first.Overall, second.Overall)
 	}
 	ratio := second.Overall / first.Overall
-	// Two equal latencies can fall on either side of a bucket's edge in every slice.
+	// Parts that all agree may still share an error of measurement.
 	variance := batchVariance(differences, math.Log(ratio)) + relativeError*relativeError
-	return m.judge(ratio, studentT(float64(len(differences)-1))*math.Sqrt(variance))
+	margin := studentT(float64(len(differences)-1)) * math.Sqrt(variance)
+	return m.Between(ratio, margin, margin)
 }
 
-func (m Metric) judge(ratio, margin float64) Ratio {
-	r := Ratio{ratio, ratio * math.Exp(-margin), ratio * math.Exp(margin), Unclear}
+// Between judges a ratio whose logarithm may be lower by below, and higher by above.
+func (m Metric) Between(ratio, below, above float64) Ratio {
+	r := Ratio{ratio, ratio * math.Exp(-below), ratio * math.Exp(above), Unclear}
 	switch {
 	case !(r.Low > 0 && r.High < math.MaxFloat64):
-		return unbounded(Series{Overall: 1}, Series{Overall: ratio})
+		return Unbounded(1, ratio)
 	case r.Low <= 1 && 1 <= r.High:
 	case ratio > 1 == m.HigherIsBetter:
 		r.Verdict = Better
@@ -88,10 +109,10 @@ func (m Metric) judge(ratio, margin float64) Ratio {
 	return r
 }
 
-// unbounded has the widest interval that JSON can hold, and a ratio of zero where there is none.
-func unbounded(first, second Series) Ratio {
+// Unbounded has the widest interval that JSON can hold, and a ratio of zero where there is none.
+func Unbounded(first, second float64) Ratio {
 	r := Ratio{High: math.MaxFloat64, Verdict: Unclear}
-	if ratio := second.Overall / first.Overall; ratio < math.MaxFloat64 {
+	if ratio := second / first; ratio < math.MaxFloat64 {
 		r.Ratio = ratio
 	}
 	return r
@@ -167,5 +188,5 @@ func autocorrelation(values []float64) float64 {
 // degrees of freedom.
 func studentT(freedom float64) float64 {
 	x := 1 / freedom
-	return 1.959964 + x*(2.372272+x*(2.822499+x*(2.555850+x*1.589534)))
+	return normal95 + x*(2.372272+x*(2.822499+x*(2.555850+x*1.589534)))
 }
