@@ -62,7 +62,7 @@ func Build(ctx context.Context, source Source) (*Binary, error) {
 		b.Close()
 		return nil, err
 	}
-	if b.symbols, err = readSymbols(b.path); err != nil {
+	if b.symbols, err = readSymbols(b.path, tool.truePath); err != nil {
 		b.Close()
 		return nil, exit.BadInputf("cannot read the symbols of %s: %w; take -s and -w out of GOFLAGS", b.pkg.ImportPath, err)
 	}

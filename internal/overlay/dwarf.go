@@ -6,9 +6,12 @@ import (
 	"debug/elf"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
+
+const allocator = "runtime.mallocgc"
 
 // typeArguments stands for those of a generic function, so that all its instances are one target.
 const typeArguments = "[...]"
@@ -20,8 +23,20 @@ func withoutTypeArguments(name string) string {
 	return name
 }
 
+// sizedAllocator matches the copies of mallocgc, one for each small size, that Go 1.27 calls in its place.
+var sizedAllocator = regexp.MustCompile(`^runtime\.mallocgc[A-Za-z]+SC[0-9]+$`)
+
+// targetName is the one name of all the functions that are a single target.
+func targetName(symbol string) string {
+	if strings.HasPrefix(symbol, allocator) && sizedAllocator.MatchString(symbol) {
+		return allocator
+	}
+	return withoutTypeArguments(symbol)
+}
+
 type dwarfReader struct {
 	*symbols
+	truePath         func(string) string
 	data             *dwarf.Data
 	entries, origins *dwarf.Reader
 	byOrigin         map[dwarf.Offset]*function
@@ -29,7 +44,8 @@ type dwarfReader struct {
 	unitFiles []*dwarf.LineFile
 }
 
-func readSymbols(path string) (*symbols, error) {
+// readSymbols reads a program. truePath corrects the name of each source file.
+func readSymbols(path string, truePath func(string) string) (*symbols, error) {
 	program, err := elf.Open(path)
 	if err != nil {
 		return nil, err
@@ -41,7 +57,7 @@ func readSymbols(path string) (*symbols, error) {
 		return nil, errors.New("it has no debug information")
 	}
 	s := &symbols{text: text.Addr, textSize: text.Size, functions: map[string]*function{}, files: map[string]bool{}}
-	r := dwarfReader{symbols: s, data: data, entries: data.Reader(), origins: data.Reader(), byOrigin: map[dwarf.Offset]*function{}}
+	r := dwarfReader{symbols: s, truePath: truePath, data: data, entries: data.Reader(), origins: data.Reader(), byOrigin: map[dwarf.Offset]*function{}}
 	if err := r.readUnits(); err != nil {
 		return nil, err
 	}
@@ -91,7 +107,7 @@ func (r *dwarfReader) readLines(unit *dwarf.Entry) error {
 	for err = lines.Next(&line); err == nil; err = lines.Next(&line) {
 		next := row{pc: line.Address}
 		if !line.EndSequence && line.File != nil {
-			next.file, next.line = line.File.Name, line.Line
+			next.file, next.line = r.truePath(line.File.Name), line.Line
 		}
 		if last := len(r.rows) - 1; last < 0 || next.line != r.rows[last].line || next.file != r.rows[last].file {
 			r.rows = append(r.rows, next)
@@ -100,6 +116,7 @@ func (r *dwarfReader) readLines(unit *dwarf.Entry) error {
 	r.unitFiles = lines.Files()
 	for _, file := range r.unitFiles {
 		if file != nil {
+			file.Name = r.truePath(file.Name)
 			r.files[file.Name] = true
 		}
 	}
@@ -157,7 +174,7 @@ func (r *dwarfReader) functionOf(entry *dwarf.Entry) *function {
 
 func (r *dwarfReader) declare(entry *dwarf.Entry) *function {
 	name, _ := entry.Val(dwarf.AttrName).(string)
-	name = strings.ReplaceAll(withoutTypeArguments(name), "%2e", ".") // as in gopkg.in/yaml.v3
+	name = strings.ReplaceAll(targetName(name), "%2e", ".") // as in gopkg.in/yaml.v3
 	if r.functions[name] == nil {
 		line, _ := entry.Val(dwarf.AttrDeclLine).(int64)
 		r.functions[name] = &function{name: name, line: int(line)}

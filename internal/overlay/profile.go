@@ -142,7 +142,7 @@ func (f frame) unwritten() bool {
 
 func (t *shareTable) add(frames []frame, cpu float64) {
 	allocating := slices.ContainsFunc(frames, func(f frame) bool {
-		return f.function.name == "runtime.mallocgc" || slices.Contains(collector(), f.function.name)
+		return f.function.name == allocator || slices.Contains(collector(), f.function.name)
 	})
 	seen := map[Target]bool{} // a recursive function counts once
 	for _, f := range frames {

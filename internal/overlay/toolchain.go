@@ -18,8 +18,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/exit"
 )
 
-// The releases of Go that the hooks were written for. A later one is tried.
-const oldestGo, newestGo = "go1.24", "go1.26"
+// The releases of Go that the hooks were tested on. Hooks can fit a later runtime and still be wrong there.
+const oldestGo, newestGo = "go1.24", "go1.27"
 
 // listed is a package as go list describes it.
 type listed struct {
@@ -33,6 +33,8 @@ type toolchain struct {
 	dir string
 	// temporary is where go works, if set. A go that is killed leaves its files behind.
 	temporary string
+	// linkedRoot, if set, is a link to GOROOT that go is run from.
+	linkedRoot string
 
 	GOROOT, GOVERSION, GOMODCACHE, GOFLAGS string
 	GOOS, GOARCH, GOHOSTOS, GOHOSTARCH     string
@@ -58,13 +60,31 @@ func (t *toolchain) check() error {
 	switch {
 	case t.GOOS != t.GOHOSTOS || t.GOARCH != t.GOHOSTARCH:
 		return fmt.Errorf("go is set to build for %s/%s, and the program must run here; unset GOOS and GOARCH", t.GOOS, t.GOARCH)
-	case version.IsValid(release) && version.Compare(release, oldestGo) < 0:
+	case !version.IsValid(release), version.Compare(version.Lang(release), newestGo) > 0:
+		return fmt.Errorf("causal profiling was never tested on %s; use a Go from %s to %s, for example with GOTOOLCHAIN=%s.0, or a newer fullbore",
+			t.GOVERSION, oldestGo, newestGo, newestGo)
+	case version.Compare(release, oldestGo) < 0:
 		return fmt.Errorf("%s is too old for causal profiling; install %s or later from https://go.dev/dl/", release, oldestGo)
-	case t.GOMODCACHE != "" && inFolder(t.GOROOT, t.GOMODCACHE):
-		return fmt.Errorf("%s was downloaded into the module cache (%s), where go allows no overlay; "+
-			"install that release from https://go.dev/dl/ and put it first in PATH", release, t.GOROOT)
 	}
 	return nil
+}
+
+// leaveModuleCache lets a toolchain that GOTOOLCHAIN downloaded take an overlay. go allows none for paths
+// in the module cache, so from here on it is run through a link in the given folder.
+func (t *toolchain) leaveModuleCache(folder string) error {
+	if !inFolder(t.GOROOT, t.GOMODCACHE) {
+		return nil
+	}
+	t.linkedRoot = filepath.Join(folder, "goroot")
+	return os.Symlink(t.GOROOT, t.linkedRoot)
+}
+
+// truePath undoes leaveModuleCache in the name of a source file.
+func (t *toolchain) truePath(file string) string {
+	if inFolder(file, t.linkedRoot) {
+		return t.GOROOT + file[len(t.linkedRoot):]
+	}
+	return file
 }
 
 func inFolder(file, folder string) bool {
@@ -75,7 +95,13 @@ func inFolder(file, folder string) bool {
 func (t *toolchain) run(ctx context.Context, args ...string) ([]byte, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "go", args...)
+	if t.linkedRoot != "" {
+		cmd = exec.CommandContext(ctx, filepath.Join(t.linkedRoot, "bin", "go"), args...)
+	}
 	cmd.Dir, cmd.Stderr = t.dir, &stderr
+	if t.linkedRoot != "" {
+		cmd.Env = append(cmd.Environ(), "GOROOT="+t.linkedRoot, "GOTOOLCHAIN=local")
+	}
 	if t.temporary != "" {
 		cmd.Env = append(cmd.Environ(), "GOTMPDIR="+t.temporary)
 	}
@@ -123,6 +149,9 @@ func (t *toolchain) findPackage(ctx context.Context, source Source) (listed, err
 }
 
 func (t *toolchain) build(ctx context.Context, source Source, work, program string) error {
+	if err := t.leaveModuleCache(work); err != nil {
+		return err
+	}
 	overlay, err := t.writeOverlay(ctx, work)
 	if err != nil {
 		return err

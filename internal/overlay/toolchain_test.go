@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 func TestBuildErrors(t *testing.T) {
@@ -25,13 +27,33 @@ func TestBuildErrors(t *testing.T) {
 }
 
 func TestUnfitToolchains(t *testing.T) {
-	cache := filepath.FromSlash("/home/go/pkg/mod")
 	for tool, want := range map[toolchain]string{
-		{GOVERSION: "go1.23.4 X:rangefunc"}:                                                     "go1.23.4 is too old",
-		{GOVERSION: "go1.26.0", GOOS: "plan9", GOHOSTOS: "linux"}:                               "unset GOOS",
-		{GOVERSION: "go1.26.0", GOMODCACHE: cache, GOROOT: filepath.Join(cache, "toolchain@v")}: "module cache",
+		{GOVERSION: "go1.23.4 X:rangefunc"}:                       "go1.23.4 is too old",
+		{GOVERSION: "go1.26.0", GOOS: "plan9", GOHOSTOS: "linux"}: "unset GOOS",
+		{GOVERSION: "go1.28.0"}:                                   "never tested on go1.28.0",
+		{GOVERSION: "go1.28rc1"}:                                  "never tested on go1.28rc1",
+		{GOVERSION: "go1.28-devel_1a2b3c Mon Jan 4"}:              "never tested on go1.28-devel",
+		{GOVERSION: "devel go1.28-1a2b3c"}:                        "never tested on devel go1.28",
 	} {
 		wantError(t, tool.check(), want)
+	}
+	for _, release := range []string{"go1.24.0", "go1.26.99", "go1.27.99", "go1.27.1-X:nodwarf5"} {
+		testenv.Must(t, (&toolchain{GOVERSION: release}).check())
+	}
+}
+
+// The toolchain may be a downloaded one, which is run through a link.
+func TestRuntimeFunctionsAreFoundInTheirSource(t *testing.T) {
+	b := subject(t)
+	for _, name := range append(collector(), allocator) {
+		if _, err := os.Stat(resolve(t, b, name).File); err != nil || inFolder(resolve(t, b, name).File, b.work.path) {
+			t.Errorf("%s is in %s: %v", name, resolve(t, b, name).File, err)
+		}
+	}
+	for name := range b.symbols.functions {
+		if sizedAllocator.MatchString(name) {
+			t.Errorf("%s is a target apart from %s", name, allocator)
+		}
 	}
 }
 

@@ -132,7 +132,11 @@ func causalHold(events []causalsys.EpollEvent, from, now int64) (left int32) {
 	for _, event := range events {
 		if event.Events&causalsys.EPOLLIN != 0 && *(*uintptr)(unsafe.Pointer(&event.Data)) != uintptr(unsafe.Pointer(&netpollEventFd)) {
 			pd := (*pollDesc)((*(*taggedPointer)(unsafe.Pointer(&event.Data))).pointer())
-			if due := pd.causal.due(from, now); due-virtual >= causalLeastDebt && causalKeep(causalHeldEvent{event, due}) {
+			var due int64
+			if pd != nil { // from Go 1.27 on, nil stands for netpollEventFd
+				due = pd.causal.due(from, now)
+			}
+			if due-virtual >= causalLeastDebt && causalKeep(causalHeldEvent{event, due}) {
 				continue
 			}
 		}
