@@ -53,6 +53,8 @@ var limits = map[string]string{
 	"Replies being compressed":                     "policy/compress maxEncoders",
 	"The body of a request that can be sent again": "proxy maxReplayBody",
 	"Resending what a server provably":             "proxy maxUnprocessed",
+	"Logins on one client":                         "upstream maxLogins",
+	"A response message that is held":              "proxy maxHeldMessage",
 	"Checks of one upstream":                       "upstream maxChecks",
 	"Each text from a client":                      "accesslog maxText",
 	"Rows in a table":                              "admin/status maxRows",

@@ -125,8 +125,13 @@ func (w *world) finish(limit time.Duration) {
 	if n := w.gateway.InFlight(); n != 0 {
 		w.failf("the gateway still has %d exchanges", n)
 	}
+	w.LiftBlackholes() // or a probe of a silent server would always be under way
 	w.Run(5 * time.Minute)
-	if n := w.Loop.Sockets() - len(w.servers) - 1; n != 0 {
+	connections := func() int { return w.Loop.Sockets() - len(w.servers) - 1 }
+	if connections() != 0 { // a probe may be about to be refused
+		w.Run(500 * time.Millisecond)
+	}
+	if n := connections(); n != 0 {
 		w.failf("%d connections are left", n)
 	}
 	if n := w.Loop.Buffers.Lent(); n != 0 {

@@ -76,9 +76,3 @@ func (p *Pool) updateErrorRate(outcome Outcome) {
 
 // failsMoreThan reports whether the pool's error rate is clearly above another.
 func (p *Pool) failsMoreThan(rate float64) bool { return p.errorRate > 1.5*rate+errorMargin }
-
-// Failed observes a Failure.
-func (p *Pool) Failed() { (&Claim{counted: p}).Observe(Failure) }
-
-// Succeeded observes a Success.
-func (p *Pool) Succeeded() { (&Claim{counted: p}).Observe(Success) }
