@@ -50,6 +50,7 @@ type Gateway struct {
 	leave   context.CancelFunc
 
 	reloads, reloadFailures atomic.Uint64
+	lastReload              atomic.Pointer[error]
 
 	changing sync.Mutex // held by one reload, or by a step of shutting down
 	closed   bool
@@ -122,11 +123,14 @@ func (g *Gateway) InFlight() int {
 
 func (g *Gateway) report(s *metrics.Snapshot) {
 	s.LogDropped, s.Reloads, s.ReloadFailures = g.accessLog.Dropped(), g.reloads.Load(), g.reloadFailures.Load()
-	s.Routes = len(g.current.Load().config.Routes)
-	listeners := g.current.Load().listeners
+	if err := g.lastReload.Load(); err != nil {
+		s.ReloadError = *err
+	}
+	current := g.current.Load()
+	s.Config, s.Certificates = *current.config, current.certificates
 	g.group.Each(func(l *loop.Loop) {
 		g.workers[l.Index()].forwarder.Report(s)
-		for _, ln := range listeners {
+		for _, ln := range current.listeners {
 			ln.report(l, s)
 		}
 	})

@@ -17,6 +17,8 @@ type generation struct {
 	upstreams map[string]*upstream.Upstream
 	listeners []*listener
 	admin     *admin.Port
+
+	certificates config.Certificates
 }
 
 // listenerOn returns nil if the generation does not use the port.

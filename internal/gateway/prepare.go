@@ -31,8 +31,9 @@ type change struct {
 }
 
 func (g *Gateway) prepare(cfg *config.Config) (*change, error) {
-	c := &change{generation: generation{config: config.WithDefaults(cfg)}, former: g.current.Load()}
-	steps := []func(*Gateway) error{c.prepareUpstreams, c.compileRoutes, c.prepareListeners, c.prepareAdmin, c.openLog, c.await}
+	c := &change{former: g.current.Load()}
+	c.config = config.Successor(cfg, c.former.config)
+	steps := []func(*Gateway) error{c.checkCertificates, c.prepareUpstreams, c.compileRoutes, c.prepareListeners, c.prepareAdmin, c.openLog, c.await}
 	for _, step := range steps {
 		if err := step(g); err != nil {
 			c.abandon()
@@ -40,6 +41,11 @@ func (g *Gateway) prepare(cfg *config.Config) (*change, error) {
 		}
 	}
 	return c, nil
+}
+
+func (c *change) checkCertificates(*Gateway) error {
+	c.certificates = c.files.Certificates(c.config)
+	return c.certificates.CheckReplaces(c.former.certificates, time.Now())
 }
 
 func (c *change) prepareUpstreams(g *Gateway) error {

@@ -20,6 +20,7 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 	if err == nil {
 		err = g.apply(cfg)
 	}
+	g.lastReload.Store(&err)
 	if err != nil {
 		g.reloadFailures.Add(1)
 		return err

@@ -39,7 +39,8 @@ func newTerms(spec *config.Listener, loaded *tls.Config, shown *certificates, fo
 }
 
 func asksTheSame(a, b *tls.Config) bool {
-	return a != nil && b != nil && a.ClientAuth == b.ClientAuth && a.ClientCAs.Equal(b.ClientCAs)
+	return a != nil && b != nil && a.ClientAuth == b.ClientAuth && a.ClientCAs.Equal(b.ClientCAs) &&
+		slices.Equal(a.CipherSuites, b.CipherSuites)
 }
 
 func (t terms) equal(other terms) bool {

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"math/rand/v2"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/health"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/tlscompat"
 )
 
 const (
@@ -21,9 +23,9 @@ const (
 
 // A checkRecord is what the health checks know of a server. The Monitor's lock guards it.
 type checkRecord struct {
-	checker *checker // nil unless the server is being checked
-	checked bool
-	against int // results in a row that disagree with the present verdict
+	checker *checker    // nil unless the server is being checked
+	checked atomic.Bool // read without the lock
+	against int         // results in a row that disagree with the present verdict
 }
 
 // A checker checks one server at each interval, on a schedule of its own.
@@ -47,7 +49,8 @@ func (u *Upstream) keepChecking(s *Server) {
 	}
 	s.stopChecks()
 	if check == nil {
-		s.checks = checkRecord{}
+		s.checks.against = 0
+		s.checks.checked.Store(false)
 		s.sickness.Store(nil)
 		return
 	}
@@ -99,7 +102,8 @@ func (c *checker) ask() error {
 		defer limit.free()
 	}
 	s := c.server
-	return c.check.Run(c.ctx, health.Server{Target: s.target, Authority: string(s.Authority), GRPC: s.scheme == endpoint.GRPC})
+	err := c.check.Run(c.ctx, health.Server{Target: s.target, Authority: string(s.Authority), GRPC: s.scheme == endpoint.GRPC})
+	return tlscompat.Explain(err, tlscompat.UpstreamKey)
 }
 
 // finish notes a check's result and plans the next one. It reports whether the verdict changed.
@@ -126,8 +130,7 @@ func (c *checker) finish(began time.Time, err error) (changed bool) {
 // its first result decides at once.
 func (s *Server) noteCheck(check *health.Check, err error) (changed bool) {
 	record, healthy := &s.checks, s.sickness.Load() == nil
-	first := !record.checked
-	record.checked = true
+	first := !record.checked.Swap(true)
 	if healthy == (err == nil) {
 		record.against = 0
 		return false
@@ -153,3 +156,6 @@ func (s *Server) Sickness() string {
 	}
 	return ""
 }
+
+// Checked reports whether a health check has judged the server.
+func (s *Server) Checked() bool { return s.checks.checked.Load() }

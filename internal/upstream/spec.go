@@ -69,7 +69,8 @@ func (s *Spec) connectsLike(other *Spec) bool {
 	if s.SecureProtocol != other.SecureProtocol || a == nil || b == nil {
 		return s.SecureProtocol == other.SecureProtocol && a == b
 	}
-	return a.ServerName == b.ServerName && a.InsecureSkipVerify == b.InsecureSkipVerify && a.RootCAs.Equal(b.RootCAs) &&
+	return a.MinVersion == b.MinVersion && slices.Equal(a.CipherSuites, b.CipherSuites) &&
+		a.ServerName == b.ServerName && a.InsecureSkipVerify == b.InsecureSkipVerify && a.RootCAs.Equal(b.RootCAs) &&
 		slices.EqualFunc(a.Certificates, b.Certificates, func(x, y tls.Certificate) bool {
 			return slices.EqualFunc(x.Certificate, y.Certificate, bytes.Equal)
 		})
