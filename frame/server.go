@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fullbore-go/fullbore/internal/framed"
+	"github.com/fullbore-go/fullbore/internal/logqueue"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/wait"
@@ -49,7 +50,8 @@ type ServerOptions struct {
 	// IdleTimeout closes a connection that has had no traffic for so long. By default none is.
 	IdleTimeout time.Duration
 
-	// Log hears why connections were closed. The default is slog's.
+	// Log hears why connections were closed. The default is slog's. The server never waits for it:
+	// it is called on a goroutine of its own, and if it falls far behind, records are dropped.
 	Log *slog.Logger
 }
 
@@ -61,6 +63,7 @@ type Server struct {
 	dispatchers []*dispatcher
 	ctx         context.Context // ends with Close
 	cancel      context.CancelFunc
+	log         *slog.Logger
 }
 
 // Listen opens a TCP address, such as ":8888", and serves it in the background. options may be nil.
@@ -70,8 +73,8 @@ func Listen(address string, handler Handler, options *ServerOptions) (*Server, e
 	if err != nil {
 		return nil, fmt.Errorf("frame: %w", err)
 	}
-	o.Log = cmp.Or(o.Log, slog.Default())
-	s := &Server{}
+	o.Log = logqueue.Wrap(o.Log)
+	s := &Server{log: o.Log}
 	if s.group, err = loop.NewGroup(loop.Options{Log: o.Log}); err != nil {
 		return nil, fmt.Errorf("frame: %w", err)
 	}
@@ -156,4 +159,5 @@ func (s *Server) busy() bool {
 func (s *Server) Close() {
 	s.group.Stop()
 	s.cancel()
+	logqueue.Flush(s.log)
 }

@@ -84,7 +84,7 @@ func TestTornLineSpoilsNoOther(t *testing.T) {
 	l.take([]byte("first\n"))
 	l.take([]byte("second\n"))
 	l.Close()
-	if <-l.done; string(disk.text) != "fi\nsecond\n" || l.Dropped() != 1 {
+	if string(disk.text) != "fi\nsecond\n" || l.Dropped() != 1 {
 		t.Errorf("wrote %q and dropped %d", disk.text, l.Dropped())
 	}
 }

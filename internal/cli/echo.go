@@ -11,6 +11,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/echo"
 	"github.com/fullbore-go/fullbore/internal/exit"
+	"github.com/fullbore-go/fullbore/internal/logqueue"
 	"github.com/fullbore-go/fullbore/internal/loop"
 )
 
@@ -47,6 +48,8 @@ With --protocol frame it acknowledges every message of framed TCP instead.`,
 			if err != nil {
 				return exit.BadInput(err)
 			}
+			options.Log = serverLog()
+			defer logqueue.Flush(options.Log)
 			if f.protocol == "frame" {
 				return serveFrameEcho(cmd.Context(), options, f.layout)
 			}
@@ -80,7 +83,7 @@ func (f *echoFlags) options() (echo.Options, error) {
 		return echo.Options{}, errors.New(nameFlags(err.Error()))
 	}
 	secure, err := config.ServerTLS(listener)
-	return echo.Options{Options: loop.Options{Hold: loop.Dedicated, Log: newLog()}, Listen: f.listen, TLS: secure, Admin: f.admin}, err
+	return echo.Options{Options: loop.Options{Hold: loop.Dedicated}, Listen: f.listen, TLS: secure, Admin: f.admin}, err
 }
 
 func serveEcho(ctx context.Context, options echo.Options) error {

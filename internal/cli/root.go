@@ -2,9 +2,6 @@
 package cli
 
 import (
-	"log/slog"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/fullbore-go/fullbore/internal/exit"
@@ -43,5 +40,3 @@ func New() *cobra.Command {
 	)
 	return root
 }
-
-func newLog() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }

@@ -13,6 +13,7 @@ import (
 	"github.com/fullbore-go/fullbore/gateway"
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/exit"
+	"github.com/fullbore-go/fullbore/internal/logqueue"
 	"github.com/fullbore-go/fullbore/internal/watch"
 )
 
@@ -110,13 +111,13 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
-	signal.Ignore(syscall.SIGPIPE) // a log's reader that goes away must not take the gateway with it
 
 	cfg, err := f.config()
 	if err != nil {
 		return exit.BadInput(err)
 	}
-	log := newLog()
+	log := serverLog()
+	defer logqueue.Flush(log)
 	logWarnings(log, cfg)
 	reloads := reloader{load: f.config, log: log, hangUps: hangUps}
 	if f.watch {

@@ -5,12 +5,14 @@ package echo
 import (
 	"context"
 	"crypto/tls"
+	"log/slog"
 	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/logqueue"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/wait"
@@ -37,10 +39,12 @@ type Server struct {
 	sides    []*conn.Server // one for each loop
 	handlers []*handler     // likewise
 	leaving  atomic.Bool
+	log      *slog.Logger
 }
 
 // Start runs a server. When it returns, its ports are open.
 func Start(options Options) (*Server, error) {
+	options.Log = logqueue.Wrap(options.Log)
 	group, err := loop.NewGroup(options.Options)
 	if err != nil {
 		return nil, err
@@ -49,7 +53,7 @@ func Start(options Options) (*Server, error) {
 	if secure != nil {
 		secure.NextProtos = conn.ServerProtocols()
 	}
-	s := &Server{group: group}
+	s := &Server{group: group, log: options.Log}
 	for _, l := range group.Loops {
 		h := newHandler(conn.NewLocal(l))
 		s.handlers = append(s.handlers, h)
@@ -80,6 +84,7 @@ func (s *Server) AdminAddress() netip.AddrPort {
 
 func (s *Server) report(snapshot *metrics.Snapshot) {
 	const label = "echo"
+	snapshot.MessagesDropped = logqueue.Dropped(s.log)
 	s.group.Each(func(l *loop.Loop) {
 		side, h := s.sides[l.Index()], s.handlers[l.Index()]
 		snapshot.AddInFlight(h.inFlight)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/gateway"
+	"github.com/fullbore-go/fullbore/internal/logqueue"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/testenv"
 )
@@ -26,9 +27,10 @@ type Gateway struct {
 	// Client speaks the Setup's protocol. It adds no compression and follows no redirect.
 	Client *http.Client
 
-	setup Setup
-	t     testing.TB
-	log   transcript
+	setup  Setup
+	t      testing.TB
+	log    transcript
+	logger *slog.Logger // that writes to log
 }
 
 // Config loads a file that is formatted as by Sprintf. The file may be indented with tabs, and gets
@@ -62,7 +64,8 @@ func (s *Setup) Listener() string {
 func (s *Setup) Start(format string, args ...any) *Gateway {
 	s.t.Helper()
 	g := &Gateway{setup: *s, t: s.t}
-	options := loop.Options{Loops: s.Loops, Driver: s.Driver, Log: slog.New(slog.NewTextHandler(&g.log, nil))}
+	g.logger = logqueue.Wrap(slog.New(slog.NewTextHandler(&g.log, nil)))
+	options := loop.Options{Loops: s.Loops, Driver: s.Driver, Log: g.logger}
 	var err error
 	g.Gateway, err = gateway.Start(s.Config(format, args...), gateway.Options{Options: options, Resolver: s.Resolver})
 	testenv.Must(s.t, err)
@@ -150,6 +153,7 @@ func (g *Gateway) AwaitMetric(want float64, name string, labels ...string) {
 
 // Log is what the gateway has logged so far.
 func (g *Gateway) Log() string {
+	logqueue.Flush(g.logger)
 	g.log.mu.Lock()
 	defer g.log.mu.Unlock()
 	return g.log.text.String()
