@@ -86,6 +86,17 @@ func (c *call) Reset(message.Fault) {
 	}
 }
 
+// Held counts the body that the handler has not read, and the reply that the client has not.
+func (c *call) Held() int {
+	c.body.mu.Lock()
+	defer c.body.mu.Unlock()
+	n := c.body.buffer.Cap()
+	if c.held != nil {
+		n += cap(c.held.data)
+	}
+	return n
+}
+
 func (c *call) resumeRequest() {
 	if c.origin != nil {
 		c.origin.Resume()

@@ -39,7 +39,7 @@ func (c *Conn) serveAndPassOn() {
 func (l *Loop) readAhead() {
 	used := 0
 	for _, c := range l.ready {
-		if used+readSize > arenaSize {
+		if used+readSize > arenaSize || l.meter.exhausted {
 			break
 		}
 		if c.phase == open && c.readable && !c.paused && !c.gotEOF && c.in.Len() == 0 && c.secure == nil && c.splicer == nil && !c.large {

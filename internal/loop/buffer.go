@@ -58,6 +58,9 @@ func (p *Pool) Put(b []byte) {
 	}
 }
 
+// trim leaves the free buffers to the collector.
+func (p *Pool) trim() { p.free = [sizeClasses][][]byte{} }
+
 // Lent counts the buffers that have not come back.
 func (p *Pool) Lent() int { return p.lent }
 

@@ -96,7 +96,7 @@ func (c *Conn) release(reset bool) {
 		l.vacate(c.slot)
 	}
 	if c.socket != nil {
-		c.socket.Close(reset)
+		c.closeSocket(reset)
 	}
 	if c.inbound {
 		l.accepted.Add(-1)

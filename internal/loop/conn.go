@@ -51,6 +51,7 @@ type Conn struct {
 	pipe    *pipe // spliced bytes, which leave before out
 	in, out Queue
 	timer   Timer
+	usage   usage
 	remote  netip.AddrPort
 
 	sent, received int64

@@ -15,7 +15,6 @@ const (
 	slice = time.Millisecond
 	// busyAfter is how many short sleeps in a row show that the next will be short too.
 	busyAfter = 4
-	maxEvents = 256
 
 	wakeGeneration, timerGeneration = 1, 2 // in slot 0
 )

@@ -24,6 +24,9 @@ type Loop struct {
 	now     Time
 	stopped bool
 
+	meter    meter
+	recovery recovery
+
 	slots     []slot
 	freeSlots []int32
 	accepted  atomic.Int32 // read by the loop that shares out new connections
@@ -83,7 +86,9 @@ func (l *Loop) Turn(limit Time) {
 		hold = Shared
 	}
 	events := l.driver.Wait(deadline, hold)
+	previous := l.now
 	l.now = l.driver.Now()
+	l.noteWait(previous, deadline, len(events))
 	for _, e := range events {
 		if s := &l.slots[e.Token.Slot]; s.generation == e.Token.Generation && s.tenant != nil {
 			s.tenant.onEvent(e.Ready)
@@ -94,6 +99,7 @@ func (l *Loop) Turn(limit Time) {
 	l.fireTimers()
 	l.each(&l.ready, (*Conn).serve) // what was resumed meanwhile
 	l.each(&l.dirty, (*Conn).flush)
+	l.noteTurnEnd()
 }
 
 // each empties a list. Connections that join it meanwhile wait for the next pass, so none can hog the loop.
@@ -166,6 +172,9 @@ func (l *Loop) shutDown() {
 		if t := l.slots[i].tenant; t != nil {
 			l.call(t.evict)
 		}
+	}
+	for _, o := range l.meter.orphans {
+		l.closeOrphan(o, false)
 	}
 	l.pipes.close()
 	l.driver.Close()

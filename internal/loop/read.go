@@ -47,6 +47,9 @@ func (c *Conn) offerAgain() {
 func (c *Conn) serve() {
 	c.isReady = false
 	ahead := c.takeAhead()
+	if ahead == nil && c.mustWaitForMemory() {
+		return
+	}
 	switch c.phase {
 	case connecting:
 		c.finishConnect()
@@ -155,6 +158,7 @@ func (c *Conn) readSocket(p []byte) int {
 		return 0
 	}
 	c.readable = n == len(p) || c.ending
+	c.loop.meterInput(n)
 	return n
 }
 

@@ -9,13 +9,21 @@ type Timer struct {
 	fire   func()
 	conn   *Conn // set in place of fire in a connection's own timer
 	due    Time
-	filed  Time  // a copy of the heap's, which is seldom in the cache
+	filed  Time // a copy of the heap's, which is seldom in the cache
+	setAt  Time
 	place  int32 // in the heap, from 1
 	active bool
+
+	punctual  bool
+	deferrals uint8
 }
 
 // Init ties the timer to a loop and a function. It must not be copied afterwards.
 func (t *Timer) Init(l *Loop, fire func()) { t.loop, t.fire = l, fire }
+
+// Punctual says that the timer paces work and judges nobody. Any other is a timeout, which after a
+// stall of the process waits until the loop has read what came meanwhile.
+func (t *Timer) Punctual() { t.punctual = true }
 
 // Set makes the timer fire once, d after the start of this turn.
 func (t *Timer) Set(d time.Duration) { t.SetAt(t.loop.now.Add(d)) }
@@ -23,6 +31,7 @@ func (t *Timer) Set(d time.Duration) { t.SetAt(t.loop.now.Add(d)) }
 // SetAt makes the timer fire once, in the first turn that begins at or after due.
 func (t *Timer) SetAt(due Time) {
 	t.due, t.active = due, true
+	t.setAt, t.deferrals = t.loop.now, 0
 	h := &t.loop.timers
 	if t.place == 0 {
 		*h = append(*h, timerEntry{due, t})
@@ -54,7 +63,7 @@ func (l *Loop) fireTimers() {
 		switch {
 		case !t.active:
 			t.Release()
-		case t.due > l.now:
+		case t.due > l.now || l.deferTimeout(t):
 			l.timers[0].filed = t.due
 			l.timers.down(0)
 		case t.conn != nil:

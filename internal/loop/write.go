@@ -98,6 +98,7 @@ func (c *Conn) send() bool {
 		c.dropOutput()
 		return false
 	}
+	c.meterOutput()
 	return c.Queued() == 0
 }
 

@@ -15,8 +15,9 @@ import (
 
 const (
 	// maxEncoders bounds the replies that are being compressed in a process, since each may keep about
-	// a megabyte. Further ones are sent as they are.
+	// encoderSize. Further ones are sent as they are.
 	maxEncoders = 256
+	encoderSize = 1 << 20
 	gzipLevel   = 4
 	zstdWindow  = 128 << 10
 )
@@ -63,9 +64,10 @@ type encoder struct {
 	err    error
 }
 
-// newEncoder returns nil if there are too many.
-func newEncoder(c *coding) *encoder {
-	if encoders.Add(1) > maxEncoders {
+// newEncoder returns nil if there are too many. The others count against the headroom, since they may
+// not have allocated their writers yet.
+func newEncoder(c *coding, headroom int64) *encoder {
+	if int64(encoders.Add(1)) > min(maxEncoders, headroom/encoderSize) {
 		encoders.Add(-1)
 		return nil
 	}

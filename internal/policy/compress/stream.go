@@ -111,6 +111,9 @@ func (s *Stream) Spliced(n int, end bool) bool { return s.toServer(end).(conn.Ou
 // SinceSent is how long ago bytes last left for the server.
 func (s *Stream) SinceSent() time.Duration { return conn.SinceSentBy(s.server) }
 
+// Held counts what waits for the encoder, and behind it.
+func (s *Stream) Held() int { return s.waiting.Len() + conn.HeldBy(s.server) }
+
 // advance starts the next batch if there is one, and room for it.
 func (s *Stream) advance() {
 	if s.busy || s.originFull || s.encoder == nil || s.waiting.Len() == 0 && !s.replyEnded {
@@ -169,7 +172,7 @@ func (f *fromServer) Head(h *message.Head, end bool) {
 	case s.offer.isHEAD:
 		c.describe(h)
 	default:
-		if s.encoder = newEncoder(c); s.encoder != nil {
+		if s.encoder = newEncoder(c, s.loop.Headroom()); s.encoder != nil {
 			s.compressing = true
 			c.describe(h)
 		}

@@ -1,0 +1,75 @@
+package loop
+
+import "time"
+
+// A process can lose the processor for any length of time: to a stop signal, a frozen cgroup or
+// virtual machine, or a CPU quota. What its peers sent meanwhile came in time, so it is read before a
+// timeout is judged.
+const (
+	// minStall is the least delay that counts as a stall.
+	minStall = 10 * time.Millisecond
+	// maxGrace bounds the time that timeouts then wait for the goroutines which stalled too: a handler,
+	// a handshake, or the portable driver's readers.
+	maxGrace = 250 * time.Millisecond
+	// For catchUpTime after a stall, unread input defers a timeout by deferStep.
+	catchUpTime = 2 * time.Second
+	deferStep   = 50 * time.Millisecond
+	// maxDeferrals makes a timeout fire even on a loop that never catches up.
+	maxDeferrals = 8
+	// maxEvents is as many as epoll gives at once. More may then be waiting.
+	maxEvents = 256
+)
+
+// A recovery is what a loop remembers of its last stall.
+type recovery struct {
+	graceEnd, catchUpEnd Time
+	// unpolled says that input may have come which the turn's events do not show.
+	unpolled bool
+}
+
+// noteWait follows the wait of a turn. The last turn began at previous, and this one was due by deadline.
+func (l *Loop) noteWait(previous, deadline Time, events int) {
+	r := &l.recovery
+	longGap := l.now.Sub(previous) >= minStall
+	r.unpolled = longGap && !r.unpolled || events >= maxEvents
+	if !longGap {
+		return
+	}
+	if late := l.now.Sub(max(previous, deadline)); late >= minStall {
+		r.graceEnd = max(r.graceEnd, l.now.Add(min(late, maxGrace)))
+		r.catchUpEnd = l.now.Add(catchUpTime)
+	}
+}
+
+// noteTurnEnd gives a stall within the turn back to the timeouts that were set in it. They count from
+// the turn's start, though their requests may have left only now.
+func (l *Loop) noteTurnEnd() {
+	took := l.driver.Now().Sub(l.now)
+	if took < 5*minStall {
+		return
+	}
+	for _, entry := range l.timers {
+		if t := entry.timer; t.setAt == l.now && !t.punctual {
+			t.due = t.due.Add(took)
+		}
+	}
+}
+
+// deferTimeout moves a timer that is due to a later turn if input may still answer it, and reports whether it did.
+func (l *Loop) deferTimeout(t *Timer) bool {
+	r := &l.recovery
+	switch {
+	case t.punctual || t.deferrals == maxDeferrals:
+		return false
+	case l.now < r.graceEnd:
+		t.due = r.graceEnd
+	case l.meter.exhausted, l.now < r.catchUpEnd && (r.unpolled || len(l.ready) > 0):
+		t.due = l.now.Add(deferStep)
+	case r.unpolled:
+		t.due = l.now + 1
+	default:
+		return false
+	}
+	t.deferrals++
+	return true
+}
