@@ -39,6 +39,10 @@ func (c *fromClient) Head(h *message.Head, end bool) {
 		x.fail(message.Fault{Cause: message.Loop})
 		return
 	}
+	if !f.loop.Admit() {
+		x.fail(message.Fault{Cause: message.Overloaded})
+		return
+	}
 	x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
 	x.readDeadline()
 	if x.plan.policies != nil {
