@@ -1,78 +1,168 @@
-// Package watch notices when files change. It compares what is behind each path, and not events on
-// its directory, so it sees a save, a rename and a swapped symbolic link alike, on any file system.
+// Package watch notices when files change. It compares what is behind each path, so it sees a save, a
+// rename and a swapped symbolic link alike, on any file system.
 package watch
 
 import (
 	"crypto/sha256"
 	"io"
-	"maps"
 	"os"
 )
 
-// maxRead bounds the work for a path that leads to something huge.
-const maxRead = 32 << 20
+const (
+	// maxRead bounds the work for a path that leads to something huge.
+	maxRead = 32 << 20
+	// maxUnprompted is the size up to which a file is read though it looks the same, in case a copy kept
+	// its size and its time.
+	maxUnprompted = 64 << 10
+	// readsPerPoll bounds the work of a poll while nothing happens. More files than this take turns, and
+	// on Linux the kernel says when all of them are worth a look.
+	readsPerPoll = 16
+)
 
-// A state is the content of some files at one time.
-type state map[string]fingerprint
-
-type fingerprint struct {
-	info os.FileInfo // nil if the file cannot be read
-	sum  [sha256.Size]byte
+// A file is one watched path.
+type file struct {
+	path    string
+	info    os.FileInfo // nil unless it is a regular file
+	seen    digest
+	applied digest // when a change was last reported
 }
 
-// A Watcher is polled now and then.
-type Watcher struct{ applied, seen state }
+type digest [sha256.Size]byte
 
-// Follow makes paths the files to watch. One that is new to it counts as unchanged as it is now.
+// A Watcher is polled now and then, and closed when it is no longer needed.
+type Watcher struct {
+	files     []*file
+	next      int     // whose turn it is
+	unsettled []*file // those that the last poll found changed
+	events    events
+}
+
+// Follow makes paths the files to watch. One that is new to it counts as unchanged as it is now. The
+// first is read at every poll.
 func (w *Watcher) Follow(paths []string) {
-	applied := make(state, len(paths))
-	for _, path := range paths {
-		known, ok := w.applied[path]
-		if !ok {
-			known = look(path, fingerprint{})
-		}
-		applied[path] = known
+	known := make(map[string]*file, len(w.files))
+	for _, f := range w.files {
+		known[f.path] = f
 	}
-	w.applied, w.seen = applied, applied
+	listed := map[string]bool{}
+	w.files, w.next = nil, 0
+	for _, path := range paths {
+		if listed[path] {
+			continue
+		}
+		listed[path] = true
+		f := known[path]
+		if f == nil {
+			f = &file{path: path}
+			f.read()
+			f.applied = f.seen
+		}
+		w.files = append(w.files, f)
+	}
+	w.subscribe()
 }
+
+// subscribe asks for events, where the files are too many to read at each poll.
+func (w *Watcher) subscribe() {
+	w.events.close()
+	if len(w.files) > readsPerPoll {
+		w.events.open(w.files)
+	}
+}
+
+// Close frees what the Watcher holds in the kernel.
+func (w *Watcher) Close() { w.events.close() }
 
 // Poll reports, once for each change, that the files differ from before and have been the same for
 // two polls in a row. So a file is not read half written, nor a certificate without its new key.
 func (w *Watcher) Poll() bool {
-	now := make(state, len(w.seen))
-	for path, last := range w.seen {
-		now[path] = look(path, last)
+	settling := w.unsettled
+	w.unsettled = nil
+	for _, f := range append(w.takeTurn(), settling...) {
+		w.look(f)
 	}
-	settled := now.equal(w.seen)
-	if w.seen = now; !settled || now.equal(w.applied) {
+	if w.events.happened() || len(w.unsettled) > 0 || len(settling) > 0 {
+		w.lookAtTouched()
+	}
+	if len(w.unsettled) > 0 || len(settling) == 0 {
 		return false
 	}
-	w.applied = now
-	return true
+	changed := false
+	for _, f := range w.files {
+		changed = changed || f.applied != f.seen
+		f.applied = f.seen
+	}
+	return changed
 }
 
-func (s state) equal(other state) bool {
-	return maps.EqualFunc(s, other, func(a, b fingerprint) bool { return a.sum == b.sum })
+// takeTurn returns the first file, and the next few of the others.
+func (w *Watcher) takeTurn() []*file {
+	if len(w.files) == 0 {
+		return nil
+	}
+	turn, others := []*file{w.files[0]}, w.files[1:]
+	for range min(len(others), readsPerPoll-1) {
+		turn = append(turn, others[w.next])
+		w.next = (w.next + 1) % len(others)
+	}
+	return turn
 }
 
-// look reads a file only if it may differ from last.
-func look(path string, last fingerprint) fingerprint {
+func (w *Watcher) look(f *file) {
+	before := f.seen
+	f.read()
+	if f.seen != before {
+		w.unsettled = append(w.unsettled, f)
+	}
+}
+
+// lookAtTouched reads each file whose metadata has changed.
+func (w *Watcher) lookAtTouched() {
+	touched := false
+	for _, f := range w.files {
+		if !looksTheSame(f.info, stat(f.path)) {
+			touched = true
+			w.look(f)
+		}
+	}
+	if touched || len(w.unsettled) > 0 {
+		w.subscribe() // a path may now lead to another file
+	}
+}
+
+// stat returns nil for anything but a regular file.
+func stat(path string) os.FileInfo {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() {
-		return fingerprint{}
+		return nil
 	}
-	const small = 64 << 10 // always read, in case a copy kept the size and the time
-	if old := last.info; old != nil && info.Size() > small && os.SameFile(old, info) && old.Size() == info.Size() && old.ModTime().Equal(info.ModTime()) {
-		return last
+	return info
+}
+
+func looksTheSame(a, b os.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
 	}
-	file, err := os.Open(path)
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && sameChangeTime(a, b)
+}
+
+// read brings f up to date. A file that cannot be read has the zero digest.
+func (f *file) read() {
+	info := stat(f.path)
+	if info != nil && info.Size() > maxUnprompted && looksTheSame(f.info, info) {
+		return
+	}
+	f.info, f.seen = info, digest{}
+	if info == nil {
+		return
+	}
+	content, err := os.Open(f.path)
 	if err != nil {
-		return fingerprint{}
+		return
 	}
-	defer file.Close()
+	defer content.Close()
 	hash := sha256.New()
-	if _, err := io.CopyN(hash, file, min(info.Size(), maxRead)); err != nil {
-		return fingerprint{}
+	if _, err := io.CopyN(hash, content, min(info.Size(), maxRead)); err == nil {
+		f.seen = digest(hash.Sum(nil))
 	}
-	return fingerprint{info, [sha256.Size]byte(hash.Sum(nil))}
 }
