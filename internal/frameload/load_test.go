@@ -108,6 +108,18 @@ func TestSlowServerKeepsItsConnectionToTheEnd(t *testing.T) {
 	}
 }
 
+func TestSlowFirstReplyIsAwaited(t *testing.T) {
+	t.Parallel()
+	server := plain.Serve(t, func(c *frametest.Conn) { // drops its work when its input ends
+		for m, err := c.Receive(); err == nil; m, err = c.Receive() {
+			time.AfterFunc(1500*time.Millisecond, func() { c.Send(plain.Answer(m)) })
+		}
+	})
+	if r, err := run(t, "frame://"+server.Address, loadtest.Request{}, shape(1, 4, 4)); err != nil || r.Succeeded != 4 {
+		t.Errorf("got %v, %q, %v", r.Errors, r.Warnings, err)
+	}
+}
+
 func TestBrokenServersGiveNoSuccess(t *testing.T) {
 	t.Parallel()
 	for cause, reply := range map[string]func(frametest.Message) []byte{

@@ -11,8 +11,11 @@ import (
 // drop their work when it ends. So a link ends its output only on a silence that is out of the
 // ordinary, and only at the end of the run, after a timeout, or if that has brought replies before.
 const (
-	// leastSilence is the wait once replies have come, and firstSilence before.
-	leastSilence, firstSilence = 20 * time.Millisecond, 250 * time.Millisecond
+	// leastSilence is the wait once replies have come. Before that a server may only be slow, so the wait
+	// is firstSilence, or half the timeout if that is less.
+	leastSilence, firstSilence = 20 * time.Millisecond, 3 * time.Second
+	// longSilence is enough to show in the latency.
+	longSilence = 500 * time.Millisecond
 	// soon is how quickly replies that were held back follow the end of the output.
 	soon = 200 * time.Millisecond
 
@@ -61,7 +64,7 @@ func (k *link) caughtUp() {
 
 func (k *link) patience() time.Duration {
 	if k.longest == 0 && !k.held {
-		return firstSilence
+		return min(firstSilence, k.lane.Timeout()/2)
 	}
 	return leastSilence + 2*k.longest
 }
@@ -81,7 +84,7 @@ func (k *link) OnTimeout() {
 		k.probing = false
 		k.closeIfDone()
 	case (k.ended || k.held) && !k.prompt && k.awaited > 0 && silence >= k.patience():
-		k.halfClose(k.awaited == k.lane.Streams || silence > 2*firstSilence)
+		k.halfClose(k.awaited == k.lane.Streams || silence > longSilence)
 	default:
 		k.watch()
 	}
