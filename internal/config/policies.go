@@ -175,8 +175,8 @@ func (Encoding) choices() []string { return []string{string(Zstd), string(Gzip)}
 // keepsOut reports whether the route serves only some clients.
 func (r *Route) keepsOut() bool { return r.Auth != nil || len(r.Allow) > 0 || len(r.Deny) > 0 }
 
-// guarded reports whether a client would gain by reaching the route's paths through another route.
-func (r *Route) guarded() bool {
+// Guarded reports whether a client would gain by reaching the route's paths through another route.
+func Guarded(r *Route) bool {
 	return r.keepsOut() || len(r.RateLimit) > 0 || r.MaxBody > 0 || r.refuses()
 }
 

@@ -21,7 +21,7 @@ func Rules(c *Config) []route.Rule {
 		rules[i] = route.Rule{
 			Listener: m.Listener, Host: m.Host, Path: m.Path, PathPrefix: m.PathPrefix,
 			GRPCService: m.GRPCService, GRPCMethod: m.GRPCMethod, Headers: m.Headers,
-			StripPrefix: r.replacesPrefix(), NewPrefix: r.Rewrite.Prefix, Guarded: r.guarded(), Checks: checks.of(i, &r),
+			StripPrefix: r.replacesPrefix(), NewPrefix: r.Rewrite.Prefix, Guarded: Guarded(&r), Checks: checks.of(i, &r),
 			PlainOnly: plain[m.Listener] || m.wantsPlainProto(), ToHTTPS: r.Redirect != nil && r.Redirect.Scheme == "https",
 		}
 		if host, err := hostPattern(m.Host); err == nil {

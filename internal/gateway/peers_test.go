@@ -153,7 +153,7 @@ func startNginx(t *testing.T, dir string) (socket string) {
 	testenv.Must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, `
 		daemon off; master_process off; pid nginx.pid; events {}
 		http {
-			access_log off; keepalive_requests 3; client_max_body_size 1k; gzip on; gzip_types *;
+			access_log off; keepalive_requests 3; client_max_body_size 1k; gzip on; gzip_proxied any; gzip_types *;
 			client_body_temp_path a; proxy_temp_path b; fastcgi_temp_path c; uwsgi_temp_path d; scgi_temp_path e;
 			server { listen unix:%s; root %s; }
 		}`, socket, dir), 0o600))

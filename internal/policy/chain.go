@@ -18,7 +18,8 @@ type Chain struct {
 	notInTrailers nameSet
 	notInReply    nameSet // of the server's fields
 	notFromSteps  nameSet // of those that steps add to a reply
-	inReply       []message.Field
+	// The edits of replies below 400, of others, and of the gateway's own refusals and failures.
+	onSuccess, onError, onFailure replyEdits
 }
 
 // A step judges or changes a request. The next one runs if its Verdict passes.
@@ -32,6 +33,7 @@ type compiler struct {
 	matcher     *route.Table
 	clientCerts bool                // some listener asks for them
 	vouched     map[string]*nameSet // by upstream, the headers that no client may send it
+	compressed  map[string]bool     // by upstream: a tag from a route that compresses may come back on any other
 	jwtGuards   map[string]*jwtGuard
 }
 
@@ -40,6 +42,7 @@ func (h *Holder) Compile(cfg *config.Config, matcher *route.Table) (*Set, error)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := compiler{Set: &Set{holder: h}, matcher: matcher, vouched: vouchedHeaders(cfg), jwtGuards: map[string]*jwtGuard{}}
+	c.compressed = compressedUpstreams(cfg)
 	c.clientCerts = slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.ClientCerts != nil })
 	for i := range cfg.Routes {
 		chain, err := c.chain(i, &cfg.Routes[i])
@@ -81,8 +84,8 @@ func (c *compiler) chain(index int, r *config.Route) (*Chain, error) {
 	own := c.matcher.Only(index) // a long exchange keeps its chain, which must not keep the whole table
 	chain.addShaping(r, func(dst, target []byte, prefix string) []byte {
 		return own.AppendReplaced(dst, 0, target, prefix)
-	})
-	if len(chain.steps) == 0 && len(chain.notInReply.names) == 0 {
+	}, slices.ContainsFunc(destinations(r), func(s config.Share) bool { return c.compressed[s.Upstream] }))
+	if len(chain.steps) == 0 && len(chain.onSuccess.removed.names) == 0 {
 		return nil, nil
 	}
 	return chain, nil
@@ -138,18 +141,32 @@ var pathHeaders = []string{"X-Original-URL", "X-Rewrite-URL"}
 
 func vouchedHeaders(cfg *config.Config) map[string]*nameSet {
 	vouched := map[string]*nameSet{}
+	// A route that refuses has no upstream, so the path that it hides may be any server's.
+	hidesPath := slices.ContainsFunc(cfg.Routes, func(r config.Route) bool {
+		return config.Guarded(&r) && len(destinations(&r)) == 0 && r.Match.Path+r.Match.PathPrefix+r.Match.GRPCService != ""
+	})
 	for _, r := range cfg.Routes {
 		for _, share := range destinations(&r) {
 			if vouched[share.Upstream] == nil {
 				vouched[share.Upstream] = new(nameSet)
 			}
 			vouched[share.Upstream].add(identityHeaders(r.Auth)...)
-			if r.Auth != nil || len(r.Allow) > 0 || len(r.Deny) > 0 {
+			if hidesPath || config.Guarded(&r) {
 				vouched[share.Upstream].add(pathHeaders...)
 			}
 		}
 	}
 	return vouched
+}
+
+func compressedUpstreams(cfg *config.Config) map[string]bool {
+	compressed := map[string]bool{}
+	for _, r := range cfg.Routes {
+		for _, share := range destinations(&r) {
+			compressed[share.Upstream] = compressed[share.Upstream] || r.Compress != nil
+		}
+	}
+	return compressed
 }
 
 // destinations counts all handlers as one upstream without a name, since any may call another.

@@ -72,7 +72,7 @@ func TestWhatIsCompressed(t *testing.T) {
 	const accept = "Accept-Encoding: gzip"
 	gatewaytest.Pairings(t, func(t *testing.T, s *setup) {
 		g := start(s, servePage, "compress: true")
-		wantCoded(t, g.Get("/", accept).WantHeader("ETag", `W/"v1"`).WantHeader("Accept-Ranges", "").WantHeader("Content-Length", ""), "gzip", page)
+		wantCoded(t, g.Get("/", accept).WantHeader("ETag", `W/"v1-fullbore"`).WantHeader("Accept-Ranges", "").WantHeader("Content-Length", ""), "gzip", page)
 		wantCoded(t, g.Get("/").WantHeader("ETag", `"v1"`).WantHeader("Vary", "Accept-Encoding"), "", page)
 		wantCoded(t, g.Get("/?Content-Type=application/problem%2Bjson&Vary=accept-encoding", accept).WantHeader("Vary", "accept-encoding"), "gzip", page)
 		g.Do(g.Request("HEAD", "/", nil, accept)).Want(200, "").WantHeader("Content-Encoding", "gzip").WantHeader("Content-Length", "")

@@ -27,15 +27,6 @@ const (
 	complainEvery = 10 * time.Second
 )
 
-// notAsked are the headers in which auth services look for the request in question, so that a client
-// who set one would have another request judged. The rest would change how the service answers.
-var notAsked = newNameSet(
-	"X-Forwarded-Method", "X-Forwarded-Uri", "X-Forwarded-Url", "X-Forwarded-Path", "X-Forwarded-Prefix",
-	"X-Original-Method", "X-Original-Uri", "X-Original-Url", "X-Rewrite-Url", "X-Real-Ip",
-	"Host", "Content-Length", "Expect", "Trailer", "Content-Type", "Grpc-Timeout",
-	"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since",
-)
-
 // A forwardGuard asks an outside service, with a GET that has the request's headers.
 type forwardGuard struct {
 	url     string
@@ -55,6 +46,8 @@ type answer struct {
 	body   []byte
 }
 
+func (a *answer) approves() bool { return a.status < 300 }
+
 func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, error) {
 	address, err := url.Parse(settings.URL)
 	if err != nil {
@@ -72,29 +65,40 @@ func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, er
 }
 
 func (g *forwardGuard) check(p *Passage) Verdict {
-	header := http.Header{"X-Forwarded-Method": {string(p.head.Method)}, "X-Forwarded-Uri": {string(p.head.Target)}}
-	for _, f := range p.head.Fields {
-		if !notAsked.has(f.Name) {
-			header.Add(string(f.Name), string(f.Value))
-		}
+	q, ok := p.newQuestion()
+	if !ok {
+		return Verdict{Cause: message.BadRequest}
 	}
 	var said *answer
 	return p.await(&g.backlog, func(ctx context.Context) {
 		var err error
-		if said, err = g.ask(ctx, header); err != nil && ctx.Err() == nil {
+		said, err = g.askAll(ctx, q)
+		if err != nil && ctx.Err() == nil {
 			g.complain(err)
 		}
 	}, func() Verdict { return g.obey(p, said) })
 }
 
-func (g *forwardGuard) ask(ctx context.Context, header http.Header) (*answer, error) {
+// askAll returns the first answer that is no approval, or else the last.
+func (g *forwardGuard) askAll(ctx context.Context, q question) (said *answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, g.timeout)
 	defer cancel()
+	for _, method := range q.methods {
+		said, err = g.ask(ctx, q, method)
+		if err != nil || !said.approves() {
+			break
+		}
+	}
+	return said, err
+}
+
+func (g *forwardGuard) ask(ctx context.Context, q question, method string) (*answer, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.url, nil)
 	if err != nil {
 		return nil, token.WithoutURL(err)
 	}
-	request.Header = header
+	request.Header, request.Close = q.header.Clone(), q.logsIn
+	request.Header.Set("X-Forwarded-Method", method)
 	reply, err := g.client.Transport.RoundTrip(request) // which follows no redirect
 	if err != nil {
 		return nil, err
@@ -112,7 +116,10 @@ func (g *forwardGuard) ask(ctx context.Context, header http.Header) (*answer, er
 		reply.Header.Del("Content-Encoding")
 	}
 	said.fields, err = endToEndFields(reply.Header)
-	return said, err
+	if err != nil {
+		return nil, err
+	}
+	return said, nil
 }
 
 func endToEndFields(header http.Header) (fields []message.Field, err error) {
@@ -138,7 +145,7 @@ func (g *forwardGuard) obey(p *Passage, said *answer) Verdict {
 	if said == nil {
 		return Verdict{Cause: message.Undecided}
 	}
-	if said.status < 300 {
+	if said.approves() {
 		p.head.Fields = g.copied.removeFrom(p.head.Fields)
 		for _, f := range said.fields {
 			if g.copied.has(f.Name) {
@@ -151,7 +158,7 @@ func (g *forwardGuard) obey(p *Passage, said *answer) Verdict {
 		return Verdict{}
 	}
 	v := Verdict{Cause: message.Forbidden, Reply: p.local.newReply(said.status, len(said.body)), Body: said.body}
-	v.Reply.Fields = append(v.Reply.Fields, said.fields...)
+	v.Reply.Fields = append(append(v.Reply.Fields, slices.DeleteFunc(said.fields, steersCaches)...), noStore)
 	switch {
 	case said.status < 400, said.status == http.StatusUnauthorized: // a redirect leads to a login page
 		v.Cause = message.Unauthenticated

@@ -191,10 +191,3 @@ func (p *Passage) Open(c conn.Client, origin conn.Stream) conn.Stream {
 	p.compressor = p.chain.compress.Open(p.local.conns.Loop, p.offer, c, origin, p.compressor)
 	return p.compressor
 }
-
-// ShapeReply changes the head of a final reply.
-func (p *Passage) ShapeReply(h *message.Head) {
-	p.forReply = p.chain.notFromSteps.removeFrom(p.forReply)
-	h.Fields = append(p.chain.notInReply.removeFrom(h.Fields), p.forReply...)
-	h.Fields = append(h.Fields, p.chain.inReply...)
-}

@@ -73,7 +73,9 @@ func (r *redirect) appendOrigin(dst []byte, request *message.Head) []byte {
 // schemeOf is what the client used, which a trusted proxy may have had to say.
 func schemeOf(request *message.Head) string {
 	if f := message.Find(request.Fields, message.XForwardedProto); f != nil {
-		if first, _, _ := bytes.Cut(f.Value, []byte{','}); message.EqualFold(message.TrimSpace(first), "https") {
+		first, _, _ := bytes.Cut(f.Value, []byte{','})
+		first = message.TrimSpace(first)
+		if message.EqualFold(first, "https") || message.EqualFold(first, "wss") {
 			return "https"
 		}
 	}

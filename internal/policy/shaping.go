@@ -15,7 +15,7 @@ import (
 // A replacer is route.Table.AppendReplaced for one route.
 type replacer func(dst, target []byte, prefix string) []byte
 
-func (c *Chain) addShaping(r *config.Route, replace replacer) {
+func (c *Chain) addShaping(r *config.Route, replace replacer, restoresTags bool) {
 	c.addReplyEdits(r.ResponseHeaders, r.Compress != nil)
 	switch {
 	case r.Redirect != nil:
@@ -27,6 +27,12 @@ func (c *Chain) addShaping(r *config.Route, replace replacer) {
 		c.compress = compress.NewPlan(r.Compress)
 		c.add(func(p *Passage) Verdict {
 			p.offer = c.compress.Negotiate(p.head)
+			return Verdict{}
+		})
+	}
+	if restoresTags {
+		c.add(func(p *Passage) Verdict {
+			compress.RestoreTags(p.head)
 			return Verdict{}
 		})
 	}
@@ -46,20 +52,6 @@ func (c *Chain) addShaping(r *config.Route, replace replacer) {
 
 func editedNames(edits config.HeaderEdits) []string {
 	return append(sortedNames(edits.Set), edits.Remove...)
-}
-
-// addReplyEdits gives the edits the last word, except on what the gateway's own policies make a reply
-// vary by: without that, a cache would serve it to the wrong client.
-func (c *Chain) addReplyEdits(edits config.HeaderEdits, compresses bool) {
-	c.inReply = newFields(edits.Set)
-	for _, name := range editedNames(edits) {
-		if c.notInReply.add(name); !message.Alike(compress.Vary.Name, name) {
-			c.notFromSteps.add(name)
-		}
-	}
-	if compresses && c.notInReply.has(compress.Vary.Name) {
-		c.inReply = append(c.inReply, compress.Vary)
-	}
 }
 
 func (c *Chain) addEdits(edits config.HeaderEdits) {

@@ -63,6 +63,6 @@ func (x *exchange) open(c conn.Client) conn.Stream {
 // shapeReply applies the route's policies to a final head, be it a server's or the gateway's own.
 func (x *exchange) shapeReply(h *message.Head) {
 	if x.passage != nil {
-		x.passage.ShapeReply(h)
+		x.passage.ShapeReply(h, x.cause != message.Finished)
 	}
 }

@@ -58,8 +58,9 @@ func NewPlan(c *config.Compress) *Plan {
 
 // An Offer is what a request says about the coding of its reply.
 type Offer struct {
-	coding           *coding // nil if the client takes none of ours
-	isHEAD, weakETag bool
+	coding *coding // nil if the client takes none of ours
+	isHEAD bool
+	held   []byte // its If-None-Match, valid until the reply begins
 }
 
 // Negotiate reads a request (RFC 9110 §12.5.3).
@@ -76,7 +77,7 @@ func (p *Plan) Negotiate(request *message.Head) Offer {
 		}
 	}
 	if f := message.Named(request.Fields, "if-none-match"); f != nil {
-		offer.weakETag = bytes.Contains(f.Value, []byte(`W/"`))
+		offer.held = f.Value
 	}
 	return offer
 }
@@ -169,9 +170,8 @@ func (p *Plan) choose(offer Offer, h *message.Head, end bool) *coding {
 	}
 	switch {
 	case h.Status == http.StatusNotModified:
-		if offer.coding != nil && offer.weakETag { // or a cache would take the strong tag for its compressed copy
-			weakenETag(h)
-			h.Length = message.UnknownLength
+		if offer.coding != nil {
+			nameHeldCopy(h, offer.held)
 		}
 	case h.Status == http.StatusPartialContent, message.Named(h.Fields, "content-range") != nil:
 	case end && !offer.isHEAD, h.Length != message.UnknownLength && h.Length < p.minSize:
@@ -184,17 +184,12 @@ func (p *Plan) choose(offer Offer, h *message.Head, end bool) *coding {
 // describe makes a head true of the encoded body.
 func (c *coding) describe(h *message.Head) {
 	h.Fields, h.Length = append(slices.DeleteFunc(h.Fields, describesPlainBytes), c.field), message.UnknownLength
-	weakenETag(h)
+	if f := message.Named(h.Fields, "etag"); f != nil {
+		f.Value = marked(f.Value)
+	}
 }
 
 func describesPlainBytes(f message.Field) bool {
 	return slices.ContainsFunc([]string{"content-length", "accept-ranges", "content-md5", "digest", "content-digest", "repr-digest"},
 		func(name string) bool { return message.EqualFold(f.Name, name) })
-}
-
-// weakenETag keeps a tag good for If-None-Match, and rules it out for ranges (RFC 9110 §8.8.1).
-func weakenETag(h *message.Head) {
-	if f := message.Named(h.Fields, "etag"); f != nil && !bytes.HasPrefix(f.Value, []byte("W/")) {
-		f.Value = append([]byte("W/"), f.Value...)
-	}
 }
