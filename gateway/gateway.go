@@ -71,8 +71,9 @@ func (g *Gateway) Addresses() []netip.AddrPort { return g.running.Addresses() }
 // AdminAddress returns where the admin port is bound, or the zero value if there is none.
 func (g *Gateway) AdminAddress() netip.AddrPort { return g.running.AdminAddress() }
 
-// Reload replaces the configuration, and cuts no request or connection. On an error the old
-// configuration goes on unchanged.
+// Reload replaces the configuration in one step: each request sees all of the old one or all of the
+// new. It closes only the connections of a listener that is removed, or that asks more of its clients
+// than they proved. On an error the old configuration goes on unchanged.
 func (g *Gateway) Reload(cfg *Config) error {
 	return g.ReloadFrom(func() (*Config, error) { return cfg, nil })
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
 
-// maxLookupWait is how long a change waits for new names, whose lookups then go on behind it. It allows
-// for a silent nameserver, which costs 5 s under each search domain.
-const maxLookupWait = 25 * time.Second
+// A change waits this long for new names, whose lookups then go on behind it. A silent nameserver costs
+// 5 s under each search domain. The start waits less, since nothing is served meanwhile.
+const reloadWait, startWait = 25 * time.Second, 8 * time.Second
 
 // A change is a configuration with all that is slow or can fail already done: files read, ports taken,
 // names looked up and keys fetched. No request sees any of it before commit.
@@ -112,12 +112,16 @@ func (c *change) openLog(*Gateway) (err error) {
 // await waits for the first lookup of each new name and, at a reload, the first fetch of each new key set.
 // Their failure fails no change: both are tried again, and until then their routes answer 503.
 func (c *change) await(g *Gateway) error {
-	ctx, cancel := context.WithTimeout(g.serving, maxLookupWait)
+	reloading, limit := c.former.table != nil, startWait
+	if reloading {
+		limit = reloadWait
+	}
+	ctx, cancel := context.WithTimeout(g.serving, limit)
 	defer cancel()
 	for u := range c.upstreamsNotIn(c.former) {
 		u.AwaitNames(ctx)
 	}
-	if c.former.table != nil { // at the start there is nothing else to serve, and tokens wait by themselves
+	if reloading { // at the start there is nothing else to serve, and tokens wait by themselves
 		g.policies.AwaitKeys(ctx)
 	}
 	if !g.ready() {

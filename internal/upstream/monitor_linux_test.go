@@ -55,6 +55,7 @@ func TestThousandsOfChecksFitInFewDescriptors(t *testing.T) {
 	m := NewMonitor(nil, slog.New(slog.DiscardHandler))
 	defer m.Close()
 	var all []*Upstream
+	began := time.Now()
 	for i := range upstreams {
 		check := &health.Check{Path: fmt.Sprint("/", i), Interval: time.Hour, Timeout: time.Minute, Rise: 1, Fall: 1}
 		all = append(all, m.Prepare(fmt.Sprint(i), &Spec{Sources: []Source{{Endpoint: e}}, Health: check}, nil))
@@ -69,6 +70,9 @@ func TestThousandsOfChecksFitInFewDescriptors(t *testing.T) {
 		checked, _ := backend.counts()
 		return checked == upstreams
 	})
+	if took := time.Since(began); took < (upstreams-1)*firstCheckGap {
+		t.Errorf("the checks were not spread out: all were made in %v", took)
+	}
 	for _, u := range all {
 		if sickness := u.Servers()[0].Sickness(); sickness != "" {
 			t.Fatalf("upstream %s: %s", u.Name, sickness)
