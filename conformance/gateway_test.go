@@ -15,16 +15,20 @@ import (
 	"time"
 )
 
-var binary string
+var fullbore string
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == standInFlag {
+		standIn(os.Args[2])
+		return
+	}
 	dir, err := os.MkdirTemp("", "conformance")
 	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "fullbore.exe")
-	if output, err := exec.Command("go", "build", "-C", "..", "-o", binary, "./cmd/fullbore").CombinedOutput(); err != nil {
+	fullbore = filepath.Join(dir, "fullbore.exe")
+	if output, err := exec.Command("go", "build", "-C", "..", "-o", fullbore, "./cmd/fullbore").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("build fullbore: %v\n%s", err, output))
 	}
 	m.Run()
@@ -68,7 +72,7 @@ func serve(t *testing.T, c *certificate, upstream string) string {
 	output, input, err := os.Pipe()
 	must(t, err)
 	defer input.Close()
-	cmd := exec.CommandContext(t.Context(), binary, "serve", "-f", file)
+	cmd := exec.CommandContext(t.Context(), fullbore, "serve", "-f", file)
 	cmd.Stdout, cmd.Stderr = input, input
 	must(t, cmd.Start())
 	addresses, done := make(chan string, 1), make(chan bool)
