@@ -146,7 +146,7 @@ func (s *h2Stream) renewWindow() {
 		return
 	}
 	c := s.conn
-	if increment := s.window.renew(c.shared, c.loop.Now()); increment > 0 {
+	if increment := s.window.renew(c.shared, c.loop.Now(), c.loop.Headroom()); increment > 0 {
 		c.writeWindowUpdate(s.id, increment)
 	}
 }

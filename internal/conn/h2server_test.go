@@ -123,7 +123,7 @@ func TestH2WindowsShareTheBudget(t *testing.T) {
 	shared, promised := &h2Shared{open: 10000}, 0
 	use := func(w *h2Window) {
 		w.credit = w.size / 2
-		w.renew(shared, 0)
+		w.renew(shared, 0, 1<<30)
 	}
 	for range 10000 {
 		stuck := newH2Window(65535, 0)
@@ -143,7 +143,7 @@ func TestH2WindowsShareTheBudget(t *testing.T) {
 func TestH2BusyWindowSurvivesASpentBudget(t *testing.T) {
 	w := newH2Window(65535, 0)
 	w.credit = 0
-	if increment := w.renew(&h2Shared{open: 100, h2Loans: h2Loans{lent: h2WindowBudget}}, 0); increment != 65535 {
+	if increment := w.renew(&h2Shared{open: 100, h2Loans: h2Loans{lent: h2WindowBudget}}, 0, 1<<30); increment != 65535 {
 		t.Errorf("the window was renewed by %d", increment)
 	}
 }

@@ -24,7 +24,7 @@ type h2Stream struct {
 	trailers   []message.Field // that wait behind the queue
 	sendWindow int64
 	ration     h2Ration
-	moved      loop.Time // when the message ended, or the queue last shrank
+	moved      loop.Time // when the message ended, or the queue began or last shrank
 	sentBefore int64     // what the socket had sent when the head was queued
 	sentHead   bool
 	credited   bool // the peer has sent a WINDOW_UPDATE for it
@@ -90,6 +90,9 @@ func (s *h2Stream) Data(p []byte, end bool) (more bool) {
 		p = s.sendNow(p)
 	}
 	if len(p) > 0 {
+		if s.queue.size == 0 {
+			s.moved = s.conn.loop.Now()
+		}
 		s.queue.push(p)
 		s.widen(0)
 	}

@@ -50,8 +50,9 @@ func newH2Window(size int, now loop.Time) h2Window {
 
 func (w *h2Window) low() bool { return w.credit <= w.size/2 }
 
-// renew resizes a low window, and returns the credit to announce.
-func (w *h2Window) renew(shared *h2Shared, now loop.Time) int {
+// renew resizes a low window, and returns the credit to announce. Loans shrink with the headroom in
+// the memory budget.
+func (w *h2Window) renew(shared *h2Shared, now loop.Time, headroom int64) int {
 	w.moved = min(w.moved+w.size-w.credit, h2ProvenBytes)
 	want := w.size / 2
 	pace := now.Sub(w.renewed)
@@ -64,7 +65,7 @@ func (w *h2Window) renew(shared *h2Shared, now loop.Time) int {
 	if w.moved < h2ProvenBytes {
 		spare -= h2WindowBudget / 2
 	}
-	shared.lend(w, max(0, min(want-h2MinWindow, spare/4)))
+	shared.lend(w, max(0, min(want-h2MinWindow, spare/4, int(min(headroom/16, h2MaxWindow)))))
 	w.size, w.renewed = h2MinWindow+w.loan, now
 	if shared.open < h2Crowd { // stuck streams keep their loans, and may hold the whole budget for long
 		w.size = max(w.size, min(want, h2.DefaultWindow))
