@@ -18,7 +18,8 @@ func (p *Pool) probeLater() {
 }
 
 func (p *Pool) probe() {
-	if !p.Server.Reachable() && p.Server.claimProbe(p.loop.Now()) {
+	p.balancer.Refresh() // its name may have lost this address, while no request came to notice
+	if !p.closed && !p.Server.Reachable() && p.Server.claimProbe(p.loop.Now()) {
 		p.dial(p.balancer.ConnectTimeout)
 	}
 	p.probeLater()
