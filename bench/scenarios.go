@@ -45,6 +45,8 @@ var scenarios = []scenario{
 	{"grpcpool-narrow", "the same, with 10 streams of 5 ms", poolingGRPC(narrowGRPCRole, narrowCrowds)},
 	{"diagnose-overhead", "what being diagnosed costs a service", diagnosisOverhead},
 	{"diagnose-log", "reading a gctrace log of 1 GiB", diagnosingALongLog},
+	{"verdicts", "compare, on a server with itself and with planted regressions", comparingVerdicts(40)},
+	{"verdicts-quick", "the same with a fifth of the comparisons", comparingVerdicts(8)},
 	{"causal-parallel", "predicted and real gains: two parallel tasks", causalCase{program: "parallel", bar: 0.05}.run},
 	{"causal-lock", "the same for a pool limited by a lock", causalCase{program: "lock", bar: 0.05}.run},
 	{"causal-pipeline", "the same for a channel pipeline", causalCase{program: "pipeline", bar: 0.05}.run},

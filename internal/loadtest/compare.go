@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
 	"time"
 
@@ -18,10 +17,6 @@ import (
 )
 
 const (
-	idealSlice  = 250 * time.Millisecond
-	fewestPairs = 10
-	// Each slice opens its own connections, whose ports stay taken for a minute.
-	mostPairs = 40
 	// fewestJudged pairs still give an interval.
 	fewestJudged = 4
 	// hopeless is how long a side may go without its first success.
@@ -45,7 +40,7 @@ func (l *Load) Compare(ctx context.Context, first, second *Subject, limits []che
 	whole := plans[0]
 	sides := [2]*series{{subject: first, progress: progress}, {subject: second, progress: progress}}
 	for round := 1; ; round++ {
-		finished, err := alternate(ctx, sides, sliced(whole), time.Duration(round)*whole.Duration)
+		finished, err := alternate(ctx, sides, sliced(whole, rand.Float64), time.Duration(round)*whole.Duration)
 		if err != nil {
 			return nil, err
 		}
@@ -69,20 +64,12 @@ func (l *Load) Compare(ctx context.Context, first, second *Subject, limits []che
 // promised duration each.
 func alternate(ctx context.Context, sides [2]*series, slices []generator.Plan, duration time.Duration) (finished bool, err error) {
 	before := len(sides[0].runs)
-	var leader int
 	for pair, slice := range slices {
 		if enough(duration, sides) {
 			return false, nil
 		}
-		// Each side leads one of every two pairs, which cancels a steady drift. Which leads first is left to chance,
-		// or else a pause that comes at regular times could always fall between the slices of its side.
-		if pair%2 == 1 {
-			leader = 1 - leader
-		} else if pair > 0 {
-			leader = rand.IntN(2)
-		}
 		partial := false
-		for _, side := range []*series{sides[leader], sides[1-leader]} {
+		for _, side := range sides {
 			side.step = fmt.Sprintf("slice %d of %d", before+pair+1, before+len(slices))
 			// One server may be both sides, and must not see a counter's values twice.
 			side.used = max(sides[0].used, sides[1].used)
@@ -119,31 +106,5 @@ func enough(duration time.Duration, sides [2]*series) bool {
 			return true
 		}
 	}
-	pairs := len(sides[0].runs)
-	return duration > 0 && total > 3*duration && pairs >= fewestJudged && pairs%2 == 0
-}
-
-// sliced cuts a plan into equal ones, of which only the first warms up.
-func sliced(whole generator.Plan) []generator.Plan {
-	pairs := uint64(min(max(whole.Duration/idealSlice/2*2, fewestPairs), mostPairs))
-	if whole.Requests > 0 {
-		pairs = min(pairs, whole.Requests)
-	}
-	due := uint64(math.Ceil(whole.Rate * whole.Duration.Seconds()))
-	if due > 0 {
-		pairs = min(pairs, due)
-	}
-	slices := make([]generator.Plan, pairs)
-	for i := range slices {
-		slices[i] = whole
-		slices[i].Requests = (whole.Requests + uint64(i)) / pairs
-		if due > 0 {
-			// Each slice begins with a request, so only a whole number of gaps keeps the rate.
-			slices[i].Duration = max(time.Duration(math.Round(float64((due+uint64(i))/pairs)*float64(time.Second)/whole.Rate)), 1)
-		} else if whole.Duration > 0 {
-			slices[i].Duration = max(whole.Duration/time.Duration(pairs), 1)
-		}
-		whole.Warmup = 0
-	}
-	return slices
+	return duration > 0 && total > 3*duration && len(sides[0].runs) >= fewestJudged
 }

@@ -72,8 +72,8 @@ func batchesOf(run *Run) cutter {
 }
 
 // CompareSlices compares two targets that were loaded in turns: first[i] and second[i] are neighbours in time. Ten
-// or more pairs give the best interval, and each side should go first equally often. A slice without a partner is left
-// out. So is a last pair that was cut short, and the comparison is then partial.
+// or more pairs give the best interval. A slice without a partner is left out. So is a last pair that was cut short,
+// and the comparison is then partial.
 func CompareSlices(first, second []*Run) *Comparison {
 	c := &Comparison{Pairs: min(len(first), len(second))}
 	partial := c.Pairs > 0 && (first[c.Pairs-1].Partial || second[c.Pairs-1].Partial)

@@ -26,7 +26,7 @@ func inTurns(m *resulttest.Machine, duration time.Duration, slowdown float64) *r
 	m.Drift = 0 // both sides share one stretch of time
 	var sides [2][]*result.Run
 	for i := range 2 * pairs {
-		side := (i + 1) / 2 % 2
+		side := i % 2
 		sides[side] = append(sides[side], m.Run(duration/pairs, [...]float64{1, slowdown}[side]))
 	}
 	return result.CompareSlices(sides[0], sides[1])

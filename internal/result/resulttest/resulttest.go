@@ -10,6 +10,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/result"
 )
 
+var epoch = time.Date(2026, 3, 14, 9, 30, 0, 0, time.UTC)
+
 // Machine is a server under a closed loop, on a computer whose speed changes. Each spread is a standard deviation of
 // the logarithm of latency. Its clock goes on from one run to the next.
 type Machine struct {
@@ -51,7 +53,7 @@ func (m *Machine) Run(duration time.Duration, slowdown float64) *result.Run {
 		m.position = kept*m.position + math.Sqrt(1-kept*kept)*m.Random.NormFloat64()
 	}
 	recorder.Flush()
-	start := time.Date(2026, 3, 14, 9, 30, 0, 0, time.UTC).Add(m.clock)
+	start := epoch.Add(m.clock)
 	m.clock += at
 	return collector.Finish(start, at)
 }
