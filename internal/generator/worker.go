@@ -47,10 +47,13 @@ func newWorker(r *run, l *loop.Loop) *worker {
 	w.pacing.Init(l, func() { w.pump(l.Precise()) })
 	w.flushing.Init(l, w.flush)
 	w.leaving.Init(l, w.leave)
+	w.pacing.Punctual()
+	w.flushing.Punctual()
 	newClient := r.protocol.Attach(l)
 	for i := l.Index(); i < r.lanes; i += r.loops {
 		lane := &Lane{Index: i, Streams: r.Streams, worker: w, limit: r.Streams}
 		lane.rest.Init(l, lane.wake)
+		lane.rest.Punctual()
 		lane.client = newClient(lane)
 		w.lanes = append(w.lanes, lane)
 		w.open.push(lane)
