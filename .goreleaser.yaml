@@ -32,11 +32,12 @@ nfpms:
       API gateway and load tester
       A gateway for HTTP/1.1, HTTP/2, gRPC and framed TCP, with a load tester,
       a cache warmer, and profilers for Go programs.
-    dependencies: [passwd]
+    dependencies: [passwd, logrotate]
     recommends: [ca-certificates]
     contents:
       - {src: deploy/systemd/fullbore.service, dst: /usr/lib/systemd/system/fullbore.service}
       - {src: deploy/systemd/fullbore.yaml, dst: /etc/fullbore/fullbore.yaml, type: config}
+      - {src: deploy/systemd/fullbore.logrotate, dst: /etc/logrotate.d/fullbore, type: config, file_info: {mode: 0644}}
       - {src: completions/fullbore.bash, dst: /usr/share/bash-completion/completions/fullbore}
       - {src: completions/fullbore.zsh, dst: /usr/share/zsh/vendor-completions/_fullbore}
       - {src: completions/fullbore.fish, dst: /usr/share/fish/vendor_completions.d/fullbore.fish}

@@ -7,8 +7,11 @@ COPY . .
 ARG TARGETOS TARGETARCH
 RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /fullbore ./cmd/fullbore
+RUN mkdir -p /empty && mkdir -m 1777 /empty/tmp
 
 FROM scratch
+# warm keeps a long queue in /tmp. COPY keeps the mode of what a folder holds, and not its own.
+COPY --from=build /empty/ /
 # For https:// servers and key sets.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /fullbore /fullbore

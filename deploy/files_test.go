@@ -71,6 +71,25 @@ func TestSystemdUnit(t *testing.T) {
 	outlastsShutdown(t, grace, load(t, "systemd/fullbore.yaml"))
 }
 
+// A crash of any Go program exits with 2, so no status may be exempt, and nothing may end the tries.
+func TestSystemdRestartsAfterACrash(t *testing.T) {
+	unit := testenv.ReadFile(t, "systemd/fullbore.service")
+	if regexp.MustCompile(`(?m)^(RestartPreventExitStatus|SuccessExitStatus)=`).MatchString(unit) {
+		t.Error("the unit exempts an exit status")
+	}
+	if restart, limit := find(t, `^Restart=(.*)`, unit)[0], find(t, `^StartLimitIntervalSec=(.*)`, unit)[0]; restart != "always" || limit != "0" {
+		t.Errorf("Restart is %s and StartLimitIntervalSec is %s", restart, limit)
+	}
+}
+
+func TestImageHasAWritableTmp(t *testing.T) {
+	file := testenv.ReadFile(t, "Dockerfile")
+	root := find(t, `mkdir -m 1777 (\S+)/tmp`, file)[0]
+	if _, image, _ := strings.Cut(file, "FROM scratch"); !strings.Contains(image, "COPY --from=build "+root+"/ /\n") {
+		t.Errorf("the image does not take /tmp from %s", root)
+	}
+}
+
 type workload struct {
 	Spec struct {
 		Template struct {

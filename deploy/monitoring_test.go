@@ -42,6 +42,7 @@ func TestMonitoringTheStack(t *testing.T) {
 	source := find(t, `url: http://(\S+)`, testenv.ReadFile(t, "compose/grafana/provisioning/datasources/prometheus.yaml"))[0]
 	queries := append(dashboardQueries(t), `min(up) == 1`)
 	queries = append(queries, find(t, `\b((?:fullbore|go|process)_\w+)`, testenv.ReadFile(t, "compose/prometheus/alerts.yaml"))...)
+	queries = slices.DeleteFunc(queries, func(query string) bool { return query == certificateMetric })
 	for deadline := time.Now().Add(time.Minute); len(queries) > 0; time.Sleep(500 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("no data for:\n%s", strings.Join(queries, "\n"))
@@ -50,14 +51,26 @@ func TestMonitoringTheStack(t *testing.T) {
 	}
 
 	exported := map[string]string{}
-	for _, target := range []string{"gateway:9901", "echo-frames:9901"} {
-		scrape := s.get(s.address(target), "/metrics")
+	for _, admin := range []string{s.address("gateway:9901"), s.address("echo-frames:9901"), s.startWithTLS()} {
+		scrape := s.get(admin, "/metrics")
 		lint := exec.Command(promtool, "check", "metrics")
 		lint.Stdin = strings.NewReader(scrape)
 		succeed(t, lint)
 		describe(scrape, exported)
 	}
 	compareWithManual(t, exported)
+}
+
+// certificateMetric needs TLS, which the stack does not use.
+const certificateMetric = "fullbore_certificate_expiry_timestamp_seconds"
+
+// startWithTLS runs a further gateway, and returns the address of its admin port.
+func (s *stack) startWithTLS() string {
+	site, admin := testenv.NewCertificate(s.t, "localhost"), testenv.FreeAddress(s.t)
+	s.run("the gateway with TLS", fullbore(s.t, "serve", "--listen", "127.0.0.1:0", "--to", "http://"+s.address("gateway:8080"),
+		"--tls-cert", site.CertFile, "--tls-key", site.KeyFile, "--admin", admin))
+	testenv.Eventually(s.t, "the gateway with TLS listens", func() bool { return s.send(admin, "") })
+	return admin
 }
 
 // dashboardQueries are those of every panel and variable, with the variables filled in.

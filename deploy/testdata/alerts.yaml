@@ -30,6 +30,9 @@ tests:
       - {series: 'fullbore_reloads_total{job="fullbore", instance="well", result="applied"}', values: 0+1x20}
       - {series: 'fullbore_access_log_dropped_total{job="fullbore", instance="sick"}', values: 0+1x20}
       - {series: 'fullbore_access_log_dropped_total{job="fullbore", instance="well"}', values: 7x20}
+      - {series: 'fullbore_certificate_expiry_timestamp_seconds{job="fullbore", instance="sick"}', values: 60x20}
+      - {series: 'fullbore_certificate_expiry_timestamp_seconds{job="fullbore", instance="aging"}', values: 864000x20}
+      - {series: 'fullbore_certificate_expiry_timestamp_seconds{job="fullbore", instance="well"}', values: 5184000x20}
       - {series: 'process_open_fds{job="fullbore", instance="sick"}', values: 900x20}
       - {series: 'process_max_fds{job="fullbore", instance="sick"}', values: 1024x20}
       - {series: 'process_open_fds{job="fullbore", instance="well"}', values: 90x20}
@@ -50,6 +53,9 @@ tests:
           - {labels: '{alertname="SheddingLoad", route="sick"}', value: 1}
           - {labels: '{alertname="FramesFailing", listener="sick"}', value: 1}
           - {labels: '{alertname="ReloadFailed", instance="sick"}', value: 1}
+          - {labels: '{alertname="CertificateExpiring", instance="aging"}', value: 1}
+          - {labels: '{alertname="CertificateExpiring", instance="sick"}', value: 1}
+          - {labels: '{alertname="CertificateExpired", instance="sick"}', value: 1}
           - {labels: '{alertname="AccessLogDropping", instance="sick"}', value: 1}
           - {labels: '{alertname="DescriptorsRunningOut", instance="sick"}', value: 1}
           - {labels: '{alertname="GatewayBusy", instance="sick"}', value: 1}

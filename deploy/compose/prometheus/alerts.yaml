@@ -64,6 +64,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused a new configuration and serves the old one; its log says why"
 
+      - alert: CertificateExpiring
+        expr: fullbore_certificate_expiry_timestamp_seconds{job="fullbore"} - time() < 14 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.file }} on {{ $labels.instance }} has {{ $value | humanizeDuration }} left"
+
+      - alert: CertificateExpired
+        expr: fullbore_certificate_expiry_timestamp_seconds{job="fullbore"} < time()
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.file }} on {{ $labels.instance }} has expired"
+
       - alert: AccessLogDropping
         expr: increase(fullbore_access_log_dropped_total{job="fullbore"}[10m]) > 0
         labels: {severity: warning}
