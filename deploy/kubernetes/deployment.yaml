@@ -36,7 +36,6 @@ spec:
             - name: GOMAXPROCS
               valueFrom:
                 resourceFieldRef: {resource: requests.cpu, divisor: "1"}
-            - {name: GOMEMLIMIT, value: 450MiB}
           ports:
             - {name: http, containerPort: 8080}
             - {name: admin, containerPort: 9901}

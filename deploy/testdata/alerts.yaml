@@ -33,6 +33,10 @@ tests:
       - {series: 'fullbore_certificate_expiry_timestamp_seconds{job="fullbore", instance="sick"}', values: 60x20}
       - {series: 'fullbore_certificate_expiry_timestamp_seconds{job="fullbore", instance="aging"}', values: 864000x20}
       - {series: 'fullbore_certificate_expiry_timestamp_seconds{job="fullbore", instance="well"}', values: 5184000x20}
+      - {series: 'fullbore_log_dropped_total{job="fullbore", instance="sick"}', values: 0+1x20}
+      - {series: 'fullbore_log_dropped_total{job="fullbore", instance="well"}', values: 7x20}
+      - {series: 'fullbore_memory_shed_total{job="fullbore", instance="sick"}', values: 0+1x20}
+      - {series: 'fullbore_memory_shed_total{job="fullbore", instance="well"}', values: 7x20}
       - {series: 'process_open_fds{job="fullbore", instance="sick"}', values: 900x20}
       - {series: 'process_max_fds{job="fullbore", instance="sick"}', values: 1024x20}
       - {series: 'process_open_fds{job="fullbore", instance="well"}', values: 90x20}
@@ -57,5 +61,7 @@ tests:
           - {labels: '{alertname="CertificateExpiring", instance="sick"}', value: 1}
           - {labels: '{alertname="CertificateExpired", instance="sick"}', value: 1}
           - {labels: '{alertname="AccessLogDropping", instance="sick"}', value: 1}
+          - {labels: '{alertname="LogDropping", instance="sick"}', value: 1}
+          - {labels: '{alertname="MemoryRunningOut", instance="sick"}', value: 1}
           - {labels: '{alertname="DescriptorsRunningOut", instance="sick"}', value: 1}
           - {labels: '{alertname="GatewayBusy", instance="sick"}', value: 1}

@@ -4,6 +4,7 @@ package admin
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -26,6 +27,8 @@ type Sources struct {
 	// Forwarded, if set, says whether a connection comes from this process's own forwarder. Its
 	// requests are refused, so that no configuration can publish the port.
 	Forwarded func(from, to netip.AddrPort) bool
+	// Log, if set, takes the place of package log, for which net/http would wait before it accepts again.
+	Log *slog.Logger
 }
 
 // A Port is an admin port. It runs on net/http, beside the loops.
@@ -73,6 +76,9 @@ func (p *Port) Serve(sources Sources) {
 	mux.Handle("GET /healthz", probe(func() bool { return true }))
 	mux.Handle("GET /readyz", probe(sources.Ready))
 	p.server.Handler = mux
+	if sources.Log != nil {
+		p.server.ErrorLog = slog.NewLogLogger(sources.Log.Handler(), slog.LevelWarn)
+	}
 	if sources.Forwarded != nil {
 		p.server.Handler, p.server.ConnContext = refuseForwarded(mux), judgeOrigin(sources.Forwarded)
 	}

@@ -25,6 +25,8 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	fill(&s)
 	newFamily(out, "requests_in_flight", "Requests that have begun and not ended.").gauge(s.inFlight)
 	newFamily(out, "access_log_dropped_total", "Lines that the access log could not write.").counter(s.LogDropped)
+	newFamily(out, "log_dropped_total", "Lines that the process's own log could not write.").counter(s.MessagesDropped)
+	collectMemory(out, s.Memory)
 	reloads := newFamily(out, "reloads_total", "Reloads of the configuration, by result.", "result")
 	reloads.counter(s.Reloads, "applied")
 	reloads.counter(s.ReloadFailures, "failed")

@@ -6,13 +6,15 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/memory"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
 
 // A Snapshot adds up the figures of all loops, which may add theirs at the same time.
 type Snapshot struct {
-	// LogDropped counts the lines that the access log lost.
-	LogDropped uint64
+	// LogDropped counts the lines that the access log lost, and MessagesDropped those of the process's own log.
+	LogDropped, MessagesDropped uint64
+	Memory                      memory.Stats
 	// Reloads counts those that were applied, and ReloadFailures those that were not.
 	Reloads, ReloadFailures uint64
 	// ReloadError is why the last reload failed, or nil if it did not.
@@ -20,8 +22,6 @@ type Snapshot struct {
 	// Config is the one in force, with its defaults filled in, and Certificates are those that it read.
 	Config       config.Config
 	Certificates config.Certificates
-	// Routes counts the configured ones, used or not.
-	Routes int
 
 	mu        sync.Mutex
 	inFlight  int
@@ -102,7 +102,7 @@ func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
 	b.Requests(func(server *upstream.Server, weight, requests int) {
 		figures.Servers = append(figures.Servers, Server{
 			Name: server.Name, State: server.State(now), Sickness: server.Sickness(), Weight: weight, Requests: requests,
-			Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()),
+			Checked: server.Checked(), Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()),
 		})
 	})
 	s.AddUpstream(b.Upstream.Name, figures)

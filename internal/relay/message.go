@@ -45,7 +45,7 @@ type message struct {
 // Serve forwards a request.
 func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byte) {
 	e := (*Entrance)(h)
-	if e.heldBytes > loopRoom || !e.plan.limit.Enter() {
+	if e.heldBytes > loopRoom || !e.local.Loop.Admit() || !e.plan.limit.Enter() {
 		e.frames.Counts.Fail("overloaded")
 		s.Reply(header, frame.NotSent, nil)
 		return

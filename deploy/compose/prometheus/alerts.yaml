@@ -83,6 +83,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} drops lines of its access log"
 
+      - alert: LogDropping
+        expr: increase(fullbore_log_dropped_total{job="fullbore"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops lines of its own log, since stderr is not read fast enough"
+
+      - alert: MemoryRunningOut
+        expr: sum by (instance) (increase(fullbore_memory_shed_total{job="fullbore"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sheds load to keep within its memory budget"
+
       - alert: DescriptorsRunningOut
         expr: process_open_fds{job="fullbore"} / process_max_fds{job="fullbore"} > 0.8
         for: 5m
