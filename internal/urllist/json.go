@@ -4,15 +4,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/fullbore-go/fullbore/internal/headerline"
+	"github.com/fullbore-go/fullbore/internal/pattern"
+	"github.com/fullbore-go/fullbore/internal/suggest"
 	"github.com/fullbore-go/fullbore/internal/units"
 )
 
-// A jsonTask ignores other keys, since exports have many.
 type jsonTask struct {
 	URL, Action          string
 	ID, Headers, Timeout json.RawMessage
@@ -22,12 +25,64 @@ type jsonTask struct {
 
 func (r *lineReader) takeJSON(number int, line string) error {
 	e, err := parseTask(line)
+	if err == nil {
+		err = r.checkOtherKeys(number, line)
+	}
+	if err == nil && r.fetched && e.Action != "" && e.Action != r.Action {
+		err = fmt.Errorf("a fetched file cannot choose the action %.40q; save the file, and give that to --from", e.Action)
+	}
 	if err != nil {
 		r.Sink.Problem(r.place(number), err)
 		return nil
 	}
 	return r.takeURL(number, e)
 }
+
+// taskKeys include the "error" that a file of failures has.
+var taskKeys = []string{"url", "action", "id", "headers", "timeout", "node", "nodes", "foreign", "error"}
+
+// checkOtherKeys lets an export have keys of its own, but none that may be meant to change what is done.
+func (r *lineReader) checkOtherKeys(number int, line string) error {
+	const maxTold = 20
+	var object map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(line), &object); err != nil {
+		return err
+	}
+	maps.DeleteFunc(object, func(key string, _ json.RawMessage) bool { return slices.Contains(taskKeys, strings.ToLower(key)) })
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		if err := checkOtherKey(key, object[key]); err != nil {
+			return err
+		}
+		if r.ignoredKeys == nil {
+			r.ignoredKeys = map[string]bool{}
+		}
+		if !r.ignoredKeys[key] && len(r.ignoredKeys) < maxTold {
+			r.ignoredKeys[key] = true
+			r.Sink.Ignored(r.place(number), key)
+		}
+	}
+	return nil
+}
+
+func checkOtherKey(key string, value json.RawMessage) error {
+	if !given(value) {
+		return nil
+	}
+	name, word := strings.ToLower(strings.TrimSpace(key)), strings.ToLower(text(value))
+	meant := suggest.Nearest(name, []string{"action", "headers", "nodes"})
+	isMisspelled := meant != "" && name[0] == meant[0] && (meant == "action" || value[0] == '[' || value[0] == '{')
+	switch {
+	case isMisspelled:
+		return fmt.Errorf("unknown key %.40q; did you mean %q?", key, meant)
+	case isActionWord(name), isActionWord(word), name == "method" && word != "get" && word != "head":
+		return fmt.Errorf(`unknown key %.40q; say what to do with "action", which is warm, purge or purge+warm`, key)
+	}
+	return nil
+}
+
+var actionWord = pattern.Lazy(`(?i)^\s*(warm|(soft[ _-]?)?purge(\W*warm)?|ban|invalidate|evict|flush|refresh|expire|delete|remove|clear)\s*$`)
+
+func isActionWord(word string) bool { return actionWord().MatchString(word) }
 
 func parseTask(line string) (_ *Entry, err error) {
 	var t jsonTask

@@ -2,17 +2,18 @@ package urllist
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/fullbore-go/fullbore/internal/pattern"
+	"github.com/fullbore-go/fullbore/internal/textfile/table"
 )
 
 // maxHeadings is how many lines before the first URL may be titles.
-const maxHeadings = 5
+const maxHeadings = 20
 
 var (
 	errLongLine = fmt.Errorf("the line is longer than %d KiB", maxLine>>10)
@@ -22,149 +23,198 @@ var (
 	errNoURLs   = errors.New("it holds no URL that starts with http:// or https://")
 )
 
-// A lineReader reads the formats that have a URL on each line. Each line is told by itself, but for
-// what the lines before the first URL say.
+// A lineReader reads the formats that have a URL on each line. The first line with a URL, and those
+// above it, show whether the file is a list, a table or robots.txt.
 type lineReader struct {
 	*source
 	text   *bufio.Reader
 	number int
-	lastCR bool
 
-	headings []heading
-	table    *table // once the rows are known to have columns
-	started  bool
-	robots   bool
+	started      bool            // the file is known to be a list
+	head         strings.Builder // the lines until then
+	headings     int
+	firstHeading int // its line
+	lastHeading  string
+	robots       bool
 }
 
-type heading struct {
-	line int
-	text string
-}
-
-func (s *source) readLines(text *bufio.Reader, firstLine int) error {
-	r := &lineReader{source: s, text: text, number: firstLine - 1}
+func (s *source) readText(text *bufio.Reader) error {
+	r := &lineReader{source: s, text: text, robots: strings.HasSuffix(s.name, "robots.txt") && s.fetched}
 	for {
+		if !r.started && (r.number == 0 || s.stream) {
+			if isSitemap, err := r.readIfSitemap(); isSitemap || err != nil {
+				return err
+			}
+		}
 		line, err := r.next()
 		switch {
 		case errors.Is(err, errLongLine):
 			s.Sink.Problem(s.place(r.number), err)
+			r.keep("")
 			continue
-		case errors.Is(err, io.EOF) && r.robots && len(s.children) == 0:
-			return errors.New("this robots.txt names no sitemap that may be read")
-		case errors.Is(err, io.EOF) && !r.started && !r.robots && len(r.headings) > 0:
-			return fmt.Errorf("line %d: %w", r.headings[0].line, errNoURLs)
 		case errors.Is(err, io.EOF):
-			return nil
+			return r.end()
 		case err != nil:
 			return err
-		case strings.ContainsRune(line, 0) && !r.started:
-			return errBinary
+		case r.started:
+			err = r.takeListLine(r.number, tidy(line))
+		default:
+			err = r.takeOpeningLine(line)
 		}
-		if err := r.take(line); err != nil {
+		if errors.Is(err, io.EOF) { // a table was read to its end
+			return nil
+		}
+		if err != nil {
 			return err
 		}
 	}
 }
 
-// next returns a line as soon as it has ended, in LF, CRLF or CR.
-func (r *lineReader) next() (string, error) {
-	var line []byte
-	for overlong := false; ; {
-		if _, err := r.text.Peek(1); err != nil && (!errors.Is(err, io.EOF) || len(line) == 0) {
-			return "", err
-		}
-		piece, _ := r.text.Peek(r.text.Buffered())
-		end := bytes.IndexAny(piece, "\r\n")
-		if end == 0 && piece[0] == '\n' && r.lastCR {
-			r.lastCR = false
-			_, _ = r.text.Discard(1)
-			continue
-		}
-		ended, taken := end >= 0 || len(piece) == 0, end+1
-		if end < 0 {
-			end, taken = len(piece), len(piece)
-		}
-		if overlong = overlong || len(line)+end > maxLine; !overlong || len(line) == 0 {
-			line = append(line, piece[:end]...)
-		}
-		r.lastCR = taken > end && piece[end] == '\r'
-		_, _ = r.text.Discard(taken)
-		if !ended {
-			continue
-		}
-		if r.number++; overlong {
-			return "", errLongLine
-		}
-		return string(line), nil
+// keep adds a line to the head, unless that is no longer needed.
+func (r *lineReader) keep(line string) {
+	if !r.started && r.head.Len() <= table.HeadSize {
+		r.head.WriteString(line + "\n")
 	}
 }
 
-func (r *lineReader) take(raw string) error {
-	number := r.number
-	// Files that were joined with cat have a byte order mark in the middle.
-	line := strings.TrimSpace(strings.TrimPrefix(raw, "\ufeff"))
-	if strings.Trim(line, ",;\t\" ") == "" || line[0] == '#' {
-		return nil
-	}
+// end says what is wrong with a file that has led nowhere.
+func (r *lineReader) end() error {
 	switch {
-	case r.table != nil && !strings.HasPrefix(line, `{"`):
-	case line[0] == '{' && !r.started && len(r.headings) == 1 && strings.TrimSpace(r.headings[0].text) == "[":
-		return errArray
+	case r.robots && len(r.children) == 0:
+		return errors.New("this robots.txt names no sitemap that may be read")
+	case r.robots, r.started:
+		return nil
+	case r.headings > 0:
+		return fmt.Errorf("line %d: %w", r.firstHeading, errNoURLs)
+	case r.fetched && strings.TrimSpace(r.head.String()) == "":
+		return errors.New("it is empty")
+	}
+	return nil
+}
+
+// next returns a line as soon as it has ended.
+func (r *lineReader) next() (string, error) {
+	line, err := r.text.ReadSlice('\n')
+	overlong := len(line) > maxLine+1
+	for errors.Is(err, bufio.ErrBufferFull) {
+		_, err = r.text.ReadSlice('\n')
+	}
+	if err != nil && (!errors.Is(err, io.EOF) || len(line) == 0) {
+		return "", err
+	}
+	r.number++
+	if overlong {
+		return "", errLongLine
+	}
+	return strings.TrimSuffix(string(line), "\n"), nil
+}
+
+// tidy also drops a byte order mark, which files that were joined with cat have in the middle.
+func tidy(line string) string { return strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) }
+
+func isBlankOrComment(line string) bool {
+	return strings.Trim(line, ",;|\t\" ") == "" || line[0] == '#'
+}
+
+var (
+	arrayStart  = pattern.Lazy(`^\[\s*($|[{"'])`)
+	objectStart = pattern.Lazy(`^\{\s*($|["'}]|\w+\s*:)`)
+)
+
+func (r *lineReader) takeListLine(number int, line string) error {
+	switch {
+	case isBlankOrComment(line):
+		return nil
 	case line[0] == '{':
-		r.started = true
 		return r.takeJSON(number, line)
-	case line[0] == '[' && strings.IndexAny(strings.TrimSpace(line[1:]), `{"'`) == 0:
-		r.started = true
+	case line[0] == '[' && arrayStart().MatchString(line):
 		r.Sink.Problem(r.place(number), errArray)
 		return nil
-	case !r.started && !looksLikeURL(line):
-		if handled, err := r.takeDirective(line); handled {
+	}
+	return r.takeURL(number, &Entry{URL: URL(unwrap(line))})
+}
+
+// takeOpeningLine takes a line while the file's kind is open.
+func (r *lineReader) takeOpeningLine(raw string) error {
+	number, line := r.number, tidy(raw)
+	switch {
+	case strings.ContainsRune(line, 0):
+		return errBinary
+	case arrayStart().MatchString(line):
+		return errArray
+	case r.robots || isRobotsLine(line):
+		r.robots = true
+		return r.takeRobotsLine(line)
+	case objectStart().MatchString(line), r.fetched && strings.HasPrefix(line, "/"), r.head.Len() > table.HeadSize, number > table.HeadLines:
+		r.started = !isBlankOrComment(line)
+		return r.takeListLine(number, line)
+	case isBlankOrComment(line):
+		if strings.Contains(line, "://") {
+			raw = "" // a URL that is commented out shows nothing
+		}
+		r.keep(raw)
+		return nil
+	}
+	raw = r.completeRow(strings.TrimPrefix(raw, "\ufeff"))
+	line = tidy(raw)
+	r.keep(raw)
+	if number <= int(r.format().Header) {
+		return nil
+	}
+	if strings.Contains(raw, "://") {
+		if found, err := r.readFromFirstURL(number, line); found {
 			return err
 		}
 	}
-	url, err := r.findURL(raw, line)
-	switch {
-	case err == nil && !utf8.ValidString(url):
-		err = errNotUTF8
-	case errors.Is(err, errNotURL) && r.mayBeHeading(line):
-		r.headings = append(r.headings, heading{number, raw})
+	if r.headings < maxHeadings && mayBeHeading(line) {
+		r.headings++
+		r.lastHeading = line
+		if r.headings == 1 {
+			r.firstHeading = number
+		}
 		r.Sink.Heading(r.place(number), raw)
 		return nil
 	}
-	if r.started = true; err != nil {
-		r.Sink.Problem(r.place(number), err)
-		return nil
+	return r.takeListLine(number, line)
+}
+
+// unwrap removes the quotes or brackets around a URL, and the comma after an item of a list in code.
+func unwrap(text string) string {
+	text = strings.TrimSpace(text)
+	for _, pair := range [][2]string{{`"`, `"`}, {"'", "'"}, {"<", ">"}, {"“", "”"}} {
+		if inner, ok := strings.CutPrefix(text, pair[0]); ok {
+			return strings.TrimSpace(strings.TrimSuffix(strings.TrimSuffix(inner, ","), pair[1]))
+		}
 	}
-	return r.takeURL(number, &Entry{URL: URL(url)})
+	return text
 }
 
 // takeURL takes an entry whose URL is still as it was written.
 func (r *lineReader) takeURL(number int, e *Entry) (err error) {
-	if r.fetched {
-		return r.listed(number, string(e.URL))
+	text := string(e.URL)
+	switch {
+	case !utf8.ValidString(text):
+		err = errNotUTF8
+	case r.fetched && !looksLikeURL(text) && !strings.HasPrefix(text, "/"): // any words would do as a relative URL
+		err = errNotURL
+	case r.fetched:
+		return r.listed(number, text)
+	default:
+		e.URL, err = ParseURL(text)
 	}
-	if e.URL, err = ParseURL(string(e.URL)); err != nil {
+	if err != nil {
 		r.Sink.Problem(r.place(number), err)
 		return nil
 	}
 	return r.found(number, e)
 }
 
-// mayBeHeading refuses what is more likely a URL with a mistake in it.
-func (r *lineReader) mayBeHeading(line string) bool {
-	word, _, _ := strings.Cut(strings.NewReplacer(",", " ", ";", " ", "\t", " ").Replace(line), " ")
-	isHost := strings.HasPrefix(word, "www.") || word == line && strings.Contains(strings.Trim(word, "."), ".")
-	return !r.started && len(r.headings) < maxHeadings && !strings.Contains(word, "/") && !isHost
+// mistakenURL is a line that starts with a host or a path, or has one word before a URL, as in "PURGE /a".
+var mistakenURL = pattern.Lazy(`^(www\.|[^\s,;|]*/|[^\s,;|.]+\.[^\s,;|.][^\s,;|]*$|[^\s,;|]+\s+(/|\w+://))`)
+
+// mayBeHeading refuses what is more likely a URL with a mistake in it, or a row with one.
+func mayBeHeading(line string) bool {
+	return !mistakenURL().MatchString(line) && !mistakenCell().MatchString(line)
 }
 
-// takeDirective reads a line of robots.txt (RFC 9309), of which only Sitemap matters.
-func (r *lineReader) takeDirective(line string) (handled bool, err error) {
-	name, value, found := strings.Cut(line, ":")
-	name = strings.ToLower(strings.TrimSpace(name))
-	r.robots = r.robots || found && slices.Contains([]string{"user-agent", "allow", "disallow"}, name) ||
-		name == "sitemap" && looksLikeURL(strings.TrimSpace(value))
-	if r.robots && name == "sitemap" {
-		return true, r.leadsTo(r.number, value) // a comment behind it reads as a fragment
-	}
-	return r.robots, nil
-}
+var mistakenCell = pattern.Lazy(`[,;|\t]"?(/\w|www\.|\w+://)`)

@@ -4,7 +4,6 @@ package urllist
 
 import (
 	"bufio"
-	"bytes"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/textfile"
+	"github.com/fullbore-go/fullbore/internal/textfile/table"
 )
 
 // The limits on what one source may lead to.
@@ -21,6 +21,8 @@ const (
 	maxLine  = 64 << 10
 	maxDepth = 5
 	maxFiles = 50_000
+	// maxFileURL is twice what sitemaps.org allows.
+	maxFileURL = 4 << 10
 )
 
 // maxExpanded bounds the text of a file that is fetched or gzipped. Tests lower it.
@@ -45,6 +47,8 @@ type Sink interface {
 	Problem(place string, err error)
 	// Heading is a line before the first URL, taken for a title.
 	Heading(place, text string)
+	// Ignored is a key that tasks do not have. Each is told once.
+	Ignored(place, key string)
 	// Skipped is a URL on a host that is not allowed.
 	Skipped(place string, u URL)
 }
@@ -61,8 +65,15 @@ type Reader struct {
 	Fetch Fetcher
 	// AllowHosts are those, besides its own, whose URLs a site may list. "*" allows all.
 	AllowHosts []string
+	// CSV and Column, a name or a number from 1, say how to read a table that can be read in two ways.
+	CSV    table.Format
+	Column string
+	// Action is the command's own. An entry that asks for another, and may not choose, is a Problem.
+	Action string
 
-	seen map[URL]bool
+	seen        map[URL]bool
+	named       int // sitemaps, by indexes and robots.txt
+	ignoredKeys map[string]bool
 }
 
 // A source is one file being read.
@@ -71,19 +82,26 @@ type source struct {
 	name    string
 	depth   int
 	fetched bool
+	stream  bool
+	base    URL // what relative URLs are resolved against, in a fetched file
 	// home is the host that the source speaks for, and moved the one that it redirected to.
 	home, moved string
 	children    []child
 }
 
 type child struct {
-	url   URL
-	place string
+	url  URL
+	line int
 }
 
-// Read reads a local file or a pipe. Its error is one that ended the reading.
+// Read reads a local file. Its error is one that ended the reading.
 func (r *Reader) Read(name string, from io.Reader) error {
 	return (&source{Reader: r, name: name}).read(from)
+}
+
+// ReadStream is Read for a pipe. It does not wait for a line before it has dealt with the last.
+func (r *Reader) ReadStream(name string, from io.Reader) error {
+	return (&source{Reader: r, name: name, stream: true}).read(from)
 }
 
 // ReadURL fetches a source.
@@ -95,8 +113,6 @@ func (s *source) fetch(u URL) error {
 		return nil
 	case s.depth > maxDepth:
 		return fmt.Errorf("%s: sitemaps are nested more than %d deep", u, maxDepth)
-	case len(s.seen) == maxFiles:
-		return fmt.Errorf("%s: there are more than %d sitemaps", u, maxFiles)
 	case s.seen == nil:
 		s.seen = map[URL]bool{}
 	}
@@ -109,10 +125,11 @@ func (s *source) fetch(u URL) error {
 	if final != u && s.seen[final] {
 		return nil
 	}
-	if s.seen[final] = true; s.depth == 0 {
+	s.seen[final], s.base = true, final
+	if s.depth == 0 {
 		s.moved = final.Authority()
 	}
-	return s.read(&limited{body, maxExpanded, errTooLarge})
+	return s.read(limited(body))
 }
 
 func (s *source) read(from io.Reader) error {
@@ -128,7 +145,7 @@ func (s *source) read(from io.Reader) error {
 		if err := next.fetch(c.url); errors.Is(err, ErrStop) {
 			return err
 		} else if err != nil {
-			s.Sink.Problem(c.place, err)
+			s.Sink.Problem(s.place(c.line), err)
 		}
 	}
 	return nil
@@ -142,38 +159,26 @@ func (s *source) parse(from io.Reader) error {
 		if err != nil {
 			return err
 		}
-		from = &limited{unzipped, maxExpanded, errTooLarge}
+		from = limited(unzipped)
 	}
-	text, line := bufio.NewReaderSize(textfile.NewReader(from), maxLine), 1
-	for {
-		next, err := text.Peek(1)
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case next[0] == '<' && isMarkup(text):
-			return s.readSitemap(text, line)
-		case !bytes.ContainsAny(next, " \r\n"):
-			return s.readLines(text, line)
-		case next[0] == '\n':
-			line++
-		}
-		_, _ = text.Discard(1) // it was just peeked
-	}
-}
-
-// isMarkup tells a tag from a URL in angle brackets.
-func isMarkup(text *bufio.Reader) bool {
-	start, _ := text.Peek(len("<https://"))
-	return !looksLikeURL(string(start[1:]))
+	return s.readText(bufio.NewReaderSize(textfile.WithLF(textfile.NewReader(from)), maxStray))
 }
 
 func (s *source) place(line int) string { return fmt.Sprintf("%s:%d", s.name, line) }
 
+func (s *source) resolve(text string) (URL, error) {
+	if s.fetched {
+		return s.base.Resolve(text)
+	}
+	if strings.HasPrefix(strings.TrimSpace(text), "/") {
+		return "", errors.New("a path names no host; give --from the file's URL, against which it is then resolved")
+	}
+	return ParseURL(text)
+}
+
 // admit checks a URL that a site lists. A local sitemap speaks for the host of its first URL.
 func (s *source) admit(line int, text string) (u URL, ok bool) {
-	u, err := ParseURL(text)
+	u, err := s.resolve(text)
 	if err != nil {
 		s.Sink.Problem(s.place(line), err)
 		return "", false
@@ -210,29 +215,22 @@ func (s *source) found(line int, e *Entry) error {
 
 // leadsTo notes a sitemap, to be fetched once this file is closed.
 func (s *source) leadsTo(line int, text string) error {
-	if len(s.children) == maxFiles {
-		return fmt.Errorf("it names more than %d sitemaps", maxFiles)
+	if s.named == maxFiles {
+		return fmt.Errorf("there are more than %d sitemaps", maxFiles)
 	}
-	if u, ok := s.admit(line, text); ok {
-		s.children = append(s.children, child{u, s.place(line)})
+	u, ok := s.admit(line, text)
+	switch {
+	case len(u) > maxFileURL:
+		s.Sink.Problem(s.place(line), fmt.Errorf("a sitemap's URL is longer than %d bytes", maxFileURL))
+	case ok:
+		s.named++
+		s.children = append(s.children, child{u, line})
 	}
 	return nil
 }
 
 var errTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", maxExpanded>>20)
 
-// limited fails where io.LimitReader would look like the end.
-type limited struct {
-	from io.Reader
-	left int
-	err  error
-}
-
-func (l *limited) Read(p []byte) (int, error) {
-	if l.left < 0 {
-		return 0, l.err
-	}
-	n, err := l.from.Read(p)
-	l.left -= n
-	return n, err
+func limited(from io.Reader) io.Reader {
+	return &textfile.Limited{From: from, Left: maxExpanded, Err: errTooLarge}
 }

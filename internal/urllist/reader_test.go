@@ -24,6 +24,7 @@ func (n *notes) Found(e *Entry) error {
 func (n *notes) Problem(place string, err error) {
 	n.problems = append(n.problems, place+": "+err.Error())
 }
+func (n *notes) Ignored(string, string)  {}
 func (n *notes) Heading(string, string)  {}
 func (n *notes) Skipped(_ string, u URL) { n.skipped = append(n.skipped, string(u)) }
 
@@ -76,7 +77,7 @@ func TestEveryFormGivesTheSameURLs(t *testing.T) {
 		"clean": list, "no last newline": strings.TrimSpace(list), "BOM": "\ufeff" + list, "UTF-16": wide, "gzip": zipped(list),
 		"CRLF": strings.ReplaceAll(list, "\n", "\r\n"), "CR": strings.ReplaceAll(list, "\n", "\r"),
 		"untidy":   "\n# pages\n  " + a + " \t\n\n,,\n\"" + written + "\"\n",
-		"title":    "Pages to warm, March\n" + list,
+		"title":    "Pages to warm in March\n" + list,
 		"heading":  "URL\n" + list,
 		"brackets": "<" + a + ">\n'" + written + "',\n",
 		"CSV":      "Export of 3 March\nreferrer,URL,note\nhttps://other.test/,\"" + a + "\",\"two\nlines\"\n," + written + ",\n",
@@ -129,8 +130,13 @@ func TestNoURLIsChangedOrDroppedInSilence(t *testing.T) {
 	for text, want := range map[string]string{
 		"url,hits\n" + a + ",3\n":            "f:2: the row has more cells",
 		a + " " + b:                          "f:1: a tab, a line break or another URL",
-		"url\n" + a + "\t200":                "f:2: a tab",
-		`["` + b + `","` + b + `"]`:          "f:1: this is a JSON array",
+		"Pages to warm, March\n" + a:         "f: line 2: the file can be read in two ways; give --csv-separator comma, or --csv-separator none",
+		"PURGE " + b:                         "f:1: not a URL",
+		"from,to\n" + b + "," + b:            "f: the URLs can be in column 1 (from) or 2 (to); give --csv-column",
+		"Page,Referrer\n/tea/," + b:          "f: the URLs can be in column 2 (Referrer) or 1 (Page)",
+		"url,action\n" + b + ",purge":        "f:2: a CSV file gives only URLs",
+		urlset("/tea/"):                      "f:1: a path names no host",
+		`["` + b + `","` + b + `"]`:          "f: this is a JSON array",
 		"[\n  {\n  \"url\": \"" + a + "\"\n": "f: this is a JSON array",
 		"{\"url\": \"http://a.test/\xe9\"}":  "f:1: the URL is not UTF-8",
 		"a.test\n":                           "f:1: not a URL",
@@ -140,7 +146,10 @@ func TestNoURLIsChangedOrDroppedInSilence(t *testing.T) {
 		}
 	}
 	const session = "https://a.test/x;jsessionid=1"
-	if n, _ := read("f.csv", strings.NewReader(session+"\nAllow: x\nwhat\n"), nil); !slices.Equal(n.found, []string{session}) || len(n.problems) != 2 {
+	if n, _ := read("f.csv", strings.NewReader(session), nil); n.found != nil || len(n.problems) != 1 || !strings.Contains(n.problems[0], "--csv-separator none") {
+		t.Errorf("found %q, with problems %q", n.found, n.problems)
+	}
+	if n, _ := read("f", strings.NewReader(session+"\nAllow: x\nwhat\n"), nil); !slices.Equal(n.found, []string{session}) || len(n.problems) != 2 {
 		t.Errorf("found %q, with problems %q", n.found, n.problems)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/endpoint"
+	"github.com/fullbore-go/fullbore/internal/pattern"
 )
 
 // maxURL is longer than any cache takes.
@@ -49,6 +50,28 @@ func ParseURL(text string) (URL, error) {
 		target += "?" + queryEscapes.Replace(query)
 	}
 	return URL(e.Scheme() + "://" + e.Authority() + target), nil
+}
+
+var schemeStart = pattern.Lazy(`^[A-Za-z][A-Za-z0-9+.-]*:`)
+
+// Resolve reads a reference that was found at u (RFC 3986 §5.2). It joins texts, since net/url would
+// spell the result otherwise than a browser.
+func (u URL) Resolve(reference string) (URL, error) {
+	reference = strings.TrimSpace(reference)
+	scheme, authority, target := u.Parts()
+	path, _, _ := strings.Cut(target, "?")
+	site := scheme + "://" + authority
+	switch {
+	case reference == "", reference[0] == '#', schemeStart().MatchString(reference):
+		return ParseURL(reference)
+	case strings.HasPrefix(reference, "//"):
+		return ParseURL(scheme + ":" + reference)
+	case reference[0] == '/':
+		return ParseURL(site + reference)
+	case reference[0] == '?':
+		return ParseURL(site + path + reference)
+	}
+	return ParseURL(site + path[:strings.LastIndexByte(path, '/')+1] + reference)
 }
 
 func looksLikeURL(text string) bool {

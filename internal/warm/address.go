@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	maxNodes = 10_000
+	// MaxNodes bounds the nodes of a run.
+	MaxNodes = 10_000
 	// lookUpEvery is how long a name's addresses are kept.
 	lookUpEvery = time.Minute
 )
@@ -142,8 +143,8 @@ func (r *Run) node(a Address) (*node, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.nodes[name] == nil {
-		if len(r.nodes) == maxNodes {
-			return nil, fmt.Errorf("there are more than %d nodes", maxNodes)
+		if len(r.nodes) == MaxNodes {
+			return nil, fmt.Errorf("there are more than %d nodes", MaxNodes)
 		}
 		r.nodes[name] = &node{run: r, Address: a, name: name, number: len(r.nodes), limiter: newLimiter(r.NodeRate)}
 		r.ordered = append(r.ordered, r.nodes[name])

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -27,7 +28,14 @@ type node struct {
 	name    string
 	number  int
 	limiter *rate.Limiter
-	counts  Counts // under the run's lock
+
+	// These are under the run's lock.
+	counts      Counts
+	warnings    []string
+	unconfirmed []*sample
+
+	servedStale atomic.Bool // after a purge
+	perEncoding atomic.Bool // it keeps a copy for each Accept-Encoding
 
 	mu      sync.Mutex
 	spans   []span
@@ -35,6 +43,7 @@ type node struct {
 	waiting int
 	workers int
 	busy    []urllist.URL
+	samples map[string]*sample
 
 	pausedUntil, silentSince, downUntil time.Time
 	silences                            int

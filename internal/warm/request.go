@@ -29,7 +29,9 @@ const (
 )
 
 var (
-	usualFields    = []message.Field{message.NewField("User-Agent", "fullbore"), message.NewField("Accept", "*/*")}
+	// acceptEncoding is spelled as Chrome, Edge and Firefox do, since nginx keeps a copy for each spelling.
+	acceptEncoding = message.NewField("Accept-Encoding", "gzip, deflate, br, zstd")
+	usualFields    = []message.Field{message.NewField("User-Agent", "fullbore"), message.NewField("Accept", "*/*"), acceptEncoding}
 	forwardedProto = map[string]message.Field{
 		"http": message.NewField("X-Forwarded-Proto", "http"), "https": message.NewField("X-Forwarded-Proto", "https"),
 	}
@@ -88,6 +90,9 @@ func (w *worker) encode(method string, u urllist.URL, variant []message.Field) {
 			}
 		}
 	}
+	h.Fields = slices.DeleteFunc(h.Fields, func(f message.Field) bool { // an empty one stands for none
+		return len(f.Value) == 0 && message.EqualFold(f.Name, acceptEncoding.Name)
+	})
 	if host := message.Find(h.Fields, message.Host); host != nil {
 		h.Authority = host.Value
 	}
@@ -105,8 +110,7 @@ func (w *worker) fetch(method string, u urllist.URL, variant []message.Field) er
 		}
 		w.attempts++
 		err := w.send(w.address().routeTo(u), method == http.MethodHead, attempt > 0)
-		backoff := min(firstBackoff<<min(attempt, 10), maxBackoff)
-		backoff += rand.N(backoff / 4)
+		backoff := backoffAfter(attempt)
 		switch status := w.reply.Status; {
 		case w.run.ctx.Err() != nil && err != nil:
 			return errStopped
@@ -114,7 +118,7 @@ func (w *worker) fetch(method string, u urllist.URL, variant []message.Field) er
 			return err
 		case err != nil, status == http.StatusBadGateway, status == http.StatusGatewayTimeout:
 		case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable:
-			w.slowDown(max(backoff, min(retryAfter(&w.reply), maxBackoff)))
+			w.slowDown(max(backoff, retryAfter(w.reply.field("retry-after"))))
 		default:
 			return nil
 		}
@@ -125,13 +129,18 @@ func (w *worker) fetch(method string, u urllist.URL, variant []message.Field) er
 	}
 }
 
-func retryAfter(r *reply) time.Duration {
-	value := r.field("retry-after")
+func backoffAfter(attempt int) time.Duration {
+	backoff := min(firstBackoff<<min(attempt, 10), maxBackoff)
+	return backoff + rand.N(backoff/4)
+}
+
+// retryAfter reads that header's value.
+func retryAfter(value string) time.Duration {
 	if seconds, ok := message.ParseDecimal([]byte(value)); ok {
-		return time.Duration(min(seconds, 1<<20)) * time.Second
+		return min(time.Duration(min(seconds, 1<<20))*time.Second, maxBackoff)
 	}
 	if at, err := http.ParseTime(value); err == nil {
-		return time.Until(at)
+		return min(time.Until(at), maxBackoff)
 	}
 	return 0
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/urllist"
@@ -61,6 +62,7 @@ type Counts struct {
 	Errors map[string]int `json:"errors,omitempty"`
 
 	Purged  int `json:"-"` // the purges that succeeded
+	Cold    int `json:"-"` // the warmed requests that ended at a redirect
 	Planned int `json:"-"` // what Requests and Skipped will add up to
 }
 
@@ -68,6 +70,7 @@ type Counts struct {
 type NodeCounts struct {
 	Name string
 	Counts
+	Warnings []string
 }
 
 func (c *Counts) add(r *Result) {
@@ -88,6 +91,7 @@ func (c *Counts) add(r *Result) {
 	count(&c.Purged, r.OK && r.Action == Purge)
 	count(&c.NotCached, r.OK && r.NotCached)
 	count(&c.Redirects, r.Redirect != "")
+	count(&c.Cold, r.OK && isRedirect(r.Status))
 	count(&c.Verified, r.Action == Warm && r.Cache != "")
 	count(&c.Hits, r.Action == Warm && r.Cache == Hit)
 }
@@ -161,12 +165,30 @@ func (r *Run) leaveUnfinished(n *node, task *urllist.Entry, why error) {
 	r.Unfinished(&again, why.Error())
 }
 
+func (r *Run) warn(n *node, text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(n.warnings, text) {
+		n.warnings = append(n.warnings, text)
+	}
+}
+
+func (n *node) allWarnings() []string {
+	warnings := slices.Clone(n.warnings)
+	for _, s := range n.unconfirmed {
+		if s.warning != "" {
+			warnings = append(warnings, s.warning)
+		}
+	}
+	return warnings
+}
+
 // Counts returns the counts so far, with the nodes in the order of their first use.
 func (r *Run) Counts() (totals Counts, nodes []NodeCounts) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, n := range r.ordered {
-		nodes = append(nodes, NodeCounts{n.name, n.counts.snapshot()})
+		nodes = append(nodes, NodeCounts{n.name, n.counts.snapshot(), n.allWarnings()})
 	}
 	return r.totals.snapshot(), nodes
 }

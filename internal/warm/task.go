@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -101,18 +100,20 @@ func (w *worker) warm(r *Result) error {
 		switch {
 		case err != nil:
 			return err
-		case r.Status >= 400:
+		case r.Status >= 400, r.Status < 200:
 			return statusError(r.Status)
-		case r.Status < 300 || w.reply.field("location") == "":
+		case !isRedirect(r.Status):
 			return nil
+		case w.reply.field("location") == "":
+			return fmt.Errorf("%w, with no Location", statusError(r.Status))
 		}
-		next := resolve(r.fetched, w.reply.field("location"))
+		next, _ := r.fetched.Resolve(w.reply.field("location")) // empty if it cannot be fetched
 		r.Redirect = cmp.Or(string(next), w.reply.field("location"))
 		if !w.run.Follow || !w.address().mayFollow(r.fetched, next) {
 			return nil
 		}
 		if r.hops == maxRedirects {
-			return fmt.Errorf("more than %d redirects", maxRedirects)
+			return errTooManyRedirects
 		}
 		r.fetched = next
 	}
@@ -135,40 +136,6 @@ func (a Address) mayFollow(from, to urllist.URL) bool {
 	return to.IsSecure() == from.IsSecure() || to.IsSecure() && (a.port == "" || a.scheme != "")
 }
 
-// resolve returns nothing for a target that cannot be fetched.
-func resolve(from urllist.URL, location string) urllist.URL {
-	base, err := url.Parse(string(from))
-	if err == nil {
-		base, err = base.Parse(location)
-	}
-	if err != nil {
-		return ""
-	}
-	next, _ := urllist.ParseURL(base.String())
-	return next
-}
-
 func statusError(status int) error {
 	return errors.New(strings.TrimSpace(fmt.Sprintf("status %d %s", status, http.StatusText(status))))
-}
-
-func (w *worker) purge(r *Result) error {
-	err := w.fetch(w.run.PurgeMethod, r.URL, r.variant)
-	switch r.Status, r.fetched = w.reply.Status, r.URL; {
-	case err != nil:
-		return err
-	case r.Status == http.StatusNotFound, r.Status == http.StatusPreconditionFailed:
-		r.NotCached = true
-	case r.Status == http.StatusForbidden, r.Status == http.StatusMethodNotAllowed, r.Status == http.StatusUnauthorized,
-		r.Status == http.StatusNotImplemented:
-		return fmt.Errorf("%w; check that the cache takes %s, and that its access list has this machine", statusError(r.Status), w.run.PurgeMethod)
-	case r.Status >= 300:
-		r.Redirect = w.reply.field("location")
-		return statusError(r.Status)
-	}
-	if !w.run.Verify {
-		return nil
-	}
-	// Before the next variant is purged: variants may share one copy, which verifying stores again.
-	return w.verifyGone(r)
 }

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/pattern"
 	"github.com/fullbore-go/fullbore/internal/wait"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 const (
@@ -20,142 +20,124 @@ const (
 	ageTick = 1100 * time.Millisecond
 )
 
-// A Verdict is whether a reply came from the cache.
-type Verdict string
+// An untold error is the third outcome: the node's responses prove neither success nor failure.
+type untold struct{ error }
 
-// The verdicts.
-const (
-	Hit     Verdict = "hit"
-	Miss    Verdict = "miss"
-	Unknown Verdict = "unknown"
-	tooNew  Verdict = "too new" // only Age tells, and it is 0
+func (e untold) Error() string { return "cannot verify: " + e.error.Error() }
+func (e untold) Unwrap() error { return e.error }
+
+var (
+	errSilentCache = untold{errors.New("the cache does not tell hits from misses; have it send Cache-Status or X-Cache")}
+	errReplayed    = untold{errors.New("X-Varnish repeats, so it comes from behind the node; have the node send Cache-Status or X-Cache")}
 )
 
-var errUntold = errors.New("cannot verify: the cache does not tell hits from misses; have it send Cache-Status or X-Cache")
-
-// look fetches the URL again.
-func (w *worker) look(r *Result) (Verdict, error) {
-	if err := w.fetch(http.MethodGet, r.fetched, r.variant); err != nil {
-		return Unknown, fmt.Errorf("verifying: %w", err)
+// look fetches the URL again, with any more headers.
+func (w *worker) look(r *Result, more ...message.Field) (reading, error) {
+	if err := w.fetch(http.MethodGet, r.fetched, slices.Concat(r.variant, more)); err != nil {
+		return reading{Verdict: Unknown}, untold{err}
 	}
 	return judge(&w.reply), nil
 }
 
+// lookUntilStored looks once more after a miss that time may mend.
+func (w *worker) lookUntilStored(r *Result) (reading, error) {
+	first, err := w.look(r)
+	if err != nil || first.Verdict != Miss || whyUncacheable(&w.reply) != "" {
+		return first, err
+	}
+	if first.tooNew() {
+		wait.For(w.run.ctx, ageTick)
+	} else {
+		wait.For(w.run.ctx, storeLag)
+	}
+	second, err := w.look(r)
+	if second.header == "x-varnish" && second.value == first.value && w.reply.isFromNginx() {
+		return second, errReplayed
+	}
+	return second, err
+}
+
+// verifyCached succeeds only if the node serves the page itself from its cache.
 func (w *worker) verifyCached(r *Result) error {
-	verdict, err := w.look(r)
-	if lag, again := map[Verdict]time.Duration{Miss: storeLag, tooNew: ageTick}[verdict]; again && whyUncacheable(&w.reply) == "" {
-		wait.For(w.run.ctx, lag)
-		verdict, err = w.look(r)
-	}
-	why := whyUncacheable(&w.reply)
+	err := w.checkCached(r)
+	_, isUntold := errors.AsType[untold](err)
 	switch {
-	case err != nil:
-		return err
-	case verdict == Hit:
+	case err == nil:
 		r.Cache = Hit
-		return nil
-	case verdict == Unknown && why == "":
+	case isUntold:
 		r.Cache = Unknown
-		return errUntold
+	default:
+		r.Cache = Miss
 	}
-	r.Cache = Miss
-	return errors.New("not cached: " + cmp.Or(why, "the cache missed again, and the reply shows no reason"))
+	return err
 }
 
-// verifyGone can see only the first reply after the purge, since that one fills the cache again.
-func (w *worker) verifyGone(r *Result) error {
-	verdict, err := w.look(r)
-	switch {
+func (w *worker) checkCached(r *Result) error {
+	if isRedirect(r.Status) {
+		return w.redirectError(r.Status)
+	}
+	node, err := w.lookUntilStored(r)
+	why := whyUncacheable(&w.reply)
+	switch status := w.reply.Status; {
 	case err != nil:
 		return err
-	case verdict == Hit:
-		r.Cache = Hit
-		return errors.New("the old copy is still served; the cache may have passed the purge on to the origin")
-	case time.Duration(age(&w.reply))*time.Second > time.Since(w.run.began)+ageTick:
-		// Only a copy older than the run: another node's verifying may have stored a new one there.
-		r.Cache = Hit
-		return errors.New("the old copy is still served, by a cache behind this node; purge that one first")
-	case verdict == Unknown && whyUncacheable(&w.reply) == "" && w.reply.Status < 400:
-		// Some caches mark only their hits. If this one marks the next reply, the last was a miss.
-		if verdict, err = w.look(r); err == nil && verdict == Unknown {
-			r.Cache, err = Unknown, errUntold
-		}
-		if err != nil {
-			return err
-		}
+	case isRedirect(status):
+		return w.redirectError(status)
+	case status >= 400, node.header == "age" && why != "": // a node that stores nothing passes on another's Age
+	case node.Verdict == Hit:
+		return w.checkBrowserHits(r)
+	case node.Verdict == Unknown && why == "":
+		return errSilentCache
 	}
-	r.Cache = Miss
-	return nil
+	return errors.New("not cached: " + cmp.Or(why, "the cache missed again, and the response shows no reason"))
 }
 
-var (
-	hitParameter = pattern.Lazy(`;\s*hit\s*(=\?1\s*)?(;|$)`)
-	quoted       = pattern.Lazy(`"[^"]*"`)
-	hitWords     = pattern.Lazy(`(?i)(\b|_)((refresh)?hit|stale|updating|revalidated)(\b|_)`)
-	missWords    = pattern.Lazy(`(?i)(\b|_)((hit)?miss|(by|hit)?pass|expired|dynamic|error|none)(\b|_)`)
-)
+func isRedirect(status int) bool { return status/100 == 3 && status != http.StatusNotModified }
 
-// judge reads a reply. Where several caches have spoken, the last is the node itself.
-func judge(r *reply) Verdict {
-	if status := r.field("cache-status"); status != "" { // RFC 9211
-		if hitParameter().MatchString(last(quoted().ReplaceAllString(status, `""`))) {
-			return Hit
-		}
-		return Miss
+func (w *worker) redirectError(status int) error {
+	advice := "give the URL that it leads to, or follow it with -L"
+	if w.run.Follow {
+		advice = "-L does not follow it to another host or scheme, so give the URL that it leads to"
 	}
-	for _, name := range []string{"x-cache-status", "cf-cache-status", "x-cache"} {
-		// The first word that tells decides: "MISS from hit.example" holds both.
-		for word := range strings.FieldsSeq(last(r.field(name))) {
-			if missWords().MatchString(word) {
-				return Miss
-			} else if hitWords().MatchString(word) {
-				return Hit
-			}
-		}
-	}
-	if ids := strings.Fields(last(r.field("x-varnish"))); len(ids) > 0 { // a hit also names the request that fetched
-		return map[bool]Verdict{true: Hit, false: Miss}[len(ids) > 1]
-	}
-	switch seconds := age(r); {
-	case seconds < 0:
-		return Unknown
-	case seconds == 0:
-		return tooNew
-	}
-	return Hit
+	return fmt.Errorf("not verified: %w is a redirect, and no page; %s", statusError(status), advice)
 }
 
-func last(list string) string { return list[strings.LastIndexByte(list, ',')+1:] }
-
-// age is negative for a reply that has none.
-func age(r *reply) int64 {
-	seconds, err := strconv.ParseInt(strings.TrimSpace(last(r.field("age"))), 10, 32)
-	if err != nil {
-		return -1
-	}
-	return seconds
+// browserFields are those, besides Accept-Encoding, in which a browser's first request differs from ours.
+var browserFields = []message.Field{
+	message.NewField("User-Agent", "Mozilla/5.0 (compatible; fullbore)"),
+	message.NewField("Accept", "text/html,application/xhtml+xml,image/webp,*/*;q=0.8"),
+	message.NewField("Accept-Language", "en-US,en;q=0.9"),
 }
 
-// whyUncacheable finds what in a reply keeps shared caches from storing it (RFC 9111 §3), or most of them.
-func whyUncacheable(r *reply) string {
-	directives := map[string]bool{}
-	for directive := range strings.SplitSeq(strings.ToLower(r.field("cache-control")), ",") {
-		directives[strings.TrimSpace(directive)] = true
-	}
-	for _, directive := range []string{"no-store", "private", "no-cache", "s-maxage=0"} {
-		if directives[directive] {
-			return "Cache-Control: " + directive
+// checkBrowserHits follows a hit. If the response varies on a header that the user left to us, the hit may
+// be ours alone. Only asking shows it, since many caches normalize or ignore such headers.
+func (w *worker) checkBrowserHits(r *Result) error {
+	var varied []message.Field
+	var names []string
+	for _, f := range browserFields {
+		if w.reply.lists("vary", strings.ToLower(string(f.Name))) && !w.userSets(f.Name) {
+			varied, names = append(varied, f), append(names, string(f.Name))
 		}
 	}
-	switch {
-	case r.field("set-cookie") != "":
-		return "the reply has Set-Cookie"
-	case strings.Contains(r.field("vary"), "*"):
-		return "Vary: *"
-	case directives["max-age=0"] && !strings.Contains(r.field("cache-control"), "s-maxage"):
-		return "Cache-Control: max-age=0"
-	case r.Status >= 400:
-		return statusError(r.Status).Error()
+	if varied == nil {
+		return nil
 	}
-	return ""
+	for i, f := range varied {
+		varied[i] = f.With(fmt.Appendf(nil, "%s, %s", f.Value, w.run.uniqueToken()))
+	}
+	node, err := w.look(r, varied...)
+	if err != nil || node.Verdict == Hit {
+		return err
+	}
+	return untold{fmt.Errorf("the cache keeps a copy for each %s, so a browser may miss; give the values to warm with -H or --vary", strings.Join(names, " and "))}
+}
+
+// uniqueToken makes a header's value one for which no earlier run left a copy.
+func (r *Run) uniqueToken() string { return fmt.Sprintf("x-%08x", uint32(r.began.UnixMicro())) }
+
+// userSets reports whether a flag or the task gives a header.
+func (w *worker) userSets(name []byte) bool {
+	return slices.ContainsFunc(slices.Concat(w.run.Headers, w.run.Variants, w.taskFields), func(f message.Field) bool {
+		return message.EqualFold(f.Name, name)
+	})
 }

@@ -52,6 +52,8 @@ type Options struct {
 	// Variants are each one more request, besides the one with none of them.
 	Variants               []message.Field
 	Verify, Follow, DryRun bool
+	// Sample proves some of each node's purges, where Verify checks all.
+	Sample bool
 
 	Concurrency    int     // for each node
 	NodeRate, Rate float64 // 0 for no limit

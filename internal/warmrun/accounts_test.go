@@ -18,7 +18,9 @@ import (
 func TestWarmingAgainAfterAPurgeIsNoRepeat(t *testing.T) {
 	t.Parallel()
 	node, purge := newRecorder(t, nil), `{"url":"`+page+`","action":"PURGE"}`
-	run(t, warm.Warm, "--from", testenv.TempFile(t, "list", strings.Join([]string{page, page, purge, purge, page}, "\n")), "--node", node.address).want(3, 0, 0)
+	fetch := `{"url":"` + page + `","action":"warm"}`
+	list := testenv.TempFile(t, "list", strings.Join([]string{fetch, fetch, purge, purge, fetch}, "\n"))
+	run(t, warm.Purge, "--from", list, "--node", node.address, "--no-verify").want(3, 0, 0)
 	node.want(t, "GET site.test/a", "PURGE site.test/a", "GET site.test/a")
 }
 

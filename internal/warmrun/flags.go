@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,14 +13,14 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/headerline"
-	"github.com/fullbore-go/fullbore/internal/textfile"
+	"github.com/fullbore-go/fullbore/internal/textfile/table"
 	"github.com/fullbore-go/fullbore/internal/units"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 	"github.com/fullbore-go/fullbore/internal/warm"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-const maxConcurrency, maxRetries, maxNodesFile = 2048, 100, 1 << 20
+const maxConcurrency, maxRetries = 2048, 100
 
 // Flags are those of one of the two commands.
 type Flags struct {
@@ -32,7 +30,10 @@ type Flags struct {
 	headers, variants           []string
 	method, failures, admin     string
 	tls                         config.UpstreamTLS
-	thenWarm, json, jsonl       bool
+	csv                         table.Format
+	csvColumn                   string
+	thenWarm, noVerify          bool
+	json, jsonl                 bool
 }
 
 // NewFlags defines the flags of the command whose own action is given.
@@ -46,7 +47,8 @@ func NewFlags(action warm.Action, flags *pflag.FlagSet) *Flags {
 	flags.StringArrayVar(&f.variants, "vary", nil, "a `header` that makes one more variant of each URL; may repeat")
 	if action == warm.Purge {
 		flags.BoolVar(&f.thenWarm, "warm", false, "warm each URL on a node once it is purged there")
-		flags.BoolVar(&o.Verify, "verify", false, "fetch again, and fail if the old copy is still served")
+		flags.BoolVar(&o.Verify, "verify", false, "fetch every URL again, and fail unless the old copy is shown to be gone (default a sample)")
+		flags.BoolVar(&f.noVerify, "no-verify", false, "send only the purges, and fetch no sample to prove them")
 		flags.StringVarP(&f.method, "method", "X", "", "the `method` that purges, such as BAN (default PURGE)")
 	} else {
 		flags.BoolVar(&o.Verify, "verify", false, "fetch again, and fail unless the cache serves it")
@@ -54,6 +56,8 @@ func NewFlags(action warm.Action, flags *pflag.FlagSet) *Flags {
 	}
 	flags.BoolVarP(&o.Follow, "follow", "L", false, "follow redirects within a URL's host")
 	flags.StringSliceVar(&f.allowHosts, "allow-host", nil, "another `host` whose URLs a sitemap may list, or '*'; it gets no -H headers")
+	f.csv.AddFlags(flags)
+	flags.StringVar(&f.csvColumn, "csv-column", "", "the `name` or number of a CSV file's column of URLs")
 	flags.IntVarP(&o.Concurrency, "connections", "c", 8, "requests in flight on each node")
 	flags.Var((*units.Rate)(&o.NodeRate), "node-rate", "the most requests a second to each node")
 	flags.VarP((*units.Rate)(&o.Rate), "rate", "R", "the most requests a second in all")
@@ -77,6 +81,8 @@ func (f *Flags) read() (o warm.Options, err error) {
 	switch {
 	case f.json && f.jsonl:
 		return o, errors.New("give --json or --jsonl, not both")
+	case o.Verify && f.noVerify:
+		return o, errors.New("give --verify or --no-verify, not both")
 	case o.Concurrency < 1 || o.Concurrency > maxConcurrency:
 		return o, fmt.Errorf("-c must be from 1 to %d", maxConcurrency)
 	case o.Retries < 0 || o.Retries > maxRetries:
@@ -94,6 +100,7 @@ func (f *Flags) read() (o warm.Options, err error) {
 	} else {
 		o.WarmMethod = cmp.Or(strings.ToUpper(f.method), o.WarmMethod)
 	}
+	o.Sample = !f.noVerify
 	if f.thenWarm {
 		o.Action = warm.PurgeWarm
 	}
@@ -112,49 +119,4 @@ func (f *Flags) read() (o warm.Options, err error) {
 	}
 	o.Nodes, err = f.readNodes()
 	return o, err
-}
-
-func (f *Flags) readNodes() (nodes []string, err error) {
-	var problems []error
-	take := func(place, text string) {
-		if _, err := warm.ParseNode(text); err != nil {
-			problems = append(problems, fmt.Errorf("%s: node %q: %w", place, text, err))
-		}
-		nodes = append(nodes, text)
-	}
-	// Split here, as pflag would drop the empty value of an unset variable, and leave the site itself as the node.
-	for _, list := range f.options.Nodes {
-		for text := range strings.SplitSeq(list, ",") {
-			take("--node", text)
-		}
-	}
-	for _, path := range f.nodeFiles {
-		text, err := textfile.Read(path, maxNodesFile)
-		if err != nil {
-			return nil, fmt.Errorf("--nodes-file: %w", err)
-		}
-		before := len(nodes)
-		for number, line := range textfile.Lines(text) {
-			line, _, _ = strings.Cut(line, "#")
-			line = strings.Trim(line, " \t\"',;\u00a0\ufeff")
-			if line != "" && (len(nodes) > before || !isTitle(line)) {
-				take(fmt.Sprintf("%s:%d", path, number), line)
-			}
-		}
-		if len(nodes) == before { // going on would send everything to the site itself
-			return nil, fmt.Errorf("--nodes-file: %s names no node", path)
-		}
-	}
-	return nodes, errors.Join(problems...)
-}
-
-// isTitle tells words, or a column's name, from a node.
-func isTitle(line string) bool {
-	words := strings.Fields(line)
-	hasAddress := slices.ContainsFunc(words, func(word string) bool {
-		_, notIP := netip.ParseAddr(word)
-		_, noPort := netip.ParseAddrPort(word)
-		return notIP == nil || noPort == nil
-	})
-	return len(words) > 1 && !hasAddress && !strings.ContainsAny(words[0], ".:") || slices.Contains([]string{"node", "nodes", "host", "hosts", "address", "ip"}, strings.ToLower(line))
 }

@@ -19,6 +19,9 @@ import (
 	"github.com/fullbore-go/fullbore/internal/warm"
 )
 
+// browserEncodings is the usual Accept-Encoding, which a recorder leaves out.
+const browserEncodings = "gzip, deflate, br, zstd"
+
 // A recorder is a node that notes each request as "METHOD host/target", and then runs a handler.
 type recorder struct {
 	*httptest.Server
@@ -32,7 +35,9 @@ func newRecorder(t *testing.T, handler http.HandlerFunc, start ...func(*httptest
 	r.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		line := request.Method + " " + request.Host + request.RequestURI
 		for _, name := range []string{"Accept-Encoding", "X-Secret", "X-Forwarded-Proto"} {
-			line = strings.TrimSpace(line + " " + request.Header.Get(name))
+			if value := request.Header.Get(name); value != browserEncodings {
+				line = strings.TrimSpace(line + " " + value)
+			}
 		}
 		r.mu.Lock()
 		r.lines = append(r.lines, line)
@@ -109,7 +114,7 @@ func (o *outcome) want(succeeded, failed, skipped int, said ...string) *outcome 
 	o.t.Helper()
 	all := o.stdout + o.stderr
 	if o.Format != 1 || o.Succeeded != succeeded || o.Failed != failed || o.Skipped != skipped || o.Requests != succeeded+failed ||
-		(o.err != nil) != (failed+o.NotDone+o.BadLines > 0) || slices.ContainsFunc(said, func(s string) bool { return !strings.Contains(all, s) }) {
+		(o.err != nil) != (failed+o.NotDone+o.BadLines > 0 || o.URLs == 0) || slices.ContainsFunc(said, func(s string) bool { return !strings.Contains(all, s) }) {
 		o.t.Errorf("wanted %d succeeded, %d failed, %d skipped and %q; got %v with\n%.3000s", succeeded, failed, skipped, said, o.err, all)
 	}
 	return o

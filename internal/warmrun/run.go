@@ -60,7 +60,10 @@ func (f *Flags) Run(ctx context.Context, args []string, stdin io.Reader, stdout,
 		}
 	}
 
-	stopped := j.work(func() { j.read(urls, sources, f.allowHosts) })
+	reader := urllist.Reader{
+		Sink: j, Fetch: j.run.Fetch, AllowHosts: f.allowHosts, CSV: f.csv, Column: f.csvColumn, Action: string(options.Action),
+	}
+	stopped := j.work(func() { j.read(urls, sources, &reader) })
 	closeSources(sources) // some systems cannot replace an open file
 	s := j.view.summary(j.run, stopped, j.inputRead.Load())
 	s.streaming = j.inStream.Load()
@@ -98,19 +101,18 @@ func (j *job) work(read func()) (stopped error) {
 	}
 }
 
-func (j *job) read(urls []urllist.URL, sources []source, allowHosts []string) {
+func (j *job) read(urls []urllist.URL, sources []source, reader *urllist.Reader) {
 	for i, u := range urls {
 		if err := j.Found(&urllist.Entry{URL: u}); err != nil {
 			j.Problem(fmt.Sprint("URL ", i+1), err)
 		}
 	}
-	reader := urllist.Reader{Sink: j, Fetch: j.run.Fetch, AllowHosts: allowHosts}
 	whole := true
 	for _, s := range sources {
 		var err error
 		switch j.inStream.Store(s.isStream()); {
 		case s.isStream():
-			err = reader.Read(s.name, stream{s.file, j})
+			err = reader.ReadStream(s.name, stream{s.file, j})
 		case s.file != nil:
 			err = reader.Read(s.name, s.file)
 		default:
@@ -142,13 +144,17 @@ func (s stream) Read(p []byte) (int, error) {
 	return s.from.Read(p)
 }
 
-// Found and the three after it make a job a urllist.Sink.
+// Found and the four after it make a job a urllist.Sink.
 func (j *job) Found(e *urllist.Entry) error { return j.run.Add(e, j.inStream.Load()) }
 
 func (j *job) Problem(place string, err error) { j.view.problem(place, err) }
 
 func (j *job) Heading(place, text string) {
 	j.view.heading(place, text, j.inStream.Load())
+}
+
+func (j *job) Ignored(place, key string) {
+	j.view.say(fmt.Sprintf("%s: the key %.40q is not a task's, and is ignored", place, key))
 }
 
 func (j *job) Skipped(place string, u urllist.URL) { j.view.otherHost(place, u) }

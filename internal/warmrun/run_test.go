@@ -45,14 +45,14 @@ func TestNodeIsDialedOnTheURLsPortUnderTheURLsName(t *testing.T) {
 func TestPlainNodeBehindATerminatorIsToldTheScheme(t *testing.T) {
 	t.Parallel()
 	node := newRecorder(t, nil)
-	run(t, warm.Purge, "https://site.test/a", "--node", node.URL, "-X", "ban").want(1, 0, 0)
+	run(t, warm.Purge, "https://site.test/a", "--node", node.URL, "-X", "ban", "--no-verify").want(1, 0, 0)
 	node.want(t, "BAN site.test/a https")
 	run(t, warm.Warm, "https://site.test/a", "--node", node.address, "--retries", "0").want(0, 1, 0, "does not speak TLS")
 }
 
 func TestNodesComeFromFilesAndNames(t *testing.T) {
 	t.Parallel()
-	nodes := testenv.TempFile(t, "list", "\ufeffEdge nodes\r\n# eu\r\n10.0.0.5\r\n\r\nedges.test:81 # two\r\n127.0.0.1:81\r\n")
+	nodes := testenv.TempFile(t, "list", "\ufeff# Edge nodes\r\n# eu\r\n10.0.0.5\r\n\r\nedges.test:81 # two\r\n127.0.0.1:81\r\n")
 	o := run(t, warm.Warm, page, "--nodes-file", nodes, "--dry-run").want(0, 0, 3, `"10.0.0.5"`, `"127.0.0.1:81"`, `"[::1]:81"`)
 	if o.URLs != 1 {
 		t.Errorf("%d URLs", o.URLs)
@@ -77,7 +77,7 @@ func TestBodyIsReadWholeAndACutOneFails(t *testing.T) {
 func TestPurgesComeBeforeWarmingForEachVariant(t *testing.T) {
 	t.Parallel()
 	node := newRecorder(t, nil)
-	run(t, warm.Purge, page, page, "--node", node.address, "--warm", "--vary", "Accept-Encoding: gzip", "--vary", "Accept-Encoding: br").want(6, 0, 0)
+	run(t, warm.Purge, page, page, "--node", node.address, "--warm", "--no-verify", "--vary", "Accept-Encoding: gzip", "--vary", "Accept-Encoding: br").want(6, 0, 0)
 	node.want(t, "PURGE site.test/a", "PURGE site.test/a gzip", "PURGE site.test/a br", "GET site.test/a", "GET site.test/a gzip", "GET site.test/a br")
 }
 
@@ -267,7 +267,7 @@ func TestAgentActsOnEachLineAsItArrives(t *testing.T) {
 			t.Errorf("%s gave %s", c[0], lines.Text())
 		}
 	}
-	metrics := newVisitor(t)("http://"+admin+"/metrics", "")
+	metrics := newVisitorWith(t, "")("http://"+admin+"/metrics", "")
 	if want := `fullbore_warm_requests_total{node="` + usual.address + `",result="succeeded"} 2`; !strings.Contains(metrics, want) {
 		t.Errorf("the metrics lack %s", want)
 	}
@@ -275,7 +275,7 @@ func TestAgentActsOnEachLineAsItArrives(t *testing.T) {
 		t.Error("bad lines did not fail the run")
 	}
 	usual.want(t, "GET site.test/a", "GET site.test/a")
-	named.want(t, "PURGE site.test/a s")
+	named.want(t, "PURGE site.test/a s", "GET site.test/a s", "GET site.test/a s", "PURGE site.test/a s")
 }
 
 func TestTasksForOneURLKeepTheirOrder(t *testing.T) {
@@ -290,7 +290,7 @@ func TestTasksForOneURLKeepTheirOrder(t *testing.T) {
 		time.Sleep(50 * time.Millisecond)
 		purging.Store(false)
 	})
-	run(t, warm.Warm, "--from", testenv.TempFile(t, "list", `{"url":"`+page+`","action":"purge"}`+"\n"+page), "--node", node.address).want(2, 0, 0)
+	run(t, warm.Purge, "--from", testenv.TempFile(t, "list", page+"\n"+`{"url":"`+page+`","action":"warm"}`), "--node", node.address, "--no-verify").want(2, 0, 0)
 	if node.want(t, "PURGE site.test/a", "GET site.test/a"); overtaken.Load() {
 		t.Error("the URL was warmed while it was being purged")
 	}
@@ -300,16 +300,19 @@ func TestWrongCallSendsNothing(t *testing.T) {
 	t.Parallel()
 	node := newRecorder(t, nil)
 	for want, args := range map[string][]string{
-		"--from: open":   {"--from", "no-such-file"},
-		"write --from":   {testenv.TempFile(t, "list", page)},
-		"--node: node":   {"--node", "http://10.0.0.1/path"},
-		":2: node":       {"--nodes-file", testenv.TempFile(t, "list", "10.0.0.1\n10.0.0.2:http\n")},
-		"names no node":  {"--nodes-file", testenv.TempFile(t, "list", "# none\n")},
-		"--vary: header": {"--vary", "gzip"},
-		"--failures":     {"--failures", filepath.Join("no", "such", "folder")},
-		`node ""`:        {"--node", ""},
-		":1: node":       {"--nodes-file", testenv.TempFile(t, "list", "edge1 127.0.0.1\n127.0.0.2\n")},
-		"-c must be":     {"-c", "0"},
+		"--from: open":             {"--from", "no-such-file"},
+		"write --from":             {testenv.TempFile(t, "list", page)},
+		"--node: node":             {"--node", "http://10.0.0.1/path"},
+		":2: node":                 {"--nodes-file", testenv.TempFile(t, "list", "10.0.0.1\n10.0.0.2:http\n")},
+		"names no node":            {"--nodes-file", testenv.TempFile(t, "list", "# none\n")},
+		"--vary: header":           {"--vary", "gzip"},
+		"--failures":               {"--failures", filepath.Join("no", "such", "folder")},
+		`node ""`:                  {"--node", ""},
+		":1: node":                 {"--nodes-file", testenv.TempFile(t, "list", "edge1 127.0.0.1\n127.0.0.2\n")},
+		`:1: node "cache1 cache2"`: {"--nodes-file", testenv.TempFile(t, "list", "cache1 cache2\n127.0.0.2\n")},
+		`:2: node "a,b"`:           {"--nodes-file", testenv.TempFile(t, "list", "\na,b\n")},
+		"a heading or a node":      {"--nodes-file", testenv.TempFile(t, "list", "node\n127.0.0.2\n")},
+		"-c must be":               {"-c", "0"},
 	} {
 		if o := run(t, warm.Warm, append(args, node.URL)...); o.err == nil || !strings.Contains(o.err.Error(), want) {
 			t.Errorf("%q gave %v", args, o.err)

@@ -49,9 +49,19 @@ func (v *view) summary(run *warm.Run, stopped error, inputRead bool) *summary {
 	}
 	s.Skipped += s.OtherHosts
 	for _, n := range nodes {
-		if s.Nodes[n.Name] = n.Counts; n.Purged > 0 && n.NotCached == n.Purged {
+		s.Nodes[n.Name] = n.Counts
+		for _, warning := range n.Warnings {
+			s.warn("%s: %s", n.Name, warning)
+		}
+		if n.Purged > 0 && n.NotCached == n.Purged {
 			s.warn("%s had none of the URLs that were purged there; check that purges reach its cache, with the same key", n.Name)
 		}
+	}
+	if s.Purged > 0 && v.flags.noVerify {
+		s.warn("the purges were accepted, and with --no-verify none was confirmed")
+	}
+	if s.Cold > 0 {
+		s.warn("%s ended at a redirect, whose page was not warmed; give the URLs that they lead to, or follow them with -L", figure.Plural(s.Cold, "request"))
 	}
 	if errors.Is(stopped, context.Canceled) {
 		s.Stopped = "interrupted"
@@ -76,7 +86,7 @@ func (s *summary) warn(format string, args ...any) {
 
 // bad reports whether the exit code is 1. An agent that is stopped with nothing in hand has done its job.
 func (s *summary) bad() bool {
-	return s.Failed > 0 || s.BadLines > 0 || s.NotDone > 0 || s.URLs == 0 && s.OtherHosts > 0 ||
+	return s.Failed > 0 || s.BadLines > 0 || s.NotDone > 0 || s.URLs == 0 && !s.InputUnread ||
 		s.Stopped != "" && s.Stopped != "interrupted" || s.InputUnread && !s.streaming
 }
 
@@ -119,6 +129,9 @@ func (s *summary) lines(dryRun bool) (lines []terminal.Line) {
 	}
 	for _, warning := range s.Warnings[:min(len(s.Warnings), shownNodes)] {
 		say(terminal.Yellow, "Warning: %s", warning)
+	}
+	if more := len(s.Warnings) - shownNodes; more > 0 {
+		say(terminal.Yellow, "and %s more; --json has all", figure.Plural(more, "warning"))
 	}
 	if s.Failed+s.NotDone > 0 && s.FailuresFile != "" {
 		say(terminal.Plain, "To try those again, keep the other flags and use --from %s", s.FailuresFile)

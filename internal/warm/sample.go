@@ -1,0 +1,123 @@
+package warm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+)
+
+const (
+	// firstProofs is how many of a site's first purges are proved on each node. After them come the
+	// 10th, the 100th and so on, since a cache may treat parts of a site differently.
+	firstProofs = 3
+	// maxSampleCost ends the search for pages that can show a proof. A page that is not cached costs 1.
+	// Other doubts are mostly the node's, and may be slow, so they cost nodeDoubtCost.
+	maxSampleCost, nodeDoubtCost = 12, 4
+	// maxSampledSites bounds a node's samples. Further sites share one.
+	maxSampledSites = 64
+)
+
+// A sample is the evidence that a node's purges work for one site.
+type sample struct {
+	// mu is held for a whole proof, so that no other purge is called a success before a failure is known.
+	mu     sync.Mutex
+	purges int
+	proved int
+	cost   int
+	failed bool
+
+	warning string // under the run's lock
+}
+
+func (n *node) sampleFor(site string) *sample {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.samples[site] == nil && len(n.samples) >= maxSampledSites {
+		site = ""
+	}
+	if n.samples == nil {
+		n.samples = map[string]*sample{}
+	}
+	if n.samples[site] == nil {
+		n.samples[site] = new(sample)
+	}
+	return n.samples[site]
+}
+
+func (s *sample) takesNext() bool {
+	s.purges++
+	return s.proved < firstProofs && s.cost < maxSampleCost || isPowerOfTen(s.purges)
+}
+
+func isPowerOfTen(n int) bool {
+	for n >= 10 && n%10 == 0 {
+		n /= 10
+	}
+	return n == 1
+}
+
+// proveIfSampled follows a purge that the node accepted. Once a proof has failed, every URL is checked,
+// so that each old copy is reported. A purge that cannot be proved is a success, and is marked.
+func (w *worker) proveIfSampled(r *Result) error {
+	s := w.sampleFor(r.URL.Authority())
+	s.mu.Lock()
+	if s.failed {
+		s.mu.Unlock()
+		return w.prove(r)
+	}
+	defer s.mu.Unlock()
+	if s.takesNext() {
+		err := w.prove(r)
+		_, isUntold := errors.AsType[untold](err)
+		switch {
+		case err == nil:
+			s.proved++
+		case !isUntold || errors.Is(err, errStopped):
+			s.failed = r.Cache == Hit
+			if s.failed && s.purges > s.proved+1 {
+				w.run.warn(w.node, warnEarlierPurges)
+			}
+			return err
+		case errors.Is(err, errNotStored):
+			s.cost++
+		default:
+			s.cost += nodeDoubtCost
+		}
+		w.noteDoubt(r.URL.Authority(), s, err)
+	}
+	if s.proved == 0 {
+		r.Cache = Unknown
+	}
+	return nil
+}
+
+// noteDoubt keeps a warning for as long as nothing is proved for a site.
+func (w *worker) noteDoubt(site string, s *sample, err error) {
+	w.run.mu.Lock()
+	defer w.run.mu.Unlock()
+	doubt, isUntold := errors.AsType[untold](err)
+	if s.proved > 0 {
+		s.warning = ""
+	} else if isUntold && s.warning == "" {
+		s.warning = fmt.Sprintf("the purges of %s were accepted, but could not be confirmed: %v", site, doubt.error)
+		w.unconfirmed = append(w.unconfirmed, s)
+	}
+}
+
+// prove shows that a purge removes a copy. A miss alone would not: the page may never have been cached.
+func (w *worker) prove(r *Result) error {
+	stored, err := w.checkGone(r)
+	switch {
+	case err == nil && stored:
+		err = w.purgeAndLook(r)
+	case err == nil:
+		err = errNotStored
+	}
+	r.Cache = verdictOfPurge(err)
+	if r.Cache == Hit || errors.Is(err, errStopped) {
+		return err
+	}
+	// Looking has stored the page again, and the user asked for it to be gone.
+	return cmp.Or(w.sendPurge(r), err)
+}
