@@ -39,6 +39,8 @@ const (
 	Grown  Trend = "grown"
 	Shrunk Trend = "shrunk"
 	Same   Trend = "same"
+	// Unclear is for a finding that only one run has, where noise or missing evidence could explain that.
+	Unclear Trend = "unclear"
 )
 
 // A Finding is one that either diagnosis has, at its latest line. Before and After are its costs.
@@ -49,7 +51,7 @@ type Finding struct {
 	Before float64 `json:"cost_before"`
 	After  float64 `json:"cost_after"`
 	// These are about how much CPU it costs a request, in microseconds. They are set if both runs had a load and the
-	// finding costs CPU, and then decide the trend: a share grows whenever something else is fixed.
+	// finding costs CPU.
 	CPUBefore float64 `json:"cpu_us_before,omitempty"`
 	CPUAfter  float64 `json:"cpu_us_after,omitempty"`
 }
@@ -68,8 +70,8 @@ func match(before, after *diagnose.Diagnosis) []Finding {
 	all, places := []Finding{}, map[key]int{}
 	entry := func(f diagnose.Finding, trend Trend) *Finding {
 		k := key{f.Kind, f.Function}
-		if f.Kind == diagnose.GC || f.Kind == diagnose.CPUThrottled {
-			k.function = "" // these are the whole process's, and name only its heaviest line
+		if f.Kind.IsOfProcess() {
+			k.function = ""
 		}
 		at, known := places[k]
 		if !known {
@@ -81,18 +83,23 @@ func match(before, after *diagnose.Diagnosis) []Finding {
 	priced := cpuOf(before) > 0 && cpuOf(after) > 0
 	for _, f := range after.Findings {
 		found := entry(f, New)
-		if found.After += f.Cost; priced {
+		found.After += f.Cost
+		if priced {
 			found.CPUAfter += cpuShare(f) * cpuOf(after)
 		}
 	}
 	for _, f := range before.Findings {
 		found := entry(f, Gone)
-		if found.Before += f.Cost; priced {
+		found.Before += f.Cost
+		if priced {
 			found.CPUBefore += cpuShare(f) * cpuOf(before)
 		}
-		if found.Trend != Gone {
-			found.Trend = found.trend()
+		if found.Trend == New {
+			found.Trend = Same
 		}
+	}
+	for i := range all {
+		all[i].Trend = all[i].provenTrend(before, after)
 	}
 	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(max(b.Before, b.After), max(a.Before, a.After)) })
 	return all
@@ -115,18 +122,38 @@ func cpuShare(f diagnose.Finding) float64 {
 	return 0
 }
 
-// trend leaves room for the noise of sampling: a few seconds of profile hold only some hundreds of samples.
-func (f *Finding) trend() Trend {
-	const factor = 1.25
-	before, after, least := f.Before, f.After, 0.03
-	if f.CPUBefore > 0 {
-		before, after, least = f.CPUBefore, f.CPUAfter, 0
-	}
+// provenTrend takes a finding that is Gone, New, or Same for being in both runs, and returns what the evidence bears out.
+func (f *Finding) provenTrend(before, after *diagnose.Diagnosis) Trend {
+	rose, fell := f.movement(before, after)
 	switch {
-	case after > before*factor && after > before+least:
+	case f.Trend == New && !before.Judged(f.Kind):
+		return Unclear
+	case f.Trend == New:
+		return New
+	case f.Trend == Gone && fell && after.Judged(f.Kind) && after.Limit != diagnose.LimitIdle:
+		return Gone
+	case f.Trend == Gone:
+		return Unclear
+	case rose:
 		return Grown
-	case before > after*factor && before > after+least:
+	case fell:
 		return Shrunk
 	}
 	return Same
+}
+
+// movement reports whether the finding's cost moved by more than noise.
+func (f *Finding) movement(before, after *diagnose.Diagnosis) (rose, fell bool) {
+	subject := diagnose.Finding{Kind: f.Kind, Frame: f.Frame}
+	was, is := before.LevelOf(subject), after.LevelOf(subject)
+	if was.Unit != "" && was.Unit == is.Unit {
+		return was.Range.Below(is.Range), is.Range.Below(was.Range)
+	}
+	// Without levels the noise is unknown, so only a large change of a large cost counts.
+	const factor, least = 2, 0.2
+	from, to := f.Before, f.After
+	if f.CPUBefore > 0 {
+		from, to = f.CPUBefore, f.CPUAfter
+	}
+	return to > from*factor && f.After >= least, from > to*factor && f.Before >= least
 }

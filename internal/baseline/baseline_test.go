@@ -53,3 +53,27 @@ func TestAShareThatGrowsAsOthersGoIsTheSameForARequest(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestNoiseAndMissingEvidenceAreNoGain(t *testing.T) {
+	run := func(cost, low, high float64) *diagnose.Diagnosis {
+		level := diagnose.Level{Range: diagnose.Range{low, high}, Unit: "bytes a request"}
+		return &diagnose.Diagnosis{Findings: []diagnose.Finding{{Kind: diagnose.Allocation, Frame: at("main.parse", 20), Cost: cost, Level: level}}}
+	}
+	blind := &diagnose.Diagnosis{NotJudged: []diagnose.Gap{{Kinds: []diagnose.Kind{diagnose.Allocation}}}}
+	for name, c := range map[string]struct {
+		before, after *diagnose.Diagnosis
+		want          Trend
+	}{
+		"ranges that overlap": {run(0.6, 500, 3000), run(0.2, 100, 1500), Same},
+		"ranges well apart":   {run(0.6, 2500, 3000), run(0.6, 1000, 1500), Shrunk},
+		"the reverse":         {run(0.6, 1000, 1500), run(0.6, 2500, 3000), Grown},
+		"a slight finding":    {run(0.08, 500, 3000), &diagnose.Diagnosis{}, Unclear},
+		"not judged now":      {run(0.6, 500, 3000), blind, Unclear},
+		"not judged before":   {blind, run(0.6, 500, 3000), Unclear},
+		"idle now":            {run(0.6, 500, 3000), &diagnose.Diagnosis{Limit: diagnose.LimitIdle}, Unclear},
+	} {
+		if got := Compare("", c.before, c.after).Findings[0].Trend; got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}

@@ -44,7 +44,16 @@ func (f Frame) In(prefixes ...string) bool {
 type Stack []Frame
 
 // Of returns the stack of a profile's sample, less the frames that have no symbol.
-func Of(s *profile.Sample) (stack Stack) {
+func Of(s *profile.Sample) Stack {
+	depth := 0
+	for _, location := range s.Location {
+		depth += len(location.Line)
+	}
+	return Append(make(Stack, 0, depth), s)
+}
+
+// Append is Of for a caller that reuses one stack's memory.
+func Append(stack Stack, s *profile.Sample) Stack {
 	for _, location := range s.Location {
 		for _, line := range location.Line {
 			if line.Function != nil {
@@ -74,17 +83,29 @@ func (s Stack) Entry() string {
 	return ""
 }
 
-// InHandler reports whether an HTTP or gRPC server has handed a request to the code on this stack.
+// InHandler reports whether an HTTP or gRPC server has handed a request to the code on this stack. Each message of
+// a gRPC stream counts as a request.
 func (s Stack) InHandler() bool {
-	return slices.ContainsFunc(s, func(f Frame) bool {
-		return strings.HasSuffix(f.Function, ".ServeHTTP") || f.In("google.golang.org/grpc.(*Server).processUnaryRPC")
+	return !s.AwaitsMessage() && slices.ContainsFunc(s, func(f Frame) bool {
+		return strings.HasSuffix(f.Function, ".ServeHTTP") || f.In("google.golang.org/grpc.(*Server).handleStream")
 	})
 }
 
+// AwaitsMessage reports whether a gRPC handler is reading its client's next message.
+func (s Stack) AwaitsMessage() bool { return s.Has("google.golang.org/grpc.(*serverStream).RecvMsg") }
+
 // Profiling reports whether the stack is the work of being profiled or traced.
 func (s Stack) Profiling() bool {
-	i := s.Index("runtime/pprof.", "runtime/trace.", "net/http/pprof.", "runtime.trace", "runtime.(*trace", "runtime.ReadTrace")
-	return i >= 0 && !s[i].In("runtime/pprof.Do", "runtime/trace.WithRegion") // these only label the program's work
+	for _, f := range s {
+		switch {
+		case !f.In("runtime", "net/http/pprof."), f.In("runtime.traceback"): // runtime.Callers is the program's own work
+		case f.In("runtime/pprof.Do", "runtime/pprof.WithLabels", "runtime/trace.WithRegion"): // and these only label it
+			return false
+		case f.In("runtime/pprof.", "runtime/trace.", "net/http/pprof.", "runtime.trace", "runtime.(*trace", "runtime.ReadTrace"):
+			return true
+		}
+	}
+	return false
 }
 
 // InKernel reports whether the stack is in a system call of Linux that the program made, and not the runtime.

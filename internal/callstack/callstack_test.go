@@ -72,6 +72,9 @@ func TestLabelledWorkIsNotProfiling(t *testing.T) {
 	if (Stack{{Function: "main.work"}, {Function: "runtime/pprof.Do"}}).Profiling() {
 		t.Error("work under pprof.Do was left out")
 	}
+	if (Stack{{Function: "runtime.tracebackPCs"}, {Function: "runtime.Callers"}, {Function: "main.wrap"}}).Profiling() {
+		t.Error("the program's own runtime.Callers was left out")
+	}
 	if !(Stack{{Function: "compress/gzip.(*Writer).Write"}, {Function: "net/http/pprof.Profile"}}).Profiling() {
 		t.Error("the profile's own gzip was kept")
 	}

@@ -47,7 +47,8 @@ type session struct {
 	failure error
 	program *program
 	watch   *host.Watch
-	slices  []*evidence.Profile
+	// slices are the times that the CPU profile covers.
+	slices []evidence.Window
 }
 
 // Run gathers evidence until the time is up, ctx ends, or the process does. It may return both evidence and an
@@ -60,7 +61,8 @@ func Run(ctx context.Context, options Options) (*evidence.Evidence, error) {
 	}
 	running, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	if s.end = end; len(s.Command) > 0 {
+	s.end = end
+	if len(s.Command) > 0 {
 		if s.program, err = startProgram(s.Command, s.Progress, func() { end(errExited) }); err != nil {
 			return nil, exit.BadInput(err)
 		}
@@ -140,7 +142,8 @@ func (s *session) watchOnly(ctx context.Context) *pprofServer {
 	s.sayf("watching %s for %s", s.found.Target, figure.Duration(s.Duration))
 	s.watchHost()
 	for end := time.Now().Add(s.Duration); time.Now().Before(end) && wait.For(ctx, min(time.Until(end), 200*time.Millisecond)); {
-		if s.readHost(); s.program == nil {
+		s.readHost()
+		if s.program == nil {
 			continue
 		}
 		if server := s.discover(ctx); server != nil {
@@ -157,7 +160,8 @@ func (s *session) watchOnly(ctx context.Context) *pprofServer {
 }
 
 func (s *session) watchHost() {
-	if s.watch = nil; s.PID != 0 {
+	s.watch = nil
+	if s.PID != 0 {
 		s.watch, _ = host.Start(s.PID) // it has ended, and the cause is reported elsewhere
 		s.found.GoVersion = host.GoVersion(s.PID)
 	}
@@ -179,7 +183,7 @@ func (s *session) readHost() {
 func (s *session) lose(err error) {
 	if s.program == nil && s.failure == nil { // a program's exit says more
 		s.failure = err
-		s.found.Note("run", err.Error(), "")
+		s.found.NoteLoss("run", err.Error(), "")
 	}
 	s.end(err)
 }

@@ -25,6 +25,8 @@ const (
 
 	// A dump stops the world for some microseconds a goroutine. Under load of our own making that harms nobody.
 	mostDumped, mostDumpedUnderLoad = 10_000, 100_000
+
+	mutexPart, blockPart = "mutex profile", "block profile"
 )
 
 // A collector takes the profiles of one run.
@@ -57,7 +59,7 @@ func (s *session) collect(ctx context.Context, server *pprofServer) {
 	for done, looks := 0, 1; done < seconds && ctx.Err() == nil; {
 		done += c.takeSlice(ctx, min(c.slice, seconds-done, done+1)) // the first are short, in case they are the last
 		s.readHost()
-		if done < seconds && done*mostLooks >= looks*seconds {
+		if done < seconds && done*mostLooks >= looks*seconds && !server.budget.HalfSpent() {
 			looks++
 			c.lookAtHeap(ctx, "heap")
 			c.lookAtGoroutines(ctx, false)
@@ -70,7 +72,6 @@ func (s *session) collect(ctx context.Context, server *pprofServer) {
 	c.lookAtLocks(closing)
 	c.lookAtGoroutines(ctx, true)
 	c.takeTrace(ctx)
-	s.slices = c.cpu
 	s.found.SetProfiles(c.cpu, c.heaps, c.mutex, c.block)
 	c.noteSwitchedOff()
 }
@@ -101,7 +102,11 @@ func (c *collector) took(ctx context.Context, part string, err error) bool {
 	case strings.Contains(text, "WriteTimeout"):
 		fix = "serve pprof from an http.Server with no WriteTimeout"
 	}
-	c.found.Note(part, text, fix)
+	if part == mutexPart || part == blockPart { // the trace has what they have
+		c.found.Note(part, text, fix)
+	} else {
+		c.found.NoteLoss(part, text, fix)
+	}
 	return false
 }
 
@@ -115,7 +120,8 @@ func (c *collector) takeSlice(ctx context.Context, seconds int) int {
 		return int(time.Since(asked) / time.Second)
 	}
 	if c.took(ctx, "CPU profile", err) {
-		c.cpu = append(c.cpu, p)
+		c.slices = append(c.slices, p.Window)
+		c.cpu = c.server.budget.Compact(append(c.cpu, p))
 	} else {
 		wait.For(ctx, length-time.Since(asked))
 	}
@@ -135,8 +141,8 @@ func (c *collector) lookAtHeap(ctx context.Context, name string) {
 }
 
 func (c *collector) lookAtLocks(ctx context.Context) {
-	c.lookAt(ctx, "mutex profile", "mutex", &c.mutex)
-	c.lookAt(ctx, "block profile", "block", &c.block)
+	c.lookAt(ctx, mutexPart, "mutex", &c.mutex)
+	c.lookAt(ctx, blockPart, "block", &c.block)
 }
 
 func (c *collector) lookAtGoroutines(ctx context.Context, dump bool) {
@@ -154,9 +160,15 @@ func (c *collector) lookAtGoroutines(ctx context.Context, dump bool) {
 	}
 	c.took(ctx, part, c.server.get(ctx, "goroutine?debug=2", 0, func(body io.Reader) error {
 		at := time.Now()
-		dump, err := evidence.ReadDump(io.LimitReader(body, evidence.MaxSize))
+		dump, err := c.server.budget.ReadDump(io.LimitReader(body, evidence.MaxSize))
 		if dump != nil {
 			dump.At, c.found.Dumps = at, append(c.found.Dumps, dump)
+		}
+		switch {
+		case err == nil && dump == nil:
+			return errors.New("the answer has no goroutine's stack")
+		case err == nil && dump.Truncated:
+			return errors.New("it is cut short, so some goroutines are missing")
 		}
 		return err
 	}))
@@ -169,7 +181,8 @@ func (c *collector) readMemStats(ctx context.Context, afterGC bool) {
 	c.took(ctx, "memory statistics", c.server.get(ctx, "heap?debug=1", 0, func(body io.Reader) error {
 		at := time.Now()
 		stats, err := evidence.ReadMemStats(io.LimitReader(body, evidence.MaxSize))
-		if stats.At, stats.AfterGC = at, afterGC; err == nil {
+		stats.At, stats.AfterGC = at, afterGC
+		if err == nil {
 			c.found.MemStats = append(c.found.MemStats, stats)
 		}
 		return err
@@ -207,9 +220,9 @@ func (c *collector) noteSwitchedOff() {
 	}
 	const text = "the program has not turned it on"
 	if off(c.mutex) {
-		c.found.Note("mutex profile", text, "call runtime.SetMutexProfileFraction(100) at the start")
+		c.found.Note(mutexPart, text, "call runtime.SetMutexProfileFraction(100) at the start")
 	}
 	if off(c.block) {
-		c.found.Note("block profile", text, "call runtime.SetBlockProfileRate(10000) at the start")
+		c.found.Note(blockPart, text, "call runtime.SetBlockProfileRate(10000) at the start")
 	}
 }

@@ -54,7 +54,8 @@ func (s *session) startLoad(ctx context.Context) (stop func(), err error) {
 	go func() {
 		defer close(done)
 		sweep, err = options.Run(loading, subject, io.Discard)
-		if byItself = loading.Err() == nil; byItself {
+		byItself = loading.Err() == nil
+		if byItself {
 			s.end(err)
 		}
 	}()
@@ -72,7 +73,7 @@ func (s *session) startLoad(ctx context.Context) (stop func(), err error) {
 		}
 		if err != nil {
 			s.failure = errors.Join(s.failure, fmt.Errorf("--load: %w", err))
-			s.found.Note("load", err.Error(), "")
+			s.found.NoteLoss("load", err.Error(), "")
 		} else if byItself {
 			s.failure = errors.Join(s.failure, s.endedEarly())
 		}
@@ -81,7 +82,8 @@ func (s *session) startLoad(ctx context.Context) (stop func(), err error) {
 
 func (s *session) endedEarly() error {
 	const text, fix = "its requests were all sent before the run was over", "raise -n, or leave it out"
-	if s.found.Note("load", text, fix); s.found.Empty() {
+	s.found.NoteLoss("load", text, fix)
+	if s.found.Empty() {
 		return errors.New("--load: " + text + "; " + fix)
 	}
 	return nil
@@ -108,11 +110,11 @@ func (s *session) account(run *result.Run, byItself bool) {
 	}
 	if e.CPU != nil {
 		for _, slice := range s.slices {
-			e.CPU.Window.Requests += requestsIn(run, slice.Window)
+			e.CPU.Window.Requests += requestsIn(run, slice)
 		}
 	}
 	if run.Succeeded > 0 && run.FailedShare() >= 0.01 {
-		e.Note("load", figure.Percent(run.FailedShare())+" of the requests failed, so the profiles show the cost of failing too", "")
+		e.NoteLoss("load", figure.Percent(run.FailedShare())+" of the requests failed, so the profiles show the cost of failing too", "")
 	}
 }
 

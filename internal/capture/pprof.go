@@ -32,6 +32,8 @@ type pprofServer struct {
 	folder, query string
 	header        http.Header
 	client        *http.Client
+	// budget bounds the memory of all that is read from it.
+	budget evidence.Budget
 }
 
 func newPprofServer(address string, settings *tls.Config, header http.Header) (*pprofServer, error) {
@@ -149,7 +151,8 @@ func (s *pprofServer) profile(ctx context.Context, name string, takes time.Durat
 		if takes == 0 {
 			asked = time.Now() // a forced collection is over when the answer starts
 		}
-		if p, err = evidence.ReadProfile(body); err == nil {
+		p, err = s.budget.ReadProfile(body)
+		if err == nil {
 			p.Window.Start = asked
 		}
 		return err

@@ -95,7 +95,7 @@ func (s *session) stopProgram() {
 		}
 	}
 	if file := p.log.EndFile(); file.Damaged > 0 {
-		s.found.Note("gctrace", fmt.Sprintf("lines that the program's own output garbled were left out: %d", file.Damaged), "")
+		s.found.NoteLoss("gctrace", fmt.Sprintf("lines that the program's own output garbled were left out: %d", file.Damaged), "")
 	}
 	s.found.SetGC(p.log.Summary())
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,6 +62,9 @@ func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) error {
 	if err := cmp.Or(c.take(cmd, args), c.check()); err != nil {
 		return exit.BadInput(err)
 	}
+	if c.live.Load == nil { // a load must not be slowed by collections
+		limitMemory()
+	}
 	before, err := c.readBaseline(cmd)
 	if err != nil {
 		return exit.BadInputf("--baseline: %w", err)
@@ -76,7 +80,8 @@ func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) error {
 	var errs []error
 	for _, path := range c.output.Files { // first, since printing to a closed pipe ends the process
 		var data bytes.Buffer
-		if err = writerOf(path, report)(&data); err == nil {
+		err = writerOf(path, report)(&data)
+		if err == nil {
 			err = savefile.Write(path, data.Bytes())
 		}
 		errs = append(errs, err)
@@ -86,6 +91,14 @@ func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) error {
 		write = report.WriteJSON
 	}
 	return errors.Join(append(errs, write(cmd.OutOrStdout()), failure)...)
+}
+
+// limitMemory has the collector work harder near the size of the largest input, in place of letting the heap double.
+func limitMemory() {
+	const limit = 640 << 20
+	if debug.SetMemoryLimit(-1) > limit {
+		debug.SetMemoryLimit(limit)
+	}
 }
 
 // writerOf is nil for a name that says nothing of what to write.

@@ -36,6 +36,9 @@ func (a *analysis) allocation() (found []*candidate) {
 		c := &candidate{Finding: s.finding(Allocation), measure: m}
 		c.Share, c.ShareOf, c.Cost = share, "allocated bytes", share*price
 		c.Evidence, c.Advice = a.describeAllocation(s), allocationAdvice(s)
+		if !a.usage.known {
+			c.doubt("What that costs is unknown, and may be little. A CPU profile would settle it.")
+		}
 		c.explains = explainsCPUOf(s.Frame)
 		found = append(found, c)
 	}
@@ -76,14 +79,15 @@ func (a *analysis) allocationInCPU() []*candidate {
 }
 
 func (a *analysis) describeAllocation(s *site[sample]) string {
-	text := fmt.Sprintf("%s allocates %s", s, figure.Bytes(s.amount))
+	bytes, _ := heapRanges(a.Allocs, s.items)
+	text := fmt.Sprintf("%s allocates %s", s, describeBytes(s.amount, bytes, 1))
 	switch window := a.Allocs.Window; {
 	case a.Allocs.Cumulative:
 		text += " since the process started"
 	case window.Requests > 0:
-		text = fmt.Sprintf("%s allocates %s a request", s, figure.Bytes(s.amount/window.Requests))
+		text = fmt.Sprintf("%s allocates %s a request", s, describeBytes(s.amount, bytes, window.Requests))
 	case window.Duration > 0:
-		text = fmt.Sprintf("%s allocates %s a second", s, figure.Bytes(s.amount/window.Duration.Seconds()))
+		text = fmt.Sprintf("%s allocates %s a second", s, describeBytes(s.amount, bytes, window.Duration.Seconds()))
 	}
 	if callee := s.callee(); callee.Function != "" && a.program.Author(callee) != callstack.Runtime {
 		text += " in " + callee.Name()

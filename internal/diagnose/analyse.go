@@ -17,15 +17,20 @@ const maxOfKind = 3
 // An analysis is the evidence in the forms that the rules share.
 type analysis struct {
 	*evidence.Evidence
-	program callstack.Program
-	trace   *tracedigest.Digest // nil without one
+	program      callstack.Program
+	trace        *tracedigest.Digest // nil without one
+	traceDamaged bool
 
 	// These leave out the work of being profiled. cpu is in seconds, and allocated and grown in bytes.
 	cpu, allocated, grown measure
 	crowds                [][]crowd // a list for each snapshot of the goroutines, oldest first
 	waits                 []wait
+	stalls                stalls // only without a trace
 	usage                 usage
 	heap                  heap
+
+	// idleByEntry is how many goroutines of each entry function wait for work. It is made on first use.
+	idleByEntry map[string]float64
 
 	notes []string
 }
@@ -39,7 +44,7 @@ type candidate struct {
 	explains func(*candidate) bool
 }
 
-// Analyse judges whatever evidence there is. What it cannot judge, it names in the notes.
+// Analyse judges whatever evidence there is. What it cannot judge, it lists in NotJudged.
 func Analyse(e *evidence.Evidence, options Options) *Diagnosis {
 	digest, problem := readTrace(e.Trace)
 	return prepare(e, digest, problem).conclude(options)
@@ -54,21 +59,24 @@ func (a *analysis) conclude(options Options) *Diagnosis {
 		ofKind := rule()
 		found = append(found, ofKind[:min(len(ofKind), maxOfKind)]...)
 	}
+	gaps := a.gaps(found)
 	found = rank(found)
 	a.annotate(found, options)
 	a.noteHost()
-	a.noteGaps()
+	a.noteEvidence()
 
 	d := &Diagnosis{
 		Format: 1, Findings: []Finding{}, Notes: append([]string{}, a.notes...),
 		GC: a.gcLog(), Usage: a.summary(), PerRequest: a.perRequest(), Timeline: a.timeline(), Trace: a.trace, Program: a.program,
-		RawCalls: a.usage.raw > 0,
+		RawCalls: a.usage.raw > 0, NotJudged: gaps, analysis: a,
 	}
 	d.Limit, d.Why = a.limit(found)
 	for _, c := range found {
 		c.Share, c.Cost = fraction(c.Share), fraction(c.Cost)
+		c.Level = a.level(c.Kind, c.Function)
 		d.Findings = append(d.Findings, c.Finding)
 	}
+	d.Verdict = verdictOf(d)
 	return d
 }
 
@@ -89,6 +97,12 @@ func rank(found []*candidate) []*candidate {
 }
 
 func (c *candidate) is(kinds ...Kind) bool { return slices.Contains(kinds, c.Kind) }
+
+// doubt marks a finding as tentative, with what else it may be and what would settle that.
+func (c *candidate) doubt(text string) {
+	c.Tentative = true
+	c.Evidence += " " + text
+}
 
 // relate adds a line to the finding, unless it is there already.
 func (c *candidate) relate(role string, frame callstack.Frame, share float64) {

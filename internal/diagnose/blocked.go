@@ -9,10 +9,14 @@ import (
 )
 
 // blocked finds where work stands still for something other than a lock or the CPU.
-func (a *analysis) blocked() (found []*candidate) {
-	if a.trace == nil && len(a.crowds) == 0 {
-		return a.blockedInProfile()
+func (a *analysis) blocked() []*candidate {
+	if found := a.blockedInWaits(); found != nil {
+		return found
 	}
+	return a.blockedInProfile()
+}
+
+func (a *analysis) blockedInWaits() (found []*candidate) {
 	queues := a.queues()
 	var all []wait
 	for _, s := range queues {
@@ -40,11 +44,16 @@ func (a *analysis) blocked() (found []*candidate) {
 		if a.Load != nil && a.Load.Succeeded > 0 {
 			c.Evidence += fmt.Sprintf(" A request of the load takes %s on average.", figure.Milliseconds(a.Load.Latency.Mean))
 		}
+		if a.trace == nil && len(a.crowds) == 1 {
+			c.doubt(oneMoment)
+		}
 		c.relate("woken from", a.waker(s), 0)
 		found = append(found, c)
 	}
 	return found
 }
+
+const oneMoment = "That is one moment, which may be a burst. An execution trace would settle it."
 
 // queues are the sites at which work waits, as against those at which a goroutine waits for work.
 func (a *analysis) queues() []*site[wait] {
@@ -53,6 +62,8 @@ func (a *analysis) queues() []*site[wait] {
 	return filter(sites, func(s *site[wait]) bool {
 		switch {
 		case !s.changeable() && !s.stack.Has("net/http/httputil."), s.count > 0 && meanWait(s) < a.usualWait(s):
+			return false
+		case s.stack.AwaitsMessage():
 			return false
 		case s.stack.InHandler() || slices.Contains(servers, s.stack.Entry()):
 			return a.holdsUpRequests(s)
@@ -78,10 +89,15 @@ func (a *analysis) usualWait(s *site[wait]) float64 {
 // wakersIdle reports whether the goroutines that answer a site have time to spare, so that nothing queues for them.
 func (a *analysis) wakersIdle(s *site[wait]) bool {
 	entry := s.items[0].turns.Waker.Entry()
-	idle := filter(a.waits, func(w wait) bool {
-		return w.stack.Entry() == entry && slices.Contains([]waitKind{onReceive, onSelect, onCond}, w.kind) && w.turns.ByRuntime <= w.turns.Ended/2
-	})
-	return entry != s.stack.Entry() && weigh(idle).total() >= 1
+	if a.idleByEntry == nil {
+		a.idleByEntry = map[string]float64{}
+		for _, w := range a.waits {
+			if mayBeIdle(w.kind) && w.turns.ByRuntime <= w.turns.Ended/2 {
+				a.idleByEntry[w.stack.Entry()] += w.amount
+			}
+		}
+	}
+	return entry != s.stack.Entry() && a.idleByEntry[entry] >= 1
 }
 
 // callsItself reports whether a site's backend may well be this process, whose handlers then tell the story.
@@ -185,25 +201,6 @@ func (a *analysis) holdsUpWorkers(s *site[wait]) bool {
 	// Peers that wake each other share something scarce. A receiver wakes a sender whose queue was full, but one
 	// sender alone may be a generator that keeps ahead of demand.
 	return s.amount >= 1.5 && (kind == onSend || turns(s, byPeer)+turns(s, byReceiver) > n/2)
-}
-
-// blockedInProfile is for a block profile alone, in which an idle worker looks like any other receiver.
-func (a *analysis) blockedInProfile() []*candidate {
-	m := filter(delays(a.Block), func(s sample) bool {
-		kind := waitKindOf(s.stack, "")
-		return kind != notWaiting && kind != onLock && (s.stack.InHandler() || kind == onSend || kind == onSQLPool || kind == onSlot)
-	})
-	s := a.heaviest(m)
-	if s.amount == 0 || s.amount < max(0.5, 0.5*a.Block.Window.Duration.Seconds()) {
-		return nil
-	}
-	kind := waitKindOf(s.stack, "")
-	c := &candidate{Finding: s.finding(Blocked), measure: m}
-	c.Share, c.ShareOf = s.amount/delays(a.Block).total(), "the time spent blocked"
-	c.Cost, c.Advice = a.waitCost(s.amount/(m.total()+a.cpu.total())), adviceForWait(kind)
-	c.Evidence = fmt.Sprintf("Goroutines waited for %s at %s %s times, for %s each.",
-		kind, s, figure.Number(s.count), figure.Milliseconds(1000*ratio(s.amount, s.count)))
-	return []*candidate{c}
 }
 
 func blockedAdvice(s *site[wait]) string {

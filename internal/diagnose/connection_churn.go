@@ -18,13 +18,7 @@ func (a *analysis) connectionChurn() []*candidate {
 	if a.trace == nil {
 		return a.churnInProfiles()
 	}
-	var dials measure
-	for _, call := range a.syscalls() {
-		if call.Stack.Has("syscall.Connect", "syscall.connect", "syscall.ConnectEx") {
-			// net/http dials on a goroutine of its own, whose origin leads back to the caller.
-			dials = append(dials, sample{stack: slices.Concat(call.Stack, call.Origin), amount: float64(call.Count)})
-		}
-	}
+	dials := a.dials()
 	sites := sitesOf(&a.program, a.belowTransport(dials))
 	// A pool that is still filling dials too, but closes nothing.
 	if len(sites) == 0 || sites[0].amount < 10 || a.perTraceSecond(sites[0].amount) < 20 || a.callsUnder(closing...) < sites[0].amount/3 {
@@ -37,7 +31,8 @@ func (a *analysis) connectionChurn() []*candidate {
 	c.Share, c.ShareOf = s.amount/dials.total(), "the connections opened"
 	dialed := 1.0
 	if requests := a.callsUnder("net/http.persistConnWriter."); requests > 0 && s.stack.Has("net/http.", "net/http/httputil.") {
-		if dialed = min(1, s.amount/requests); dialed < 0.02 {
+		dialed = min(1, s.amount/requests)
+		if dialed < 0.02 {
 			return nil
 		}
 		c.Evidence += fmt.Sprintf(", for %s requests a second", figure.Number(a.perTraceSecond(requests)))
@@ -53,6 +48,17 @@ func (a *analysis) connectionChurn() []*candidate {
 		c.explains = nil
 	}
 	return []*candidate{c}
+}
+
+// dials counts the trace's calls of connect.
+func (a *analysis) dials() (dials measure) {
+	for _, call := range a.syscalls() {
+		if call.Stack.Has("syscall.Connect", "syscall.connect", "syscall.ConnectEx") {
+			// net/http dials on a goroutine of its own, whose origin leads back to the caller.
+			dials = append(dials, sample{stack: slices.Concat(call.Stack, call.Origin), amount: float64(call.Count)})
+		}
+	}
+	return dials
 }
 
 // belowTransport cuts off what a Transport calls, so that the blame falls on the request and not on a DialContext.

@@ -21,7 +21,8 @@ func (a *analysis) hotCode() (found []*candidate) {
 	}
 	for _, s := range sites { // the first of a function's lines is its hottest
 		share := byFunction[s.Function] / total
-		if delete(byFunction, s.Function); share < 0.15 && (found != nil || share < 0.05 || !a.saturated()) {
+		delete(byFunction, s.Function)
+		if share < 0.15 && (found != nil || share < 0.05 || !a.saturated()) {
 			continue
 		}
 		c := &candidate{Finding: s.finding(CPU), measure: a.cpu}

@@ -18,6 +18,18 @@ const (
 	LimitWaiting Limit = "waiting"
 	LimitQuota   Limit = "quota"
 	LimitIdle    Limit = "idle"
+	// LimitUnknown is for evidence that does not say how busy the service is.
+	LimitUnknown Limit = "unknown"
+)
+
+// A Verdict is the outcome of a diagnosis in one word.
+type Verdict string
+
+// The verdicts. Clear takes a service at work, and the evidence for every kind.
+const (
+	HasFindings  Verdict = "findings"
+	Clear        Verdict = "clear"
+	Inconclusive Verdict = "inconclusive"
 )
 
 // A Kind is a class of slowdown. Each has one rule, in a file of its name.
@@ -44,11 +56,14 @@ type Diagnosis struct {
 	Limit    Limit     `json:"limit"`
 	Why      string    `json:"why"`      // one sentence, with the numbers that decided the limit
 	Findings []Finding `json:"findings"` // the most costly first; never nil
-	GC       *GCLog    `json:"gc,omitempty"`
-	Usage    Usage     `json:"usage"`
+	Verdict  Verdict   `json:"verdict"`
+	// NotJudged is what the evidence could neither show nor rule out. It is nil only in an earlier release's JSON.
+	NotJudged []Gap  `json:"not_judged"`
+	GC        *GCLog `json:"gc,omitempty"`
+	Usage     Usage  `json:"usage"`
 	// PerRequest is set when a load drove the service.
 	PerRequest *PerRequest `json:"per_request,omitempty"`
-	// Notes say what could not be judged and how to get the evidence for it. They open with the evidence's own.
+	// Notes open with those of the evidence.
 	Notes []string `json:"notes"`
 	// Timeline has the collections of the gctrace log, or else of the execution trace.
 	Timeline []Cycle `json:"-"`
@@ -57,6 +72,16 @@ type Diagnosis struct {
 	// Trace is what the execution trace held, if there was one, and Program tells whose code a frame is.
 	Trace   *tracedigest.Digest `json:"-"`
 	Program callstack.Program   `json:"-"`
+
+	analysis *analysis
+}
+
+// A Gap is evidence that is missing.
+type Gap struct {
+	// Kinds are those that it leaves open. It is empty for a loss that may touch any.
+	Kinds   []Kind `json:"kinds"`
+	Missing string `json:"missing"` // "there is no CPU profile"
+	Fix     string `json:"fix"`
 }
 
 // A Finding is one slowdown, at the program's own line. Function, File and Line are empty where no line is to
@@ -68,8 +93,11 @@ type Finding struct {
 	ShareOf  string  `json:"share_of"` // completes "40% of …": "CPU time", "allocated bytes"
 	Evidence string  `json:"evidence"`
 	Advice   string  `json:"advice"`
+	// Tentative says that something harmless would leave the same evidence. Evidence then ends with what would settle it.
+	Tentative bool `json:"tentative,omitempty"`
 	// Cost ranks findings of different kinds: about the part of the service's time that is at stake.
-	Cost float64 `json:"cost"`
+	Cost  float64 `json:"cost"`
+	Level Level   `json:"level,omitzero"`
 	// Stack is the costliest stack through the line, with the library's frames above it.
 	Stack   callstack.Stack `json:"stack,omitempty"`
 	Related []Site          `json:"related,omitempty"`
@@ -109,6 +137,10 @@ type Usage struct {
 	AllocBytesPerSecond float64 `json:"alloc_bytes_per_second,omitempty"`
 	LiveHeapBytes       float64 `json:"live_heap_bytes,omitempty"`
 	Goroutines          int     `json:"goroutines,omitempty"`
+
+	GCShareRange             Range `json:"gc_share_range,omitzero"`
+	AllocBytesPerSecondRange Range `json:"alloc_bytes_per_second_range,omitzero"`
+	LiveHeapBytesRange       Range `json:"live_heap_bytes_range,omitzero"`
 }
 
 // PerRequest is the service's cost for each request of the load.
@@ -118,6 +150,12 @@ type PerRequest struct {
 	AllocBytes      float64 `json:"alloc_bytes"`
 	Allocs          float64 `json:"allocs"`
 	Syscalls        float64 `json:"syscalls,omitempty"` // zero if they could not be counted
+
+	RateRange       Range `json:"rate_range,omitzero"`
+	CPURange        Range `json:"cpu_us_range,omitzero"`
+	AllocBytesRange Range `json:"alloc_bytes_range,omitzero"`
+	AllocsRange     Range `json:"allocs_range,omitzero"`
+	SyscallsRange   Range `json:"syscalls_range,omitzero"`
 }
 
 // A Cycle is one garbage collection. Sizes are in bytes.

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/figure"
@@ -40,6 +41,8 @@ type leak struct {
 	// start is the stack of the go statement, as far as it is known.
 	start  callstack.Stack
 	growth string
+	// old is how many have waited a minute or more, and leaked how many the runtime has proved can never wake.
+	old, leaked int
 }
 
 // goroutineLeak finds goroutines that keep starting and never end. A pool of idle workers is large but steady,
@@ -54,6 +57,7 @@ func (a *analysis) goroutineLeak() (found []*candidate) {
 	case len(a.crowds) == 1:
 		leaks = a.leaksInSnapshot()
 	}
+	leaks = append(leaks, a.provenLeaks(leaks)...)
 	for i, l := range leaks {
 		if a.blame(l.stack).Function == "" {
 			leaks[i].stack = slices.Concat(l.stack, l.start) // a library's goroutine is the fault of whoever caused it
@@ -71,6 +75,15 @@ func (a *analysis) goroutineLeak() (found []*candidate) {
 			c.relate("started at", start, 0)
 		}
 		c.Advice = leakAdvice(l)
+		if l.old > 0 {
+			c.Evidence += fmt.Sprintf(" %s have waited for a minute or more.", figure.Count(uint64(l.old)))
+		}
+		if l.isProven() {
+			c.Evidence += " Nothing can wake them."
+		} else {
+			c.doubt(l.describeDoubt())
+			c.Advice = "If they do not end: " + strings.ToLower(c.Advice[:1]) + c.Advice[1:]
+		}
 		c.explains = func(other *candidate) bool {
 			// Their stacks, and all that they hold, are live memory that the collector must scan.
 			return other.is(Blocked, LockContention) && other.Frame == c.Frame || other.is(StackGrowth, GC) ||
@@ -80,6 +93,36 @@ func (a *analysis) goroutineLeak() (found []*candidate) {
 		found = append(found, c)
 	}
 	return found
+}
+
+// provenLeaks are those that need no growth to be sure, and that are not among the known.
+func (a *analysis) provenLeaks(known []leak) (leaks []leak) {
+	listed := map[string]bool{}
+	for _, l := range known {
+		listed[l.stack.Entry()] = true
+	}
+	for _, c := range a.lastCrowds() {
+		if c.leaked >= leastLeak && !listed[c.stack.Entry()] {
+			leaks = append(leaks, leakOf([]crowd{c}, "the runtime reports them as leaked"))
+		}
+	}
+	return leaks
+}
+
+// isProven reports whether the runtime says that the goroutines can never wake.
+func (l leak) isProven() bool {
+	return float64(l.leaked) >= l.amount/2 || strings.HasSuffix(l.state, "(nil chan)") || strings.HasSuffix(l.state, "(no cases)")
+}
+
+func (l leak) describeDoubt() string {
+	const again = "To settle it, diagnose again later, or for longer than they should live: their number levels off unless they leak."
+	switch l.awaited() {
+	case onSleep:
+		return "They will wake, and may then end. " + again
+	case onSend, onReceive, onSelect, onCond, onGroup, onLock:
+		return "They may yet end. " + again + " From Go 1.27, a dump from /debug/pprof/goroutineleak?debug=2 proves many leaks."
+	}
+	return "They may yet end. " + again
 }
 
 func sameFunction(stack, statement callstack.Stack) bool {
@@ -96,6 +139,10 @@ func (l leak) awaited() waitKind {
 func leakOf(members []crowd, growth string) leak {
 	most := slices.MaxFunc(members, func(x, y crowd) int { return int(x.amount - y.amount) })
 	l := leak{sample: sample{stack: most.stack, amount: weigh(members).total()}, state: most.state, growth: growth}
+	for _, c := range members {
+		l.old += c.old
+		l.leaked += c.leaked
+	}
 	if most.creator.Function != "" {
 		l.start = callstack.Stack{most.creator}
 	}
@@ -105,9 +152,10 @@ func leakOf(members []crowd, growth string) leak {
 func (a *analysis) leaksBetweenSnapshots() (leaks []leak) {
 	_, before := familiesOf(a.crowds[0])
 	order, after := familiesOf(a.lastCrowds())
+	sizes := a.familySizes()
 	for _, f := range order {
 		was, is := weigh(before[f]).total(), weigh(after[f]).total()
-		if is-was < leastLeak || !a.keptGrowing(f) {
+		if is-was < leastLeak || !keptGrowing(sizes, f) {
 			if l := leakOf(after[f], "none of them moved during the run"); was >= 100 && is >= was && a.abandoned(l) {
 				leaks = append(leaks, l)
 			}
@@ -118,10 +166,12 @@ func (a *analysis) leaksBetweenSnapshots() (leaks []leak) {
 		if left := departed(before[f], after[f]); left > 0.25*was && left > 0.25*(is-was) || a.turnsOver(l) {
 			continue
 		}
-		if idleConnection := !f.inHandler && l.stack.Reads() && !l.stack.Has("net/http.(*persistConn)."); idleConnection && a.blame(l.stack).Function == "" {
+		idleConnection := !f.inHandler && l.stack.Reads() && !l.stack.Has("net/http.(*persistConn).")
+		if idleConnection && a.blame(l.stack).Function == "" {
 			continue // it is for the client to close
 		}
-		if l.start = a.startOf(f, l); l.awaited() != "a processor" {
+		l.start = a.startOf(f, l)
+		if l.awaited() != "a processor" {
 			leaks = append(leaks, l)
 		}
 	}
@@ -142,17 +192,29 @@ func departed(before, after []crowd) (n float64) {
 	return n
 }
 
-// keptGrowing tells a leak from the one step up that comes with new clients, or with a pool that fills.
-func (a *analysis) keptGrowing(f family) bool {
-	var counts []float64
-	for _, p := range a.Goroutines {
-		members := filter(goroutinesOf(p), func(s sample) bool { return s.stack.Entry() == f.entry && s.stack.InHandler() == f.inHandler })
-		counts = append(counts, members.total())
+// familySizes counts the goroutines in the first, the middle and the last goroutine profile, which know no creators.
+func (a *analysis) familySizes() (sizes []map[family]float64) {
+	n := len(a.Goroutines)
+	if n < 3 {
+		return nil
 	}
-	if len(counts) < 3 {
+	for _, i := range []int{0, n / 2, n - 1} {
+		size := map[family]float64{}
+		for _, s := range goroutinesOf(a.Goroutines[i]) {
+			size[crowd{sample: s}.family()] += s.amount
+		}
+		sizes = append(sizes, size)
+	}
+	return sizes
+}
+
+// keptGrowing tells a leak from the one step up that comes with new clients, or with a pool that fills.
+func keptGrowing(sizes []map[family]float64, f family) bool {
+	if sizes == nil {
 		return true
 	}
-	first, middle, last := counts[0], counts[len(counts)/2], counts[len(counts)-1]
+	f.creator = callstack.Frame{}
+	first, middle, last := sizes[0][f], sizes[1][f], sizes[2][f]
 	return min(middle-first, last-middle) >= 0.1*(last-first) && last > first
 }
 
@@ -163,7 +225,10 @@ func (a *analysis) abandoned(l leak) bool {
 
 func (a *analysis) waitsAt(l leak) []wait {
 	at := a.blame(l.stack)
-	return filter(a.waits, func(w wait) bool { return at.Function != "" && a.blame(w.stack) == at })
+	if a.trace == nil || at.Function == "" {
+		return nil
+	}
+	return filter(a.waits, func(w wait) bool { return a.blame(w.stack) == at })
 }
 
 // turnsOver reports whether the trace saw the goroutines at a stack hand on to one another, as in a queue.
@@ -178,6 +243,9 @@ func alive(s *tracedigest.Spawn) int { return s.Alive[0] + s.Alive[1] + s.Alive[
 
 // startOf finds a family's go statement. The trace has its callers too, which a dump lacks.
 func (a *analysis) startOf(f family, l leak) callstack.Stack {
+	if a.trace == nil {
+		return l.start
+	}
 	theirs := filter(a.waits, func(w wait) bool {
 		return len(w.turns.Origin) > 0 && w.stack.Entry() == f.entry && (l.start == nil || w.turns.Origin[0].Line == f.creator.Line)
 	})
@@ -201,7 +269,7 @@ func (a *analysis) leaksInTrace() (leaks []leak) {
 			continue
 		}
 		w := slices.MaxFunc(theirs, byOpen)
-		l := leak{sample{stack: w.stack, amount: float64(n)}, w.turns.Reason, start, "they started throughout the trace, and none has ended"}
+		l := leak{sample: sample{stack: w.stack, amount: float64(n)}, state: w.turns.Reason, start: start, growth: "they started throughout the trace, and had not ended by its end"}
 		if !a.turnsOver(l) {
 			leaks = append(leaks, l)
 		}
@@ -211,14 +279,22 @@ func (a *analysis) leaksInTrace() (leaks []leak) {
 
 // leaksInSnapshot cannot see growth. It takes a crowd of senders that nobody serves, or one beyond any pool.
 func (a *analysis) leaksInSnapshot() (leaks []leak) {
+	var living []int64
+	for _, c := range a.lastCrowds() {
+		living = append(living, c.ids...)
+	}
+	slices.Sort(living)
 	for _, c := range a.lastCrowds() {
 		kind := waitKindOf(c.stack, c.state)
 		if !slices.Contains([]waitKind{onSend, onReceive, onSelect, onCond, onGroup}, kind) || c.amount < 100 || c.stack.InHandler() && c.old == 0 {
 			continue
 		}
+		if c.stack.AwaitsMessage() { // it is for the client to close its stream
+			continue
+		}
 		atStartUp := c.creator.Function == "main.main"
-		if a.blame(c.stack).Function != "" && !atStartUp && (kind == onSend || a.scattered(c.ids) || c.amount >= 1000) {
-			leaks = append(leaks, leakOf([]crowd{c}, "one snapshot cannot show growth, so take another to be sure"))
+		if a.blame(c.stack).Function != "" && !atStartUp && (kind == onSend || scattered(c.ids, living) || c.amount >= 1000) {
+			leaks = append(leaks, leakOf([]crowd{c}, "one snapshot cannot show growth"))
 		}
 	}
 	return leaks
@@ -226,27 +302,26 @@ func (a *analysis) leaksInSnapshot() (leaks []leak) {
 
 // scattered reports whether many goroutines came and went between the first of these and the last. The workers of
 // a pool start together.
-func (a *analysis) scattered(ids []int64) bool {
+func scattered(ids, living []int64) bool {
 	if len(ids) == 0 {
 		return false
 	}
 	first, last := ids[0], ids[len(ids)-1]
-	living := sum(a.lastCrowds(), func(c crowd) int {
-		return len(filter(c.ids, func(id int64) bool { return first <= id && id <= last }))
-	})
-	return float64(last-first) > 1.5*living
+	from, _ := slices.BinarySearch(living, first)
+	to, _ := slices.BinarySearch(living, last)
+	return float64(last-first) > 1.5*float64(to-from+1)
 }
 
 func leakAdvice(l leak) string {
 	switch {
 	case l.stack.Has("net/http.(*persistConn)."):
-		return "Each is a connection of an http.Transport that stays open. Close every response body, and share one Transport in place of making one for each request."
+		return "Close every response body, and share one http.Transport in place of making one for each request. Each of these goroutines holds a connection."
 	case l.awaited() == onSend:
-		return "Nobody is left to receive. Give the channel a buffer of one, or send in a select that also waits for ctx.Done()."
+		return "Give the channel a buffer of one, or send in a select that also waits for ctx.Done()."
 	case l.awaited() == onNetwork:
-		return "The peer never answers or closes. Set a deadline on the connection, and close it when its work is done."
+		return "Set a deadline on the connection, and close it when its work is done."
 	case l.awaited() == onLock:
-		return "The lock is never released. Look for a return or a panic between Lock and Unlock, and use defer."
+		return "Look for a return or a panic between Lock and Unlock, and use defer."
 	}
 	return "Give each goroutine a way out: wait in a select with the request's ctx.Done(), and cancel the context or close the channel on every path."
 }

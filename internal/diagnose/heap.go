@@ -13,7 +13,9 @@ const mebibyte = 1 << 20
 
 // heap is how the collector paces itself. Sizes are bytes, and what the evidence does not give is zero.
 type heap struct {
-	live, goal  float64
+	live, goal float64
+	// liveRange is set if live is an estimate from samples.
+	liveRange   Range
 	cycleRate   float64 // collections a second
 	longestMark time.Duration
 	// kept is the live heap by where it was allocated.
@@ -27,6 +29,7 @@ func (a *analysis) readHeap() (h heap) {
 	if n := len(a.Heaps); n > 0 {
 		h.kept = measureOf(a.Heaps[n-1], "inuse_space", "inuse_objects", 1)
 		h.live = h.kept.total()
+		h.liveRange, _ = heapRanges(a.Heaps[n-1], h.kept)
 	}
 	// Each source below is more exact than the one before it.
 	if n := len(a.MemStats); n > 0 {
@@ -34,12 +37,13 @@ func (a *analysis) readHeap() (h heap) {
 		h.cycleRate = ratio(float64(last.NumGC)-float64(first.NumGC), last.At.Sub(first.At).Seconds())
 		// The first goal and the first profile come from the same forced collection.
 		if h.live > 0 {
-			then := measureOf(a.Heaps[0], "inuse_space", "inuse_objects", 1).total()
+			then := totalWhere(a.Heaps[0], "inuse_space", anyStack)
 			h.goal = h.live * max(ratio(float64(first.NextGC), then), float64(last.NextGC)/h.live)
 		}
 	}
 	if log := a.GC; log != nil && log.Cycles > 0 {
 		h.live, h.goal = log.Last.LiveMB*mebibyte, a.loggedGoal()
+		h.liveRange = Range{}
 		h.cycleRate = cmp.Or(h.cycleRate, ratio(float64(log.Cycles-log.Restarts-1), log.Seconds))
 		h.longestMark = time.Duration(log.MaxMarkMS * float64(time.Millisecond))
 	}
@@ -50,6 +54,7 @@ func (a *analysis) readHeap() (h heap) {
 		slices.SortFunc(cycles, func(x, y tracedigest.Cycle) int { return cmp.Compare(x.Live, y.Live) })
 		if median := cycles[len(cycles)/2]; median.NextGoal > 0 {
 			h.live, h.goal = median.Live, median.NextGoal
+			h.liveRange = Range{}
 		}
 	}
 	return h

@@ -22,7 +22,7 @@ func (a *analysis) limit(found []*candidate) (Limit, string) {
 		case c.is(Allocation) && a.CPU != nil && !a.working():
 			return a.limitByUsage(true)
 		case c.is(Allocation) && a.usage.gc+a.usage.malloc == 0:
-			return LimitGC, "The evidence shows garbage being made, though not what it costs: that takes a CPU profile."
+			return LimitUnknown, "The evidence shows garbage being made, though not what it costs: that takes a CPU profile."
 		case c.is(Allocation) && a.usage.gc < 0.08 && a.usage.gc+a.usage.malloc < 0.25:
 			return a.limitByUsage(true)
 		case c.is(Allocation):
@@ -39,13 +39,13 @@ func (a *analysis) limit(found []*candidate) (Limit, string) {
 func (a *analysis) limitByUsage(faulty bool) (Limit, string) {
 	switch {
 	case !a.usage.known && a.cpu.total() > 0:
-		return LimitCPU, "The CPU profile shows where the time goes, but not how busy the service was."
+		return LimitUnknown, "The CPU profile shows where the time goes, but not how busy the service was."
 	case !a.usage.known && a.GC != nil && !faulty:
-		return LimitIdle, fmt.Sprintf("The collector is no limit, at %s of the CPU, and the evidence shows no other.", figure.Percent(a.GC.Last.CPUPercent/100))
+		return LimitUnknown, fmt.Sprintf("The collector is no limit, at %s of the CPU. To find what is takes a CPU profile or a trace.", figure.Percent(a.GC.Last.CPUPercent/100))
 	case !a.usage.known && faulty:
-		return LimitWaiting, "The evidence shows a fault, but not how busy the service is: that takes a CPU profile or a trace."
+		return LimitUnknown, "The evidence shows a fault, but not how busy the service is: that takes a CPU profile or a trace."
 	case !a.usage.known:
-		return LimitIdle, "The evidence shows no limit, though it has no reading of the CPU."
+		return LimitUnknown, "The evidence does not show how busy the service is: that takes a CPU profile or a trace."
 	case a.saturated():
 		return LimitCPU, fmt.Sprintf("The service uses %s, and has work for its processors %s of the time.", a.coresUsed(), figure.Percent(a.usage.busy))
 	case a.usage.cores >= 0.25:
@@ -53,10 +53,16 @@ func (a *analysis) limitByUsage(faulty bool) (Limit, string) {
 	case a.Load != nil || faulty || a.working():
 		return LimitWaiting, fmt.Sprintf("The service uses only %s, and spends the rest of its time waiting for the network or for more work.", a.coresUsed())
 	}
+	if a.trace == nil && len(a.crowds) == 0 {
+		return LimitUnknown, fmt.Sprintf("The service uses only %s. Whether it is idle or its work is waiting takes a trace to tell.", a.coresUsed())
+	}
 	return LimitIdle, fmt.Sprintf("The service is idle: it uses %s, and no work is waiting. Diagnose it under load, with --load.", a.coresUsed())
 }
 
 func (a *analysis) describeSpareCPU() string {
+	if a.trace == nil {
+		return fmt.Sprintf("The service uses %s, and nothing in the evidence shows a queue. A trace would show whether it also waits.", a.coresUsed())
+	}
 	return fmt.Sprintf("The service uses %s and no queue holds it up, so CPU is what more load would run out of.", a.coresUsed())
 }
 

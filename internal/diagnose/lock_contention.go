@@ -19,6 +19,9 @@ func (a *analysis) lockContention() []*candidate {
 	if found := a.lockQueues(); found != nil {
 		return found
 	}
+	if found := a.lockContentionInProfile(); found != nil {
+		return found
+	}
 	return a.lockSpinning()
 }
 
@@ -43,9 +46,6 @@ func (a *analysis) lockSpinning() []*candidate {
 }
 
 func (a *analysis) lockQueues() (found []*candidate) {
-	if a.trace == nil && len(a.crowds) == 0 {
-		return a.lockContentionInProfile()
-	}
 	waits := filter(a.waits, func(w wait) bool { return w.kind == onLock })
 	waiting := weigh(waits).total()
 	whole := waiting + a.active() + sum(a.queues(), func(s *site[wait]) float64 { return s.amount })
@@ -65,7 +65,7 @@ func (a *analysis) lockQueues() (found []*candidate) {
 			break
 		}
 		// A holder that loses its processor gathers a queue at any lock, so a busy service has to show more.
-		if a.saturated() && (!a.serialises(s) || waiting < 0.5*whole && a.coresHolding(s) < 0.6) {
+		if a.saturated() && (!a.serialises(s.Function) || waiting < 0.5*whole && a.coresHolding(s) < 0.6) {
 			continue
 		}
 		c := &candidate{Finding: s.finding(LockContention), measure: weigh(waits)}
@@ -74,6 +74,9 @@ func (a *analysis) lockQueues() (found []*candidate) {
 		if holder := a.holder(s); holder.Function != "" {
 			c.Evidence += fmt.Sprintf(" The lock is released at %s.", holder)
 			c.relate("released at", holder, 0)
+		}
+		if a.trace == nil && len(a.crowds) == 1 {
+			c.doubt(oneMoment)
 		}
 		// Those who wait for the goroutines in this queue wait for the lock too, and the work under it is no news.
 		c.explains = func(other *candidate) bool {
@@ -86,12 +89,12 @@ func (a *analysis) lockQueues() (found []*candidate) {
 
 // serialises asks of a service whose processors are all taken whether the lock is still at fault. It is not if
 // the function that takes it runs on several at once, as under a sharded lock, unless they only spin.
-func (a *analysis) serialises(s *site[wait]) bool {
+func (a *analysis) serialises(function string) bool {
 	if a.usage.procs == 1 {
 		return false
 	}
 	inside := filter(a.cpu, func(sample sample) bool {
-		return slices.ContainsFunc(sample.stack, func(f callstack.Frame) bool { return f.Function == s.Function })
+		return slices.ContainsFunc(sample.stack, func(f callstack.Frame) bool { return f.Function == function })
 	})
 	return a.spinning() >= leastSpinning || a.processorsIn(inside) < 1.4
 }
@@ -122,27 +125,6 @@ func (a *analysis) holder(s *site[wait]) callstack.Frame {
 	return a.heaviest(delays(a.Mutex)).Frame
 }
 
-// lockContentionInProfile is for a block profile, which has the lines that wait, or a mutex profile, which has
-// those that unlock.
-func (a *analysis) lockContentionInProfile() []*candidate {
-	m := filter(delays(a.Block), func(s sample) bool { return waitKindOf(s.stack, "") == onLock })
-	source, relation := a.Block, "at"
-	if m.total() == 0 {
-		m, source, relation = delays(a.Mutex).under("sync."), a.Mutex, "for the lock that is released at"
-	}
-	sites := sitesOf(&a.program, m)
-	if len(sites) == 0 || sites[0].amount < max(0.1, 0.25*source.Window.Duration.Seconds()) {
-		return nil
-	}
-	s := sites[0]
-	c := &candidate{Finding: s.finding(LockContention), measure: m}
-	c.Share, c.ShareOf, c.Advice = s.amount/m.total(), "the time spent waiting for locks", a.lockAdvice(s.stack)
-	c.Cost = a.waitCost(s.amount / (m.total() + a.cpu.total()))
-	c.Evidence = fmt.Sprintf("Goroutines waited %s times, for %s in all, %s %s.",
-		figure.Number(s.count), figure.Milliseconds(1000*s.amount), relation, s)
-	return []*candidate{c}
-}
-
 // lockAdvice goes by whose lock it is: the first caller outside package sync.
 func (a *analysis) lockAdvice(stack callstack.Stack) string {
 	var owner callstack.Frame
@@ -152,7 +134,8 @@ func (a *analysis) lockAdvice(stack callstack.Stack) string {
 		}
 	}
 	switch {
-	case owner.In("net/http.(*Transport).", "net/http.(*persistConn).", "net/http.(*http2Client", "net/http.(*http2client", "golang.org/x/net/http2.(*Client"):
+	case owner.In("net/http.(*Transport).", "net/http.(*persistConn).", "net/http.(*http2Client", "net/http.(*http2client",
+		"net/http/internal/http2.(*Client", "net/http/internal/http2.(*client", "golang.org/x/net/http2.(*Client"):
 		return "The lock is in the http.Transport that the callers share. Use httppool.New(), which spreads them over several."
 	case owner.In("google.golang.org/grpc"):
 		return "The lock is in the gRPC connection that the callers share. Use grpcpool.New in place of grpc.NewClient."

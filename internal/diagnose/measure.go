@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/google/pprof/profile"
-
 	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/evidence"
 )
@@ -21,27 +19,49 @@ func (s sample) weighed() sample { return s }
 // A measure is one quantity over all stacks.
 type measure []sample
 
+// maxFrames bounds the memory and the time that one measure takes. A larger profile is thinned.
+const maxFrames = 1 << 19
+
 // measureOf reads two columns of a profile, and leaves out the work of being profiled.
 func measureOf(p *evidence.Profile, amount, count string, scale float64) (m measure) {
-	if p == nil || p.Profile == nil {
-		return nil
-	}
-	column := func(name string) int {
-		return slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return t.Type == name })
-	}
-	amounts, counts := column(amount), column(count)
+	amounts, counts := p.Column(amount), p.Column(count)
 	if amounts < 0 || counts < 0 {
 		return nil
 	}
-	for _, s := range p.Sample {
-		if s.Value[amounts] == 0 {
-			continue
-		}
+	for s, factor := range p.Thinned(amounts, maxFrames) {
 		if stack := callstack.Of(s); !stack.Profiling() {
-			m = append(m, sample{stack, float64(s.Value[amounts]) * scale, float64(s.Value[counts])})
+			m = append(m, sample{stack, float64(s.Value[amounts]) * scale * factor, float64(s.Value[counts]) * factor})
 		}
 	}
 	return m
+}
+
+// totalWhere adds up a column over some stacks, with no thinning. It leaves out the work of being profiled.
+func totalWhere(p *evidence.Profile, amount string, keep func(callstack.Stack) bool) (total float64) {
+	column := p.Column(amount)
+	if column < 0 {
+		return 0
+	}
+	var stack callstack.Stack
+	for _, s := range p.Sample {
+		if s.Value[column] == 0 {
+			continue
+		}
+		stack = callstack.Append(stack[:0], s)
+		if keep(stack) && !stack.Profiling() {
+			total += float64(s.Value[column])
+		}
+	}
+	return total
+}
+
+func anyStack(callstack.Stack) bool { return true }
+
+// passing selects the stacks that are in or under one line.
+func passing(file string, line int) func(callstack.Stack) bool {
+	return func(stack callstack.Stack) bool {
+		return slices.ContainsFunc(stack, func(f callstack.Frame) bool { return f.Line == line && f.File == file })
+	}
 }
 
 func (m measure) total() float64 { return sum(m, func(s sample) float64 { return s.amount }) }
@@ -62,9 +82,8 @@ func (m measure) shareUnder(prefixes ...string) float64 {
 
 // through is the amount in or under one line.
 func (m measure) through(file string, line int) float64 {
-	return filter(m, func(s sample) bool {
-		return slices.ContainsFunc(s.stack, func(f callstack.Frame) bool { return f.Line == line && f.File == file })
-	}).total()
+	passes := passing(file, line)
+	return filter(m, func(s sample) bool { return passes(s.stack) }).total()
 }
 
 type weighable interface{ weighed() sample }
@@ -84,7 +103,6 @@ func sitesOf[T weighable](program *callstack.Program, items []T) []*site[T] {
 	items = slices.Clone(items)
 	slices.SortStableFunc(items, func(x, y T) int { return cmp.Compare(y.weighed().amount, x.weighed().amount) })
 	var sites []*site[T]
-	// One line has several functions' names, where it is generic or is inlined as a closure.
 	byLine := map[callstack.Frame]*site[T]{}
 	for _, item := range items {
 		s := item.weighed()
@@ -92,10 +110,7 @@ func sitesOf[T weighable](program *callstack.Program, items []T) []*site[T] {
 		if i < 0 {
 			continue
 		}
-		key := s.stack[i]
-		if key.File != "" {
-			key.Function = ""
-		}
+		key := lineOf(s.stack[i])
 		at := byLine[key]
 		if at == nil {
 			at = &site[T]{Frame: s.stack[i], author: author, stack: s.stack}
@@ -105,6 +120,14 @@ func sitesOf[T weighable](program *callstack.Program, items []T) []*site[T] {
 	}
 	slices.SortStableFunc(sites, func(x, y *site[T]) int { return cmp.Compare(y.amount, x.amount) })
 	return sites
+}
+
+// lineOf drops the function, since one line has several names where it is generic or is inlined as a closure.
+func lineOf(f callstack.Frame) callstack.Frame {
+	if f.File != "" {
+		f.Function = ""
+	}
+	return f
 }
 
 // changeable reports whether the line is outside the standard library.

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"github.com/fullbore-go/fullbore/internal/evidence"
 	"github.com/fullbore-go/fullbore/internal/figure"
 )
 
@@ -32,8 +33,8 @@ func (a *analysis) noteHost() {
 	}
 }
 
-// noteGaps says what the evidence cannot show. A live run's own notes say what it could not get.
-func (a *analysis) noteGaps() {
+// noteEvidence says how to read the figures.
+func (a *analysis) noteEvidence() {
 	if a.GC != nil && a.GC.Cycles > 0 {
 		a.note("%s", a.describePauses())
 	}
@@ -41,19 +42,24 @@ func (a *analysis) noteGaps() {
 		a.note("System calls are not counted: raw ones (syscall.RawSyscall) take %s of the CPU time, and a trace has none of those. "+
 			"strace -c -f -p PID counts them.", figure.Percent(a.usage.raw))
 	}
-	if a.Live {
-		return
+	if a.CPU == nil && len(a.cpu) > 0 {
+		a.note("The shares of CPU time come from the %s samples that another profiler took during the trace.", figure.Number(a.cpu.count()))
 	}
-	if a.Allocs != nil && a.Allocs.Cumulative {
-		a.note("One heap profile counts from the start of the process. Give two, taken some time apart, to see what is allocated now and what grows.")
+	if a.trace != nil && a.trace.Incomplete {
+		a.note("The trace has more different stacks than are kept, so some waits and system calls are left out. Take a shorter one.")
 	}
-	if a.CPU == nil {
-		a.note("Hot code and stack growth were not judged: that takes a CPU profile (/debug/pprof/profile).")
+	if isThinned(a.CPU, "cpu") || isThinned(a.Allocs, "alloc_space") || isThinned(a.Block, "delay") || isThinned(a.Mutex, "delay") {
+		a.note("A profile has more than %s stack frames. Its heavy stacks count exactly, and a sample of the light ones stands for the rest.", figure.Count(maxFrames))
 	}
-	if a.Allocs == nil {
-		a.note("No line is charged with allocated bytes: that takes a heap profile (/debug/pprof/heap).")
+	if a.Live && a.Host == nil {
+		a.note("A CPU quota is seen only with --pid.")
 	}
-	if a.trace == nil {
-		a.note("Waits, dials and system calls are seen best in an execution trace (/debug/pprof/trace).")
+	if !a.Live && a.Allocs != nil && a.Allocs.Cumulative {
+		a.note("One heap profile counts from the start of the process. Give two, taken some time apart, to see what is allocated now.")
 	}
+}
+
+func isThinned(p *evidence.Profile, sampleType string) bool {
+	column := p.Column(sampleType)
+	return column >= 0 && p.Frames(column) > maxFrames
 }

@@ -31,7 +31,7 @@ func TestMemory(t *testing.T) {
 			s.spends(0.03, "syscall.write")
 			s.allocates(48, 0, 32<<10, "io.copyBuffer io.Copy main.relay:12"+handler)
 		}},
-		{"a light load with garbage from several lines", "idle", "", func(s *scene) {
+		{"a light load with garbage from several lines", "unknown", "", func(s *scene) {
 			s.spends(0.03, "syscall.write")
 			s.allocates(24, 0, 512, "main.decode:5"+handler)
 			s.allocates(24, 0, 512, "main.encode:8"+handler)
@@ -45,13 +45,13 @@ func TestMemory(t *testing.T) {
 			s.spends(0.2, "runtime.gcBgMarkWorker")
 			s.allocates(900, 0, 400, "net/http.Header.Clone net/http.(*response).Write main.reply:4"+handler)
 		}},
-		{"one heap profile", "gc allocation:12", "since the process started", func(s *scene) {
+		{"one heap profile", "unknown allocation:12", "since the process started", func(s *scene) {
 			garbage(s)
 			s.CPU, s.Allocs.Cumulative = nil, true
 		}},
-		{"a map that grows", "waiting heap_growth:8", "30 MiB", func(s *scene) { s.allocates(30, 30, 1024, "main.remember:8"+handler) }},
-		{"garbage that is live at the snapshot", "gc allocation:8", "", func(s *scene) { s.allocates(3000, 30, 1024, "main.encode:8"+handler) }},
-		{"a pool that fills", "idle", "", func(s *scene) { s.allocates(8, 8, 32<<10, "main.fresh:8 sync.(*Pool).Get main.relay:9") }},
+		{"a map that grows", "unknown heap_growth:8", "30 MiB", func(s *scene) { s.allocates(30, 30, 1024, "main.remember:8"+handler) }},
+		{"garbage that is live at the snapshot", "unknown allocation:8", "", func(s *scene) { s.allocates(3000, 30, 1024, "main.encode:8"+handler) }},
+		{"a pool that fills", "unknown", "", func(s *scene) { s.allocates(8, 8, 32<<10, "main.fresh:8 sync.(*Pool).Get main.relay:9") }},
 	})
 }
 
@@ -68,8 +68,8 @@ func logOf(percent float64, liveMB func(cycle float64) float64) *gctrace.Summary
 func TestLogAlone(t *testing.T) {
 	judge(t, []verdict{
 		{"a costly collector", "gc gc:0", "840 ms, is concurrent and not a pause", func(s *scene) { s.GC = logOf(20, func(float64) float64 { return 240 }) }},
-		{"a heap that levels off", "idle", "", func(s *scene) { s.GC = logOf(1, func(c float64) float64 { return min(1+20*c, 240) }) }},
-		{"a heap that does not", "waiting heap_growth:0", "", func(s *scene) { s.GC = logOf(1, func(c float64) float64 { return 1 + 20*c }) }},
+		{"a heap that levels off", "unknown", "", func(s *scene) { s.GC = logOf(1, func(c float64) float64 { return min(1+20*c, 240) }) }},
+		{"a heap that does not", "unknown heap_growth:0", "", func(s *scene) { s.GC = logOf(1, func(c float64) float64 { return 1 + 20*c }) }},
 	})
 }
 
@@ -141,7 +141,7 @@ func TestWaiting(t *testing.T) {
 func TestGoroutines(t *testing.T) {
 	const at = "main.ask.func1:14"
 	judge(t, []verdict{
-		{"a leak", "waiting goroutine_leak:14", "start at main.ask (file.go:13)", func(s *scene) {
+		{"a leak", "unknown goroutine_leak:14", "start at main.ask (file.go:13)", func(s *scene) {
 			s.dumps(1, 50, "chan send", at, "main.ask:13")
 			s.dumps(1, 900, "chan send", at, "main.ask:13")
 		}},
@@ -160,12 +160,12 @@ func TestGoroutines(t *testing.T) {
 			s.dumps(1, 50, "chan send", at, "main.ask:13")
 			s.dumps(800, 900, "chan send", at, "main.ask:13")
 		}},
-		{"a large pool", "idle", "", func(s *scene) {
+		{"a large pool", "unknown", "", func(s *scene) {
 			s.dumps(1, 900, "chan receive", at, "main.start:13")
 			s.dumps(1, 900, "chan receive", at, "main.start:13")
 		}},
-		{"a large pool in one dump", "idle", "", func(s *scene) { s.dumps(1, 900, "chan receive", at, "main.start:13") }},
-		{"new clients", "idle", "", func(s *scene) {
+		{"a large pool in one dump", "unknown", "", func(s *scene) { s.dumps(1, 900, "chan receive", at, "main.start:13") }},
+		{"new clients", "unknown", "", func(s *scene) {
 			s.dumps(1, 5, "IO wait", "internal/poll.(*FD).Read net/http.(*conn).serve", "net/http.(*Server).Serve")
 			s.dumps(1, 900, "IO wait", "internal/poll.(*FD).Read net/http.(*conn).serve", "net/http.(*Server).Serve")
 		}},
@@ -213,7 +213,7 @@ func TestSystemCalls(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	judge(t, []verdict{
-		{"no evidence", "idle", "", func(*scene) {}},
+		{"no evidence", "unknown", "", func(*scene) {}},
 		{"only the host's counts", "cpu", "", func(s *scene) {
 			s.Host = &evidence.Host{Window: evidence.Window{Duration: time.Second}, CPUs: 2, UserTime: 2 * time.Second}
 		}},

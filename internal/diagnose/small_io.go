@@ -45,6 +45,8 @@ func (a *analysis) smallIO() []*candidate {
 	c.Evidence += fmt.Sprintf(". %s makes %s of them.", s, figure.Percent(s.amount/n))
 	if size := a.bytesPerCall(); size > 0 {
 		c.Evidence += fmt.Sprintf(" The process's reads and writes carry %s on average.", figure.Bytes(size))
+	} else {
+		c.doubt("Their sizes are unknown, and a buffer gains little over 2 KiB each. --pid would settle it.")
 	}
 	for _, other := range sites[:min(len(sites), 4)] {
 		role := "also writes"
@@ -128,7 +130,8 @@ func (a *analysis) smallIOInCPU(m measure, share float64) []*candidate {
 	s := a.heaviest(m)
 	c := a.smallIOAt(s.finding(SmallIO), share)
 	c.measure = a.cpu
-	c.Evidence = fmt.Sprintf("Unbuffered reads and writes take %s of the CPU time, most of it at %s. An execution trace would count them.", figure.Percent(share), s)
+	c.Evidence = fmt.Sprintf("Unbuffered reads and writes take %s of the CPU time, most of it at %s. An execution trace would count them, and settle it.", figure.Percent(share), s)
+	c.doubt("Without one, one read and one write for each message look the same.")
 	return []*candidate{c}
 }
 

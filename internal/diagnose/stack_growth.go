@@ -10,8 +10,7 @@ import (
 
 // stackGrowth finds the go statement whose goroutines spend their short lives copying their stacks.
 func (a *analysis) stackGrowth() []*candidate {
-	// newstack also serves preemption, and copystack the collector's shrinking: only both together are growth.
-	m := a.cpu.under("runtime.newstack").under("runtime.copystack")
+	m := a.copyingStacks()
 	share := ratio(m.total(), a.cpu.total())
 	if !a.working() || m.count() < 5 || share < 0.06 {
 		return nil
@@ -46,12 +45,17 @@ func (a *analysis) stackGrowth() []*candidate {
 	return []*candidate{c}
 }
 
+// copyingStacks asks for both functions, since newstack also serves preemption, and copystack the collector's shrinking.
+func (a *analysis) copyingStacks() measure {
+	return a.cpu.under("runtime.newstack").under("runtime.copystack")
+}
+
 // starter finds the go statement behind the samples, and how often it runs in a second if a trace tells.
 func (a *analysis) starter(growth measure) (*site[sample], float64) {
 	var named, all measure
 	consider := func(statement callstack.Stack, entry string, n float64) {
 		// A library's go statement counts only as a helper of the program's, as sync.WaitGroup.Go is.
-		if len(statement) == 0 || statement[0].In("net/http.", "net.", "runtime.") {
+		if len(statement) == 0 || statement[0].In("net/http.", "net/http/internal/", "net.", "runtime.") {
 			return
 		}
 		all = append(all, sample{statement, n, n})

@@ -47,7 +47,8 @@ func (a *analysis) readUsage() (u usage) {
 	if a.GC != nil {
 		u.procs = cmp.Or(u.procs, a.GC.Last.Procs)
 	}
-	if u.raw = a.rawShare(); u.raw > 0 {
+	u.raw = a.rawShare()
+	if u.raw > 0 {
 		u.busy = 0
 		if h := a.Host; h != nil {
 			u.busy = ratio((h.UserTime + h.SystemTime + h.RunQueueWait).Seconds(), h.Window.Duration.Seconds()*float64(u.procs))
@@ -81,7 +82,7 @@ func (a *analysis) rawShare() float64 {
 }
 
 func (a *analysis) allocRate() float64 {
-	if a.Allocs != nil && !a.Allocs.Cumulative && a.Allocs.Window.Duration > 0 {
+	if a.comparesHeaps() && a.Allocs.Window.Duration > 0 {
 		return a.allocated.total() / a.Allocs.Window.Duration.Seconds()
 	}
 	if a.GC != nil {
@@ -103,6 +104,15 @@ func (a *analysis) summary() Usage {
 		Seconds: a.Window.Duration.Seconds(), Cores: a.usage.cores, Procs: a.usage.procs, GCShare: fraction(a.usage.gc),
 		AllocBytesPerSecond: math.Round(a.usage.allocRate), LiveHeapBytes: a.heap.live, Goroutines: int(weigh(a.lastCrowds()).total()),
 	}
+	u.LiveHeapBytesRange = a.heap.liveRange
+	if total := a.cpu.total(); total >= minCPU {
+		gc := a.cpuRange(a.usage.gc * total).over(total)
+		u.GCShareRange = Range{fraction(gc[0]), fraction(gc[1])}
+	}
+	if a.comparesHeaps() {
+		bytes, _ := heapRanges(a.Allocs, a.allocated)
+		u.AllocBytesPerSecondRange = bytes.over(a.Allocs.Window.Duration.Seconds())
+	}
 	if a.CPU != nil {
 		u.Seconds = cmp.Or(u.Seconds, a.CPU.Window.Duration.Seconds())
 	}
@@ -116,16 +126,21 @@ func (a *analysis) perRequest() *PerRequest {
 	if a.Load == nil || a.Load.Requests == 0 {
 		return nil
 	}
-	p := &PerRequest{Rate: a.Load.Rate}
+	p := &PerRequest{Rate: a.Load.Rate, RateRange: a.rateRange()}
 	if a.CPU != nil {
-		p.CPUMicroseconds = ratio(a.cpu.total()*1e6, a.CPU.Window.Requests)
+		requests := a.CPU.Window.Requests
+		p.CPUMicroseconds = ratio(a.cpu.total()*1e6, requests)
+		p.CPURange = a.cpuRange(a.cpu.total()).over(requests / 1e6)
 	}
-	if a.Allocs != nil && !a.Allocs.Cumulative {
-		p.AllocBytes = ratio(a.allocated.total(), a.Allocs.Window.Requests)
-		p.Allocs = ratio(a.allocated.count(), a.Allocs.Window.Requests)
+	if a.comparesHeaps() {
+		requests := a.Allocs.Window.Requests
+		bytes, objects := heapRanges(a.Allocs, a.allocated)
+		p.AllocBytes, p.AllocBytesRange = ratio(a.allocated.total(), requests), bytes.over(requests)
+		p.Allocs, p.AllocsRange = ratio(a.allocated.count(), requests), objects.over(requests)
 	}
 	if a.trace != nil && a.usage.raw == 0 {
-		p.Syscalls = ratio(sum(a.syscalls(), func(s *tracedigest.Syscall) int { return s.Count }), a.Trace.Window.Requests)
+		calls, requests := sum(a.syscalls(), func(s *tracedigest.Syscall) int { return s.Count }), a.Trace.Window.Requests
+		p.Syscalls, p.SyscallsRange = ratio(calls, requests), countRange(calls, 1).over(requests)
 	}
 	return p
 }

@@ -38,10 +38,13 @@ var waitKinds = []struct {
 }{
 	{notWaiting, "GC ", []string{"runtime.gc", "runtime.GC", "runtime.mallocgc", "runtime.stopTheWorld", "sync.(*Pool)."}},
 	{onLock, "", []string{"sync.(*Mutex).Lock", "sync.(*RWMutex).Lock", "sync.(*RWMutex).RLock", "internal/sync.(*Mutex).Lock", "internal/poll.(*fdMutex).rwlock"}},
+	// The pool's own goroutines wait for work, and the next name is a prefix of theirs.
+	{onSelect, "", []string{"database/sql.(*DB).connectionOpener", "database/sql.(*DB).connectionCleaner"}},
 	{onSQLPool, "", []string{"database/sql.(*DB).conn"}},
 	{onHTTPPool, "", []string{"net/http.(*Transport).getConn"}},
 	{onBackend, "", []string{"net/http.(*Transport).roundTrip", "google.golang.org/grpc.(*ClientConn).Invoke", "net/rpc.(*Client).Call",
-		"golang.org/x/net/http2.(*Transport).RoundTrip", "database/sql.(*DB).", "database/sql.(*Tx).", "database/sql.(*Stmt).", "database/sql.(*Conn)."}},
+		"golang.org/x/net/http2.(*Transport).RoundTrip", "net/http/internal/http2.(*Transport).RoundTrip",
+		"database/sql.(*DB).", "database/sql.(*Tx).", "database/sql.(*Stmt).", "database/sql.(*Conn)."}},
 	{onSlot, "", []string{"golang.org/x/sync/semaphore.(*Weighted).Acquire"}},
 	{onCond, "", []string{"sync.(*Cond).Wait"}},
 	{onGroup, "", []string{"sync.(*WaitGroup).Wait"}},
@@ -58,10 +61,18 @@ func waitKindOf(stack callstack.Stack, state string) waitKind {
 	}
 	for _, k := range waitKinds {
 		if stack.Has(k.functions...) || k.state != "" && strings.HasPrefix(state, k.state) {
+			if k.kind == onSQLPool && !inPoolItself(stack) {
+				return onBackend // the pool has room, and the driver is connecting
+			}
 			return k.kind
 		}
 	}
 	return notWaiting
+}
+
+func inPoolItself(stack callstack.Stack) bool {
+	i := slices.IndexFunc(stack, func(f callstack.Frame) bool { return !f.In("runtime.") })
+	return stack[i].In("database/sql.")
 }
 
 // A wait is the blocking at one stack. Its amount is how many goroutines wait there on average, and its count

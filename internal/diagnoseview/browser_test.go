@@ -12,9 +12,10 @@ import (
 )
 
 // reader uses a report in a frame as narrow as a phone, and writes down what each step showed.
-const reader = `<body><iframe width="360" src="sample"></iframe><iframe width="360" src="hostile"></iframe>
+const reader = `<body><iframe width="360" height="560" src="sample"></iframe><iframe width="360" src="hostile"></iframe>
+<iframe width="320" height="560" src="blind"></iframe>
 <script>onload = () => {
-  const [page, hostile] = [...document.querySelectorAll("iframe")].map(frame => frame.contentDocument);
+  const [page, hostile, blind] = [...document.querySelectorAll("iframe")].map(frame => frame.contentDocument);
   const graph = page.querySelector(".frames"), search = page.querySelector("input");
   const boxes = () => [...graph.children];
   const width = box => Math.round(100 * box.getBoundingClientRect().width / graph.getBoundingClientRect().width);
@@ -40,12 +41,21 @@ const reader = `<body><iframe width="360" src="sample"></iframe><iframe width="3
   seen.hostileFound = hostile.querySelector("output").innerText;
   seen.active = "" + hostile.body.querySelectorAll("script, img, [onerror], [src], [href]:not([href='#flames'])").length;
   seen.overflow = [page, hostile].map(p => p.documentElement.scrollWidth - p.documentElement.clientWidth).join();
+  const inView = element => element.getBoundingClientRect().right <= element.ownerDocument.documentElement.clientWidth;
+  seen.verdicts = [page, blind].map(p => p.querySelector(".verdict")).map(v => v.className + " " + (v.offsetTop + v.offsetHeight < 560)).join();
+  seen.offScreen = [...page.querySelectorAll("td, .value")].filter(cell => !inView(cell)).map(cell => cell.innerText).join();
+  seen.broken = [...page.querySelectorAll("td")].filter(cell => {
+    const text = page.createRange();
+    text.selectNodeContents(cell);
+    return !cell.innerText.includes(" ") && text.getClientRects().length > 1;
+  }).map(cell => cell.innerText).join();
   seen.curves = "" + [...page.querySelectorAll("path.line")].filter(path => path.getBoundingClientRect().width > 150).length;
   document.body.textContent = JSON.stringify(seen);
 }</script>`
 
 func TestReportInABrowser(t *testing.T) {
 	pages := map[string]string{"/": reader, "/sample": written(t, sample("").WriteHTML), "/hostile": written(t, sample(hostile).WriteHTML)}
+	pages["/blind"] = written(t, blind().WriteHTML)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, pages[r.URL.Path])
 	}))
@@ -63,6 +73,7 @@ func TestReportInABrowser(t *testing.T) {
 		"found":  "Found in 70%.",
 		"linked": "all 100, main.decode 80*, main.reply 20, main.serve 100", "linkFound": "Found in 80%.", "hostileFound": "Found in 80%.",
 		"active": "0", "overflow": "0,0", "curves": "5",
+		"verdicts": "verdict caution true,verdict caution true", "offScreen": "", "broken": "",
 	} {
 		if seen[step] != want {
 			t.Errorf("%s: got %q, want %q", step, seen[step], want)

@@ -2,6 +2,7 @@ package diagnoseview
 
 import (
 	"math"
+	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/baseline"
 	"github.com/fullbore-go/fullbore/internal/diagnose"
@@ -15,6 +16,7 @@ type direction int
 const (
 	lower direction = iota
 	higher
+	// either is for figures of which one run says too little to call a change good or bad.
 	either
 	// ignored figures grow with the work done or the time taken, and are not compared.
 	ignored
@@ -31,6 +33,7 @@ const (
 	bytesName   = "Allocated a request"
 	objectsName = "Allocations a request"
 	gcName      = "CPU in GC"
+	cpuName     = "CPU a request"
 )
 
 // A measure is one figure of a diagnosis. It is zero if unknown.
@@ -39,11 +42,26 @@ type measure struct {
 	// name heads the figure in a table, and unit follows it in a sentence.
 	name, unit string
 	value      float64
-	format     func(float64) string
-	better     direction
+	// bounds is unknown for a figure that is not sampled, and for those of an earlier release's JSON.
+	bounds diagnose.Range
+	format func(float64) string
+	better direction
 }
 
-func (m measure) String() string { return m.format(m.value) }
+// String gives the range in place of a figure that rests on few samples.
+func (m measure) String() string {
+	switch {
+	case !m.bounds.IsWide() || m.better == higher: // a rate is counted exactly, however it varied
+		return m.format(m.value)
+	case m.bounds[0] < m.bounds[1]/100:
+		return "under " + m.format(m.bounds[1])
+	}
+	low, high := m.format(m.bounds[0]), m.format(m.bounds[1])
+	if _, unit, found := strings.Cut(high, " "); found {
+		low = strings.TrimSuffix(low, " "+unit)
+	}
+	return low + "–" + high
+}
 
 // measures returns the same figures in the same order for every diagnosis.
 func measures(f baseline.Figures) []measure {
@@ -60,21 +78,23 @@ func measures(f baseline.Figures) []measure {
 	}
 	rate := func(n float64) string { return figure.Number(n) + "/s" }
 	byteRate := func(n float64) string { return figure.Bytes(n) + "/s" }
+	cpuRange := diagnose.Range{request.CPURange[0] / 1000, request.CPURange[1] / 1000}
+	var none diagnose.Range
 	return []measure{
-		{perRequest, "CPU a request", "of CPU", request.CPUMicroseconds / 1000, figure.Milliseconds, lower},
-		{perRequest, bytesName, "allocated", request.AllocBytes, size, lower},
-		{perRequest, objectsName, "objects", request.Allocs, count, lower},
-		{perRequest, "System calls a request", "system calls", request.Syscalls, count, lower},
-		{usage, "Rate", "served", request.Rate, rate, higher},
-		{usage, "Cores busy", "cores busy", f.Usage.Cores, count, ignored},
-		{usage, gcName, "of CPU in GC", f.Usage.GCShare, figure.Percent, lower},
-		{usage, "Allocation", "allocated", f.Usage.AllocBytesPerSecond, byteRate, ignored},
-		{usage, "Live heap", "live heap", f.Usage.LiveHeapBytes, figure.Bytes, either},
-		{usage, "Goroutines", "goroutines", float64(f.Usage.Goroutines), figure.Number, either},
-		{collector, "GC cycles", cycles, float64(gc.Cycles), figure.Number, ignored},
-		{collector, "GC since the start", "of all CPU since the start", gc.CPUPercent / 100, figure.Percent, lower},
-		{collector, "Longest pause", "longest pause", gc.MaxPauseMs, figure.Milliseconds, lower},
-		{collector, "Longest marking", "longest marking, which is no pause", gc.MaxMarkMs, figure.Milliseconds, either},
+		{perRequest, cpuName, "of CPU", request.CPUMicroseconds / 1000, cpuRange, figure.Milliseconds, lower},
+		{perRequest, bytesName, "allocated", request.AllocBytes, request.AllocBytesRange, size, lower},
+		{perRequest, objectsName, "objects", request.Allocs, request.AllocsRange, count, lower},
+		{perRequest, "System calls a request", "system calls", request.Syscalls, request.SyscallsRange, count, lower},
+		{usage, "Rate", "served", request.Rate, request.RateRange, rate, higher},
+		{usage, "Cores busy", "cores busy", f.Usage.Cores, none, count, ignored},
+		{usage, gcName, "of CPU in GC", f.Usage.GCShare, f.Usage.GCShareRange, figure.Percent, lower},
+		{usage, "Allocation", "allocated", f.Usage.AllocBytesPerSecond, f.Usage.AllocBytesPerSecondRange, byteRate, ignored},
+		{usage, "Live heap", "live heap", f.Usage.LiveHeapBytes, f.Usage.LiveHeapBytesRange, figure.Bytes, either},
+		{usage, "Goroutines", "goroutines", float64(f.Usage.Goroutines), none, figure.Number, either},
+		{collector, "GC cycles", cycles, float64(gc.Cycles), none, figure.Number, ignored},
+		{collector, "GC since the start", "of all CPU since the start", gc.CPUPercent / 100, none, figure.Percent, either},
+		{collector, "Longest pause", "longest pause", gc.MaxPauseMs, none, figure.Milliseconds, either},
+		{collector, "Longest marking", "longest marking, which is no pause", gc.MaxMarkMs, none, figure.Milliseconds, either},
 	}
 }
 
@@ -109,7 +129,7 @@ func (r *Report) figureChanges() page.Table {
 	table := page.Table{Columns: []page.Column{{Heading: "Figure"}, {Heading: "Before", Number: true}, {Heading: "Now", Number: true}, {Heading: "Change", Number: true}}}
 	earlier := measures(r.Change.Figures)
 	for i, now := range measures(baseline.FiguresOf(r.Diagnosis)) {
-		if before := earlier[i]; now.better != ignored && before.value > 0 && r.knows(now) {
+		if before := earlier[i]; now.better != ignored && (before.value > 0 || before.bounds.Known()) && r.knows(now) {
 			table.Rows = append(table.Rows, append(plain(now.name, before.String(), now.String()), now.since(before)))
 		}
 	}
@@ -122,31 +142,54 @@ func (r *Report) knows(m measure) bool {
 	switch m.name {
 	case bytesName, objectsName:
 		return m.value > 0 || r.PerRequest != nil && e.Allocs != nil && e.Allocs.Window.Requests > 0
+	case cpuName:
+		return m.value > 0 || m.bounds.Known()
 	case gcName:
 		return m.value > 0 || e.CPU != nil && r.Usage.Cores*r.Usage.Seconds >= 1
 	}
 	return m.value > 0
 }
 
-// since colours only a change that two single runs can show.
+// since gives a change only if it is beyond the noise of both runs.
 func (m measure) since(before measure) page.Text {
-	const noise = 1.15
-	ratio, tone := m.value/before.value, page.Muted
-	if m.better != either && max(ratio, 1/ratio) > noise {
-		if tone = page.Bad; ratio > 1 == (m.better == higher) {
-			tone = page.Good
-		}
+	fell, rose := m.bounds.Below(before.bounds), before.bounds.Below(m.bounds)
+	tone := page.Muted
+	switch {
+	case m.better == either && !m.bounds.Known() && !before.bounds.Known():
+	case !m.bounds.Known() || !before.bounds.Known():
+		return page.Muted.Of("unclear")
+	case !fell && !rose:
+		return page.Muted.Of("within noise")
+	case m.better == lower && fell, m.better == higher && rose:
+		tone = page.Good
+	case m.better != either:
+		tone = page.Bad
 	}
-	if ratio > 0 && ratio < 0.0005 {
+	ratio := m.value / before.value
+	switch {
+	case before.value == 0:
+		return tone.Of("higher")
+	case m.bounds.IsWide() || before.bounds.IsWide():
+		return tone.Of("at least " + leastChange(before.bounds, m.bounds))
+	case ratio > 0 && ratio < 0.0005:
 		return tone.Of("-99.9%") // and not -100%, since some is left
 	}
 	return tone.Of(figure.Change(ratio))
+}
+
+// leastChange is that between the near ends of two ranges that lie apart.
+func leastChange(before, now diagnose.Range) string {
+	if now[1] < before[0] {
+		return figure.Change(max(0.001, now[1]/before[0]))
+	}
+	return figure.Change(now[0] / before[1])
 }
 
 func (r *Report) findingChanges() page.Table {
 	table := page.Table{Columns: []page.Column{{Heading: "Finding"}, {Heading: "In"}, {Heading: "Cost", Number: true}, {Heading: "Trend", Number: true}}}
 	tones := map[baseline.Trend]page.Tone{
 		baseline.Gone: page.Good, baseline.Shrunk: page.Good, baseline.New: page.Bad, baseline.Grown: page.Caution, baseline.Same: page.Muted,
+		baseline.Unclear: page.Muted,
 	}
 	for _, f := range r.Change.Findings {
 		before, after := figure.Percent(f.Before), figure.Percent(f.After)
@@ -154,10 +197,10 @@ func (r *Report) findingChanges() page.Table {
 			before, after = figure.Milliseconds(f.CPUBefore/1000), figure.Milliseconds(f.CPUAfter/1000)
 		}
 		cost := before + " → " + after
-		switch f.Trend {
-		case baseline.Gone:
+		switch {
+		case f.After == 0:
 			cost = "was " + before
-		case baseline.New:
+		case f.Before == 0:
 			cost = after
 		}
 		trend := tones[f.Trend].Of(string(f.Trend))

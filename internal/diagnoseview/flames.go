@@ -3,9 +3,6 @@ package diagnoseview
 import (
 	"iter"
 	"slices"
-	"strings"
-
-	"github.com/google/pprof/profile"
 
 	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/diagnose"
@@ -40,6 +37,9 @@ func (r *Report) flameGraphs() (graphs flame.Tabs) {
 	}
 	e := r.Evidence
 	add(cpuGraph, flame.Nanoseconds, "CPU time", column(e.CPU, "cpu"))
+	if e.CPU == nil && r.Trace != nil {
+		add(cpuGraph, flame.Nanoseconds, "CPU time during the trace", r.sampled)
+	}
 	add(allocationGraph, flame.Bytes, "bytes allocated"+period(e.Allocs), column(e.Allocs, "alloc_space"))
 	add(heapGraph, flame.Bytes, "bytes in use at the end", column(latest(e.Heaps), "inuse_space"))
 	add(lockGraph, flame.Nanoseconds, "how long others waited for a lock held here"+period(e.Mutex), column(e.Mutex, "delay"))
@@ -90,16 +90,31 @@ func latest(snapshots []*evidence.Profile) *evidence.Profile {
 // weights yields stacks, each with its value.
 type weights = iter.Seq2[callstack.Stack, int64]
 
+// maxFrames bounds the memory of one graph. It draws far fewer.
+const maxFrames = 1 << 18
+
+// column reuses the memory of the stack that it yields.
 func column(p *evidence.Profile, sampleType string) weights {
 	return func(yield func(callstack.Stack, int64) bool) {
-		if p == nil {
+		i := p.Column(sampleType)
+		if i < 0 {
 			return
 		}
-		i := slices.IndexFunc(p.SampleType, func(t *profile.ValueType) bool { return strings.HasPrefix(t.Type, sampleType) })
-		for _, sample := range p.Sample {
-			if i < 0 || !yield(callstack.Of(sample), sample.Value[i]) {
+		var stack callstack.Stack
+		for sample, factor := range p.Thinned(i, maxFrames) {
+			stack = callstack.Append(stack[:0], sample)
+			if !yield(stack, int64(float64(sample.Value[i])*factor)) {
 				return
 			}
+		}
+	}
+}
+
+// sampled is the CPU profile that another profiler took during the trace.
+func (r *Report) sampled(yield func(callstack.Stack, int64) bool) {
+	for _, sample := range r.Trace.Samples {
+		if !yield(sample.Stack, int64(sample.Count)*int64(evidence.CPUPeriod)) {
+			return
 		}
 	}
 }

@@ -58,14 +58,11 @@ func (f findingCard) HTML() (template.HTML, error) { return render("finding", f)
 
 func (r *Report) page() *page.Page {
 	graphs := r.flameGraphs()
-	limit := page.Card{Title: "Limit: " + limitName(r.Limit), Wide: true, Content: paragraphs{r.Why}}
-	if len(r.Findings) == 0 && r.Limit != diagnose.LimitIdle {
-		limit.Content = paragraphs{r.Why, nothingFound}
-	}
 	p := &page.Page{
-		Kind: "Diagnosis", Title: r.Evidence.Target, Facts: r.facts(), Badges: []page.Text{r.badge()},
-		Tiles: r.tiles(), Warnings: r.warnings(),
-		Cards: slices.Concat([]page.Card{limit}, r.changeCards(), r.findingCards(graphs), r.flameCards(graphs), r.timelineCards(), r.closingCards()),
+		Kind: "Diagnosis", Title: r.Evidence.Target, Facts: r.facts(),
+		Verdict: page.Verdict{Headline: r.headline(), Details: []string{"Limit: " + limitName(r.Limit) + ". " + r.Why}},
+		Tiles:   r.tiles(), Warnings: r.warnings(),
+		Cards: slices.Concat(r.changeCards(), r.findingCards(graphs), r.flameCards(graphs), r.timelineCards(), r.closingCards()),
 		Style: template.CSS(css + flame.CSS), //nolint:gosec // both are embedded files
 	}
 	if start := r.Evidence.Window.Start; !start.IsZero() {
@@ -75,19 +72,6 @@ func (r *Report) page() *page.Page {
 		p.Script = template.JS(flame.Script) //nolint:gosec // an embedded file
 	}
 	return p
-}
-
-func (r *Report) badge() page.Text {
-	switch n := len(r.Findings); {
-	case r.Limit == diagnose.LimitIdle:
-		return page.Muted.Of("Idle")
-	case n == 0:
-		return page.Good.Of("No findings")
-	case n == 1:
-		return page.Caution.Of("1 finding")
-	default:
-		return page.Caution.Of(figure.Count(uint64(n)) + " findings")
-	}
 }
 
 // tiles shows the first known figures, which are those of a request if there was a load.
@@ -113,16 +97,17 @@ func (r *Report) changeCards() (cards []page.Card) {
 		findings.Content = paragraphs{"Neither run has a finding."}
 	}
 	figures := r.figureChanges()
-	if findings.Wide = len(figures.Rows) == 0; findings.Wide {
+	findings.Wide = len(figures.Rows) == 0
+	if findings.Wide {
 		return []page.Card{findings}
 	}
-	return []page.Card{findings, {Title: "Figures", Note: "from one run of each", Content: figures}}
+	return []page.Card{findings, {Title: "Figures", Note: "from one run of each; a change counts if the ranges are well apart", Content: figures}}
 }
 
 func (r *Report) findingCards(graphs flame.Tabs) (cards []page.Card) {
 	for i, f := range r.Findings {
 		cards = append(cards, page.Card{
-			Title: figure.Count(uint64(i+1)) + ". " + kindName(f.Kind), Note: shareOf(f), Wide: true,
+			Title: figure.Count(uint64(i+1)) + ". " + findingName(f), Note: shareOf(f), Wide: true,
 			Content: findingCard{f, graphOf(f, graphs)},
 		})
 	}

@@ -26,12 +26,9 @@ func (r *Report) text() []terminal.Line {
 		heading = append(heading, terminal.Line{terminal.Faint.Of(printable.Clip(strings.Join(facts, " · "), screenWidth))})
 	}
 	limit := append([]terminal.Line{{label("Limit"), terminal.Bold.Of(limitName(r.Limit))}}, wrapped("", r.Why)...)
-	paragraphs := [][]terminal.Line{limit}
+	paragraphs := [][]terminal.Line{page.Verdict{Headline: r.headline()}.Lines(screenWidth), limit}
 	for i, finding := range r.Findings {
 		paragraphs = append(paragraphs, findingLines(i+1, finding))
-	}
-	if len(r.Findings) == 0 && r.Limit != diagnose.LimitIdle {
-		paragraphs = append(paragraphs, wrapped("Findings", nothingFound))
 	}
 	paragraphs = slices.Concat(paragraphs, [][]terminal.Line{r.figureLines()}, r.changeParagraphs(), [][]terminal.Line{r.noteLines()})
 	for _, paragraph := range paragraphs {
@@ -49,7 +46,8 @@ func label(name string) terminal.Span {
 // wrapped keeps the line breaks of a text, and leaves whole an indented line, which is code to be copied.
 func wrapped(name, text string) (lines []terminal.Line) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimRight(line, "\n"); strings.HasPrefix(line, "\t") || strings.HasPrefix(line, " ") {
+		line = strings.TrimRight(line, "\n")
+		if strings.HasPrefix(line, "\t") || strings.HasPrefix(line, " ") {
 			lines = append(lines, terminal.Line{label(name), terminal.Cyan.Of(strings.ReplaceAll(line, "\t", "    "))})
 		} else {
 			lines = append(lines, terminal.Wrap(label(name), terminal.Plain.Of(line), screenWidth)...)
@@ -60,7 +58,7 @@ func wrapped(name, text string) (lines []terminal.Line) {
 }
 
 func findingLines(rank int, f diagnose.Finding) []terminal.Line {
-	lines := []terminal.Line{{terminal.Bold.Of(fmt.Sprintf("%d. %s  ", rank, kindName(f.Kind))), terminal.Yellow.Of(shareOf(f))}}
+	lines := []terminal.Line{{terminal.Bold.Of(fmt.Sprintf("%d. %s  ", rank, findingName(f))), terminal.Yellow.Of(shareOf(f))}}
 	if f.Function != "" || f.File != "" {
 		lines = append(lines, terminal.Wrap(label("  At"), terminal.Cyan.Of(briefName(f.Function)+" "+nearPosition(f.Frame)), screenWidth)...)
 	}

@@ -15,19 +15,19 @@ const (
 )
 
 var (
-	timeAxis = chart.Axis{Scale: chart.Seconds, Format: seconds}
-	heapAxis = chart.Axis{Format: func(n float64) string { return figure.Bytes(n * mebibyte) }, Tick: figure.Short}
+	timeAxis = chart.Axis{Title: "time", Scale: chart.Seconds, Format: seconds}
+	heapAxis = chart.Axis{Title: "MiB", Format: func(n float64) string { return figure.Bytes(n * mebibyte) }, Tick: figure.Short}
 )
 
 func (r *Report) timelineCards() []page.Card {
 	cycles := peaks(r.Timeline)
-	if len(cycles) < 3 && len(r.Evidence.Heaps) > 2 { // a large heap is seldom collected within a short trace
+	if len(cycles) < 3 && len(r.Evidence.Heaps) > 2 && !r.Evidence.Heaps[0].Window.Start.IsZero() { // a large heap is seldom collected within a short trace
 		return r.snapshotCards()
 	}
 	if len(cycles) == 0 {
 		return nil
 	}
-	when := "in MiB, at each collection"
+	when := "at each collection"
 	if r.GC == nil {
 		when += " during the trace"
 	}
@@ -51,7 +51,7 @@ func (r *Report) timelineCards() []page.Card {
 	return []page.Card{
 		{Title: "Heap", Note: when, Content: chart.Lines{Label: "Heap over time", X: timeAxis, Y: heapAxis, Series: measured(heap)}},
 		{Title: "Collections", Note: "the program runs during marking; only the pause stops it", Content: chart.Lines{
-			Label: "Pauses and marking over time", X: timeAxis, Y: chart.Axis{Scale: chart.LogIfWide, Format: figure.Milliseconds}, Series: measured(times),
+			Label: "Pauses and marking over time", X: timeAxis, Y: chart.Axis{Title: "duration", Scale: chart.LogIfWide, Format: figure.Milliseconds}, Series: measured(times),
 		}},
 	}
 }
@@ -60,12 +60,14 @@ func (r *Report) snapshotCards() []page.Card {
 	live, heaps := chart.Series{Name: "live", Colour: chart.Blue, Filled: true}, r.Evidence.Heaps
 	for _, heap := range heaps {
 		point := chart.Point{X: heap.Window.Start.Sub(heaps[0].Window.Start).Seconds()}
-		for _, bytes := range column(heap, "inuse_space") {
-			point.Y += float64(bytes) / mebibyte
+		for stack, bytes := range column(heap, "inuse_space") {
+			if !stack.Profiling() {
+				point.Y += float64(bytes) / mebibyte
+			}
 		}
 		live.Points = append(live.Points, point)
 	}
-	return []page.Card{{Title: "Heap", Note: "in MiB, as each heap profile estimates it", Wide: true, Content: chart.Lines{
+	return []page.Card{{Title: "Heap", Note: "as each heap profile estimates it", Wide: true, Content: chart.Lines{
 		Label: "Heap over time", X: timeAxis, Y: heapAxis, Series: []chart.Series{live},
 	}}}
 }

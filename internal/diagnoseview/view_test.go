@@ -50,18 +50,21 @@ func sample(extra string) *Report {
 			Related: []diagnose.Site{{Role: "also allocates", Frame: own, Share: 0.1}},
 			Source:  []diagnose.SourceLine{{Line: 11}, {Line: 12, Text: "\t\tbody := make([]byte, n)" + extra, Share: 0.8}},
 		}, {Kind: diagnose.CPUThrottled, Share: 0.2, ShareOf: "periods", Evidence: "It was stopped.", Advice: "Raise the quota."}},
-		Usage:      diagnose.Usage{Seconds: 10, Cores: 1.5, Procs: 2, GCShare: 0.31, LiveHeapBytes: 4 << 20, Goroutines: 40},
-		PerRequest: &diagnose.PerRequest{Rate: 20_000, CPUMicroseconds: 75, AllocBytes: 32 << 10, Allocs: 12},
-		GC:         &diagnose.GCLog{Cycles: 5000, CPUPercent: 9, MaxPauseMs: 0.56, MaxMarkMs: 840},
-		Notes:      []string{"The mutex profile is off." + extra},
+		Usage: diagnose.Usage{Seconds: 10, Cores: 1.5, Procs: 2, GCShare: 0.31, LiveHeapBytes: 4 << 20, Goroutines: 40},
+		PerRequest: &diagnose.PerRequest{
+			Rate: 20_000, RateRange: diagnose.Range{19_000, 21_000}, CPUMicroseconds: 75, CPURange: diagnose.Range{70, 80}, AllocBytes: 32 << 10, Allocs: 12,
+		},
+		GC:    &diagnose.GCLog{Cycles: 5000, CPUPercent: 9, MaxPauseMs: 0.56, MaxMarkMs: 840},
+		Notes: []string{"The mutex profile is off." + extra},
 	}
 	for i := range 5000 {
 		d.Timeline = append(d.Timeline, diagnose.Cycle{AtSeconds: float64(i), PauseMs: 0.1, MarkMs: 2, HeapBefore: 8 << 20, HeapLive: 4 << 20, HeapGoal: 9 << 20})
 	}
 	d.Timeline[4321].MarkMs = 777
 	before := &diagnose.Diagnosis{
-		Limit: diagnose.LimitCPU, Usage: diagnose.Usage{Seconds: 10}, PerRequest: &diagnose.PerRequest{Rate: 10_000, CPUMicroseconds: 150, Syscalls: 3},
-		Findings: []diagnose.Finding{{Kind: diagnose.SmallIO, Frame: own, Share: 0.7, Cost: 0.7}},
+		Limit: diagnose.LimitCPU, Usage: diagnose.Usage{Seconds: 10},
+		PerRequest: &diagnose.PerRequest{Rate: 10_000, RateRange: diagnose.Range{9000, 11_000}, CPUMicroseconds: 150, CPURange: diagnose.Range{140, 160}, Syscalls: 3},
+		Findings:   []diagnose.Finding{{Kind: diagnose.SmallIO, Frame: own, Share: 0.7, Cost: 0.7}},
 	}
 	return &Report{Diagnosis: d, Change: baseline.Compare("before.json"+extra, before, d), Evidence: &evidence.Evidence{
 		Target: "http://localhost:6060" + extra, Host: &evidence.Host{ListenOverflows: 17},

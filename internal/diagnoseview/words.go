@@ -16,12 +16,11 @@ import (
 	"github.com/fullbore-go/fullbore/internal/printable"
 )
 
-const nothingFound = "Nothing stands out."
-
 func limitName(limit diagnose.Limit) string {
 	return cmp.Or(map[diagnose.Limit]string{
 		diagnose.LimitCPU: "CPU", diagnose.LimitGC: "garbage collection", diagnose.LimitLock: "a lock",
 		diagnose.LimitWaiting: "waiting on something else", diagnose.LimitQuota: "a CPU quota", diagnose.LimitIdle: "none (idle)",
+		diagnose.LimitUnknown: "unknown",
 	}[limit], string(limit))
 }
 
@@ -113,20 +112,6 @@ func dedent(source []diagnose.SourceLine) []diagnose.SourceLine {
 		}
 	}
 	return lines
-}
-
-// warnings are reasons to doubt the whole report.
-func (r *Report) warnings() (warnings []string) {
-	if r.Evidence.Partial {
-		warnings = append(warnings, "The run was cut short, so some of the evidence is missing.")
-	}
-	if r.Change != nil && (r.Limit == diagnose.LimitIdle) != (r.Change.Limit == diagnose.LimitIdle) {
-		warnings = append(warnings, "The service was idle in only one of the two runs, so the load may be what changed.")
-	}
-	if r.Change != nil && (r.Usage.Seconds > 0) != (r.Change.Usage.Seconds > 0) {
-		warnings = append(warnings, "Only one of the two runs has a CPU profile or a trace, so a finding may be gone or new for want of evidence.")
-	}
-	return warnings
 }
 
 func plain(texts ...string) (row []page.Text) {

@@ -74,6 +74,8 @@ type Profile struct {
 	Cumulative bool
 	// Source is the file that it was read from, if any.
 	Source string
+	// size is what it was charged to a Budget.
+	size int
 }
 
 // A Trace is the bytes of an execution trace.
@@ -109,6 +111,8 @@ type Group struct {
 	// LongestWait is in whole minutes, as the runtime reports it. LongWaiters have waited a minute or more.
 	LongestWait time.Duration `json:"longest_wait_ns,omitempty"`
 	LongWaiters int           `json:"long_waiters,omitempty"`
+	// Leaked counts those that the runtime has proved can never wake. It looks only for the goroutineleak profile.
+	Leaked int `json:"leaked,omitempty"`
 }
 
 // MemStats is the part of runtime.MemStats that a heap profile's text form ends with. Sizes are bytes.
@@ -202,4 +206,6 @@ type Note struct {
 	Text  string `json:"text"`
 	// Fix, if any, says how to get it.
 	Fix string `json:"fix,omitempty"`
+	// Lost says that evidence is missing which might have shown a fault.
+	Lost bool `json:"lost,omitempty"`
 }

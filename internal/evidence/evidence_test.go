@@ -194,7 +194,7 @@ func TestAHeadingWithANULIsCounted(t *testing.T) {
 			if groups := e.Dumps[0].Groups; len(groups) != 1 || len(groups[0].Stack) != 1 || len(e.Notes) != 1 || !strings.Contains(e.Notes[0].Text, "1, the first at line 5") {
 				t.Errorf("%q: %+v with %+v", garbled, groups, e.Notes)
 			}
-			if _, err := readFiles(t, garbled+rest); err == nil || !strings.Contains(err.Error(), "NUL") {
+			if _, err := readFiles(t, garbled+rest); err == nil || !strings.Contains(err.Error(), "not understood") {
 				t.Errorf("%q alone: %v", garbled, err)
 			}
 		}
@@ -223,8 +223,8 @@ func TestALogAsItIsSaved(t *testing.T) {
 	for name, content := range map[string]string{
 		"plain": text, "gzip": gzipped(text), "BOM": "\ufeff" + text, "journald": prefixed.String(), "docker": docker.String(),
 		"CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "CR": strings.ReplaceAll(text, "\n", "\r"), "truncated in place": strings.Repeat("\x00", 200_000) + text,
-		"from a chat": strings.ReplaceAll(text, " ", "\u00a0"), "coloured": coloured.String(),
-		"UTF-16": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
+		"coloured": coloured.String(),
+		"UTF-16":   must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
 	} {
 		e, err := readFiles(t, content)
 		if err != nil || e.GC.Cycles != 1 || len(e.Dumps) != 1 || !reflect.DeepEqual(e.Dumps[0].Groups, want) || len(e.Notes) > 0 {
@@ -241,6 +241,7 @@ func TestABadFileIsNamedAndTheRestIsRead(t *testing.T) {
 	for content, cause := range map[string]string{
 		"":                                         "it is empty",
 		"hello\n":                                  "GODEBUG=gctrace=1",
+		strings.ReplaceAll(cycle, " ", "\u00a0"):   "no-break spaces",
 		"<html><body>":                             "text/html",
 		"\x7fELF\x02\x01":                          "put -- before it",
 		`{"format":1,"limit":"cpu"}`:               "-o run.zip",

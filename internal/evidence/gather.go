@@ -8,7 +8,14 @@ import (
 )
 
 // Note adds a note.
-func (e *Evidence) Note(about, text, fix string) { e.Notes = append(e.Notes, Note{about, text, fix}) }
+func (e *Evidence) Note(about, text, fix string) {
+	e.Notes = append(e.Notes, Note{About: about, Text: text, Fix: fix})
+}
+
+// NoteLoss adds a note on evidence that could not be had or read.
+func (e *Evidence) NoteLoss(about, text, fix string) {
+	e.Notes = append(e.Notes, Note{About: about, Text: text, Fix: fix, Lost: true})
+}
 
 // Empty reports whether there is nothing to reason from.
 func (e *Evidence) Empty() bool {
@@ -20,20 +27,22 @@ func (e *Evidence) SetProfiles(cpu, heaps, mutex, block []*Profile) {
 	fold := func(k kind, how func([]*Profile) (*Profile, error), series []*Profile) *Profile {
 		p, err := how(series)
 		if err != nil {
-			e.Note(string(k)+" profiles", err.Error(), "")
+			e.NoteLoss(string(k)+" profiles", err.Error(), "")
 		}
 		return p
 	}
 	e.CPU, e.Allocs = fold(cpuKind, sum, cpu), fold(heapKind, change, heaps)
 	e.Mutex, e.Block = fold(mutexKind, change, mutex), fold(blockKind, change, block)
-	if e.Heaps = heaps; e.Allocs != nil && e.Allocs.Profile == heaps[len(heaps)-1].Profile {
+	e.Heaps = heaps
+	if e.Allocs != nil && e.Allocs.Profile == heaps[len(heaps)-1].Profile {
 		e.Heaps = heaps[len(heaps)-1:] // the others show no trend
 	}
 }
 
 // SetGC takes a gctrace's summary, which may be nil.
 func (e *Evidence) SetGC(log *gctrace.Summary) {
-	if e.GC = log; log == nil {
+	e.GC = log
+	if log == nil {
 		return
 	}
 	if log.ToolCycles > 0 {

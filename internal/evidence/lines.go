@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"io"
-
-	"github.com/fullbore-go/fullbore/internal/textfile"
 )
 
 // eachLine visits the lines of text, whatever ends them. One that is very long comes in pieces.
@@ -22,7 +20,7 @@ func eachLine(text io.Reader, visit func([]byte) error) error {
 	})
 	for lines.Scan() {
 		for line := range bytes.SplitSeq(bytes.TrimSuffix(lines.Bytes(), []byte("\r")), []byte("\r")) {
-			if err := visit(textfile.PlainSpaces(withoutColour(line))); err != nil {
+			if err := visit(withoutColour(line)); err != nil {
 				return err
 			}
 		}
@@ -37,7 +35,8 @@ func withoutColour(line []byte) (plain []byte) {
 		if !found && plain == nil {
 			return line
 		}
-		if plain = append(plain, before...); !found {
+		plain = append(plain, before...)
+		if !found {
 			return plain
 		}
 		line = bytes.TrimPrefix(bytes.TrimLeft(code, "0123456789;"), []byte("m"))

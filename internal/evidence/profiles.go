@@ -59,20 +59,41 @@ func unlocks(s *profile.Sample) bool {
 	return strings.HasSuffix(strings.ToLower(name), "unlock") || name == "runtime._LostContendedRuntimeLock"
 }
 
+// maxProfileSize is the most that is read of one binary profile, once uncompressed. A larger one would not fit a Budget.
+const maxProfileSize = 64 << 20
+
 // ReadProfile reads a pprof profile of one of Go's five kinds, compressed or not.
-func ReadProfile(input io.Reader) (*Profile, error) {
-	data, err := readAll(input)
+func (b *Budget) ReadProfile(input io.Reader) (*Profile, error) {
+	data, err := readAll(input, maxProfileSize)
 	if err == nil && bytes.HasPrefix(data, gzipMagic) {
-		if input, err = gzip.NewReader(bytes.NewReader(data)); err == nil {
-			data, err = readAll(input)
+		input, err = gzip.NewReader(bytes.NewReader(data))
+		if err == nil {
+			data, err = readAll(input, maxProfileSize)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
+	size := parsedSize(data)
+	if err := b.charge(size); err != nil {
+		return nil, err
+	}
+	p, err := parseProfile(data)
+	if err != nil {
+		b.spent -= int64(size)
+		return nil, err
+	}
+	p.size = size
+	return p, nil
+}
+
+func parseProfile(data []byte) (*Profile, error) {
 	p, err := profile.ParseUncompressed(data)
 	if err == nil {
 		err = p.CheckValid()
+	}
+	if err == nil {
+		normalizeCPU(p)
 	}
 	switch {
 	case err != nil:
@@ -89,10 +110,34 @@ func ReadProfile(input io.Reader) (*Profile, error) {
 	return read, nil
 }
 
+// Compact adds up the slices of a long CPU profile, which mostly repeat each other's stacks, to free their memory.
+// It waits until the later slices outweigh the first, so that its work grows no faster than the run.
+func (b *Budget) Compact(parts []*Profile) []*Profile {
+	const minSize = 4 << 20
+	size := 0
+	for _, part := range parts {
+		size += part.size
+	}
+	if len(parts) < 2 || size < max(minSize, 2*parts[0].size) {
+		return parts
+	}
+	whole, err := sum(parts)
+	var data bytes.Buffer
+	if err != nil || whole.WriteUncompressed(&data) != nil {
+		return parts // SetProfiles will say why
+	}
+	whole.size = parsedSize(data.Bytes())
+	b.spent += int64(whole.size - size)
+	return []*Profile{whole}
+}
+
 // sum adds up profiles of one kind, and their windows. It is nil for none.
 func sum(parts []*Profile) (*Profile, error) {
 	if len(parts) == 0 {
 		return nil, nil
+	}
+	if len(parts) == 1 {
+		return new(*parts[0]), nil
 	}
 	sum := &Profile{Window: Window{Start: parts[0].Window.Start}}
 	var profiles []*profile.Profile
@@ -122,9 +167,7 @@ func change(series []*Profile) (*Profile, error) {
 	if len(series) == 1 || !alone.Cumulative || first.DurationNanos != 0 {
 		return &alone, nil
 	}
-	earlier := first.Copy()
-	earlier.Scale(-1)
-	change, err := profile.Merge([]*profile.Profile{last.Profile, earlier})
+	change, err := profile.Merge([]*profile.Profile{last.Profile, negated(first.Profile)})
 	if err != nil || fell(change, total(first)) {
 		return &alone, errors.New("the first and the last are not of one process, so only the last is used")
 	}
@@ -134,6 +177,23 @@ func change(series []*Profile) (*Profile, error) {
 	}
 	change.DurationNanos = int64(window.Duration)
 	return &Profile{Profile: change, Window: window, Source: last.Source}, nil
+}
+
+// negated shares p's stacks, which Profile.Copy would not.
+func negated(p *profile.Profile) *profile.Profile {
+	negative := &profile.Profile{
+		SampleType: p.SampleType, PeriodType: p.PeriodType, Period: p.Period, TimeNanos: p.TimeNanos,
+		Mapping: p.Mapping, Location: p.Location, Function: p.Function,
+	}
+	for _, s := range p.Sample {
+		copied := *s
+		copied.Value = make([]int64, len(s.Value))
+		for i, value := range s.Value {
+			copied.Value[i] = -value
+		}
+		negative.Sample = append(negative.Sample, &copied)
+	}
+	return negative
 }
 
 // fell reports whether a count that a process only adds to went down, by more than rounding explains.

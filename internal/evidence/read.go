@@ -20,22 +20,24 @@ import (
 	"github.com/fullbore-go/fullbore/internal/tracedigest"
 )
 
-// MaxSize is the most that is read of a profile, a trace, a file's dumps or a saved run, once uncompressed.
-// A gctrace log has no limit.
+// MaxSize is the most that is read of a trace or a saved run, once uncompressed. A gctrace log has no limit, and
+// profiles and dumps have a Budget.
 const MaxSize = 256 << 20
 
 // ErrResult is the error for a file that --json or -o wrote as JSON.
 var ErrResult = errors.New("it is a result in JSON, which holds no profiles; save a run to read again with -o run.zip")
 
 var (
-	errTooLarge = errors.New("larger than the limit of 256 MiB")
-	errCutShort = errors.New("it is cut short")
-	gzipMagic   = []byte{0x1f, 0x8b}
+	errTooLarge      = errors.New("larger than the limit")
+	errCutShort      = errors.New("it is cut short")
+	errNoBreakSpaces = errors.New("it has no-break spaces, as text does that was copied from a web page or a chat; give the original file")
+	gzipMagic        = []byte{0x1f, 0x8b}
 )
 
 // A reader gathers files of any kind.
 type reader struct {
 	Evidence
+	budget   Budget
 	saved    *Evidence
 	log      gctrace.Log
 	profiles map[kind][]*Profile
@@ -57,7 +59,7 @@ func Read(ctx context.Context, paths []string, stdin io.Reader) (*Evidence, erro
 			if inPath, is := errors.AsType[*fs.PathError](err); is {
 				err = inPath.Err
 			}
-			r.Note(name, err.Error(), "")
+			r.NoteLoss(name, err.Error(), "")
 			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}
 	}
@@ -76,7 +78,8 @@ func (r *reader) open(ctx context.Context, path, name string, input io.Reader) e
 			return err
 		}
 		defer file.Close()
-		if input = file; ctx.Err() != nil { // that Ctrl-C was for something before this file
+		input = file
+		if ctx.Err() != nil { // that Ctrl-C was for something before this file
 			ctx = context.WithoutCancel(ctx)
 		}
 	}
@@ -116,7 +119,7 @@ func (r *reader) read(name string, input io.Reader, mayUnzip bool) error {
 	case IsTrace(head):
 		return r.readTrace(name, buffered)
 	case isProtobuf(head):
-		p, err := ReadProfile(buffered)
+		p, err := r.budget.ReadProfile(buffered)
 		if err == nil {
 			r.addProfile(name, p)
 		}
@@ -145,6 +148,8 @@ func describe(head []byte) error {
 		return ErrResult
 	case bytes.HasPrefix(head, []byte("\x7fELF")):
 		return errors.New("it is a program; to start one, put -- before it")
+	case media == "text/plain" && bytes.Contains(head, []byte("\u00a0")):
+		return errNoBreakSpaces
 	case media == "text/plain":
 		return errors.New("it is text with no line such as \"gc 1 @0.012s 2%: …\" and no goroutine's stack; a Go program prints those lines to stderr under GODEBUG=gctrace=1")
 	case media == "application/octet-stream":
@@ -153,10 +158,10 @@ func describe(head []byte) error {
 	return fmt.Errorf("it looks like %s, and is %s", media, wanted)
 }
 
-func readAll(input io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(input, MaxSize+1))
-	if len(data) > MaxSize {
-		return nil, fmt.Errorf("it is %w", errTooLarge)
+func readAll(input io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(input, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("it is %w of %d MiB", errTooLarge, limit>>20)
 	}
 	return data, err
 }
@@ -165,7 +170,7 @@ func (r *reader) readTrace(name string, input io.Reader) error {
 	if r.Trace != nil {
 		return fmt.Errorf("it is a second execution trace, and only %s is read", r.Trace.Source)
 	}
-	data, err := readAll(input)
+	data, err := readAll(input, MaxSize)
 	if err != nil {
 		return err
 	}
@@ -178,28 +183,31 @@ func (r *reader) readTrace(name string, input io.Reader) error {
 
 // readText reads a profile's text form, or a log, which may hold both cycles and dumps.
 func (r *reader) readText(name string, input io.Reader, useless error) error {
-	var dumps dumpReader
+	dumps := dumpReader{budget: &r.budget}
 	var text *textReader
 	err := eachLine(io.TeeReader(textfile.NewReader(input), &r.log), func(line []byte) error {
 		if text != nil {
 			return text.line(line)
 		}
-		text = newTextReader(line)
+		text = newTextReader(line, &r.budget)
 		return dumps.line(line)
 	})
 	file, found := r.log.EndFile(), dumps.finish()
 	for _, dump := range found {
-		if dump.Source = name; dump.Truncated {
-			r.Note(name, "the goroutine dump is cut short, so some goroutines are missing", "")
+		dump.Source = name
+		if dump.Truncated {
+			r.NoteLoss(name, "the goroutine dump is cut short, so some goroutines are missing", "")
 		}
 		r.Dumps = append(r.Dumps, dump)
 		r.addProfile(name, dump.profile())
 	}
-	if dumps.garbled > 0 {
-		left := fmt.Sprintf("goroutines whose heading has a NUL byte were left out: %d, the first at line %d", dumps.garbled, dumps.firstGarbled)
-		if useless = errors.New(left); len(found) > 0 || file.Cycles > 0 {
-			r.Note(name, left, "")
-		}
+	unread := dumps.unreadError()
+	switch {
+	case unread == nil:
+	case len(found) > 0 || file.Cycles > 0:
+		r.NoteLoss(name, unread.Error(), "")
+	case !errors.Is(useless, errNoBreakSpaces):
+		useless = unread
 	}
 	switch {
 	case err != nil:
@@ -208,13 +216,18 @@ func (r *reader) readText(name string, input io.Reader, useless error) error {
 		return errCutShort
 	case text != nil:
 		r.addProfile(name, &Profile{Profile: text.Profile})
+		if text.unread > 0 {
+			r.NoteLoss(name, fmt.Sprintf("lines of the profile that were not understood were left out: %d", text.unread), "")
+		}
 		if text.stats.whole {
 			r.MemStats = append(r.MemStats, text.stats.finish())
 		}
+	case file.Cycles == 0 && len(found) == 0 && errors.Is(useless, errNoBreakSpaces):
+		return useless
 	case file.Damaged > 0 && file.Cycles == 0:
 		return fmt.Errorf("line %d starts as a gctrace line, but is cut short or in the form of a newer Go, and no other can be read", file.FirstDamaged)
 	case file.Damaged > 0:
-		r.Note(name, fmt.Sprintf("gctrace lines that are cut short or garbled were left out: %d, the first at line %d", file.Damaged, file.FirstDamaged), "")
+		r.NoteLoss(name, fmt.Sprintf("gctrace lines that are cut short or garbled were left out: %d, the first at line %d", file.Damaged, file.FirstDamaged), "")
 	case file.Cycles == 0 && len(found) == 0:
 		return useless
 	}

@@ -111,7 +111,7 @@ func (r *reader) readSaved(input io.Reader) error {
 	if r.saved != nil {
 		return errors.New("it is a second saved run; to compare two, name the earlier with --baseline")
 	}
-	data, err := readAll(input)
+	data, err := readAll(input, MaxSize)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,8 @@ func (r *reader) readSaved(input io.Reader) error {
 	if err != nil {
 		return errors.New("it is a zip archive that is cut short or damaged")
 	}
-	u := unpacker{archive: archive, room: 2 * MaxSize}
+	r.budget.extra = maxMemory / 2 // a run also holds the differences between its profiles
+	u := unpacker{archive: archive, room: 2 * MaxSize, budget: &r.budget}
 	var x index
 	u.file(&entry{File: indexFile}, func(data []byte) error { return json.Unmarshal(data, &x) })
 	switch {
@@ -135,6 +136,7 @@ func (r *reader) readSaved(input io.Reader) error {
 // An unpacker goes on after a file that it cannot read.
 type unpacker struct {
 	archive *zip.Reader
+	budget  *Budget
 	// room is how many more bytes may be unpacked.
 	room int
 	errs []error
@@ -149,6 +151,9 @@ func (u *unpacker) evidence(x *index) *Evidence {
 	}
 	u.file(x.Trace, func(data []byte) error { e.Trace = &Trace{Data: data, Window: x.Trace.Window}; return nil })
 	u.file(x.Dumps, func(data []byte) error {
+		if err := u.budget.charge(len(data) + frameBytes*bytes.Count(data, []byte("{"))); err != nil {
+			return err
+		}
 		var dumps []Dump
 		err := json.Unmarshal(data, &dumps)
 		for i := range dumps {
@@ -174,9 +179,10 @@ func (u *unpacker) file(saved *entry, read func([]byte) error) {
 	file, err := u.archive.Open(saved.File)
 	if err == nil {
 		defer file.Close()
-		data, err = readAll(file)
+		data, err = readAll(file, MaxSize)
 	}
-	if u.room -= len(data); u.room < 0 || errors.Is(err, errTooLarge) {
+	u.room -= len(data)
+	if u.room < 0 || errors.Is(err, errTooLarge) {
 		u.room, err = -1, errors.New("the run unpacks to more than its limit")
 	}
 	if err == nil {
@@ -189,7 +195,7 @@ func (u *unpacker) file(saved *entry, read func([]byte) error) {
 
 func (u *unpacker) profile(saved *entry, want kind) (found *Profile) {
 	u.file(saved, func(data []byte) error {
-		p, err := ReadProfile(bytes.NewReader(data))
+		p, err := u.budget.ReadProfile(bytes.NewReader(data))
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -54,17 +55,19 @@ type textReader struct {
 	// missing counts the goroutines that the first line announced and no record has had.
 	missing int64
 	stats   statsReader
-	size    int
+	budget  *Budget
+	// unread counts the lines that were not understood.
+	unread int
 }
 
 // newTextReader returns nil unless line opens a profile.
-func newTextReader(line []byte) *textReader {
+func newTextReader(line []byte, budget *Budget) *textReader {
 	if total, is := bytes.CutPrefix(line, []byte("goroutine profile: total ")); is {
 		count, _ := strconv.ParseInt(string(bytes.TrimSpace(total)), 10, 64)
-		return &textReader{builder: newBuilder("goroutine", "count"), missing: count}
+		return &textReader{builder: newBuilder("goroutine", "count"), missing: count, budget: budget}
 	}
 	if bytes.HasPrefix(line, []byte("--- mutex:")) || bytes.HasPrefix(line, []byte("--- contention:")) {
-		return &textReader{builder: newBuilder("contentions", "count", "delay", "nanoseconds"), rate: 1e9}
+		return &textReader{builder: newBuilder("contentions", "count", "delay", "nanoseconds"), rate: 1e9, budget: budget}
 	}
 	if !bytes.HasPrefix(line, []byte("heap profile: ")) {
 		return nil
@@ -73,35 +76,45 @@ func newTextReader(line []byte) *textReader {
 	rate, _ := strconv.ParseUint(string(bytes.TrimSpace(twice)), 10, 64)
 	b := newBuilder("alloc_objects", "count", "alloc_space", "bytes", "inuse_objects", "count", "inuse_space", "bytes")
 	b.PeriodType, b.Period = &profile.ValueType{Type: "space", Unit: "bytes"}, int64(rate/2)
-	return &textReader{builder: b, rate: float64(rate / 2)}
+	return &textReader{builder: b, rate: float64(rate / 2), budget: budget}
 }
 
 func (r *textReader) line(line []byte) error {
-	if r.size += len(line); r.size > MaxSize {
-		return fmt.Errorf("it is %w", errTooLarge)
-	}
 	text := strings.TrimSpace(string(line))
 	if ticks, is := strings.CutPrefix(text, "cycles/second="); is {
 		if rate, err := strconv.ParseUint(ticks, 10, 64); err == nil && rate > 0 {
 			r.rate = float64(rate)
 		}
 	} else if comment, is := strings.CutPrefix(text, "#"); is {
-		r.comment(comment)
+		return r.comment(comment)
 	} else if counts, _, is := strings.Cut(text, " @"); is {
-		return r.record(counts)
+		return cmp.Or(r.budget.charge(recordBytes), r.record(counts))
+	} else if text != "" && !strings.HasPrefix(text, "sampling period=") {
+		r.unread++
 	}
 	return nil
 }
 
 // comment reads "0x4a1b2c main.work+0x2c /src/main.go:12", or a line of MemStats.
-func (r *textReader) comment(text string) {
+func (r *textReader) comment(text string) error {
 	fields := strings.Fields(text)
 	if len(fields) < 3 || !strings.HasPrefix(fields[0], "0x") || len(r.Sample) == 0 {
 		r.stats.line(text)
-	} else if file, line, ok := place(strings.Join(fields[2:], " ")); ok {
-		function, _, _ := strings.Cut(fields[1], "+0x")
-		r.frame(callstack.Frame{Function: function, File: file, Line: line})
+		return nil
 	}
+	file, line, ok := place(strings.Join(fields[2:], " "))
+	if !ok {
+		r.unread++
+		return nil
+	}
+	function, _, _ := strings.Cut(fields[1], "+0x")
+	frame := callstack.Frame{Function: function, File: file, Line: line}
+	size := referenceBytes
+	if r.locations[frame] == nil {
+		size += 2*recordBytes + 2*len(text)
+	}
+	r.frame(frame)
+	return r.budget.charge(size)
 }
 
 func (r *textReader) record(counts string) error {

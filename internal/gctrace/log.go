@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"io"
-
-	"github.com/fullbore-go/fullbore/internal/textfile"
 )
 
 const (
@@ -97,8 +95,9 @@ func (l *Log) Summary() *Summary {
 }
 
 func (l *Log) scan(line []byte) {
-	if l.Other == nil {
-		line = textfile.PlainSpaces(line)
+	if bytes.Contains(line, []byte("gc\u00a0")) && bytes.Contains(line, []byte("@")) { // a cycle, as a web page or a chat spoils it
+		l.file.Damaged++
+		l.file.FirstDamaged = cmp.Or(l.file.FirstDamaged, l.lines+1)
 	}
 	if len(l.broken.text) > 0 {
 		line = l.mend(line)

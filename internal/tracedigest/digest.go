@@ -27,6 +27,10 @@ type Digest struct {
 	Syscalls []*Syscall
 	Spawns   []*Spawn
 	Assists  []*Assist
+	// Samples are those of a CPU profile that somebody was taking meanwhile.
+	Samples []*Sample
+	// Incomplete says that the trace has more different stacks than are kept.
+	Incomplete bool
 	// Cycles are the first collections that the trace holds whole.
 	Cycles []Cycle
 }
@@ -85,6 +89,12 @@ type Spawn struct {
 type Assist struct {
 	Stack callstack.Stack
 	Time  time.Duration
+}
+
+// A Sample counts the times that the CPU profiler found one stack running.
+type Sample struct {
+	Stack callstack.Stack
+	Count int
 }
 
 // A Cycle is one collection. Sizes are bytes.

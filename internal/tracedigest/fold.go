@@ -20,6 +20,7 @@ type folder struct {
 	syscalls table[Syscall]
 	spawns   table[Spawn]
 	assists  table[Assist]
+	samples  table[Sample]
 
 	heap, goal float64
 	cycle      *Cycle // the one under way
@@ -38,13 +39,19 @@ func (f *folder) add(e *trace.Event) {
 		clear(f.stacks.current) // each key holds its generation's tables in memory
 		return
 	}
-	if f.now = e.Time(); f.start == 0 {
+	f.now = e.Time()
+	if f.start == 0 {
 		f.start = f.now
 	}
 	switch e.Kind() {
 	case trace.EventStateTransition:
 		if change := e.StateTransition(); change.Resource.Kind == trace.ResourceGoroutine {
 			f.transition(e, change)
+		}
+	case trace.EventStackSample:
+		key := placeKey{stack: f.stacks.intern(e.Stack())}
+		if sample := f.samples.at(key, func(p Place) *Sample { return &Sample{Stack: p.Stack} }); sample != nil {
+			sample.Count++
 		}
 	case trace.EventMetric:
 		f.metric(e.Metric())
@@ -127,7 +134,8 @@ func (f *folder) addPause(pause time.Duration) {
 
 func (f *folder) finish() *Digest {
 	d := &f.digest
-	if d.Duration = f.now.Sub(f.start); d.Duration <= 0 {
+	d.Duration = f.now.Sub(f.start)
+	if d.Duration <= 0 {
 		return nil
 	}
 	for _, g := range f.goroutines {
@@ -137,5 +145,7 @@ func (f *folder) finish() *Digest {
 		g.placeFirstWait()
 	}
 	d.Waits, d.Syscalls, d.Spawns, d.Assists = f.waits.all, f.syscalls.all, f.spawns.all, f.assists.all
+	d.Samples = f.samples.all
+	d.Incomplete = f.stacks.full || f.waits.full || f.syscalls.full || f.spawns.full
 	return d
 }

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	maxEntries     = 50_000 // of each table; what comes later is left out
-	maxGenerations = 3      // net/http's read loop is two go statements from the caller
+	maxEntries     = 50_000  // of each table; what comes later is left out
+	maxFrames      = 1 << 20 // of all stacks, and of the origins in each table
+	maxGenerations = 3       // net/http's read loop is two go statements from the caller
 )
 
 type direction uint8
@@ -35,6 +36,9 @@ type stack struct {
 type stacks struct {
 	current map[trace.Stack]*stack
 	byPCs   map[string]*stack
+	frames  int
+	// full says that a stack was left out.
+	full bool
 }
 
 // intern returns nil for no stack.
@@ -52,8 +56,13 @@ func (t *stacks) intern(s trace.Stack) *stack {
 		frames = append(frames, callstack.Frame{Function: f.Func, File: f.File, Line: int(f.Line)})
 	}
 	known := t.byPCs[string(key)]
-	if known == nil && len(frames) > 0 && len(t.byPCs) < maxEntries {
-		known = describe(frames)
+	switch {
+	case known != nil || len(frames) == 0:
+	case len(t.byPCs) >= maxEntries || t.frames >= maxFrames:
+		t.full = true
+	default:
+		t.frames += len(frames)
+		known = describe(slices.Clone(frames))
 		t.byPCs[string(key)] = known
 	}
 	t.current[s] = known
@@ -98,17 +107,27 @@ func (k placeKey) place() Place {
 type table[T any] struct {
 	byPlace map[placeKey]*T
 	all     []*T
+	frames  int
+	// full says that a place was left out.
+	full bool
 }
 
 // at returns nil for no stack, and for a new place once the table is full.
 func (t *table[T]) at(key placeKey, create func(Place) *T) *T {
 	total := t.byPlace[key]
-	if total == nil && key.stack != nil && len(t.all) < maxEntries {
-		if t.byPlace == nil {
-			t.byPlace = map[placeKey]*T{}
-		}
-		total = create(key.place())
-		t.byPlace[key], t.all = total, append(t.all, total)
+	if total != nil || key.stack == nil {
+		return total
 	}
+	if len(t.all) >= maxEntries || t.frames >= maxFrames {
+		t.full = true
+		return nil
+	}
+	if t.byPlace == nil {
+		t.byPlace = map[placeKey]*T{}
+	}
+	place := key.place()
+	t.frames += len(place.Origin)
+	total = create(place)
+	t.byPlace[key], t.all = total, append(t.all, total)
 	return total
 }

@@ -1,0 +1,92 @@
+package diagnose
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/evidence"
+	"github.com/fullbore-go/fullbore/internal/figure"
+)
+
+// A Range holds the least and the most that a figure may be, with 99% confidence. The zero value is none.
+type Range [2]float64
+
+// Known reports whether there is a range.
+func (r Range) Known() bool { return r[1] > 0 }
+
+// Below reports whether r is lower than other by more than two runs of one service differ. Beside the noise of
+// sampling, which the ranges hold, there is that of the machine.
+func (r Range) Below(other Range) bool {
+	const drift = 1.15
+	return r.Known() && other.Known() && r[1]*drift < other[0]
+}
+
+// IsWide reports whether a figure is too unsure to be shown without its range.
+func (r Range) IsWide() bool { return r[1] > 1.4*r[0] }
+
+// describeBytes divides an estimate by something, and gives its range in its place if that is wide.
+func describeBytes(estimate float64, r Range, per float64) string {
+	if r.IsWide() {
+		return figure.Bytes(r[0]/per) + " to " + figure.Bytes(r[1]/per)
+	}
+	return figure.Bytes(estimate / per)
+}
+
+func (r Range) over(whole float64) Range { return Range{ratio(r[0], whole), ratio(r[1], whole)} }
+
+// deviations is how many standard deviations hold 99%.
+const deviations = 2.58
+
+// sampledRange is Wilson's score interval for a Poisson count, in which each event has a weight. A heavy event may
+// have been missed altogether, so the upper end goes by maxWeight.
+func sampledRange(total, variance, maxWeight float64) Range {
+	reach := func(weight float64) (shift, radius float64) {
+		shift = deviations * deviations * weight / 2
+		return shift, math.Sqrt(deviations*deviations*variance + shift*shift)
+	}
+	lowShift, lowRadius := reach(ratio(variance, total))
+	highShift, highRadius := reach(maxWeight)
+	return Range{max(0, total+lowShift-lowRadius), total + highShift + highRadius}
+}
+
+// countRange is for a total that came in steps of one size.
+func countRange(total, step float64) Range { return sampledRange(total, total*step, step) }
+
+// cpuRange is for a part of a.cpu, in seconds.
+func (a *analysis) cpuRange(seconds float64) Range {
+	return countRange(seconds, cmp.Or(ratio(a.cpu.total(), a.cpu.count()), evidence.CPUPeriod.Seconds()))
+}
+
+// heapRanges bounds the bytes and the objects of a part of a heap profile. The runtime samples an object with
+// probability 1-exp(-size/step), and scales what it counted by the inverse.
+func heapRanges(p *evidence.Profile, m measure) (bytes, objects Range) {
+	const smallestObject = 16 // smaller ones are packed into blocks of this size, or are rare
+	step := cmp.Or(float64(p.Period), samplingStep)
+	var bytesVariance, objectsVariance float64
+	for _, s := range m {
+		if size := ratio(s.amount, s.count); size > 0 {
+			odds := 1 / math.Expm1(size/step) // of being missed
+			bytesVariance += s.amount * size * odds
+			objectsVariance += s.count * odds
+		}
+	}
+	return sampledRange(m.total(), bytesVariance, step), sampledRange(m.count(), objectsVariance, step/smallestObject)
+}
+
+// rateRange runs from the load's slowest second to its fastest. The first and the last are not whole.
+func (a *analysis) rateRange() Range {
+	rates := []float64{a.Load.Rate}
+	timeline := a.Load.Timeline
+	if n := len(timeline.Intervals); n > 2 && timeline.IntervalSeconds > 0 {
+		perSecond := max(1, int(math.Round(1/timeline.IntervalSeconds)))
+		for second := range slices.Chunk(timeline.Intervals[1:n-1], perSecond) {
+			var requests uint64
+			for _, interval := range second {
+				requests += interval.Requests
+			}
+			rates = append(rates, float64(requests)/(float64(len(second))*timeline.IntervalSeconds))
+		}
+	}
+	return Range{slices.Min(rates), slices.Max(rates)}
+}
