@@ -17,6 +17,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/host"
 	"github.com/fullbore-go/fullbore/internal/printable"
+	"github.com/fullbore-go/fullbore/internal/tlscompat"
 	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
@@ -205,6 +206,9 @@ func explain(err error) error {
 	}
 	if _, answered := errors.AsType[*refusal](err); answered {
 		return err
+	}
+	if advice := tlscompat.Advice(err, tlscompat.Flag); advice != "" {
+		return fmt.Errorf("%w\n%s", err, advice)
 	}
 	if _, is := errors.AsType[*tls.CertificateVerificationError](err); is {
 		return fmt.Errorf("%w\nname its authority with --cacert, or skip the check with -k", err)

@@ -102,7 +102,7 @@ func (in *diagnoseInput) check(flags *pflag.FlagSet) (err error) {
 		return in.load.Check()
 	}
 	in.loadFlags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && !slices.Contains([]string{"insecure", "cacert", "cert", "key"}, flag.Name) {
+		if flag.Changed && !slices.Contains([]string{"insecure", "legacy-tls", "cacert", "cert", "key"}, flag.Name) {
 			err = cmp.Or(err, fmt.Errorf("--%s shapes the load, so it needs --load URL", flag.Name))
 		}
 	})
