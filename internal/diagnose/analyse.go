@@ -73,6 +73,7 @@ func (a *analysis) conclude(options Options) *Diagnosis {
 	d.Limit, d.Why = a.limit(found)
 	for _, c := range found {
 		c.Share, c.Cost = fraction(c.Share), fraction(c.Cost)
+		c.Evidence += a.describeFewSamples(c)
 		c.Level = a.level(c.Kind, c.Function)
 		d.Findings = append(d.Findings, c.Finding)
 	}

@@ -93,7 +93,7 @@ type Finding struct {
 	ShareOf  string  `json:"share_of"` // completes "40% of …": "CPU time", "allocated bytes"
 	Evidence string  `json:"evidence"`
 	Advice   string  `json:"advice"`
-	// Tentative says that something harmless would leave the same evidence. Evidence then ends with what would settle it.
+	// Tentative says that something harmless would leave the same evidence. Evidence then says what would settle it.
 	Tentative bool `json:"tentative,omitempty"`
 	// Cost ranks findings of different kinds: about the part of the service's time that is at stake.
 	Cost  float64 `json:"cost"`

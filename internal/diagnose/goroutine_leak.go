@@ -82,7 +82,7 @@ func (a *analysis) goroutineLeak() (found []*candidate) {
 			c.Evidence += " Nothing can wake them."
 		} else {
 			c.doubt(l.describeDoubt())
-			c.Advice = "If they do not end: " + strings.ToLower(c.Advice[:1]) + c.Advice[1:]
+			c.Advice = "If they do not end, " + strings.ToLower(c.Advice[:1]) + c.Advice[1:]
 		}
 		c.explains = func(other *candidate) bool {
 			// Their stacks, and all that they hold, are live memory that the collector must scan.

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -53,9 +54,25 @@ func sampledRange(total, variance, maxWeight float64) Range {
 // countRange is for a total that came in steps of one size.
 func countRange(total, step float64) Range { return sampledRange(total, total*step, step) }
 
-// cpuRange is for a part of a.cpu, in seconds.
+// cpuRange is for a part of a.cpu, in seconds. The profiler's timer beats against the kernel's tick and against paced
+// work, so its samples come in clumps, and vary more than independent ones would.
 func (a *analysis) cpuRange(seconds float64) Range {
-	return countRange(seconds, cmp.Or(ratio(a.cpu.total(), a.cpu.count()), evidence.CPUPeriod.Seconds()))
+	const clump = 2
+	return countRange(seconds, clump*cmp.Or(ratio(a.cpu.total(), a.cpu.count()), evidence.CPUPeriod.Seconds()))
+}
+
+// describeFewSamples is empty unless a share of the CPU time is too unsure to stand alone.
+func (a *analysis) describeFewSamples(c *candidate) string {
+	const enough = 100
+	total, samples := a.cpu.total(), a.cpu.count()
+	if c.ShareOf != "CPU time" || total < minCPU || c.Share*samples >= enough {
+		return ""
+	}
+	// Wilson's interval for a proportion.
+	z2 := deviations * deviations / samples
+	middle, radius := (c.Share+z2/2)/(1+z2), math.Sqrt(z2*c.Share*(1-c.Share)+z2*z2/4)/(1+z2)
+	return fmt.Sprintf(" The profile has only %s samples, so the share may be %s to %s.",
+		figure.Number(samples), figure.Percent(fraction(middle-radius)), figure.Percent(fraction(middle+radius)))
 }
 
 // heapRanges bounds the bytes and the objects of a part of a heap profile. The runtime samples an object with

@@ -21,6 +21,9 @@ func (r *Report) headline() page.Text {
 			text += ": "
 		}
 		text += inSentence(findingName(r.Findings[0]))
+		if first := r.Findings[0]; first.Function != "" {
+			text += " in " + briefName(first.Function)
+		}
 		if open != "" {
 			text += ". Not judged: " + open
 		}
@@ -91,7 +94,7 @@ func (r *Report) warnings() (warnings []string) {
 		if len(gap.Kinds) == 0 {
 			warnings = append(warnings, fmt.Sprintf("A fault may have been missed, since %s: %s.", gap.Missing, gap.Fix))
 		} else {
-			warnings = append(warnings, fmt.Sprintf("Not judged: %s. Since %s, %s.", kindNames(gap.Kinds), gap.Missing, gap.Fix))
+			warnings = append(warnings, fmt.Sprintf("Not judged: %s, since %s; %s.", kindNames(gap.Kinds), gap.Missing, gap.Fix))
 		}
 	}
 	if r.Change == nil {

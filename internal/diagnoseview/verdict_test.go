@@ -19,7 +19,7 @@ func blind() *Report {
 
 func TestOnlyAClearVerdictIsGreen(t *testing.T) {
 	r := blind()
-	expectInOrder(t, written(t, r.WriteText), "Could not tell. Not judged: hot code, stack growth", "Warning", "there is no CPU profile, give one")
+	expectInOrder(t, written(t, r.WriteText), "Could not tell. Not judged: hot code, stack growth", "Warning", "there is no CPU profile; give one")
 	expectInOrder(t, written(t, r.WriteHTML), `class="verdict caution"`)
 	r.Verdict, r.NotJudged = diagnose.Clear, nil
 	expectInOrder(t, written(t, r.WriteHTML), `class="verdict good"><strong>No findings`)

@@ -134,7 +134,8 @@ func TestMemStatsAreTheRuntimes(t *testing.T) {
 	runtime.ReadMemStats(&want)
 	last := got.Pauses[len(got.Pauses)-1]
 	if i := (got.NumGC + 255) % 256; uint64(last.Duration) != want.PauseNs[i] || uint64(last.End.UnixNano()) != want.PauseEnd[i] ||
-		got.NumForcedGC != uint64(want.NumForcedGC) || got.NextGC == 0 || got.StackInuse == 0 {
+		got.NumForcedGC != uint64(want.NumForcedGC) || got.GCCPUFraction == 0 ||
+		slices.Contains([]uint64{got.TotalAlloc, got.Mallocs, got.Frees, got.Sys, got.HeapAlloc, got.HeapInuse, got.HeapObjects, got.NextGC, got.StackInuse}, 0) {
 		t.Errorf("got %+v", got)
 	}
 }

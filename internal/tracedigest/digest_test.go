@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 const (
@@ -111,6 +113,35 @@ func TestTheNextGoalFollowsFromWhatIsLive(t *testing.T) {
 			t.Errorf("a growing heap seems to lack room: %+v", c)
 		}
 	}
+}
+
+// A trace lists every label and reason that its runtime knows, whether or not an event uses it.
+func TestTheRuntimeStillHasTheWordsThatAreMatched(t *testing.T) {
+	data := record(t)
+	for _, words := range []string{idleWorkerLabel, "GC (dedicated)", preemptedReason, assistReason} {
+		if !bytes.Contains(data, append([]byte{byte(len(words))}, words...)) {
+			t.Errorf("a trace of %s lacks %q", runtime.Version(), words)
+		}
+	}
+}
+
+var garbage []*[64]*int
+
+func TestAssistsOfARealTrace(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1))
+	testenv.Eventually(t, "a goroutine has to help the collector", func() bool {
+		var data bytes.Buffer
+		testenv.Must(t, trace.Start(&data))
+		garbage = nil
+		for range 10_000 {
+			garbage = append(garbage, new([64]*int))
+		}
+		trace.Stop()
+		d, err := Read(&data)
+		testenv.Must(t, err)
+		return len(d.Assists) > 0 && d.Assisting > 0 && d.Collecting >= d.Assisting
+	})
+	garbage = nil
 }
 
 func TestBadTracesNameTheCause(t *testing.T) {

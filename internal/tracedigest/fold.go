@@ -57,7 +57,7 @@ func (f *folder) add(e *trace.Event) {
 		f.metric(e.Metric())
 	case trace.EventLabel:
 		if g, label := f.goroutines[e.Goroutine()], e.Label().Label; g != nil {
-			g.marking = strings.HasPrefix(label, "GC (") && label != "GC (idle)"
+			g.marking = strings.HasPrefix(label, "GC (") && label != idleWorkerLabel
 		}
 	case trace.EventRangeBegin:
 		f.beginRange(e)
@@ -83,7 +83,12 @@ func (f *folder) metric(m trace.Metric) {
 	}
 }
 
+// The words of the runtime and of its trace reader, beside those of metrics.
 const (
+	idleWorkerLabel = "GC (idle)"
+	preemptedReason = "preempted"
+	assistReason    = "GC mark assist wait for work"
+
 	markRange   = "GC concurrent mark phase"
 	assistRange = "GC mark assist"
 	pauseRange  = "stop-the-world (GC"

@@ -119,7 +119,7 @@ func (f *folder) waitAt(g *goroutine, at *stack) *Wait {
 }
 
 func (f *folder) block(g *goroutine, at *stack, reason string) {
-	if reason == "preempted" || reason == "GC mark assist wait for work" {
+	if reason == preemptedReason || reason == assistReason {
 		return // the runtime's doing, at whatever line the goroutine had reached
 	}
 	g.lastCall, g.justWaited = neither, true
