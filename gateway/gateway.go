@@ -24,6 +24,8 @@ func Load(path string) (*Config, error) { return config.Load(path) }
 // Options say how a gateway fits into its process. A nil *Options means the defaults.
 type Options struct {
 	// Log gets the gateway's own messages, and the panics of handlers. It defaults to [slog.Default].
+	// The gateway never waits for it: it is called on a goroutine of its own, and if it falls far
+	// behind, records are dropped and counted.
 	Log *slog.Logger
 	// Loops is the number of event loops. It defaults to GOMAXPROCS.
 	Loops int

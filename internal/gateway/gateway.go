@@ -16,7 +16,9 @@ import (
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/handler"
+	"github.com/fullbore-go/fullbore/internal/logqueue"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/memory"
 	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/proxy"
@@ -44,6 +46,7 @@ type Gateway struct {
 	seed      uint64
 	accessLog *accesslog.Log
 	policies  *policy.Holder
+	budget    *memory.Budget
 	started   time.Time
 
 	serving context.Context // ends when shutting down begins
@@ -67,7 +70,7 @@ type worker struct {
 
 // Start runs a gateway from a valid configuration. When it returns, every port is open.
 func Start(cfg *config.Config, options Options) (*Gateway, error) {
-	options.Log = cmp.Or(options.Log, slog.Default())
+	options.Log = logqueue.Wrap(options.Log)
 	g := &Gateway{log: options.Log, group: options.Group, policies: policy.NewHolder(options.Log)}
 	if options.Resolver == nil {
 		options.Resolver = upstream.SystemResolver
@@ -80,6 +83,10 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 			return nil, err
 		}
 		g.group.Start()
+	}
+	g.budget = memory.New(memory.Options{Dedicated: options.Hold != loop.Shared, Log: g.log})
+	if options.Group == nil { // a simulation must not depend on the real memory
+		g.group.Spend(g.budget)
 	}
 	g.accessLog, g.workers = accesslog.New(g.log), make([]worker, len(g.group.Loops))
 	g.started = time.Now()
@@ -128,6 +135,7 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 	}
 	current := g.current.Load()
 	s.Config, s.Certificates = *current.config, current.certificates
+	s.MessagesDropped, s.Memory = logqueue.Dropped(g.log), g.budget.Stats()
 	g.group.Each(func(l *loop.Loop) {
 		g.workers[l.Index()].forwarder.Report(s)
 		for _, ln := range current.listeners {
@@ -168,6 +176,7 @@ func (g *Gateway) Close() {
 	if port := g.current.Load().admin; port != nil {
 		port.Close()
 	}
+	g.budget.Close()
 	g.group.Stop()
 	g.policies.Close()
 	for _, w := range g.workers {
@@ -179,4 +188,5 @@ func (g *Gateway) Close() {
 		u.Stop()
 	}
 	g.monitor.Close()
+	logqueue.Flush(g.log)
 }

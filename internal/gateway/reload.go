@@ -22,6 +22,7 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 	}
 	g.lastReload.Store(&err)
 	if err != nil {
+		g.accessLog.Reopen() // rotating the log does not depend on a good file
 		g.reloadFailures.Add(1)
 		return err
 	}
@@ -58,6 +59,7 @@ func (g *Gateway) commit(c *change) {
 		}
 	}
 	g.accessLog.MoveTo(c.logFile)
+	g.budget.SetLimit(int64(c.config.MaxMemory))
 
 	// Each loop swaps everything between two events.
 	g.group.Each(func(l *loop.Loop) {
@@ -102,7 +104,7 @@ func (c *change) swapAdmin(g *Gateway) {
 	}
 	if c.admin != c.former.admin && c.admin != nil {
 		page := status.New(g.report, g.ready, g.started)
-		c.admin.Serve(admin.Sources{Metrics: metrics.Collector(g.report), Ready: g.ready, Status: page, Forwarded: g.group.Dialed})
+		c.admin.Serve(admin.Sources{Metrics: metrics.Collector(g.report), Ready: g.ready, Status: page, Forwarded: g.group.Dialed, Log: g.log})
 	}
 	if c.admin != c.former.admin && c.former.admin != nil {
 		c.former.admin.Close()

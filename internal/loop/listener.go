@@ -43,6 +43,7 @@ func (g *Group) Bind(address string) (*Listener, error) {
 	}
 	ln := &Listener{group: g, home: home, acceptor: acceptor}
 	ln.timer.Init(home, ln.accept)
+	ln.timer.Punctual()
 	err = ErrStopped
 	g.on(g.Loops[:1], func(l *Loop) { ln.slot, err = l.watch(acceptor, ln) })
 	if err != nil {
@@ -93,6 +94,11 @@ func (ln *Listener) onEvent(Readiness) {
 }
 
 func (ln *Listener) accept() {
+	if ln.home.meter.exhausted {
+		ln.timer.Set(acceptBackoff)
+		return
+	}
+	ln.home.meterInput(socketCost / growth)
 	for range acceptsPerTurn {
 		switch err := ln.acceptOne(); {
 		case err == nil:

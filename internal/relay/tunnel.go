@@ -91,7 +91,8 @@ func (e *Entrance) startTunnel(sock *loop.Conn) {
 func (e *end) OnOpen() {
 	t := e.tunnel
 	e.sock.Pause()
-	if t.admitted = t.plan.limit.Enter(); t.admitted {
+	t.admitted = e.sock.Loop().Admit() && t.plan.limit.Enter()
+	if t.admitted {
 		t.Denied(wire.Fault{Cause: wire.NoServer})
 	} else {
 		t.cut(wire.LocalLimit)
