@@ -21,6 +21,8 @@ const (
 	minSweepGap, maxSweepGap = 10 * time.Millisecond, 250 * time.Millisecond
 	idleSweepGap             = time.Second
 	gapPerSweepCost          = 10
+	// Its cost is estimated, since a clock would also count the time that other processes took.
+	visitCost, measureCost = 50 * time.Nanosecond, time.Microsecond
 
 	// tightFor keeps socket buffers small for a while after they last had to be.
 	tightFor = 10 * time.Second
@@ -31,6 +33,7 @@ const (
 type meter struct {
 	budget    *memory.Budget // nil on a loop without one
 	loops     int64          // that share it
+	headroom  int64          // the loop's share, as last seen
 	allowance int64          // input until the next check
 	exhausted bool           // nothing is read
 	tightEnd  Time
@@ -55,7 +58,16 @@ func (g *Group) Spend(budget *memory.Budget) {
 }
 
 // Admit reports whether there is memory for a new request. The caller refuses one for which there is not.
-func (l *Loop) Admit() bool { return l.meter.budget == nil || l.meter.budget.Admit() }
+func (l *Loop) Admit() bool {
+	budget := l.meter.budget
+	if budget == nil {
+		return true
+	}
+	if l.meter.headroom < growth*arenaSize { // the requests that are already read could use it up
+		budget.Check()
+	}
+	return budget.Admit()
+}
 
 // Headroom is how much memory may still go on what is merely useful, such as an encoder or a large window.
 func (l *Loop) Headroom() int64 {
@@ -87,7 +99,8 @@ func (l *Loop) checkBudget() {
 // followBudget acts on the budget's latest figures.
 func (l *Loop) followBudget() {
 	m := &l.meter
-	allowance := max(m.budget.Headroom()/growth/m.loops, minAllowance)
+	m.headroom = m.budget.Headroom() / m.loops
+	allowance := max(m.headroom/growth, minAllowance)
 	if m.allowance <= 0 || m.allowance > allowance {
 		m.allowance = allowance
 	}
@@ -133,11 +146,14 @@ func (l *Loop) sweepSoon() {
 // sweep brings the kernel's figure up to date, and notes which connections have made progress.
 func (l *Loop) sweep() {
 	m := &l.meter
-	began, before := l.Precise(), m.kernel
+	before := m.kernel
+	m.sweptAt, m.sweepCost = l.now, 0
 	for c := range l.conns {
 		if c.mayHoldKernelMemory() {
 			c.measure()
+			m.sweepCost += measureCost
 		}
+		m.sweepCost += visitCost
 		c.noteProgress()
 	}
 	l.sweepOrphans()
@@ -146,8 +162,6 @@ func (l *Loop) sweep() {
 	m.budget.Check()
 	l.followBudget()
 
-	m.sweptAt = l.Precise()
-	m.sweepCost = m.sweptAt.Sub(began)
 	m.sweeper.Set(max(idleSweepGap, gapPerSweepCost*gapPerSweepCost*m.sweepCost))
 	if m.kernel > before+probeEvery || m.exhausted || len(m.orphans) > 0 {
 		l.sweepSoon()
