@@ -3,31 +3,36 @@ package admin_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/config"
 	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
 	"github.com/fullbore-go/fullbore/internal/testenv"
 )
 
 // watcher shows the page in a frame as narrow as a phone. It has the test take each step, and writes
-// down the page once that shows the step's effect, without ever reloading it.
+// down the page once that shows the step's effect, without ever reloading it. A word is selected throughout.
 const watcher = `<iframe width="360" src="/"></iframe><script>onload = async () => {
   const page = frames[0].document, seen = {};
   let violations = 0;
   page.addEventListener("securitypolicyviolation", () => violations++);
-  for (const [step, sign] of [["start", "Serving"], ["fail", "100%"], ["drain", "Draining"], ["stop", "Unreachable"]]) {
+  frames[0].getSelection().selectAllChildren(page.querySelector("td"));
+  for (const [step, sign] of [["start", "Serving"], ["fail", "100%"], ["sicken", "Upstreams down"], ["reload", "Reload failed"], ["drain", "Draining"], ["stop", "Unreachable"]]) {
     await fetch("/step/" + step);
     for (let i = 0; i < 100 && !page.body.innerText.includes(sign); i++) await new Promise(done => setTimeout(done, 100));
     const root = page.documentElement;
     seen[step] = {
       Text: page.body.innerText, Overflow: root.scrollWidth - root.clientWidth, Violations: violations,
+      Selected: frames[0].getSelection().toString(),
       Active: page.body.querySelectorAll("script, img, [src], [href]").length,
       Styled: frames[0].getComputedStyle(page.body).maxWidth != "none",
     };
@@ -40,34 +45,38 @@ func TestStatusPageInABrowser(t *testing.T) {
 	const hostile = `<img src=x onerror=alert(1)></td><script>`
 	s := gt.New(t)
 	failing := s.Backend(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
+	var sick atomic.Bool
 	well := s.Backend(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/fail" {
+		if r.URL.Path == "/fail" || sick.Load() {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
 	})
 	g := s.Start(`shutdown: {delay: 10m}
-		upstreams: {%q: {servers: [{url: %q, weight: 7}, %q], health: /healthz}}
+		upstreams: {%q: {servers: [{url: %q, weight: 7}, %q], health: {path: /healthz, interval: 100ms, timeout: 10s}}}
 		routes: {name: %[1]q, upstream: %[1]q}`, hostile, well.URL, failing.URL)
 	g.AwaitMetric(1, "upstream_servers", "state=unhealthy")
+	awaitPage(t, g, well.Address+" up", true)
 	policy := g.Admin("/").WantStatus(http.StatusOK).Header.Get("Content-Security-Policy")
 	if !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)
 	}
 
 	var seen map[string]struct {
-		Text                         string
+		Text, Selected               string
 		Overflow, Violations, Active int
 		Styled                       bool
 	}
-	body := testenv.BodyInChromium(t, stage(t, g).URL+"/watcher", "--virtual-time-budget=60000")
+	body := testenv.BodyInChromium(t, stage(t, g, &sick).URL+"/watcher", "--virtual-time-budget=60000")
 	if json.Unmarshal([]byte(body), &seen) != nil {
 		t.Fatalf("the browser showed %s", body)
 	}
 	for step, wanted := range map[string][]string{
-		"start": {"Serving", "Servers out: 1", hostile + "\t" + well.Address + "\tup\t7\t0", "unhealthy", "418", "main"},
-		"fail":  {"Failed\n100%", "Routes"},
-		"drain": {"Draining", "shutting down"},
-		"stop":  {"Unreachable", "cannot be reached", well.Address},
+		"start":  {"Serving", "Servers out: 1", hostile + "\n" + well.Address + "\nup\n7\n0", "unhealthy", "418", "main"},
+		"fail":   {"Failed\n100%", "Routes"},
+		"sicken": {"Upstreams down: 1", "status 500"},
+		"reload": {"The last reload failed", "<img src=x> is no key"},
+		"drain":  {"Draining", "shutting down"},
+		"stop":   {"Unreachable", "cannot be reached", well.Address},
 	} {
 		page := seen[step]
 		for _, text := range wanted {
@@ -75,14 +84,15 @@ func TestStatusPageInABrowser(t *testing.T) {
 				t.Errorf("after %s the page lacks %q:\n%s", step, text, page.Text)
 			}
 		}
-		if page.Text = ""; page.Overflow > 0 || page.Violations > 0 || page.Active > 0 || !page.Styled {
+		page.Text = ""
+		if page.Selected != hostile || page.Overflow > 0 || page.Violations > 0 || page.Active > 0 || !page.Styled {
 			t.Errorf("after %s: %+v", step, page)
 		}
 	}
 }
 
 // stage serves the watcher and its steps from the same origin as the status page.
-func stage(t *testing.T, g *gt.Gateway) *httptest.Server {
+func stage(t *testing.T, g *gt.Gateway, sick *atomic.Bool) *httptest.Server {
 	admin := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: g.AdminAddress().String()})
 	admin.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 	drain, stop := context.WithCancel(t.Context())
@@ -96,6 +106,11 @@ func stage(t *testing.T, g *gt.Gateway) *httptest.Server {
 			if reply, err := g.Client.Get(g.URL + "/fail"); err == nil {
 				_ = reply.Body.Close()
 			}
+		case "sicken":
+			sick.Store(true)
+			g.AwaitMetric(2, "upstream_servers", "state=unhealthy")
+		case "reload":
+			_ = g.Reload(func() (*config.Config, error) { return nil, errors.New("<img src=x> is no key") })
 		case "drain":
 			go g.Shutdown(drain)
 		case "stop":
