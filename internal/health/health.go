@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/fullbore-go/fullbore/internal/conn"
+	"github.com/fullbore-go/fullbore/internal/wait"
 )
 
 // maxReply is how much of a reply is read.
@@ -61,8 +62,9 @@ type Server struct {
 
 // Run makes one check, on a new connection: that is what the next request may need.
 func (c *Check) Run(ctx context.Context, s Server) error {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go c.expire(ctx, cancel)
 	var err error
 	switch {
 	case c.Kind == HTTP, c.Kind == Fitting && c.Path != "":
@@ -72,10 +74,22 @@ func (c *Check) Run(ctx context.Context, s Server) error {
 	default:
 		err = connect(ctx, s)
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer within %v", c.Timeout)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	return err
+}
+
+// expire ends a check at its timeout. It waits in steps, so that a pause of this process, however long,
+// uses up only one of them and is not blamed on the server.
+func (c *Check) expire(ctx context.Context, cancel context.CancelCauseFunc) {
+	const steps = 8
+	for range steps {
+		if !wait.For(ctx, c.Timeout/steps) {
+			return
+		}
+	}
+	cancel(fmt.Errorf("no answer within %v", c.Timeout))
 }
 
 func dial(ctx context.Context, s Server) (net.Conn, error) {

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// The most health checks and lookups that run at once, however many descriptors there are.
+const maxChecks, maxLookups = 1024, 256
+
 // A Monitor keeps the upstreams of one gateway up to date, beside the loops: it looks up their names
 // and checks their servers. That work belongs to a name or a server, not to a configuration, so a reload
 // disturbs only what it changes.
@@ -28,11 +31,10 @@ type Monitor struct {
 
 // NewMonitor makes a Monitor, which must be closed.
 func NewMonitor(resolve Resolver, log *slog.Logger) *Monitor {
-	const maxDescriptors = 4096
-	descriptors := min(descriptorLimit(), maxDescriptors)
+	descriptors := descriptorLimit()
 	m := &Monitor{log: log, resolve: resolve, names: map[string]*name{}}
-	m.checkSlots = newSlots(descriptors / 4)
-	m.lookupSlots = newSlots(descriptors / 16) // each asks for A and AAAA at once
+	m.checkSlots = newSlots(min(descriptors/4, maxChecks))
+	m.lookupSlots = newSlots(min(descriptors/16, maxLookups)) // each asks for A and AAAA at once
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
 }
