@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"path"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/chart"
@@ -72,7 +73,7 @@ func curve(t experiment.Target, gain chart.Axis) page.Card {
 	for _, p := range t.Points {
 		series.Points = append(series.Points, chart.Point{X: p.Speedup, Y: p.Gain, Low: p.Low, High: p.High})
 	}
-	note := fmt.Sprintf("%s of CPU · %s · %s:%d", percent(t.Share), verdicts[t.Verdict].Text, t.File, t.Line)
+	note := fmt.Sprintf("%s of CPU · %s · %s:%d", percent(t.Share), verdicts[t.Verdict].Text, path.Join(path.Base(path.Dir(t.File)), path.Base(t.File)), t.Line)
 	if t.Underestimated {
 		note += " · underestimated"
 	}

@@ -76,6 +76,9 @@ func TestPageInABrowser(t *testing.T) {
   const page = frames[0].document, root = page.documentElement;
   document.body.textContent = JSON.stringify({
     Text: page.body.innerText,
+    OffScreen: [...page.querySelectorAll("td")].filter(cell => cell.getBoundingClientRect().right > root.clientWidth).length,
+    NameWidth: page.querySelector("td").offsetWidth,
+    Scales: new Set([...page.querySelectorAll("figure")].map(chart => [...chart.querySelectorAll("text.y")].map(text => text.textContent).join())).size,
     Active: page.querySelectorAll("script, img, [src]").length,
     Overflow: root.scrollWidth - root.clientWidth,
     Curves: [...page.querySelectorAll("path.line")].filter(path => path.getBoundingClientRect().width > 150).length,
@@ -90,13 +93,22 @@ func TestPageInABrowser(t *testing.T) {
 	}))
 	defer server.Close()
 	var seen struct {
-		Text                     string
-		Active, Overflow, Curves int
+		Text                         string
+		Active, Overflow, Curves     int
+		OffScreen, NameWidth, Scales int
 	}
 	if body := testenv.BodyInChromium(t, server.URL); json.Unmarshal([]byte(body), &seen) != nil {
 		t.Fatalf("the browser showed %s", body)
 	}
 	if seen.Active > 0 || seen.Overflow > 0 || seen.Curves != 3 || !strings.Contains(seen.Text, "16.0 to 20.0") {
 		t.Errorf("the browser saw %+v", seen)
+	}
+	if seen.OffScreen > 0 || seen.NameWidth < 250 || seen.Scales != 1 {
+		t.Errorf("a verdict is off screen, a name is squeezed or the scales differ: %+v", seen)
+	}
+	for _, label := range []string{"gain in throughput", "time saved in this code", "gain\n95% interval"} {
+		if strings.Count(seen.Text, label) != seen.Curves {
+			t.Errorf("not every chart says %q:\n%s", label, seen.Text)
+		}
 	}
 }

@@ -88,6 +88,9 @@ func (l Limit) judgeChange(c *result.Comparison) result.Check {
 		check.Passed = true
 		return check
 	}
+	if finest := c.Resolution(); math.Abs(l.bound) < finest && math.Abs(r.Ratio-1) < finest {
+		return inconclusive(check, "no length of run resolves a change under about "+figure.Percent(finest)+"; widen the limit")
+	}
 	reason, crossing := "noise reaches past the limit", r.High
 	if !l.holds(r.Ratio - 1) {
 		reason = "the change is past the limit, but noise may explain that"

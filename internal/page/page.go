@@ -71,6 +71,9 @@ func (p *Page) CSS() template.CSS {
 	return template.CSS(css+chart.CSS) + p.Style //nolint:gosec // both are embedded files
 }
 
+// TitleParts cuts the title after each slash, where a narrow page may break a URL or a path.
+func (p *Page) TitleParts() []string { return strings.SplitAfter(p.Title, "/") }
+
 // Policy is the page's Content-Security-Policy.
 func (p *Page) Policy() string {
 	if p.Script == "" {

@@ -114,14 +114,14 @@ func comparisonPage(c *result.Comparison) *page.Page {
 		p.Facts = append(loadFacts(c.Second.Settings), p.Facts...)
 	}
 	for _, row := range contrasts(c) {
-		value := row.tone().Of(row.change() + " " + string(row.Verdict))
-		p.Tiles = append(p.Tiles, page.Tile{Name: row.name, Value: value, Note: row.first + " → " + row.second})
+		name := row.name + " · " + string(row.Verdict)
+		p.Tiles = append(p.Tiles, page.Tile{Name: name, Value: row.tone().Of(row.change()), Note: row.first + " → " + row.second})
 	}
-	failed := failedShare(c.Second)
+	failed := page.Tile{Name: "failed", Value: failedShare(c.Second), Note: failedShare(c.First).Text + " → " + failedShare(c.Second).Text}
 	if c.Failed.Verdict != stats.Unclear {
-		failed = verdictTones[c.Failed.Verdict].Of(failed.Text + " " + string(c.Failed.Verdict))
+		failed.Name += " · " + string(c.Failed.Verdict)
 	}
-	p.Tiles = append(p.Tiles, page.Tile{Name: "failed", Value: failed, Note: failedShare(c.First).Text + " → " + failedShare(c.Second).Text})
+	p.Tiles = append(p.Tiles, failed)
 
 	percentiles := percentileChart(sides(percentileCurve(&c.First.Histogram), percentileCurve(&c.Second.Histogram))...)
 	p50, p99 := sidesOverTime(c, "p50", latencyAxis, quantileOf(0.5)), sidesOverTime(c, "p99", latencyAxis, quantileOf(0.99))

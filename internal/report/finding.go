@@ -81,9 +81,13 @@ func (v *sweepView) verdict() page.Verdict {
 	return verdict
 }
 
-// judged returns the checks that decide the outcome: of a search that found a rate, only those at that rate.
+// judged returns the checks that decide the outcome: of a search that found a rate, only those at that rate, and of
+// one that was cut short, none.
 func (v *sweepView) judged() []result.Check {
-	if v.search && v.marked != nil {
+	switch {
+	case v.search && result.NewSweep(v.runs...).Partial():
+		return nil
+	case v.search && v.marked != nil:
 		return v.checks([]*result.Run{v.marked})
 	}
 	return v.checks(v.runs)

@@ -169,6 +169,14 @@ func (c *Comparison) fewestLatencies() uint64 {
 	return min(c.First.Histogram.Count(), c.Second.Histogram.Count())
 }
 
+// Resolution returns about how far an interval reaches at the least, however long the runs are.
+func (c *Comparison) Resolution() float64 {
+	if c.Pairs > 0 {
+		return 0.02 // the histogram's error
+	}
+	return 0.03 // the least drift
+}
+
 // DataShortfall returns how many times as many latencies an interval takes: one of p99 if tail is set.
 func (c *Comparison) DataShortfall(tail bool) float64 {
 	needed := float64(minRequests)

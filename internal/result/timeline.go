@@ -85,7 +85,7 @@ func (r *Run) Spans(limit int) []Span {
 	width := r.Timeline.width()
 	covered := time.Duration(len(r.Timeline.Intervals)) * width
 	// The last reply came within the last interval, and most likely one latency after the last request.
-	end := min(max(r.Duration()+r.Histogram.Quantile(0.5), covered-width/2), covered)
+	end := min(max(r.Duration()+r.Histogram.Quantile(0.5), covered-width), covered)
 	return r.cut(0, max(end, r.Duration()), limit)
 }
 
