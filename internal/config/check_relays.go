@@ -167,3 +167,18 @@ func checkFrameSize(r *report, at place, size units.Size, header int) {
 		r.addf(at, "the limit counts the whole frame, and must be from the header's %d bytes to 1GiB", header)
 	}
 }
+
+// warnOfOpenCommands finds the protocols that have sessions, in which some other command may change a
+// connection that all clients share. Only the layout's author knows which.
+func (c *Config) warnOfOpenCommands(r *report) {
+	for i, l := range c.Listen {
+		if l.Protocol != Frame {
+			continue
+		}
+		layout, err := LoadLayout(c.layoutOf(l.Upstream))
+		if err == nil && layout.Login.Exists && layout.Known == nil {
+			r.addf(place("listen").index(i), "listener %d passes any command on to connections that its clients share, even a second kind of log-in; "+
+				"list the harmless ones in the layout's requests.known", i+1)
+		}
+	}
+}
