@@ -146,7 +146,7 @@ func TestStuckReaderHoldsUpNoOtherStream(t *testing.T) {
 		g := s.Before(b)
 		const size = 12 << 20
 		stuck := g.Open(g.Request("GET", "/?seed=7&size=12582912", nil))
-		exchangePatterns(t, g, 1, 16<<10, size, "")
+		exchangePatterns(t, g, 1, 15<<10, size, "")
 		equal(t, "connections", b.Accepted(), 1)
 		n, err := gt.CheckPattern(7, stuck)
 		testenv.Must(t, err)

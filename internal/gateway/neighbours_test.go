@@ -23,14 +23,14 @@ import (
 // A ward is a backend on which some requests wait. It says how much of a body matched gt.Pattern(1, …).
 type ward struct {
 	t       *testing.T
-	arrived chan bool // a request for /hold has come, or the first byte of one for /open
+	arrived chan bool // a request for /hold or /queue has come, or the first byte of one for /open
 }
 
 func newWard(t *testing.T) *ward { return &ward{t: t, arrived: make(chan bool, 256)} }
 
 func (d *ward) serve(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
-	case "/hold":
+	case "/hold", "/queue":
 		d.arrived <- true
 		<-d.t.Context().Done()
 		return
@@ -114,7 +114,7 @@ func TestUnreadUploadsHoldUpNoOtherClient(t *testing.T) {
 
 func TestManySmallUnreadUploadsHoldUpNoOtherClient(t *testing.T) {
 	eachH2Server(t, func(t *testing.T, s *gt.Setup, start h2Server) {
-		const uploads, size = 90, 16 << 10
+		const uploads, size = 90, 15 << 10
 		d := newWard(t)
 		g := s.Before(start(t, s, d.serve))
 		finishSmall, finishCall := d.open(g, sized, size-1), d.open(g, asGRPC, 1<<20)
@@ -128,7 +128,23 @@ func TestManySmallUnreadUploadsHoldUpNoOtherClient(t *testing.T) {
 	})
 }
 
-// The reset of such an upload lies unread behind it, so its connection is of no use to the next.
+func TestUploadsInHAProxysQueueHoldUpNoOtherClient(t *testing.T) {
+	s, d := h2Setup(t), newWard(t)
+	g := s.Before(haproxyH2(t, s, d.serve))
+	upload(g, sized, 100)
+	g.Go(g.Request("GET", "/queue", nil))
+	d.await(1)
+	clients := g.DialFrames()
+	for i, size := range []int{15 << 10, 15 << 10, 16 << 10} {
+		stream := uint32(1 + 2*i)
+		clients.Request(stream, false, "POST", "/queue", fmt.Sprint("content-length: ", size))
+		clients.Data(stream, true, noise(int64(size)))
+	}
+	clients.Request(7, true, "POST", "/")
+	clients.Expect(http2.FrameHeaders, ":status: 200")
+}
+
+// The reset of an unread upload may lie unread behind it, so its connection is of no use to the next.
 func TestCancelledUnreadUploadHoldsUpNoLaterOne(t *testing.T) {
 	eachH2Server(t, func(t *testing.T, s *gt.Setup, start h2Server) {
 		g := s.Before(start(t, s, newWard(t).serve))

@@ -54,18 +54,23 @@ func nginxH2(requests int) h2Server {
 	}
 }
 
+// haproxyH2 passes on one request for /queue at a time.
 func haproxyH2(t *testing.T, s *gt.Setup, handler http.HandlerFunc) *gt.Backend {
 	address := testenv.FreeAddress(t)
 	file := testenv.TempFile(t, "haproxy.cfg", fmt.Sprintf(`
 		global
 			maxconn 400
-		listen app
+		defaults
 			mode http
 			timeout connect 1m
 			timeout client 1m
 			timeout server 1m
+		listen app
 			bind %s proto h2
+			use_backend single if { path /queue }
 			server app %s
+		backend single
+			server app %[2]s maxconn 1
 `, address, gt.New(t).Backend(handler).Address))
 	runServer(t, address, "haproxy", "-db", "-f", file)
 	return s.At(address)

@@ -6,9 +6,9 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// maxSharedBody is what HAProxy buffers for a request that nobody reads. With more it stops reading
+// maxSharedBody fits the one buffer that HAProxy has for a request in its queue. With more it stops reading
 // the connection, whatever window it gave.
-const maxSharedBody = 16 << 10
+const maxSharedBody = 15 << 10
 
 // apart is what a pool that may speak HTTP/2 needs to keep some requests off its shared connections.
 type apart struct {
