@@ -93,10 +93,14 @@ func (c *Compiler) body(r *Request, text string) (compiledText, error) {
 	if err == nil && r.grpc {
 		body, err = c.messages(body, r.encode)
 	}
-	if err == nil {
-		c.bodies[key] = body
+	if err != nil {
+		return compiledText{}, err
 	}
-	return body, err
+	if body.template != nil {
+		body.first = nil // each request makes its own
+	}
+	c.bodies[key] = body
+	return body, nil
 }
 
 // messages encodes a gRPC body, and tries a varied one with each row, so that a bad value is found before the run.

@@ -106,6 +106,7 @@ func (p *parser) set(t *Target, key string, value json.RawMessage) (err error) {
 		var lines []string
 		lines, err = headerline.FromJSON(value)
 		t.Headers = append(t.Headers, lines...)
+		p.headers += len(lines)
 	case strings.HasPrefix(key, "body") && t.Body != "":
 		err = errors.New("the target has two bodies")
 	case key == "body" && !isText:

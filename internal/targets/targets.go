@@ -23,6 +23,8 @@ import (
 const (
 	maxFileSize = 256 << 20
 	maxTargets  = 1_000_000
+	// maxHeaders bounds those of all targets, since each costs memory however short it is.
+	maxHeaders = 5_000_000
 	// maxBodySize bounds a body that is read from a file.
 	maxBodySize = 1 << 30
 
@@ -95,6 +97,7 @@ type parser struct {
 	targets  []Target
 	readBody func(name string) (string, error)
 	bodies   map[string]string
+	headers  int
 	// titled says that a first line that is no request was passed over.
 	titled bool
 }
@@ -108,6 +111,9 @@ func parse(path string, text []byte, format Format, readBody func(string) (strin
 		err := p.line(strings.TrimSpace(line), number)
 		if len(p.targets) > maxTargets {
 			err = fmt.Errorf("the file has more than the limit of %d targets", maxTargets)
+		}
+		if p.headers > maxHeaders {
+			err = fmt.Errorf("the file has more than the limit of %d headers", maxHeaders)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", path, number, err)
@@ -152,6 +158,7 @@ func (p *parser) line(line string, number int) error {
 		p.targets[last].Body, err = p.body(strings.TrimSpace(line[1:]))
 	case last >= 0 && headerLine().MatchString(line):
 		p.targets[last].Headers = append(p.targets[last].Headers, line)
+		p.headers++
 	case line == "[" || line[0] == '[' && strings.IndexAny(strings.TrimSpace(line[1:]), `{"`) == 0:
 		err = errors.New("this is a JSON array; put each item on a line of its own, as jq -rc '.[]' does")
 	default:
