@@ -17,6 +17,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/endpoint"
 	"github.com/fullbore-go/fullbore/internal/generator"
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/tlscompat"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -103,7 +104,10 @@ func (o *origin) explain(fault message.Fault) *generator.ConnectError {
 	var advice string
 	detail := cmp.Or(fault.Err, error(fault))
 	_, notTLS := errors.AsType[tls.RecordHeaderError](detail)
+	forOldTLS := tlscompat.Advice(detail, tlscompat.Flag)
 	switch cause := fault.Cause; {
+	case forOldTLS != "":
+		advice = forOldTLS
 	case cause == message.DNSFailure:
 		advice = "check the spelling of the host"
 	case cause == message.ConnectRefused:

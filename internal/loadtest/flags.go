@@ -71,6 +71,7 @@ func (r *Request) AddFlags(to *pflag.FlagSet) {
 		flags.StringVar(&r.ExpectBody, "expect-body", "", "`text` that a reply must hold to count as a success")
 		flags.BoolVar(&r.HTTP2, "http2", false, "speak HTTP/2 to https:// URLs")
 		flags.BoolVarP(&r.Insecure, "insecure", "k", false, "do not verify the server's certificate")
+		flags.BoolVar(&r.LegacyTLS, "legacy-tls", false, "also offer RSA key exchange, CBC suites, and TLS 1.0 and 1.1")
 		flags.StringVar(&r.CACert, "cacert", "", "trust the authorities in this PEM `file`")
 		flags.StringVar(&r.Cert, "cert", "", "the client's certificate, as a PEM `file`")
 		flags.StringVar(&r.Key, "key", "", "the PEM `file` with its key, unless --cert holds it")
@@ -97,7 +98,7 @@ func (o *Options) AddScenarioFlags(to *pflag.FlagSet, r *Request) {
 	to.Lookup("streams").Hidden = true
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	r.AddFlags(all)
-	for _, name := range []string{"insecure", "cacert", "cert", "key"} {
+	for _, name := range []string{"insecure", "legacy-tls", "cacert", "cert", "key"} {
 		to.AddFlag(all.Lookup(name))
 	}
 }

@@ -35,6 +35,7 @@ type Request struct {
 	ExpectBody   string
 
 	HTTP2, Insecure   bool
+	LegacyTLS         bool
 	CACert, Cert, Key string
 
 	Protos, ImportPaths, Protosets []string
@@ -136,7 +137,7 @@ func (r *Request) TLSConfig() (*tls.Config, error) {
 	if r.Key != "" && r.Cert == "" {
 		return nil, errors.New("--key needs --cert")
 	}
-	settings, err := config.ClientTLS(config.UpstreamTLS{CA: r.CACert, Cert: r.Cert, Key: cmp.Or(r.Key, r.Cert), InsecureSkipVerify: r.Insecure})
+	settings, err := config.ClientTLS(config.UpstreamTLS{CA: r.CACert, Cert: r.Cert, Key: cmp.Or(r.Key, r.Cert), InsecureSkipVerify: r.Insecure, Legacy: r.LegacyTLS})
 	if err != nil {
 		return nil, fmt.Errorf("--cacert, --cert or --key: %w", err)
 	}

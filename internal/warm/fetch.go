@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/tlscompat"
 	"github.com/fullbore-go/fullbore/internal/urllist"
 	"github.com/fullbore-go/fullbore/internal/wait"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -64,6 +65,8 @@ func (d *download) open() error {
 			if !slices.Contains(retriedStatuses, response.StatusCode) {
 				return err
 			}
+		case tlscompat.Advice(err, tlscompat.Flag) != "":
+			return tlscompat.Explain(err, tlscompat.Flag)
 		case isDistrusted(err), errors.Is(err, errTooManyRedirects):
 			return err
 		}

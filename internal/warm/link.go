@@ -51,7 +51,7 @@ func dial(ctx context.Context, to route, base *tls.Config, deadline time.Time) (
 	l.conn = secure
 	if err := errors.Join(c.SetDeadline(deadline), secure.Handshake()); err != nil {
 		l.close()
-		return nil, err
+		return nil, fmt.Errorf("TLS handshake: %w", err)
 	}
 	return l, nil
 }

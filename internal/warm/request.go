@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/fullbore-go/fullbore/internal/headerline"
+	"github.com/fullbore-go/fullbore/internal/tlscompat"
 	"github.com/fullbore-go/fullbore/internal/urllist"
 	"github.com/fullbore-go/fullbore/internal/wait"
 	"github.com/fullbore-go/fullbore/internal/wire/h1"
@@ -114,6 +115,8 @@ func (w *worker) fetch(method string, u urllist.URL, variant []message.Field) er
 		switch status := w.reply.Status; {
 		case w.run.ctx.Err() != nil && err != nil:
 			return errStopped
+		case tlscompat.Advice(err, tlscompat.Flag) != "":
+			return tlscompat.Explain(err, tlscompat.Flag)
 		case isDistrusted(err):
 			return err
 		case err != nil, status == http.StatusBadGateway, status == http.StatusGatewayTimeout:

@@ -66,6 +66,7 @@ func NewFlags(action warm.Action, flags *pflag.FlagSet) *Flags {
 	flags.Var((*units.Duration)(&o.Timeout), "timeout", "how long to wait for a whole reply")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a `header` as 'Name: value', or @file with one on each line; may repeat")
 	flags.BoolVarP(&f.tls.InsecureSkipVerify, "insecure", "k", false, "do not verify certificates")
+	flags.BoolVar(&f.tls.Legacy, "legacy-tls", false, "also offer RSA key exchange, CBC suites, and TLS 1.0 and 1.1")
 	flags.StringVar(&f.tls.CA, "cacert", "", "trust the authorities in this PEM `file`")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "list what would be sent to the nodes, and send none of it")
 	flags.StringVar(&f.failures, "failures", "", "save what failed or was not done to this `file`, for --from")
