@@ -122,6 +122,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	reloads := reloader{load: f.config, log: log, hangUps: hangUps}
 	if f.watch {
 		reloads.watcher = new(watch.Watcher)
+		defer reloads.watcher.Close()
 		reloads.watcher.Follow(config.Files(cfg))
 	}
 	g, err := gateway.Start(cfg, &gateway.Options{Dedicated: true, Log: log})
