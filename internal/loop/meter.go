@@ -49,12 +49,14 @@ type meter struct {
 
 // Spend makes the loops keep to a budget, which they relieve by shedding their clients.
 func (g *Group) Spend(budget *memory.Budget) {
-	g.Each(func(l *Loop) {
-		l.meter = meter{budget: budget, loops: int64(len(g.Loops))}
-		l.meter.sweeper.Init(l, l.sweep)
-		l.meter.sweeper.Punctual()
-	})
+	g.Each(func(l *Loop) { l.spend(budget, len(g.Loops)) })
 	budget.Watch(consumer{g})
+}
+
+func (l *Loop) spend(budget *memory.Budget, loops int) {
+	l.meter = meter{budget: budget, loops: int64(loops)}
+	l.meter.sweeper.Init(l, l.sweep)
+	l.meter.sweeper.Punctual()
 }
 
 // Admit reports whether there is memory for a new request. The caller refuses one for which there is not.
