@@ -1,9 +1,7 @@
 package config
 
 import (
-	"net"
 	"net/netip"
-	"strconv"
 )
 
 // checkAdminIsNoServer catches what the file alone shows. The admin port itself refuses the rest, such
@@ -14,11 +12,7 @@ func (c *Config) checkAdminIsNoServer(r *report, upstream string) {
 		return
 	}
 	for i, server := range c.Upstreams[upstream].Servers {
-		e, err := EndpointOf(server)
-		if err != nil {
-			continue
-		}
-		if target, err := parseSocket(net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))); err == nil && target.reaches(admin) {
+		if socketOf(server).reaches(admin) {
 			r.addf(place("upstreams").key(upstream).key("servers").index(i).key("url"),
 				"server %d of upstream %q is the gateway's own admin port, which no listener may expose", i+1, upstream)
 		}
