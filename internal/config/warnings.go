@@ -15,6 +15,7 @@ func (c *Config) Warnings() []string {
 	c.warnOfMixedAuthorities(&r)
 	c.warnOfForeignSyntax(&r)
 	c.warnOfCertificates(&r)
+	c.warnOfOpenCommands(&r)
 	for _, s := range table.Shadows(c.listenerNames()) {
 		r.addf(place("routes").index(s.Rule), "%s can never match: %s comes first and takes its requests",
 			c.routeTitle(s.Rule), c.routeAndLine(s.By))

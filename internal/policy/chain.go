@@ -35,6 +35,7 @@ type compiler struct {
 	vouched     map[string]*nameSet // by upstream, the headers that no client may send it
 	compressed  map[string]bool     // by upstream: a tag from a route that compresses may come back on any other
 	jwtGuards   map[string]*jwtGuard
+	services    services
 }
 
 // Compile makes the Set of a valid configuration with its defaults filled in.

@@ -53,8 +53,8 @@ func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, er
 	if err != nil {
 		return nil, token.WithoutURL(err)
 	}
-	client, err := c.holder.clients.lend(c.Set, newServiceKey(settings.URL, settings.CA, 0), func() (*http.Client, error) {
-		transport, err := newTransport(settings.CA)
+	client, err := c.holder.clients.lend(c.Set, c.services.key(settings.URL, settings.CA, 0), func() (*http.Client, error) {
+		transport, err := c.services.transport(settings.CA)
 		transport.DisableCompression, transport.MaxIdleConnsPerHost = true, maxQuestions
 		return &http.Client{Transport: transport}, err
 	})

@@ -82,8 +82,8 @@ func (c *compiler) keySource(settings *config.JWT) (token.Source, error) {
 		return config.KeysOf(settings)
 	}
 	h := c.holder
-	return h.keys.lend(c.Set, newServiceKey(settings.JWKSURL, settings.CA, settings.Refresh), func() (*token.Remote, error) {
-		transport, err := newTransport(settings.CA)
+	return h.keys.lend(c.Set, c.services.key(settings.JWKSURL, settings.CA, settings.Refresh), func() (*token.Remote, error) {
+		transport, err := c.services.transport(settings.CA)
 		if err != nil {
 			return nil, err
 		}
