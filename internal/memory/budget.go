@@ -64,7 +64,7 @@ type Budget struct {
 	ownsGCLimit bool
 
 	wake, stop chan struct{}
-	watching sync.WaitGroup
+	watching   sync.WaitGroup
 }
 
 // New makes a Budget of the system's limit. It needs Close.
