@@ -37,9 +37,9 @@ func (c *Conn) serveAndPassOn() {
 // readAhead makes the plain reads of a turn in a row, so that the kernel's code and the handlers' do
 // not keep driving each other out of the processor's caches. That saves bench's load-h1 4%.
 func (l *Loop) readAhead() {
-	used := 0
+	used, limit := 0, l.readAheadLimit()
 	for _, c := range l.ready {
-		if used+readSize > arenaSize || l.meter.exhausted {
+		if used+readSize > limit {
 			break
 		}
 		if c.phase == open && c.readable && !c.paused && !c.gotEOF && c.in.Len() == 0 && c.secure == nil && c.splicer == nil && !c.large {

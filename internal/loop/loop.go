@@ -193,6 +193,7 @@ func (l *Loop) watch(source Source, t tenant) (int32, error) {
 		l.vacate(i)
 		return 0, err
 	}
+	l.meterInput(0) // even a socket that stays silent takes memory
 	return i, nil
 }
 

@@ -54,7 +54,7 @@ func (g *Group) Spend(budget *memory.Budget) {
 }
 
 func (l *Loop) spend(budget *memory.Budget, loops int) {
-	l.meter = meter{budget: budget, loops: int64(loops)}
+	l.meter = meter{budget: budget, loops: int64(loops), headroom: budget.Headroom() / int64(loops)}
 	l.meter.sweeper.Init(l, l.sweep)
 	l.meter.sweeper.Punctual()
 }
@@ -65,7 +65,7 @@ func (l *Loop) Admit() bool {
 	if budget == nil {
 		return true
 	}
-	if l.meter.headroom < growth*arenaSize { // the requests that are already read could use it up
+	if l.meter.headroom == 0 { // one read can hold many requests
 		budget.Check()
 	}
 	return budget.Admit()
@@ -79,7 +79,19 @@ func (l *Loop) Headroom() int64 {
 	return l.meter.budget.Headroom()
 }
 
-// meterInput follows each read.
+// readAheadLimit is how much input a turn may read before it has seen what any of it costs.
+func (l *Loop) readAheadLimit() int {
+	switch m := &l.meter; {
+	case m.budget == nil:
+		return arenaSize
+	case m.exhausted:
+		return 0
+	default:
+		return int(min(arenaSize, readSize+m.headroom/growth))
+	}
+}
+
+// meterInput follows each read, and each new socket.
 func (l *Loop) meterInput(n int) {
 	l.meter.allowance -= int64(n + readCost)
 	if l.meter.allowance < 0 {

@@ -60,6 +60,9 @@ func (c *Conn) serve() {
 	case closing:
 		c.discardInput()
 	}
+	if c.readable {
+		c.meterTraffic()
+	}
 }
 
 func (c *Conn) receive(ahead []byte) {

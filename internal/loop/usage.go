@@ -8,7 +8,7 @@ import (
 const (
 	// socketCost is what Linux charges for an empty TCP socket with its file, inode and epoll entry.
 	socketCost = 4 << 10
-	// probeEvery is the traffic after which a connection that writes asks the kernel what that holds for it.
+	// probeEvery is the traffic after which a connection asks the kernel what that holds for it.
 	probeEvery = 128 << 10
 	// minBacklog is the least memory that counts as a backlog, and minProgress the least traffic that
 	// counts as progress with one.
@@ -58,8 +58,8 @@ func (c *Conn) mayHoldKernelMemory() bool {
 	return c.readable || c.traffic() != u.measuredAt || u.input > 0 || u.output > 0
 }
 
-// meterOutput follows each write.
-func (c *Conn) meterOutput() {
+// meterTraffic follows each write, and each read that leaves more to read.
+func (c *Conn) meterTraffic() {
 	if c.traffic()-c.usage.measuredAt >= probeEvery {
 		c.probe()
 	}
@@ -90,12 +90,14 @@ func (c *Conn) measure() {
 		output += c.pipe.filled
 	}
 	c.setBuffered(input, output)
-	if limit := tight && (u.outputLimited || output >= minBacklog); limit != u.outputLimited {
+	limit := tight && (u.outputLimited || output >= minBacklog)
+	if limit != u.outputLimited {
 		u.outputLimited = limit
 		socket.limitOutput(limit)
 	}
-	// A small window would slow a connection that is being read.
-	if limit := tight && (u.inputLimited || c.paused); limit != u.inputLimited {
+	// A small window would slow a distant peer whose bytes are read as they come.
+	limit = tight && (u.inputLimited || c.paused || input >= minBacklog)
+	if limit != u.inputLimited {
 		u.inputLimited = limit
 		socket.limitInput(limit)
 	}

@@ -98,7 +98,7 @@ func (c *Conn) send() bool {
 		c.dropOutput()
 		return false
 	}
-	c.meterOutput()
+	c.meterTraffic()
 	return c.Queued() == 0
 }
 

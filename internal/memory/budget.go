@@ -108,8 +108,14 @@ func (b *Budget) used() int64 { return b.heap.Load() + b.kernel.Load() }
 // Level is as of the last Check or AddKernel.
 func (b *Budget) Level() Level { return Level(b.level.Load()) }
 
-// Headroom is how much more can be used before memory is Short.
-func (b *Budget) Headroom() int64 { return max(0, b.percent(shortPercent)-b.used()) }
+// Headroom is how much more can be used before memory is Short. Until then, there is room for as much as
+// a consumer may hold without blame.
+func (b *Budget) Headroom() int64 {
+	if b.Level() >= Short {
+		return 0
+	}
+	return max(b.percent(shortPercent)-b.used(), b.limit.Load()/blamelessDivisor)
+}
 
 // Tight reports whether the kernel's buffers should be kept small.
 func (b *Budget) Tight() bool {

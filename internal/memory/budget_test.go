@@ -64,10 +64,14 @@ func TestWhatIsShed(t *testing.T) {
 			var p process
 			b := p.start(t, c.dedicated, c.fixed, c.stalled, c.moving)
 			testenv.Eventually(t, "the level settles", func() bool {
+				b.Check()
 				return b.Level() == c.level && (c.stalled > 0 || p.surveys.Load() > 2)
 			})
 			if kept := p.moving.Load() == c.moving; kept != c.keepsMoving {
 				t.Errorf("%d MiB of %d are still moving", p.moving.Load(), c.moving)
+			}
+			if room := b.Headroom(); (room > 0) != (c.level == Ample) {
+				t.Errorf("the headroom is %d", room)
 			}
 			if admitted := b.Admit(); admitted != (c.level < Full) || admitted != (b.Stats().Refused == 0) {
 				t.Errorf("admitted: %v, with %+v", admitted, b.Stats())

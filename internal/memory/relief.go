@@ -46,9 +46,10 @@ func (b *Budget) Watch(consumer Consumer) {
 // relief is the state of that goroutine.
 type relief struct {
 	*Budget
-	consumer Consumer
-	blamed   bool // the last round found that the consumer holds much
-	loggedAt time.Time
+	consumer  Consumer
+	blamed    bool  // the last round found that the consumer holds much
+	collected int64 // the heap after the last collection
+	loggedAt  time.Time
 }
 
 func (r *relief) run() {
@@ -65,7 +66,19 @@ func (r *relief) run() {
 			if !r.round() {
 				r.rest(time.Since(began))
 			}
+			r.repeatIfBlamed()
 		}
+	}
+}
+
+// repeatIfBlamed lets a process that is full of something else sleep, until its consumer next checks.
+func (r *relief) repeatIfBlamed() {
+	select {
+	case <-r.wake:
+	default:
+	}
+	if r.blamed {
+		r.Check()
 	}
 }
 
@@ -93,7 +106,7 @@ func (r *relief) rest(cost time.Duration) {
 
 // round frees garbage and then, if that is not enough, sheds work. It reports whether it did.
 func (r *relief) round() (shed bool) {
-	defer r.Check()
+	defer r.Check() // for the new ceiling
 	if r.measured() == Ample {
 		return false
 	}
@@ -103,7 +116,7 @@ func (r *relief) round() (shed bool) {
 	if r.blamed {
 		r.ceiling.Store(int32(Exhausted))
 	}
-	if r.blamed || wasBlamed || r.options.Dedicated && r.measured() == Exhausted {
+	if r.blamed || wasBlamed || r.options.Dedicated && r.mayHaveGarbage() {
 		r.collect()
 	}
 	switch level := r.measured(); {
@@ -121,10 +134,15 @@ func (r *relief) round() (shed bool) {
 	return false
 }
 
+func (r *relief) mayHaveGarbage() bool {
+	return r.measured() == Exhausted || r.heap.Load() >= r.collected+r.limit.Load()/blamelessDivisor
+}
+
 func (r *relief) collect() {
 	runtime.GC() // a sync.Pool lets go only in the second collection
 	debug.FreeOSMemory()
 	r.Check()
+	r.collected = r.heap.Load()
 }
 
 func (r *relief) shedWork(held int64, level Level) bool {
