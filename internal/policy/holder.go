@@ -3,13 +3,10 @@ package policy
 import (
 	"context"
 	"log/slog"
-	"net"
 	"net/http"
-	"os"
 	"sync"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/policy/ratelimit"
 	"github.com/fullbore-go/fullbore/internal/policy/token"
 )
@@ -129,22 +126,4 @@ func (s *shelf[Key, Value]) clear() {
 type serviceKey struct {
 	url, authorities string
 	interval         time.Duration
-}
-
-// newServiceKey takes in the text of the ca file, so that a reload notices a change to it.
-func newServiceKey(url, ca string, interval time.Duration) serviceKey {
-	var authorities []byte
-	if ca != "" {
-		authorities, _ = os.ReadFile(ca) // a failure makes a new key, and newTransport reports it
-	}
-	return serviceKey{url, ca + string(authorities), interval}
-}
-
-func newTransport(ca string) (*http.Transport, error) {
-	secure, err := config.ClientTLS(config.UpstreamTLS{CA: ca})
-	const connectTimeout = 5 * time.Second
-	return &http.Transport{
-		DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSHandshakeTimeout: connectTimeout,
-		TLSClientConfig: secure, ForceAttemptHTTP2: true, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10,
-	}, err
 }
