@@ -98,7 +98,6 @@ func (ln *Listener) accept() {
 		ln.timer.Set(acceptBackoff)
 		return
 	}
-	ln.home.meterInput(socketCost / growth)
 	for range acceptsPerTurn {
 		switch err := ln.acceptOne(); {
 		case err == nil:
