@@ -45,6 +45,12 @@ func (c contrast) interval() string {
 	return figure.Change(c.Low) + " to " + figure.Change(c.High)
 }
 
+// largeButUnclear reports whether the measured change is too large to pass over, although it is not proved.
+func (c contrast) largeButUnclear() bool {
+	const large = 1.25
+	return c.Verdict == stats.Unclear && c.Ratio.Ratio > 0 && max(c.Ratio.Ratio, 1/c.Ratio.Ratio) > large
+}
+
 var verdictTones = map[stats.Verdict]page.Tone{stats.Better: page.Good, stats.Worse: page.Bad, stats.Unclear: page.Muted}
 
 func (c contrast) tone() page.Tone { return verdictTones[c.Verdict] }

@@ -102,8 +102,12 @@ func failureHeadline(c *result.Comparison) string {
 
 func changeVerdict(c *result.Comparison) page.Verdict {
 	changes := map[stats.Verdict][]string{}
+	var doubtful []string
 	for _, row := range contrasts(c) {
 		changes[row.Verdict] = append(changes[row.Verdict], row.name+" "+row.change())
+		if row.largeButUnclear() {
+			doubtful = append(doubtful, row.name+" "+row.change())
+		}
 	}
 	if c.Failed.Verdict == stats.Better {
 		changes[stats.Better] = append(changes[stats.Better], "fewer failures")
@@ -124,6 +128,8 @@ func changeVerdict(c *result.Comparison) page.Verdict {
 		v.Headline = page.Caution.Of("Could not tell: a run was cut short or lacks a shard.")
 	case c.Failed.Suspect:
 		v.Headline = page.Caution.Of("Could not tell: failures rose to " + figure.Percent(c.Second.FailedShare()) + ", which may be chance. Run for longer.")
+	case doubtful != nil:
+		v.Headline = page.Caution.Of("Could not tell: noise may explain " + strings.Join(doubtful, ", ") + ". Run for longer.")
 	case better != "" && v.Details != nil:
 		v.Headline = page.Caution.Of("The second looks better, under other settings: " + better + ".")
 	case better != "":

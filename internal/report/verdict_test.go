@@ -57,6 +57,10 @@ func judgedSamples(t *testing.T) map[string]judgedSample {
 		latency, _ := steady(5 * ms)(at)
 		return latency, at > 1500*ms
 	})
+	pausing := resulttest.Server(func(at time.Duration) (time.Duration, bool) {
+		latency, _ := steady(5 * ms)(at)
+		return latency + max(100*ms-at, 0), false
+	})
 	cutShort, testerLimited := search(100, 400), search(100, 400, 900)
 	cutShort.Runs[1].Partial = true
 	last := testerLimited.Runs[2]
@@ -81,6 +85,7 @@ func judgedSamples(t *testing.T) map[string]judgedSample {
 		"hundredfold":     {compare(quick(), run(steady(500*ms), 200), "p50<+10%"), page.Bad, "1 of 1 check missed"},
 		"hundredth":       {compare(run(steady(500*ms), 200), quick()), page.Good, "The second is better"},
 		"unlike":          {compare(run(steady(9*ms), 100), quick()), page.Caution, "differ in asked rate"},
+		"one-pause":       {compare(quick(), run(pausing, 200)), page.Caution, "noise may explain p99 +"},
 		"same":            {compare(quick(), quick()), page.Plain, "No change stands out"},
 		"too-close":       {compare(quick(), quick(), "p99<+3%"), page.Caution, "try -d"},
 		"too-fine":        {compare(quick(), quick(), "p99<+0.5%"), page.Caution, "widen the limit"},

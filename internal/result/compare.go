@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/stats"
@@ -240,9 +241,22 @@ func (c *Comparison) warnOfData() {
 		if run.Partial {
 			warn("the %s run is partial", side)
 		}
-		const shown = 3 // each slice may bring a warning of its own
-		for _, warning := range run.Warnings[:min(len(run.Warnings), shown)] {
+		for _, warning := range oneOfEachKind(run.Warnings) {
 			warn("%s run: %s", side, warning)
 		}
 	}
+}
+
+// oneOfEachKind drops warnings that differ from an earlier one only in their numbers, as those of slices do.
+func oneOfEachKind(warnings []string) (kept []string) {
+	const shown = 3
+	seen := map[string]bool{}
+	for _, warning := range warnings {
+		kind := strings.Join(strings.FieldsFunc(warning, func(r rune) bool { return !unicode.IsLetter(r) }), " ")
+		if !seen[kind] && len(kept) < shown {
+			seen[kind] = true
+			kept = append(kept, warning)
+		}
+	}
+	return kept
 }
