@@ -3,6 +3,7 @@ package result
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,5 +55,20 @@ func TestAMergeKeepsItsOwnWarningsAmongMany(t *testing.T) {
 	warnings := mergeOf(t, runs...).Warnings
 	if len(warnings) != maxWarnings+1 || !strings.Contains(warnings[0], "of 1000 shards") || !strings.Contains(warnings[maxWarnings], "left out") {
 		t.Errorf("got %q", warnings)
+	}
+}
+
+// BenchmarkReadOneLongLine should show about the same speed at each size.
+func BenchmarkReadOneLongLine(b *testing.B) {
+	for _, runs := range []int{maxRuns / 10, maxRuns} {
+		line := oneLine(b, NewSweep(slices.Repeat([]*Run{sample(0, 0)}, runs)...))
+		b.Run(fmt.Sprint(runs), func(b *testing.B) {
+			b.SetBytes(int64(len(line)))
+			for b.Loop() {
+				if _, err := Read("sweep", strings.NewReader(line)); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

@@ -3,6 +3,7 @@ package result
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -44,19 +45,22 @@ func ReadFile(path string) ([]*Sweep, error) {
 // are no part of a result are passed over, but a result that is damaged or cut short is an error.
 func Read(name string, input io.Reader) ([]*Sweep, error) {
 	text := &io.LimitedReader{R: textfile.NewReader(input), N: maxSize + 1}
-	lines := bufio.NewScanner(text)
-	lines.Buffer(nil, maxSize+2)
+	// A bufio.Scanner would search a long line from its start after each read, and a sweep is one line.
+	lines := bufio.NewReaderSize(text, 64<<10)
 	log := logReader{name: name, open: map[string]*object{}}
-	for log.line = 1; lines.Scan(); log.line++ {
-		if text.N == 0 {
+	for ended := false; !ended; {
+		line, err := lines.ReadBytes('\n')
+		ended = errors.Is(err, io.EOF)
+		switch {
+		case text.N == 0:
 			return nil, tooLarge(name)
+		case err != nil && !ended:
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		if err := log.take(lines.Bytes()); err != nil {
+		log.line++
+		if err := log.take(bytes.TrimRight(line, "\r\n")); err != nil {
 			return nil, err
 		}
-	}
-	if err := lines.Err(); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	for _, unfinished := range log.open {
 		if err := log.abandon(unfinished); err != nil {
@@ -171,10 +175,16 @@ func (o *object) feed(line []byte) (rest []byte) {
 		case c == '{':
 			o.depth++
 		case c == '}':
-			if o.depth--; o.depth == 0 {
-				o.text = append(o.text, line[:i+1]...)
-				return line[i+1:]
+			o.depth--
+			if o.depth > 0 {
+				continue
 			}
+			if o.text == nil {
+				o.text = line[:i+1] // a large result on one line is not copied
+			} else {
+				o.text = append(o.text, line[:i+1]...)
+			}
+			return line[i+1:]
 		}
 	}
 	o.text = append(append(o.text, line...), '\n')
