@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/fullbore-go/fullbore/internal/units"
 )
 
 // Validate makes the checks of Load on a Config built in Go, and reads the files that it names.
@@ -25,11 +27,17 @@ func ValidatePorts(c *Config) error {
 	return r.err()
 }
 
+// minMemory is about three times what an idle gateway takes.
+const minMemory units.Size = 64 << 20
+
 func (c *Config) check(r *report) {
 	if r.isUnread("") {
 		return
 	}
 	checkValues(r, reflect.ValueOf(c).Elem(), "", "")
+	if c.MaxMemory > 0 && c.MaxMemory < minMemory {
+		r.addf("max_memory", "%v leaves no room for traffic; give at least %v", c.MaxMemory, minMemory)
+	}
 	c.checkListeners(r)
 	for _, name := range c.upstreamNames() {
 		checkName(r, place("upstreams").key(name), name)
@@ -38,6 +46,7 @@ func (c *Config) check(r *report) {
 	}
 	c.checkRoutes(r)
 	c.checkRelays(r)
+	c.checkRelayLoops(r)
 }
 
 func (c *Config) upstreamNames() []string { return slices.Sorted(maps.Keys(c.Upstreams)) }

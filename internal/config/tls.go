@@ -2,7 +2,6 @@ package config
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 
 	"github.com/fullbore-go/fullbore/internal/tlscompat"
@@ -85,5 +84,3 @@ func (f *TLSFiles) ClientTLS(u UpstreamTLS) (*tls.Config, error) {
 	}
 	return config, nil
 }
-
-func loadAuthorities(path string) (*x509.CertPool, error) { return new(TLSFiles).authorities(path) }
