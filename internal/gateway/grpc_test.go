@@ -196,8 +196,8 @@ func TestServerDyingInAStreamIsUnavailable(t *testing.T) {
 	})
 }
 
-// Messages are not held back until they are whole, so grpc-go reports the half before the status behind it.
-func TestServerDyingInAMessageIsAnError(t *testing.T) {
+// A large message is not held back until it is whole, so grpc-go reports the half before the status behind it.
+func TestServerDyingInALargeMessageIsAnError(t *testing.T) {
 	gt.Each(t, toH2[1:], func(t *testing.T, s *gt.Setup) {
 		b := s.Scripted()
 		g := s.Before(b)
@@ -206,7 +206,7 @@ func TestServerDyingInAMessageIsAnError(t *testing.T) {
 		server := b.AcceptFrames()
 		id := server.Expect(http2.FrameHeaders).Stream
 		server.Headers(id, false, ":status: 200", "content-type: application/grpc")
-		server.Data(id, false, "\x00\x00\x00\x01\x00half")
+		server.Data(id, false, "\x00\x00\x02\x00\x00half")
 		server.Wire.CloseWrite()
 		_, err = stream.Recv()
 		wantStatus(t, err, codes.Internal, "unexpected EOF")

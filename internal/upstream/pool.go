@@ -56,6 +56,7 @@ type member struct {
 	expires     loop.Time
 	used        bool
 	listed      bool
+	probe       bool // dialed for no request
 }
 
 func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
@@ -189,6 +190,9 @@ func (m *member) join(c conn.Client) {
 func (m *member) Gone(_ conn.Client, fault message.Fault) {
 	p := m.pool
 	if m.client == nil {
+		if !m.probe {
+			p.balancer.Counts.Failed++
+		}
 		p.dialFailed(fault)
 		return
 	}
@@ -200,7 +204,6 @@ func (m *member) Gone(_ conn.Client, fault message.Fault) {
 
 func (p *Pool) dialFailed(fault message.Fault) {
 	p.dialing--
-	p.balancer.Counts.Failed++
 	fault.Unprocessed = true
 	switch {
 	case fault.Cause == message.LocalLimit && p.members+p.dialing > 0:
