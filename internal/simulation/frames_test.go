@@ -134,7 +134,7 @@ func (f *framing) drawServers(layout string) {
 		}
 		if f.protocol == config.Frame {
 			u.Layout, u.Credential = layout, oneOf(f.world, "", "secret")
-			u.StallTimeout = oneOf(f.world, 0, 10*time.Millisecond)
+			u.StallTimeout = oneOf(f.world, time.Second, 10*time.Millisecond) // some servers hoard their replies
 			u.MaxReplySize = oneOf(f.world, 64<<10, 4<<20+u.MaxReplySize) // the second leaves a client a window of 4
 			listener.Auth.None = true
 		}
