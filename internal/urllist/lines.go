@@ -56,6 +56,7 @@ func (s *source) readText(text *bufio.Reader) error {
 			return r.end()
 		case err != nil:
 			return err
+		case line == "" && r.number > table.HeadLines:
 		case r.started:
 			err = r.takeListLine(r.number, tidy(line))
 		default:

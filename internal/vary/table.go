@@ -19,7 +19,11 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-const maxTableSize = 256 << 20
+const (
+	maxTableSize = 256 << 20
+	// maxRows bounds the memory for very short rows.
+	maxRows = 50_000_000
+)
 
 var (
 	errTableSize = fmt.Errorf("the file is larger than the limit of %d MiB", maxTableSize>>20)
@@ -146,6 +150,9 @@ func (t *Table) setNames(header []string, used Names) error {
 }
 
 func (t *Table) add(cells []string, line int) error {
+	if t.rows == maxRows {
+		return fmt.Errorf("the file has more than the limit of %d rows", maxRows)
+	}
 	if len(cells) < len(t.names) {
 		return fmt.Errorf("the row has %d cells, and the header names %d", len(cells), len(t.names))
 	}
