@@ -45,6 +45,7 @@ func TestURLColumnIsTheOneThatHoldsURLs(t *testing.T) {
 		"Details,,Values\n#,Page,Views\n1,H,5\n2,T,3\n",
 		"note,url,method\n\"two\nlines\",H,GET\n,T,GET\n",
 		"7;H\n8;T\n",
+		"Shop / pages\nDatum/Zeit;URL\n1;H\n2;T\n",
 	} {
 		readWith(t, Reader{}, strings.NewReplacer(",H", ","+home, ";H\n", ";"+home+"\n", ";H;", ";"+home+";", "\tH\n", "\t"+home+"\n", "|H", "|"+home, "\nH,", "\n"+home+",",
 			",T", ","+tea, ";T", ";"+tea, "\tT", "\t"+tea, "|T", "|"+tea, "\nT,", "\n"+tea+",").Replace(csv), []string{home, tea})

@@ -35,6 +35,7 @@ type lineReader struct {
 	headings     int
 	firstHeading int // its line
 	lastHeading  string
+	refused      bool // one of the lines was reported as bad
 	robots       bool
 }
 
@@ -85,7 +86,7 @@ func (r *lineReader) end() error {
 		return errors.New("this robots.txt names no sitemap that may be read")
 	case r.robots, r.started:
 		return nil
-	case r.headings > 0:
+	case r.headings > 0 && !r.refused:
 		return fmt.Errorf("line %d: %w", r.firstHeading, errNoURLs)
 	case r.fetched && strings.TrimSpace(r.head.String()) == "":
 		return errors.New("it is empty")
@@ -176,6 +177,7 @@ func (r *lineReader) takeOpeningLine(raw string) error {
 		r.Sink.Heading(r.place(number), raw)
 		return nil
 	}
+	r.refused = true
 	return r.takeListLine(number, line)
 }
 
@@ -210,12 +212,14 @@ func (r *lineReader) takeURL(number int, e *Entry) (err error) {
 	return r.found(number, e)
 }
 
-// mistakenURL is a line that starts with a host or a path, or has one word before a URL, as in "PURGE /a".
-var mistakenURL = pattern.Lazy(`^(www\.|[^\s,;|]*/|[^\s,;|.]+\.[^\s,;|.][^\s,;|]*$|[^\s,;|]+\s+(/|\w+://))`)
+var (
+	// mistakenURL is a line that starts with a host or a path, or has one word before a URL, as in "PURGE /a".
+	mistakenURL = pattern.Lazy(`^(www\.|/|[^\s,;|]*/[^,;|\t]*$|[^\s,;|.]+\.[^\s,;|.][^\s,;|]*$|[^\s,;|]+\s+(/\w|\w+://))`)
+	// mistakenCell is a cell that starts with a path, a host or another scheme, or has a host before a path.
+	mistakenCell = pattern.Lazy(`(^|[,;|\t])"?(/\w|www\.|\w+:/|[\w-]+(\.[\w-]+)+/)`)
+)
 
 // mayBeHeading refuses what is more likely a URL with a mistake in it, or a row with one.
 func mayBeHeading(line string) bool {
 	return !mistakenURL().MatchString(line) && !mistakenCell().MatchString(line)
 }
-
-var mistakenCell = pattern.Lazy(`[,;|\t]"?(/\w|www\.|\w+://)`)

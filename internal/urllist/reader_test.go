@@ -131,6 +131,7 @@ func TestNoURLIsChangedOrDroppedInSilence(t *testing.T) {
 		"url,hits\n" + a + ",3\n":            "f:2: the row has more cells",
 		a + " " + b:                          "f:1: a tab, a line break or another URL",
 		"Pages to warm, March\n" + a:         "f: line 2: the file can be read in two ways; give --csv-separator comma, or --csv-separator none",
+		"url,hits\na.test/x,3":               "f:2: not a URL",
 		"PURGE " + b:                         "f:1: not a URL",
 		"from,to\n" + b + "," + b:            "f: the URLs can be in column 1 (from) or 2 (to); give --csv-column",
 		"Page,Referrer\n/tea/," + b:          "f: the URLs can be in column 2 (Referrer) or 1 (Page)",

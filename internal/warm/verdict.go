@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/pattern"
+	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 // A Verdict is whether a response came from the cache.
@@ -56,6 +57,10 @@ func judge(r *reply) reading {
 			node = reading{verdict, name, value, hitBehind}
 		}
 	}
+	// A Go proxy sorts its headers, so their order shows nothing. Those that cache send Cache-Status.
+	if status := r.field("cache-status"); status != "" && node.header != "cache-status" && isSorted(r.Fields) {
+		node = reading{verdictOf("cache-status", status), "cache-status", status, node.Verdict == Hit}
+	}
 	if seconds := age(r); node.Verdict == Unknown && seconds >= 0 {
 		node.header, node.Verdict = "age", Miss
 		if seconds > 0 {
@@ -63,6 +68,17 @@ func judge(r *reply) reading {
 		}
 	}
 	return node
+}
+
+// isSorted leaves out the headers that net/http writes after the sorted ones.
+func isSorted(fields []message.Field) bool {
+	var names []string
+	for _, f := range fields {
+		if name := string(f.Name); name != "Date" && name != "Content-Length" && name != "Content-Type" {
+			names = append(names, name)
+		}
+	}
+	return slices.IsSorted(names)
 }
 
 // showsNearerCache finds a Varnish whose X-Varnish was removed, after the header of a cache behind it.

@@ -92,6 +92,7 @@ func TestVerifyReadsEachCachesWordOrSaysWhyNot(t *testing.T) {
 		"CF-Cache-Status: BYPASS|Cache-Control: private":             "Cache-Control: private",
 		"X-Cache-Status: MISS|Set-Cookie: id=1":                      "Set-Cookie",
 		"X-Cache: white1 MISS":                                       "missed again", "X-Cache: compass1 hit/3": "", "X-Cache: TCP_MEM_HIT": "", "X-Cache: RefreshHit from cloudfront": "",
+		"Cache-Status: edge; hit|X-Cache: MISS|X-Varnish: 5": "", "Cache-Status: edge; fwd=miss|X-Cache-Status: HIT": "missed again",
 		"Server: plain": "does not tell",
 	} {
 		node := newRecorder(t, replying(200, strings.Split(headers, "|")...))
