@@ -15,7 +15,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/tlscompat"
 	"github.com/fullbore-go/fullbore/internal/urllist"
 	"github.com/fullbore-go/fullbore/internal/wait"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
@@ -65,8 +64,6 @@ func (d *download) open() error {
 			if !slices.Contains(retriedStatuses, response.StatusCode) {
 				return err
 			}
-		case tlscompat.Advice(err, tlscompat.Flag) != "":
-			return tlscompat.Explain(err, tlscompat.Flag)
 		case isDistrusted(err), errors.Is(err, errTooManyRedirects):
 			return err
 		}

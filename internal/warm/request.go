@@ -115,8 +115,6 @@ func (w *worker) fetch(method string, u urllist.URL, variant []message.Field) er
 		switch status := w.reply.Status; {
 		case w.run.ctx.Err() != nil && err != nil:
 			return errStopped
-		case tlscompat.Advice(err, tlscompat.Flag) != "":
-			return tlscompat.Explain(err, tlscompat.Flag)
 		case isDistrusted(err):
 			return err
 		case err != nil, status == http.StatusBadGateway, status == http.StatusGatewayTimeout:
@@ -205,11 +203,16 @@ func isDistrusted(err error) bool {
 func explain(err error, timeout time.Duration) error {
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	socket, isSocket := errors.AsType[*net.OpError](err)
+	forOldTLS := tlscompat.Advice(err, tlscompat.Flag)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("no whole reply within %v; --timeout sets that", timeout)
 	case isDistrusted(err):
 		return fmt.Errorf("%w; name its authority with --cacert, or skip the check with -k", err)
+	case forOldTLS != "" && isSocket:
+		return fmt.Errorf("TLS handshake: %w; %s", socket.Err, forOldTLS)
+	case forOldTLS != "":
+		return fmt.Errorf("%w; %s", err, forOldTLS)
 	case isSocket && socket.Op != "dial" && !errors.Is(err, errCut):
 		return fmt.Errorf("the connection broke: %w", socket.Err) // without the local port, so that like errors add up
 	case notTLS:
