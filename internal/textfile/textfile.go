@@ -34,14 +34,6 @@ func Lines(text []byte) iter.Seq2[int, string] {
 	}
 }
 
-// PlainSpaces undoes the no-break spaces that text gets on its way through a web page or a chat.
-func PlainSpaces(line []byte) []byte {
-	if noBreak := []byte("\u00a0"); bytes.Contains(line, noBreak) {
-		return bytes.ReplaceAll(line, noBreak, []byte(" "))
-	}
-	return line
-}
-
 // Read returns a file's text as UTF-8, and refuses more than limit bytes of it.
 func Read(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
