@@ -57,7 +57,7 @@ func newCommand(s Scenario) *cobra.Command {
 // applyTLS keeps whatever the scenario's transport says and the flags do not.
 func (s *Scenario) applyTLS(flags *loadtest.Request) error {
 	given, err := flags.TLSConfig()
-	if err != nil || !flags.Insecure && flags.CACert == "" && flags.Cert == "" {
+	if err != nil || !flags.Insecure && !flags.LegacyTLS && flags.CACert == "" && flags.Cert == "" {
 		return err
 	}
 	s.Transport = s.transport()
@@ -66,6 +66,9 @@ func (s *Scenario) applyTLS(flags *loadtest.Request) error {
 	}
 	own := s.Transport.TLSClientConfig
 	own.InsecureSkipVerify = own.InsecureSkipVerify || flags.Insecure
+	if flags.LegacyTLS {
+		own.MinVersion, own.CipherSuites = given.MinVersion, given.CipherSuites
+	}
 	if flags.CACert != "" {
 		own.RootCAs = given.RootCAs
 	}

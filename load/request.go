@@ -24,6 +24,7 @@ type Request struct {
 
 	HTTP2             bool   // --http2
 	Insecure          bool   // -k
+	LegacyTLS         bool   // --legacy-tls
 	CACert, Cert, Key string // --cacert, --cert, --key: PEM files
 
 	Protos, ImportPaths, Protosets []string // --proto, -I, --protoset: a gRPC schema in place of reflection
@@ -35,7 +36,7 @@ func (r Request) subject(ctx context.Context) (*loadtest.Subject, error) {
 	return loadtest.Request{
 		Method: r.Method, Headers: r.Headers, Body: r.Body, BodyFile: r.BodyFile, Targets: r.Targets, CSV: r.CSV, Literal: r.Literal,
 		ExpectStatus: r.ExpectStatus, ExpectBody: r.ExpectBody,
-		HTTP2: r.HTTP2, Insecure: r.Insecure, CACert: r.CACert, Cert: r.Cert, Key: r.Key,
+		HTTP2: r.HTTP2, Insecure: r.Insecure, LegacyTLS: r.LegacyTLS, CACert: r.CACert, Cert: r.Cert, Key: r.Key,
 		Protos: r.Protos, ImportPaths: r.ImportPaths, Protosets: r.Protosets, Layout: r.Layout, Credential: r.Credential,
 	}.Subject(ctx, r.URL)
 }
