@@ -53,6 +53,7 @@ type Budget struct {
 	options Options
 
 	limit, heap, kernel atomic.Int64
+	collected           atomic.Int64 // the heap after the last forced collection
 	level               atomic.Int32
 	ceiling             atomic.Int32 // the highest Level that the consumers can do anything about
 	refused, shed       atomic.Uint64
@@ -166,9 +167,16 @@ func (b *Budget) measured() Level {
 	return Ample
 }
 
+func (b *Budget) grewSinceCollection() bool {
+	return b.heap.Load() >= b.collected.Load()+b.limit.Load()/blamelessDivisor
+}
+
 func (b *Budget) publish() {
 	measured := b.measured()
 	level := min(int32(measured), b.ceiling.Load())
+	if measured == Exhausted && b.options.Dedicated && b.grewSinceCollection() { // the ceiling is out of date
+		level = int32(Exhausted)
+	}
 	if b.level.Load() != level { // every request reads it, so it is seldom written
 		b.level.Store(level)
 	}

@@ -46,10 +46,9 @@ func (b *Budget) Watch(consumer Consumer) {
 // relief is the state of that goroutine.
 type relief struct {
 	*Budget
-	consumer  Consumer
-	blamed    bool  // the last round found that the consumer holds much
-	collected int64 // the heap after the last collection
-	loggedAt  time.Time
+	consumer Consumer
+	blamed   bool // the last round found that the consumer holds much
+	loggedAt time.Time
 }
 
 func (r *relief) run() {
@@ -135,14 +134,14 @@ func (r *relief) round() (shed bool) {
 }
 
 func (r *relief) mayHaveGarbage() bool {
-	return r.measured() == Exhausted || r.heap.Load() >= r.collected+r.limit.Load()/blamelessDivisor
+	return r.measured() == Exhausted || r.grewSinceCollection()
 }
 
 func (r *relief) collect() {
 	runtime.GC() // a sync.Pool lets go only in the second collection
 	debug.FreeOSMemory()
 	r.Check()
-	r.collected = r.heap.Load()
+	r.collected.Store(r.heap.Load())
 }
 
 func (r *relief) shedWork(held int64, level Level) bool {
