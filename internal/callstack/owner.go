@@ -107,7 +107,7 @@ func repository(file string) string {
 func (p *Program) Blame(s Stack) (int, Author) {
 	best, greatest := -1, Runtime
 	for i, f := range s {
-		if greatest == Dependency && f.In("net/http.HandlerFunc.ServeHTTP", "net/http.(*ServeMux).ServeHTTP") {
+		if greatest == Own || greatest == Dependency && f.In("net/http.HandlerFunc.ServeHTTP", "net/http.(*ServeMux).ServeHTTP") {
 			break
 		}
 		if author := p.Author(f); best < 0 || author > greatest {

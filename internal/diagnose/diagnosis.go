@@ -145,7 +145,9 @@ type Usage struct {
 
 // PerRequest is the service's cost for each request of the load.
 type PerRequest struct {
-	Rate            float64 `json:"rate"` // requests a second
+	Rate float64 `json:"rate"` // requests a second
+	// Paced says that the load set the rate.
+	Paced           bool    `json:"paced,omitempty"`
 	CPUMicroseconds float64 `json:"cpu_us"`
 	AllocBytes      float64 `json:"alloc_bytes"`
 	Allocs          float64 `json:"allocs"`

@@ -1,12 +1,14 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/callstack"
 	"github.com/fullbore-go/fullbore/internal/evidence"
 	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/gctrace"
 )
 
 // gaps lists what the evidence could neither show nor rule out. found is all that the rules found, symptoms too.
@@ -88,12 +90,29 @@ func (a *analysis) gapsInMemory(add gapSink) {
 	switch {
 	case a.comparesHeaps() && growth >= max(2*leastGroupGrowth, 0.1*a.heap.kept.total()):
 		add(fmt.Sprintf("the live heap rose by %s, which may be only garbage or a pool that fills", figure.Bytes(growth)), "watch it for longer", HeapGrowth)
+	case !a.comparesHeaps() && a.roseInLog():
+		add("the live heap is still rising where the log ends", "give a longer log", HeapGrowth)
 	case a.comparesHeaps() || len(a.latestCycles()) >= leastCycles:
 	case a.Allocs != nil:
 		add("one heap profile shows no trend", a.howToGet("a second, taken later", "heap?gc=1"), HeapGrowth)
 	default:
 		add("there are no heap profiles", a.howToGet("two, taken some time apart", "heap?gc=1"), HeapGrowth)
 	}
+}
+
+// roseInLog compares the least live heap in the last quarter of the log's cycles with that in the quarter before.
+func (a *analysis) roseInLog() bool {
+	const leastMB = 4
+	points := a.latestCycles()
+	n := len(points)
+	if n < leastCycles {
+		return false
+	}
+	floor := func(points []gctrace.Point) float64 {
+		return slices.MinFunc(points, func(x, y gctrace.Point) int { return cmp.Compare(x.MinLiveMB, y.MinLiveMB) }).MinLiveMB
+	}
+	earlier, later := floor(points[n/2:3*n/4]), floor(points[3*n/4:])
+	return later-earlier >= max(leastMB, 0.1*earlier)
 }
 
 func (a *analysis) gapsInWaiting(add gapSink) {

@@ -41,7 +41,7 @@ func (a *analysis) limitByUsage(faulty bool) (Limit, string) {
 	case !a.usage.known && a.cpu.total() > 0:
 		return LimitUnknown, "The CPU profile shows where the time goes, but not how busy the service was."
 	case !a.usage.known && a.GC != nil && !faulty:
-		return LimitUnknown, fmt.Sprintf("The collector is no limit, at %s of the CPU. To find what is takes a CPU profile or a trace.", figure.Percent(a.GC.Last.CPUPercent/100))
+		return LimitUnknown, fmt.Sprintf("The collector is no limit, at %s of the CPU. Finding the limit takes a CPU profile or a trace.", figure.Percent(a.GC.Last.CPUPercent/100))
 	case !a.usage.known && faulty:
 		return LimitUnknown, "The evidence shows a fault, but not how busy the service is: that takes a CPU profile or a trace."
 	case !a.usage.known:

@@ -37,6 +37,9 @@ func TestMissingEvidenceIsNeverHealth(t *testing.T) {
 		"no heap profile":      {func(s *scene) { s.Allocs, s.Heaps = nil, nil }, HeapGrowth},
 		"one heap profile":     {func(s *scene) { s.Allocs.Cumulative = true }, HeapGrowth},
 		"a pool that may fill": {func(s *scene) { s.allocates(80, 80, 1024, "main.fresh:8 sync.(*Pool).Get main.relay:9") }, HeapGrowth},
+		"a log that ends rising": {func(s *scene) {
+			s.Allocs, s.GC = nil, logOf(1, func(c float64) float64 { return max(20, 3*c-60) })
+		}, HeapGrowth},
 		"no trace":             {func(s *scene) { s.digest, s.Trace = nil, nil }, Blocked},
 		"raw system calls":     {func(s *scene) { s.spends(0.5, "syscall.RawSyscall6") }, SmallIO},
 		"CPU time withheld":    {func(s *scene) { s.digest.Running *= 2 }, CPUThrottled},

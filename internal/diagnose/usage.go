@@ -126,7 +126,7 @@ func (a *analysis) perRequest() *PerRequest {
 	if a.Load == nil || a.Load.Requests == 0 {
 		return nil
 	}
-	p := &PerRequest{Rate: a.Load.Rate, RateRange: a.rateRange()}
+	p := &PerRequest{Rate: a.Load.Rate, RateRange: a.rateRange(), Paced: a.Load.Settings.Rate > 0}
 	if a.CPU != nil {
 		requests := a.CPU.Window.Requests
 		p.CPUMicroseconds = ratio(a.cpu.total()*1e6, requests)

@@ -129,8 +129,9 @@ func (r *Report) figureChanges() page.Table {
 	table := page.Table{Columns: []page.Column{{Heading: "Figure"}, {Heading: "Before", Number: true}, {Heading: "Now", Number: true}, {Heading: "Change", Number: true}}}
 	earlier := measures(r.Change.Figures)
 	for i, now := range measures(baseline.FiguresOf(r.Diagnosis)) {
-		if load := r.Evidence.Load; now.better == higher && load != nil && load.Settings.Rate > 0 {
-			now.better, now.bounds, earlier[i].bounds = either, diagnose.Range{}, diagnose.Range{} // the rate was set, and is no gain
+		if now.better == higher && (isPaced(r.PerRequest) || isPaced(r.Change.PerRequest)) {
+			now.better = either // a rate that was set is no gain
+			now.bounds, earlier[i].bounds = diagnose.Range{}, diagnose.Range{}
 		}
 		if before := earlier[i]; now.better != ignored && (before.value > 0 || before.bounds.Known()) && r.knows(now) {
 			table.Rows = append(table.Rows, append(plain(now.name, before.String(), now.String()), now.since(before)))
@@ -138,6 +139,8 @@ func (r *Report) figureChanges() page.Table {
 	}
 	return table
 }
+
+func isPaced(p *diagnose.PerRequest) bool { return p != nil && p.Paced }
 
 // knows tells a cost that a fix has ended from one that the evidence does not give.
 func (r *Report) knows(m measure) bool {

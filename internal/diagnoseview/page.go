@@ -59,8 +59,8 @@ func (f findingCard) HTML() (template.HTML, error) { return render("finding", f)
 func (r *Report) page() *page.Page {
 	graphs := r.flameGraphs()
 	p := &page.Page{
-		Kind: "Diagnosis", Title: r.Evidence.Target, Facts: r.facts(),
-		Verdict: page.Verdict{Headline: r.headline(), Details: []string{"Limit: " + limitName(r.Limit) + ". " + r.Why}},
+		Kind: "Diagnosis", Title: strings.TrimSuffix(r.Evidence.Target, "/debug/pprof"), Facts: r.facts(),
+		Verdict: page.Verdict{Headline: r.headline(), Details: append([]string{"Limit: " + limitName(r.Limit) + ". " + r.Why}, r.scope()...)},
 		Tiles:   r.tiles(), Warnings: r.warnings(),
 		Cards: slices.Concat(r.changeCards(), r.findingCards(graphs), r.flameCards(graphs), r.timelineCards(), r.closingCards()),
 		Style: template.CSS(css + flame.CSS), //nolint:gosec // both are embedded files
@@ -101,7 +101,7 @@ func (r *Report) changeCards() (cards []page.Card) {
 	if findings.Wide {
 		return []page.Card{findings}
 	}
-	return []page.Card{findings, {Title: "Figures", Note: "from one run of each; a change counts if the ranges are well apart", Content: figures}}
+	return []page.Card{findings, {Title: "Figures", Note: "from one run of each", Content: figures}}
 }
 
 func (r *Report) findingCards(graphs flame.Tabs) (cards []page.Card) {

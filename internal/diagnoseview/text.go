@@ -26,7 +26,7 @@ func (r *Report) text() []terminal.Line {
 		heading = append(heading, terminal.Line{terminal.Faint.Of(printable.Clip(strings.Join(facts, " · "), screenWidth))})
 	}
 	limit := append([]terminal.Line{{label("Limit"), terminal.Bold.Of(limitName(r.Limit))}}, wrapped("", r.Why)...)
-	paragraphs := [][]terminal.Line{page.Verdict{Headline: r.headline()}.Lines(screenWidth), limit}
+	paragraphs := [][]terminal.Line{page.Verdict{Headline: r.headline(), Details: r.scope()}.Lines(screenWidth), limit}
 	for i, finding := range r.Findings {
 		paragraphs = append(paragraphs, findingLines(i+1, finding))
 	}

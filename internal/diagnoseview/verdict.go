@@ -38,6 +38,14 @@ func (r *Report) headline() page.Text {
 	return page.Caution.Of("Could not tell: some of the evidence is missing")
 }
 
+// scope says what a clear verdict does not cover.
+func (r *Report) scope() []string {
+	if r.Verdict != diagnose.Clear {
+		return nil
+	}
+	return []string{"That holds for this load and this long. A leak of under 3 MiB or 8 goroutines in that time would not show."}
+}
+
 // kindsNotJudged names the first few.
 func (r *Report) kindsNotJudged() string {
 	const room = 3
