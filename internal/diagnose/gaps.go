@@ -75,7 +75,7 @@ func (a *analysis) gapsInCPU(add gapSink) {
 		add("the service makes raw system calls, which no trace has", "count them with strace -c -f -p PID", SmallIO, ConnectionChurn)
 	}
 	// Goroutines that hold a processor and get no CPU time are stopped from outside.
-	deprived := a.trace != nil && a.CPU != nil && a.working() && a.perTraceSecond(a.trace.Running.Seconds()) > 1.5*a.usage.cores+0.05
+	deprived := a.trace != nil && a.CPU != nil && a.usage.busy >= 0.5 && a.perTraceSecond(a.trace.Running.Seconds()) >= 2*a.usage.cores
 	if a.Host == nil && deprived && a.usage.raw == 0 {
 		add("the service gets less CPU time than it asks for, as under a quota or on a crowded machine", "run on its machine, with --pid", CPUThrottled)
 	}

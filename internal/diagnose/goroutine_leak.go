@@ -294,7 +294,7 @@ func (a *analysis) leaksInSnapshot() (leaks []leak) {
 		}
 		atStartUp := c.creator.Function == "main.main"
 		if a.blame(c.stack).Function != "" && !atStartUp && (kind == onSend || scattered(c.ids, living) || c.amount >= 1000) {
-			leaks = append(leaks, leakOf([]crowd{c}, "one snapshot cannot show growth"))
+			leaks = append(leaks, leakOf([]crowd{c}, "that many in one snapshot are unlikely to be a pool"))
 		}
 	}
 	return leaks
