@@ -125,12 +125,14 @@ func cpuShare(f diagnose.Finding) float64 {
 // provenTrend takes a finding that is Gone, New, or Same for being in both runs, and returns what the evidence bears out.
 func (f *Finding) provenTrend(before, after *diagnose.Diagnosis) Trend {
 	rose, fell := f.movement(before, after)
+	// One function may be measured where its kind as a whole cannot be judged.
+	looked := after.Judged(f.Kind) || after.LevelOf(diagnose.Finding{Kind: f.Kind, Frame: f.Frame}).Unit != ""
 	switch {
 	case f.Trend == New && !before.Judged(f.Kind):
 		return Unclear
 	case f.Trend == New:
 		return New
-	case f.Trend == Gone && fell && after.Judged(f.Kind) && after.Limit != diagnose.LimitIdle:
+	case f.Trend == Gone && fell && looked && after.Limit != diagnose.LimitIdle:
 		return Gone
 	case f.Trend == Gone:
 		return Unclear

@@ -56,13 +56,13 @@ func (a *analysis) level(kind Kind, function string) Level {
 	case kind == CPU:
 		return cpu(under(a.cpu))
 	case kind == SmallIO:
-		return cpu(filter(under(a.cpu), func(s sample) bool { return a.unbuffered(s.stack) }))
+		return cpu(filter(under(a.cpu), func(s sample) bool { return a.unbuffered(s.stack) || s.stack.InRawCall() }))
 	case kind == Allocation && a.comparesHeaps():
 		bytes, _ := heapRanges(a.Allocs, filter(a.allocated, func(s sample) bool { return a.blame(s.stack).Function == function }))
 		return levelIn(a.Allocs.Window, bytes, "bytes")
 	case kind == HeapGrowth && a.comparesHeaps():
 		return levelIn(a.Allocs.Window, countRange(max(0, under(a.grown).total()), samplingStep), "bytes kept")
-	case kind == ConnectionChurn && a.trace != nil:
+	case kind == ConnectionChurn && a.trace != nil && a.usage.raw == 0:
 		return levelIn(a.traceWindow(), countRange(under(a.dials()).total(), 1), "dials")
 	case (kind == Blocked || kind == LockContention) && a.trace != nil:
 		waits := filter(a.waits, func(w wait) bool { return (w.kind == onLock) == (kind == LockContention) })
