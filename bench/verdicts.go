@@ -21,13 +21,14 @@ const (
 	// The servers only wait, so several comparisons fit side by side.
 	verdictsAtOnce = 5
 	usualWait      = 20 * time.Millisecond
+	usualTail      = 5 // times the usual wait
 	// A burst takes the first part of each period.
 	burstPeriod = 1300 * time.Millisecond
 )
 
 // The loads: a fixed rate for latency and failures, and a closed loop for the rate.
 var (
-	pacedTrial  = []string{"-R", "300", "-c", "24", "-d", "5s"}
+	pacedTrial  = []string{"-R", "300", "-c", "48", "-d", "5s"}
 	closedTrial = []string{"-c", "6", "-d", "5s"}
 )
 
@@ -47,27 +48,45 @@ func slowerFor(share, factor float64) behaviour {
 	}
 }
 
-// A trial is one kind of comparison with an unchanged server.
+// withTail makes one request in twenty take factor times as long. Without a tail of its own, a server's p99 is that of
+// the machine's hiccups, and a planted change does not move it.
+func withTail(factor float64) behaviour {
+	return func(_, luck float64) (float64, bool) {
+		if luck < 0.05 {
+			return factor, false
+		}
+		return 1, false
+	}
+}
+
+// withTailAndBursts keeps the usual tail, and for a twentieth of the time makes every request 20% slower than that.
+func withTailAndBursts(phase, luck float64) (float64, bool) {
+	if phase < 0.05 {
+		return 1.2 * usualTail, false
+	}
+	return withTail(usualTail)(phase, luck)
+}
+
+// A trial is one kind of comparison. Without a second behaviour, one server is both sides.
 type trial struct {
-	name, check string
-	load        []string
-	second      behaviour
+	name, check   string
+	load          []string
+	first, second behaviour
 }
 
-// regressions are each about twice their check's limit. A wait is up to 20% above the usual one, so the median is 1.1
-// times that, and p99 1.2 times.
+// regressions are each about twice their check's limit.
 var regressions = []trial{
-	{"p50, steady", "p50<+10%", pacedTrial, slowerFor(1, 1.2)},
-	{"p50, in bursts", "p50<+10%", pacedTrial, slowerFor(0.7, 1.25)},
-	{"p99, steady", "p99<+10%", pacedTrial, func(_, luck float64) (float64, bool) { return slowerFor(0.05, 1.24)(luck, 0) }},
-	{"p99, in bursts", "p99<+10%", pacedTrial, slowerFor(0.05, 1.24)},
-	{"rate, steady", "rate>-5%", closedTrial, slowerFor(1, 1/0.9)},
-	{"rate, in bursts", "rate>-5%", closedTrial, slowerFor(0.2, 2)},
-	{"failures, steady", "failed<1%", pacedTrial, func(_, luck float64) (float64, bool) { return 1, luck < 0.02 }},
-	{"failures, in bursts", "failed<1%", pacedTrial, func(phase, luck float64) (float64, bool) { return 1, phase < 0.1 && luck < 0.2 }},
+	{"p50, steady", "p50<+10%", pacedTrial, unchanged, slowerFor(1, 1.2)},
+	{"p50, in bursts", "p50<+10%", pacedTrial, unchanged, slowerFor(0.7, 1.25)},
+	{"p99, steady", "p99<+10%", pacedTrial, withTail(usualTail), withTail(1.2 * usualTail)},
+	{"p99, in bursts", "p99<+10%", pacedTrial, withTail(usualTail), withTailAndBursts},
+	{"rate, steady", "rate>-5%", closedTrial, unchanged, slowerFor(1, 1/0.9)},
+	{"rate, in bursts", "rate>-5%", closedTrial, unchanged, slowerFor(0.2, 2)},
+	{"failures, steady", "failed<1%", pacedTrial, unchanged, func(_, luck float64) (float64, bool) { return 1, luck < 0.02 }},
+	{"failures, in bursts", "failed<1%", pacedTrial, unchanged, func(phase, luck float64) (float64, bool) { return 1, phase < 0.1 && luck < 0.2 }},
 }
 
-var selfTrials = []trial{{"itself", "p50<+10%", pacedTrial, nil}, {"itself", "p50<+10%", closedTrial, nil}}
+var selfTrials = []trial{{"itself", "p50<+10%", pacedTrial, unchanged, nil}, {"itself", "p50<+10%", closedTrial, unchanged, nil}}
 
 // A trialOutcome is what compare made of a trial.
 type trialOutcome struct {
@@ -134,7 +153,7 @@ func (r *rig) runTrials(kinds []trial, count int) ([]trialOutcome, error) {
 func (t trial) run(ctx context.Context, fullbore string) (trialOutcome, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	first, err := serveWaiting(ctx, unchanged)
+	first, err := serveWaiting(ctx, t.first)
 	second := first
 	if err == nil && t.second != nil {
 		second, err = serveWaiting(ctx, t.second)

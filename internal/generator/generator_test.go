@@ -47,7 +47,7 @@ func TestShardsAddUpToTheWhole(t *testing.T) {
 }
 
 func TestASaturatedCPUIsNamed(t *testing.T) {
-	r, done := &run{cpuShare: 0.97}, &result.Run{DurationSeconds: 1}
+	r, done := &run{cpuShare: 0.97}, &result.Run{DurationSeconds: 1, RateMissed: true, Generator: result.Generator{CPUShare: 0.97}}
 	r.warnOfGenerator(&Report{Run: done})
 	if why := r.shortfall(done, &tally{served: 1}, 1000); !strings.Contains(why, "generator fell short") || !strings.Contains(r.warnings[0], "saturated (97%)") {
 		t.Errorf("got %q and %q", why, r.warnings)
