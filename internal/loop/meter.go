@@ -10,10 +10,10 @@ import (
 const (
 	// growth is about the most memory that one byte of input can cause to be allocated, as in a
 	// header block of many tiny fields. readCost stands for what any read can, such as a request's state.
-	growth   = 64
+	growth   = 256
 	readCost = 256
 	// minAllowance is the input between two checks of a budget that has no headroom.
-	minAllowance = 32 << 10
+	minAllowance = 16 << 10
 
 	// fillRate is the fastest that peers can fill the kernel's buffers, in bytes a nanosecond.
 	fillRate = 8
