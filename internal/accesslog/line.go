@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/record"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -20,18 +21,6 @@ const (
 	// requestIDKey starts the last member that AppendRequest gives.
 	requestIDKey = `,"request_id":"`
 )
-
-// An Outcome is how a request ended. Empty parts are left out of its line.
-type Outcome struct {
-	Listener, Route, Upstream, Server string
-	Status                            int
-	GRPCStatus, Error                 string
-	Duration                          time.Duration
-	RequestBytes, ReplyBytes          int64
-	Replays                           int
-	// RequestID, if set, stands in place of the one that the client sent.
-	RequestID []byte
-}
 
 // AppendRequest appends the part of a line that the request's head gives, to be kept until it ends.
 // The query and all fields but two stay out, since that is where credentials travel.
@@ -103,29 +92,33 @@ func (l *Log) NewBuffer(on *loop.Loop) *Buffer {
 	return b
 }
 
-// Add writes the line of a request that has ended, from what AppendRequest gave and its outcome.
-func (b *Buffer) Add(request []byte, o *Outcome) {
+// Add writes the line of a request that has ended, from what AppendRequest gave and its record.
+func (b *Buffer) Add(request []byte, r *record.Request) {
 	if now := b.loop.Now(); now.Sub(b.stampAt) >= time.Millisecond || b.stamp == nil {
 		b.stampAt, b.stamp = now, time.Now().UTC().AppendFormat(append(b.stamp[:0], `{"time":"`...), `2006-01-02T15:04:05.000Z"`)
 	}
-	if len(o.RequestID) > 0 {
+	if len(r.ID) > 0 {
 		request, _, _ = bytes.Cut(request, []byte(requestIDKey))
 	}
-	line := appendText(append(append(b.batch, b.stamp...), request...), requestIDKey, o.RequestID)
-	line = appendNumber(line, `,"status":`, int64(o.Status))
-	line = appendText(line, `,"grpc_status":"`, o.GRPCStatus)
-	line = appendText(line, `,"error":"`, o.Error)
-	micros := o.Duration.Microseconds()
+	line := appendText(append(append(b.batch, b.stamp...), request...), requestIDKey, r.ID)
+	line = appendNumber(line, `,"status":`, int64(r.Status))
+	if r.GRPC {
+		line = appendText(line, `,"grpc_status":"`, r.GRPCCode.String())
+	}
+	if r.Cause != message.Finished {
+		line = appendText(line, `,"error":"`, r.Cause.String())
+	}
+	micros := r.Duration().Microseconds()
 	line = appendNumber(line, `,"duration_ms":`, micros/1000)
 	line = append(line, '.', byte('0'+micros/100%10), byte('0'+micros/10%10), byte('0'+micros%10))
-	line = appendNumber(line, `,"request_bytes":`, o.RequestBytes)
-	line = appendNumber(line, `,"response_bytes":`, o.ReplyBytes)
-	line = appendText(line, `,"listener":"`, o.Listener)
-	line = appendText(line, `,"route":"`, o.Route)
-	line = appendText(line, `,"upstream":"`, o.Upstream)
-	line = appendText(line, `,"server":"`, o.Server)
-	if o.Replays > 0 {
-		line = appendNumber(line, `,"replays":`, int64(o.Replays))
+	line = appendNumber(line, `,"request_bytes":`, r.RequestBytes)
+	line = appendNumber(line, `,"response_bytes":`, r.ResponseBytes)
+	line = appendText(line, `,"listener":"`, r.Listener)
+	line = appendText(line, `,"route":"`, r.Route)
+	line = appendText(line, `,"upstream":"`, r.Upstream)
+	line = appendText(line, `,"server":"`, r.Server())
+	if r.Replays() > 0 {
+		line = appendNumber(line, `,"replays":`, int64(r.Replays()))
 	}
 	if b.batch = append(line, '}', '\n'); len(b.batch) >= batchSize {
 		b.Flush()

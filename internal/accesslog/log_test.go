@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/loop/sim"
+	"github.com/fullbore-go/fullbore/internal/record"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -39,7 +40,7 @@ func TestStuckDestinationCostsLinesAndNoWaiting(t *testing.T) {
 	lines, request := log.NewBuffer(network.Loop), []byte(`,"path":"`+strings.Repeat("x", 1000)+`"`)
 	const total = 20000
 	for range total {
-		lines.Add(request, &Outcome{Status: 200})
+		lines.Add(request, &record.Request{Status: 200})
 	}
 	network.Run(time.Second)
 	if log.Dropped() == 0 {
@@ -61,7 +62,7 @@ func BenchmarkLine(b *testing.B) {
 	var request []byte
 	for b.Loop() {
 		request = AppendRequest(request[:0], h, netip.IPv6Loopback())
-		lines.Add(request, &Outcome{Listener: "main", Route: "orders", Upstream: "app", Server: "10.0.0.1:9000", Status: 200})
+		lines.Add(request, &record.Request{Listener: "main", Route: "orders", Upstream: "app", Attempts: []record.Attempt{{Server: "10.0.0.1:9000"}}, Status: 200})
 	}
 }
 

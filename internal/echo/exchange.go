@@ -141,7 +141,7 @@ func (x *exchange) expire() {
 // finish counts the exchange and frees it. The caller then makes its last call to the client.
 func (x *exchange) finish() {
 	h := x.handler
-	h.counters.Observe(x.status, h.loop.Now().Sub(x.began))
+	h.counters.ObserveStatus(x.status, h.loop.Now().Sub(x.began))
 	if x.call.open {
 		x.forgetCall()
 	}

@@ -29,10 +29,11 @@ func TestGRPCServerThatDiesInsideAMessageIsUnavailable(t *testing.T) {
 	for _, c := range []struct{ size, sent int }{{100, 3}, {100, 50}, {64 << 10, 60 << 10}} {
 		t.Run(fmt.Sprint(c.sent, " of ", c.size), func(t *testing.T) {
 			gt.HTTP2(t, func(t *testing.T, s *gt.Setup) {
-				message := framedPayload(t, c.size)
+				message, written := framedPayload(t, c.size), make(chan bool)
 				dying := s.Backend(func(w http.ResponseWriter, r *http.Request) {
 					w.Header().Set("Content-Type", "application/grpc")
 					_, _ = gt.Flushing(w).Write(append(message[:len(message):len(message)], message[:c.sent]...))
+					close(written)
 					<-r.Context().Done()
 				})
 				g := s.Start(`upstreams: {app: {%s}, dying: {%s}}
@@ -47,7 +48,7 @@ func TestGRPCServerThatDiesInsideAMessageIsUnavailable(t *testing.T) {
 				whole, err := call.Recv()
 				testenv.Must(t, err)
 				equal(t, "the whole message before it", len(whole.Payload.Body), c.size)
-				g.AwaitMetric(float64(len(message)+c.sent), "response_bytes_total")
+				gt.Receive(t, written)
 				_ = dying.Server.Close()
 				_, err = call.Recv()
 				equal(t, "code", grpcstatus.Code(err), codes.Unavailable)

@@ -1,4 +1,4 @@
-// Package handler is the client side whose server is an http.Handler in this process. Handlers run
+// Package handler is the backend that is an http.Handler in this process. Handlers run
 // on worker goroutines beside the loop, and behave as they do under net/http.
 package handler
 
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/backend"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
 )
@@ -27,7 +28,6 @@ type Runner struct {
 	idle   []worker
 	unused int // how many at the bottom of idle have not been needed since the last sweep
 	timer  loop.Timer
-	next   side
 
 	abandoned map[*conn.Peer]int
 }
@@ -42,24 +42,16 @@ func NewRunner(l *loop.Loop, log *slog.Logger) *Runner {
 	return r
 }
 
-// Client returns a client side for one exchange with h, which must be opened at once.
-func (r *Runner) Client(h http.Handler, peer *conn.Peer) conn.Client {
-	r.next = side{r, h, peer}
-	return &r.next
-}
+// Backend makes h the backend of a route.
+func (r *Runner) Backend(h http.Handler) backend.Backend { return &handlerBackend{r, h} }
 
-type side struct {
+type handlerBackend struct {
 	runner  *Runner
 	handler http.Handler
-	peer    *conn.Peer
 }
 
-func (*side) Room() int   { return 1 }
-func (*side) Active() int { return 0 }
-func (*side) Retire()     {}
-
-func (s *side) Open(origin conn.Stream) conn.Stream {
-	return &call{runner: s.runner, handler: s.handler, peer: *s.peer, connection: s.peer, origin: origin}
+func (b *handlerBackend) Open(r *backend.Request, downstream conn.Stream) conn.Stream {
+	return &call{runner: b.runner, handler: b.handler, peer: *r.Peer, connection: r.Peer, origin: downstream}
 }
 
 func (r *Runner) start(c *call) {

@@ -5,6 +5,7 @@ package metrics
 import (
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/record"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -57,7 +58,24 @@ type statusCount struct {
 }
 
 // Observe counts a request that is over.
-func (r *Route) Observe(status int, took time.Duration) {
+func (r *Route) Observe(request *record.Request) {
+	r.ObserveStatus(request.Status, request.Duration())
+	if request.GRPC {
+		r.GRPC[request.GRPCCode]++
+	}
+	if request.Cause != message.Finished {
+		r.Errors[request.Cause]++
+	}
+	if request.Failed() {
+		r.Failures++
+	}
+	if n := request.Replays(); n > 0 {
+		r.Replays += uint64(n)
+	}
+}
+
+// ObserveStatus counts only a status and a time.
+func (r *Route) ObserveStatus(status int, took time.Duration) {
 	r.addStatus(status, 1)
 	r.nanoseconds += float64(took)
 	bucket := narrowBucket(took)

@@ -27,7 +27,7 @@ func (f *Frames) addErrors(cause string, n uint64) {
 }
 
 // Observe notes how long a forwarded request took.
-func (f *Frames) Observe(took time.Duration) { f.latencies().Observe(0, took) }
+func (f *Frames) Observe(took time.Duration) { f.latencies().ObserveStatus(0, took) }
 
 func (f *Frames) latencies() *Route {
 	if f.forwarded == nil {

@@ -19,12 +19,12 @@ func TestQuantilesAreWithinTwoPercent(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for typical := 30 * time.Microsecond; typical < 10*time.Hour; typical = typical * 11 / 10 {
 		var r Route
-		r.Observe(200, typical*100) // before the window
+		r.ObserveStatus(200, typical*100) // before the window
 		earlier := read(&r)
 		samples := make([]time.Duration, 200)
 		for i := range samples {
 			samples[i] = typical + time.Duration(random.Int64N(int64(typical)))
-			r.Observe(200, samples[i])
+			r.ObserveStatus(200, samples[i])
 		}
 		slices.Sort(samples)
 		recent := Sum(read(&r).Since(earlier))
@@ -40,15 +40,15 @@ func TestPrometheusBucketsAreExactAtTheirBounds(t *testing.T) {
 	for i, bound := range latencyBounds {
 		var r Route
 		for _, took := range []time.Duration{bound - 1, bound, bound + 1} {
-			r.Observe(200, took)
+			r.ObserveStatus(200, took)
 		}
 		if r.buckets[i] != 2 || r.buckets[i+1] != 1 {
 			t.Errorf("around %v the buckets are %v", bound, r.buckets)
 		}
 	}
 	var r Route
-	r.Observe(200, -1)
-	r.Observe(200, math.MaxInt64)
+	r.ObserveStatus(200, -1)
+	r.ObserveStatus(200, math.MaxInt64)
 	if r.buckets[0] != 1 || r.buckets[len(latencyBounds)] != 1 {
 		t.Errorf("for the extremes the buckets are %v", r.buckets)
 	}
@@ -60,7 +60,7 @@ func TestNarrowCountsMayWrapAround(t *testing.T) {
 	r.narrow.add(narrowBucket(time.Second), math.MaxUint32)
 	earlier := read(&r)
 	for _, took := range []time.Duration{time.Second, time.Second, time.Millisecond} {
-		r.Observe(200, took)
+		r.ObserveStatus(200, took)
 	}
 	gain := read(&r).Since(earlier)
 	if median, _ := gain.Quantile(0.5); gain.Requests != 3 || median.Round(100*time.Millisecond) != time.Second {
@@ -70,9 +70,9 @@ func TestNarrowCountsMayWrapAround(t *testing.T) {
 
 func TestRouteThatBeganAgainAndOvertookItsOldCount(t *testing.T) {
 	var old, fresh Route
-	old.Observe(200, time.Second)
-	fresh.Observe(200, time.Millisecond)
-	fresh.Observe(200, time.Millisecond)
+	old.ObserveStatus(200, time.Second)
+	fresh.ObserveStatus(200, time.Millisecond)
+	fresh.ObserveStatus(200, time.Millisecond)
 	gain := read(&fresh).Since(read(&old))
 	if slowest, _ := gain.Quantile(1); gain.Requests != 2 || slowest > 2*time.Millisecond {
 		t.Errorf("got %d requests of up to %v", gain.Requests, slowest)
@@ -82,6 +82,6 @@ func TestRouteThatBeganAgainAndOvertookItsOldCount(t *testing.T) {
 func BenchmarkObserve(b *testing.B) {
 	var r Route
 	for i := 0; b.Loop(); i++ {
-		r.Observe(200, time.Duration(300+i&1023)*time.Microsecond)
+		r.ObserveStatus(200, time.Duration(300+i&1023)*time.Microsecond)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/policy/compress"
 	"github.com/fullbore-go/fullbore/internal/route"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -14,7 +13,6 @@ import (
 type Chain struct {
 	steps         []step
 	maxBody       int64
-	compress      *compress.Plan
 	notInTrailers nameSet
 	notInReply    nameSet // of the server's fields
 	notFromSteps  nameSet // of those that steps add to a reply
@@ -33,7 +31,6 @@ type compiler struct {
 	matcher     *route.Table
 	clientCerts bool                // some listener asks for them
 	vouched     map[string]*nameSet // by upstream, the headers that no client may send it
-	compressed  map[string]bool     // by upstream: a tag from a route that compresses may come back on any other
 	jwtGuards   map[string]*jwtGuard
 	services    services
 }
@@ -43,7 +40,6 @@ func (h *Holder) Compile(cfg *config.Config, matcher *route.Table) (*Set, error)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := compiler{Set: &Set{holder: h}, matcher: matcher, vouched: vouchedHeaders(cfg), jwtGuards: map[string]*jwtGuard{}}
-	c.compressed = compressedUpstreams(cfg)
 	c.clientCerts = slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.ClientCerts != nil })
 	for i := range cfg.Routes {
 		chain, err := c.chain(i, &cfg.Routes[i])
@@ -82,11 +78,9 @@ func (c *compiler) chain(index int, r *config.Route) (*Chain, error) {
 		return nil, err
 	}
 	c.addLimits(chain, r, func(by config.Key) bool { return by.From != config.FromClientIP })
-	own := c.matcher.Only(index) // a long exchange keeps its chain, which must not keep the whole table
-	chain.addShaping(r, func(dst, target []byte, prefix string) []byte {
-		return own.AppendReplaced(dst, 0, target, prefix)
-	}, slices.ContainsFunc(destinations(r), func(s config.Share) bool { return c.compressed[s.Upstream] }))
-	if len(chain.steps) == 0 && len(chain.onSuccess.removed.names) == 0 {
+	chain.addReplyEdits(r.ResponseHeaders, r.Compress != nil)
+	chain.notInTrailers.add(editedNames(r.RequestHeaders)...)
+	if len(chain.steps) == 0 && len(chain.onSuccess.removed.names) == 0 && len(chain.notInTrailers.names) == 0 {
 		return nil, nil
 	}
 	return chain, nil
@@ -160,14 +154,25 @@ func vouchedHeaders(cfg *config.Config) map[string]*nameSet {
 	return vouched
 }
 
-func compressedUpstreams(cfg *config.Config) map[string]bool {
-	compressed := map[string]bool{}
-	for _, r := range cfg.Routes {
-		for _, share := range destinations(&r) {
-			compressed[share.Upstream] = compressed[share.Upstream] || r.Compress != nil
+// An UpstreamSet holds the names of upstreams.
+type UpstreamSet map[string]bool
+
+// CompressedUpstreams are those behind a route that compresses. A tag from such a route may come back on any other.
+func CompressedUpstreams(cfg *config.Config) UpstreamSet {
+	compressed := UpstreamSet{}
+	for i := range cfg.Routes {
+		if r := &cfg.Routes[i]; r.Compress != nil {
+			for _, share := range destinations(r) {
+				compressed[share.Upstream] = true
+			}
 		}
 	}
 	return compressed
+}
+
+// Serves reports whether a route leads to one of the upstreams.
+func (s UpstreamSet) Serves(r *config.Route) bool {
+	return len(s) > 0 && slices.ContainsFunc(destinations(r), func(share config.Share) bool { return s[share.Upstream] })
 }
 
 // destinations counts all handlers as one upstream without a name, since any may call another.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/conn"
-	"github.com/fullbore-go/fullbore/internal/policy/compress"
+	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/route"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
@@ -58,12 +58,11 @@ func (l *Local) newReply(status, length int) *message.Head {
 // A Passage is one request's way through a Chain.
 type Passage struct {
 	visit
-	local      *Local
-	generation uint32
+	local *Local
+	life  loop.Lifetime
 	// text holds the values that steps make up. It outlasts End, since a reply's last event follows that.
-	text       []byte
-	forReply   []message.Field
-	compressor *compress.Stream
+	text     []byte
+	forReply []message.Field
 }
 
 // visit is the part of a Passage that starts from zero.
@@ -79,7 +78,6 @@ type visit struct {
 	received int64
 	apiKey   keyDigest
 	id       []byte
-	offer    compress.Offer
 }
 
 // Begin returns a Passage, which must be ended.
@@ -100,7 +98,7 @@ func (p *Passage) End() {
 		p.cancel()
 	}
 	p.visit = visit{}
-	p.generation++
+	p.life.End()
 	if l := p.local; len(l.spare) < maxSpare && cap(p.text) <= usualText {
 		l.spare = append(l.spare, p)
 	}
@@ -136,14 +134,14 @@ func (p *Passage) await(b *backlog, work func(context.Context), decide func() Ve
 		return Verdict{Cause: message.Undecided}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	generation := p.generation
+	watch := p.life.Watch()
 	p.cancel = cancel
 	p.local.conns.Loop.Go(func() {
 		defer b.jobs.Add(-1)
 		defer cancel()
 		work(ctx)
 	}, func() {
-		if p.generation == generation {
+		if watch.Alive() {
 			v := decide()
 			p.cancel = nil
 			p.proceed(v)
@@ -181,13 +179,4 @@ func (p *Passage) AdmitBody(n int) bool {
 // servers merge trailers into the head.
 func (p *Passage) Trailers(fields []message.Field) []message.Field {
 	return p.chain.notInTrailers.removeFrom(fields)
-}
-
-// Open begins an attempt on c, as c.Open does.
-func (p *Passage) Open(c conn.Client, origin conn.Stream) conn.Stream {
-	if p.chain.compress == nil || p.head.IsGRPC() {
-		return c.Open(origin)
-	}
-	p.compressor = p.chain.compress.Open(p.local.conns.Loop, p.offer, c, origin, p.compressor)
-	return p.compressor
 }

@@ -50,7 +50,7 @@ func (p *Passage) newQuestion() (q question, ok bool) {
 	if p.client.IsValid() {
 		client = p.client.String()
 	}
-	q.header = http.Header{"X-Forwarded-Uri": {plainTarget(h.Target)}, "X-Forwarded-For": {client}, "X-Forwarded-Proto": {schemeOf(h)}}
+	q.header = http.Header{"X-Forwarded-Uri": {plainTarget(h.Target)}, "X-Forwarded-For": {client}, "X-Forwarded-Proto": {h.ForwardedScheme()}}
 	if len(h.Authority) > 0 {
 		q.header.Set("X-Forwarded-Host", routedHost(h.Authority))
 	}

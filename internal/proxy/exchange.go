@@ -2,70 +2,51 @@ package proxy
 
 import (
 	"cmp"
-	"net/netip"
 
+	"github.com/fullbore-go/fullbore/internal/backend"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/metrics"
 	"github.com/fullbore-go/fullbore/internal/policy"
-	"github.com/fullbore-go/fullbore/internal/upstream"
+	"github.com/fullbore-go/fullbore/internal/record"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// An exchange is one request and its reply. It shows one face to each party: fromClient and fromServer.
-//
-// Any call to a party may end the exchange before it returns, and an ended exchange is reused. So
-// code that goes on after such a call first checks that the generation is the same.
+// An exchange is one request and its response, between the client's connection downstream and the route's
+// backend upstream. It keeps the request's head, the route, its policies and the timeouts. Each party
+// sees it as a type of its own: fromDownstream, fromUpstream and fromPolicies.
 type exchange struct {
-	progress
-	forwarder  *Forwarder
-	generation uint32
-	head       message.Head // the request's, as it is sent on
-	claim      upstream.Claim
-	tried      []*upstream.Pool
-	denied     []*upstream.Pool // those among them that gave no connection
-	timer      loop.Timer
+	exchangeState
+	forwarder *Forwarder
+	life      loop.Lifetime
+	timer     loop.Timer
+	head      message.Head // the request's, as it is sent on
+	request   backend.Request
+	record    record.Request
 }
 
-// progress is the part of an exchange that starts from zero.
-type progress struct {
-	client, server conn.Stream // server is nil between attempts
-	peer           *conn.Peer
-	listener       string
-	address        netip.Addr // the client's, behind any trusted proxies
-	unnamed        bool       // the address is that of a proxy which could not name its client
+// exchangeState is the part of an exchange that starts from zero.
+type exchangeState struct {
+	downstream conn.Stream
+	upstream   conn.Stream // nil until the guards have let the request through
+	route      *boundRoute
+	screening  *policy.Passage // nil on a route without policies
 
-	plan      *routePlan
-	passage   *policy.Passage // nil on a route without policies
-	target    *target
-	counters  *metrics.Route
-	balancers []*upstream.Balancer // for the plan's targets
-	balancer  *upstream.Balancer
-	pool      *upstream.Pool
-	hashKey   uint64
+	headText []byte // what head points into
+	logLine  []byte // its first part, or nil
+	early    earlyBody
+	deadline loop.Time
 
-	// The request so far, kept while it has no connection or may need another.
-	headText []byte
-	body     loop.Queue
-	trailers []message.Field
+	requestFlow, responseFlow flow
 
-	messages grpcMessages // of the response
+	admitted       bool // it counts against the route's limit
+	awaitsContinue bool
+	grpcResponse   bool // a failure can still be told in trailers
+}
 
-	began, deadline loop.Time
-	status          int // of the final reply, once it has begun
-	grpcCode        message.GRPCCode
-
-	replays, unprocessed uint8
-	admitted             bool // it counts against the limits
-
-	record
-
-	replayable, reused       bool
-	requestEnded, replyEnded bool
-	clientHeld, serverHeld   bool // told to stop, and not yet resumed
-	awaitsContinue, hostless bool
-	grpc, grpcReply          bool
-	outcomePending           bool // the response began well, and may still fail
+// A flow is the state of one direction.
+type flow struct {
+	ended  bool
+	paused bool // its sender was told to stop, and not yet resumed
 }
 
 func (f *Forwarder) newExchange() *exchange {
@@ -76,28 +57,27 @@ func (f *Forwarder) newExchange() *exchange {
 		return x
 	}
 	x := &exchange{forwarder: f}
-	x.claim.Claimant, x.claim.Head = (*fromServer)(x), &x.head
+	x.request.Head, x.request.Record = &x.head, &x.record
 	x.timer.Init(f.loop, x.expire)
 	return x
 }
 
-// finish counts the exchange and frees it. The caller then makes its last calls to the parties.
+// finish reports the exchange and frees it. The caller then makes its last calls to the parties.
 func (x *exchange) finish() {
 	f := x.forwarder
 	x.report()
 	if x.admitted {
-		x.plan.limit.Leave()
-		x.target.limit.Leave()
+		x.route.plan.limit.Leave()
 	}
-	x.claim.Release()
-	x.claim.Session = nil
-	if x.passage != nil {
-		x.passage.End()
+	if x.screening != nil {
+		x.screening.End()
 	}
-	x.forgetRequest()
-	x.messages.held.Release(&f.loop.Buffers)
-	x.progress, x.tried, x.denied = progress{}, x.tried[:0], x.denied[:0]
-	x.generation++
+	x.releaseHead()
+	x.early.body.Release(&f.loop.Buffers)
+	x.exchangeState = exchangeState{}
+	x.request.Peer, x.request.Timeouts, x.request.Retrier = nil, nil, nil
+	x.record.Clear()
+	x.life.End()
 	f.inFlight--
 	if len(f.spare) < maxSpare {
 		x.timer.Stop()
@@ -107,88 +87,103 @@ func (x *exchange) finish() {
 	}
 }
 
-// forgetRequest frees the copy of the request, once it cannot be sent again.
-func (x *exchange) forgetRequest() {
-	const usualFields = 64
-	buffers := &x.forwarder.loop.Buffers
-	buffers.Put(x.headText)
-	x.body.Release(buffers)
-	x.headText, x.trailers, x.replayable = nil, nil, false
+// releaseHead frees the copy of the request's head.
+func (x *exchange) releaseHead() {
+	const usualFields, usualText = 64, 2 << 10
+	x.forwarder.loop.Buffers.Put(x.headText)
+	x.headText = nil
 	if cap(x.head.Fields) > usualFields {
 		x.head.Fields = nil
+	}
+	if cap(x.request.Text) > usualText {
+		x.request.Text = nil
 	}
 }
 
 // fail ends the exchange, and tells the client why as far as its protocol still allows.
 func (x *exchange) fail(fault message.Fault) {
-	x.dropServer(fault)
-	local, cause := x.forwarder.local, fault.Cause
-	x.countFault(fault)
+	x.resetUpstream(fault)
+	x.noteFault(fault)
+	local, cause, r := x.forwarder.local, fault.Cause, &x.record
 	// A gRPC caller maps a reset's code itself, and tells a refused stream from others by it.
-	passesReset := cause == message.StreamReset && x.grpc && (x.status != 0 || x.head.Version == message.HTTP2)
+	passesReset := cause == message.StreamReset && r.GRPC && (r.Status != 0 || x.head.Version == message.HTTP2)
 	switch {
 	case cause == message.HandlerAborted, passesReset:
-		x.status = cmp.Or(x.status, cause.Status())
-		x.cut(fault)
-	case x.status == 0 && x.grpc:
+		r.Status = cmp.Or(r.Status, cause.Status())
+		x.abort(fault)
+	case r.Status == 0 && r.GRPC:
 		h, _ := local.GRPCFailure(cause, x.head.GRPCSubtype())
 		x.answer(h, nil)
-	case x.status == 0:
+	case r.Status == 0:
 		x.answer(local.FailureReply(cause, ""))
-	case x.grpcReply && !x.replyEnded:
+	case x.grpcResponse && !x.responseFlow.ended:
 		_, trailers := local.GRPCFailure(cause, nil)
-		x.conclude(func(client conn.Stream) { client.Trailers(trailers) })
+		x.conclude(func(downstream conn.Stream) { downstream.Trailers(trailers) })
 	default:
-		x.cut(fault)
+		x.abort(fault)
 	}
 }
 
-func (x *exchange) cut(fault message.Fault) {
-	client := x.client
-	x.finish()
-	client.Reset(fault)
+func (x *exchange) resetUpstream(fault message.Fault) {
+	upstream := x.upstream
+	x.upstream = nil
+	if upstream != nil {
+		upstream.Reset(fault)
+	}
 }
 
-// answer ends the exchange with a reply of the gateway's own.
+func (x *exchange) abort(fault message.Fault) {
+	downstream := x.downstream
+	x.finish()
+	downstream.Reset(fault)
+}
+
+// answer ends the exchange with a response of the gateway's own.
 func (x *exchange) answer(h *message.Head, body []byte) {
-	x.status = h.Status
-	x.shapeReply(h)
+	x.beginResponse(h)
 	if len(body) == 0 || x.head.IsHEAD() {
-		x.conclude(func(client conn.Stream) { client.Head(h, true) })
+		x.conclude(func(downstream conn.Stream) { downstream.Head(h, true) })
 		return
 	}
-	generation := x.generation
-	if x.client.Head(h, false); x.generation == generation {
-		x.conclude(func(client conn.Stream) { client.Data(body, true) })
+	watch := x.life.Watch()
+	x.downstream.Head(h, false)
+	if watch.Alive() {
+		x.conclude(func(downstream conn.Stream) { downstream.Data(body, true) })
 	}
 }
 
-// conclude ends the reply with last, and declines what is left of the request.
-func (x *exchange) conclude(last func(client conn.Stream)) {
-	generation := x.generation
-	if last(x.toClient(true)); x.generation == generation {
-		x.cut(message.Fault{Cause: message.Finished})
+// conclude ends the response with last, and declines what is left of the request.
+func (x *exchange) conclude(last func(downstream conn.Stream)) {
+	watch := x.life.Watch()
+	last(x.toDownstream(true))
+	if watch.Alive() {
+		x.abort(message.Fault{Cause: message.Finished})
 	}
 }
 
-// toClient brings the exchange up to date for one event of the reply, and returns whom it is for.
-func (x *exchange) toClient(end bool) conn.Stream {
-	client := x.client
-	if x.replyEnded = end; end && x.requestEnded {
+// toDownstream brings the exchange up to date for one event of the response, and returns whom it is for.
+func (x *exchange) toDownstream(end bool) conn.Stream {
+	downstream := x.downstream
+	x.responseFlow.ended = end
+	if !end || !x.requestFlow.ended {
+		x.restartTimer()
+		return downstream
+	}
+	if x.early.sending { // the backend has not been given the request's end, and now never will be
+		x.resetUpstream(message.Fault{Cause: message.Finished})
+	}
+	x.finish()
+	return downstream
+}
+
+// toUpstream does the same for an event of the request. It returns nil while the guards have the request.
+func (x *exchange) toUpstream(end bool) conn.Stream {
+	upstream := x.upstream
+	x.requestFlow.ended = end
+	if end && x.responseFlow.ended {
 		x.finish()
 	} else {
 		x.restartTimer()
 	}
-	return client
-}
-
-// toServer does the same for an event of the request.
-func (x *exchange) toServer(end bool) conn.Stream {
-	server := x.server
-	if x.requestEnded = end; end && x.replyEnded {
-		x.finish()
-	} else if server != nil {
-		x.restartTimer()
-	}
-	return server
+	return upstream
 }

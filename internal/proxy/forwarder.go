@@ -1,8 +1,8 @@
-// Package proxy is the one forwarder. It stands between a server side and a client side of any
-// protocol, and holds routing, replay, timeouts and metrics, each written once.
+// Package proxy takes a request of any protocol from its client's connection to its route's backend. It
+// holds routing, the call to the guards, timeouts and the request's record, each written once.
 //
-// A request passes through request.go, attempt.go and reply.go, in that order; exchange.go holds its
-// state and its end.
+// A request passes through request.go, policies.go and response.go, in that order. exchange.go holds its
+// state and its end, and backends.go says what answers it.
 package proxy
 
 import (
@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/accesslog"
+	"github.com/fullbore-go/fullbore/internal/backend"
+	"github.com/fullbore-go/fullbore/internal/backend/forward"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/handler"
 	"github.com/fullbore-go/fullbore/internal/loop"
@@ -36,9 +38,11 @@ type Forwarder struct {
 	table     *Table
 	balancers map[string]*upstream.Balancer // by upstream
 	routes    []*boundRoute                 // in the table's order, and nil until a route is first used
+	noRoute   *boundRoute
 	byName    map[string]*metrics.Route
 
 	policies   *policy.Local
+	forwarding *forward.Local
 	handlers   *handler.Runner
 	accessLog  *accesslog.Buffer
 	logScratch []byte
@@ -52,6 +56,7 @@ type Forwarder struct {
 func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *accesslog.Buffer, seed uint64) *Forwarder {
 	f := &Forwarder{local: local, loop: local.Loop, handlers: handlers, accessLog: accessLog, byName: map[string]*metrics.Route{}}
 	f.policies = policy.NewLocal(local)
+	f.forwarding = forward.NewLocal(f.loop, &f.random)
 	f.random.Seed(seed, uint64(f.loop.Index()))
 	return f
 }
@@ -82,13 +87,19 @@ func (f *Forwarder) Install(table *Table) {
 
 // A boundRoute is a route with what one loop has for it.
 type boundRoute struct {
-	plan      *routePlan
-	counters  *metrics.Route
-	balancers []*upstream.Balancer // by the place of each target
+	plan     *routePlan
+	counters *metrics.Route
+	backend  backend.Backend
 }
 
-// routeAt returns a route of the present table.
+// routeAt returns a route of the present table, or for a negative index what stands for none.
 func (f *Forwarder) routeAt(index int) *boundRoute {
+	if index < 0 {
+		if f.noRoute == nil {
+			f.noRoute = &boundRoute{plan: &routePlan{}, counters: f.countersFor(unrouted)}
+		}
+		return f.noRoute
+	}
 	if f.routes[index] == nil {
 		f.routes[index] = f.bind(f.table.routes[index])
 	}
@@ -96,13 +107,11 @@ func (f *Forwarder) routeAt(index int) *boundRoute {
 }
 
 func (f *Forwarder) bind(plan *routePlan) *boundRoute {
-	bound := &boundRoute{plan: plan, counters: f.countersFor(plan.name)}
-	if plan.handler == nil {
-		for _, t := range plan.targets {
-			bound.balancers = append(bound.balancers, f.balancers[t.upstream.Name])
-		}
+	b := plan.backend(f)
+	for _, wrap := range slices.Backward(plan.wrappers) {
+		b = wrap(f, b)
 	}
-	return bound
+	return &boundRoute{plan: plan, counters: f.countersFor(plan.name), backend: b}
 }
 
 func (f *Forwarder) countersFor(route string) *metrics.Route {
@@ -132,10 +141,12 @@ type Entrance struct {
 }
 
 // Open begins an exchange.
-func (e *Entrance) Open(client conn.Stream, peer *conn.Peer) conn.Stream {
+func (e *Entrance) Open(downstream conn.Stream, peer *conn.Peer) conn.Stream {
 	x := e.Forwarder.newExchange()
-	x.client, x.peer, x.listener = client, peer, e.Listener
-	return (*fromClient)(x)
+	x.downstream = downstream
+	x.request.Peer = peer
+	x.record.Listener = e.Listener
+	return (*fromDownstream)(x)
 }
 
 // Refused counts a refusal.

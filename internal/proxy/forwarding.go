@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -32,19 +33,20 @@ func forwardingRoom(h *message.Head) int {
 }
 
 // setForwardingFields says who asked, for which host and how. What the peer says of that counts only
-// if it is a trusted proxy. It returns the client's address.
-func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Addr) {
-	h := &x.head
-	client = x.peer.Address.Addr()
-	chain := x.headText[len(x.headText):] // the room behind the head's own text
+// if it is a trusted proxy. New values are appended to room. It returns the client's address, which is
+// not named if it is only that of a proxy which could not name its client.
+func setForwardingFields(h *message.Head, room []byte, peer *conn.Peer, trusted []netip.Prefix) (client netip.Addr, named bool) {
+	client = peer.Address.Addr()
+	chain := room
 	believed := contains(trusted, client)
 	if believed {
 		chain = appendList(chain, h.Fields, message.XForwardedFor)
 	}
 	told := len(chain)
 	chain = client.AppendTo(chain)
+	var unnamed bool
 	if told > 0 {
-		client, x.unnamed = firstUntrusted(chain[:told], trusted, client)
+		client, unnamed = firstUntrusted(chain[:told], trusted, client)
 	}
 
 	var hasProto, hasHost bool
@@ -79,7 +81,7 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 	h.Fields[kept].Value = chain[:len(chain):len(chain)]
 	switch {
 	case hasProto:
-	case x.peer.TLS != nil:
+	case peer.TLS != nil:
 		h.Fields = append(h.Fields, forwardedTLS)
 	default:
 		h.Fields = append(h.Fields, forwardedPlain)
@@ -93,7 +95,7 @@ func (x *exchange) setForwardingFields(trusted []netip.Prefix) (client netip.Add
 		via := &h.Fields[len(h.Fields)-1]
 		via.Value = append(earlierHops, via.Value...)
 	}
-	return client
+	return client, !unnamed
 }
 
 // appendList appends the value of each field of a kind, and a comma after each.
@@ -120,16 +122,12 @@ func isForged(name []byte, trusted bool) bool {
 	return message.EqualFold(name, "Proxy")
 }
 
-// screenTrailers removes from a request's trailers what a server would believe in its head, since some
+// withoutForgedTrailers removes from a request's trailers what a server would believe in its head, since some
 // merge the two.
-func (x *exchange) screenTrailers(fields []message.Field) []message.Field {
-	fields = slices.DeleteFunc(fields, func(f message.Field) bool {
+func withoutForgedTrailers(fields []message.Field) []message.Field {
+	return slices.DeleteFunc(fields, func(f message.Field) bool {
 		return isForged(f.Name, false) || message.OverridesMethod(f.Name)
 	})
-	if x.passage != nil {
-		return x.passage.Trailers(fields)
-	}
-	return fields
 }
 
 // firstUntrusted walks a chain of addresses from its end, since a client can write whatever it likes

@@ -31,8 +31,8 @@ var (
 
 // looped reports whether the request is going in circles. It reads the Via that setForwardingFields
 // has just put last, which counts this pass too.
-func (x *exchange) looped() bool {
-	via := x.head.Fields[len(x.head.Fields)-1].Value
+func looped(h *message.Head) bool {
+	via := h.Fields[len(h.Fields)-1].Value
 	return len(via) > maxPasses*len(viaName) &&
 		(bytes.Count(via, viaName) > maxPasses || bytes.Count(via, viaProduct) > maxGateways)
 }

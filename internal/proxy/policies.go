@@ -1,68 +1,61 @@
 package proxy
 
 import (
+	"net/http"
 	"net/netip"
 
-	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// fromPolicies is the face that an exchange shows to its route's policies.
+// fromPolicies is an exchange as its route's policies see it.
 type fromPolicies exchange
 
-// screen hands the request to its route's policies, which give their verdict now or later. Meanwhile
-// its body is held as it is while a connection is awaited.
-func (x *exchange) screen() {
-	x.passage = x.forwarder.policies.Begin(x.plan.policies, (*fromPolicies)(x))
-	client := x.address
-	if x.unnamed {
-		client = netip.Addr{}
+// screen hands the request to its route's policies, which give their verdict now or later. named is
+// false if the client's address is only that of a proxy which could not name its client.
+func (x *exchange) screen(named bool) {
+	chain := x.route.plan.policies
+	if chain == nil {
+		x.open()
+		return
 	}
-	x.passage.Screen(&x.head, x.peer, client)
+	var client netip.Addr
+	if named {
+		client = x.request.Client
+	}
+	x.screening = x.forwarder.policies.Begin(chain, (*fromPolicies)(x))
+	x.screening.Screen(&x.head, x.request.Peer, client)
 }
 
 func (p *fromPolicies) Decided(v policy.Verdict) {
-	switch x := (*exchange)(p); {
+	x := (*exchange)(p)
+	refused := v.Cause != message.Finished
+	switch {
 	case v.Wait > 0:
 		x.setTimer(v.Wait)
-	case v.Cause != message.Finished && (v.Reply == nil || x.grpc):
+	case refused && (v.Reply == nil || x.record.GRPC):
 		x.fail(message.Fault{Cause: v.Cause})
 	case v.Reply != nil:
-		if v.Cause != message.Finished {
-			x.countFault(message.Fault{Cause: v.Cause})
+		if refused {
+			x.noteFault(message.Fault{Cause: v.Cause})
 		}
 		x.answer(v.Reply, v.Body)
-	case x.countHop():
-		x.forward()
+	default:
+		x.open()
 	}
 }
 
 // admitBody ends the exchange, and returns false, if n more bytes are more than the route takes.
 func (x *exchange) admitBody(n int, end bool) bool {
-	if x.status == 101 || x.passage.AdmitBody(n) {
+	if x.record.Status == http.StatusSwitchingProtocols || x.screening.AdmitBody(n) {
 		return true
 	}
 	fault := message.Fault{Cause: message.BodyTooLarge}
-	if x.requestEnded = end; end && x.replyEnded { // for the client, the exchange is already over
-		(*fromClient)(x).Reset(fault)
+	x.requestFlow.ended = end
+	if end && x.responseFlow.ended { // for the client, the exchange is already over
+		(*fromDownstream)(x).Reset(fault)
 	} else {
 		x.fail(fault)
 	}
 	return false
-}
-
-// open begins an attempt on c.
-func (x *exchange) open(c conn.Client) conn.Stream {
-	if x.passage != nil {
-		return x.passage.Open(c, (*fromServer)(x))
-	}
-	return c.Open((*fromServer)(x))
-}
-
-// shapeReply applies the route's policies to a final head, be it a server's or the gateway's own.
-func (x *exchange) shapeReply(h *message.Head) {
-	if x.passage != nil {
-		x.passage.ShapeReply(h, x.cause != message.Finished)
-	}
 }

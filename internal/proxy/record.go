@@ -5,79 +5,42 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// A record is what an exchange keeps only for the metrics and the access log.
-type record struct {
-	requestBytes, replyBytes int64
-	sentAgain                int
-	cause                    message.Cause
-	logLine                  []byte // its first part, or nil
-}
-
+// countRequest also counts for the route at once, since a stream may go on for days. So does countResponse.
 func (x *exchange) countRequest(n int) {
-	x.requestBytes += int64(n)
-	x.counters.RequestBytes += uint64(n)
+	x.record.RequestBytes += int64(n)
+	x.route.counters.RequestBytes += uint64(n)
 }
 
-func (x *exchange) countReply(n int) {
-	x.replyBytes += int64(n)
-	x.counters.ReplyBytes += uint64(n)
+func (x *exchange) countResponse(n int) {
+	x.record.ResponseBytes += int64(n)
+	x.route.counters.ReplyBytes += uint64(n)
 }
 
-func (x *exchange) countReplay() {
-	x.sentAgain++
-	x.counters.Replays++
-}
-
-// countFault ignores what goes wrong after the reply has ended.
-func (x *exchange) countFault(fault message.Fault) {
-	if !x.replyEnded {
-		x.counters.Errors[fault.Cause]++
-		x.cause, x.grpcCode = fault.Cause, fault.GRPCCode()
+// noteFault ignores what goes wrong after the response has ended.
+func (x *exchange) noteFault(fault message.Fault) {
+	if !x.responseFlow.ended {
+		x.record.Cause, x.record.GRPCCode = fault.Cause, fault.GRPCCode()
 	}
 }
 
 // startLogLine notes the request as the client sent it, since its head is changed and then freed.
 func (x *exchange) startLogLine() {
 	f := x.forwarder
-	f.logScratch = accesslog.AppendRequest(f.logScratch[:0], &x.head, x.address)
+	f.logScratch = accesslog.AppendRequest(f.logScratch[:0], &x.head, x.request.Client)
 	x.logLine = append(f.loop.Buffers.Get(len(f.logScratch)), f.logScratch...)
 }
 
+// report completes the record, and gives it to each of its readers.
 func (x *exchange) report() {
-	f := x.forwarder
-	took := f.loop.Now().Sub(x.began)
-	x.counters.Observe(x.status, took)
-	if x.grpc {
-		x.counters.GRPC[x.grpcCode]++
+	f, r := x.forwarder, &x.record
+	r.Ended = f.loop.Now()
+	r.Route = x.route.plan.name
+	if x.screening != nil {
+		r.ID = x.screening.RequestID()
 	}
-	if x.status >= 500 || x.cause.BlamesServer() || x.grpc && x.grpcCode.IsServerError() {
-		x.counters.Failures++
+	x.route.counters.Observe(r)
+	if x.logLine != nil {
+		f.accessLog.Add(x.logLine, r)
+		f.loop.Buffers.Put(x.logLine)
 	}
-	if x.logLine == nil {
-		return
-	}
-	o := accesslog.Outcome{
-		Listener: x.listener, Status: x.status, Duration: took,
-		RequestBytes: x.requestBytes, ReplyBytes: x.replyBytes, Replays: x.sentAgain,
-	}
-	if x.plan != nil {
-		o.Route = x.plan.name
-	}
-	if x.passage != nil {
-		o.RequestID = x.passage.RequestID()
-	}
-	if x.target != nil && x.target.upstream != nil {
-		o.Upstream = x.target.upstream.Name
-	}
-	if x.pool != nil {
-		o.Server = x.pool.Server.Name
-	}
-	if x.grpc {
-		o.GRPCStatus = x.grpcCode.String()
-	}
-	if x.cause != message.Finished {
-		o.Error = x.cause.String()
-	}
-	f.accessLog.Add(x.logLine, &o)
-	f.loop.Buffers.Put(x.logLine)
 }

@@ -2,135 +2,155 @@ package proxy
 
 import (
 	"time"
+	"unsafe"
 
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// maxReplayBody is how much of a request's body is kept for a second attempt.
-const maxReplayBody = 64 << 10
+// fromDownstream is an exchange as the client's connection sees it. Its events are the request.
+type fromDownstream exchange
 
-// fromClient is the face that an exchange shows to the server side, whose events are the request.
-type fromClient exchange
-
-func (c *fromClient) Head(h *message.Head, end bool) {
-	x := (*exchange)(c)
+func (d *fromDownstream) Head(h *message.Head, end bool) {
+	x := (*exchange)(d)
 	f := x.forwarder
-	x.began, x.deadline, x.requestEnded, x.replayable = f.loop.Now(), loop.Never, end, true
+	x.record.Began = f.loop.Now()
+	x.record.GRPC, x.record.GRPCCode = h.IsGRPC(), message.GRPCUnknown
+	x.deadline = loop.Never
+	x.requestFlow.ended = end
 	x.headText = x.head.CopyFrom(h, f.loop.Buffers.Get(h.Size()+forwardingRoom(h)))
 	x.head.Close = false // the client's connection is not the server's
-	x.grpc, x.grpcCode = h.IsGRPC(), message.GRPCUnknown
+	x.request.Text = x.request.Text[:0]
 
-	x.address = x.setForwardingFields(f.table.trusted)
+	client, named := setForwardingFields(&x.head, x.headText[len(x.headText):], x.request.Peer, f.table.trusted)
+	x.request.Client = client
 	if f.table.logs {
 		x.startLogLine()
 	}
 
-	index, cause := f.table.matcher.Match(x.listener, &x.head, &f.scratch)
-	if index < 0 {
-		x.counters = f.countersFor(unrouted)
+	index, cause := f.table.matcher.Match(x.record.Listener, &x.head, &f.scratch)
+	x.route = f.routeAt(index)
+	switch {
+	case index < 0:
 		x.fail(message.Fault{Cause: cause})
-		return
-	}
-	bound := f.routeAt(index)
-	x.plan, x.counters, x.balancers = bound.plan, bound.counters, bound.balancers
-	if x.looped() {
+	case looped(&x.head):
 		x.fail(message.Fault{Cause: message.Loop})
-		return
-	}
-	if !f.loop.Admit() {
+	case !f.loop.Admit():
 		x.fail(message.Fault{Cause: message.Overloaded})
-		return
-	}
-	x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
-	x.readDeadline()
-	if x.plan.policies != nil {
-		x.screen()
-	} else if x.countHop() {
-		x.forward()
+	default:
+		x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
+		x.readDeadline()
+		x.screen(named)
 	}
 }
 
-func (c *fromClient) Data(p []byte, end bool) bool {
-	x := (*exchange)(c)
+// open gives the backend a request that its guards have let through. They may have taken a while, so
+// the forwarder's table may no longer be the one that routed it.
+func (x *exchange) open() {
+	plan := x.route.plan
+	if plan.forwards {
+		if !x.countHop() {
+			return
+		}
+		x.admitted = plan.limit.Enter()
+		if !x.admitted {
+			x.fail(message.Fault{Cause: message.Overloaded})
+			return
+		}
+	}
+	x.request.Timeouts = &plan.timeouts
+	x.upstream = x.route.backend.Open(&x.request, (*fromUpstream)(x))
+	if plan.stripPrefix != nil {
+		x.head.Target = plan.stripPrefix(x.head.Target)
+	}
+	x.restartTimer()
+	if x.early.isEmpty() {
+		x.upstream.Head(&x.head, x.requestFlow.ended)
+	} else {
+		x.sendEarlyBody()
+	}
+}
+
+func (d *fromDownstream) Data(p []byte, end bool) bool {
+	x := (*exchange)(d)
 	x.countRequest(len(p))
-	if x.passage != nil && !x.admitBody(len(p), end) {
+	if x.screening != nil && !x.admitBody(len(p), end) {
 		return true
 	}
 	x.awaitsContinue = false
-	if x.server != nil && x.replayable && x.outgrowsReplay(x.body.Len()+len(p)) {
-		x.forgetBody()
+	watch := x.life.Watch()
+	var more bool
+	if upstream := x.toUpstream(end); upstream != nil {
+		more = upstream.Data(p, end)
+	} else {
+		more = x.keepEarly(p)
 	}
-	if x.replayable {
-		x.body.Append(&x.forwarder.loop.Buffers, p)
-	}
-	generation, server := x.generation, x.toServer(end)
-	if server == nil {
-		return x.holdClient(generation, x.body.Len() < maxReplayBody)
-	}
-	return x.holdClient(generation, server.Data(p, end))
-}
-
-func (x *exchange) holdClient(generation uint32, more bool) bool {
-	if !more && x.generation == generation {
-		if x.clientHeld = true; x.grpc && x.server != nil {
-			x.restartTimer() // the wait is now the server's
-		}
+	if !more && watch.Alive() {
+		x.pauseRequest()
 	}
 	return more
 }
 
-// forgetBody gives up on a second attempt.
-func (x *exchange) forgetBody() {
-	x.body.Release(&x.forwarder.loop.Buffers)
-	x.replayable = false
-}
-
-func (c *fromClient) Trailers(fields []message.Field) {
-	x := (*exchange)(c)
-	fields = x.screenTrailers(fields)
-	x.claim.NoteTrailers()
-	if x.replayable {
-		x.trailers = message.CloneFields(fields)
-	}
-	if server := x.toServer(true); server != nil {
-		server.Trailers(fields)
+func (x *exchange) pauseRequest() {
+	x.requestFlow.paused = true
+	if x.record.GRPC {
+		x.restartTimer() // the wait is now the server's
 	}
 }
 
-func (c *fromClient) Resume() {
-	if x := (*exchange)(c); x.server != nil && x.serverHeld {
-		x.serverHeld = false
+func (d *fromDownstream) Trailers(fields []message.Field) {
+	x := (*exchange)(d)
+	fields = withoutForgedTrailers(fields)
+	if x.screening != nil {
+		fields = x.screening.Trailers(fields)
+	}
+	if upstream := x.toUpstream(true); upstream != nil {
+		upstream.Trailers(fields)
+	} else {
+		x.early.trailers = message.CloneFields(fields)
+	}
+}
+
+func (d *fromDownstream) Resume() {
+	x := (*exchange)(d)
+	if x.upstream != nil && x.responseFlow.paused {
+		x.responseFlow.paused = false
 		x.restartTimer()
-		x.server.Resume()
+		x.upstream.Resume()
 	}
 }
 
-func (c *fromClient) Reset(fault message.Fault) {
-	x := (*exchange)(c)
-	x.countFault(fault)
-	if x.status == 0 {
-		x.status = fault.Cause.Status()
+func (d *fromDownstream) Reset(fault message.Fault) {
+	x := (*exchange)(d)
+	x.noteFault(fault)
+	if x.record.Status == 0 {
+		x.record.Status = fault.Cause.Status()
 	}
-	server := x.server
-	if x.finish(); server != nil {
-		server.Reset(fault)
+	upstream := x.upstream
+	x.finish()
+	if upstream != nil {
+		upstream.Reset(fault)
 	}
 }
 
-func (c *fromClient) SpliceTarget() *loop.Conn {
-	if c.replayable {
-		return nil
-	}
-	return conn.SpliceTargetOf(c.server)
-}
+func (d *fromDownstream) SpliceTarget() *loop.Conn { return conn.SpliceTargetOf(d.upstream) }
 
-func (c *fromClient) Spliced(n int, end bool) bool {
-	x := (*exchange)(c)
+func (d *fromDownstream) Spliced(n int, end bool) bool {
+	x := (*exchange)(d)
 	x.countRequest(n)
-	generation := x.generation
-	return x.holdClient(generation, x.toServer(end).(conn.Outlet).Spliced(n, end))
+	watch := x.life.Watch()
+	more := x.toUpstream(end).(conn.Outlet).Spliced(n, end)
+	if !more && watch.Alive() {
+		x.pauseRequest()
+	}
+	return more
 }
 
-func (c *fromClient) SinceSent() time.Duration { return conn.SinceSentBy(c.server) }
+func (d *fromDownstream) SinceSent() time.Duration { return conn.SinceSentBy(d.upstream) }
+
+// Held counts the copy of the request, and what its backend holds.
+func (d *fromDownstream) Held() int {
+	fields := (cap(d.head.Fields) + len(d.early.trailers)) * int(unsafe.Sizeof(message.Field{}))
+	return cap(d.headText) + fields + d.early.body.Len() + conn.HeldBy(d.upstream)
+}

@@ -1,17 +1,13 @@
 package proxy
 
 import (
-	"net/http"
 	"net/netip"
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/fullbore-go/fullbore/internal/config"
 	"github.com/fullbore-go/fullbore/internal/policy"
 	"github.com/fullbore-go/fullbore/internal/route"
 	"github.com/fullbore-go/fullbore/internal/upstream"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
 // A Table is a configuration made ready for the loops, which share it. Only its counts change.
@@ -30,29 +26,12 @@ type Table struct {
 type routePlan struct {
 	name        string
 	policies    *policy.Chain // nil if there are none
-	targets     []target      // none if the policies answer every request
-	handler     http.Handler  // if set, the one target has no upstream
-	splitBy     *config.Key
+	backend     backendMaker
+	wrappers    []wrapper
+	forwards    bool                       // the gateway is a hop of its requests, not their end
 	stripPrefix func(target []byte) []byte // nil unless the route strips
 	limit       upstream.Limit
-}
-
-// A target is one upstream of a route.
-type target struct {
-	*upstreamPlan
-	timeouts config.Timeouts
-	place    int    // among the route's targets
-	upTo     uint64 // the sum of the weights so far
-}
-
-// An upstreamPlan is what the forwarder needs to know of an upstream, whichever route leads to it.
-type upstreamPlan struct {
-	upstream      *upstream.Upstream
-	hashBy        *config.Key // nil unless it balances by hash
-	limit         upstream.Limit
-	retry         config.Retry
-	retryGRPC     [message.GRPCCodeCount]bool
-	ejectStatuses []int
+	timeouts    config.Timeouts
 }
 
 // Compile makes the Table of a valid configuration with its defaults filled in. upstreams holds one
@@ -65,32 +44,39 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 		return nil, err
 	}
 	t.inFlight = make(map[string]*atomic.Int64, len(cfg.Routes))
-	plans := map[string]*upstreamPlan{}
-	for i, r := range cfg.Routes {
-		plan := &routePlan{name: r.Name, policies: t.policies.Chain(i), splitBy: r.SplitBy}
-		if t.inFlight[r.Name] = nil; r.MaxRequests > 0 {
+	compressed := policy.CompressedUpstreams(cfg)
+	used := map[string]bool{}
+	for i := range cfg.Routes {
+		r := &cfg.Routes[i]
+		plan := compileRoute(routeSource{
+			Route: r, rule: t.matcher.Only(i), settings: cfg.Upstreams, upstreams: upstreams, restoresTags: compressed.Serves(r),
+		})
+		plan.policies = t.policies.Chain(i)
+		t.inFlight[r.Name] = nil
+		if r.MaxRequests > 0 {
 			t.inFlight[r.Name] = former.countOf(r.Name)
 		}
 		plan.limit = upstream.NewLimit(r.MaxRequests, t.inFlight[r.Name])
-		if r.StripPrefix {
-			own := t.matcher.Only(i)
-			plan.stripPrefix = func(target []byte) []byte { return own.StripPrefix(0, target) }
-		}
-		if plan.handler = r.Handler; r.Handler != nil {
-			plan.targets = []target{{upstreamPlan: &upstreamPlan{}, timeouts: r.Timeouts}}
-		}
-		var weights uint64
-		for place, share := range config.Shares(r) {
-			u := cfg.Upstreams[share.Upstream]
-			if plans[share.Upstream] == nil {
-				plans[share.Upstream] = t.addUpstream(u, upstreams[share.Upstream])
-			}
-			weights += uint64(share.Weight)
-			plan.targets = append(plan.targets, target{plans[share.Upstream], config.RouteTimeouts(r, u), place, weights})
-		}
 		t.routes = append(t.routes, plan)
+		for _, share := range config.Shares(*r) {
+			if !used[share.Upstream] {
+				used[share.Upstream] = true
+				t.upstreams = append(t.upstreams, upstreams[share.Upstream])
+			}
+		}
 	}
 	return t, nil
+}
+
+func compileRoute(r routeSource) *routePlan {
+	plan := &routePlan{
+		name: r.Name, backend: compileBackend(r), wrappers: compileWrappers(r),
+		forwards: r.Respond == nil && r.Redirect == nil, timeouts: r.Timeouts,
+	}
+	if rule := r.rule; r.StripPrefix {
+		plan.stripPrefix = func(target []byte) []byte { return rule.StripPrefix(0, target) }
+	}
+	return plan
 }
 
 func (t *Table) countOf(route string) *atomic.Int64 {
@@ -102,18 +88,3 @@ func (t *Table) countOf(route string) *atomic.Int64 {
 
 // Release stops the background work that no other Table needs. Exchanges may still finish on t.
 func (t *Table) Release() { t.policies.Release() }
-
-func (t *Table) addUpstream(u config.Upstream, running *upstream.Upstream) *upstreamPlan {
-	plan := &upstreamPlan{
-		upstream: running, limit: upstream.NewLimit(u.MaxRequests, &running.InFlight),
-		retry: u.Retry, ejectStatuses: u.Ejection.Statuses,
-	}
-	if u.Balance == config.Hash {
-		plan.hashBy = new(u.HashBy)
-	}
-	for _, name := range u.Retry.GRPCStatuses {
-		plan.retryGRPC[slices.Index(message.GRPCCodeNames(), strings.ToUpper(name))] = true
-	}
-	t.upstreams = append(t.upstreams, running)
-	return plan
-}

@@ -8,39 +8,52 @@ import (
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
+// kernelClockStep is how coarsely the kernel may say when it last sent.
+const kernelClockStep = 10 * time.Millisecond
+
 // readDeadline makes a gRPC caller's deadline the gateway's too.
 func (x *exchange) readDeadline() {
-	if !x.grpc {
+	if !x.record.GRPC {
 		return
 	}
 	if f := message.Find(x.head.Fields, message.GRPCTimeout); f != nil {
 		if d, ok := message.ParseGRPCTimeout(f.Value); ok {
-			x.deadline = x.began.Add(d)
+			x.deadline = x.record.Began.Add(d)
 		}
 	}
 }
 
-// patience is how long the exchange may now go without a byte moving.
-func (x *exchange) patience() time.Duration {
-	if x.awaitsReply() {
-		return x.target.timeouts.Response
+// timeout is how long the exchange may now go without a byte moving.
+func (x *exchange) timeout() time.Duration {
+	if x.awaitsResponse() {
+		return x.request.Timeouts.Response
 	}
-	return x.target.timeouts.StreamIdle
+	return x.request.Timeouts.StreamIdle
 }
 
-// awaitsReply reports whether timeouts.response applies. Most gRPC servers send their headers only with
+// awaitsResponse reports whether timeouts.response applies. Most gRPC servers send their headers only with
 // the first message, which a long call or a watch may not have for hours. So it binds a gRPC call only
 // where it was set, and not while the caller is free to send more.
-func (x *exchange) awaitsReply() bool {
-	if x.status != 0 {
+func (x *exchange) awaitsResponse() bool {
+	switch {
+	case x.record.Status != 0:
 		return false
+	case x.record.GRPC:
+		return config.BindsGRPC(*x.request.Timeouts) && (x.requestFlow.ended || x.requestFlow.paused)
 	}
-	return !x.grpc || config.BindsGRPC(x.target.timeouts) && (x.requestEnded || x.clientHeld)
+	return true
 }
 
+// awaitsUpload reports whether it is the client's turn to send.
+func (x *exchange) awaitsUpload() bool {
+	free := !x.requestFlow.ended && !x.requestFlow.paused && !x.awaitsContinue
+	return free && x.record.Status == 0 && !x.record.GRPC
+}
+
+// restartTimer leaves alone the time that the guards were given.
 func (x *exchange) restartTimer() {
-	if x.target != nil {
-		x.setTimer(x.patience())
+	if x.request.Timeouts != nil {
+		x.setTimer(x.timeout())
 	}
 }
 
@@ -53,29 +66,26 @@ func (x *exchange) expire() {
 		x.fail(message.Fault{Cause: message.DeadlineExceeded})
 		return
 	}
-	if x.passage != nil && x.passage.Waiting() {
+	if x.upstream == nil {
 		x.fail(message.Fault{Cause: message.Undecided})
 		return
 	}
-	if x.server == nil {
-		(*fromServer)(x).Denied(message.Fault{Cause: message.ConnectTimeout, Unprocessed: true})
+	quiet := min(conn.SinceSentBy(x.downstream), conn.SinceSentBy(x.upstream))
+	if quiet < x.timeout()-kernelClockStep {
+		x.setTimer(x.timeout() - quiet)
 		return
 	}
-	if quiet := min(conn.SinceSentBy(x.client), conn.SinceSentBy(x.server)); quiet < x.patience()-kernelClockStep {
-		x.setTimer(x.patience() - quiet)
-		return
-	}
-	cause := message.IdleTimeout
+	fault := message.Fault{Cause: message.IdleTimeout}
 	switch {
-	case x.serverHeld, x.status == 0 && !x.requestEnded && !x.clientHeld && !x.awaitsContinue && !x.grpc:
-		cause = message.ClientStalled
-	case x.awaitsReply():
-		cause = message.ReplyTimeout
+	case x.responseFlow.paused, x.awaitsUpload():
+		fault.Cause = message.ClientStalled
+	case x.awaitsResponse():
+		fault.Cause = message.ReplyTimeout
 	}
-	fault := message.Fault{Cause: cause}
-	x.dropServer(fault)
-	x.serverFailed(fault)
+	if x.request.Retrier == nil {
+		x.fail(fault)
+		return
+	}
+	x.restartTimer()
+	x.request.Retrier.TimedOut(fault)
 }
-
-// kernelClockStep is how coarsely the kernel may say when it last sent.
-const kernelClockStep = 10 * time.Millisecond

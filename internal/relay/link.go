@@ -216,7 +216,7 @@ func (l *link) expire(now loop.Time) {
 			m.claim.Observe(upstream.Failure)
 			if l.awaited == awaited-1 {
 				m.entrance.frames.Warn(l.sock.Loop(), "a frame server did not reply in time", wire.ReplyTimeout.String(),
-					"server", m.pool.Server.Name, "advice", l.timeoutAdvice())
+					"server", m.claim.Server().Name, "advice", l.timeoutAdvice())
 			}
 			m.fail(frame.Unknown, wire.ReplyTimeout)
 		}
@@ -279,7 +279,7 @@ func (l *link) fail(cause wire.Cause, err error) {
 		if first && !stopped {
 			first = false
 			m.claim.Observe(upstream.Failure)
-			m.entrance.frames.Warn(l.sock.Loop(), "lost a connection to a frame server", cause.String(), "server", m.pool.Server.Name, "requests", l.awaited, "error", err)
+			m.entrance.frames.Warn(l.sock.Loop(), "lost a connection to a frame server", cause.String(), "server", m.claim.Server().Name, "requests", l.awaited, "error", err)
 		}
 		switch f.message = nil; {
 		case f.start < l.sock.Sent():

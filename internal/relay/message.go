@@ -19,6 +19,8 @@ const (
 	loopRoom    = 256 << 20
 	messageCost = 256
 	maxSpare    = 16 << 10
+	// maxReroutes bounds how often a request is taken back from a connection that broke before it left.
+	maxReroutes = 10
 )
 
 // A message is one request, from its client's read until its reply. It reaches one server at most,
@@ -27,9 +29,6 @@ type message struct {
 	claim    upstream.Claim
 	entrance *Entrance
 	plan     *Plan
-	balancer *upstream.Balancer
-	pool     *upstream.Pool
-	tried    []*upstream.Pool
 
 	client *framed.Session
 	ticket framed.Ticket
@@ -37,9 +36,9 @@ type message struct {
 	size   int
 	began  loop.Time
 	// waits says that it had to wait for a connection: whole is then a copy, and the client is held.
-	waits bool
-	// A server whose link broke may well take a new one, so a rerouted message goes round once more.
-	rerouted, secondRound bool
+	waits    bool
+	gaveUp   bool // without asking a server
+	reroutes int
 }
 
 // Serve forwards a request.
@@ -57,66 +56,62 @@ func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byt
 		m = &message{entrance: e}
 		m.claim.Claimant = m
 	}
-	m.plan, m.balancer, m.claim.ConnectTimeout = e.plan, e.balancer, e.plan.server.Connect
+	m.plan, m.claim.ConnectTimeout = e.plan, e.plan.server.Connect
 	m.client, m.ticket, m.size, m.began = s, s.Defer(header), len(whole), e.local.Loop.Now()
 	e.inFlight++
 	e.heldBytes += m.size + messageCost
-	m.place(whole, wire.NoServer)
+	var key uint64
+	if m.plan.hashed {
+		key = upstream.HashAddress(s.Remote().Addr())
+	}
+	m.whole = whole
+	m.claim.Connect(e.balancer, key, nil)
+	m.keepIfWaiting()
 }
 
-// place gives the bytes to a link, or keeps a copy until there is one.
-func (m *message) place(whole []byte, otherwise wire.Cause) {
-	m.whole = whole
-	if m.attempt(otherwise); m.whole != nil {
-		m.waits, m.whole = true, append(m.entrance.local.Loop.Buffers.Get(len(whole)), whole...)
+// keepIfWaiting copies the bytes of a request that no connection has taken yet.
+func (m *message) keepIfWaiting() {
+	if m.whole != nil && !m.waits {
+		m.waits = true
+		m.whole = append(m.entrance.local.Loop.Buffers.Get(len(m.whole)), m.whole...)
 		m.client.Hold()
 	}
 }
 
 // reroute takes back the bytes from a link that broke before any of them left.
 func (m *message) reroute(whole []byte, cause wire.Cause) {
-	m.rerouted = true
-	m.leaveServer()
-	m.place(whole, cause)
-}
-
-func (m *message) leaveServer() {
-	m.claim.Release()
-	m.tried = append(m.tried, m.pool)
-}
-
-// attempt asks the next server for a connection. With none left, the request fails for the cause given.
-func (m *message) attempt(otherwise wire.Cause) {
-	e, key := m.entrance, uint64(0)
-	if m.plan.hashed {
-		key = upstream.HashAddress(m.client.Remote().Addr())
+	if m.reroutes == maxReroutes {
+		m.fail(frame.NotSent, cause)
+		return
 	}
-	now := e.local.Loop.Now()
-	switch m.pool = m.balancer.Pick(key, m.tried); {
-	case m.pool == nil && m.rerouted && !m.secondRound:
-		m.secondRound, m.tried = true, nil
-		m.attempt(otherwise)
-		return
-	case m.pool == nil:
-		e.deniedAt = now
-	case m.pool.Server.Reachable() || now.Sub(e.deniedAt) >= deniedPause:
-		m.pool.Acquire(&m.claim)
-		return
+	m.reroutes++
+	m.whole = whole
+	m.claim.Retry(false)
+	m.keepIfWaiting()
+}
+
+// Trying gives up on an unreachable server just after none could be reached.
+func (m *message) Trying(s *upstream.Server) bool {
+	e := m.entrance
+	m.gaveUp = !s.Reachable() && e.local.Loop.Now().Sub(e.deniedAt) < deniedPause
+	return !m.gaveUp
+}
+
+func (*message) Denied(wire.Fault) {}
+
+// Exhausted fails the request, which no server has seen.
+func (m *message) Exhausted(fault wire.Fault) {
+	if !m.gaveUp {
+		m.entrance.deniedAt = m.entrance.local.Loop.Now()
 	}
 	m.dropBytes()
-	m.fail(frame.NotSent, otherwise)
+	m.fail(frame.NotSent, fault.Cause)
 }
 
 // Granted sends the request.
 func (m *message) Granted(c conn.Client, _ bool) {
 	c.(*link).send(m)
 	m.dropBytes()
-}
-
-// Denied moves on to another server, which is safe since nothing was sent.
-func (m *message) Denied(fault wire.Fault) {
-	m.leaveServer()
-	m.attempt(fault.Cause)
 }
 
 func (m *message) dropBytes() {
@@ -146,8 +141,8 @@ func (m *message) end() {
 	e.frames.Counts.Observe(e.local.Loop.Now().Sub(m.began))
 	e.inFlight--
 	e.heldBytes -= m.size + messageCost
-	m.client, m.plan, m.balancer, m.pool, m.tried = nil, nil, nil, nil, nil
-	m.rerouted, m.secondRound = false, false
+	m.client, m.plan = nil, nil
+	m.gaveUp, m.reroutes = false, 0
 	if len(e.spare) < maxSpare {
 		e.spare = append(e.spare, m)
 	}

@@ -57,7 +57,6 @@ type tunnel struct {
 	entrance       *Entrance
 	plan           *Plan
 	balancer       *upstream.Balancer
-	tried          []*upstream.Pool
 	line           *line
 	client, server end
 	admitted       bool
@@ -93,23 +92,17 @@ func (e *end) OnOpen() {
 	e.sock.Pause()
 	t.admitted = e.sock.Loop().Admit() && t.plan.limit.Enter()
 	if t.admitted {
-		t.Denied(wire.Fault{Cause: wire.NoServer})
+		t.claim.Connect(t.balancer, upstream.HashAddress(e.sock.Remote().Addr()), nil)
 	} else {
 		t.cut(wire.LocalLimit)
 	}
 }
 
-// Denied tries the next server.
-func (t *tunnel) Denied(fault wire.Fault) {
-	t.claim.Release()
-	pool := t.balancer.Pick(upstream.HashAddress(t.client.sock.Remote().Addr()), t.tried)
-	if pool == nil {
-		t.cut(fault.Cause)
-		return
-	}
-	t.tried = append(t.tried, pool)
-	pool.Acquire(&t.claim)
-}
+func (*tunnel) Trying(*upstream.Server) bool { return true }
+
+func (*tunnel) Denied(wire.Fault) {}
+
+func (t *tunnel) Exhausted(fault wire.Fault) { t.cut(fault.Cause) }
 
 // Granted joins the two connections.
 func (t *tunnel) Granted(c conn.Client, _ bool) {

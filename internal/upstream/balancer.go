@@ -31,9 +31,8 @@ type history struct {
 	// Counts covers the pools of former servers too.
 	Counts Counts
 
-	witnessed    tally // of all its servers
-	seesErrors   bool  // some pool may have an error rate
-	divertedFrom *Pool // by the last Pick, for the Acquire that follows it
+	witnessed  tally // of all its servers
+	seesErrors bool  // some pool may have an error rate
 }
 
 // Counts are what one loop did with an upstream.
@@ -53,22 +52,28 @@ func NewBalancer(u *Upstream, local *conn.Local, seed uint64) *Balancer {
 	return b
 }
 
-// Pick returns the pool of the best server that is not among those tried, or nil. It passes over
-// servers that are not Up while there are others. key matters only under Hash.
-func (b *Balancer) Pick(key uint64, tried []*Pool) *Pool {
+// pickFirst returns the pool for a request's first attempt, or nil. Under Hash that may stand in for
+// a server on trial.
+func (b *Balancer) pickFirst(key uint64) (p, divertedFrom *Pool) {
 	b.Refresh()
-	if len(b.pools) == 1 && len(tried) == 0 && b.pools[0].Server.sickness.Load() == nil {
-		return b.pools[0]
+	if len(b.pools) == 1 && b.pools[0].Server.sickness.Load() == nil {
+		return b.pools[0], nil
 	}
-	b.divertedFrom = nil
-	p := b.pick(key, tried, true)
-	if p == nil {
-		return b.pick(key, tried, false)
-	}
-	if b.Rule == Hash && len(tried) == 0 && p.onTrial() {
+	p = b.pickNext(key, nil)
+	if p != nil && b.Rule == Hash && p.onTrial() {
 		return b.divert(p, key)
 	}
-	return p
+	return p, nil
+}
+
+// pickNext returns the pool of the best server that is not among those tried, or nil. It passes over
+// servers that are not Up while there are others. key matters only under Hash.
+func (b *Balancer) pickNext(key uint64, tried []*Pool) *Pool {
+	b.Refresh()
+	if p := b.pick(key, tried, true); p != nil {
+		return p
+	}
+	return b.pick(key, tried, false)
 }
 
 func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {

@@ -45,14 +45,13 @@ func (b *Balancer) pickAmongFailing(tried []*Pool, onlyUp bool) (best *Pool) {
 
 // divert sends half of the requests that Hash gives to a server on trial to their second choice. How
 // they fare there tells a bad server from bad requests.
-func (b *Balancer) divert(first *Pool, key uint64) *Pool {
+func (b *Balancer) divert(first *Pool, key uint64) (p, divertedFrom *Pool) {
 	if b.random.Uint64()&1 == 0 {
-		return first
+		return first, nil
 	}
 	second := b.pick(key, []*Pool{first}, true)
 	if second == nil {
-		return first
+		return first, nil
 	}
-	b.divertedFrom = first
-	return second
+	return second, first
 }

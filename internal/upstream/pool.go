@@ -71,10 +71,9 @@ func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
 	return p
 }
 
-// Acquire finds a connection for a claim.
-func (p *Pool) Acquire(c *Claim) {
+// acquire finds a connection for a claim.
+func (p *Pool) acquire(c *Claim) {
 	c.counted, c.doubtful, c.unproven = p, false, bulk{}
-	c.divertedFrom, p.balancer.divertedFrom = p.balancer.divertedFrom, nil
 	p.requests++
 	if c.Session != nil {
 		p = c.Session.privatePool(p, c.Client)
@@ -221,7 +220,7 @@ func (p *Pool) dialFailed(fault message.Fault) {
 		p.connectFailed(fault)
 	}
 	for n := p.waiting.length - p.dialing*p.perDial; n > 0 && p.waiting.length > 0; n-- {
-		p.waiting.pop().Claimant.Denied(fault)
+		p.waiting.pop().Deny(fault)
 	}
 }
 
@@ -260,9 +259,7 @@ func (p *Pool) retireIf(picked func(*member) bool) {
 	}
 }
 
-// DropIdle closes the unused connections. When a reused one proves dead, those that have been idle
-// longer are likely to be dead too, and a replay should not meet them.
-func (p *Pool) DropIdle() {
+func (p *Pool) dropIdle() {
 	p.withSides(func(p *Pool) { p.retireIf(func(m *member) bool { return m.client.Active() == 0 }) })
 }
 

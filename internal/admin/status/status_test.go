@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/record"
 	"github.com/fullbore-go/fullbore/internal/upstream"
 )
 
@@ -35,9 +37,7 @@ func (g *gateway) serve(route string, n, status int, took time.Duration) {
 		g.routes[route] = new(metrics.Route)
 	}
 	for range n {
-		if g.routes[route].Observe(status, took); status >= 500 {
-			g.routes[route].Failures++
-		}
+		g.routes[route].Observe(&record.Request{Status: status, Ended: loop.Time(took)})
 	}
 }
 

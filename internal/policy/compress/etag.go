@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/fullbore-go/fullbore/internal/backend"
+	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
@@ -25,9 +27,19 @@ func marked(tag []byte) []byte {
 	return slices.Concat(weakPrefix, open, tagMark, tag[len(open):])
 }
 
-// RestoreTags gives a request's conditions the tags that the server knows. It leaves those that would
+// RestoreTags wraps a backend whose responses are compressed, on this route or another.
+func RestoreTags(next backend.Backend) backend.Backend { return tagRestorer{next} }
+
+type tagRestorer struct{ next backend.Backend }
+
+func (t tagRestorer) Open(r *backend.Request, downstream conn.Stream) conn.Stream {
+	restoreTags(r.Head)
+	return t.next.Open(r, downstream)
+}
+
+// restoreTags gives a request's conditions the tags that the server knows. It leaves those that would
 // have plain bytes added to a compressed copy: If-Range, and If-Match beside Range.
-func RestoreTags(request *message.Head) {
+func restoreTags(request *message.Head) {
 	for i := range request.Fields {
 		f := &request.Fields[i]
 		matches := message.EqualFold(f.Name, "if-match")

@@ -56,30 +56,30 @@ func NewPlan(c *config.Compress) *Plan {
 	return p
 }
 
-// An Offer is what a request says about the coding of its reply.
-type Offer struct {
+// An offer is what a request says about the coding of its reply.
+type offer struct {
 	coding *coding // nil if the client takes none of ours
 	isHEAD bool
 	held   []byte // its If-None-Match, valid until the reply begins
 }
 
-// Negotiate reads a request (RFC 9110 §12.5.3).
-func (p *Plan) Negotiate(request *message.Head) Offer {
-	offer := Offer{isHEAD: request.IsHEAD()}
+// negotiate reads a request (RFC 9110 §12.5.3).
+func (p *Plan) negotiate(request *message.Head) offer {
+	o := offer{isHEAD: request.IsHEAD()}
 	if lists(request.Fields, "cache-control", "no-transform") {
-		return offer
+		return o
 	}
 	wildcard := weightOf(request.Fields, "*", 0)
 	best := max(weightOf(request.Fields, "identity", wildcard)-1, 0) // a tie goes to compression
 	for _, c := range p.codings {
 		if weight := weightOf(request.Fields, c.name, wildcard); weight > best {
-			offer.coding, best = c, weight
+			o.coding, best = c, weight
 		}
 	}
 	if f := message.Named(request.Fields, "if-none-match"); f != nil {
-		offer.held = f.Value
+		o.held = f.Value
 	}
-	return offer
+	return o
 }
 
 // weightOf is the weight, in thousandths, that Accept-Encoding gives a name.
@@ -161,7 +161,7 @@ func (p *Plan) suits(contentType []byte) bool {
 }
 
 // choose marks a final reply as depending on the offer, and returns the coding for its body, or nil.
-func (p *Plan) choose(offer Offer, h *message.Head, end bool) *coding {
+func (p *Plan) choose(o offer, h *message.Head, end bool) *coding {
 	if !p.varies(h) {
 		return nil
 	}
@@ -170,13 +170,13 @@ func (p *Plan) choose(offer Offer, h *message.Head, end bool) *coding {
 	}
 	switch {
 	case h.Status == http.StatusNotModified:
-		if offer.coding != nil {
-			nameHeldCopy(h, offer.held)
+		if o.coding != nil {
+			nameHeldCopy(h, o.held)
 		}
 	case h.Status == http.StatusPartialContent, message.Named(h.Fields, "content-range") != nil:
-	case end && !offer.isHEAD, h.Length != message.UnknownLength && h.Length < p.minSize:
+	case end && !o.isHEAD, h.Length != message.UnknownLength && h.Length < p.minSize:
 	default:
-		return offer.coding
+		return o.coding
 	}
 	return nil
 }

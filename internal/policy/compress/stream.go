@@ -1,229 +1,281 @@
 package compress
 
 import (
+	"net/http"
 	"slices"
-	"time"
 
+	"github.com/fullbore-go/fullbore/internal/backend"
 	"github.com/fullbore-go/fullbore/internal/conn"
 	"github.com/fullbore-go/fullbore/internal/loop"
 	"github.com/fullbore-go/fullbore/internal/wire/message"
 )
 
-// maxWaiting is how much of a body may wait for the encoder before its server is held.
-const maxWaiting = 64 << 10
+const (
+	// maxWaiting is how much of a body may wait for the encoder before its backend is paused.
+	maxWaiting = 64 << 10
+	// maxSpare bounds the finished streams that a route keeps on each loop.
+	maxSpare = 64
+)
 
-// A Stream stands between an exchange and its server, and looks to each like the other. The request
-// goes straight through, and so does a reply that is not compressed.
+// Wrap compresses the responses of next, which belongs to the loop l.
+func (p *Plan) Wrap(l *loop.Loop, next backend.Backend) backend.Backend {
+	return &wrapper{loop: l, plan: p, next: next}
+}
+
+type wrapper struct {
+	loop  *loop.Loop
+	plan  *Plan
+	next  backend.Backend
+	spare []*stream
+}
+
+func (w *wrapper) Open(r *backend.Request, downstream conn.Stream) conn.Stream {
+	if r.Head.IsGRPC() { // it compresses each message itself
+		return w.next.Open(r, downstream)
+	}
+	var s *stream
+	if n := len(w.spare); n > 0 {
+		s, w.spare = w.spare[n-1], w.spare[:n-1]
+	} else {
+		s = new(stream)
+	}
+	*s = stream{wrapper: w, offer: w.plan.negotiate(r.Head), life: s.life}
+	s.downstream = responseSide{backend.Passthrough{Stream: downstream}, s}
+	s.upstream = requestSide{backend.Passthrough{Stream: w.next.Open(r, &s.downstream)}, s}
+	return &s.upstream
+}
+
+// A stream is one exchange. The request goes straight through, and so does a response that is not compressed.
 //
 // One batch is encoded at a time, and flushed. The next is whatever came meanwhile, so a fast body
 // is compressed in large pieces and a slow one is never kept waiting.
-type Stream struct {
-	loop  *loop.Loop
-	plan  *Plan
-	offer Offer
-	// Each is nil once the exchange is over for it. For the server, that may be some batches earlier.
-	origin, server conn.Stream
+type stream struct {
+	*wrapper
+	life  loop.Lifetime
+	offer offer
+	// The Stream of upstream is nil once the backend is done, which may be some batches before the client is.
+	upstream   requestSide
+	downstream responseSide
 
 	encoder  *encoder
 	waiting  loop.Queue
 	trailers []message.Field
-	declined *message.Fault // the server's Reset behind a whole reply
+	declined *message.Fault // the backend's Reset behind a whole response
 
-	compressing, busy        bool
-	requestEnded, replyEnded bool
-	originFull, serverHeld   bool
+	compressing, encoding          bool
+	requestEnded, responseEnded    bool // as the backend sees them
+	downstreamFull, upstreamPaused bool
 }
 
-// Open begins an exchange on c, as c.Open does. It takes the Stream of an exchange that is over, or
-// nil, and reuses it if it can.
-func (p *Plan) Open(l *loop.Loop, offer Offer, c conn.Client, origin conn.Stream, s *Stream) *Stream {
-	if s == nil || s.compressing { // a batch may still come back to it
-		s = new(Stream)
+// noteEnds lets go of the backend once both messages have ended there.
+func (s *stream) noteEnds() {
+	if !s.requestEnded || !s.responseEnded {
+		return
 	}
-	*s = Stream{loop: l, plan: p, offer: offer, origin: origin}
-	s.server = c.Open((*fromServer)(s))
-	return s
-}
-
-// toServer notes an event of the request, and returns whom it is for, or nil.
-func (s *Stream) toServer(end bool) conn.Stream {
-	server := s.server
-	if s.requestEnded = end; end && s.replyEnded {
-		s.server = nil
-	}
-	return server
-}
-
-// Head sends the request's head.
-func (s *Stream) Head(h *message.Head, end bool) { s.toServer(end).Head(h, end) }
-
-// Data sends a piece of the request's body.
-func (s *Stream) Data(p []byte, end bool) bool {
-	server := s.toServer(end)
-	return server == nil || server.Data(p, end)
-}
-
-// Trailers ends the request.
-func (s *Stream) Trailers(fields []message.Field) {
-	if server := s.toServer(true); server != nil {
-		server.Trailers(fields)
+	s.upstream.Stream = nil
+	if !s.compressing {
+		s.finish()
 	}
 }
 
-// Resume says that the client has room for more of the reply.
-func (s *Stream) Resume() {
-	if s.originFull = false; s.encoder != nil {
-		s.advance()
-	} else if s.server != nil {
-		s.server.Resume()
-	}
-}
-
-// Reset ends the exchange early.
-func (s *Stream) Reset(fault message.Fault) {
-	server := s.server
-	if s.abandon(); server != nil {
-		server.Reset(fault)
-	}
-}
-
-func (s *Stream) abandon() {
-	s.origin, s.server = nil, nil
+// finish ends the exchange. The caller then makes its last calls to the parties.
+func (s *stream) finish() {
+	s.life.End()
+	s.upstream.Stream, s.downstream.Stream = nil, nil
 	s.waiting.Release(&s.loop.Buffers)
-	if !s.busy {
+	if !s.encoding {
 		s.releaseEncoder()
 	}
+	if !s.compressing && len(s.spare) < maxSpare { // otherwise a batch may still come back to it
+		s.spare = append(s.spare, s)
+	}
 }
 
-func (s *Stream) releaseEncoder() {
+func (s *stream) releaseEncoder() {
 	if s.encoder != nil {
 		s.encoder.release()
 		s.encoder = nil
 	}
 }
 
-// SpliceTarget lets the request's body be spliced.
-func (s *Stream) SpliceTarget() *loop.Conn { return conn.SpliceTargetOf(s.server) }
-
-// Spliced is Data for bytes that were.
-func (s *Stream) Spliced(n int, end bool) bool { return s.toServer(end).(conn.Outlet).Spliced(n, end) }
-
-// SinceSent is how long ago bytes last left for the server.
-func (s *Stream) SinceSent() time.Duration { return conn.SinceSentBy(s.server) }
-
-// Held counts what waits for the encoder, and behind it.
-func (s *Stream) Held() int { return s.waiting.Len() + conn.HeldBy(s.server) }
-
 // advance starts the next batch if there is one, and room for it.
-func (s *Stream) advance() {
-	if s.busy || s.originFull || s.encoder == nil || s.waiting.Len() == 0 && !s.replyEnded {
+func (s *stream) advance() {
+	hasWork := s.waiting.Len() > 0 || s.responseEnded
+	if !hasWork || s.encoding || s.downstreamFull || s.encoder == nil {
 		return
 	}
 	const framing = 256
-	e, batch, last, buffers := s.encoder, s.waiting, s.replyEnded, &s.loop.Buffers
+	e, batch, last, buffers := s.encoder, s.waiting, s.responseEnded, &s.loop.Buffers
 	room := buffers.Get(batch.Len() + framing)
-	s.waiting, s.busy, e.out = loop.Queue{}, true, room
+	e.out = room
+	s.waiting = loop.Queue{}
+	s.encoding = true
+	watch := s.life.Watch()
 	s.loop.Go(func() { e.encode(batch.Bytes(), last) }, func() {
 		batch.Release(buffers)
-		s.deliver(last)
+		s.encoding = false
+		if watch.Alive() {
+			s.deliver(last)
+		} else {
+			s.releaseEncoder()
+		}
 		buffers.Put(room)
 	})
-	if s.serverHeld && s.server != nil {
-		s.serverHeld = false
-		s.server.Resume()
+	if s.upstreamPaused && s.upstream.Stream != nil {
+		s.upstreamPaused = false
+		s.upstream.Stream.Resume()
 	}
 }
 
 // deliver passes on the batch that has been encoded.
-func (s *Stream) deliver(last bool) {
-	origin, out, err := s.origin, s.encoder.out, s.encoder.err
-	switch s.busy = false; {
-	case origin == nil:
-		s.releaseEncoder()
+func (s *stream) deliver(last bool) {
+	downstream, out, err := s.downstream.Stream, s.encoder.out, s.encoder.err
+	switch {
 	case err != nil:
 		fault := message.Fault{Cause: message.Internal, Err: err}
-		s.Reset(fault)
-		origin.Reset(fault)
+		s.upstream.Reset(fault)
+		downstream.Reset(fault)
 	case last:
 		s.releaseEncoder()
 		s.deliverEnd(out)
 	default:
-		s.originFull = !origin.Data(out, false)
+		s.downstreamFull = !downstream.Data(out, false)
 		s.advance()
 	}
 }
 
-func (s *Stream) deliverEnd(out []byte) {
-	if s.origin.Data(out, len(s.trailers) == 0); s.origin != nil && len(s.trailers) > 0 {
-		s.origin.Trailers(s.trailers)
+func (s *stream) deliverEnd(out []byte) {
+	downstream, watch := s.downstream.Stream, s.life.Watch()
+	downstream.Data(out, len(s.trailers) == 0)
+	if watch.Alive() && len(s.trailers) > 0 {
+		downstream.Trailers(s.trailers)
 	}
-	if s.origin != nil && s.declined != nil && !s.requestEnded {
-		s.origin.Reset(*s.declined)
+	if watch.Alive() && s.declined != nil && !s.requestEnded {
+		downstream.Reset(*s.declined)
 	}
 }
 
-// fromServer is the face that a Stream shows to the client side, whose events are the reply.
-type fromServer Stream
+// A requestSide takes the request, and passes it upstream.
+type requestSide struct {
+	backend.Passthrough
+	s *stream
+}
 
-func (f *fromServer) Head(h *message.Head, end bool) {
-	s := (*Stream)(f)
+// next notes an event of the request, and returns whom it is for, or nil.
+func (r *requestSide) next(end bool) conn.Stream {
+	upstream := r.Stream
+	r.s.requestEnded = end
+	r.s.noteEnds()
+	return upstream
+}
+
+func (r *requestSide) Head(h *message.Head, end bool) { r.next(end).Head(h, end) }
+
+func (r *requestSide) Data(p []byte, end bool) bool {
+	upstream := r.next(end)
+	return upstream == nil || upstream.Data(p, end)
+}
+
+func (r *requestSide) Trailers(fields []message.Field) {
+	if upstream := r.next(true); upstream != nil {
+		upstream.Trailers(fields)
+	}
+}
+
+func (r *requestSide) Spliced(n int, end bool) bool { return r.next(end).(conn.Outlet).Spliced(n, end) }
+
+func (r *requestSide) Resume() {
+	r.s.downstreamFull = false
+	if r.s.encoder != nil {
+		r.s.advance()
+	} else if r.Stream != nil {
+		r.Stream.Resume()
+	}
+}
+
+func (r *requestSide) Reset(fault message.Fault) {
+	upstream := r.Stream
+	r.s.finish()
+	if upstream != nil {
+		upstream.Reset(fault)
+	}
+}
+
+func (r *requestSide) Held() int { return r.s.waiting.Len() + r.Passthrough.Held() }
+
+// A responseSide takes the response, and passes it downstream.
+type responseSide struct {
+	backend.Passthrough
+	s *stream
+}
+
+// next notes an event of the response, and returns whom it is for.
+func (r *responseSide) next(end bool) conn.Stream {
+	downstream := r.Stream
+	r.s.responseEnded = end
+	r.s.noteEnds()
+	return downstream
+}
+
+func (r *responseSide) Head(h *message.Head, end bool) {
+	s := r.s
+	if h.Status == http.StatusSwitchingProtocols {
+		s.requestEnded = false
+	}
 	switch c := s.plan.choose(s.offer, h, end); {
 	case c == nil:
 	case s.offer.isHEAD:
 		c.describe(h)
 	default:
-		if s.encoder = newEncoder(c, s.loop.Headroom()); s.encoder != nil {
-			s.compressing = true
+		s.encoder = newEncoder(c, s.loop.Headroom())
+		s.compressing = s.encoder != nil
+		if s.compressing {
 			c.describe(h)
 		}
 	}
-	s.origin.Head(h, end)
+	r.next(end).Head(h, end)
 }
 
-func (f *fromServer) Data(p []byte, end bool) bool {
-	s := (*Stream)(f)
+func (r *responseSide) Data(p []byte, end bool) bool {
+	s := r.s
 	if !s.compressing {
-		return s.origin.Data(p, end)
+		return r.next(end).Data(p, end)
 	}
 	s.waiting.Append(&s.loop.Buffers, p)
-	if s.replyEnded = end; end && s.requestEnded {
-		s.server = nil
-	}
+	r.next(end)
 	s.advance()
-	s.serverHeld = s.serverHeld || s.waiting.Len() >= maxWaiting
-	return !s.serverHeld
+	s.upstreamPaused = s.upstreamPaused || s.waiting.Len() >= maxWaiting
+	return !s.upstreamPaused
 }
 
-func (f *fromServer) Trailers(fields []message.Field) {
-	if !f.compressing {
-		f.origin.Trailers(fields)
+func (r *responseSide) Trailers(fields []message.Field) {
+	if !r.s.compressing {
+		r.next(true).Trailers(fields)
 		return
 	}
-	f.trailers = slices.DeleteFunc(message.CloneFields(fields), describesPlainBytes)
-	f.Data(nil, true)
+	r.s.trailers = slices.DeleteFunc(message.CloneFields(fields), describesPlainBytes)
+	r.Data(nil, true)
 }
 
-func (f *fromServer) Resume() { f.origin.Resume() }
-
-func (f *fromServer) Reset(fault message.Fault) {
-	s, origin := (*Stream)(f), f.origin
-	if s.encoder != nil && s.replyEnded {
-		declined := fault
-		s.server, s.declined = nil, &declined
-		origin.Resume() // a client may read nothing until it has sent everything
+func (r *responseSide) Reset(fault message.Fault) {
+	s, downstream := r.s, r.Stream
+	if s.encoder != nil && s.responseEnded {
+		s.upstream.Stream = nil
+		s.declined = new(fault)
+		downstream.Resume() // a client may read nothing until it has sent everything
 		return
 	}
-	s.abandon()
-	origin.Reset(fault)
+	s.finish()
+	downstream.Reset(fault)
 }
 
-func (f *fromServer) SpliceTarget() *loop.Conn {
-	if f.compressing {
+func (r *responseSide) SpliceTarget() *loop.Conn {
+	if r.s.compressing {
 		return nil
 	}
-	return conn.SpliceTargetOf(f.origin)
+	return r.Passthrough.SpliceTarget()
 }
 
-func (f *fromServer) Spliced(n int, end bool) bool { return f.origin.(conn.Outlet).Spliced(n, end) }
-
-func (f *fromServer) SinceSent() time.Duration { return conn.SinceSentBy(f.origin) }
+func (r *responseSide) Spliced(n int, end bool) bool {
+	return r.next(end).(conn.Outlet).Spliced(n, end)
+}

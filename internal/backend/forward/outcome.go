@@ -1,4 +1,4 @@
-package proxy
+package forward
 
 import (
 	"net/http"
@@ -10,50 +10,48 @@ import (
 
 // judgeHead tells the balancer what a final response says about its server. A good start is not yet a
 // success where the rest is due at once: a body of known length, or a gRPC call's first message.
-func (x *exchange) judgeHead(h *message.Head, end bool) {
-	if x.pool == nil { // a handler
-		return
-	}
-	x.balancer.Counts.Replies[h.Status/100]++
+func (c *call) judgeHead(h *message.Head, end bool) {
+	c.to.balancer.Counts.Replies[h.Status/100]++
 	if h.Status >= 400 {
-		x.observe(x.statusOutcome(h.Status))
+		c.observe(c.statusOutcome(h.Status))
 		return
 	}
-	x.claim.Accepted()
+	c.claim.Accepted()
 	switch {
-	case x.grpc && end:
+	case c.grpc && end:
 		code, _ := message.GRPCCodeOf(h.Fields)
-		x.observe(grpcOutcome(code))
-	case !end && (x.grpc || h.Length != message.UnknownLength):
-		x.outcomePending = true
+		c.observe(grpcOutcome(code))
+	case !end && (c.grpc || h.Length != message.UnknownLength):
+		c.outcomePending = true
 	default:
-		x.observe(upstream.Success)
+		c.observe(upstream.Success)
 	}
 }
 
-func (x *exchange) judgeBody(end bool) {
-	if x.outcomePending && (end || x.grpc) {
-		x.observe(upstream.Success)
+func (c *call) judgeBody(end bool) {
+	if c.outcomePending && (end || c.grpc) {
+		c.observe(upstream.Success)
 	}
 }
 
-func (x *exchange) judgeTrailers() {
+func (c *call) judgeTrailers(fields []message.Field) {
 	switch {
-	case !x.outcomePending:
-	case x.grpc:
-		x.observe(grpcOutcome(x.grpcCode))
+	case !c.outcomePending:
+	case c.grpc:
+		code, _ := message.GRPCCodeOf(fields)
+		c.observe(grpcOutcome(code))
 	default:
-		x.observe(upstream.Success)
+		c.observe(upstream.Success)
 	}
 }
 
-func (x *exchange) observe(outcome upstream.Outcome) {
-	x.outcomePending = false
-	x.claim.Observe(outcome)
+func (c *call) observe(outcome upstream.Outcome) {
+	c.outcomePending = false
+	c.claim.Observe(outcome)
 }
 
-func (x *exchange) statusOutcome(status int) upstream.Outcome {
-	listed := x.target.ejectStatuses
+func (c *call) statusOutcome(status int) upstream.Outcome {
+	listed := c.to.ejectStatuses
 	switch {
 	case status == http.StatusLoopDetected: // the configuration's fault, whichever server it passed
 		return upstream.Rejection

@@ -1,4 +1,4 @@
-package proxy
+package forward
 
 import (
 	"encoding/binary"
@@ -18,7 +18,10 @@ const (
 // dies inside a message, the caller then reads the gateway's status, UNAVAILABLE, as it would in a
 // direct call. Behind half a message it would report INTERNAL. A larger message is streamed.
 type grpcMessages struct {
-	held loop.Queue
+	framed bool // the response is a stream of messages
+	paused bool // the client has no room
+	held   loop.Queue
+	grewAt loop.Time
 	// streaming is how much is left of a message that is too large to hold.
 	streaming int64
 }
@@ -57,39 +60,40 @@ func (m *grpcMessages) advance(p []byte) (ready int) {
 }
 
 // relayMessages passes on the messages that p completes, and at the end all that is left.
-func (x *exchange) relayMessages(p []byte, end bool) (more bool) {
-	buffers := &x.forwarder.loop.Buffers
-	joined := x.messages.held // ours from here on, since the exchange may end during the call below
-	x.messages.held = loop.Queue{}
+func (c *call) relayMessages(p []byte, end bool) (more bool) {
+	buffers := &c.local.loop.Buffers
+	joined := c.messages.held // ours from here on, since the exchange may end during the call below
+	c.messages.held = loop.Queue{}
 	if joined.Len() > 0 {
 		joined.Append(buffers, p)
 		p = joined.Bytes()
 	}
+	c.messages.grewAt = c.local.loop.Now()
 	ready := len(p)
 	if !end {
-		ready = x.messages.advance(p)
+		ready = c.messages.advance(p)
 	}
 	if ready == 0 && !end {
 		if joined.Len() == 0 {
 			joined.Append(buffers, p)
 		}
-		x.messages.held = joined
-		x.restartTimer()
-		return !x.serverHeld
+		c.messages.held = joined
+		return !c.messages.paused
 	}
-	x.messages.held.Append(buffers, p[ready:])
-	generation := x.generation
-	more = x.toClient(end).Data(p[:ready], end)
+	c.messages.held.Append(buffers, p[ready:])
+	watch := c.life.Watch()
+	more = c.toDownstream(end).Data(p[:ready], end)
 	joined.Release(buffers)
-	return x.holdServer(generation, more)
+	if watch.Alive() {
+		c.messages.paused = !more
+	}
+	return more
 }
 
-// relayHeld passes on the half message of a server that sends trailers behind it, and reports whether
-// the exchange is still on.
-func (x *exchange) relayHeld() bool {
-	buffers, held, generation := &x.forwarder.loop.Buffers, x.messages.held, x.generation
-	x.messages.held = loop.Queue{}
-	x.toClient(false).Data(held.Bytes(), false)
+// relayHeld passes on the half message of a server that sends trailers behind it.
+func (c *call) relayHeld() {
+	buffers, held := &c.local.loop.Buffers, c.messages.held
+	c.messages.held = loop.Queue{}
+	c.downstream.Data(held.Bytes(), false)
 	held.Release(buffers)
-	return x.generation == generation
 }
