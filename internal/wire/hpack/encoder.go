@@ -19,6 +19,11 @@ type Encoder struct {
 	sightings sightings
 	changes   uint64
 
+	// usual holds the serial numbers of the entries that the last block used, in its order. Blocks on
+	// one connection are mostly alike, so trying that entry first spares hashing the field.
+	usual    [32]uint8
+	position uint8
+
 	resized bool
 	lowest  int // the smallest limit since the last block
 }
@@ -42,6 +47,7 @@ func (e *Encoder) SetLimit(size uint32) {
 
 // Begin starts a block, with the changes of size that are owed (RFC 7541 §4.2).
 func (e *Encoder) Begin(dst []byte) []byte {
+	e.position = 0
 	if !e.resized {
 		return dst
 	}
@@ -90,8 +96,14 @@ func (e *Encoder) AppendConstant(dst, name, value []byte) []byte {
 }
 
 func (e *Encoder) appendIndexed(dst, name, value []byte, private bool) []byte {
+	usual := &e.usual[e.position%uint8(len(e.usual))]
+	e.position++
+	if age := int(e.table.added - *usual); age > 0 && age <= e.table.count && e.table.holds(age, name, value) {
+		return appendInteger(dst, 0x80, 0x7f, staticCount+age)
+	}
 	hash := maphash.Bytes(seed, value) + uint64(nameHash(name))*0x9e3779b97f4a7c15
 	if age := e.find(uint8(hash), name, value); age > 0 {
+		*usual = e.table.added - uint8(age)
 		return appendInteger(dst, 0x80, 0x7f, staticCount+age)
 	}
 	if !e.sightings.repeats(hash) || !private && hintsAtSecret(name) {
@@ -114,11 +126,10 @@ func (e *Encoder) find(bucket uint8, name, value []byte) int {
 		if age <= younger || age > t.count {
 			return 0
 		}
-		candidate := t.at(age)
-		if string(t.value(candidate)) == string(value) && sameName(name, t.name(candidate)) {
+		if t.holds(age, name, value) {
 			return age
 		}
-		serial, younger = candidate.older, age
+		serial, younger = t.at(age).older, age
 	}
 }
 

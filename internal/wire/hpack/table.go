@@ -37,6 +37,12 @@ func (t *table) at(age int) *entry { return &t.entries[(t.added-uint8(age))%maxE
 func (t *table) name(e *entry) []byte  { return t.text[e.start:e.split:e.split] }
 func (t *table) value(e *entry) []byte { return t.text[e.split:e.end:e.end] }
 
+// holds reports whether the entry of an age is this field.
+func (t *table) holds(age int, name, value []byte) bool {
+	e := t.at(age)
+	return string(t.value(e)) == string(value) && sameName(name, t.name(e))
+}
+
 func (t *table) setLimit(limit int) {
 	t.shrunk = TableSize - limit
 	t.evict(limit)
