@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -97,7 +97,7 @@ func TestWaitsAreCountedOnlyOnLoops(t *testing.T) {
 		}
 		return s
 	}
-	const take = "github.com/fullbore-go/fullbore/internal/policy/ratelimit.(*Limiter).Take"
+	const take = "github.com/fullbore-go/fullbore/internal/gateway/policy/ratelimit.(*Limiter).Take"
 	got := waitsOnLoops(&profile.Profile{Sample: []*profile.Sample{
 		sample("sync.(*Mutex).Unlock", take, loopFunction), sample("sync.(*Mutex).Lock", take, loopFunction),
 		sample("runtime.unlock", "runtime.mallocgc", take, loopFunction), sample("runtime.selectgo", take),

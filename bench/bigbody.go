@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 func bigBodies(r *rig) error {

@@ -19,7 +19,7 @@ import (
 	health "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/fullbore-go/fullbore/grpcpool"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/fullbore-go/fullbore/gateway"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 const standardServerRole, embeddedServerRole = "net-http-server", "embedded-server"

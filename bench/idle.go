@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // idleConnections holds fullbore's memory for each of so many connections under a bar.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 	"github.com/fullbore-go/fullbore/load"
 )
 

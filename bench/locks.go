@@ -16,14 +16,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fullbore-go/fullbore/gateway"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 const (
 	profiledServerRole = "profiled-server"
 	profiledLoops      = 8
 	profiledSeconds    = 6
-	loopFunction       = "github.com/fullbore-go/fullbore/internal/loop.(*Loop).run"
+	loopFunction       = "github.com/fullbore-go/fullbore/internal/engine/loop.(*Loop).run"
 )
 
 // serveProfiled runs the gateway of a config file as serve does, and records every wait.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/suggest"
-	"github.com/fullbore-go/fullbore/internal/units"
+	"github.com/fullbore-go/fullbore/internal/input/suggest"
+	"github.com/fullbore-go/fullbore/internal/input/units"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 // settings hold for every scenario of one run.

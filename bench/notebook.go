@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // A notebook gathers the figures of a run, and writes them as Markdown.

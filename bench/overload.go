@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/httppool"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 	"github.com/fullbore-go/fullbore/load"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/diagnose"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 const slowPrograms = "github.com/fullbore-go/fullbore/bench/slow"

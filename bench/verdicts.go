@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/result"
-	"github.com/fullbore-go/fullbore/internal/stats"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+	"github.com/fullbore-go/fullbore/internal/load/stats"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 var warmSuccesses = regexp.MustCompile(`"succeeded": ?(\d+)`)

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // accept has the command parse its arguments, which --help does before it prints.

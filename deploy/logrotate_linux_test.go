@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // The real logrotate runs the shipped file, with a script that stands in for systemctl.

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestAlertRules(t *testing.T) {

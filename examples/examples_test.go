@@ -15,8 +15,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/fullbore-go/fullbore/internal/result"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func build(t *testing.T, name string) string {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/fullbore-go/fullbore/internal/diagnose"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // TestDiagnoseTutorial types the tutorial's commands, with free ports and shorter runs.

@@ -9,7 +9,7 @@ import (
 	"net"
 	"sync"
 
-	wire "github.com/fullbore-go/fullbore/internal/wire/frame"
+	wire "github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
 
 const defaultMaxInFlight = 4096

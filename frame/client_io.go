@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	wire "github.com/fullbore-go/fullbore/internal/wire/frame"
+	wire "github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/frame"
-	"github.com/fullbore-go/fullbore/internal/frametest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/frametest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func dial(t testing.TB, address string, o frame.ClientOptions) *frame.Client {

@@ -9,8 +9,8 @@
 package frame
 
 import (
-	"github.com/fullbore-go/fullbore/internal/config"
-	wire "github.com/fullbore-go/fullbore/internal/wire/frame"
+	wire "github.com/fullbore-go/fullbore/internal/engine/wire/frame"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
 )
 
 // A Reply answers a request. The zero Reply is a success.

@@ -10,9 +10,9 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 
-	"github.com/fullbore-go/fullbore/internal/framed"
-	"github.com/fullbore-go/fullbore/internal/loop"
-	wire "github.com/fullbore-go/fullbore/internal/wire/frame"
+	"github.com/fullbore-go/fullbore/internal/engine/framed"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	wire "github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
 
 // A Handler answers a request. It runs on an event loop, at the same time as on the other loops, and

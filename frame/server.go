@@ -13,12 +13,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/fullbore-go/fullbore/internal/framed"
-	"github.com/fullbore-go/fullbore/internal/logqueue"
-	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/metrics"
-	"github.com/fullbore-go/fullbore/internal/wait"
-	wire "github.com/fullbore-go/fullbore/internal/wire/frame"
+	"github.com/fullbore-go/fullbore/internal/engine/framed"
+	"github.com/fullbore-go/fullbore/internal/engine/logqueue"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/wait"
+	wire "github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
 
 const (

@@ -17,8 +17,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fullbore-go/fullbore/frame"
-	"github.com/fullbore-go/fullbore/internal/frametest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/frametest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 const submit, login = 2, 1

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/fullbore-go/fullbore/gateway"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // A program must be able to name every part of a Config, and must not reach the engine through one.

@@ -1,8 +1,8 @@
 package gateway
 
 import (
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/units"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/input/units"
 )
 
 // A Config describes a gateway. Each field stands for the key of the same name in a config file, and

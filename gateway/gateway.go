@@ -13,9 +13,9 @@ import (
 	"log/slog"
 	"net/netip"
 
-	"github.com/fullbore-go/fullbore/internal/config"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	running "github.com/fullbore-go/fullbore/internal/gateway"
-	"github.com/fullbore-go/fullbore/internal/loop"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
 )
 
 // Load reads and checks a config file. Its error has a line for each problem, with file and line.

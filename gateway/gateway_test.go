@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/fullbore-go/fullbore/gateway"
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestAFileAndAHandlerMakeOneGateway(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/fullbore-go/fullbore/frame"
 	"github.com/fullbore-go/fullbore/gateway"
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // A stuckHandler never returns from a record, for as long as its test lasts.

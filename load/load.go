@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/loadtest"
-	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 // A Target is what a run loads: a [Request] or a [Scenario].

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/loadtest"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 // Main runs a scenario as a command, and exits. It has the flags, live view, reports, signals and

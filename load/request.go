@@ -3,7 +3,7 @@ package load
 import (
 	"context"
 
-	"github.com/fullbore-go/fullbore/internal/loadtest"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
 )
 
 // A Request is a [Target] that the command's own engine sends, at the command's cost. Each field is

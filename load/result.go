@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/report"
-	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/load/report"
+	"github.com/fullbore-go/fullbore/internal/load/result"
 )
 
 // A Result is what [Run] measured.

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/loadtest"
-	"github.com/fullbore-go/fullbore/internal/result"
-	"github.com/fullbore-go/fullbore/internal/scenario"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+	"github.com/fullbore-go/fullbore/internal/load/scenario"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 // A Scenario is a [Target] written in Go. Options and results count its iterations as requests.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/causal"
-	"github.com/fullbore-go/fullbore/internal/stats"
+	"github.com/fullbore-go/fullbore/internal/load/stats"
 )
 
 // A target's work is steps of x = x*multiplier + 1, which no processor can overlap. Each target has the loop

@@ -8,8 +8,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/fullbore-go/fullbore/internal/overlay"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/causal/overlay"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // TestCausalScripts runs testdata/causal/*.txtar, which build programs. They check no predicted figure, since

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fullbore-go/fullbore/internal/causal/experiment"
 	"github.com/fullbore-go/fullbore/internal/diagnose"
-	"github.com/fullbore-go/fullbore/internal/experiment"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // samples holds files as users of the first release have them. They are never written again: a change that one of
@@ -35,7 +35,7 @@ func TestFilesOfTheFirstReleaseOpen(t *testing.T) {
 	t.Setenv("CERT", certificate.CertFile)
 	t.Setenv("KEY", certificate.KeyFile)
 	t.Setenv("SECRET", strings.Repeat("x", 32))
-	const evidence = "../../../../internal/evidence/testdata/format1.zip"
+	const evidence = "../../../../internal/diagnose/evidence/testdata/format1.zip"
 	for args, want := range map[string]string{
 		"check -f fullbore.yaml":                                "is valid",
 		"compare run.json run.json --json":                      `"ratio":1,`,

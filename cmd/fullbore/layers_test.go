@@ -2,8 +2,8 @@ package main
 
 import (
 	"maps"
+	"os"
 	"os/exec"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -11,54 +11,51 @@ import (
 
 const module = "github.com/fullbore-go/fullbore/"
 
-// layers runs from the bottom up. A package imports only from its own row and the rows before it, and a
-// package in a folder that is named here stands in that folder's row. "internal/" is left out, and a
-// public package starts with a slash.
-var layers = [][]string{
-	{"/httppool", "/grpcpool", "/causal"}, // these stand alone
-	{"figure", "pattern", "pemfile", "tlscompat", "printable", "savefile", "stats", "suggest", "textfile", "units", "uuid", "wait", "logqueue", "memory", "watch", "exit", "terminal", "gctrace"},
-	{"callstack", "tracedigest", "escape", "sourcetree"},
-	{"loop", "overlay"},
-	{"wire"},
-	{"conn", "record", "headerline", "endpoint", "route"},
-	{"upstream", "urllist", "health", "result", "check", "chart", "page", "report", "vary", "grpcschema", "policy/token"},
-	{"config", "metrics", "accesslog", "admin", "evidence"},
-	{"proxy", "backend", "warm", "policy", "framed", "generator", "httpload", "frameload", "scenario", "targets", "echo", "handler", "relay"},
-	{"gateway", "warmrun", "loadtest", "capture", "host", "/frame"},
-	{"diagnose"},
-	{"baseline", "flame", "diagnoseview"},
-	{"experiment", "causalreport", "causalrun"},
-	{"/gateway", "/load"},
-	{"cli"},
-	{"/cmd", "/bench", "/examples", "/deploy"},
+// base holds the folders that know of no product.
+var base = []string{"internal/engine", "internal/input", "internal/output", "internal/admin"}
+
+// mayImport gives, for each folder, what it may import of this module besides itself.
+var mayImport = map[string][]string{
+	"internal/engine": base,
+	"internal/input":  base,
+	"internal/output": base,
+	"internal/admin":  base,
+
+	"internal/gateway":  base,
+	"internal/load":     base,
+	"internal/warm":     base,
+	"internal/echo":     base,
+	"internal/diagnose": append([]string{"internal/load"}, base...),
+	"internal/causal":   append([]string{"internal/load"}, base...),
+
+	"gateway":  append([]string{"internal/gateway"}, base...),
+	"load":     append([]string{"internal/load", "internal/cli"}, base...), // for the flags of load.Main
+	"frame":    base,
+	"httppool": nil,
+	"grpcpool": nil,
+	"causal":   nil,
+
+	"internal/cli":     {"internal", "gateway", "frame"},
+	"internal/testkit": {"internal"},
+	"cmd":              {"internal/cli"},
+	"examples":         {"gateway", "load", "frame", "httppool", "grpcpool", "causal"},
+	"bench":            {"internal", "gateway", "load", "frame", "httppool", "grpcpool", "causal"},
+	"deploy":           nil,
 }
 
-// forTests are the packages that only tests, and each other, may import.
-var forTests = []string{"testenv", "frametest", "simulation", "manual", "loop/sim", "*/*test"}
-
-// barred lists what a package must not pull in, however indirectly.
+// barred lists what a folder must not pull in, however indirectly.
 var barred = map[string][]string{
-	"/httppool": {"google.golang.org/grpc"},
-	"wire":      {"loop"}, // a codec has no socket and no clock
-}
-
-// shortName is a package's name in the tables above. Another module's keeps its import path.
-func shortName(importPath string) string {
-	if name, inside := strings.CutPrefix(importPath, module+"internal/"); inside {
-		return name
-	}
-	return strings.Replace(importPath, module, "/", 1)
+	"httppool":             {"google.golang.org/grpc"},
+	"frame":                {"github.com/golang-jwt", "github.com/prometheus", "internal/gateway"},
+	"gateway":              {"github.com/spf13"},
+	"load":                 {"internal/gateway", "internal/warm", "internal/diagnose", "internal/causal"},
+	"internal/engine/wire": {"internal/engine/loop"}, // a codec has no socket and no clock
 }
 
 func within(name, folder string) bool { return name == folder || strings.HasPrefix(name, folder+"/") }
 
-func layerOf(name string) int {
-	if slices.ContainsFunc(forTests, func(pattern string) bool { ok, _ := path.Match(pattern, name); return ok }) {
-		return len(layers)
-	}
-	return slices.IndexFunc(layers, func(row []string) bool {
-		return slices.ContainsFunc(row, func(folder string) bool { return within(name, folder) })
-	})
+func withinAny(name string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return within(name, folder) })
 }
 
 // list maps each package of this module to a list that go list keeps of it.
@@ -71,21 +68,30 @@ func list(t *testing.T, field string) map[string][]string {
 	packages := map[string][]string{}
 	for line := range strings.Lines(string(out)) {
 		paths := strings.Fields(line)
-		packages[shortName(paths[0])] = paths[1:]
+		packages[strings.TrimPrefix(paths[0], module)] = paths[1:]
 	}
 	return packages
 }
 
 func TestLayersImportOneWay(t *testing.T) {
-	packages := list(t, "Imports")
+	packages, folders := list(t, "Imports"), slices.Collect(maps.Keys(mayImport))
 	for _, name := range slices.Sorted(maps.Keys(packages)) {
-		if layerOf(name) < 0 {
-			t.Errorf("%s has no row in layers", name)
+		i := slices.IndexFunc(folders, func(folder string) bool { return within(name, folder) })
+		if i < 0 {
+			t.Errorf("%s is in no folder of mayImport", name)
 			continue
 		}
-		for _, imported := range packages[name] {
-			if strings.HasPrefix(imported, module) && layerOf(shortName(imported)) > layerOf(name) {
-				t.Errorf("%s imports %s, which stands above it", name, shortName(imported))
+		folder := folders[i]
+		for _, path := range packages[name] {
+			imported, own := strings.CutPrefix(path, module)
+			switch {
+			case within(path, "github.com/spf13") && !withinAny(name, []string{"internal/cli", "bench"}):
+				t.Errorf("%s imports %s; flags belong in internal/cli", name, path)
+			case !own, within(imported, folder):
+			case within(imported, "internal/testkit"):
+				t.Errorf("%s imports %s, which is for tests", name, imported)
+			case !withinAny(imported, mayImport[folder]):
+				t.Errorf("%s imports %s, which %s may not", name, imported, folder)
 			}
 		}
 	}
@@ -94,11 +100,22 @@ func TestLayersImportOneWay(t *testing.T) {
 func TestBarredPackagesStayOut(t *testing.T) {
 	for name, dependencies := range list(t, "Deps") {
 		for folder, unwanted := range barred {
-			for _, dependency := range dependencies {
-				if within(name, folder) && slices.ContainsFunc(unwanted, func(u string) bool { return within(shortName(dependency), u) }) {
-					t.Errorf("%s pulls in %s", name, dependency)
+			for _, path := range dependencies {
+				if within(name, folder) && withinAny(strings.TrimPrefix(path, module), unwanted) {
+					t.Errorf("%s pulls in %s", name, path)
 				}
 			}
 		}
+	}
+}
+
+func TestInternalStaysShort(t *testing.T) {
+	const maxFolders = 14
+	entries, err := os.ReadDir("../../internal")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(entries) > maxFolders {
+		t.Errorf("internal has %d entries; put a new package under the product that it serves", len(entries))
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 const adminOpen = `admin port open.* address=(\S+)`

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestPauseOfTheGatewayFailsNoHealthCheck(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestMain(m *testing.M) {

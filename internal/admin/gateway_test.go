@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 )
 
 func TestAdminPortIsNotServedThroughAListener(t *testing.T) {

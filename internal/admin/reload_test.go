@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // awaitPage waits until the status page, as text with a line for each row, matches a pattern or no longer does.

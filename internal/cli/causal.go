@@ -11,13 +11,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/fullbore-go/fullbore/internal/causalreport"
-	"github.com/fullbore-go/fullbore/internal/causalrun"
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/experiment"
-	"github.com/fullbore-go/fullbore/internal/loadtest"
-	"github.com/fullbore-go/fullbore/internal/savefile"
-	"github.com/fullbore-go/fullbore/internal/units"
+	"github.com/fullbore-go/fullbore/internal/causal/causalreport"
+	"github.com/fullbore-go/fullbore/internal/causal/causalrun"
+	"github.com/fullbore-go/fullbore/internal/causal/experiment"
+	"github.com/fullbore-go/fullbore/internal/input/units"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
+	"github.com/fullbore-go/fullbore/internal/output/savefile"
 )
 
 type causalCommand struct {

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/printable"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
+	"github.com/fullbore-go/fullbore/internal/output/printable"
 )
 
 func newCheck() *cobra.Command {

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/result"
-	"github.com/fullbore-go/fullbore/internal/terminal"
-	"github.com/fullbore-go/fullbore/internal/units"
+	"github.com/fullbore-go/fullbore/internal/input/units"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
+	"github.com/fullbore-go/fullbore/internal/output/terminal"
 )
 
 func newDemo() *cobra.Command {

@@ -9,11 +9,11 @@ import (
 
 	"github.com/fullbore-go/fullbore/frame"
 	"github.com/fullbore-go/fullbore/internal/echo"
-	"github.com/fullbore-go/fullbore/internal/figure"
 	"github.com/fullbore-go/fullbore/internal/gateway"
-	"github.com/fullbore-go/fullbore/internal/loadtest"
-	"github.com/fullbore-go/fullbore/internal/result"
-	"github.com/fullbore-go/fullbore/internal/terminal"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
+	"github.com/fullbore-go/fullbore/internal/output/terminal"
 )
 
 const (

@@ -14,14 +14,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fullbore-go/fullbore/internal/baseline"
 	"github.com/fullbore-go/fullbore/internal/diagnose"
-	"github.com/fullbore-go/fullbore/internal/diagnoseview"
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/loadtest"
-	"github.com/fullbore-go/fullbore/internal/savefile"
-	"github.com/fullbore-go/fullbore/internal/textfile"
+	"github.com/fullbore-go/fullbore/internal/diagnose/baseline"
+	"github.com/fullbore-go/fullbore/internal/diagnose/diagnoseview"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/input/textfile"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
+	"github.com/fullbore-go/fullbore/internal/output/savefile"
 )
 
 type diagnoseCommand struct {

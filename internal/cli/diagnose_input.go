@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/fullbore-go/fullbore/internal/capture"
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/headerline"
-	"github.com/fullbore-go/fullbore/internal/units"
+	"github.com/fullbore-go/fullbore/internal/diagnose/capture"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/input/headerline"
+	"github.com/fullbore-go/fullbore/internal/input/units"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 // diagnoseInput is where the evidence comes from: a live process, files, or both.

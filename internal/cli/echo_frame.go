@@ -6,7 +6,7 @@ import (
 	"github.com/fullbore-go/fullbore/frame"
 	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/echo"
-	"github.com/fullbore-go/fullbore/internal/exit"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 func acknowledge(*frame.Request) frame.Reply { return frame.Reply{} }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fullbore-go/fullbore/internal/loadtest"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
 )
 
 func newLoad() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/fullbore-go/fullbore/internal/logqueue"
+	"github.com/fullbore-go/fullbore/internal/engine/logqueue"
 )
 
 // serverLog makes stderr the log of a command that serves, which then goes on whether or not that is

@@ -3,10 +3,10 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/fullbore-go/fullbore/internal/check"
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/loadtest"
-	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/load/check"
+	"github.com/fullbore-go/fullbore/internal/load/loadtest"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 func newReport() *cobra.Command {

@@ -4,7 +4,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/fullbore-go/fullbore/internal/exit"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 // Main runs the command and returns its exit code.

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fullbore-go/fullbore/gateway"
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/exit"
-	"github.com/fullbore-go/fullbore/internal/logqueue"
-	"github.com/fullbore-go/fullbore/internal/watch"
+	"github.com/fullbore-go/fullbore/internal/engine/logqueue"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/input/watch"
+	"github.com/fullbore-go/fullbore/internal/output/exit"
 )
 
 type serveFlags struct {

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fullbore-go/fullbore/internal/warm"
-	"github.com/fullbore-go/fullbore/internal/warmrun"
+	"github.com/fullbore-go/fullbore/internal/warm/warmrun"
 )
 
 const aboutSources = `

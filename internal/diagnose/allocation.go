@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // allocation finds the lines whose garbage costs CPU. Each is charged its part, by bytes, of the time in the

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/load/result"
 )
 
 // The holder sleeps, so the queue is there however fast or crowded the machine is.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/escape"
-	"github.com/fullbore-go/fullbore/internal/sourcetree"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/escape"
+	"github.com/fullbore-go/fullbore/internal/diagnose/sourcetree"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 var (

@@ -3,8 +3,8 @@ package diagnose
 import (
 	"fmt"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // hotCode finds the functions in which a busy service spends its CPU. It is what remains when nothing is amiss,

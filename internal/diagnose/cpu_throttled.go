@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // cpuThrottled finds a cgroup quota that stops the service.

@@ -3,8 +3,8 @@
 package diagnose
 
 import (
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
 )
 
 // A Limit is what keeps a service from doing more.

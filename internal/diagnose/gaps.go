@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/gctrace"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/diagnose/gctrace"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // gaps lists what the evidence could neither show nor rule out. found is all that the rules found, symptoms too.

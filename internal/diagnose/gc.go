@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // gc finds a collector that its settings make costly. One that only keeps up with a few lines' garbage is left to

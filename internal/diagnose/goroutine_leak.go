@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // leastLeak is the least growth in goroutines that counts.

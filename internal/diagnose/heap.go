@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
 )
 
 const mebibyte = 1 << 20

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/gctrace"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/gctrace"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 const (

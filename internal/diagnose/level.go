@@ -3,8 +3,8 @@ package diagnose
 import (
 	"slices"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/evidence"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
 )
 
 // A Level is how much a finding's function takes of what its kind is about. Unlike a share it does not move when

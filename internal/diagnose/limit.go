@@ -3,7 +3,7 @@ package diagnose
 import (
 	"fmt"
 
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // limit names what holds the service back: what the costliest finding implies, or else what its use of CPU does.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // foreignName matches a package's path, a dot, and perhaps the start of a function's name.
@@ -66,7 +66,7 @@ func TestEveryNameThatIsMatchedExists(t *testing.T) {
 
 func matchedNames(t *testing.T) (names []string) {
 	notFunctions := regexp.MustCompile(`^main\.|\.(go|json|out|css|html|com|org)$`)
-	for _, dir := range []string{".", "../callstack", "../tracedigest", "../evidence", "../diagnoseview", "../baseline"} {
+	for _, dir := range []string{".", "callstack", "tracedigest", "evidence", "diagnoseview", "baseline"} {
 		for _, file := range parseFolder(t, dir) {
 			ast.Inspect(file, func(node ast.Node) bool {
 				literal, isLiteral := node.(*ast.BasicLit)

@@ -1,8 +1,8 @@
 package diagnose
 
 import (
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // noteHost tells of what slows the service from outside it.

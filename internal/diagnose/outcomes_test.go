@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/result"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/load/result"
 )
 
 func (s *scene) diagnose() *Diagnosis { return prepare(&s.Evidence, s.digest, "").conclude(Options{}) }

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // A crowd is the goroutines at one stack in one snapshot. Only a dump gives state, creator and ids.

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/figure"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // A Range holds the least and the most that a figure may be, with 99% confidence. The zero value is none.

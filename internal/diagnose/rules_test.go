@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/gctrace"
-	"github.com/fullbore-go/fullbore/internal/result"
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/diagnose/gctrace"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/load/result"
 )
 
 func garbage(s *scene) {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
 )
 
 const handler = " net/http.HandlerFunc.ServeHTTP net/http.(*conn).serve"

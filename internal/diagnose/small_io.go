@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // An ioCall is the reads or the writes from one stack. Its amount is their number.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
 )
 
 // minCPU is the least CPU time, in seconds, whose shares mean anything: 15 samples at the profiler's 100 Hz.

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fullbore-go/fullbore/internal/callstack"
-	"github.com/fullbore-go/fullbore/internal/evidence"
-	"github.com/fullbore-go/fullbore/internal/figure"
-	"github.com/fullbore-go/fullbore/internal/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
+	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
+	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
 // A waitKind is what a goroutine waits for, in words that follow "wait for".

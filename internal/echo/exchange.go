@@ -3,10 +3,10 @@ package echo
 import (
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/conn"
-	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/metrics"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
 const (

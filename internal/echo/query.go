@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/units"
+	"github.com/fullbore-go/fullbore/internal/input/units"
 )
 
 // noSize is the size of a reply that describes its request.

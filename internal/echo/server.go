@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/admin"
-	"github.com/fullbore-go/fullbore/internal/conn"
-	"github.com/fullbore-go/fullbore/internal/logqueue"
-	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/metrics"
-	"github.com/fullbore-go/fullbore/internal/wait"
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/logqueue"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/wait"
 )
 
 // A connection idles for longer than a gateway keeps one, so that the gateway is the side that closes.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
 var (

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func start(t *testing.T, options Options) *Server {

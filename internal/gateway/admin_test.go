@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fullbore-go/fullbore/internal/gateway"
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 )
 
 func TestMetricsAddUpOverLoops(t *testing.T) {

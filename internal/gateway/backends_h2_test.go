@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/net/http2"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // post starts a POST with no body, which is never replayed unless it was provably not processed.

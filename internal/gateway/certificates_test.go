@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestReloadKeepsAValidCertificate(t *testing.T) {

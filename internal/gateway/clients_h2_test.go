@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/net/http2"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestMalformedStreamsReachNoBackend(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 )
 
 // So many are ready at once that the loop reads ahead, while large bodies pause and splice their neighbours.

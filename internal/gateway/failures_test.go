@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestBrokenRepliesGive502WithTheirCause(t *testing.T) {

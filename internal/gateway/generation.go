@@ -4,9 +4,9 @@ import (
 	"iter"
 
 	"github.com/fullbore-go/fullbore/internal/admin"
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/proxy"
-	"github.com/fullbore-go/fullbore/internal/upstream"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
 // A generation is what one configuration has running. It never changes, and shares with the next one the

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/net/http2"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 )
 
 var viaID = regexp.MustCompile(`fullbore-[0-9a-f]{6}`)

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // pathAndBody replies with both, after the time that ?wait= names.

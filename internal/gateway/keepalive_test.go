@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 )
 
 func TestConnectionIsRetiredBeforeTheServersKeepAliveTimeout(t *testing.T) {

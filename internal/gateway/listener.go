@@ -4,12 +4,12 @@ import (
 	"crypto/tls"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/conn"
-	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/metrics"
-	"github.com/fullbore-go/fullbore/internal/proxy"
-	"github.com/fullbore-go/fullbore/internal/relay"
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
+	"github.com/fullbore-go/fullbore/internal/gateway/relay"
 )
 
 // A port is one bound address, with a server and an entrance on each loop. It lasts, with its

@@ -3,7 +3,7 @@ package gateway_test
 import (
 	"testing"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 )
 
 func TestMain(m *testing.M) { gt.Main(m) }

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/accesslog"
 	"github.com/fullbore-go/fullbore/internal/admin"
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/conn"
-	"github.com/fullbore-go/fullbore/internal/proxy"
-	"github.com/fullbore-go/fullbore/internal/relay"
-	"github.com/fullbore-go/fullbore/internal/upstream"
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
+	"github.com/fullbore-go/fullbore/internal/gateway/relay"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
 // A change waits this long for new names, whose lookups then go on behind it. A silent nameserver costs

@@ -4,10 +4,10 @@ import (
 	"errors"
 
 	"github.com/fullbore-go/fullbore/internal/admin"
-	"github.com/fullbore-go/fullbore/internal/admin/status"
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/loop"
-	"github.com/fullbore-go/fullbore/internal/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/status"
 )
 
 var errLeaving = errors.New("the gateway is shutting down")

@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestFrequentReloadsDoNotSpareAHangingServer(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // A gate holds its callers until it is opened.

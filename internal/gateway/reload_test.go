@@ -12,9 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func reload(g *gt.Gateway, cfg *config.Config) error {

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 )
 
 // mirror sends back the pattern that it was sent, and says which version of the file it belongs to. With

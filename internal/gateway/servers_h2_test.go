@@ -7,8 +7,8 @@ import (
 	"os/exec"
 	"testing"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // An h2Server starts a real server that speaks h2c and has a handler behind it.

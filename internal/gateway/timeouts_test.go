@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/net/http2"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // A timeout that must fire is short. One that must not is roomy, and bytes move at each tick for

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 var secured = []gt.Pair{{Client: gt.H1, Server: gt.H1TLS}, {Client: gt.H1, Server: gt.H2TLS}}

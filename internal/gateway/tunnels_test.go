@@ -9,8 +9,8 @@ import (
 
 	"github.com/coder/websocket"
 
-	gt "github.com/fullbore-go/fullbore/internal/gateway/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testenv"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 const (

@@ -3,11 +3,11 @@ package gateway
 import (
 	"fmt"
 
-	"github.com/fullbore-go/fullbore/internal/config"
-	"github.com/fullbore-go/fullbore/internal/conn"
-	"github.com/fullbore-go/fullbore/internal/health"
-	"github.com/fullbore-go/fullbore/internal/relay"
-	"github.com/fullbore-go/fullbore/internal/upstream"
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/health"
+	"github.com/fullbore-go/fullbore/internal/gateway/relay"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
 // upstreamSpec reads the files and URLs of an upstream with its defaults filled in.

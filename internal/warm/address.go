@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/endpoint"
-	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 const (

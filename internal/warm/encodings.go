@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
 // For a response with "Vary: Accept-Encoding", nginx keeps a copy for each spelling of that header, and

@@ -15,9 +15,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/urllist"
-	"github.com/fullbore-go/fullbore/internal/wait"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wait"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 // sourceTime bounds the reading of one fetched list, unless the timeout is longer.

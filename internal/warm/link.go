@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/wire/h1"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/h1"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
 // keepIdle is how long an unused connection is kept.

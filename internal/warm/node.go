@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 const (

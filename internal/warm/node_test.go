@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 func TestWhenANodeIsDown(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/wait"
+	"github.com/fullbore-go/fullbore/internal/engine/wait"
 )
 
 // maxRepurges is how often a purge is repeated after a hit, which may be a copy that a visitor just stored.

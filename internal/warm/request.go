@@ -15,12 +15,12 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/fullbore-go/fullbore/internal/headerline"
-	"github.com/fullbore-go/fullbore/internal/tlscompat"
-	"github.com/fullbore-go/fullbore/internal/urllist"
-	"github.com/fullbore-go/fullbore/internal/wait"
-	"github.com/fullbore-go/fullbore/internal/wire/h1"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/tlscompat"
+	"github.com/fullbore-go/fullbore/internal/engine/wait"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/h1"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/input/headerline"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 const (

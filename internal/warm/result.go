@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/urllist"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 // maxReasons bounds the different errors that are counted for a node.

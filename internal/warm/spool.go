@@ -6,7 +6,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/fullbore-go/fullbore/internal/urllist"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/urllist"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 const maxRedirects = 5

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fullbore-go/fullbore/internal/pattern"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/pattern"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
 // A Verdict is whether a response came from the cache.

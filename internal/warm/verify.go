@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/wait"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wait"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
 const (

@@ -19,10 +19,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/fullbore-go/fullbore/internal/upstream"
-	"github.com/fullbore-go/fullbore/internal/urllist"
-	"github.com/fullbore-go/fullbore/internal/wait"
-	"github.com/fullbore-go/fullbore/internal/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wait"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
 const (

@@ -1,0 +1,224 @@
+package evidence
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/fullbore-go/fullbore/internal/diagnose/gctrace"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+)
+
+// savedFormat is the version of a saved run. Keys and files may be added to a format, and are never changed.
+const savedFormat = 1
+
+const (
+	indexFile = "run.json"
+	loadFile  = "load.json"
+	dumpsFile = "dumps.json"
+)
+
+// An index is the file that describes a saved run: a zip archive whose other files Go's own tools open.
+type index struct {
+	Format     int              `json:"format"`
+	Target     string           `json:"target"`
+	Live       bool             `json:"live"`
+	Window     Window           `json:"window"`
+	Partial    bool             `json:"partial"`
+	GoVersion  string           `json:"go_version,omitempty"`
+	CPU        *entry           `json:"cpu,omitempty"`
+	Heaps      []*entry         `json:"heaps,omitempty"`
+	Allocs     *entry           `json:"allocs,omitempty"`
+	Mutex      *entry           `json:"mutex,omitempty"`
+	Block      *entry           `json:"block,omitempty"`
+	Goroutines []*entry         `json:"goroutines,omitempty"`
+	Trace      *entry           `json:"trace,omitempty"`
+	Dumps      *entry           `json:"dumps,omitempty"`
+	Load       *entry           `json:"load,omitempty"`
+	MemStats   []MemStats       `json:"mem_stats,omitempty"`
+	GC         *gctrace.Summary `json:"gc,omitempty"`
+	Host       *Host            `json:"host,omitempty"`
+	Notes      []Note           `json:"notes,omitempty"`
+}
+
+// An entry points to another file of the archive.
+type entry struct {
+	File       string `json:"file"`
+	Window     Window `json:"window,omitzero"`
+	Cumulative bool   `json:"cumulative,omitempty"`
+}
+
+// Save writes the evidence as a saved run, which Read takes.
+func (e *Evidence) Save(to io.Writer) error {
+	w := packer{archive: zip.NewWriter(to), window: e.Window}
+	x := index{
+		Format: savedFormat, Target: e.Target, Live: e.Live, Window: e.Window, Partial: e.Partial, GoVersion: e.GoVersion,
+		MemStats: e.MemStats, GC: e.GC, Host: e.Host, Notes: e.Notes,
+		CPU: w.profile("cpu", e.CPU), Allocs: w.profile("allocs", e.Allocs), Mutex: w.profile("mutex", e.Mutex), Block: w.profile("block", e.Block),
+		Heaps: w.series("heap", e.Heaps), Goroutines: w.series("goroutine", e.Goroutines),
+	}
+	if e.Trace != nil {
+		x.Trace = w.file("trace.out", func(to io.Writer) error { _, err := to.Write(e.Trace.Data); return err })
+		x.Trace.Window = e.Trace.Window
+	}
+	if len(e.Dumps) > 0 {
+		x.Dumps = w.file(dumpsFile, func(to io.Writer) error { return json.NewEncoder(to).Encode(e.Dumps) })
+	}
+	if e.Load != nil {
+		x.Load = w.file(loadFile, func(to io.Writer) error { return result.WriteJSON(to, e.Load) })
+	}
+	w.file(indexFile, func(to io.Writer) error { return json.NewEncoder(to).Encode(x) })
+	return errors.Join(w.err, w.archive.Close())
+}
+
+// A packer keeps its first error.
+type packer struct {
+	archive *zip.Writer
+	window  Window
+	err     error
+}
+
+func (w *packer) file(name string, write func(io.Writer) error) *entry {
+	if w.err == nil {
+		var to io.Writer
+		if to, w.err = w.archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: w.window.Start}); w.err == nil {
+			w.err = write(to)
+		}
+	}
+	return &entry{File: name}
+}
+
+func (w *packer) profile(name string, p *Profile) *entry {
+	if p == nil {
+		return nil
+	}
+	saved := w.file(name+".pb.gz", p.Write)
+	saved.Window, saved.Cumulative = p.Window, p.Cumulative
+	return saved
+}
+
+func (w *packer) series(name string, series []*Profile) (entries []*entry) {
+	for i, p := range series {
+		entries = append(entries, w.profile(fmt.Sprintf("%s-%d", name, i+1), p))
+	}
+	return entries
+}
+
+func (r *reader) readSaved(input io.Reader) error {
+	if r.saved != nil {
+		return errors.New("it is a second saved run; to compare two, name the earlier with --baseline")
+	}
+	data, err := readAll(input, MaxSize)
+	if err != nil {
+		return err
+	}
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return errors.New("it is a zip archive that is cut short or damaged")
+	}
+	r.budget.extra = maxMemory / 2 // a run also holds the differences between its profiles
+	u := unpacker{archive: archive, room: 2 * MaxSize, budget: &r.budget}
+	var x index
+	u.file(&entry{File: indexFile}, func(data []byte) error { return json.Unmarshal(data, &x) })
+	switch {
+	case x.Format > savedFormat:
+		return fmt.Errorf("a newer fullbore saved it, in format %d; this one reads format %d", x.Format, savedFormat)
+	case x.Format < 1 || len(u.errs) > 0:
+		return errors.New("it is a zip archive, but no saved run; unpack it and name its files")
+	}
+	r.saved = u.evidence(&x)
+	return errors.Join(u.errs...)
+}
+
+// An unpacker goes on after a file that it cannot read.
+type unpacker struct {
+	archive *zip.Reader
+	budget  *Budget
+	// room is how many more bytes may be unpacked.
+	room int
+	errs []error
+}
+
+func (u *unpacker) evidence(x *index) *Evidence {
+	e := &Evidence{
+		Target: x.Target, Live: x.Live, Window: x.Window, Partial: x.Partial, GoVersion: x.GoVersion,
+		MemStats: x.MemStats, GC: x.GC, Host: x.Host, Notes: x.Notes,
+		CPU: u.profile(x.CPU, cpuKind), Allocs: u.profile(x.Allocs, heapKind), Mutex: u.profile(x.Mutex, mutexKind), Block: u.profile(x.Block, blockKind),
+		Heaps: u.series(x.Heaps, heapKind), Goroutines: u.series(x.Goroutines, goroutineKind),
+	}
+	u.file(x.Trace, func(data []byte) error { e.Trace = &Trace{Data: data, Window: x.Trace.Window}; return nil })
+	u.file(x.Dumps, func(data []byte) error {
+		if err := u.budget.charge(len(data) + frameBytes*bytes.Count(data, []byte("{"))); err != nil {
+			return err
+		}
+		var dumps []Dump
+		err := json.Unmarshal(data, &dumps)
+		for i := range dumps {
+			e.Dumps = append(e.Dumps, &dumps[i])
+		}
+		return err
+	})
+	u.file(x.Load, func(data []byte) error {
+		sweeps, err := result.Read(loadFile, bytes.NewReader(data))
+		if err == nil {
+			e.Load = sweeps[0].Runs[0]
+		}
+		return err
+	})
+	return e
+}
+
+func (u *unpacker) file(saved *entry, read func([]byte) error) {
+	if saved == nil || u.room < 0 {
+		return
+	}
+	var data []byte
+	file, err := u.archive.Open(saved.File)
+	if err == nil {
+		defer file.Close()
+		data, err = readAll(file, MaxSize)
+	}
+	u.room -= len(data)
+	if u.room < 0 || errors.Is(err, errTooLarge) {
+		u.room, err = -1, errors.New("the run unpacks to more than its limit")
+	}
+	if err == nil {
+		err = read(data)
+	}
+	if err != nil {
+		u.errs = append(u.errs, fmt.Errorf("its file %.80s: %s", saved.File, err.Error()))
+	}
+}
+
+func (u *unpacker) profile(saved *entry, want kind) (found *Profile) {
+	u.file(saved, func(data []byte) error {
+		p, err := u.budget.ReadProfile(bytes.NewReader(data))
+		if err != nil {
+			return err
+		}
+		if !p.is(want) {
+			return fmt.Errorf("it is no %s profile", want)
+		}
+		p.Window, p.Cumulative, found = saved.Window, saved.Cumulative, p
+		return nil
+	})
+	return found
+}
+
+func (u *unpacker) series(entries []*entry, want kind) (series []*Profile) {
+	for _, saved := range entries {
+		if p := u.profile(saved, want); p != nil {
+			series = append(series, p)
+		}
+	}
+	return series
+}
+
+// is takes a mutex profile and a block profile for one another, since an empty one is both.
+func (p *Profile) is(want kind) bool {
+	got := kindOf(p.Profile)
+	return got == want || got == blockKind && want == mutexKind || got == mutexKind && want == blockKind
+}

@@ -1,0 +1,306 @@
+package conn
+
+import (
+	"bytes"
+	"errors"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/h2"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// h2DrainGrace bounds the wait for the PING between the two GOAWAY frames of a drain.
+const h2DrainGrace = 2 * time.Second
+
+type h2DrainStep uint8
+
+const (
+	h2Serving h2DrainStep = iota
+	h2Warned              // streams that were already on their way are still taken
+	h2Finishing
+)
+
+// An h2Server is the server side of an HTTP/2 connection.
+type h2Server struct {
+	h2Conn
+	tenancy tenancy
+	server  *Server
+	peer    Peer
+
+	waste allowance
+	// lastReset is the highest stream that we reset or refused. Frames may be in flight for any
+	// closed stream up to it, and for none beyond.
+	lastReset uint32
+	lastTaken uint32 // what a GOAWAY says
+
+	headSince, idleSince, drainSince loop.Time
+	inHead                           bool
+	step                             h2DrainStep
+	stuckAt                          int64 // what the socket had sent when output was last seen waiting
+}
+
+// hasH2Preface reports whether a plain connection starts as HTTP/2 does. Less than this is not yet a
+// line, so HTTP/1.1 waits for more.
+func hasH2Preface(p []byte) bool { return bytes.HasPrefix(p, []byte(h2.Preface[:len("PRI * HTTP/2")])) }
+
+// startH2Server takes over an open connection whose input starts with the preface.
+func startH2Server(server *Server, sock *loop.Conn, peer Peer) {
+	c := &h2Server{server: server, peer: peer, inHead: true, stuckAt: -1}
+	c.start(server.Local, sock, c, "", h2.Setting{ID: h2.MaxConcurrentStreams, Value: h2MaxStreams}, h2.DefaultWindow)
+	c.reader.WantPreface, c.backlogLimit = true, h2ClientBacklog
+	c.headSince, c.idleSince = c.loop.Now(), c.loop.Now()
+	sock.Handle(c)
+	server.enter(&c.tenancy, c)
+	c.OnTimeout()
+	if server.draining {
+		c.drain()
+	}
+}
+
+func (c *h2Server) OnData(p []byte) int {
+	used, frames := c.read(p)
+	if !c.inHead || frames > 0 {
+		c.headSince = c.loop.Now()
+	}
+	if c.inHead = c.reader.InHead(p[used:]); c.inHead {
+		c.due(c.headSince, c.server.Timeouts.Head)
+	}
+	return used
+}
+
+func (c *h2Server) OnDrain() { c.pump() }
+
+// OnEOF ends everything: a client that can give no more credit has gone.
+func (c *h2Server) OnEOF() { c.shut(message.Fault{Cause: message.ClientGone}) }
+
+func (c *h2Server) OnClose(err error) { c.shut(message.Fault{Cause: message.ClientGone, Err: err}) }
+
+func (c *h2Server) OnTimeout() {
+	c.wakeAt = loop.Never
+	timeouts, stalled := c.server.Timeouts, message.Fault{Cause: message.ClientStalled}
+	switch {
+	case c.inHead && c.due(c.headSince, timeouts.Head):
+		c.server.Handler.Refused(stalled.Cause)
+		c.writeGoAway(c.lastTaken, h2.EnhanceYourCalm, "a head took too long")
+		c.shut(stalled)
+	case c.outputStuck(timeouts.Idle):
+		c.sock.Abort()
+		c.shut(stalled)
+	case c.streams.count == 0 && c.due(c.idleSince, timeouts.Idle),
+		c.step == h2Warned && c.due(c.drainSince, h2DrainGrace):
+		c.finishDrain()
+	}
+	c.dropUnread(timeouts.Idle, func(s *h2Stream) { s.abort(h2.Cancel, stalled) })
+	c.due(c.loop.Now(), timeouts.Idle)
+}
+
+func (c *h2Server) outputStuck(patience time.Duration) bool {
+	before := c.stuckAt
+	if c.stuckAt = -1; c.sock.Queued() > 0 {
+		c.stuckAt = c.sock.Sent()
+	}
+	return before >= 0 && before == c.stuckAt && c.sock.SinceSent() >= patience
+}
+
+// drain closes the connection without losing a request (RFC 9113 §6.8): the first GOAWAY stops new
+// streams, and once a PING shows that it arrived, the second names the last one.
+func (c *h2Server) drain() {
+	if c.step != h2Serving || c.closed {
+		return
+	}
+	c.step, c.drainSince = h2Warned, c.loop.Now()
+	c.writeGoAway(h2.MaxStreamID, h2.NoError, "")
+	c.writePing([8]byte{}, false)
+	c.due(c.drainSince, h2DrainGrace)
+}
+
+func (c *h2Server) onPingAck() {
+	if c.step == h2Warned {
+		c.finishDrain()
+	}
+}
+
+func (c *h2Server) finishDrain() {
+	c.step = h2Finishing
+	c.writeGoAway(c.lastTaken, h2.NoError, "")
+	c.streamClosed()
+}
+
+func (c *h2Server) streamClosed() {
+	if c.streams.count > 0 {
+		return
+	}
+	if c.idleSince = c.loop.Now(); c.step == h2Finishing {
+		c.shut(message.Fault{})
+	}
+}
+
+func (c *h2Server) onError(err *h2.Error) {
+	cause := message.BadRequest
+	if err.Code == h2.EnhanceYourCalm {
+		cause = message.ClientFlood
+	}
+	c.server.Handler.Refused(cause)
+	c.writeGoAway(c.lastTaken, err.Code, err.Reason)
+	c.shut(message.Fault{Cause: message.ClientGone, Err: err})
+}
+
+func (c *h2Server) shut(fault message.Fault) {
+	if c.closed {
+		return
+	}
+	c.closed = true
+	c.streams.each(func(s *h2Stream) { s.close(fault) })
+	c.sock.Linger()
+	c.peer.End()
+	c.server.leave(&c.tenancy)
+}
+
+func (c *h2Server) onHead(_ *h2Stream, f *h2.Frame) {
+	switch id := f.Stream; {
+	case id%2 == 0:
+		c.onError(errH2Idle)
+	case id <= c.lastReset:
+		c.chargeWaste()
+	case id <= c.lastID:
+		c.onError(&h2.Error{Code: h2.StreamClosed, Reason: "a head is for a stream that is over or was skipped"})
+	case c.step == h2Finishing || c.streams.count >= h2MaxStreams:
+		c.refuse(id, h2.RefusedStream)
+	default:
+		c.open(f)
+	}
+}
+
+func (c *h2Server) open(f *h2.Frame) {
+	id, end := f.Stream, f.EndsStream()
+	c.lastTaken = id
+	h, err := c.shared.block.Request()
+	switch {
+	case err == h2.ErrTooLarge:
+		c.turnAway(f, message.HeadTooLarge)
+	case err != nil || f.Broken != nil || end && h.Length > 0:
+		c.server.Handler.Refused(message.BadRequest)
+		c.refuse(id, h2.ProtocolError)
+	case string(h.Method) == "CONNECT": // it is for forward proxies
+		c.turnAway(f, message.NotImplemented)
+	default:
+		s := c.newStream()
+		s.begin(id)
+		s.isHEAD = h.IsHEAD()
+		s.expectBody(h, end)
+		c.control.earn(h2ControlPerFrame) // clients send PRIORITY with a stream, or PING with its reset
+		s.party = c.server.Handler.Open(s, &c.peer)
+		s.deliverHead(h, end)
+	}
+}
+
+// turnAway answers a request without opening an exchange.
+func (c *h2Server) turnAway(f *h2.Frame, cause message.Cause) {
+	c.server.Handler.Refused(cause)
+	h, _ := c.server.Local.FailureReply(cause, "")
+	h.Length = 0 // a body could have to wait for a window
+	c.writeReply(f.Stream, h, true)
+	c.lastID = f.Stream
+	if f.EndsStream() {
+		c.chargeWaste()
+	} else {
+		c.refuse(f.Stream, h2.NoError)
+	}
+}
+
+func (c *h2Server) refuse(id uint32, code h2.Code) {
+	c.lastID = max(c.lastID, id)
+	c.sendReset(id, code)
+	c.chargeWaste()
+}
+
+func (c *h2Server) chargeWaste() {
+	if !c.waste.spend(1, c.loop.Now(), h2WasteBurst, h2WastePerSecond) && !c.closed {
+		c.onError(errH2Waste)
+	}
+}
+
+func (c *h2Server) onStrayData(id uint32) {
+	if id > c.lastReset {
+		c.refuse(id, h2.StreamClosed)
+	}
+}
+
+func (c *h2Server) onReset(s *h2Stream, code h2.Code) {
+	wasted := !s.sentHead && c.loop.Now().Sub(s.begun) < h2YoungStream
+	s.close(message.Fault{Cause: message.ClientGone, Err: code})
+	if wasted {
+		c.chargeWaste()
+	}
+}
+
+func (c *h2Server) onStreamError(s *h2Stream, err *h2.Error) {
+	cause := message.BadRequest
+	if err == h2.ErrTooLarge {
+		cause = message.HeadTooLarge
+	}
+	s.abort(err.Code, message.Fault{Cause: cause, Err: err})
+	c.chargeWaste()
+}
+
+func (*h2Server) onSetting(h2.Setting) {}
+func (*h2Server) onWindowGrown(int64)  {}
+
+// onGoAway has nothing to do: we begin no streams, and the client closes when its own are over.
+func (*h2Server) onGoAway(*h2.Frame) {}
+
+var errH2Upgrade = errors.New("HTTP/2 cannot switch protocols")
+
+func (c *h2Server) sendHead(s *h2Stream, h *message.Head, end bool) {
+	switch {
+	case h.Status == 101:
+		s.abort(h2.InternalError, message.Fault{Cause: message.BadReply, Err: errH2Upgrade})
+	case h.Interim():
+		c.writeReply(s.id, h, false)
+	default:
+		c.waste.earn(h2WastePerReply)
+		c.writeReply(s.id, h, end)
+		s.mute = s.isHEAD
+		s.headSent(end)
+	}
+}
+
+func (c *h2Server) writeReply(id uint32, h *message.Head, end bool) {
+	c.sock.Commit(c.encoder.AppendReply(c.sock.Reserve(h2.FramedSize(h2.HeadSize(h))), id, h, end))
+}
+
+func (*h2Server) admitTrailers(*h2Stream, []message.Field) bool { return true }
+
+func (c *h2Server) sendReset(id uint32, code h2.Code) {
+	c.lastReset = max(c.lastReset, id)
+	c.writeReset(id, code)
+}
+
+func (*h2Server) cancel(s *h2Stream, fault message.Fault) {
+	if !s.ended {
+		s.abort(h2ResetCode(fault, s.sentHead), fault)
+		return
+	}
+	if !s.sentEnd { // a client that reads only after it has sent everything must get there
+		s.window.paused = false
+		s.renewWindow()
+	}
+	s.settle()
+}
+
+// h2ResetCode tells a client why its reply is cut short.
+func h2ResetCode(fault message.Fault, answered bool) h2.Code {
+	switch code := h2.Code(fault.StreamCode); fault.Cause {
+	case message.StreamReset:
+		// NO_ERROR would vouch for the reply, and REFUSED_STREAM invites the client to send again.
+		if code != h2.NoError && (code != h2.RefusedStream || fault.Unprocessed && !answered) {
+			return code
+		}
+	case message.ClientGone, message.ClientStalled, message.DeadlineExceeded, message.ReplyTimeout, message.IdleTimeout:
+		return h2.Cancel
+	case message.BadRequest:
+		return h2.ProtocolError
+	}
+	return h2.InternalError
+}

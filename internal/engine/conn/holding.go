@@ -1,0 +1,83 @@
+package conn
+
+import (
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/h2"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// A Keeper is a Stream that can say how much memory its exchange holds on its side, so that the
+// clients which hold the most are shed first.
+type Keeper interface {
+	Held() int
+}
+
+// HeldBy is the Held of a party that is a Keeper, and otherwise zero.
+func HeldBy(party Stream) int {
+	if keeper, ok := party.(Keeper); ok {
+		return keeper.Held()
+	}
+	return 0
+}
+
+var shedFault = message.Fault{Cause: message.Overloaded}
+
+func (c *h1Link) Held() int   { return c.sock.Held() }
+func (s *h2Stream) Held() int { return s.queue.size }
+
+func (c *h1Server) Holdings(own loop.Holding, report func(loop.Holding)) {
+	own.Bytes += HeldBy(c.peer)
+	own.Idle = !c.busy && own.Bytes == 0 || c.inHead
+	own.Shed = c.shed
+	report(own)
+}
+
+// shed answers a request whose reply has not begun. Output that waits is dropped with a reset.
+func (c *h1Server) shed() {
+	switch {
+	case c.closed:
+	case c.busy && !c.request.replying && c.sock.Queued() == 0:
+		c.refuse(shedFault, "")
+	case !c.busy && c.sock.Held() == 0:
+		c.sock.Close()
+		c.end()
+	default:
+		c.sock.Abort()
+		c.drop(shedFault)
+	}
+}
+
+// Holdings reports each stream by itself, since one client may carry many people's requests.
+func (c *h2Server) Holdings(own loop.Holding, report func(loop.Holding)) {
+	own.Idle, own.Shed = c.streams.count == 0, c.shed
+	report(own)
+	for _, s := range c.streams.all() {
+		id := s.id
+		report(loop.Holding{Bytes: s.Held() + HeldBy(s.party), Since: s.waitingSince(), Shed: func() { c.shedStream(id) }})
+	}
+}
+
+// waitingSince is when a stream last made progress, or the present if it waits for nobody.
+func (s *h2Stream) waitingSince() loop.Time {
+	if s.sentHead && s.queue.size == 0 && !s.window.paused {
+		return s.conn.loop.Now()
+	}
+	return max(s.begun, s.moved, s.window.renewed)
+}
+
+func (c *h2Server) shed() {
+	switch {
+	case c.closed:
+	case c.streams.count == 0 && c.sock.Held() == 0:
+		c.finishDrain()
+	default:
+		c.sock.Abort()
+		c.shut(shedFault)
+	}
+}
+
+func (c *h2Server) shedStream(id uint32) {
+	if s := c.streams.find(id); s != nil {
+		s.abort(h2.EnhanceYourCalm, shedFault)
+	}
+}

@@ -1,0 +1,120 @@
+package loop
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/memory"
+)
+
+// holdingCost stands for the state of a connection or a stream, apart from its buffers.
+const holdingCost = 8 << 10
+
+var errShed = errors.New("closed for lack of memory")
+
+// A Holding is memory that one cut would free: a client's connection, or one of its streams.
+type Holding struct {
+	// Bytes wait in buffers, including those of the upstream connection that serves it alone.
+	Bytes int
+	// Since is when it last made progress.
+	Since Time
+	// Idle says that it carries no request.
+	Idle bool
+	// Shed makes the cut. It does nothing if that has happened in the meantime.
+	Shed func()
+}
+
+// A Holder is the Handler of an accepted connection that knows more about its memory than the loop does.
+type Holder interface {
+	// Holdings is given the connection as the loop sees it. It reports that, amended, and any parts
+	// that can be cut by themselves.
+	Holdings(own Holding, report func(Holding))
+}
+
+func (h *Holding) cost() int64 { return int64(h.Bytes) + holdingCost }
+
+// stalled leaves out a request that holds little, however long it waits: a long poll, or a quiet tunnel.
+func (h *Holding) stalled(now Time, d time.Duration) bool {
+	if h.Idle {
+		return now.Sub(h.Since) >= max(d, time.Second) // a new client needs a few round trips
+	}
+	return h.Bytes >= minBacklog && now.Sub(h.Since) >= d
+}
+
+// harm ranks holdings by how much they have held for how long.
+func (h *Holding) harm(now Time) float64 {
+	return float64(h.cost()) * float64(now.Sub(h.Since)+minSweepGap)
+}
+
+// survey reports every holding, and returns the bytes that traffic holds on the loop.
+func (l *Loop) survey(report func(Holding)) (held int64) {
+	l.sweep()
+	count := func(h Holding) {
+		held += h.cost()
+		report(h)
+	}
+	for c := range l.conns {
+		if !c.inbound && c.phase != closing {
+			held += int64(c.Held()) // it is shed with its clients
+			continue
+		}
+		own := Holding{Bytes: c.Held(), Since: c.usage.since, Idle: c.phase == handshaking, Shed: c.shed}
+		if holder, ok := c.handler.(Holder); ok && c.phase == open {
+			holder.Holdings(own, count)
+		} else {
+			count(own)
+		}
+	}
+	for _, o := range l.meter.orphans {
+		count(Holding{Bytes: o.output, Since: o.since, Shed: func() { l.closeOrphan(o, true) }})
+	}
+	return held
+}
+
+func (c *Conn) shed() { c.fail(errShed) }
+
+func (l *Loop) shed(share float64, stalledFor time.Duration) (freed memory.Freed) {
+	var candidates []Holding
+	held := l.survey(func(h Holding) {
+		if stalledFor == 0 || h.stalled(l.now, stalledFor) {
+			candidates = append(candidates, h)
+		}
+	})
+	slices.SortFunc(candidates, func(a, b Holding) int { return cmp.Compare(b.harm(l.now), a.harm(l.now)) })
+	for _, h := range candidates {
+		if freed.Bytes >= int64(share*float64(held)) {
+			break
+		}
+		l.call(h.Shed)
+		freed.Bytes += h.cost()
+		freed.Cuts++
+	}
+	l.Buffers.trim()
+	l.tellKernel()
+	return freed
+}
+
+// consumer is a Group as its budget sees it.
+type consumer struct{ *Group }
+
+func (g consumer) Held() int64 {
+	var held atomic.Int64
+	g.Each(func(l *Loop) { held.Add(l.survey(func(Holding) {})) })
+	return held.Load()
+}
+
+func (g consumer) Shed(share float64, stalledFor time.Duration) (total memory.Freed) {
+	var mu sync.Mutex
+	g.Each(func(l *Loop) {
+		freed := l.shed(share, stalledFor)
+		mu.Lock()
+		defer mu.Unlock()
+		total.Bytes += freed.Bytes
+		total.Cuts += freed.Cuts
+	})
+	return total
+}

@@ -1,0 +1,53 @@
+package h1
+
+import (
+	"bytes"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+const (
+	maxMemo = 2 << 10
+	// rememberEvery keeps a Memo nearly free where heads never repeat.
+	rememberEvery = 32
+)
+
+// A Memo remembers the last reply head that was read and the last constant request that was written,
+// for the connections of one loop. A server that is asked the same thing sends the same head until
+// its Date changes, and comparing bytes is many times cheaper than reading them (BenchmarkMemo).
+type Memo struct {
+	raw, text []byte
+	reply     message.Head
+	after     Decoder
+	toHEAD    bool
+	misses    uint
+
+	request *message.Head
+	chunked bool
+	encoded []byte
+}
+
+// ReadReply is d.ReadReply, except that h may point into the Memo, whose bytes must not be changed.
+func (m *Memo) ReadReply(d *Decoder, p []byte, h *message.Head, toHEAD bool) (used int, err *Error) {
+	if len(m.raw) > 0 && toHEAD == m.toHEAD && bytes.HasPrefix(p, m.raw) {
+		fields := h.Fields[:0]
+		*h, *d, m.misses = m.reply, m.after, 0
+		h.Fields = append(fields, m.reply.Fields...)
+		return len(m.raw), nil
+	}
+	if used, err = d.ReadReply(p, h, toHEAD); used > 0 && used <= maxMemo {
+		if m.misses%rememberEvery == 0 {
+			m.raw, m.text, m.after, m.toHEAD = append(m.raw[:0], p[:used]...), m.reply.CopyFrom(h, m.text[:0]), *d, toHEAD
+		}
+		m.misses++
+	}
+	return used, err
+}
+
+// Request returns what AppendRequest makes of a Constant head, valid until the next call.
+func (m *Memo) Request(h *message.Head, chunked bool) []byte {
+	if h != m.request || chunked != m.chunked {
+		m.request, m.chunked, m.encoded = h, chunked, AppendRequest(m.encoded[:0], h, chunked)
+	}
+	return m.encoded
+}

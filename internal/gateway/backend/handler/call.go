@@ -1,0 +1,185 @@
+package handler
+
+import (
+	"context"
+	"net/http"
+	"runtime/debug"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// A call is one request's run through a handler. The loop and the worker each have their own
+// fields, and meet only in the body's buffer and in the pieces of the reply.
+type call struct {
+	runner  *Runner
+	handler http.Handler
+	peer    conn.Peer
+	worker  worker
+	ctx     context.Context
+	cancel  context.CancelFunc
+
+	request requestHead
+	body    body
+	reply   response
+
+	// The loop's own.
+	origin                   conn.Stream // nil once the exchange is over
+	connection               *conn.Peer  // only tells connections apart
+	requestEnded, replyEnded bool
+	running, abandoned       bool
+	replying                 bool   // the final head was delivered
+	held                     *piece // delivered, but the next must wait for Resume
+}
+
+// A piece is a part of the reply on its way to the loop, which hands it back through response.spare.
+type piece struct {
+	head     *message.Head
+	data     []byte
+	trailers []message.Field
+	end      bool
+	aborted  bool
+	// returned says that the worker is free for another call.
+	returned bool
+}
+
+func (c *call) Head(h *message.Head, end bool) {
+	if c.running = c.runner.abandoned[c.connection] < maxAbandoned; !c.running {
+		c.origin.Reset(message.Fault{Cause: message.Overloaded})
+		return
+	}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.request.keep(h, !end)
+	c.body.call, c.body.ended, c.requestEnded = c, end, end
+	c.runner.start(c)
+}
+
+func (c *call) Data(p []byte, end bool) bool {
+	c.noteRequest(end)
+	return c.body.add(p, nil, end)
+}
+
+func (c *call) Trailers(fields []message.Field) {
+	c.noteRequest(true)
+	c.body.add(nil, message.CloneFields(fields), true)
+}
+
+func (c *call) noteRequest(end bool) {
+	if c.requestEnded = end; end && c.replyEnded {
+		c.origin = nil
+	}
+}
+
+func (c *call) Resume() {
+	if p := c.held; p != nil {
+		c.held = nil
+		c.reply.spare <- p
+	}
+}
+
+func (c *call) Reset(message.Fault) {
+	c.origin = nil
+	if c.running {
+		c.abandoned = true
+		c.runner.countAbandoned(c.connection, 1)
+		c.cancel()
+	}
+}
+
+// Held counts the body that the handler has not read, and the reply that the client has not.
+func (c *call) Held() int {
+	c.body.mu.Lock()
+	defer c.body.mu.Unlock()
+	n := c.body.buffer.Cap()
+	if c.held != nil {
+		n += cap(c.held.data)
+	}
+	return n
+}
+
+func (c *call) resumeRequest() {
+	if c.origin != nil {
+		c.origin.Resume()
+	}
+}
+
+// deliver runs on the loop.
+func (c *call) deliver(p *piece) {
+	switch more := c.pass(p); {
+	case p.end || p.aborted:
+		c.conclude(p)
+	case more:
+		c.reply.spare <- p
+	default:
+		c.held = p
+	}
+}
+
+// conclude follows the last piece, and declines what is left of the request.
+func (c *call) conclude(last *piece) {
+	if c.running = false; c.abandoned {
+		c.runner.countAbandoned(c.connection, -1)
+	}
+	if last.returned {
+		c.runner.rest(c.worker)
+	}
+	fault := message.Fault{Cause: message.Finished}
+	if last.aborted {
+		fault.Cause = message.HandlerAborted
+	}
+	buffers.Put(last.cleared())
+	if origin := c.origin; origin != nil {
+		c.origin = nil
+		origin.Reset(fault)
+	}
+}
+
+func (c *call) pass(p *piece) (more bool) {
+	endsWithData := p.end && len(p.trailers) == 0
+	if p.head != nil {
+		c.replying = !p.head.Interim()
+		if p.head.Status == http.StatusSwitchingProtocols {
+			c.requestEnded = false
+		}
+		if end := endsWithData && len(p.data) == 0; c.origin != nil {
+			c.sender(end).Head(p.head, end)
+		}
+	}
+	more = true
+	if c.origin != nil && (len(p.data) > 0 || endsWithData && p.head == nil) {
+		more = c.sender(endsWithData).Data(p.data, endsWithData)
+	}
+	if c.origin != nil && len(p.trailers) > 0 {
+		c.sender(true).Trailers(p.trailers)
+	}
+	return more
+}
+
+func (c *call) sender(end bool) conn.Stream {
+	origin := c.origin
+	if c.replyEnded = end; end && c.requestEnded {
+		c.origin = nil
+	}
+	return origin
+}
+
+// serve runs on the worker, and reports whether that can take another call.
+func (c *call) serve() (alive bool) {
+	w, returned := &c.reply, false
+	defer func() {
+		r := recover()
+		if r != nil && r != http.ErrAbortHandler { //nolint:errorlint // net/http compares the value itself too
+			c.runner.log.Error("panic in a handler", "client", c.peer.Address, "panic", r, "stack", string(debug.Stack()))
+		}
+		survives := returned || r != nil // or else the handler called runtime.Goexit
+		alive = w.finish(!returned, survives)
+	}()
+	w.begin(c)
+	if request, err := c.newRequest(); err != nil {
+		http.Error(w, "400 Bad Request", http.StatusBadRequest)
+	} else {
+		c.handler.ServeHTTP(w, request)
+	}
+	returned = true
+	return false // decided above
+}

@@ -1,0 +1,139 @@
+// Package respond has the backends that answer from the configuration: a fixed response, and a redirect.
+package respond
+
+import (
+	"bytes"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/route"
+)
+
+var (
+	plainText = message.NewField("Content-Type", "text/plain; charset=utf-8")
+	location  = message.NewField("Location", "")
+)
+
+// A responder answers within the request's Head, so one serves all the requests of its route in turn.
+type responder struct {
+	backend.Discard
+	local *conn.Local
+	// compose completes the response's head. It returns a Cause other than Finished to refuse the request.
+	compose func(r *backend.Request, h *message.Head) message.Cause
+	body    []byte
+
+	life       loop.Lifetime
+	request    *backend.Request
+	downstream conn.Stream
+	response   message.Head
+}
+
+// Fixed answers every request alike.
+func Fixed(local *conn.Local, settings *config.Response) backend.Backend {
+	body := []byte(settings.Body)
+	compose := func(_ *backend.Request, h *message.Head) message.Cause {
+		h.Status, h.Length = settings.Status, int64(len(body))
+		if len(body) > 0 {
+			h.Fields = append(h.Fields, plainText)
+		} else if h.Status == http.StatusNotModified {
+			h.Length = message.UnknownLength
+		}
+		return message.Finished
+	}
+	return &responder{local: local, compose: compose, body: body}
+}
+
+// Redirect sends clients elsewhere. rule is the table of the route alone.
+func Redirect(local *conn.Local, settings *config.Redirect, rule *route.Table) backend.Backend {
+	return &responder{local: local, compose: (&redirect{settings, rule}).compose}
+}
+
+func (s *responder) Open(r *backend.Request, downstream conn.Stream) conn.Stream {
+	s.request, s.downstream = r, downstream
+	return s
+}
+
+func (s *responder) Head(request *message.Head, requestEnded bool) {
+	r, downstream, h := s.request, s.downstream, &s.response
+	s.request, s.downstream = nil, nil
+	h.Clear()
+	h.Close = true // the rest of the request is not wanted
+	h.Fields = append(h.Fields, s.local.Date())
+	if cause := s.compose(r, h); cause != message.Finished {
+		downstream.Reset(message.Fault{Cause: cause})
+		return
+	}
+	hasBody := len(s.body) > 0 && !request.IsHEAD()
+	watch := s.life.Watch()
+	downstream.Head(h, !hasBody)
+	if hasBody && watch.Alive() {
+		downstream.Data(s.body, true)
+	}
+	if !requestEnded && watch.Alive() {
+		downstream.Reset(message.Fault{Cause: message.Finished})
+	}
+}
+
+func (s *responder) Reset(message.Fault) { s.life.End() }
+
+// A redirect always names a whole URL: browsers read a bare path such as //a or /\a as another host.
+type redirect struct {
+	*config.Redirect
+	rule *route.Table
+}
+
+func (r *redirect) compose(request *backend.Request, h *message.Head) message.Cause {
+	asked := request.Head
+	if len(asked.Authority) == 0 && r.Host == "" || !bytes.HasPrefix(asked.Target, []byte{'/'}) {
+		return message.BadRequest
+	}
+	start := len(request.Text)
+	request.Text = r.appendTarget(r.appendOrigin(request.Text, asked), asked.Target)
+	h.Status, h.Length = r.Status, 0
+	h.Fields = append(h.Fields, location.With(request.Text[start:]))
+	return message.Finished
+}
+
+func (r *redirect) appendOrigin(dst []byte, request *message.Head) []byte {
+	scheme, usualPort := r.Scheme, 80
+	if scheme == "" {
+		scheme = request.ForwardedScheme()
+	}
+	if scheme == "https" {
+		usualPort = 443
+	}
+	dst = append(append(dst, scheme...), "://"...)
+	host := request.Authority
+	if colon := bytes.LastIndexByte(host, ':'); colon > bytes.LastIndexByte(host, ']') && (r.Port != 0 || r.Scheme != "") {
+		host = host[:colon]
+	}
+	if r.Host != "" {
+		dst = append(dst, r.Host...)
+	} else {
+		dst = append(dst, host...)
+	}
+	if r.Port != 0 && r.Port != usualPort {
+		dst = strconv.AppendInt(append(dst, ':'), int64(r.Port), 10)
+	}
+	return dst
+}
+
+func (r *redirect) appendTarget(dst, target []byte) []byte {
+	switch {
+	case r.Prefix != "":
+		return r.rule.AppendReplaced(dst, 0, target, r.Prefix)
+	case r.Path == "":
+		return append(dst, target...)
+	}
+	dst = append(dst, r.Path...)
+	if query := bytes.IndexByte(target, '?'); query >= 0 && !strings.Contains(r.Path, "?") {
+		dst = append(dst, target[query:]...)
+	}
+	return dst
+}

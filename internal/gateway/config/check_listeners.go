@@ -1,0 +1,104 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
+)
+
+func (c *Config) checkListeners(r *report) {
+	const list place = "listen"
+	if len(c.Listen) == 0 {
+		r.addf(list, `there is nothing to listen on; add listen: [{address: ":8080"}]`)
+	}
+	checkNames(r, list, "listener", c.Listen, func(l Listener) string { return l.Name })
+	bound := sockets{}
+	for i, l := range c.Listen {
+		at := list.index(i)
+		r.addError(at.key("address"), bound.claim(l.Address, fmt.Sprintf("listener %d", i+1)))
+		if len(l.TLS) == 0 && r.written(at.key("tls")) {
+			r.addf(at.key("tls"), "tls is empty; give it a cert and a key, or remove it to serve plain text")
+		}
+		if len(l.TLS) == 0 && l.LegacyCiphers {
+			r.addf(at.key("legacy_ciphers"), "legacy_ciphers needs tls on its listener")
+		}
+		l.checkGuards(r, at)
+		for j, pair := range l.TLS {
+			_, err := r.files.keyPair(pair)
+			r.addError(at.key("tls").index(j), err)
+		}
+	}
+	if c.Admin.Address != "" || c.Admin.Pprof {
+		r.addError("admin.address", bound.claim(c.Admin.Address, "admin"))
+	}
+}
+
+// A socket is an address to listen on. An empty host stands for every interface.
+type socket struct {
+	host string
+	port uint16
+}
+
+// sockets says who has claimed each address. anyHost marks a port that is claimed on some host.
+type sockets map[socket]string
+
+const anyHost = "*"
+
+func (s sockets) claim(address, owner string) error {
+	if address == "" {
+		return fmt.Errorf("%s has no address", owner)
+	}
+	want, err := parseSocket(address)
+	if err != nil {
+		return fmt.Errorf("%s cannot listen on %q: %w", owner, address, err)
+	}
+	if want.port == 0 { // the system picks a free one
+		return nil
+	}
+	rivals := []socket{want, {"", want.port}}
+	if want.host == "" {
+		rivals = append(rivals, socket{anyHost, want.port})
+	}
+	for _, rival := range rivals {
+		if other, taken := s[rival]; taken {
+			return fmt.Errorf("%s cannot listen on %q: it overlaps %s", owner, address, other)
+		}
+	}
+	s[want] = fmt.Sprintf("%q of %s", address, owner)
+	s[socket{anyHost, want.port}] = s[want]
+	return nil
+}
+
+func parseSocket(address string) (socket, error) {
+	host, portText, err := net.SplitHostPort(address)
+	switch {
+	case strings.Contains(address, "/"):
+		return socket{}, errors.New("write host:port, with no scheme or path")
+	case strings.Trim(address, "0123456789") == "":
+		return socket{}, fmt.Errorf("write :%s for every interface, or 127.0.0.1:%s", address, address)
+	case err != nil:
+		return socket{}, errors.New(`write it like :8080, 127.0.0.1:8080 or "[::1]:8080"`)
+	case host == anyHost:
+		return socket{}, fmt.Errorf("write :%s for every interface", portText)
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return socket{}, errors.New("the port must be a number from 0 to 65535")
+	}
+	if addr, notIP := netip.ParseAddr(host); notIP == nil {
+		if host = addr.Unmap().String(); addr.Unmap().IsUnspecified() {
+			host = ""
+		}
+	} else if host != "" {
+		host, err = endpoint.ParseHost(host)
+	}
+	if host == "localhost" {
+		host = "127.0.0.1"
+	}
+	return socket{host, uint16(port)}, err
+}

@@ -1,0 +1,220 @@
+// Package config describes a gateway, reads that description from a YAML file, and checks it.
+//
+// Struct tags tie a field to the file. `key` gives its name there, followed by options: "file" for
+// a path that is relative to the file, and "short" for the field that a bare value fills in place
+// of the whole mapping. `default` is the value that stands for zero. A pointer is a feature that
+// is off while it is nil; with the option "switch", true stands for all its defaults and false for nil.
+//
+// The public package gateway exposes these types, and with them their methods. So what only the
+// engine needs is a function.
+package config
+
+import (
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/input/units"
+)
+
+// A Config describes a gateway. Throughout it, a zero value means the default.
+type Config struct {
+	Listen    []Listener `key:"listen"`
+	Admin     Admin      `key:"admin"`
+	AccessLog AccessLog  `key:"access_log"`
+	// TrustedProxies are the clients whose forwarding headers are believed.
+	TrustedProxies []netip.Prefix      `key:"trusted_proxies"`
+	Shutdown       Shutdown            `key:"shutdown"`
+	Upstreams      map[string]Upstream `key:"upstreams"`
+	Routes         []Route             `key:"routes"`
+	// MaxMemory is the budget of the whole process. By default, and at most, it is the limit of the
+	// process's cgroup, or else the machine's memory.
+	MaxMemory units.Size `key:"max_memory"`
+
+	source *source // nil unless read from a file
+}
+
+// A Listener is a port that clients connect to.
+type Listener struct {
+	// Address is host:port, or :port for every interface.
+	Address string `key:"address,short"`
+	// Name is what routes and metrics call the listener; by default its address.
+	Name string `key:"name"`
+	// TLS holds certificates, chosen by SNI. The first serves clients that no other fits.
+	TLS         []KeyPair      `key:"tls"`
+	Timeouts    ClientTimeouts `key:"timeouts"`
+	ClientCerts *ClientCerts   `key:"client_certs"`
+	// LegacyCiphers also takes the CBC-SHA1 suites of TLS 1.2.
+	LegacyCiphers bool `key:"legacy_ciphers"`
+	// ProxyProtocol lists the balancers that open each connection with a PROXY header.
+	ProxyProtocol []netip.Prefix `key:"proxy_protocol"`
+
+	Protocol Protocol `key:"protocol" default:"http"`
+	// Upstream takes all that a listener for Frame or TCP receives.
+	Upstream string `key:"upstream"`
+	// Layout, Auth and MaxFrameSize are for Frame. The layout file may be named here or on the upstream,
+	// and the size is 1 MiB by default.
+	Layout       string       `key:"layout,file"`
+	Auth         ListenerAuth `key:"auth"`
+	MaxFrameSize units.Size   `key:"max_frame_size"`
+}
+
+// A KeyPair names the PEM files of a certificate chain and its private key.
+type KeyPair struct {
+	Cert string `key:"cert,file"`
+	Key  string `key:"key,file"`
+}
+
+// ClientTimeouts bound how long a client may hold a connection without a request in progress.
+type ClientTimeouts struct {
+	// Head is the time to send a whole request head.
+	Head time.Duration `key:"head" default:"10s"`
+	// Idle is the time between requests.
+	Idle time.Duration `key:"idle" default:"75s"`
+}
+
+// Admin is the port for metrics and health. It is off unless it has an address.
+type Admin struct {
+	Address string `key:"address,short"`
+	// Pprof serves /debug/pprof/ even if the address is not a loopback one.
+	Pprof bool `key:"pprof"`
+}
+
+// AccessLog is a JSON line for each request. It is off unless it has a path.
+type AccessLog struct {
+	// Path is "stdout", "stderr", or a file to append to.
+	Path string `key:"path,short,file"`
+}
+
+// Shutdown says how the gateway stops.
+type Shutdown struct {
+	// Delay is how long it goes on accepting connections.
+	Delay time.Duration `key:"delay"`
+	// Timeout is how long it then waits for requests in progress.
+	Timeout time.Duration `key:"timeout" default:"20s"`
+}
+
+// An Upstream is a group of servers that answer the same requests.
+type Upstream struct {
+	Servers []Server `key:"servers"`
+	Balance Balance  `key:"balance" default:"least_requests"`
+	// HashBy is the part of a request that picks the server under the Hash rule.
+	HashBy Key `key:"hash_by" default:"client_ip"`
+	// HTTPVersion applies to https:// servers.
+	HTTPVersion HTTPVersion `key:"http_version" default:"1.1"`
+	TLS         UpstreamTLS `key:"tls"`
+	Timeouts    Timeouts    `key:"timeouts"`
+	Connections Connections `key:"connections"`
+	// ResolveInterval is the time between lookups of the servers' names.
+	ResolveInterval time.Duration `key:"resolve_interval" default:"5s"`
+
+	Health   *Health  `key:"health"`
+	Ejection Ejection `key:"ejection"`
+	Retry    Retry    `key:"retry"`
+	// MaxRequests is how many requests may be in flight; more get 503. By default there is no limit.
+	MaxRequests int `key:"max_requests"`
+
+	// The rest is for frame servers. Layout names the file that describes their header.
+	Layout string `key:"layout,file"`
+	// Credential, if set, is what each connection logs in with.
+	Credential string `key:"credential"`
+	// MaxReplySize is by default 4 KiB, or with a layout file 64 KiB.
+	MaxReplySize units.Size `key:"max_reply_size"`
+	// StallTimeout is the silence after which a server is taken to be holding its replies back; by default never.
+	StallTimeout time.Duration `key:"stall_timeout"`
+}
+
+// A Server is one backend, or all the addresses of a name.
+type Server struct {
+	URL string `key:"url,short"`
+	// Weight is the server's share of the requests, against the others' weights.
+	Weight int `key:"weight" default:"1"`
+}
+
+// UpstreamTLS says how servers are verified, and how the gateway identifies itself to them.
+type UpstreamTLS struct {
+	// CA names a PEM file of authorities to trust in place of the system's.
+	CA string `key:"ca,file"`
+	// Cert and Key name the PEM files of a client certificate.
+	Cert string `key:"cert,file"`
+	Key  string `key:"key,file"`
+	// ServerName is the name to send and verify; by default the host of each server's URL.
+	ServerName         string `key:"server_name"`
+	InsecureSkipVerify bool   `key:"insecure_skip_verify"`
+	// Legacy also offers RSA key exchange, CBC suites, and TLS 1.0 and 1.1.
+	Legacy bool `key:"legacy"`
+}
+
+// Timeouts bound the waits for a server. Any bytes that move restart Response and StreamIdle.
+type Timeouts struct {
+	Connect time.Duration `key:"connect" default:"5s"`
+	// Response is the longest silence before the reply's head. The default does not bind gRPC calls.
+	Response time.Duration `key:"response" default:"60s"`
+	// StreamIdle is the longest silence after it.
+	StreamIdle time.Duration `key:"stream_idle" default:"1h"`
+
+	defaultResponse bool // Response was not set, but filled in
+}
+
+// Connections shapes the pool of connections to each server.
+type Connections struct {
+	// Min is the number of HTTP/2 connections that requests are spread over.
+	Min int `key:"min"`
+	// MaxAge is when a connection stops taking new requests; by default never.
+	MaxAge time.Duration `key:"max_age"`
+	// IdleTimeout is when an unused connection is closed.
+	IdleTimeout time.Duration `key:"idle_timeout" default:"60s"`
+}
+
+// A Route sends the requests that it matches to an upstream.
+type Route struct {
+	// Name is what metrics call the route; by default route-N, counting from 1.
+	Name     string `key:"name"`
+	Match    Match  `key:"match"`
+	Upstream string `key:"upstream"`
+	// Handler answers the requests in this process, in place of Upstream. A file cannot set it.
+	Handler http.Handler
+	// Split shares the requests among several upstreams, in place of Upstream.
+	Split []Share `key:"split"`
+	// SplitBy keeps the requests that agree in this part on one side of the split. By default each falls by chance.
+	SplitBy *Key `key:"split_by"`
+	// MaxRequests is how many of the route's requests may be in flight; more get 503.
+	MaxRequests int `key:"max_requests"`
+	// StripPrefix removes Match.PathPrefix from the path that the server sees.
+	StripPrefix bool `key:"strip_prefix"`
+	// Timeouts override the upstream's, one by one.
+	Timeouts Timeouts `key:"timeouts"`
+
+	// Allow, if set, lists the only clients that are served. Deny wins over it.
+	Allow []netip.Prefix `key:"allow"`
+	Deny  []netip.Prefix `key:"deny"`
+	// MaxBody is the size of the largest request body; by default any.
+	MaxBody   units.Size  `key:"max_body"`
+	Auth      *Auth       `key:"auth"`
+	RateLimit []RateLimit `key:"rate_limit"`
+	CORS      *CORS       `key:"cors"`
+
+	// RequestID gives each request an X-Request-Id, and returns it in the reply.
+	RequestID       bool        `key:"request_id"`
+	RequestHeaders  HeaderEdits `key:"request_headers"`
+	ResponseHeaders HeaderEdits `key:"response_headers"`
+	Rewrite         Rewrite     `key:"rewrite"`
+	Compress        *Compress   `key:"compress,switch"`
+	// Redirect and Respond each stand in place of Upstream.
+	Redirect *Redirect `key:"redirect"`
+	Respond  *Response `key:"respond"`
+}
+
+// A Match holds conditions that must all be met. With none, it matches every request.
+type Match struct {
+	Listener string `key:"listener"`
+	// Host is a name, or "*.name" for the names at any depth below it.
+	Host string `key:"host"`
+	Path string `key:"path"`
+	// PathPrefix matches whole segments.
+	PathPrefix  string            `key:"path_prefix"`
+	Methods     []string          `key:"methods"`
+	Headers     map[string]string `key:"headers"`
+	GRPCService string            `key:"grpc_service"`
+	GRPCMethod  string            `key:"grpc_method"`
+}

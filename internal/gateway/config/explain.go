@@ -1,0 +1,142 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/route"
+	"github.com/fullbore-go/fullbore/internal/input/headerline"
+	"github.com/fullbore-go/fullbore/internal/output/printable"
+)
+
+// maxVerdicts is how many routes each list of an explanation shows.
+const maxVerdicts = 10
+
+// Explain says which route of a valid Config a request takes and why, in lines of text.
+//
+// The request reads "GET https://host/path", where the method is optional, and each header reads
+// "Name: value". A grpc:// or grpcs:// URL is a gRPC call. Without a listener's name, the URL's
+// port and scheme pick one.
+func Explain(c *Config, request string, headers []string, listener string) (text string, routed bool, err error) {
+	head, target, err := parseRequest(request, headers)
+	if err != nil {
+		return "", false, err
+	}
+	names := c.listenerNames()
+	if listener == "" {
+		listener = names[c.listenerFor(target)]
+	} else if !slices.Contains(names, listener) {
+		return "", false, fmt.Errorf("there is no listener %q%s", listener, new(report).hint(listener, names))
+	}
+	if l := c.Listen[slices.Index(names, listener)]; Relays(l) {
+		return printable.Line(fmt.Sprintf("listener %s speaks %s, and sends everything to upstream %q", listener, l.Protocol, l.Upstream)) + "\n", true, nil
+	}
+	e := route.NewTable(Rules(c)).Explain(listener, head)
+	lines := []string{fmt.Sprintf("%s %s://%s%s on listener %s", head.Method, target.Scheme(), head.Authority, head.Target, listener)}
+	lines = append(lines, c.describeOutcome(e)...)
+	lines = append(lines, c.describeVerdicts("Routes that also match:", e.Outranked)...)
+	lines = append(lines, c.describeVerdicts("Routes that miss by one condition:", e.NearMisses)...)
+	for i := range lines {
+		lines[i] = printable.Line(lines[i])
+	}
+	return strings.Join(lines, "\n") + "\n", e.Winner.Rule >= 0, nil
+}
+
+func parseRequest(request string, headers []string) (*message.Head, endpoint.Endpoint, error) {
+	method, url, found := strings.Cut(strings.TrimSpace(request), " ")
+	if !found || !message.IsToken([]byte(method)) {
+		method, url = "", request
+	}
+	if url = strings.TrimSpace(url); strings.HasPrefix(url, "/") {
+		url = "localhost" + url
+	}
+	e, err := endpoint.ParseLenient(url)
+	if err != nil {
+		return nil, e, fmt.Errorf("the request should read like 'GET https://host/path': %w", err)
+	}
+	h := &message.Head{Method: []byte(strings.ToUpper(cmp.Or(method, "GET"))), Authority: []byte(e.Authority()), Target: []byte(e.Target)}
+	for _, line := range headers {
+		if err := addHeader(h, line); err != nil {
+			return nil, e, err
+		}
+	}
+	if e.Protocol == endpoint.GRPC {
+		h.Method = []byte(strings.ToUpper(cmp.Or(method, "POST")))
+		h.Fields = append(h.Fields, message.NewField("content-type", "application/grpc"))
+	}
+	return h, e, nil
+}
+
+func addHeader(h *message.Head, line string) error {
+	f, err := headerline.Parse(line)
+	switch {
+	case err != nil:
+		return fmt.Errorf("a header: %w", err)
+	case f.Kind == message.Host:
+		h.Authority = f.Value
+	case f.Kind == message.Upgrade:
+		h.Upgrade = f.Value
+	default:
+		h.Fields = append(h.Fields, f)
+	}
+	return nil
+}
+
+// listenerFor prefers a listener on the URL's port, and then one that agrees on TLS.
+func (c *Config) listenerFor(target endpoint.Endpoint) int {
+	onPort := slices.IndexFunc(c.Listen, func(l Listener) bool {
+		s, err := parseSocket(l.Address)
+		return err == nil && s.port == target.Port
+	})
+	if onPort >= 0 {
+		return onPort
+	}
+	return max(0, slices.IndexFunc(c.Listen, func(l Listener) bool { return !Relays(l) && len(l.TLS) > 0 == target.TLS }))
+}
+
+func (c *Config) describeOutcome(e route.Explanation) []string {
+	switch i := e.Winner.Rule; {
+	case i >= 0 && c.Routes[i].answers():
+		return []string{fmt.Sprintf("takes %s, which answers by itself", c.routeAndLine(i)), "  matched: " + e.Winner.Reason}
+	case i >= 0:
+		return []string{
+			fmt.Sprintf("takes %s to %s", c.routeAndLine(i), describeTargets(c.Routes[i])),
+			"  matched: " + e.Winner.Reason,
+			"  sent as: " + e.Target,
+		}
+	case e.Cause == message.NoRoute:
+		return []string{"matches no route, and gets 404 (for gRPC, UNIMPLEMENTED)"}
+	case e.Guard >= 0:
+		return []string{"gets 400: a server could take it for a request to " + c.routeAndLine(e.Guard) + ", which is guarded"}
+	}
+	return []string{"gets 400: its path or method has too many readings to rule out the guarded routes"}
+}
+
+func (c *Config) describeVerdicts(title string, verdicts []route.Verdict) []string {
+	if len(verdicts) == 0 {
+		return nil
+	}
+	lines := []string{"", title}
+	for _, v := range verdicts[:min(len(verdicts), maxVerdicts)] {
+		lines = append(lines, "  "+c.routeAndLine(v.Rule)+": "+v.Reason)
+	}
+	if len(verdicts) > maxVerdicts {
+		lines = append(lines, fmt.Sprintf("  and %d more", len(verdicts)-maxVerdicts))
+	}
+	return lines
+}
+
+func describeTargets(r Route) string {
+	if len(r.Split) == 0 {
+		return fmt.Sprintf("upstream %q", r.Upstream)
+	}
+	parts := make([]string, len(r.Split))
+	for i, share := range r.Split {
+		parts[i] = fmt.Sprintf("upstream %q (weight %d)", share.Upstream, share.Weight)
+	}
+	return strings.Join(parts, " or ")
+}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/input/units"
+)
+
+// A field is what the tags of a struct field say.
+type field struct {
+	index       int
+	key         string
+	file, short bool
+	isSwitch    bool
+	byDefault   reflect.Value // not valid if the default is zero
+}
+
+var fieldCache sync.Map // reflect.Type to []field
+
+// fieldsOf lists the keys of a struct. A struct without any is written as one value.
+func fieldsOf(t reflect.Type) []field {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	cached, _ := fieldCache.Load(t)
+	fields, ok := cached.([]field)
+	if ok {
+		return fields
+	}
+	for i := range t.NumField() {
+		tag := t.Field(i).Tag
+		words := strings.Split(tag.Get("key"), ",")
+		if words[0] == "" {
+			continue
+		}
+		f := field{index: i, key: words[0], file: slices.Contains(words[1:], "file"), short: slices.Contains(words[1:], "short")}
+		f.isSwitch = slices.Contains(words[1:], "switch")
+		if text, ok := tag.Lookup("default"); ok {
+			f.byDefault = reflect.New(t.Field(i).Type).Elem()
+			if err := setText(f.byDefault, text); err != nil {
+				panic(fmt.Sprintf("the default of %s.%s: %v", t, t.Field(i).Name, err))
+			}
+		}
+		fields = append(fields, f)
+	}
+	fieldCache.Store(t, fields)
+	return fields
+}
+
+// setText fills v from a single value.
+func setText(v reflect.Value, text string) (err error) {
+	switch p := v.Addr().Interface().(type) {
+	case *time.Duration:
+		*p, err = units.ParseDuration(text)
+	case *netip.Prefix:
+		*p, err = parsePrefix(text)
+	case encoding.TextUnmarshaler:
+		err = p.UnmarshalText([]byte(text))
+	case *bool:
+		*p, err = parseBool(text)
+	case *int:
+		if *p, err = strconv.Atoi(text); err != nil {
+			*p, err = 0, fmt.Errorf("%q is not a whole number", text)
+		}
+	default:
+		if v.Kind() != reflect.String {
+			return errors.New("cannot be set from a file")
+		}
+		v.SetString(text)
+	}
+	return err
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
+}
+
+func parsePrefix(text string) (netip.Prefix, error) {
+	prefix, err := netip.ParsePrefix(text)
+	if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
+		prefix, err = addr.Prefix(addr.BitLen())
+	}
+	if err != nil {
+		return netip.Prefix{}, fmt.Errorf("%q is not an address, or a range such as 10.0.0.0/8", text)
+	}
+	if addr := prefix.Addr(); addr.Is4In6() && prefix.Bits() >= 96 {
+		prefix = netip.PrefixFrom(addr.Unmap(), prefix.Bits()-96)
+	}
+	return prefix.Masked(), nil
+}

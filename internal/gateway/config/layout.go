@@ -1,0 +1,182 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
+	"github.com/fullbore-go/fullbore/internal/input/textfile"
+)
+
+const maxLayoutSize = 1 << 20
+
+// A layoutFile describes the header of a framed protocol.
+type layoutFile struct {
+	HeaderSize int           `key:"header_size"`
+	ByteOrder  byteOrder     `key:"byte_order"`
+	Magic      []magicField  `key:"magic"`
+	Length     lengthField   `key:"length"`
+	Command    plainField    `key:"command"`
+	ID         idField       `key:"id"`
+	Status     statusField   `key:"status"`
+	Requests   layoutRequest `key:"requests"`
+	Replies    layoutReplies `key:"replies"`
+}
+
+type plainField struct {
+	Offset    int       `key:"offset"`
+	Size      int       `key:"size"`
+	ByteOrder byteOrder `key:"byte_order"`
+}
+
+type magicField struct {
+	Offset    int       `key:"offset"`
+	Size      int       `key:"size"`
+	ByteOrder byteOrder `key:"byte_order"`
+	Value     number    `key:"value"`
+}
+
+type lengthField struct {
+	Offset    int       `key:"offset"`
+	Size      int       `key:"size"`
+	ByteOrder byteOrder `key:"byte_order"`
+	Adjust    int       `key:"adjust"`
+}
+
+type idField struct {
+	Offset    int       `key:"offset"`
+	Size      int       `key:"size"`
+	ByteOrder byteOrder `key:"byte_order"`
+	Digits    bool      `key:"digits"`
+}
+
+type statusField struct {
+	Offset      int       `key:"offset"`
+	Size        int       `key:"size"`
+	ByteOrder   byteOrder `key:"byte_order"`
+	RepliesOnly bool      `key:"replies_only"`
+}
+
+type layoutRequest struct {
+	Submit number   `key:"submit"`
+	Login  number   `key:"login"`
+	Ping   number   `key:"ping"`
+	Logout number   `key:"logout"`
+	Known  []number `key:"known"`
+}
+
+type layoutReplies struct {
+	Add   number        `key:"add"`
+	Set   number        `key:"set"`
+	Pairs []commandPair `key:"pairs"`
+}
+
+type commandPair struct {
+	Request number `key:"request"`
+	Reply   number `key:"reply"`
+}
+
+type byteOrder string
+
+func (byteOrder) choices() []string { return []string{"big", "little"} }
+
+// A number is written in decimal, or in hexadecimal after 0x.
+type number struct {
+	value uint64
+	given bool
+}
+
+func (n *number) UnmarshalText(text []byte) error {
+	digits, base := strings.ToLower(string(text)), 10
+	if hex, found := strings.CutPrefix(digits, "0x"); found {
+		digits, base = hex, 16
+	}
+	value, err := strconv.ParseUint(digits, base, 64)
+	if err != nil {
+		return fmt.Errorf("%q is not a number such as 21 or 0x15", text)
+	}
+	*n = number{value, true}
+	return nil
+}
+
+func (n number) optional() frame.Optional { return frame.Optional{Command: n.value, Exists: n.given} }
+
+// LoadLayout reads a layout file, with errors like those of Load. No path means the default layout.
+func LoadLayout(path string) (*frame.Layout, error) {
+	if path == "" {
+		return frame.Default, nil
+	}
+	text, err := textfile.Read(path, maxLayoutSize)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the layout: %w", err)
+	}
+	return ParseLayout(path, text)
+}
+
+// ParseLayout is LoadLayout for UTF-8 text, which its errors call name.
+func ParseLayout(name string, text []byte) (*frame.Layout, error) {
+	if len(text) > maxLayoutSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxLayoutSize>>20)
+	}
+	r := &report{source: &source{file: name, positions: map[place]position{}}, unread: map[place]bool{}}
+	root := parseYAML(text, r, "length: {offset: 0, size: 4} at least")
+	if root == nil {
+		return nil, r.err()
+	}
+	var f layoutFile
+	d := decoder{report: r, lookupEnv: os.LookupEnv}
+	d.decode(root, reflect.ValueOf(&f).Elem(), "", field{key: "the file"})
+	adjust := f.Length.Adjust // the one number that may be negative
+	f.Length.Adjust = 0
+	checkValues(r, reflect.ValueOf(f), "", "")
+	if f.Length.Adjust = adjust; len(r.problems) > 0 {
+		return nil, r.err()
+	}
+	layout := f.layout()
+	if f.check(r, layout); len(r.problems) > 0 {
+		return nil, r.err()
+	}
+	return layout, nil
+}
+
+func (f *layoutFile) field(offset, size int, order byteOrder) frame.Field {
+	return frame.Field{Offset: offset, Size: size, Little: size > 1 && cmp.Or(order, f.ByteOrder) == "little"}
+}
+
+func (f *layoutFile) layout() *frame.Layout {
+	l := &frame.Layout{
+		Length:  f.field(f.Length.Offset, f.Length.Size, f.Length.ByteOrder),
+		Command: f.field(f.Command.Offset, f.Command.Size, f.Command.ByteOrder),
+		ID:      f.field(f.ID.Offset, f.ID.Size, f.ID.ByteOrder),
+		Status:  f.field(f.Status.Offset, f.Status.Size, f.Status.ByteOrder),
+		Adjust:  f.Length.Adjust, Digits: f.ID.Digits,
+		Submit: f.Requests.Submit.value, Login: f.Requests.Login.optional(),
+		Ping: f.Requests.Ping.optional(), Logout: f.Requests.Logout.optional(),
+		ReplyAdd: f.Replies.Add.value, ReplySet: f.Replies.Set.value, Pairs: map[uint64]uint64{},
+	}
+	l.ID.Little = l.ID.Little && !l.Digits // text has no byte order
+	end := max(l.Length.End(), l.Command.End(), l.ID.End())
+	for _, m := range f.Magic {
+		magic := frame.Constant{Field: f.field(m.Offset, m.Size, m.ByteOrder), Value: m.Value.value}
+		l.Magic, end = append(l.Magic, magic), max(end, magic.End())
+	}
+	if !f.Status.RepliesOnly {
+		end = max(end, l.Status.End())
+	}
+	l.RequestHeader = cmp.Or(f.HeaderSize, end)
+	l.ReplyHeader = max(l.RequestHeader, l.Status.End())
+	if f.Requests.Known != nil {
+		l.Known = []uint64{}
+	}
+	for _, command := range f.Requests.Known {
+		l.Known = append(l.Known, command.value)
+	}
+	for _, pair := range f.Replies.Pairs {
+		l.Pairs[pair.Request.value] = pair.Reply.value
+	}
+	return l
+}

@@ -1,0 +1,45 @@
+package config
+
+import (
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
+)
+
+const manualPath = "../../../docs/configuration.md"
+
+func examplesIn(t *testing.T, page string) (examples []string) {
+	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(testenv.ReadFile(t, page), -1) {
+		examples = append(examples, match[1])
+	}
+	return examples
+}
+
+func TestManualHasEveryKeyAndDefault(t *testing.T) {
+	manual := testenv.ReadFile(t, manualPath)
+	var walk func(reflect.Type, string)
+	walk = func(typ reflect.Type, prefix string) {
+		for _, f := range fieldsOf(typ) {
+			inner, key := typ.Field(f.index).Type, prefix+f.key
+			if inner.Kind() == reflect.Slice || inner.Kind() == reflect.Map || inner.Kind() == reflect.Pointer {
+				inner = inner.Elem()
+			}
+			row := "`" + key + "`"
+			if value := typ.Field(f.index).Tag.Get("default"); value != "" {
+				row += " | `" + value + "`"
+			}
+			switch {
+			case key == "listen" || key == "upstreams" || key == "routes": // each has its own table
+				walk(inner, "")
+			case len(fieldsOf(inner)) > 0:
+				walk(inner, key+".")
+			case !strings.Contains(manual, row):
+				t.Errorf("the manual lacks %s", row)
+			}
+		}
+	}
+	walk(reflect.TypeFor[Config](), "")
+}

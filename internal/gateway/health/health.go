@@ -1,0 +1,204 @@
+// Package health asks one server whether it is well: over HTTP, by gRPC's health service, or by
+// connecting. Checks are rare and run beside the loops, so they use net/http.
+package health
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/wait"
+)
+
+// maxReply is how much of a reply is read.
+const maxReply = 64 << 10
+
+// ErrUnimplemented is the result of a gRPC check on a server that answers, but has no health service.
+// gRPC's own clients count such a server as healthy.
+var ErrUnimplemented = errors.New("the server has no gRPC health service")
+
+// A Kind is a way to check.
+type Kind uint8
+
+// The kinds. Fitting is HTTP if the check has a path, GRPC for a gRPC server, and otherwise TCP.
+const (
+	Fitting Kind = iota
+	HTTP
+	GRPC
+	TCP
+)
+
+// A Check says how servers are checked.
+type Check struct {
+	Kind              Kind
+	Interval, Timeout time.Duration
+	// Rise passes in a row make a server healthy, and Fall failures unhealthy.
+	Rise, Fall int
+
+	Host     string // in place of the server's own authority
+	Path     string
+	Statuses []int // by default 200 to 399
+	Service  string
+}
+
+// A Server is what to check.
+type Server struct {
+	conn.Target
+	Authority string
+	GRPC      bool
+}
+
+// Run makes one check, on a new connection: that is what the next request may need.
+func (c *Check) Run(ctx context.Context, s Server) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go c.expire(ctx, cancel)
+	var err error
+	switch {
+	case c.Kind == HTTP, c.Kind == Fitting && c.Path != "":
+		err = c.overHTTP(ctx, s)
+	case c.Kind == GRPC, c.Kind == Fitting && (s.GRPC || c.Service != ""):
+		err = c.overGRPC(ctx, s)
+	default:
+		err = connect(ctx, s)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// expire ends a check at its timeout. It waits in steps, so that a pause of this process, however long,
+// uses up only one of them and is not blamed on the server.
+func (c *Check) expire(ctx context.Context, cancel context.CancelCauseFunc) {
+	const steps = 8
+	for range steps {
+		if !wait.For(ctx, c.Timeout/steps) {
+			return
+		}
+	}
+	cancel(fmt.Errorf("no answer within %v", c.Timeout))
+}
+
+func dial(ctx context.Context, s Server) (net.Conn, error) {
+	if s.Address.Unix != "" {
+		return new(net.Dialer).DialContext(ctx, "unix", s.Address.Unix)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", s.Address.TCP.String())
+}
+
+func connect(ctx context.Context, s Server) error {
+	c, err := dial(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if s.TLS != nil {
+		return tls.Client(c, s.TLS).HandshakeContext(ctx)
+	}
+	return nil
+}
+
+func (c *Check) overHTTP(ctx context.Context, s Server) error {
+	reply, err := c.exchange(ctx, s, cmp.Or(c.Path, "/"), nil)
+	switch {
+	case err != nil:
+		return err
+	case slices.Contains(c.Statuses, reply.status), len(c.Statuses) == 0 && reply.status < 400:
+		return nil
+	}
+	return fmt.Errorf("status %d", reply.status)
+}
+
+// overGRPC calls grpc.health.v1.Health/Check, whose two messages have one field each.
+func (c *Check) overGRPC(ctx context.Context, s Server) error {
+	const prefixSize, serving = 5, 1
+	request := protowire.AppendString(protowire.AppendTag(make([]byte, prefixSize), 1, protowire.BytesType), c.Service)
+	binary.BigEndian.PutUint32(request[1:], uint32(len(request)-prefixSize))
+	s.Protocol = conn.HTTP2
+	reply, err := c.exchange(ctx, s, "/grpc.health.v1.Health/Check", request)
+	if err != nil {
+		return err
+	}
+	if reply.unimplemented() {
+		return ErrUnimplemented
+	}
+	if status := reply.grpcStatus; status != "0" {
+		return fmt.Errorf("HTTP status %d with grpc-status %q", reply.status, status)
+	}
+	var state uint64
+	for body := reply.body[min(len(reply.body), prefixSize):]; len(body) > 0; {
+		number, kind, n := protowire.ConsumeField(body)
+		if n < 0 {
+			return protowire.ParseError(n)
+		}
+		if number == 1 && kind == protowire.VarintType {
+			state, _ = protowire.ConsumeVarint(body[1:])
+		}
+		body = body[n:]
+	}
+	if state != serving {
+		return errors.New("the health service does not say SERVING")
+	}
+	return nil
+}
+
+type answer struct {
+	status     int
+	grpcStatus string
+	body       []byte
+}
+
+// unimplemented also holds for a bare 404, which is how gRPC's clients read one. A server whose calls go
+// through an HTTP router gives that for a service that it lacks.
+func (a answer) unimplemented() bool {
+	const code = "12"
+	return a.grpcStatus == code || a.grpcStatus == "" && a.status == http.StatusNotFound
+}
+
+// exchange sends a GET, or a gRPC call if there is a message.
+func (c *Check) exchange(ctx context.Context, s Server, path string, message []byte) (answer, error) {
+	transport := &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return dial(ctx, s) },
+		Protocols:   new(http.Protocols), DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxReply,
+	}
+	defer transport.CloseIdleConnections()
+	transport.Protocols.SetHTTP1(s.Protocol != conn.HTTP2)
+	scheme := "http://"
+	if s.TLS != nil {
+		scheme, transport.TLSClientConfig = "https://", s.Protocol.ClientTLS(s.TLS, "")
+		transport.Protocols.SetHTTP2(s.Protocol != conn.HTTP1)
+	} else {
+		transport.Protocols.SetUnencryptedHTTP2(s.Protocol == conn.HTTP2)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+s.Authority+path, bytes.NewReader(message))
+	if err != nil {
+		return answer{}, err
+	}
+	request.Host = cmp.Or(c.Host, s.Authority)
+	request.Header.Set("User-Agent", "fullbore-health")
+	if message != nil {
+		request.Method = http.MethodPost
+		request.Header.Set("Content-Type", "application/grpc")
+		request.Header.Set("TE", "trailers")
+	}
+	reply, err := transport.RoundTrip(request)
+	if err != nil {
+		return answer{}, err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
+	return answer{reply.StatusCode, cmp.Or(reply.Trailer.Get("Grpc-Status"), reply.Header.Get("Grpc-Status")), body}, err
+}

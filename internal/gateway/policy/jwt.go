@@ -1,0 +1,178 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/policy/token"
+)
+
+const (
+	authorization = "Authorization"
+	// maxTokenChecks bounds the tokens that wait for their turn at one guard.
+	maxTokenChecks = 4096
+	// maxPassAge bounds the harm if the wall clock is set, since loops keep monotonic time.
+	maxPassAge = 5 * time.Minute
+)
+
+// RFC 6750 §3
+var (
+	tokenMissing = message.NewField("WWW-Authenticate", `Bearer realm="fullbore"`)
+	tokenInvalid = message.NewField("WWW-Authenticate", `Bearer realm="fullbore", error="invalid_token"`)
+	tokenExpired = message.NewField("WWW-Authenticate", `Bearer realm="fullbore", error="invalid_token", error_description="the token has expired"`)
+)
+
+// A jwtGuard has each token verified beside the loop, and then remembers it on that loop.
+type jwtGuard struct {
+	verifier *token.Verifier
+	claims   []message.Field // with the name of the claim for a value
+	written  nameSet
+	backlog  backlog
+}
+
+type tokenKey struct {
+	guard *jwtGuard
+	token string
+}
+
+// A pass is what a loop remembers of a good token.
+type pass struct {
+	keys   *token.Keys
+	until  loop.Time
+	claims []message.Field
+	bytes  int
+}
+
+func (p *pass) size() int { return p.bytes }
+
+// jwtGuard gives routes with the same settings one guard, so that a token is verified once for all.
+func (c *compiler) jwtGuard(settings *config.JWT) (*jwtGuard, error) {
+	key := fmt.Sprintf("%q", *settings)
+	if g := c.jwtGuards[key]; g != nil {
+		return g, nil
+	}
+	source, err := c.keySource(settings)
+	if err != nil {
+		return nil, err
+	}
+	rules := token.Rules{
+		Issuer: settings.Issuer, Audience: settings.Audience, AudienceClaim: settings.AudienceClaim,
+		Algorithms: settings.Algorithms, Leeway: settings.Leeway,
+	}
+	if len(rules.Algorithms) == 0 {
+		rules.Algorithms = token.Algorithms(settings.Secret != "")
+	}
+	c.jwtGuards[key] = &jwtGuard{
+		verifier: token.NewVerifier(source, rules), claims: newFields(settings.ClaimHeaders),
+		written: newNameSet(sortedNames(settings.ClaimHeaders)...),
+		backlog: backlog{most: maxTokenChecks, patience: token.FetchTimeout + time.Second},
+	}
+	return c.jwtGuards[key], nil
+}
+
+func (c *compiler) keySource(settings *config.JWT) (token.Source, error) {
+	if settings.JWKSURL == "" {
+		return config.KeysOf(settings)
+	}
+	h := c.holder
+	return h.keys.lend(c.Set, c.services.key(settings.JWKSURL, settings.CA, settings.Refresh), func() (*token.Remote, error) {
+		transport, err := c.services.transport(settings.CA)
+		if err != nil {
+			return nil, err
+		}
+		transport.Proxy = http.ProxyFromEnvironment
+		return token.Follow(h.ctx, settings.JWKSURL, &http.Client{Transport: transport, CheckRedirect: stayOnHost}, settings.Refresh, h.log)
+	})
+}
+
+// stayOnHost keeps a redirect from taking the keys out of TLS, or the gateway to a host that nobody named.
+func stayOnHost(next *http.Request, before []*http.Request) error {
+	if first := before[0].URL; len(before) > 3 || next.URL.Scheme != first.Scheme || next.URL.Host != first.Host {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+func (g *jwtGuard) check(p *Passage) Verdict {
+	const scheme = "Bearer "
+	f, _ := sole(p.head.Fields, authorization)
+	if f == nil || len(f.Value) <= len(scheme) || !message.EqualFold(f.Value[:len(scheme)], scheme) {
+		return p.challenge(tokenMissing)
+	}
+	text, tokens := message.TrimSpace(f.Value[len(scheme):]), &p.local.tokens
+	if len(text) > token.MaxSize {
+		return p.challenge(tokenInvalid)
+	}
+	if known := tokens.young[tokenKey{g, string(text)}]; g.holds(known, p) {
+		return g.admit(p, known)
+	}
+	key := tokenKey{g, string(text)}
+	if known, _ := tokens.revive(key); g.holds(known, p) {
+		return g.admit(p, known)
+	}
+	return g.verify(p, key)
+}
+
+func (g *jwtGuard) holds(known *pass, p *Passage) bool {
+	return known != nil && p.local.conns.Loop.Now() < known.until && known.keys == g.verifier.Source.Current()
+}
+
+func (g *jwtGuard) admit(p *Passage, known *pass) Verdict {
+	if len(g.claims) > 0 {
+		p.head.Fields = append(g.written.removeFrom(p.head.Fields), known.claims...)
+	}
+	return Verdict{}
+}
+
+func (p *Passage) challenge(f message.Field) Verdict {
+	p.tell(f)
+	return Verdict{Cause: message.Unauthenticated}
+}
+
+func (g *jwtGuard) verify(p *Passage, key tokenKey) Verdict {
+	var fresh *pass
+	var expiry time.Time
+	err := token.ErrUndecided
+	return p.await(&g.backlog, func(ctx context.Context) {
+		fresh, expiry, err = g.newPass(ctx, key.token)
+	}, func() Verdict {
+		switch {
+		case errors.Is(err, token.ErrUndecided):
+			return Verdict{Cause: message.Undecided}
+		case errors.Is(err, token.ErrExpired):
+			return p.challenge(tokenExpired)
+		case err != nil:
+			return p.challenge(tokenInvalid)
+		}
+		fresh.until = p.local.conns.Loop.Now().Add(max(min(time.Until(expiry), maxPassAge), 0))
+		p.local.tokens.put(key, fresh)
+		return g.admit(p, fresh)
+	})
+}
+
+// newPass refuses a token with a claim that no header can carry as it is: the server would be told
+// of somebody else, or of nobody.
+func (g *jwtGuard) newPass(ctx context.Context, text string) (fresh *pass, expiry time.Time, err error) {
+	grant, err := g.verifier.Verify(ctx, text)
+	if err != nil {
+		return nil, expiry, err
+	}
+	fresh = &pass{keys: grant.Keys, bytes: len(text)}
+	for _, f := range g.claims {
+		value, found := grant.Claim(string(f.Value))
+		if !message.IsValue([]byte(value)) || strings.Trim(value, " \t") != value {
+			return nil, expiry, token.ErrInvalid
+		}
+		if found {
+			fresh.claims, fresh.bytes = append(fresh.claims, f.With([]byte(value))), fresh.bytes+len(value)
+		}
+	}
+	return fresh, grant.Expiry, nil
+}

@@ -1,0 +1,182 @@
+// Package policy holds what a route does besides forwarding: the guards that may refuse a request,
+// and the shaping of requests and replies.
+//
+// A Holder compiles each route's policies to a Chain of steps, which all loops share. A Passage takes
+// one request through a Chain, on one loop, and may wait at a step for work that is done beside it.
+package policy
+
+import (
+	"context"
+	"crypto/x509"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/route"
+)
+
+// A Verdict is what becomes of a request. The zero Verdict lets it through.
+type Verdict struct {
+	// Wait, if set, is the longest that the next Verdict is worth waiting for.
+	Wait time.Duration
+	// Cause, unless it is Finished, is why the request is refused.
+	Cause message.Cause
+	// Reply, if set, answers the request, in place of the usual report of any Cause.
+	Reply *message.Head
+	Body  []byte
+}
+
+func (v *Verdict) passes() bool { return v.Wait == 0 && v.Cause == message.Finished && v.Reply == nil }
+
+// An Exchange is told the verdict on its request, on its loop, and never after End.
+type Exchange interface{ Decided(v Verdict) }
+
+// A Local is what the policies of one loop share.
+type Local struct {
+	conns      *conn.Local
+	spare      []*Passage
+	tokens     cache[tokenKey, *pass]
+	identities cache[*x509.Certificate, *identity]
+	reply      message.Head
+	paths      route.Scratch
+}
+
+// NewLocal makes the Local of a loop.
+func NewLocal(conns *conn.Local) *Local { return &Local{conns: conns} }
+
+// newReply begins a reply of the gateway's own, which is valid until the next.
+func (l *Local) newReply(status, length int) *message.Head {
+	h := &l.reply
+	h.Clear()
+	h.Status, h.Length, h.Close, h.Fields = status, int64(length), true, append(h.Fields, l.conns.Date())
+	return h
+}
+
+// A Passage is one request's way through a Chain.
+type Passage struct {
+	visit
+	local *Local
+	life  loop.Lifetime
+	// text holds the values that steps make up. It outlasts End, since a reply's last event follows that.
+	text     []byte
+	forReply []message.Field
+}
+
+// visit is the part of a Passage that starts from zero.
+type visit struct {
+	chain    *Chain
+	exchange Exchange
+	head     *message.Head // valid until the reply begins
+	peer     *conn.Peer
+	client   netip.Addr
+
+	next     int                // step
+	cancel   context.CancelFunc // set while work is awaited
+	received int64
+	apiKey   keyDigest
+	id       []byte
+}
+
+// Begin returns a Passage, which must be ended.
+func (l *Local) Begin(chain *Chain, exchange Exchange) (p *Passage) {
+	if n := len(l.spare); n > 0 {
+		p, l.spare = l.spare[n-1], l.spare[:n-1]
+	} else {
+		p = &Passage{local: l}
+	}
+	p.chain, p.exchange, p.text, p.forReply = chain, exchange, p.text[:0], p.forReply[:0]
+	return p
+}
+
+// End frees the Passage, and calls off any work that it waits for.
+func (p *Passage) End() {
+	const maxSpare, usualText = 1024, 2 << 10
+	if p.cancel != nil {
+		p.cancel()
+	}
+	p.visit = visit{}
+	p.life.End()
+	if l := p.local; len(l.spare) < maxSpare && cap(p.text) <= usualText {
+		l.spare = append(l.spare, p)
+	}
+}
+
+// Screen judges a request and changes its head, which must stay valid until the verdict. The client's
+// address is the zero one if it is not known.
+func (p *Passage) Screen(h *message.Head, peer *conn.Peer, client netip.Addr) {
+	p.head, p.peer, p.client = h, peer, client
+	p.proceed(Verdict{})
+}
+
+func (p *Passage) proceed(v Verdict) {
+	for steps := p.chain.steps; v.passes() && p.next < len(steps); {
+		p.next++
+		v = steps[p.next-1](p)
+	}
+	p.exchange.Decided(v)
+}
+
+// A backlog bounds the work that a guard has under way for all loops. Past that, it cannot decide.
+type backlog struct {
+	most     int32
+	patience time.Duration
+	jobs     atomic.Int32
+}
+
+// await runs work beside the loop, where it must not touch the Passage. Then, if the exchange is
+// still on, decide gives the step's verdict on the loop.
+func (p *Passage) await(b *backlog, work func(context.Context), decide func() Verdict) Verdict {
+	if b.jobs.Add(1) > b.most {
+		b.jobs.Add(-1)
+		return Verdict{Cause: message.Undecided}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	watch := p.life.Watch()
+	p.cancel = cancel
+	p.local.conns.Loop.Go(func() {
+		defer b.jobs.Add(-1)
+		defer cancel()
+		work(ctx)
+	}, func() {
+		if watch.Alive() {
+			v := decide()
+			p.cancel = nil
+			p.proceed(v)
+		}
+	})
+	return Verdict{Wait: b.patience}
+}
+
+// Waiting reports whether the verdict is still to come.
+func (p *Passage) Waiting() bool { return p.cancel != nil }
+
+// keep returns what was appended to text since start.
+func (p *Passage) keep(start int) []byte { return p.text[start:len(p.text):len(p.text)] }
+
+// copyOf returns a copy that outlasts the request's head.
+func (p *Passage) copyOf(value []byte) []byte {
+	start := len(p.text)
+	p.text = append(p.text, value...)
+	return p.keep(start)
+}
+
+// tell adds a field to whatever reply the client gets.
+func (p *Passage) tell(f message.Field) { p.forReply = append(p.forReply, f) }
+
+// RequestID is empty on a route that gives none.
+func (p *Passage) RequestID() []byte { return p.id }
+
+// AdmitBody counts n bytes of the request's body, and reports whether it is still within the limit.
+func (p *Passage) AdmitBody(n int) bool {
+	p.received += int64(n)
+	return p.chain.maxBody == 0 || p.received <= p.chain.maxBody
+}
+
+// Trailers removes from a request's trailers the fields that the policies answer for, since some
+// servers merge trailers into the head.
+func (p *Passage) Trailers(fields []message.Field) []message.Field {
+	return p.chain.notInTrailers.removeFrom(fields)
+}

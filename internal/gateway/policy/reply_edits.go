@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/compress"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+)
+
+// replyEdits are what response_headers does to one class of replies.
+type replyEdits struct {
+	removed nameSet
+	set     []message.Field
+	private bool // the reply is kept out of shared caches
+}
+
+// newReplyEdits leaves out each edit for which skip is true. A removal has no value.
+func newReplyEdits(edits config.HeaderEdits, skip func(f message.Field, isRemoval bool) bool) (e replyEdits) {
+	for _, f := range newFields(edits.Set) {
+		if !skip(f, false) {
+			e.set = append(e.set, f)
+			e.removed.add(string(f.Name))
+		}
+	}
+	for _, name := range edits.Remove {
+		if !skip(message.NewField(name, ""), true) {
+			e.removed.add(name)
+		}
+	}
+	return e
+}
+
+// addReplyEdits gives the edits the last word, with two exceptions. They cannot make a cache keep an
+// error. And what the gateway's own policies make a reply vary by stays, or a cache would serve it to
+// the wrong client.
+func (c *Chain) addReplyEdits(edits config.HeaderEdits, compresses bool) {
+	c.onSuccess = newReplyEdits(edits, func(message.Field, bool) bool { return false })
+	c.onError = newReplyEdits(edits, func(f message.Field, isRemoval bool) bool { return !isRemoval && allowsCaching(f) })
+	c.onFailure = newReplyEdits(edits, func(f message.Field, _ bool) bool { return steersCaches(f) })
+	c.onError.private = slices.ContainsFunc(c.onSuccess.set, func(f message.Field) bool {
+		return isCacheControl(f) && allowsCaching(f) && hasDirective(f, "private")
+	})
+	for _, name := range editedNames(edits) {
+		if !message.Alike(compress.Vary.Name, name) {
+			c.notFromSteps.add(name)
+		}
+	}
+	if compresses && c.onSuccess.removed.has(compress.Vary.Name) {
+		for _, e := range []*replyEdits{&c.onSuccess, &c.onError, &c.onFailure} {
+			e.set = append(e.set, compress.Vary)
+		}
+	}
+}
+
+// ShapeReply changes the head of a final reply. failed says that it is the gateway's own refusal or failure.
+func (p *Passage) ShapeReply(h *message.Head, failed bool) {
+	c := p.chain
+	edits := &c.onSuccess
+	switch {
+	case failed:
+		edits = &c.onFailure
+	case h.Status >= http.StatusBadRequest:
+		edits = &c.onError
+	}
+	p.forReply = c.notFromSteps.removeFrom(p.forReply)
+	h.Fields = edits.removed.removeFrom(c.notInReply.removeFrom(h.Fields))
+	h.Fields = append(append(h.Fields, p.forReply...), edits.set...)
+	// The server chose its Cache-Control without knowing of a cookie from the auth service.
+	if !failed && (edits.private || message.Named(p.forReply, "Set-Cookie") != nil) {
+		p.makePrivate(h)
+	}
+}

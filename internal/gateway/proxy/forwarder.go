@@ -1,0 +1,153 @@
+// Package proxy takes a request of any protocol from its client's connection to its route's backend. It
+// holds routing, the call to the guards, timeouts and the request's record, each written once.
+//
+// A request passes through request.go, policies.go and response.go, in that order. exchange.go holds its
+// state and its end, and backends.go says what answers it.
+package proxy
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/forward"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/handler"
+	"github.com/fullbore-go/fullbore/internal/gateway/policy"
+	"github.com/fullbore-go/fullbore/internal/gateway/route"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
+)
+
+// unrouted is the route label of requests that matched none.
+const unrouted = "(none)"
+
+// maxSpare bounds the finished exchanges that a loop keeps for reuse.
+const maxSpare = 1024
+
+// A Forwarder forwards the requests of one loop.
+type Forwarder struct {
+	local  *conn.Local
+	loop   *loop.Loop
+	random rand.PCG
+
+	table     *Table
+	balancers map[string]*upstream.Balancer // by upstream
+	routes    []*boundRoute                 // in the table's order, and nil until a route is first used
+	noRoute   *boundRoute
+	byName    map[string]*metrics.Route
+
+	policies   *policy.Local
+	forwarding *forward.Local
+	handlers   *handler.Runner
+	accessLog  *accesslog.Buffer
+	logScratch []byte
+	scratch    route.Scratch
+	spare      []*exchange
+	inFlight   int
+}
+
+// NewForwarder makes the Forwarder of one loop, which needs a table from Install. The seed decides
+// its random choices.
+func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *accesslog.Buffer, seed uint64) *Forwarder {
+	f := &Forwarder{local: local, loop: local.Loop, handlers: handlers, accessLog: accessLog, byName: map[string]*metrics.Route{}}
+	f.policies = policy.NewLocal(local)
+	f.forwarding = forward.NewLocal(f.loop, &f.random)
+	f.random.Seed(seed, uint64(f.loop.Index()))
+	return f
+}
+
+// Install routes new requests by a table. Those under way finish by the one that they began with.
+// Routes keep their counts, and upstreams their connections, for as long as their names stay.
+func (f *Forwarder) Install(table *Table) {
+	former := f.balancers
+	f.table = table
+	f.routes = make([]*boundRoute, len(table.routes))
+	f.balancers = make(map[string]*upstream.Balancer, len(table.upstreams))
+	for _, u := range table.upstreams {
+		if b := former[u.Name]; b != nil {
+			f.balancers[u.Name] = b.HandOver(u)
+			delete(former, u.Name)
+		} else {
+			f.balancers[u.Name] = upstream.NewBalancer(u, f.local, f.random.Uint64())
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(former)) { // in order, so that a simulation repeats
+		former[name].Close()
+	}
+	maps.DeleteFunc(f.byName, func(name string, _ *metrics.Route) bool {
+		_, stays := table.inFlight[name]
+		return !stays && name != unrouted
+	})
+}
+
+// A boundRoute is a route with what one loop has for it.
+type boundRoute struct {
+	plan     *routePlan
+	counters *metrics.Route
+	backend  backend.Backend
+}
+
+// routeAt returns a route of the present table, or for a negative index what stands for none.
+func (f *Forwarder) routeAt(index int) *boundRoute {
+	if index < 0 {
+		if f.noRoute == nil {
+			f.noRoute = &boundRoute{plan: &routePlan{}, counters: f.countersFor(unrouted)}
+		}
+		return f.noRoute
+	}
+	if f.routes[index] == nil {
+		f.routes[index] = f.bind(f.table.routes[index])
+	}
+	return f.routes[index]
+}
+
+func (f *Forwarder) bind(plan *routePlan) *boundRoute {
+	b := plan.backend(f)
+	for _, wrap := range slices.Backward(plan.wrappers) {
+		b = wrap(f, b)
+	}
+	return &boundRoute{plan: plan, counters: f.countersFor(plan.name), backend: b}
+}
+
+func (f *Forwarder) countersFor(route string) *metrics.Route {
+	if f.byName[route] == nil {
+		f.byName[route] = new(metrics.Route)
+	}
+	return f.byName[route]
+}
+
+// Report adds this loop's figures to s.
+func (f *Forwarder) Report(s *metrics.Snapshot) {
+	s.AddInFlight(f.inFlight)
+	for name, counters := range f.byName {
+		s.AddRoute(name, counters)
+	}
+	for _, b := range f.balancers {
+		s.AddBalancer(b, f.loop.Now())
+	}
+}
+
+// An Entrance is the conn.Handler through which one listener's requests reach a Forwarder.
+type Entrance struct {
+	Forwarder *Forwarder
+	Listener  string
+	// Refusals counts what the listener's connections turned away.
+	Refusals metrics.Causes
+}
+
+// Open begins an exchange.
+func (e *Entrance) Open(downstream conn.Stream, peer *conn.Peer) conn.Stream {
+	x := e.Forwarder.newExchange()
+	x.downstream = downstream
+	x.request.Peer = peer
+	x.record.Listener = e.Listener
+	return (*fromDownstream)(x)
+}
+
+// Refused counts a refusal.
+func (e *Entrance) Refused(cause message.Cause) { e.Refusals[cause]++ }

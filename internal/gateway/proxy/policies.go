@@ -1,0 +1,61 @@
+package proxy
+
+import (
+	"net/http"
+	"net/netip"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/policy"
+)
+
+// fromPolicies is an exchange as its route's policies see it.
+type fromPolicies exchange
+
+// screen hands the request to its route's policies, which give their verdict now or later. named is
+// false if the client's address is only that of a proxy which could not name its client.
+func (x *exchange) screen(named bool) {
+	chain := x.route.plan.policies
+	if chain == nil {
+		x.open()
+		return
+	}
+	var client netip.Addr
+	if named {
+		client = x.request.Client
+	}
+	x.screening = x.forwarder.policies.Begin(chain, (*fromPolicies)(x))
+	x.screening.Screen(&x.head, x.request.Peer, client)
+}
+
+func (p *fromPolicies) Decided(v policy.Verdict) {
+	x := (*exchange)(p)
+	refused := v.Cause != message.Finished
+	switch {
+	case v.Wait > 0:
+		x.setTimer(v.Wait)
+	case refused && (v.Reply == nil || x.record.GRPC):
+		x.fail(message.Fault{Cause: v.Cause})
+	case v.Reply != nil:
+		if refused {
+			x.noteFault(message.Fault{Cause: v.Cause})
+		}
+		x.answer(v.Reply, v.Body)
+	default:
+		x.open()
+	}
+}
+
+// admitBody ends the exchange, and returns false, if n more bytes are more than the route takes.
+func (x *exchange) admitBody(n int, end bool) bool {
+	if x.record.Status == http.StatusSwitchingProtocols || x.screening.AdmitBody(n) {
+		return true
+	}
+	fault := message.Fault{Cause: message.BodyTooLarge}
+	x.requestFlow.ended = end
+	if end && x.responseFlow.ended { // for the client, the exchange is already over
+		(*fromDownstream)(x).Reset(fault)
+	} else {
+		x.fail(fault)
+	}
+	return false
+}

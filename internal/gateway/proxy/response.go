@@ -1,0 +1,95 @@
+package proxy
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// fromUpstream is an exchange as its backend sees it. Its events are the response.
+type fromUpstream exchange
+
+func (u *fromUpstream) Head(h *message.Head, end bool) {
+	x := (*exchange)(u)
+	if h.Interim() {
+		x.awaitsContinue = x.awaitsContinue && h.Status != http.StatusContinue
+		x.toDownstream(false).Head(h, false)
+		return
+	}
+	x.awaitsContinue = false
+	x.releaseHead()
+	if h.Status == http.StatusSwitchingProtocols {
+		x.requestFlow.ended = false
+	}
+	if x.record.GRPC {
+		x.grpcResponse = h.Length == message.UnknownLength && h.IsGRPC()
+		x.record.GRPCCode, _ = message.GRPCCodeOf(h.Fields)
+	}
+	x.beginResponse(h)
+	x.toDownstream(end).Head(h, end)
+}
+
+// beginResponse notes a final head, be it a backend's or the gateway's own, and applies the route's policies to it.
+func (x *exchange) beginResponse(h *message.Head) {
+	x.record.Status = h.Status
+	if x.screening != nil {
+		x.screening.ShapeReply(h, x.record.Cause != message.Finished)
+	}
+}
+
+func (u *fromUpstream) Data(p []byte, end bool) bool {
+	x := (*exchange)(u)
+	x.countResponse(len(p))
+	watch := x.life.Watch()
+	more := x.toDownstream(end).Data(p, end)
+	if !more && watch.Alive() {
+		x.responseFlow.paused = true
+	}
+	return more
+}
+
+func (u *fromUpstream) Trailers(fields []message.Field) {
+	x := (*exchange)(u)
+	if x.record.GRPC {
+		x.record.GRPCCode, _ = message.GRPCCodeOf(fields)
+	}
+	x.toDownstream(true).Trailers(fields)
+}
+
+// Resume also says that the request has moved, so the wait for its response begins anew.
+func (u *fromUpstream) Resume() {
+	x := (*exchange)(u)
+	paused := x.requestFlow.paused
+	x.requestFlow.paused = false
+	x.restartTimer()
+	if paused {
+		x.downstream.Resume()
+	}
+}
+
+func (u *fromUpstream) Reset(fault message.Fault) {
+	x := (*exchange)(u)
+	x.upstream = nil
+	if fault.Cause == message.Finished && !x.responseFlow.ended {
+		fault.Cause = message.ConnectionLost
+	}
+	x.fail(fault)
+}
+
+func (u *fromUpstream) SpliceTarget() *loop.Conn { return conn.SpliceTargetOf(u.downstream) }
+
+func (u *fromUpstream) Spliced(n int, end bool) bool {
+	x := (*exchange)(u)
+	x.countResponse(n)
+	watch := x.life.Watch()
+	more := x.toDownstream(end).(conn.Outlet).Spliced(n, end)
+	if !more && watch.Alive() {
+		x.responseFlow.paused = true
+	}
+	return more
+}
+
+func (u *fromUpstream) SinceSent() time.Duration { return conn.SinceSentBy(u.downstream) }

@@ -1,0 +1,85 @@
+package relay
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"reflect"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/framed"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
+)
+
+// A shared connection is always read, so a request is forwarded only if its client has room for the
+// largest reply. These bound what one client can make the gateway hold.
+const (
+	clientWindow      = 4096
+	clientReplyRoom   = 16 << 20
+	clientRequestRoom = 4 << 20
+)
+
+// A Plan is what one listener does under one configuration. The loops share it, and it never changes.
+type Plan struct {
+	name     string
+	upstream *upstream.Upstream
+	hashed   bool
+	limit    upstream.Limit
+	secure   *tls.Config
+	client   config.ClientTimeouts
+	server   config.Timeouts
+
+	frames      *framed.Settings // nil for tunnels
+	credentials [][sha256.Size]byte
+}
+
+// NewSpeaker says how to speak to the servers of an upstream, in a valid configuration with its
+// defaults filled in. It is nil for HTTP.
+func NewSpeaker(u config.Upstream) (conn.Speaker, error) {
+	switch config.ProtocolOf(u) {
+	case config.TCP:
+		return tunnelSpeaker{}, nil
+	case config.Frame:
+		layout, err := config.LoadLayout(u.Layout)
+		if err != nil {
+			return nil, err
+		}
+		terms := terms{credential: u.Credential, maxReply: int(u.MaxReplySize), timeouts: u.Timeouts, stall: u.StallTimeout}
+		return &dialect{terms: terms, layout: layout}, nil
+	}
+	return nil, nil
+}
+
+// NewPlan makes the Plan of a listener for frames or TCP, whose upstream speaker is from NewSpeaker.
+func NewPlan(l *config.Listener, secure *tls.Config, u config.Upstream, servers *upstream.Upstream, speaker conn.Speaker) *Plan {
+	p := &Plan{
+		name: l.Name, upstream: servers, hashed: u.Balance == config.Hash, limit: upstream.NewLimit(u.MaxRequests, &servers.InFlight),
+		secure: secure, client: l.Timeouts, server: u.Timeouts,
+	}
+	d, isFrames := speaker.(*dialect)
+	if !isFrames {
+		return p
+	}
+	for _, credential := range l.Auth.Credentials {
+		p.credentials = append(p.credentials, sha256.Sum256([]byte(credential)))
+	}
+	p.frames = &framed.Settings{
+		Layout: d.layout, TLS: secure, MaxSize: int(l.MaxFrameSize), NeedsLogin: len(p.credentials) > 0,
+		MaxOwed: min(clientWindow, max(clientReplyRoom/d.maxReply, 1)), MaxOwedBytes: clientRequestRoom,
+		FrameTimeout: l.Timeouts.Head, IdleTimeout: l.Timeouts.Idle,
+	}
+	return p
+}
+
+// carriesOverTo reports whether the frame clients of one Plan may go on under the next.
+func (p *Plan) carriesOverTo(next *Plan) bool {
+	if next == nil || p.frames == nil || next.frames == nil {
+		return false
+	}
+	revoked := slices.ContainsFunc(p.credentials, func(c [sha256.Size]byte) bool { return !slices.Contains(next.credentials, c) })
+	return !revoked && p.frames.NeedsLogin == next.frames.NeedsLogin && sameLayout(p.frames.Layout, next.frames.Layout)
+}
+
+func sameLayout(a, b *frame.Layout) bool { return reflect.DeepEqual(a, b) }

@@ -1,0 +1,142 @@
+package route
+
+import (
+	"math"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// A fact numbers something that a rule asks of a request besides its host and path: one listener,
+// one method, one header line, or gRPC's content type. Zero is no fact.
+type fact int32
+
+const isGRPC fact = 1
+
+// upgradeName is the one hop-by-hop field that rules may ask for. Decoders keep it in Head.Upgrade.
+const upgradeName = "upgrade"
+
+// A vocabulary holds all the facts that a table's rules ask for.
+type vocabulary struct {
+	listeners, methods index[fact]
+	headers            index[index[fact]] // by lower-case name, then value
+	count              fact
+}
+
+func (v *vocabulary) number(x *index[fact], key string) fact {
+	f := x.at(key)
+	if *f == 0 {
+		v.count++
+		*f = isGRPC + v.count
+	}
+	return *f
+}
+
+// needs lists the sets of facts that satisfy a rule, each sorted: one for each of its methods.
+func (v *vocabulary) needs(r *rule) [][]fact {
+	var shared []fact
+	if r.GRPCService != "" {
+		shared = append(shared, isGRPC)
+	}
+	if r.Listener != "" {
+		shared = append(shared, v.number(&v.listeners, r.Listener))
+	}
+	for _, h := range r.headers {
+		shared = append(shared, v.number(v.headers.at(h.name), h.value))
+	}
+	sets := [][]fact{shared}
+	if len(r.Methods) > 0 {
+		sets = nil
+	}
+	for _, method := range r.Methods {
+		sets = append(sets, append(slices.Clone(shared), v.number(&v.methods, method)))
+	}
+	for _, set := range sets {
+		slices.Sort(set)
+	}
+	return sets
+}
+
+// observe sets s.facts to those that hold for a request, sorted.
+func (v *vocabulary) observe(listener string, h *message.Head, s *Scratch) {
+	s.facts = s.facts[:0]
+	if h.IsGRPC() {
+		s.facts = append(s.facts, isGRPC)
+	}
+	s.note(v.listeners.entries[listener])
+	s.note(v.methods.find(h.Method))
+	if v.headers.entries != nil {
+		v.observeHeaders(h, s)
+	}
+	slices.Sort(s.facts)
+	s.facts = slices.Compact(s.facts)
+}
+
+func (v *vocabulary) observeHeaders(h *message.Head, s *Scratch) {
+	for i := range h.Fields {
+		if field := &h.Fields[i]; v.headers.mayHold(len(field.Name)) {
+			s.text = message.AppendLower(s.text[:0], field.Name)
+			if values := v.headers.find(s.text); values != nil {
+				s.note(values.find(field.Value))
+			}
+		}
+	}
+	if len(h.Upgrade) == 0 {
+		return
+	}
+	if values := v.headers.entries[upgradeName]; values != nil {
+		for protocol := range message.Members(h.Upgrade) {
+			s.text = message.AppendLower(s.text[:0], protocol)
+			s.note(values.find(s.text))
+		}
+	}
+}
+
+func (s *Scratch) note(f *fact) {
+	if f != nil {
+		s.facts = append(s.facts, *f)
+	}
+}
+
+// A rank orders the rules that share a host and path: by method, most headers, then file order.
+// The higher one wins, and zero is no rule.
+type rank uint64
+
+func rankOf(r *rule, index int) rank {
+	return rank(min(len(r.Methods), 1))<<63 | rank(len(r.headers))<<32 | rank(math.MaxInt32-index)
+}
+
+func (r rank) index() int { return math.MaxInt32 - int(r&math.MaxInt32) }
+
+// A node is a trie of the rules that share a host and path, keyed by the sorted facts they need.
+// A search visits only the nodes whose facts all hold, however many rules there are.
+type node struct {
+	best rank // of the rules that need no further fact
+	next map[fact]*node
+}
+
+func (n *node) insert(needs []fact, r rank) {
+	for _, f := range needs {
+		if n.next == nil {
+			n.next = map[fact]*node{}
+		}
+		if n.next[f] == nil {
+			n.next[f] = new(node)
+		}
+		n = n.next[f]
+	}
+	n.best = max(n.best, r)
+}
+
+func (n *node) search(facts []fact) rank {
+	best := n.best
+	if n.next == nil {
+		return best
+	}
+	for i, f := range facts {
+		if child := n.next[f]; child != nil {
+			best = max(best, child.search(facts[i+1:]))
+		}
+	}
+	return best
+}

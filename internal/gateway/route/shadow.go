@@ -1,0 +1,59 @@
+package route
+
+import (
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// A Shadow is a rule that can never match, and one of the rules that take its requests.
+type Shadow struct{ Rule, By int }
+
+// Shadows finds the rules that can never match on any of the given listeners.
+func (t *Table) Shadows(listeners []string) []Shadow {
+	var shadows []Shadow
+	for i := range t.rules {
+		if by := t.shadowOf(i, listeners); by >= 0 {
+			shadows = append(shadows, Shadow{Rule: i, By: by})
+		}
+	}
+	return shadows
+}
+
+// shadowOf routes the requests that meet rule index and have nothing more to them. Further facts
+// could only bring in more rivals, and a rule on another host or path always leaves it some requests.
+// Every entry that it asks for exists already, so the table does not change.
+func (t *Table) shadowOf(index int, listeners []string) (by int) {
+	r := &t.rules[index]
+	root := t.hosts.at(r).nodeFor(r)
+	if r.Listener != "" || len(listeners) == 0 {
+		listeners = []string{r.Listener}
+	}
+	for _, needs := range t.vocabulary.needs(r) {
+		for _, listener := range listeners {
+			facts := needs
+			if f := t.vocabulary.listeners.entries[listener]; f != nil && r.Listener == "" {
+				facts = append(slices.Clone(needs), *f)
+				slices.Sort(facts)
+			}
+			by = root.search(facts).index()
+			if t.redirects != nil {
+				by = t.redirectOver(by, r, facts)
+			}
+			if by == index {
+				return -1
+			}
+		}
+	}
+	return by
+}
+
+// redirectOver is redirectFor, for a request with these facts and with r's host and path at their most general.
+func (t *Table) redirectOver(first int, r *rule, facts []fact) int {
+	path := r.path
+	if !r.exact {
+		path += "/" + unnamed
+	}
+	q := query{table: t, head: &message.Head{Authority: r.someHost()}, Scratch: &Scratch{facts: facts, observed: true}}
+	return q.redirectFor(first, []byte(path))
+}

@@ -1,0 +1,156 @@
+package route
+
+import (
+	"bytes"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// A Table holds rules ready for matching. It never changes, so all loops may share one.
+type Table struct {
+	rules      []rule
+	hosts      hostIndex
+	redirects  *hostIndex // the redirects of plain traffic to HTTPS once more, or nil
+	vocabulary vocabulary
+	guarded    bool // some rule is
+	guardsGRPC bool // some rule with a GRPCService is
+}
+
+// Scratch is the working memory of Match, for one goroutine and any table. Its zero value is ready.
+type Scratch struct {
+	sites    []*site
+	facts    []fact
+	observed bool // facts are those of the request in hand
+	text     []byte
+	path     []byte
+	folded   []byte
+	toggled  []byte
+	override []byte
+	readings readings
+}
+
+// NewTable compiles rules. A rule's position is the index that Match returns for it.
+func NewTable(rules []Rule) *Table {
+	t := &Table{rules: make([]rule, len(rules))}
+	for i := range rules {
+		t.rules[i] = compile(rules[i])
+		t.guarded = t.guarded || rules[i].Guarded
+		t.guardsGRPC = t.guardsGRPC || rules[i].Guarded && rules[i].GRPCService != ""
+	}
+	for i := range t.rules {
+		t.insert(&t.hosts, i)
+		if t.rules[i].upgrades() {
+			if t.redirects == nil {
+				t.redirects = new(hostIndex)
+			}
+			t.insert(t.redirects, i)
+		}
+	}
+	return t
+}
+
+func (t *Table) insert(hosts *hostIndex, index int) {
+	r := &t.rules[index]
+	site := hosts.at(r)
+	root := site.nodeFor(r)
+	if t.guarded && root.best == 0 && root.next == nil {
+		site.addFolded(r, root)
+	}
+	for _, needs := range t.vocabulary.needs(r) {
+		root.insert(needs, rankOf(r, index))
+		if !r.hasPath() {
+			site.pathless.insert(needs, rankOf(r, index))
+		}
+	}
+}
+
+func (s *site) nodeFor(r *rule) *node {
+	if r.exact {
+		return s.exact.at(r.path)
+	}
+	return s.prefixes.at(r.path)
+}
+
+// Match returns the index of the most specific rule that a request meets. If index is negative,
+// cause is NoRoute, or BadRequest for a request that a server could take for one of another, guarded
+// rule. Match resolves the dot segments of h.Target in place, and changes no other byte.
+func (t *Table) Match(listener string, h *message.Head, s *Scratch) (index int, cause message.Cause) {
+	var q query // filled in place: copying a literal stalls on the stores that made it
+	q.table, q.listener, q.head, q.Scratch = t, listener, h, s
+	index, refused := q.run()
+	switch {
+	case refused:
+		return -1, message.BadRequest
+	case index < 0:
+		return -1, message.NoRoute
+	}
+	return index, message.Finished
+}
+
+// A query is the search for one request's rule.
+type query struct {
+	table    *Table
+	listener string
+	head     *message.Head
+	*Scratch
+}
+
+// run returns the rule that the request meets, or -1. If it is refused, q.readings says why.
+func (q *query) run() (index int, refused bool) {
+	q.observed = false
+	q.table.hosts.collect(q.head.Authority, q.Scratch)
+	if len(q.head.Target) == 0 || q.head.Target[0] != '/' {
+		for _, site := range q.sites {
+			if index := q.winner(&site.pathless); index >= 0 {
+				return index, false
+			}
+		}
+		return -1, false
+	}
+	var path []byte
+	q.head.Target, path = resolveTarget(q.head.Target)
+	index = q.lookUp(path)
+	if q.table.redirects != nil {
+		index = q.redirectFor(index, path)
+		if index >= 0 && q.table.rules[index].upgrades() {
+			return index, false // its guards await the request that comes back
+		}
+	}
+	if !q.table.guarded {
+		return index, false
+	}
+	return index, q.evadesGuard(path, index) || index >= 0 && (q.evadesByMethod(path, index) || q.evadesByType(path, index))
+}
+
+func (q *query) lookUp(path []byte) int {
+	if bytes.IndexByte(path, '%') >= 0 {
+		q.path = appendDecoded(q.path[:0], path)
+		path = q.path
+	}
+	for _, site := range q.sites {
+		if index := q.winner(site.exact.find(path)); index >= 0 {
+			return index
+		}
+		for n := range prefixesOf(&site.prefixes, path) {
+			if index := q.winner(n); index >= 0 {
+				return index
+			}
+		}
+	}
+	return -1
+}
+
+// winner returns the best rule of n, which may be nil, that the request meets, or -1.
+func (q *query) winner(n *node) int {
+	if n == nil {
+		return -1
+	}
+	if n.next != nil && !q.observed {
+		q.table.vocabulary.observe(q.listener, q.head, q.Scratch)
+		q.observed = true
+	}
+	if best := n.search(q.facts); best != 0 {
+		return best.index()
+	}
+	return -1
+}

@@ -1,0 +1,106 @@
+package status
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+)
+
+const (
+	shortestStep = 500 * time.Millisecond // between readings
+	window       = 10 * time.Second       // that the figures cover
+	memory       = 3 * time.Minute        // that the charts cover
+	chartStep    = 1500 * time.Millisecond
+)
+
+// A reading is the counters at one time. It never changes.
+type reading struct {
+	at             time.Time
+	snapshot       *metrics.Snapshot
+	routes, frames map[string]metrics.Totals
+}
+
+func read(fill func(*metrics.Snapshot)) reading {
+	s := new(metrics.Snapshot)
+	fill(s)
+	return reading{time.Now(), s, s.RouteTotals(), s.FrameTotals()}
+}
+
+// A span is the traffic of the whole gateway between two readings.
+type span struct {
+	metrics.Traffic
+	from, to time.Time
+}
+
+func (s span) length() time.Duration { return s.to.Sub(s.from) }
+
+func (s span) rate(count uint64) float64 { return float64(count) / s.length().Seconds() }
+
+// through joins s and the span that follows it.
+func (s span) through(next span) span {
+	return span{metrics.Sum(s.Traffic, next.Traffic), s.from, next.to}
+}
+
+// A step is a span with the share of each route and listener that had traffic in it. It never changes.
+type step struct {
+	span
+	routes, frames map[string]metrics.Traffic
+}
+
+func between(earlier, later reading) step {
+	routes, frames := gains(earlier.routes, later.routes), gains(earlier.frames, later.frames)
+	parts := slices.AppendSeq(slices.Collect(maps.Values(routes)), maps.Values(frames))
+	return step{span{metrics.Sum(parts...), earlier.at, later.at}, routes, frames}
+}
+
+func gains(earlier, later map[string]metrics.Totals) map[string]metrics.Traffic {
+	active := map[string]metrics.Traffic{}
+	for name, totals := range later {
+		gain := totals.Since(earlier[name])
+		_, timed := gain.Quantile(0)
+		if timed || gain.Requests > 0 || gain.Failures > 0 {
+			active[name] = gain
+		}
+	}
+	return active
+}
+
+// A history holds the latest reading, the steps of the window, and only their totals for the charts.
+type history struct {
+	latest reading
+	steps  []step
+	spans  []span
+}
+
+func (h *history) age(now time.Time) time.Duration {
+	if h.latest.snapshot == nil {
+		return math.MaxInt64
+	}
+	return now.Sub(h.latest.at)
+}
+
+// restart begins again after a time when nobody looked, which the charts show as a gap.
+func (h *history) restart(r reading) { h.latest, h.steps = r, nil }
+
+func (h *history) add(r reading) {
+	next := between(h.latest, r)
+	h.latest = r
+	if n := len(h.spans); n > 0 && h.spans[n-1].to.Equal(next.from) && h.spans[n-1].length() < chartStep {
+		h.spans[n-1] = h.spans[n-1].through(next.span)
+	} else {
+		h.spans = append(h.spans, next.span)
+	}
+	h.spans = slices.DeleteFunc(h.spans, func(s span) bool { return r.at.Sub(s.to) > memory })
+	h.steps = slices.DeleteFunc(append(h.steps, next), func(s step) bool { return r.at.Sub(s.to) >= window })
+}
+
+func (h *history) view() view {
+	recent := h.steps[0].span
+	for _, s := range h.steps[1:] {
+		recent = recent.through(s.span)
+	}
+	return view{now: h.latest.snapshot, last: h.latest, steps: slices.Clone(h.steps), recent: recent, spans: slices.Clone(h.spans)}
+}

@@ -1,0 +1,61 @@
+// Package status draws a gateway's live status page. It reads the counters only while somebody
+// is looking, so an unwatched page costs nothing.
+package status
+
+import (
+	"bytes"
+	_ "embed"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+)
+
+//go:embed refresh.js
+var script string
+
+// A Page is an http.Handler. Its script asks for the whole page again, so there is one way to draw it.
+type Page struct {
+	fill    func(*metrics.Snapshot)
+	ready   func() bool
+	started time.Time
+
+	mu      sync.Mutex
+	history history
+}
+
+// New makes the page of a gateway, which is draining once ready returns false.
+func New(fill func(*metrics.Snapshot), ready func() bool, started time.Time) *Page {
+	return &Page{fill: fill, ready: ready, started: started}
+}
+
+func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	v := p.look()
+	v.ready, v.started, v.find = p.ready(), p.started, r.URL.Query().Get("find")
+	document := v.page()
+	var body bytes.Buffer
+	if err := document.Write(&body); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", document.Policy()+"; frame-ancestors 'self'")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	_, _ = body.WriteTo(w)
+}
+
+// look shares its readings among viewers, so that many cost the loops no more than one.
+func (p *Page) look() view {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.history.age(time.Now()) > window {
+		p.history.restart(read(p.fill))
+		time.Sleep(shortestStep) // a rate needs two readings
+	}
+	if p.history.age(time.Now()) >= shortestStep {
+		p.history.add(read(p.fill))
+	}
+	return p.history.view()
+}

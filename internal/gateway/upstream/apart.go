@@ -1,0 +1,158 @@
+package upstream
+
+import (
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// maxSharedBody fits the one buffer that HAProxy has for a request in its queue. With more it stops reading
+// the connection, whatever window it gave.
+const maxSharedBody = 15 << 10
+
+// apart is what a pool that may speak HTTP/2 needs to keep some requests off its shared connections.
+type apart struct {
+	tunnels, lone *Pool
+	proven        bulk
+	traits        conn.Traits
+
+	// undecided holds gRPC calls to a blocking server until the end of the turn, when a unary one is whole.
+	undecided claimQueue
+	decider   *loop.Timer
+}
+
+// An Upload is how far a request's body has come.
+type Upload struct {
+	Size            int
+	Ended, Trailers bool
+}
+
+// An uploader is a Claimant that knows its request's body.
+type uploader interface{ Upload() Upload }
+
+func (c *Claim) upload() Upload {
+	if u, ok := c.Claimant.(uploader); ok {
+		return u.Upload()
+	}
+	return Upload{Ended: true}
+}
+
+// A bulk is the size of a request's head in the ways that servers limit it.
+type bulk struct{ text, longest, fields int }
+
+// usualBulk is what HTTP/2 servers take by default. Beyond it some end the connection, with everybody's
+// streams, and announce no limit.
+var usualBulk = bulk{text: 5 << 10, longest: 4 << 10, fields: 90}
+
+func (b bulk) join(other bulk) bulk {
+	return bulk{max(b.text, other.text), max(b.longest, other.longest), max(b.fields, other.fields)}
+}
+
+func (b bulk) within(limit bulk) bool {
+	return b.text <= limit.text && b.longest <= limit.longest && b.fields <= limit.fields
+}
+
+// survey measures a head, and reports whether it announces trailers.
+func survey(h *message.Head) (b bulk, trailers bool) {
+	b = bulk{
+		text:    len(h.Method) + len(h.Target) + len(h.Authority),
+		longest: max(len(h.Method), len(h.Target), len(h.Authority)),
+		fields:  len(h.Fields),
+	}
+	for i := range h.Fields {
+		n := len(h.Fields[i].Name) + len(h.Fields[i].Value)
+		b.text, b.longest = b.text+n, max(b.longest, n)
+		trailers = trailers || len(h.Fields[i].Name) == len("trailer") && message.EqualFold(h.Fields[i].Name, "trailer")
+	}
+	return b, trailers
+}
+
+// poolFor keeps off the shared connections an upgrade, which needs HTTP/1.1; a head larger than any that
+// the server is known to take; trailers, at which nginx ends the connection; and a body that could
+// block it. It returns nil if the claim is to be served later in this turn.
+func (p *Pool) poolFor(c *Claim) *Pool {
+	if len(c.Head.Upgrade) > 0 {
+		c.doubtful = p.target.Protocol == conn.HTTP2
+		return p.side(&p.tunnels, &p.Server.tunnels)
+	}
+	b, trailers := survey(c.Head)
+	if trailers || !b.within(usualBulk) && !b.within(usualBulk.join(p.proven)) {
+		c.doubtful, c.unproven = true, b
+		return p.side(&p.lone, &p.Server.lone)
+	}
+	u := c.upload()
+	if u.Ended || c.Head.Length != message.UnknownLength || !c.Head.IsGRPC() {
+		return p.poolForBody(c, u)
+	}
+	if !p.traits.Blocking() { // a gRPC call never gives its length, and the connection rations its window
+		return p
+	}
+	p.decideLater(c)
+	return nil
+}
+
+// poolForBody shares a connection only for a body that is known to be small.
+func (p *Pool) poolForBody(c *Claim, u Upload) *Pool {
+	size := c.Head.Length
+	if u.Ended {
+		size = int64(u.Size)
+	}
+	if u.Trailers || size == message.UnknownLength || size > maxSharedBody {
+		c.doubtful = u.Trailers
+		return p.side(&p.lone, &p.Server.lone)
+	}
+	return p
+}
+
+func (p *Pool) decideLater(c *Claim) {
+	if p.decider == nil {
+		p.decider = new(loop.Timer)
+		p.decider.Init(p.loop, p.decide)
+	}
+	p.undecided.push(c)
+	p.decider.Set(0)
+}
+
+func (p *Pool) decide() {
+	for p.undecided.length > 0 {
+		c := p.undecided.pop()
+		p.poolForBody(c, c.upload()).serve(c)
+	}
+}
+
+func (p *Pool) side(pool **Pool, target *conn.Target) *Pool {
+	if *pool == nil {
+		*pool = newPool(p.balancer, p.Server, target)
+		(*pool).shared, (*pool).closed = p.shared, p.closed
+	}
+	return *pool
+}
+
+// withSides visits the pool, and those that it keeps apart.
+func (p *Pool) withSides(visit func(*Pool)) {
+	for _, pool := range [...]*Pool{p, p.tunnels, p.lone} {
+		if pool != nil {
+			visit(pool)
+		}
+	}
+}
+
+// Traits makes a member a conn.SharingOwner.
+func (m *member) Traits() *conn.Traits { return &m.pool.traits }
+
+// Doubtful reports whether a sound server may break the connection over this request.
+func (c *Claim) Doubtful() bool { return c.doubtful }
+
+// NoteTrailers says that the request ends in trailers, at which some HTTP/2 servers end the connection.
+func (c *Claim) NoteTrailers() {
+	if c.counted != nil && c.counted.target.Protocol != conn.HTTP1 {
+		c.doubtful = true
+	}
+}
+
+// Accepted notes that the server took the request's head, so that others of its size may share a connection.
+func (c *Claim) Accepted() {
+	if c.doubtful {
+		c.counted.proven = c.counted.proven.join(c.unproven)
+	}
+}

@@ -1,0 +1,161 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/tlscompat"
+	"github.com/fullbore-go/fullbore/internal/gateway/health"
+)
+
+const (
+	// firstCheckGap paces the first checks of new servers.
+	firstCheckGap = time.Millisecond
+	// exhaustedRetry is the longest wait after a check that this machine had no descriptor or port for.
+	exhaustedRetry = time.Second
+)
+
+// A checkRecord is what the health checks know of a server. The Monitor's lock guards it.
+type checkRecord struct {
+	checker *checker    // nil unless the server is being checked
+	checked atomic.Bool // read without the lock
+	against int         // results in a row that disagree with the present verdict
+}
+
+// A checker checks one server at each interval, on a schedule of its own.
+type checker struct {
+	*lineage
+	server *Server
+	check  *health.Check
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	// The Monitor's lock guards these.
+	timer  *time.Timer
+	spread bool // it has moved to a random point of the interval
+}
+
+// keepChecking leaves a server's checks alone, unless the Spec has changed them. It needs the Monitor's lock.
+func (u *Upstream) keepChecking(s *Server) {
+	check := u.spec.Health
+	if running := s.checks.checker; running != nil && reflect.DeepEqual(running.check, check) {
+		return
+	}
+	s.stopChecks()
+	if check == nil {
+		s.checks.against = 0
+		s.checks.checked.Store(false)
+		s.sickness.Store(nil)
+		return
+	}
+	m := u.monitor
+	c := &checker{lineage: u.lineage, server: s, check: check}
+	c.ctx, c.cancel = context.WithCancel(m.ctx)
+	c.timer = m.after(c.ctx, m.queueFirstCheck()%check.Interval, c.run)
+	s.checks.checker = c
+}
+
+// queueFirstCheck returns how long a new server has to wait for its turn.
+func (m *Monitor) queueFirstCheck() time.Duration {
+	pause := max(time.Until(m.nextFirstCheck), 0)
+	m.nextFirstCheck = time.Now().Add(pause + firstCheckGap)
+	return pause
+}
+
+// stopChecks needs the Monitor's lock.
+func (s *Server) stopChecks() {
+	if c := s.checks.checker; c != nil {
+		c.cancel()
+		c.timer.Stop()
+		s.checks.checker = nil
+	}
+}
+
+func (c *checker) run() {
+	began := time.Now()
+	err := c.ask()
+	if errors.Is(err, health.ErrUnimplemented) {
+		if !c.loggedUnimplemented.Swap(true) {
+			c.server.log.Warn("the server has no gRPC health service, so any answer passes its check")
+		}
+		err = nil
+	}
+	switch changed := c.finish(began, err); {
+	case changed && err != nil:
+		c.server.log.Warn("server is unhealthy", "error", err)
+	case changed:
+		c.server.log.Info("server is healthy again")
+	}
+}
+
+func (c *checker) ask() error {
+	for _, limit := range []slots{c.checkSlots, c.monitor.checkSlots} {
+		if !limit.take(c.ctx) {
+			return c.ctx.Err()
+		}
+		defer limit.free()
+	}
+	s := c.server
+	err := c.check.Run(c.ctx, health.Server{Target: s.target, Authority: string(s.Authority), GRPC: s.scheme == endpoint.GRPC})
+	return tlscompat.Explain(err, tlscompat.UpstreamKey)
+}
+
+// finish notes a check's result and plans the next one. It reports whether the verdict changed.
+func (c *checker) finish(began time.Time, err error) (changed bool) {
+	c.monitor.mu.Lock()
+	defer c.monitor.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return false
+	}
+	interval := c.check.Interval
+	if loop.IsExhausted(err) { // our own lack says nothing of the server
+		c.timer.Reset(rand.N(min(interval, exhaustedRetry)))
+		return false
+	}
+	if !c.spread {
+		c.spread = true
+		interval = rand.N(interval)
+	}
+	c.timer.Reset(interval - time.Since(began))
+	return c.server.noteCheck(c.check, err)
+}
+
+// noteCheck changes the verdict after enough results against it. A new server counts as healthy, and
+// its first result decides at once.
+func (s *Server) noteCheck(check *health.Check, err error) (changed bool) {
+	record, healthy := &s.checks, s.sickness.Load() == nil
+	first := !record.checked.Swap(true)
+	if healthy == (err == nil) {
+		record.against = 0
+		return false
+	}
+	record.against++
+	switch {
+	case healthy && (first || record.against >= check.Fall):
+		s.sickness.Store(new(err.Error()))
+	case !healthy && record.against >= check.Rise:
+		s.failedConnects.Store(0)
+		s.sickness.Store(nil)
+	default:
+		return false
+	}
+	record.against = 0
+	return true
+}
+
+// Sickness is what made the server Unhealthy, or empty. It may hold the server's own text.
+func (s *Server) Sickness() string {
+	if why := s.sickness.Load(); why != nil {
+		return *why
+	}
+	return ""
+}
+
+// Checked reports whether a health check has judged the server.
+func (s *Server) Checked() bool { return s.checks.checked.Load() }

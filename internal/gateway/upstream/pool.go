@@ -1,0 +1,298 @@
+package upstream
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+const (
+	// usualStreams is the guess at what a new HTTP/2 connection will carry, until one has said.
+	usualStreams = 100
+	// starvedPause is how long a pool makes do with what it has when this machine can open no more.
+	starvedPause = 50 * time.Millisecond
+)
+
+// A Pool is one loop's connections to one server. It dials only for claims that no connection and no
+// dial under way will serve, and reuses the connection that came free last, so that the rest grow
+// idle and close.
+type Pool struct {
+	Server *Server
+
+	balancer *Balancer
+	loop     *loop.Loop
+	target   *conn.Target
+	// shared is the pool that the Balancer picks for the server: this one, unless it is kept apart.
+	shared *Pool
+	// private holds the pools of the Sessions that are logged in at the server.
+	private   map[*Pool]struct{}
+	isPrivate bool
+
+	apart
+
+	vacant   []*member // those that may have room, the latest last
+	waiting  claimQueue
+	requests int
+	credit   int // under weighted RoundRobin
+	members  int
+	dialing  int
+	perDial  int // claims that one more connection is expected to take
+
+	record
+	trial trial
+
+	sweeper, retry, prober loop.Timer
+	closed                 bool
+}
+
+// A member is one connection of a pool.
+type member struct {
+	pool        *Pool
+	client      conn.Client // nil while dialing
+	vacantSince loop.Time
+	expires     loop.Time
+	used        bool
+	listed      bool
+	probe       bool // dialed for no request
+}
+
+func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
+	p := &Pool{Server: s, balancer: b, loop: b.local.Loop, target: target, perDial: usualStreams}
+	p.shared = p
+	if target.Protocol == conn.HTTP1 || target.Streams == 1 {
+		p.perDial = 1
+	}
+	p.sweeper.Init(p.loop, p.sweep)
+	p.retry.Init(p.loop, p.grow)
+	p.prober.Init(p.loop, p.probe)
+	return p
+}
+
+// acquire finds a connection for a claim.
+func (p *Pool) acquire(c *Claim) {
+	c.counted, c.doubtful, c.unproven = p, false, bulk{}
+	p.requests++
+	if c.Session != nil {
+		p = c.Session.privatePool(p, c.Client)
+	}
+	// A login's requests stay together, however large its token is.
+	if p.target.Protocol != conn.HTTP1 && c.Head != nil && (!p.isPrivate || len(c.Head.Upgrade) > 0) {
+		p = p.poolFor(c)
+	}
+	if p != nil {
+		p.serve(c)
+	}
+}
+
+// serve grants a claim a connection of this very pool, now or when one has room.
+func (p *Pool) serve(c *Claim) {
+	if p.waiting.length == 0 {
+		if m := p.choose(); m != nil {
+			m.grant(c)
+			return
+		}
+	}
+	p.waiting.push(c)
+	p.grow()
+}
+
+// choose returns a member with room, or nil. Streams fill one connection before the next, for the
+// sake of batching, unless a minimum asks to spread them.
+func (p *Pool) choose() *member {
+	for len(p.vacant) > 0 {
+		m := p.vacant[len(p.vacant)-1]
+		if p.spreads() {
+			m = slices.MinFunc(p.vacant, func(a, b *member) int { return a.client.Active() - b.client.Active() })
+		}
+		switch {
+		case m.used && m.expires <= p.loop.Now():
+			m.retire()
+		case m.client.Room() > 0:
+			return m
+		default:
+			m.unlist()
+		}
+	}
+	return nil
+}
+
+func (p *Pool) spreads() bool { return p.balancer.MinShared > 1 && p.perDial > 1 && !p.isPrivate }
+
+func (m *member) grant(c *Claim) {
+	p, reused := m.pool, m.used
+	if m.client.Room() == 1 {
+		m.unlist()
+	} else if p.spreads() && p.members <= p.balancer.MinShared { // ties take turns, once no connection is spare
+		m.unlist()
+		m.listed, p.vacant = true, append(p.vacant, m)
+	}
+	if m.used = true; p.spreads() && !p.closed && p.members+p.dialing < p.balancer.MinShared && p.Server.Reachable() {
+		p.dial(p.balancer.ConnectTimeout)
+	}
+	c.Claimant.Granted(m.client, reused)
+}
+
+func (p *Pool) grow() {
+	for p.waiting.length > p.dialing*p.perDial && !p.retry.Pending() {
+		p.dial(p.waiting.last.ConnectTimeout)
+	}
+}
+
+func (p *Pool) dial(timeout time.Duration) {
+	p.dialing++
+	p.balancer.local.Dial(p.target, timeout, &member{pool: p})
+}
+
+func (m *member) Vacant(c conn.Client) {
+	p := m.pool
+	if m.client == nil {
+		m.join(c)
+	}
+	m.vacantSince = p.loop.Now()
+	if !m.listed {
+		m.listed, p.vacant = true, append(p.vacant, m)
+	}
+	for p.waiting.length > 0 {
+		next := p.choose()
+		if next == nil {
+			p.grow()
+			break
+		}
+		next.grant(p.waiting.pop())
+	}
+	switch {
+	case !m.listed:
+	case p.closed || m.used && m.expires <= p.loop.Now():
+		m.retire()
+	case !p.sweeper.Pending():
+		p.sweepLater()
+	}
+}
+
+func (m *member) join(c conn.Client) {
+	p, b := m.pool, m.pool.balancer
+	m.client, m.expires = c, loop.Never
+	if b.MaxAge > 0 && !p.isPrivate {
+		// Up to a tenth early, so that connections that opened together do not close together.
+		early := time.Duration(b.random.Uint64() % uint64(b.MaxAge/10+1))
+		m.expires = p.loop.Now().Add(b.MaxAge - early)
+	}
+	p.dialing, p.members, p.perDial = p.dialing-1, p.members+1, max(c.Room(), 1)
+	b.Counts.Open++
+	b.Counts.Opened++
+	p.Server.connected()
+}
+
+func (m *member) Gone(_ conn.Client, fault message.Fault) {
+	p := m.pool
+	if m.client == nil {
+		if !m.probe {
+			p.balancer.Counts.Failed++
+		}
+		p.dialFailed(fault)
+		return
+	}
+	m.unlist()
+	p.members--
+	p.balancer.Counts.Open--
+	p.grow()
+}
+
+func (p *Pool) dialFailed(fault message.Fault) {
+	p.dialing--
+	fault.Unprocessed = true
+	switch {
+	case fault.Cause == message.LocalLimit && p.members+p.dialing > 0:
+		p.retry.Set(starvedPause)
+		return
+	case fault.Cause == message.TLSFailure && p.target == &p.Server.tunnels: // it may only lack HTTP/1.1
+	case fault.Cause == message.Finished && p.Server.Reachable(): // it may be sending all its connections away, once
+		p.connectFailed(message.Fault{Cause: message.ConnectionLost})
+		p.grow()
+		return
+	case fault.Cause == message.Finished:
+		fault.Cause = message.ConnectionLost
+		fallthrough
+	case fault.Cause != message.LocalLimit:
+		p.connectFailed(fault)
+	}
+	for n := p.waiting.length - p.dialing*p.perDial; n > 0 && p.waiting.length > 0; n-- {
+		p.waiting.pop().Deny(fault)
+	}
+}
+
+func (p *Pool) connectFailed(fault message.Fault) {
+	p.Server.connectFailed(p.loop.Now(), fault)
+	p.shared.probeLater()
+}
+
+func (m *member) unlist() {
+	if !m.listed {
+		return
+	}
+	p, i := m.pool, len(m.pool.vacant)-1
+	for p.vacant[i] != m {
+		i--
+	}
+	m.listed, p.vacant = false, slices.Delete(p.vacant, i, i+1)
+}
+
+func (m *member) retire() {
+	m.unlist()
+	m.client.Retire()
+}
+
+// retireIf retires the listed members that are picked.
+func (p *Pool) retireIf(picked func(*member) bool) {
+	var leaving []*member
+	p.vacant = slices.DeleteFunc(p.vacant, func(m *member) bool {
+		if m.listed = !picked(m); !m.listed {
+			leaving = append(leaving, m)
+		}
+		return !m.listed
+	})
+	for _, m := range leaving {
+		m.client.Retire()
+	}
+}
+
+func (p *Pool) dropIdle() {
+	p.withSides(func(p *Pool) { p.retireIf(func(m *member) bool { return m.client.Active() == 0 }) })
+}
+
+func (p *Pool) sweepLater() {
+	const sweepsPerTimeout = 8
+	p.sweeper.Set(p.balancer.IdleTimeout / sweepsPerTimeout)
+}
+
+func (p *Pool) sweep() {
+	now, spare := p.loop.Now(), p.members
+	if p.perDial > 1 && !p.isPrivate {
+		spare -= p.balancer.MinShared
+	}
+	p.retireIf(func(m *member) bool {
+		idle := m.client.Active() == 0 && now.Sub(m.vacantSince) >= p.balancer.IdleTimeout && spare > 0
+		if idle {
+			spare--
+		}
+		return idle || m.expires <= now
+	})
+	if len(p.vacant) > 0 {
+		p.sweepLater()
+	}
+}
+
+func (p *Pool) close() {
+	for private := range p.private {
+		private.closePrivate()
+	}
+	p.withSides(func(p *Pool) {
+		p.closed = true
+		p.sweeper.Release()
+		p.prober.Release()
+		p.retireIf(func(*member) bool { return true })
+	})
+}

@@ -1,0 +1,77 @@
+package upstream
+
+import (
+	"bytes"
+	"crypto/tls"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
+	"github.com/fullbore-go/fullbore/internal/gateway/health"
+)
+
+// A Rule picks the server for a request.
+type Rule uint8
+
+// The balancing rules.
+const (
+	LeastRequests Rule = iota
+	RoundRobin
+	Hash
+)
+
+// A Spec describes an upstream.
+type Spec struct {
+	Sources []Source
+	Rule    Rule
+	// TLS and SecureProtocol apply to the sources that use TLS.
+	TLS            *tls.Config
+	SecureProtocol conn.Protocol
+	// Speaker is nil for HTTP.
+	Speaker conn.Speaker
+
+	ConnectTimeout time.Duration
+	IdleTimeout    time.Duration
+	MaxAge         time.Duration // 0 for none
+	MinShared      int           // how many connections the streams to one server are spread over
+
+	ResolveInterval time.Duration
+	Health          *health.Check // nil for none
+
+	// EjectAfter failures in a row, a server is left out for EjectFor; 0 for never.
+	EjectAfter int
+	EjectFor   time.Duration
+	// RetryPercent is how many retries each hundred requests earn.
+	RetryPercent int
+}
+
+// A Source is a URL, each of whose addresses is a server with this weight.
+type Source struct {
+	endpoint.Endpoint
+	Weight int
+}
+
+func (s *Spec) equal(other *Spec) bool {
+	a, b := *s, *other
+	a.TLS, a.Speaker = nil, nil
+	b.TLS, b.Speaker = nil, nil
+	return reflect.DeepEqual(a, b) && s.connectsLike(other)
+}
+
+// connectsLike reports whether a connection made under one Spec is good under the other.
+func (s *Spec) connectsLike(other *Spec) bool {
+	if s.Speaker != other.Speaker && (s.Speaker == nil || !s.Speaker.Equal(other.Speaker)) {
+		return false
+	}
+	a, b := s.TLS, other.TLS
+	if s.SecureProtocol != other.SecureProtocol || a == nil || b == nil {
+		return s.SecureProtocol == other.SecureProtocol && a == b
+	}
+	return a.MinVersion == b.MinVersion && slices.Equal(a.CipherSuites, b.CipherSuites) &&
+		a.ServerName == b.ServerName && a.InsecureSkipVerify == b.InsecureSkipVerify && a.RootCAs.Equal(b.RootCAs) &&
+		slices.EqualFunc(a.Certificates, b.Certificates, func(x, y tls.Certificate) bool {
+			return slices.EqualFunc(x.Certificate, y.Certificate, bytes.Equal)
+		})
+}

@@ -1,0 +1,136 @@
+package check
+
+import (
+	"math"
+	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/load/result"
+	"github.com/fullbore-go/fullbore/internal/load/stats"
+	"github.com/fullbore-go/fullbore/internal/output/figure"
+)
+
+// Comparison judges a comparison by limits from ParseForComparison. The answer belongs in its Checks.
+func Comparison(limits []Limit, c *result.Comparison) []result.Check {
+	checks := make([]result.Check, len(limits))
+	failuresLimited, failuresAllowed := limitsFailures(limits), limitsFailures(limits)
+	for i, limit := range limits {
+		switch {
+		case limit.unit == change:
+			checks[i] = limit.judgeChange(c)
+		case limit.unit == share && limit.step == "" && limit.countsFailures():
+			checks[i] = limit.judgeFailedShare(c)
+		default:
+			checks[i] = limit.judgeRun(c.Second, failuresLimited)
+		}
+		if limit.countsFailures() && !checks[i].Passed {
+			failuresAllowed = false
+		}
+	}
+	if !failuresAllowed || c.Failed.Rise > result.LargeRise {
+		for i := range checks {
+			checks[i] = weighFailures(checks[i], c)
+		}
+	}
+	if len(limits) > 0 {
+		checks = slices.Concat(checks, shortfalls(c.First, " in the first run"), shortfalls(c.Second, " in the second run"))
+	}
+	return checks
+}
+
+// weighFailures lets no check pass beside a rise in failures, since failing is often faster than working.
+func weighFailures(check result.Check, c *result.Comparison) result.Check {
+	rise := "failures rose from " + figure.Percent(c.First.FailedShare()) + " to " + figure.Percent(c.Second.FailedShare())
+	switch {
+	case c.Failed.Verdict == stats.Worse && check.Outcome() != result.Missed:
+		return result.Check{Expression: check.Expression, Actual: check.Actual + ", but " + rise}
+	case c.Failed.Suspect && check.Passed:
+		return needsTime(check, c, rise+", which may be chance", 0)
+	}
+	return check
+}
+
+// judgeFailedShare asks that the share's whole interval meet the limit: a burst of failures may fall mostly between
+// the slices of its side, or be rarer than a run is long.
+func (l Limit) judgeFailedShare(c *result.Comparison) result.Check {
+	check := l.judgeRun(c.Second, true)
+	worst := c.Second.FailedShare() + c.Failed.SecondMargin
+	if l.name == "succeeded" {
+		worst = 1 - worst
+	}
+	if check.Passed && l.operator[0] != '=' && !l.holds(worst) {
+		return needsTime(check, c, "the share of failures is within noise of the limit", 0)
+	}
+	return check
+}
+
+// judgeChange passes a change whose whole interval meets the limit, and misses one whose whole interval does not.
+func (l Limit) judgeChange(c *result.Comparison) result.Check {
+	r := map[string]stats.Ratio{"rate": c.Rate, "p50": c.P50, "p99": c.P99}[l.name]
+	check := result.Check{Expression: l.text, Actual: figure.Change(r.Ratio)}
+	if r.Ratio == 0 {
+		check.Actual = "nothing was measured"
+		return inconclusive(check, "one side has no such figure; see that both answer")
+	}
+	if r.Bounded() {
+		check.Actual += " (" + figure.Change(r.Low) + " to " + figure.Change(r.High) + ")"
+	}
+	lowHolds, highHolds := l.holds(r.Low-1), l.holds(r.High-1)
+	if r.Bounded() && !lowHolds && !highHolds {
+		return check
+	}
+	if advice := l.flawOf(c); advice != "" {
+		return inconclusive(check, advice)
+	}
+	if !r.Bounded() {
+		return needsTime(check, c, "there is too little data for an interval", c.DataShortfall(l.name == "p99"))
+	}
+	if lowHolds && highHolds {
+		check.Passed = true
+		return check
+	}
+	if finest := c.Resolution(); math.Abs(l.bound) < finest && math.Abs(r.Ratio-1) < finest {
+		return inconclusive(check, "no length of run resolves a change under about "+figure.Percent(finest)+"; widen the limit")
+	}
+	reason, crossing := "noise reaches past the limit", r.High
+	if !l.holds(r.Ratio - 1) {
+		reason = "the change is past the limit, but noise may explain that"
+	}
+	if 1+l.bound < r.Ratio {
+		crossing = r.Low
+	}
+	// An interval narrows with the square root of the time.
+	excess := math.Log(crossing/r.Ratio) / math.Log((1+l.bound)/r.Ratio)
+	return needsTime(check, c, reason, excess*excess)
+}
+
+// flawOf says why no length of run would let the comparison prove the limit, or nothing.
+func (l Limit) flawOf(c *result.Comparison) string {
+	if unlike := c.UnlikeSettings(); unlike != "" {
+		return "the runs differ in " + unlike + ", which can hide a change; make both with the same flags"
+	}
+	for _, run := range []*result.Run{c.First, c.Second} {
+		switch {
+		case run.Partial:
+			return partialAdvice
+		case run.MostlyFailed():
+			return figure.Percent(run.FailedShare()) + " of one side's requests failed, so this is the speed of failures; mend them first"
+		case run.GeneratorSaturated(), l.name != "rate" && run.GeneratorLate(l.quantile):
+			return generatorAdvice
+		}
+	}
+	return ""
+}
+
+// needsTime makes a check inconclusive, with advice to run about factor times as long.
+func needsTime(check result.Check, c *result.Comparison, reason string, factor float64) result.Check {
+	const least, most, spare = 2, 20, 1.5
+	if math.IsNaN(factor) {
+		factor = most
+	}
+	check.NeedsSeconds = math.Ceil(max(min(c.First.DurationSeconds, c.Second.DurationSeconds)*min(max(spare*factor, least), most), 2))
+	advice := reason + "; try " + durationFlag(check.NeedsSeconds)
+	if c.Pairs == 0 {
+		advice += " for both runs, or compare two URLs, which cancels the machine's drift"
+	}
+	return inconclusive(check, advice)
+}

@@ -1,0 +1,166 @@
+// Package generator decides when each request of a load run is sent, and records what became of it.
+// What a request is, and how it travels, is a Protocol's business.
+package generator
+
+import (
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+)
+
+// A Protocol makes the clients of a run.
+type Protocol interface {
+	// Attach is called once for each loop of a run. It returns the maker of that loop's clients.
+	Attach(l *loop.Loop) func(*Lane) Client
+}
+
+// A LoopBound is a Protocol that does all its work on the loops, which then seldom need to yield.
+type LoopBound interface{ LoopBound() }
+
+// A Client carries the requests of one Lane. It is called, and calls back, only on the lane's loop.
+// It may call back from within any of its methods, and Send may come from within Call.Finish.
+type Client interface {
+	// Connect prepares for the first request, and answers once with Lane.Connected.
+	Connect()
+	// Send makes one request, connecting again if it must, and answers once with Call.Finish.
+	Send(call *Call)
+	// Cancel drops a request that has not finished. No Finish may follow.
+	Cancel(call *Call)
+}
+
+// An Ender is a Client that wants to hear when no further Send will come.
+type Ender interface{ End() }
+
+// A Retirer is a Client that ends its connections in good order. Those of others are reset when the run ends.
+type Retirer interface {
+	// Retire comes once no call is in flight, and none will follow.
+	Retire()
+}
+
+// An Outcome is what became of a request.
+type Outcome struct {
+	// Status names the reply, such as "200" or "OK". It is empty if no whole reply came.
+	Status string
+	Failed bool
+	// Cause and Err explain a failure that Status does not.
+	Cause string
+	Err   error
+	// Unsent marks a failure that never reached the server. A closed loop then pauses, so as not to spin.
+	Unsent bool
+}
+
+// A ConnectError is why a client could not connect.
+type ConnectError struct {
+	// Cause is a key of a run's errors.
+	Cause string
+	// Err says what happened, where, and what to try.
+	Err error
+}
+
+func (e *ConnectError) Error() string { return e.Err.Error() }
+func (e *ConnectError) Unwrap() error { return e.Err }
+
+// A Call is one request in flight. It is reused after Finish or Cancel.
+type Call struct {
+	// Number counts requests from 0. No two have the same, on any loop or shard.
+	Number uint64
+	// Slot is a small index that no other call in flight on this loop has, for a client's own table.
+	Slot int
+
+	lane          *Lane // nil while unused
+	planned, sent loop.Time
+	paused        time.Duration
+	delay         time.Duration // the Observer's, when it was sent
+	timer         loop.Timer
+}
+
+// Finish records the call's outcome.
+func (c *Call) Finish(outcome Outcome) { c.FinishAt(outcome, c.lane.worker.loop.Precise()) }
+
+// FinishAt is Finish with a fresh reading of the clock, which the replies of one read can share.
+func (c *Call) FinishAt(outcome Outcome, now loop.Time) { c.lane.worker.finish(c, &outcome, now) }
+
+func (c *Call) expire() {
+	c.lane.client.Cancel(c)
+	c.Finish(c.lane.worker.run.timedOut)
+}
+
+// A Lane is one of a run's connections, or virtual users. It outlives any one socket.
+type Lane struct {
+	// Index is the lane's place among those of this process.
+	Index int
+	// Streams is the most calls that it is asked to carry at once.
+	Streams int
+
+	worker        *worker
+	client        Client
+	active, limit int
+	rest          loop.Timer
+	next          *Lane
+	listed        bool
+}
+
+// Connected answers Client.Connect, with nil for success.
+func (l *Lane) Connected(failure *ConnectError) { l.worker.run.connected <- failure }
+
+// Allow says how many calls the server takes at once on this lane.
+func (l *Lane) Allow(streams int) {
+	if streams = max(1, min(streams, l.Streams)); streams == l.limit {
+		return
+	}
+	w := l.worker
+	l.limit, w.tally.fewestStreams = streams, min(w.tally.fewestStreams, streams)
+	l.wake()
+}
+
+// Transfer counts bytes on the lane's sockets.
+func (l *Lane) Transfer(sent, received int) {
+	if w := l.worker; w.loop.Now() >= w.start {
+		w.recorder.Transfer(sent, received)
+	}
+}
+
+// Halt ends the run as Ctrl-C does, when going on can show nothing. The reason becomes a warning.
+func (l *Lane) Halt(reason string) {
+	select {
+	case l.worker.run.halted <- reason:
+	default:
+	}
+}
+
+// Warn adds a warning to the run, once however often it is given.
+func (l *Lane) Warn(text string) { l.worker.tally.warnings[text] = true }
+
+func (l *Lane) hasRoom() bool { return l.active < l.limit && !l.rest.Pending() }
+
+func (l *Lane) wake() {
+	now := l.worker.loop.Precise()
+	l.worker.offer(l, now)
+	l.worker.pump(now)
+}
+
+// A laneQueue gives the lanes that have room their turns.
+type laneQueue struct{ first, last *Lane }
+
+func (q *laneQueue) push(l *Lane) {
+	if l.listed = true; q.first == nil {
+		q.first = l
+	} else {
+		q.last.next = l
+	}
+	q.last = l
+}
+
+func (q *laneQueue) pop() *Lane {
+	l := q.first
+	q.first, l.next, l.listed = l.next, nil, false
+	return l
+}
+
+// ready reports whether the first lane has room, after dropping those that lost theirs while they waited.
+func (q *laneQueue) ready() bool {
+	for q.first != nil && !q.first.hasRoom() {
+		q.pop()
+	}
+	return q.first != nil
+}

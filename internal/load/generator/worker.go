@@ -1,0 +1,285 @@
+package generator
+
+import (
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+)
+
+const (
+	flushEvery = 100 * time.Millisecond
+	// restAfterRefusal keeps a closed loop from spinning on a server that is down.
+	restAfterRefusal = 10 * time.Millisecond
+	// mostAtOnce bounds the work on a backlog before the loop reads replies again.
+	mostAtOnce = 4096
+
+	warmupWarning = "requests of the warm-up timed out after it had ended; they are not counted, and held up those that are"
+)
+
+// A worker drives the lanes of one loop.
+type worker struct {
+	run      *run
+	loop     *loop.Loop
+	recorder *result.Recorder
+	tally    tally
+
+	lanes       []*Lane
+	open        laneQueue
+	roomSince   loop.Time // when open last stopped being empty
+	calls, free []*Call
+
+	// The first request is sent at begin, measuring starts at start, and none is sent from cutoff on.
+	begin, start, cutoff loop.Time
+	// A fixed rate deals its requests to the lanes in turn, and each worker takes those of its own
+	// lanes. The next is round+turn, so a backlog of any size is two numbers.
+	round, turn uint64
+
+	pacing, flushing, leaving       loop.Timer
+	pumping, exhausted, ended, done bool
+}
+
+func newWorker(r *run, l *loop.Loop) *worker {
+	w := &worker{
+		run: r, loop: l, recorder: r.collector.NewRecorder(), tally: newTally(r.Streams),
+		begin: loop.Never, start: loop.Never, turn: uint64(l.Index()),
+	}
+	w.pacing.Init(l, func() { w.pump(l.Precise()) })
+	w.flushing.Init(l, w.flush)
+	w.leaving.Init(l, w.leave)
+	w.pacing.Punctual()
+	w.flushing.Punctual()
+	newClient := r.protocol.Attach(l)
+	for i := l.Index(); i < r.lanes; i += r.loops {
+		lane := &Lane{Index: i, Streams: r.Streams, worker: w, limit: r.Streams}
+		lane.rest.Init(l, lane.wake)
+		lane.rest.Punctual()
+		lane.client = newClient(lane)
+		w.lanes = append(w.lanes, lane)
+		w.open.push(lane)
+	}
+	return w
+}
+
+func (w *worker) connect() {
+	for _, lane := range w.lanes {
+		lane.client.Connect()
+	}
+}
+
+func (w *worker) launch(begin loop.Time) {
+	w.begin, w.start, w.cutoff = begin, begin.Add(w.run.Warmup), loop.Never
+	if w.run.Duration > 0 {
+		w.cutoff = w.start.Add(w.run.Duration).Add(w.run.catchUp())
+	}
+	w.pacing.SetAt(begin)
+	w.flush()
+}
+
+func (w *worker) flush() {
+	w.recorder.Flush()
+	w.flushing.Set(flushEvery)
+	// With every lane full and silent, nothing else would notice that the last request has been sent.
+	if r, now := w.run, w.loop.Now(); now >= w.cutoff || r.Rate == 0 && r.Requests > 0 && r.budget.Load() <= 0 {
+		w.end()
+	}
+}
+
+// end tells the clients that they have been given their last request.
+func (w *worker) end() {
+	if w.ended || w.done {
+		return
+	}
+	w.ended = true
+	for _, lane := range w.lanes {
+		if ender, wants := lane.client.(Ender); wants {
+			ender.End()
+		}
+	}
+}
+
+func (w *worker) offer(lane *Lane, now loop.Time) {
+	if lane.listed || !lane.hasRoom() {
+		return
+	}
+	if w.open.first == nil {
+		w.roomSince = now
+	}
+	w.open.push(lane)
+}
+
+// pump sends whatever may be sent now.
+func (w *worker) pump(now loop.Time) {
+	if w.pumping || w.done || now < w.begin {
+		return
+	}
+	w.pumping = true
+	switch {
+	case w.exhausted || now >= w.cutoff:
+		w.exhausted = true
+	case w.run.Rate > 0:
+		w.sendDue(now)
+	default:
+		w.fillLanes(now)
+	}
+	w.pumping = false
+	if w.exhausted && len(w.free) == len(w.calls) {
+		w.leaving.SetAt(w.loop.Now()) // not from within a client's call
+	} else if w.exhausted {
+		w.end()
+	}
+}
+
+func (w *worker) fillLanes(now loop.Time) {
+	r := w.run
+	for sent := 0; w.open.ready(); sent++ {
+		if sent == mostAtOnce {
+			w.pacing.SetAt(now)
+			return
+		}
+		if sent > 0 {
+			now = w.loop.Precise()
+		}
+		if r.Requests > 0 && now >= w.start && r.budget.Add(-1) < 0 {
+			w.exhausted = true
+			return
+		}
+		w.send(r.issued.Add(1)-1, now, now)
+	}
+}
+
+func (w *worker) sendDue(now loop.Time) {
+	r := w.run
+	for range mostAtOnce {
+		n := w.round + w.turn
+		if n >= r.schedule.end {
+			w.exhausted = true
+			return
+		}
+		planned := w.begin.Add(r.schedule.at(r.overall(n)) + r.delay())
+		switch overdue := planned.Add(r.Timeout); {
+		case planned > now:
+			w.pacing.SetAt(planned)
+			return
+		case overdue <= now:
+			w.giveUp(planned, now)
+		case !w.open.ready():
+			w.pacing.SetAt(min(overdue, w.cutoff))
+			return
+		default:
+			w.noteSend(planned, now)
+			w.send(n, planned, now)
+			now = w.loop.Precise() // the time to make one request is lag for the next
+		}
+		if w.turn += uint64(r.loops); w.turn >= uint64(r.lanes) {
+			w.round, w.turn = w.round+uint64(r.lanes), uint64(w.loop.Index())
+		}
+	}
+	w.pacing.SetAt(now)
+}
+
+// noteSend counts as the generator's lag only the time in which a lane was free.
+func (w *worker) noteSend(planned, now loop.Time) {
+	if planned >= w.start {
+		w.recorder.Lag(now.Sub(max(planned, w.roomSince)))
+		w.tally.sent++
+		w.tally.lastSend = now
+	}
+}
+
+// giveUp fails a request whose whole timeout passed before it could be sent.
+func (w *worker) giveUp(planned, now loop.Time) {
+	if planned >= w.start {
+		w.tally.overdue++
+		w.recorder.Fail(result.Failure{At: now.Sub(w.start), Latency: now.Sub(planned), Cause: result.CauseTimeout, Err: errOverdue})
+	}
+}
+
+func (w *worker) send(n uint64, planned, now loop.Time) {
+	lane := w.open.pop()
+	if lane.active++; lane.hasRoom() {
+		w.open.push(lane)
+	}
+	call := w.newCall()
+	call.Number, call.lane, call.planned, call.sent = w.run.overall(w.run.Used+n), lane, planned, now
+	call.paused, call.delay = 0, w.run.delay()
+	call.timer.SetAt(now.Add(w.run.Timeout))
+	lane.client.Send(call)
+}
+
+func (w *worker) newCall() *Call {
+	if last := len(w.free) - 1; last >= 0 {
+		call := w.free[last]
+		w.free = w.free[:last]
+		return call
+	}
+	call := &Call{Slot: len(w.calls)}
+	call.timer.Init(w.loop, call.expire)
+	w.calls = append(w.calls, call)
+	return call
+}
+
+func (w *worker) finish(call *Call, outcome *Outcome, now loop.Time) {
+	lane := call.lane
+	call.timer.Stop()
+	call.lane = nil
+	w.free = append(w.free, call)
+	lane.active--
+	if call.planned >= w.start {
+		w.record(call, outcome, now)
+	} else if now >= w.start && outcome.Cause == result.CauseTimeout {
+		w.tally.warnings[warmupWarning] = true
+	}
+	if outcome.Unsent && w.run.Rate == 0 {
+		lane.rest.Set(restAfterRefusal)
+	}
+	w.offer(lane, now)
+	w.pump(now)
+}
+
+func (w *worker) record(call *Call, o *Outcome, now loop.Time) {
+	at, latency := now.Sub(w.start), now.Sub(call.planned)-call.paused
+	if observer := w.run.Observer; observer != nil {
+		latency = max(latency-(observer.Delay()-call.delay), 0)
+		observer.Finished(latency, o.Failed)
+	}
+	if o.Failed {
+		w.recorder.Fail(result.Failure{At: at, Latency: latency, Status: o.Status, Cause: o.Cause, Err: o.Err})
+	} else {
+		w.recorder.Succeed(at, latency, o.Status)
+	}
+	w.tally.finished(call, now, w.cutoff)
+}
+
+// interrupt sends no more, and waits a moment for what is in flight.
+func (w *worker) interrupt() {
+	const patience = time.Second
+	now := w.loop.Precise()
+	w.cutoff = min(w.cutoff, now)
+	if now < w.begin {
+		w.leave()
+	}
+	w.leaving.Set(patience)
+	w.pump(now)
+}
+
+func (w *worker) leave() {
+	if w.done {
+		return
+	}
+	w.done = true
+	for _, call := range w.calls {
+		if call.lane != nil {
+			call.timer.Stop()
+			call.lane.client.Cancel(call)
+			w.tally.abandoned++
+		}
+	}
+	for _, lane := range w.lanes {
+		if client, ok := lane.client.(Retirer); ok {
+			client.Retire()
+		}
+	}
+	w.recorder.Flush()
+	w.run.left <- struct{}{}
+}

@@ -1,0 +1,204 @@
+package httpload
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/input/suggest"
+	"github.com/fullbore-go/fullbore/internal/load/generator"
+)
+
+const (
+	statusCount = 1000
+	// grpcPrefix is a message's compression flag and length.
+	grpcPrefix = 5
+
+	causeBody = "unexpected_body"
+)
+
+var (
+	errBody       = errors.New("the reply's body lacks the text of --expect-body")
+	errNoStatus   = errors.New("the reply has no grpc-status")
+	errNotOnce    = errors.New("the method has one reply, and the server sent OK with none or several")
+	errCutMessage = errors.New("the reply ends inside a gRPC message")
+)
+
+var statusNames = sync.OnceValue(func() (names *[statusCount]string) {
+	names = new([statusCount]string)
+	for status := range names {
+		names[status] = strconv.Itoa(status)
+	}
+	return names
+})
+
+// An Expectation is what a reply must have to count as a success. Its zero value takes a status below
+// 400, or gRPC's OK.
+type Expectation struct {
+	// Body is text that the reply's body must hold.
+	Body []byte
+
+	statuses *[statusCount]bool
+	codes    *[message.GRPCCodeCount]bool
+}
+
+// Allow adds a status: 404, 2xx, 200-299, or for gRPC a name or a number.
+func (e *Expectation) Allow(text string, grpc bool) error {
+	text = strings.TrimSpace(text)
+	if _, named := grpcCode(text); grpc || named && (text[0] < '0' || text[0] > '9') {
+		return e.allowCode(text, grpc)
+	}
+	from, to, ranged := strings.Cut(text, "-")
+	if class, ok := strings.CutSuffix(strings.ToLower(text), "xx"); ok {
+		from, to = class+"00", class+"99"
+	} else if !ranged {
+		to = from
+	}
+	low, _ := strconv.Atoi(from)
+	high, _ := strconv.Atoi(to)
+	if low < 100 || high < low || high >= statusCount {
+		return fmt.Errorf("%q is not an HTTP status; write it like 200, 2xx or 200-204", text)
+	}
+	if e.statuses == nil {
+		e.statuses = new([statusCount]bool)
+	}
+	for status := low; status <= high; status++ {
+		e.statuses[status] = true
+	}
+	return nil
+}
+
+func (e *Expectation) allowCode(text string, grpc bool) error {
+	if !grpc {
+		return fmt.Errorf("%q is a gRPC status, and the target is not gRPC; write it like 200, 2xx or 200-204", text)
+	}
+	code, found := grpcCode(text)
+	if !found {
+		var names []string
+		for code := range message.GRPCCodeCount {
+			names = append(names, code.String())
+		}
+		if hint := suggest.Hint(text, names); hint != "" {
+			return fmt.Errorf("%q is not a gRPC status%s", text, hint)
+		}
+		return fmt.Errorf("%q is not a gRPC status; use one of %s", text, strings.Join(names, ", "))
+	}
+	if e.codes == nil {
+		e.codes = new([message.GRPCCodeCount]bool)
+	}
+	e.codes[code] = true
+	return nil
+}
+
+// grpcCode reads NOT_FOUND, NotFound or 5.
+func grpcCode(text string) (message.GRPCCode, bool) {
+	for code := range message.GRPCCodeCount {
+		name := code.String()
+		if strings.EqualFold(text, name) || strings.EqualFold(text, strings.ReplaceAll(name, "_", "")) || text == strconv.Itoa(int(code)) {
+			return code, true
+		}
+	}
+	return 0, false
+}
+
+// A reply is as much as must be remembered of one, however long it is.
+type reply struct {
+	status int
+	found  bool
+	seam   []byte // the body's last bytes, in which the wanted text may have begun
+
+	prefix     [grpcPrefix]byte
+	prefixRead int
+	owed       int64 // of the current gRPC message
+	messages   int
+	once       bool // exactly one message is due
+}
+
+func (r *reply) clear() { *r = reply{seam: r.seam[:0]} }
+
+func (r *reply) read(p []byte, grpc bool, wanted []byte) {
+	if len(wanted) > 0 && !r.found {
+		r.search(p, wanted)
+	}
+	for grpc && int64(len(p)) > r.owed {
+		p = p[r.owed:]
+		n := copy(r.prefix[r.prefixRead:], p)
+		p, r.prefixRead, r.owed = p[n:], (r.prefixRead+n)%grpcPrefix, 0
+		if r.prefixRead == 0 {
+			r.owed = int64(binary.BigEndian.Uint32(r.prefix[1:]))
+			r.messages++
+		}
+	}
+	r.owed -= int64(len(p))
+}
+
+func (r *reply) search(p, wanted []byte) {
+	keep := len(wanted) - 1
+	r.seam = append(r.seam, p[:min(len(p), keep)]...)
+	r.found = bytes.Contains(r.seam, wanted) || bytes.Contains(p, wanted)
+	if len(p) < keep {
+		p = r.seam
+	}
+	r.seam = append(r.seam[:0], p[max(len(p)-keep, 0):]...)
+}
+
+// judge takes the fields that ended the reply.
+func (e *Expectation) judge(r *reply, grpc bool, last []message.Field) (o generator.Outcome) {
+	switch {
+	case grpc:
+		o = e.judgeGRPC(r, last)
+	case e.statuses != nil:
+		o.Status, o.Failed = statusNames()[r.status], !e.statuses[r.status]
+	default:
+		o.Status, o.Failed = statusNames()[r.status], r.status >= http.StatusBadRequest
+	}
+	if !o.Failed && len(e.Body) > 0 && !r.found {
+		o.Failed, o.Cause, o.Err = true, causeBody, errBody
+	}
+	return o
+}
+
+func (e *Expectation) judgeGRPC(r *reply, last []message.Field) generator.Outcome {
+	code, given := message.GRPCCodeOf(last)
+	var broken error
+	switch {
+	case !given && r.status != http.StatusOK:
+		code = codeOfStatus(r.status)
+	case !given:
+		broken = errNoStatus
+	case code == message.GRPCOK && (r.owed != 0 || r.prefixRead != 0):
+		code, broken = message.GRPCInternal, errCutMessage
+	case code == message.GRPCOK && r.once && r.messages != 1:
+		code, broken = message.GRPCInternal, errNotOnce
+	}
+	switch {
+	case broken != nil:
+		return generator.Outcome{Status: code.String(), Failed: true, Cause: message.BadReply.String(), Err: broken}
+	case e.codes != nil:
+		return generator.Outcome{Status: code.String(), Failed: !e.codes[code]}
+	}
+	return generator.Outcome{Status: code.String(), Failed: code != message.GRPCOK}
+}
+
+// codeOfStatus is gRPC's reading of an HTTP error from something in between.
+func codeOfStatus(status int) message.GRPCCode {
+	switch status {
+	case http.StatusBadRequest:
+		return message.GRPCInternal
+	case http.StatusUnauthorized:
+		return message.GRPCUnauthenticated
+	case http.StatusForbidden:
+		return message.GRPCPermissionDenied
+	case http.StatusNotFound:
+		return message.GRPCUnimplemented
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return message.GRPCUnavailable
+	}
+	return message.GRPCUnknown
+}

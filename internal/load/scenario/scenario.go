@@ -1,0 +1,99 @@
+// Package scenario runs Go functions as the virtual users of a load run. Each user is a goroutine, to
+// which a lane of the generator hands one iteration at a time.
+package scenario
+
+import (
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/load/generator"
+	"github.com/fullbore-go/fullbore/internal/load/result"
+)
+
+const (
+	// longestGrace is how long a user has to come back to Next once its context has ended.
+	longestGrace = 250 * time.Millisecond
+	// longestFarewell is how long the end of a run waits for what users do after their last iteration.
+	longestFarewell = 5 * time.Second
+
+	stuckWarning = "a user did not return when its context ended, and was left behind; pass the context to whatever waits"
+)
+
+// A Protocol is a scenario as a generator.Beside. It serves one run at a time.
+type Protocol struct {
+	// Script is the life of one user.
+	Script func(*User) error
+	// Transport is cloned for each user.
+	Transport *http.Transport
+
+	seats []*seat
+
+	mutex      sync.Mutex
+	firstPanic *panicError
+}
+
+// Attach implements generator.Protocol.
+func (p *Protocol) Attach(l *loop.Loop) func(*generator.Lane) generator.Client {
+	return func(lane *generator.Lane) generator.Client {
+		s := &seat{protocol: p, loop: l, lane: lane}
+		s.patience.Init(l, s.losePatience)
+		p.seats = append(p.seats, s)
+		return s
+	}
+}
+
+// Conclude implements generator.Beside.
+func (p *Protocol) Conclude(run *result.Run) {
+	if !p.dismissAll() {
+		run.Warn(stuckWarning)
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.firstPanic != nil {
+		if run.PanicStack = p.firstPanic.stack; run.Errors[causePanic] == 0 {
+			run.Warn("a user panicked outside the measured iterations: " + result.Sample(p.firstPanic))
+		}
+	}
+	p.seats, p.firstPanic = nil, nil
+}
+
+// dismissAll ends every user's loop, and reports whether all returned in time.
+func (p *Protocol) dismissAll() bool {
+	began, all := time.Now(), true
+	for _, s := range p.seats {
+		if s.user == nil {
+			continue
+		}
+		if s.state == ready {
+			s.user.renewContext()
+		} else {
+			s.user.interrupt(errRunOver)
+		}
+		close(s.user.turns)
+	}
+	for _, s := range p.seats {
+		if s.user != nil && s.state == ready {
+			s.user.await(began.Add(min(s.lane.Timeout(), longestFarewell)))
+		}
+	}
+	for _, s := range p.seats {
+		if s.user != nil {
+			s.user.interrupt(errRunOver)
+		}
+	}
+	last := time.Now().Add(longestGrace)
+	for _, s := range p.seats {
+		all = (s.user == nil || s.user.await(last)) && all
+	}
+	return all
+}
+
+func (p *Protocol) keep(panicked *panicError) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.firstPanic == nil {
+		p.firstPanic = panicked
+	}
+}

@@ -1,0 +1,166 @@
+package warmrun
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/output/figure"
+	"github.com/fullbore-go/fullbore/internal/output/printable"
+	"github.com/fullbore-go/fullbore/internal/output/terminal"
+	"github.com/fullbore-go/fullbore/internal/warm"
+	"github.com/fullbore-go/fullbore/internal/warm/urllist"
+)
+
+// maxShown bounds the failures, and the redirects, that are printed one by one in a minute.
+const maxShown = 50
+
+// A view tells a person, or a program, how a run is going. Any goroutine may call it.
+type view struct {
+	flags  *Flags
+	stdout io.Writer
+	began  time.Time
+
+	mu         sync.Mutex
+	stderr     *terminal.Screen
+	lines      *json.Encoder // nil without --jsonl
+	shown      map[string]int
+	shownSince time.Time
+	badLines   int
+	otherHosts int
+	over       bool
+	writeErr   error // the first on stdout; the work goes on
+}
+
+func newView(f *Flags, stdout, stderr io.Writer) *view {
+	v := &view{flags: f, stdout: stdout, stderr: terminal.New(stderr), began: time.Now(), shown: map[string]int{}}
+	if f.jsonl {
+		v.lines = newEncoder(stdout)
+	}
+	return v
+}
+
+func (v *view) say(text string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.print(text)
+}
+
+func (v *view) print(text string) {
+	if !v.over {
+		v.stderr.Redraw(nil)
+		_ = v.stderr.Print([]terminal.Line{{terminal.Plain.Of(text)}}) // there is nowhere else to say it
+	}
+}
+
+// printFew prints a line of a kind unless there have been many.
+func (v *view) printFew(kind, text string) {
+	if time.Since(v.shownSince) > time.Minute {
+		v.shownSince = time.Now()
+		clear(v.shown)
+	}
+	switch v.shown[kind]++; {
+	case v.shown[kind] <= maxShown:
+		v.print(printable.Clip(text, 1000))
+	case v.shown[kind] == maxShown+1:
+		v.print("more " + kind + " are only counted")
+	}
+}
+
+func (v *view) result(r *warm.Result) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	what := func() string {
+		return strings.TrimSuffix(fmt.Sprintf("%s %s on %s with %s", r.Action, r.URL, r.Node, r.Variant), " with ")
+	}
+	switch {
+	case v.lines != nil:
+		v.writeErr = cmp.Or(v.writeErr, v.lines.Encode(r))
+	case r.DryRun && !v.flags.json:
+		_, err := fmt.Fprintln(v.stdout, printable.Line(what()))
+		v.writeErr = cmp.Or(v.writeErr, err)
+	case !r.OK && !r.Skipped:
+		v.printFew("failures", what()+": "+r.Error)
+	case r.Redirect != "":
+		v.printFew("redirects", what()+": redirects to "+r.Redirect)
+	}
+}
+
+func (v *view) problem(place string, err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.badLines++
+	v.print(strings.TrimPrefix(place+": "+err.Error(), ": "))
+	v.answer(unusedLine{Place: place, Error: err.Error()})
+}
+
+// heading also answers on a stream, whose writer may be waiting for a result for each line.
+func (v *view) heading(place, text string, inStream bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.print(fmt.Sprintf("%s: taken for a heading: %.60s", place, text)); inStream {
+		v.answer(unusedLine{Skipped: true, Place: place, Error: "taken for a heading"})
+	}
+}
+
+// An unusedLine is what --jsonl says of input that led to no request.
+type unusedLine struct {
+	OK      bool   `json:"ok"`
+	Skipped bool   `json:"skipped,omitempty"`
+	Place   string `json:"place,omitempty"`
+	Error   string `json:"error"`
+}
+
+func (v *view) answer(line unusedLine) {
+	if v.lines != nil && !v.over {
+		v.writeErr = cmp.Or(v.writeErr, v.lines.Encode(line))
+	}
+}
+
+func (v *view) otherHost(place string, u urllist.URL) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.otherHosts++
+	v.printFew("URLs on other hosts", fmt.Sprintf("%s: skipped %s; --allow-host %s takes it", place, u, u.Authority()))
+}
+
+func (v *view) progress(run *warm.Run, inputRead bool) {
+	if !v.stderr.Interactive() || v.lines != nil || v.flags.options.DryRun {
+		return
+	}
+	totals, nodes := run.Counts()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.stderr.Redraw(progressLines(totals, nodes, time.Since(v.began), inputRead))
+}
+
+func progressLines(totals warm.Counts, nodes []warm.NodeCounts, elapsed time.Duration, inputRead bool) []terminal.Line {
+	done := totals.Requests + totals.Skipped
+	text := fmt.Sprintf("  %s of %s · %s/s", count(done), count(totals.Planned), figure.Number(float64(done)/elapsed.Seconds()))
+	// The run lasts as long as its slowest node.
+	var left time.Duration
+	known := done > 0
+	for _, n := range nodes {
+		if finished := n.Requests + n.Skipped; finished > 0 {
+			left = max(left, time.Duration(float64(elapsed)*float64(n.Planned-finished)/float64(finished)))
+		} else {
+			known = false
+		}
+	}
+	if !inputRead {
+		text += " · still reading"
+	} else if known {
+		text += " · " + figure.Duration((left + time.Second).Truncate(time.Second)) + " left"
+	}
+	line := append(terminal.Bar(float64(done)/float64(max(totals.Planned, 1)), 24), terminal.Plain.Of(text))
+	if totals.Failed > 0 {
+		line = append(line, terminal.Red.Of(" · "+count(totals.Failed)+" failed"))
+	}
+	return []terminal.Line{line}
+}
+
+func count(n int) string { return figure.Count(uint64(n)) }
