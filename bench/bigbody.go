@@ -51,7 +51,9 @@ func bigBodies(r *rig) error {
 func (r *rig) transfer(transport *http.Transport, to *server, direction string, size int64) (float64, error) {
 	method, query, body := http.MethodGet, fmt.Sprint("?size=", size), io.Reader(nil)
 	if direction == "up" {
-		method, query, body = http.MethodPut, "", &filler{size}
+		method = http.MethodPut
+		query = ""
+		body = &filler{size}
 	}
 	request, err := http.NewRequestWithContext(r.ctx, method, "http://"+to.address+"/"+query, body)
 	if err != nil {

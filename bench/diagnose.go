@@ -104,7 +104,8 @@ func diagnosisOverhead(r *rig) error {
 	for range r.rounds {
 		var costs [4]float64
 		for i, do := range []func() error{rest, diagnose, trace, rest} {
-			if costs[i], err = service.costDuring(do); err != nil {
+			costs[i], err = service.costDuring(do)
+			if err != nil {
 				return err
 			}
 		}

@@ -131,7 +131,8 @@ func serveFramesConventionally(args []string) error {
 				if writePacket(stream, bytes.Join([][]byte{{0x81}, body[1:9], {0}}, nil)) != nil {
 					return
 				}
-				if replies.Add(1); stream.Reader.Buffered() == 0 {
+				replies.Add(1)
+				if stream.Reader.Buffered() == 0 {
 					_ = stream.Flush() // the next write would fail too
 				}
 			}

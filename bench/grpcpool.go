@@ -113,7 +113,8 @@ func runGRPCCallers(args []string) error {
 	for _, size := range job.Sizes {
 		conns := make([]grpc.ClientConnInterface, size)
 		for i := range conns {
-			if conns[i], err = grpc.NewClient(job.Address, plaintext); err != nil {
+			conns[i], err = grpc.NewClient(job.Address, plaintext)
+			if err != nil {
 				return err
 			}
 		}

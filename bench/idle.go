@@ -65,7 +65,8 @@ func (r *rig) idleCost(server *server, dialer dialer, warmUp, connections int, a
 				return 0, 0, err
 			}
 			defer c.Close()
-			if open = append(open, c); ask(c) != nil {
+			open = append(open, c)
+			if ask(c) != nil {
 				return 0, 0, fmt.Errorf("connection %d got no whole reply; is ulimit -Hn too low?", len(open))
 			}
 		}

@@ -124,7 +124,8 @@ func runAll(cmd *cobra.Command, s settings, chosen []scenario) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if s.fullbore, err = findFullbore(ctx, s.fullbore, dir); err != nil {
+	s.fullbore, err = findFullbore(ctx, s.fullbore, dir)
+	if err != nil {
 		return err
 	}
 	machine, err := claimMachine()

@@ -38,10 +38,12 @@ func (r *rig) startHTTPOrigin(proxied bool) (address string, err error) {
 		Proxied         bool
 		Reply, BulkFile string
 	}{site: site{Capacity: usualCapacity}, Proxied: proxied, Reply: strings.Repeat("r", int(r.reply))}
-	if origin.BulkFile, err = r.write("bulk", make([]byte, bulkSize)); err != nil {
+	origin.BulkFile, err = r.write("bulk", make([]byte, bulkSize))
+	if err != nil {
 		return "", err
 	}
-	if origin.Listen, err = freeAddress(); err != nil {
+	origin.Listen, err = freeAddress()
+	if err != nil {
 		return "", err
 	}
 	_, err = r.startFromFile(r.cores.support, origin.Listen, "origin.conf", origin, r.nginxCommand("nginx")...)
@@ -53,7 +55,8 @@ func (r *rig) startUploadOrigin() (address string, err error) {
 	if err := os.WriteFile(filepath.Join(r.dir, uploadFile), make([]byte, bulkSize), 0o600); err != nil {
 		return "", err
 	}
-	if address, err = freeAddress(); err != nil {
+	address, err = freeAddress()
+	if err != nil {
 		return "", err
 	}
 	_, err = r.serve(r.cores.support, address, r.role(uploadOriginRole, address, strings.Repeat("r", int(r.reply)))...)
@@ -76,7 +79,8 @@ func (r *rig) startGRPCOrigin() (address string, err error) {
 	if err := os.WriteFile(filepath.Join(r.dir, grpcRequestFile), make([]byte, 5), 0o600); err != nil {
 		return "", err
 	}
-	if address, err = freeAddress(); err != nil {
+	address, err = freeAddress()
+	if err != nil {
 		return "", err
 	}
 	_, err = r.serve(r.cores.support, address, r.role(grpcOriginRole, address)...)

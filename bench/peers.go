@@ -78,7 +78,8 @@ func findPeers(further []string) (peers []proxy, err error) {
 			kind.name += " " + statedVersion(program)
 		}
 		peers = append(peers, proxy{kind.name, func(r *rig, s site) (_ *server, err error) {
-			if s.Listen, err = freeAddress(); err != nil {
+			s.Listen, err = freeAddress()
+			if err != nil {
 				return nil, err
 			}
 			return kind.start(r, program, s)

@@ -55,7 +55,8 @@ func proxying(t traffic, bar float64) func(*rig) error {
 func (r *rig) newSite(t traffic) (s site, err error) {
 	s.traffic, s.Capacity = t, usualCapacity
 	if t.TLS {
-		if s.Certificate, err = r.writeCertificate(); err != nil {
+		s.Certificate, err = r.writeCertificate()
+		if err != nil {
 			return s, err
 		}
 	}

@@ -48,7 +48,8 @@ func (r *rig) race(contenders []contender) ([]series, error) {
 			if err != nil {
 				return nil, fmt.Errorf("with %s: %w\n%s", l.name, err, &l.output)
 			}
-			if all[i].name = l.name; round > 0 {
+			all[i].name = l.name
+			if round > 0 {
 				all[i].costs = append(all[i].costs, cost)
 			}
 		}
@@ -69,7 +70,8 @@ func (r *rig) compare(bar float64, contenders ...contender) error {
 func (r *rig) round(contenders []contender) (laps []*lap, err error) {
 	for _, c := range contenders {
 		l := &lap{contender: c}
-		if l.cmd, err = r.command(c.core, c.driver); err != nil {
+		l.cmd, err = r.command(c.core, c.driver)
+		if err != nil {
 			return nil, err
 		}
 		defer l.abandon()
@@ -80,7 +82,8 @@ func (r *rig) round(contenders []contender) (laps []*lap, err error) {
 		if err := l.takeTurn(); err != nil {
 			return nil, fmt.Errorf("with %s: %w", l.name, err)
 		}
-		if waiting = waiting[1:]; !l.over {
+		waiting = waiting[1:]
+		if !l.over {
 			waiting = append(waiting, l)
 		}
 	}
@@ -101,7 +104,8 @@ type lap struct {
 
 func (l *lap) begin() (err error) {
 	if l.server != nil {
-		if l.serverCPU, err = cpuTime(l.server.process); err != nil {
+		l.serverCPU, err = cpuTime(l.server.process)
+		if err != nil {
 			return err
 		}
 	}
@@ -123,13 +127,15 @@ func (l *lap) takeTurn() error {
 	began := time.Now()
 	select {
 	case err := <-l.ended:
-		if l.over = true; err != nil {
+		l.over = true
+		if err != nil {
 			return fmt.Errorf("%w\n%s", err, &l.output)
 		}
 	case <-time.After(turn):
 		suspend(l.cmd.Process)
 	}
-	if l.turns += time.Since(began); l.turns > longestLap {
+	l.turns += time.Since(began)
+	if l.turns > longestLap {
 		return fmt.Errorf("a round took more than %v", longestLap)
 	}
 	return nil

@@ -33,7 +33,8 @@ type rig struct {
 }
 
 func (r *rig) run(parent string) (err error) {
-	if r.dir, err = os.MkdirTemp(parent, r.scenario.name); err != nil {
+	r.dir, err = os.MkdirTemp(parent, r.scenario.name)
+	if err != nil {
 		return err
 	}
 	defer func() {

@@ -138,7 +138,8 @@ func putUnderQuota(pid int, quota time.Duration) (cgroup string, err error) {
 	if _, err := os.Stat(root); err != nil {
 		root, limit = "/sys/fs/cgroup", "cpu.max" // version 2
 	}
-	if cgroup, err = os.MkdirTemp(root, "fullbore-bench-"); err != nil {
+	cgroup, err = os.MkdirTemp(root, "fullbore-bench-")
+	if err != nil {
 		return "", fmt.Errorf("a cgroup takes root: %w", err)
 	}
 	return cgroup, errors.Join(

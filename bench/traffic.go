@@ -24,7 +24,10 @@ type traffic struct {
 // through is the contender whose cost is what server spends on the traffic.
 func (r *rig) through(name string, server *server, t traffic) contender {
 	c := r.h2load(server.address, t)
-	c.name, c.core, c.server, c.elapsed = name, r.cores.support, server, t.elapsed
+	c.name = name
+	c.core = r.cores.support
+	c.server = server
+	c.elapsed = t.elapsed
 	return c
 }
 

@@ -250,6 +250,8 @@ func (c *Client) failLocked(err error) {
 }
 
 func (k *call) settle(reply Reply, err error) {
-	k.settled, k.reply, k.err = true, reply, err
+	k.settled = true
+	k.reply = reply
+	k.err = err
 	k.done <- struct{}{}
 }

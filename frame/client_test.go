@@ -33,7 +33,8 @@ func TestClientPipelinesAndMatchesReplies(t *testing.T) {
 			var replies []frametest.Message
 			for m, err := c.Receive(); err == nil; m, err = c.Receive() {
 				m.Status = uint32(len(m.Payload))
-				if replies = append(replies, d.Answer(m)); len(replies) == callers {
+				replies = append(replies, d.Answer(m))
+				if len(replies) == callers {
 					if !d.Ordered {
 						slices.Reverse(replies)
 					}

@@ -100,7 +100,9 @@ type dispatcher struct {
 
 func (d *dispatcher) Serve(s *framed.Session, h wire.Header, whole []byte) {
 	r := &d.request
-	r.Command, r.Payload, r.session = h.Command, whole[d.header:], s
+	r.Command = h.Command
+	r.Payload = whole[d.header:]
+	r.session = s
 	d.answer(s, h, d.handler(r))
 }
 
@@ -135,7 +137,9 @@ func (d *dispatcher) answer(s *framed.Session, h wire.Header, reply Reply) {
 
 func (d *dispatcher) Login(s *framed.Session, h wire.Header, whole []byte) {
 	r := &d.request
-	r.Command, r.Payload, r.session = h.Command, whole[d.header:], s
+	r.Command = h.Command
+	r.Payload = whole[d.header:]
+	r.session = s
 	// A new peer, since Blocking handlers may be reading the former one.
 	p := *r.connection()
 	p.credential, s.Attached = bytes.Clone(r.Payload), &p
@@ -178,7 +182,11 @@ func (d *dispatcher) start(ticket framed.Ticket, isLogin bool) {
 		j.work, j.done = j.run, j.finish
 	}
 	r := &d.request
-	j.session, j.ticket, j.isLogin, j.handler, r.blocking = r.session, ticket, isLogin, r.blocking, nil
+	j.session = r.session
+	j.ticket = ticket
+	j.isLogin = isLogin
+	j.handler = r.blocking
+	r.blocking = nil
 	j.buffer = append(d.loop.Buffers.Get(len(r.Payload)), r.Payload...)
 	j.request = Request{Command: r.Command, Payload: j.buffer[:len(j.buffer):len(j.buffer)], peer: r.connection()}
 	d.running.Add(1)
@@ -209,7 +217,8 @@ func (j *job) finish() {
 		s.Admit(j.reply.Status == OK)
 	}
 	d.loop.Buffers.Put(j.buffer)
-	if *j = (job{dispatcher: d, work: j.work, done: j.done}); len(d.spare) < maxSpareJobs {
+	*j = (job{dispatcher: d, work: j.work, done: j.done})
+	if len(d.spare) < maxSpareJobs {
 		d.spare = append(d.spare, j)
 	}
 }

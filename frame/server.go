@@ -75,7 +75,8 @@ func Listen(address string, handler Handler, options *ServerOptions) (*Server, e
 	}
 	o.Log = logqueue.Wrap(o.Log)
 	s := &Server{log: o.Log}
-	if s.group, err = loop.NewGroup(loop.Options{Log: o.Log}); err != nil {
+	s.group, err = loop.NewGroup(loop.Options{Log: o.Log})
+	if err != nil {
 		return nil, fmt.Errorf("frame: %w", err)
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -88,7 +89,8 @@ func Listen(address string, handler Handler, options *ServerOptions) (*Server, e
 			s.servers[i].Streaker = d
 		}
 	}
-	if s.port, err = s.group.Listen(address, func(c *loop.Conn) { s.accept(c, o.MaxConnections) }); err != nil {
+	s.port, err = s.group.Listen(address, func(c *loop.Conn) { s.accept(c, o.MaxConnections) })
+	if err != nil {
 		s.Close()
 		return nil, err
 	}

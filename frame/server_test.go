@@ -176,12 +176,14 @@ func TestBadInputGetsTheRepliesOwedAndThenTheEnd(t *testing.T) {
 			if cause == "truncated" {
 				c.CloseWrite()
 			}
-			if c.Expect(t, submit, 1, 0); cause == "panic" {
+			c.Expect(t, submit, 1, 0)
+			if cause == "panic" {
 				c.Expect(t, submit, 2, 0xFF)
 			}
 			c.ExpectEnd(t)
 			bystander.Submit(5, "")
-			if bystander.Expect(t, submit, 5, 0); figures(t, s)[cause] != 1 {
+			bystander.Expect(t, submit, 5, 0)
+			if figures(t, s)[cause] != 1 {
 				t.Errorf("%s: the metrics are %v", cause, figures(t, s))
 			}
 		}

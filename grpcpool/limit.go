@@ -47,7 +47,8 @@ func (s *limitScanner) scan(b []byte) {
 func (s *limitScanner) gather(b *[]byte, size int) bool {
 	n := copy(s.part[s.have:size], *b)
 	*b = (*b)[n:]
-	if s.have += n; s.have < size {
+	s.have += n
+	if s.have < size {
 		return false
 	}
 	s.have = 0

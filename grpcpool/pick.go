@@ -45,7 +45,8 @@ func (p *Pool) pick() *member {
 	}
 	for load == unlimited || !m.take(m.limit.Load()) {
 		members = p.active()
-		if m, load = leastLoaded(members...); load == unlimited {
+		m, load = leastLoaded(members...)
+		if load == unlimited {
 			return nil
 		}
 	}
@@ -74,7 +75,8 @@ func (p *Pool) sample(members []*member) (m *member, load int64) {
 	// Trying more pairs is cheaper than looking at every member of a large pool.
 	for range 1 + n/8 {
 		i := rand.IntN(n)
-		if m, load = leastLoaded(members[i], members[(i+1+rand.IntN(n-1))%n]); load != unlimited {
+		m, load = leastLoaded(members[i], members[(i+1+rand.IntN(n-1))%n])
+		if load != unlimited {
 			break
 		}
 	}

@@ -79,7 +79,8 @@ func New(target string, options ...grpc.DialOption) (*Pool, error) {
 	p.spread = min(runtime.GOMAXPROCS(0)/2+1, p.maxSize)
 	p.changed.Store(new(make(chan struct{})))
 	p.members.Store(new([]*member))
-	if p.credentials, err = watchedCredentials(p.dialOptions); err != nil {
+	p.credentials, err = watchedCredentials(p.dialOptions)
+	if err != nil {
 		return nil, err
 	}
 	p.dialOptions = append(p.dialOptions,

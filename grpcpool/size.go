@@ -99,7 +99,8 @@ func (p *Pool) add() (*member, error) {
 	m := new(member)
 	m.limit.Store(unlimited)
 	var err error
-	if m.conn, err = grpc.NewClient(p.target, append(slices.Clip(p.dialOptions), p.credentials(m))...); err != nil {
+	m.conn, err = grpc.NewClient(p.target, append(slices.Clip(p.dialOptions), p.credentials(m))...)
+	if err != nil {
 		return nil, err
 	}
 	p.activate(m)

@@ -125,7 +125,8 @@ func TestEachKindOfFailureCountsOnce(t *testing.T) {
 		for u.Next() {
 			kind := u.Iteration() % 6
 			_ = u.Step("<work>", func(context.Context) error {
-				switch u.Check("sound", kind != 1); kind {
+				u.Check("sound", kind != 1)
+				switch kind {
 				case 2:
 					return errors.New("GET http://shop/?token=hunter2 failed")
 				case 3:
@@ -150,7 +151,8 @@ func TestEachKindOfFailureCountsOnce(t *testing.T) {
 		path := filepath.Join(t.TempDir(), name)
 		err := result.Save(path)
 		saved, _ := os.ReadFile(path)
-		if views = append(views, string(saved)); err != nil {
+		views = append(views, string(saved))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -258,7 +260,8 @@ func TestCancellingGivesAPartialResult(t *testing.T) {
 			<-u.Context().Done()
 		}
 	}), load.Options{Connections: 1, Duration: time.Hour})
-	if expect(t, result, 5, nil); err != nil || !result.Partial {
+	expect(t, result, 5, nil)
+	if err != nil || !result.Partial {
 		t.Errorf("%v, with\n%v", err, result)
 	}
 }
@@ -304,7 +307,8 @@ func TestAFailureInSettingUpIsNotLost(t *testing.T) {
 		return nil
 	}}, load.Options{Connections: 1, Requests: 3})
 	// The first user sets up before the clock starts, and the others within an iteration.
-	if expect(t, result, 1, map[string]uint64{"check: logged in": 2}); !strings.Contains(fmt.Sprint(result.Warnings), "check: logged in") {
+	expect(t, result, 1, map[string]uint64{"check: logged in": 2})
+	if !strings.Contains(fmt.Sprint(result.Warnings), "check: logged in") {
 		t.Errorf("got\n%v", result)
 	}
 }

@@ -76,7 +76,9 @@ func start(ts *testscript.TestScript, _ bool, args []string) {
 	log, err := os.Create(s.log)
 	ts.Check(err)
 	defer log.Close()
-	s.cmd.Dir, s.cmd.Stdout, s.cmd.Stderr = ts.MkAbs("."), &s.stdout, log
+	s.cmd.Dir = ts.MkAbs(".")
+	s.cmd.Stdout = &s.stdout
+	s.cmd.Stderr = log
 	s.cmd.Env = append(os.Environ(), "GORACE="+ts.Getenv("GORACE"))
 	ts.Check(s.cmd.Start())
 	ts.Defer(func() { _, _ = s.cmd.Process.Kill(), s.cmd.Wait() })

@@ -65,7 +65,8 @@ func launch(t *testing.T, args ...string) *process {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	if p.cmd.Stderr = log; p.cmd.Start() != nil {
+	p.cmd.Stderr = log
+	if p.cmd.Start() != nil {
 		t.Fatal("cannot start", args)
 	}
 	t.Cleanup(p.kill)
@@ -192,7 +193,8 @@ func (l *soakLoad) repeat(name string, callers int, call func(context.Context) e
 				ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 				err := call(ctx)
 				cancel()
-				switch once = false; {
+				once = false
+				switch {
 				case err == nil:
 					l.good.Add(1)
 				case errors.Is(err, errExcused):

@@ -121,7 +121,8 @@ func compareSaved(cmd *cobra.Command, paths []string, limits []check.Limit) (*re
 func (c *compareCommand) compareURLs(cmd *cobra.Command, urls []string, limits []check.Limit) (_ *result.Comparison, err error) {
 	var subjects [2]*loadtest.Subject
 	for i, url := range urls {
-		if subjects[i], err = c.request.Subject(cmd.Context(), url); err != nil {
+		subjects[i], err = c.request.Subject(cmd.Context(), url)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -48,7 +48,8 @@ func (in *diagnoseInput) addFlags(flags *pflag.FlagSet) {
 // take sorts the arguments, and checks that the flags suit them.
 func (in *diagnoseInput) take(cmd *cobra.Command, args []string) error {
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-		if args, in.live.Command = args[:dash], args[dash:]; len(in.live.Command) == 0 {
+		args, in.live.Command = args[:dash], args[dash:]
+		if len(in.live.Command) == 0 {
 			return errors.New("name the program to start after --")
 		}
 	}

@@ -46,7 +46,8 @@ func (r *reloader) run(ctx context.Context) {
 				continue
 			}
 		}
-		if retry = nil; !r.reload(asked) && r.watcher != nil {
+		retry = nil
+		if !r.reload(asked) && r.watcher != nil {
 			retry = time.After(watchRetry)
 		}
 	}
@@ -67,7 +68,8 @@ func (r *reloader) reload(asked bool) bool {
 		r.failure = err.Error()
 		return false
 	}
-	if r.failure = ""; r.watcher != nil {
+	r.failure = ""
+	if r.watcher != nil {
 		r.watcher.Follow(config.Files(cfg))
 	}
 	logWarnings(r.log, cfg)

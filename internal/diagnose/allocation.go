@@ -34,7 +34,9 @@ func (a *analysis) allocation() (found []*candidate) {
 			break
 		}
 		c := &candidate{Finding: s.finding(Allocation), measure: m}
-		c.Share, c.ShareOf, c.Cost = share, "allocated bytes", share*price
+		c.Share = share
+		c.ShareOf = "allocated bytes"
+		c.Cost = share * price
 		c.Evidence, c.Advice = a.describeAllocation(s), allocationAdvice(s)
 		if !a.usage.known {
 			c.doubt("What that costs is unknown, and may be little. A CPU profile would settle it.")
@@ -72,7 +74,9 @@ func (a *analysis) allocationInCPU() []*candidate {
 		return nil
 	}
 	c := &candidate{Finding: s.finding(Allocation), measure: m, explains: explainsCPUOf(s.Frame)}
-	c.Share, c.ShareOf, c.Cost = share, "the time in the allocator", share*price
+	c.Share = share
+	c.ShareOf = "the time in the allocator"
+	c.Cost = share * price
 	c.Evidence = fmt.Sprintf("%s causes %s of the time in the allocator. %s", s, figure.Percent(share), a.describeGarbageCost())
 	c.Advice = allocationAdvice(s)
 	return []*candidate{c}

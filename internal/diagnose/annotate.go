@@ -48,7 +48,8 @@ func (a *analysis) explainEscape(c *candidate, dir string, logs map[string]*esca
 		ctx, cancel := context.WithTimeout(context.Background(), compileLimit)
 		defer cancel()
 		var err error
-		if log, err = escape.Analyse(ctx, dir); err != nil {
+		log, err = escape.Analyse(ctx, dir)
+		if err != nil {
 			a.note("The compiler's escape analysis is missing: %v", err)
 		}
 		logs[dir] = log

@@ -26,7 +26,9 @@ func (a *analysis) hotCode() (found []*candidate) {
 			continue
 		}
 		c := &candidate{Finding: s.finding(CPU), measure: a.cpu}
-		c.Share, c.ShareOf, c.Cost = share, "CPU time", share*a.usage.busy/4
+		c.Share = share
+		c.ShareOf = "CPU time"
+		c.Cost = share * a.usage.busy / 4
 		c.Evidence, c.Advice = describeHot(s, share, total)
 		found = append(found, c)
 	}

@@ -19,7 +19,9 @@ func (a *analysis) cpuThrottled() []*candidate {
 		return nil
 	}
 	c := &candidate{Finding: a.heaviest(a.cpu).finding(CPUThrottled), measure: a.cpu}
-	c.Share, c.ShareOf, c.Cost = share, "the quota's periods", min(1, 2*share)
+	c.Share = share
+	c.ShareOf = "the quota's periods"
+	c.Cost = min(1, 2*share)
 	c.Evidence = fmt.Sprintf("The cgroup %s has a quota of %s cores (%s in every %s). It was stopped in %s of %s periods, and its threads lost %s in %s.",
 		q.Cgroup, figure.Number(q.Cores()), figure.Duration(q.Limit), figure.Duration(q.Period),
 		figure.Count(q.Throttled), figure.Count(q.Periods), figure.Duration(q.ThrottledTime), figure.Duration(a.Host.Window.Duration))

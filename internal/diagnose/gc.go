@@ -25,7 +25,9 @@ func (a *analysis) gc() []*candidate {
 		m = a.assists()
 	}
 	c := &candidate{Finding: a.heaviest(m).finding(GC), measure: m}
-	c.Share, c.ShareOf, c.Cost = share, shareOf, share+a.usage.malloc
+	c.Share = share
+	c.ShareOf = shareOf
+	c.Cost = share + a.usage.malloc
 	c.Evidence, c.Advice = a.describeCollector(share, shareOf), a.gcAdvice()
 	if c.Function != "" {
 		c.Evidence += fmt.Sprintf(" %s allocates most.", c.Frame)

@@ -68,7 +68,9 @@ func (a *analysis) goroutineLeak() (found []*candidate) {
 		l := s.items[0]
 		c := &candidate{Finding: s.finding(GoroutineLeak), measure: weigh(leaks)}
 		// A leak costs little now and the whole process in the end, so it ranks high whatever its size.
-		c.Share, c.ShareOf, c.Cost = s.amount/whole, "goroutines", 0.6+0.35*s.amount/whole
+		c.Share = s.amount / whole
+		c.ShareOf = "goroutines"
+		c.Cost = 0.6 + 0.35*s.amount/whole
 		c.Evidence = fmt.Sprintf("%s goroutines wait for %s at %s: %s.", figure.Number(s.amount), l.awaited(), s, l.growth)
 		if start := a.blame(l.start); start.Function != "" {
 			c.Evidence += fmt.Sprintf(" They start at %s.", start)

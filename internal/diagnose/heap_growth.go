@@ -179,7 +179,10 @@ func (a *analysis) heapInOneProfile() []*candidate {
 		return nil
 	}
 	c := &candidate{Finding: s.finding(HeapGrowth), measure: a.heap.kept}
-	c.Share, c.ShareOf, c.Cost, c.Advice = share, "the live heap", 0.05, growthAdvice
+	c.Share = share
+	c.ShareOf = "the live heap"
+	c.Cost = 0.05
+	c.Advice = growthAdvice
 	c.Evidence = fmt.Sprintf("%s holds %s, which is most of all that it has ever allocated.", s, figure.Bytes(s.amount))
 	c.doubt("One profile cannot show whether that still grows, and it may be a full cache. A second, taken later, would settle it.")
 	return []*candidate{c}

@@ -116,7 +116,9 @@ func sitesOf[T weighable](program *callstack.Program, items []T) []*site[T] {
 			at = &site[T]{Frame: s.stack[i], author: author, stack: s.stack}
 			byLine[key], sites = at, append(sites, at)
 		}
-		at.amount, at.count, at.items = at.amount+s.amount, at.count+s.count, append(at.items, item)
+		at.amount = at.amount + s.amount
+		at.count = at.count + s.count
+		at.items = append(at.items, item)
 	}
 	slices.SortStableFunc(sites, func(x, y *site[T]) int { return cmp.Compare(y.amount, x.amount) })
 	return sites

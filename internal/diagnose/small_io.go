@@ -136,7 +136,9 @@ func (a *analysis) smallIOInCPU(m measure, share float64) []*candidate {
 }
 
 func (a *analysis) smallIOAt(f Finding, share float64) *candidate {
-	f.Share, f.ShareOf, f.Cost = share, "CPU time", share
+	f.Share = share
+	f.ShareOf = "CPU time"
+	f.Cost = share
 	f.Advice = "Buffer both directions: read through a bufio.Reader, write through a bufio.Writer, and flush only when the input runs dry (Buffered() == 0)."
 	if f.Stack.Has("bufio.(*Writer).Flush") {
 		f.Advice = "The buffer is flushed after every small write. Flush only when the input runs dry, or when the reply is complete."

@@ -103,7 +103,8 @@ func (x *exchange) answerMessages(p []byte) (used int, failed *outcome) {
 		if failed == nil {
 			x.text.Append(buffers, withPrefix(reply))
 		}
-		if buffers.Put(borrowed); failed != nil {
+		buffers.Put(borrowed)
+		if failed != nil {
 			return used, failed
 		}
 		c.requests++
@@ -124,7 +125,8 @@ func (x *exchange) advanceCall(failed *outcome) (more bool) {
 	c, generation := &x.call, x.generation
 	more = true
 	if x.text.Len() > 0 && (c.kind == conversation || failed == nil && x.requestEnded) {
-		if more = x.sendMessages(); x.generation != generation {
+		more = x.sendMessages()
+		if x.generation != generation {
 			return true
 		}
 	}

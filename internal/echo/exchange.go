@@ -48,7 +48,9 @@ func (h *handler) Open(client conn.Stream, peer *conn.Peer) conn.Stream {
 		x.timer.Init(h.loop, x.expire)
 	}
 	h.inFlight++
-	x.client, x.peer, x.began = client, peer, h.loop.Now()
+	x.client = client
+	x.peer = peer
+	x.began = h.loop.Now()
 	return x
 }
 

@@ -68,7 +68,8 @@ func (m *memo[T]) read(escaped []byte, parse func(string) (T, error)) (value T, 
 	if text == "" {
 		return value, errors.New("the value is missing")
 	}
-	if value, err = parse(text); err == nil {
+	value, err = parse(text)
+	if err == nil {
 		m.text, m.value = string(escaped), value
 	}
 	return value, err

@@ -94,7 +94,8 @@ func (x *exchange) reply() {
 		x.text.Append(&h.loop.Buffers, append(b, " bytes\n"...))
 	}
 	head := h.startHead(w.status, h.local.Date(), plainText)
-	if x.status, head.Length = w.status, w.size; w.size == noSize {
+	x.status, head.Length = w.status, w.size
+	if w.size == noSize {
 		head.Length, head.Fields = int64(x.text.Len()), append(head.Fields, noSniffing)
 	}
 	switch {
@@ -109,7 +110,8 @@ func (x *exchange) reply() {
 		return
 	}
 	generation := x.generation
-	if client.Head(head, false); x.generation != generation {
+	client.Head(head, false)
+	if x.generation != generation {
 		return
 	}
 	if w.size == noSize {

@@ -123,7 +123,8 @@ func TestQueryShapesTheReply(t *testing.T) {
 			s.Errorf("HEAD: length %d, body %q", length, text)
 		}
 		began := time.Now()
-		if s.fetch("GET", "/?delay=50ms", nil); time.Since(began) < 50*time.Millisecond {
+		s.fetch("GET", "/?delay=50ms", nil)
+		if time.Since(began) < 50*time.Millisecond {
 			s.Errorf("a delay of 50ms took %v", time.Since(began))
 		}
 	})

@@ -179,7 +179,8 @@ func TestBackendRestartingUnderLoadFailsNothing(t *testing.T) {
 		for range cap(begun) {
 			clients.Go(func() {
 				for i := range 40 {
-					if g.Post("/?wait=1ms", "x").Want(200, "/x"); i == 10 {
+					g.Post("/?wait=1ms", "x").Want(200, "/x")
+					if i == 10 {
 						begun <- true
 					}
 				}

@@ -38,7 +38,11 @@ func TestClosedGatewayLeavesNothingBehind(t *testing.T) {
 		for _, protocol := range []gt.Protocol{gt.H1, gt.H1TLS, gt.H2} {
 			t.Run(name+"/"+string(protocol), func(t *testing.T) {
 				s := gt.New(t)
-				s.Driver, s.Loops, s.Client, s.Server, s.Resolver = driver, 2, protocol, protocol, new(fakeDNS).resolve
+				s.Driver = driver
+				s.Loops = 2
+				s.Client = protocol
+				s.Server = protocol
+				s.Resolver = new(fakeDNS).resolve
 				g := s.Start(`
 					upstreams: {app: {%s}, silent: {%s}, named: {servers: "http://app.test"}}
 					routes: [{upstream: app}, {match: {path: /silent}, upstream: silent}, {match: {path: /named}, upstream: named}]`, s.Backend(patterns), s.Scripted())

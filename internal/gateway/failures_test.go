@@ -31,7 +31,8 @@ func TestBrokenRepliesGive502WithTheirCause(t *testing.T) {
 		for reply, cause := range replies {
 			wait := g.Go(g.Request("POST", "/", nil))
 			_ = b.Accept().Answer(reply).Close()
-			if wait().WantFault(502, cause); t.Failed() {
+			wait().WantFault(502, cause)
+			if t.Failed() {
 				t.Fatalf("the reply was %.100q", reply)
 			}
 		}

@@ -79,7 +79,8 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	g.serving, g.leave = context.WithCancel(context.Background())
 	if g.group == nil {
 		var err error
-		if g.group, err = loop.NewGroup(options.Options); err != nil {
+		g.group, err = loop.NewGroup(options.Options)
+		if err != nil {
 			return nil, err
 		}
 		g.group.Start()

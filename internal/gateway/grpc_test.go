@@ -91,7 +91,8 @@ func TestMetadataAndStatusesPass(t *testing.T) {
 			var header, trailer metadata.MD
 			request := &pb.SimpleRequest{ResponseStatus: &pb.EchoStatus{Code: int32(code), Message: message}}
 			_, err := client.UnaryCall(metadata.NewOutgoingContext(t.Context(), sent), request, grpc.Header(&header), grpc.Trailer(&trailer))
-			if equal(t, "code", status.Code(err), code); code != codes.OK {
+			equal(t, "code", status.Code(err), code)
+			if code != codes.OK {
 				equal(t, "message", status.Convert(err).Message(), message)
 			}
 			delete(header, "content-type")
@@ -274,7 +275,8 @@ func TestResetBeforeTheReplyKeepsItsMeaningForACaller(t *testing.T) {
 			{http2.ErrCodeEnhanceYourCalm, 1, "RESOURCE_EXHAUSTED"},
 			{http2.ErrCodeRefusedStream, 11, "UNAVAILABLE"},
 		} {
-			if c.Request(uint32(2*i+1), true, "POST", "/a.B/C", "content-type: application/grpc"); i == 0 {
+			c.Request(uint32(2*i+1), true, "POST", "/a.B/C", "content-type: application/grpc")
+			if i == 0 {
 				server = b.AcceptFrames()
 			}
 			for range test.times {

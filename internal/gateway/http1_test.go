@@ -152,7 +152,8 @@ func TestMalformedRequestsReachNoBackend(t *testing.T) {
 		g := s.Before(b)
 		for head, status := range heads {
 			c := g.Dial().Send(head + "\r\n0\r\n\r\n" + get)
-			if c.Reply().WantFault(status, "http_request_error"); t.Failed() {
+			c.Reply().WantFault(status, "http_request_error")
+			if t.Failed() {
 				t.Fatalf("the head was %q", head)
 			}
 			c.ExpectEnd()
@@ -176,7 +177,8 @@ func TestMalformedChunksNeverCompleteARequest(t *testing.T) {
 		} {
 			c := g.Dial()
 			c.Send("GET /warm HTTP/1.1\r\nHost: test\r\n\r\n").Reply().WantStatus(200)
-			if c.Send("POST / HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks + get).Reply().WantStatus(400); t.Failed() {
+			c.Send("POST / HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks + get).Reply().WantStatus(400)
+			if t.Failed() {
 				t.Fatalf("the chunks were %q", chunks)
 			}
 			c.ExpectEnd()

@@ -68,7 +68,9 @@ func (n *nameserver) serve() {
 		if question.Type == dnsmessage.TypeAAAA {
 			answer = n.answers.Load()[1]
 		}
-		m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
+		m.Response = true
+		m.RecursionAvailable = true
+		m.Additionals = nil
 		switch {
 		case answer == nxDomain:
 			m.RCode = dnsmessage.RCodeNameError

@@ -25,7 +25,8 @@ import (
 // holding sends its name at once, and keeps a reply to /hold open until the client leaves.
 func holding(name string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if fmt.Fprint(gt.Flushing(w), name); r.URL.Path == "/hold" {
+		fmt.Fprint(gt.Flushing(w), name)
+		if r.URL.Path == "/hold" {
 			<-r.Context().Done()
 		}
 	}
@@ -79,7 +80,8 @@ func TestHashKeepsKeysOnTheirServers(t *testing.T) {
 				}
 				home := ask(all, "1").Body
 				used[home] = true
-				if ask(all, "2").Want(200, home); home != "c" {
+				ask(all, "2").Want(200, home)
+				if home != "c" {
 					ask(fewer, "3").Want(200, home)
 				}
 			}

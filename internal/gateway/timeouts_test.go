@@ -175,7 +175,8 @@ func TestSilentTunnelIsCut(t *testing.T) {
 type trickle struct{ n int }
 
 func (r *trickle) Read(p []byte) (int, error) {
-	if r.n--; r.n < 0 {
+	r.n--
+	if r.n < 0 {
 		return 0, io.EOF
 	}
 	time.Sleep(tick)

@@ -120,7 +120,9 @@ func TestClientCertificateForAServer(t *testing.T) {
 			b := s.Backend(func(w http.ResponseWriter, r *http.Request) {
 				fmt.Fprint(w, r.TLS.PeerCertificates[0].Subject.CommonName)
 			}, func(server *http.Server) {
-				server.TLSConfig.ClientAuth, server.TLSConfig.ClientCAs, server.TLSConfig.MaxVersion = tls.RequireAndVerifyClientCert, ours.Roots, version
+				server.TLSConfig.ClientAuth = tls.RequireAndVerifyClientCert
+				server.TLSConfig.ClientCAs = ours.Roots
+				server.TLSConfig.MaxVersion = version
 			})
 			s.Before(b).Get("/").WantFault(502, "tls_protocol_error")
 			s.Start("upstreams: {app: {servers: %q, http_version: auto, tls: {ca: %q, cert: %q, key: %q}}}",

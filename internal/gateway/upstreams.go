@@ -23,10 +23,12 @@ func upstreamSpec(name string, u config.Upstream, files *config.TLSFiles) (*upst
 		spec.EjectAfter, spec.EjectFor = u.Ejection.After, u.Ejection.Duration
 	}
 	var err error
-	if spec.TLS, err = files.ClientTLS(u.TLS); err != nil {
+	spec.TLS, err = files.ClientTLS(u.TLS)
+	if err != nil {
 		return nil, fmt.Errorf("upstream %q: %w", name, err)
 	}
-	if spec.Speaker, err = relay.NewSpeaker(u); err != nil {
+	spec.Speaker, err = relay.NewSpeaker(u)
+	if err != nil {
 		return nil, err
 	}
 	for _, server := range u.Servers {

@@ -96,7 +96,8 @@ func (r *Run) nodesFor(task *urllist.Entry) (nodes []*node, err error) {
 	for _, text := range given {
 		found, ok := r.names[text]
 		if !ok || time.Now().After(found.expires) {
-			if found.nodes, err = r.expand(text, found.nodes); err != nil {
+			found.nodes, err = r.expand(text, found.nodes)
+			if err != nil {
 				return nil, fmt.Errorf("node %q: %w", text, err)
 			}
 			r.names[text] = lookup{found.nodes, time.Now().Add(lookUpEvery)}

@@ -175,7 +175,8 @@ func (r *Run) fetchFrom(via *Address, u urllist.URL, foreign bool) (*http.Respon
 		}
 	}
 	client := http.Client{Transport: transport, Timeout: max(r.Timeout, sourceTime), CheckRedirect: func(next *http.Request, before []*http.Request) error {
-		if dress(next); len(before) > maxRedirects {
+		dress(next)
+		if len(before) > maxRedirects {
 			return errTooManyRedirects
 		}
 		return nil

@@ -93,7 +93,8 @@ func (l *link) exchange(request []byte, isHEAD bool, deadline time.Time, into *r
 	var unread []byte
 	for {
 		n, readErr := l.conn.Read(buf[copy(buf[:], unread):])
-		if unread, err = into.take(&decoder, buf[:len(unread)+n], isHEAD, scratch); err != nil {
+		unread, err = into.take(&decoder, buf[:len(unread)+n], isHEAD, scratch)
+		if err != nil {
 			return false, err
 		}
 		switch {

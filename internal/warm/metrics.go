@@ -18,7 +18,10 @@ func (r *Run) Collect(out chan<- prometheus.Metric) {
 	if len(nodes) > maxLabelled {
 		rest := NodeCounts{Name: "(others)"}
 		for _, n := range nodes[maxLabelled:] {
-			rest.Succeeded, rest.Failed, rest.Skipped, rest.Bytes = rest.Succeeded+n.Succeeded, rest.Failed+n.Failed, rest.Skipped+n.Skipped, rest.Bytes+n.Bytes
+			rest.Succeeded = rest.Succeeded + n.Succeeded
+			rest.Failed = rest.Failed + n.Failed
+			rest.Skipped = rest.Skipped + n.Skipped
+			rest.Bytes = rest.Bytes + n.Bytes
 		}
 		nodes = append(nodes[:maxLabelled], rest)
 	}

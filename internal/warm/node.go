@@ -72,7 +72,8 @@ func allBehind(nodes []*node) bool {
 
 func (n *node) hire() {
 	if n.waiting > 0 && n.workers < n.run.share() {
-		if n.workers++; n.workers == 1 {
+		n.workers++
+		if n.workers == 1 {
 			n.run.working.Add(1)
 		}
 		n.run.workers.Go(n.work)
@@ -104,13 +105,16 @@ func (n *node) next(done urllist.URL) *urllist.Entry {
 	}
 	if record := n.peek(); record != nil && n.workers <= n.run.share() {
 		if task := decode(record); !slices.Contains(n.busy, task.URL) {
-			n.busy, n.ahead, n.waiting = append(n.busy, task.URL), n.ahead[len(record)+1:], n.waiting-1
+			n.busy = append(n.busy, task.URL)
+			n.ahead = n.ahead[len(record)+1:]
+			n.waiting = n.waiting - 1
 			n.run.spool.release()
 			n.hire()
 			return task
 		}
 	}
-	if n.workers--; n.workers == 0 {
+	n.workers--
+	if n.workers == 0 {
 		n.run.working.Add(-1)
 	}
 	return nil
@@ -130,7 +134,8 @@ func (n *node) peek() []byte {
 			n.run.stop(err)
 			return nil
 		}
-		if n.spans[0].start += int64(len(grown) - len(n.ahead)); n.spans[0].start == n.spans[0].end {
+		n.spans[0].start += int64(len(grown) - len(n.ahead))
+		if n.spans[0].start == n.spans[0].end {
 			n.spans = n.spans[1:]
 		}
 		n.ahead = grown
@@ -166,7 +171,8 @@ func (n *node) noteAnswer(silence error, isRetry bool) {
 		return
 	}
 	if !isRetry {
-		if n.silences++; n.silences == 1 {
+		n.silences++
+		if n.silences == 1 {
 			n.silentSince = time.Now()
 		}
 	}

@@ -41,7 +41,8 @@ func TestWhenANodeIsDown(t *testing.T) {
 func TestNodesShareTheWorkers(t *testing.T) {
 	r := &Run{Options: Options{Concurrency: 1500}}
 	for working, want := range map[int32]int{0: 1500, 1: 1500, 2: maxWorkers / 2, MaxNodes: 1} {
-		if r.working.Store(working); r.share() != want {
+		r.working.Store(working)
+		if r.share() != want {
 			t.Errorf("each of %d nodes may have %d", working, r.share())
 		}
 	}

@@ -150,7 +150,8 @@ func (w *worker) awaitTurn() error {
 	ctx := w.run.ctx
 	for pause := time.Duration(1); pause > 0 && ctx.Err() == nil; wait.For(ctx, pause) {
 		var down error
-		if pause, down = w.admission(); down != nil {
+		pause, down = w.admission()
+		if down != nil {
 			return unreachable{error: fmt.Errorf("the node is down: %w", down)}
 		}
 	}
@@ -171,16 +172,19 @@ func (w *worker) send(to route, isHEAD, isRetry bool) (err error) {
 	deadline := time.Now().Add(timeout)
 	for l := w.run.idle.get(to); ; l = nil {
 		if l == nil {
-			if l, err = dial(w.run.ctx, to, w.run.TLS, deadline); err != nil {
+			l, err = dial(w.run.ctx, to, w.run.TLS, deadline)
+			if err != nil {
 				break
 			}
 		}
 		var keep bool
-		if keep, err = l.exchange(w.request, isHEAD, deadline, &w.reply, &w.scratch); keep {
+		keep, err = l.exchange(w.request, isHEAD, deadline, &w.reply, &w.scratch)
+		if keep {
 			w.run.idle.put(l)
 			break
 		}
-		if l.close(); !l.used || !errors.Is(err, errSilent) || errors.Is(err, os.ErrDeadlineExceeded) {
+		l.close()
+		if !l.used || !errors.Is(err, errSilent) || errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
 	}

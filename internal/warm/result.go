@@ -107,7 +107,8 @@ func (c *Counts) addReason(text string) {
 }
 
 func (c Counts) snapshot() Counts {
-	if c.Errors = maps.Clone(c.Errors); c.Verified > 0 {
+	c.Errors = maps.Clone(c.Errors)
+	if c.Verified > 0 {
 		c.HitRatio = new(float64(c.Hits) / float64(c.Verified))
 	}
 	return c
@@ -131,7 +132,8 @@ func (r *Run) record(n *node, results []Result, failure error) error {
 			result.Error = result.err.Error()
 		}
 		r.totals.add(result)
-		if n.counts.add(result); result.err != nil && !result.Skipped {
+		n.counts.add(result)
+		if result.err != nil && !result.Skipped {
 			n.counts.addReason(result.Error)
 			r.countHarm(n, result.err)
 		}
@@ -148,7 +150,8 @@ func (r *Run) record(n *node, results []Result, failure error) error {
 func (r *Run) countHarm(n *node, err error) {
 	silence, silent := errors.AsType[unreachable](err)
 	if hung := n.counts.Succeeded == 0 && r.totals.Succeeded > 0; !silent || silence.kept && !hung {
-		if r.harmful++; r.harmful == r.MaxFailures {
+		r.harmful++
+		if r.harmful == r.MaxFailures {
 			r.stop(errTooManyFailures)
 		}
 	}

@@ -65,7 +65,8 @@ func (s *spool) add(record []byte, nodes int) (span, error) {
 
 func (s *spool) spill() (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "fullbore-warm"); err != nil {
+		s.file, err = os.CreateTemp("", "fullbore-warm")
+		if err != nil {
 			return err
 		}
 		_ = os.Remove(s.file.Name()) // where an open file can be removed, no exit leaves it behind
@@ -94,7 +95,8 @@ func (s *spool) read(p []byte, from span, limit int64) ([]byte, error) {
 func (s *spool) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.claims--; s.claims > 0 {
+	s.claims--
+	if s.claims > 0 {
 		return
 	}
 	if s.written > 0 {

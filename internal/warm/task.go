@@ -51,7 +51,10 @@ func (w *worker) do(task *urllist.Entry) {
 	for _, action := range w.run.steps(task) {
 		results := make([]Result, 1+len(w.run.Variants))
 		w.each(results, func(r *Result) error {
-			r.URL, r.ID, r.Node, r.Action = task.URL, task.ID, w.name, action
+			r.URL = task.URL
+			r.ID = task.ID
+			r.Node = w.name
+			r.Action = action
 			switch {
 			case failure != nil:
 				r.Skipped = true

@@ -163,7 +163,8 @@ func (r *Run) check(task *urllist.Entry) (steps int, err error) {
 	if _, err := ParseHeaders(task.Headers); err != nil {
 		return 0, err
 	}
-	if steps = len(r.steps(task)); steps == 0 {
+	steps = len(r.steps(task))
+	if steps == 0 {
 		return 0, fmt.Errorf("the action %q is not %s, %s or %s", task.Action, Warm, Purge, PurgeWarm)
 	}
 	return steps, nil

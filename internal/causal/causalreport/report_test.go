@@ -59,10 +59,12 @@ func TestText(t *testing.T) {
 
 func TestNothingIsRecommendedOnUnclearData(t *testing.T) {
 	r := sample()
-	if r.Targets = r.Targets[1:]; !strings.Contains(finding(r).Text, "cannot tell") {
+	r.Targets = r.Targets[1:]
+	if !strings.Contains(finding(r).Text, "cannot tell") {
 		t.Error(finding(r))
 	}
-	if r.Targets = r.Targets[1:]; !strings.Contains(finding(r).Text, "None of these would") {
+	r.Targets = r.Targets[1:]
+	if !strings.Contains(finding(r).Text, "None of these would") {
 		t.Error(finding(r))
 	}
 	r.Targets = r.Targets[1:]

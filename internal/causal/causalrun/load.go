@@ -55,7 +55,8 @@ func (t *Traffic) prepare(ctx context.Context) (l *load, err error) {
 	if server.Protocol == endpoint.GRPC { // the schema may have to come from the server
 		return l, t.Load.CheckSteady()
 	}
-	if l.subject, err = t.Request.Subject(ctx, t.URL); err != nil {
+	l.subject, err = t.Request.Subject(ctx, t.URL)
+	if err != nil {
 		return nil, err
 	}
 	return l, t.Load.CheckSteady(l.subject)
@@ -109,7 +110,8 @@ func (l *load) during(ctx context.Context, program *overlay.Program, plan experi
 		return nil, err
 	}
 	if l.subject == nil {
-		if l.subject, err = l.Request.Subject(ctx, l.URL); err != nil {
+		l.subject, err = l.Request.Subject(ctx, l.URL)
+		if err != nil {
 			return nil, err
 		}
 	}

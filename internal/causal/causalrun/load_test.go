@@ -14,7 +14,9 @@ import (
 func TestTheLoadExplainsWhyTheExperimentsEnded(t *testing.T) {
 	sent := func(halted bool, succeeded, refused, unavailable uint64) *generator.Report {
 		run := &result.Run{ErrorSamples: map[string]string{"connect": "connection refused"}}
-		run.Requests, run.Succeeded, run.Failed = succeeded+refused+unavailable, succeeded, refused+unavailable
+		run.Requests = succeeded + refused + unavailable
+		run.Succeeded = succeeded
+		run.Failed = refused + unavailable
 		run.Status, run.Errors = map[string]uint64{}, map[string]uint64{}
 		if succeeded > 0 {
 			run.Status["200"] = succeeded

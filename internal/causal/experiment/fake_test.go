@@ -54,7 +54,8 @@ func (f *fake) profile(d time.Duration, change func(*Plan)) (*Report, error) {
 
 func (f *fake) Run(_ context.Context, e overlay.Experiment) (overlay.Measurement, error) {
 	f.experiments = append(f.experiments, e)
-	if f.now += e.Settle + e.Duration; f.now >= f.exitAt {
+	f.now += e.Settle + e.Duration
+	if f.now >= f.exitAt {
 		return overlay.Measurement{}, &overlay.ExitError{Status: "exit status 3"}
 	}
 	s := f.slopes[e.Target.Function]

@@ -115,7 +115,9 @@ func newPicker(profile *overlay.Profile) *picker {
 		for at, frame := range frames {
 			for _, k := range []key{{name: frame.Function}, {frame.File, frame.Line}} {
 				if c := p.candidates[k]; c != nil && (len(c.stacks) == 0 || c.stacks[len(c.stacks)-1] != i) {
-					c.stacks, c.share, c.depth = append(c.stacks, i), c.share+stack.Share, max(c.depth, len(frames)-at)
+					c.stacks = append(c.stacks, i)
+					c.share = c.share + stack.Share
+					c.depth = max(c.depth, len(frames)-at)
 				}
 			}
 		}

@@ -108,7 +108,8 @@ func (r *run) awaitProgress(ctx context.Context) error {
 		}
 		r.seen.add(m)
 		var moving bool
-		if r.gauge, moving = r.choose(r.seen, m); moving {
+		r.gauge, moving = r.choose(r.seen, m)
+		if moving {
 			r.began = r.Now()
 			return nil
 		}

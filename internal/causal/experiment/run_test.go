@@ -34,7 +34,8 @@ func TestIntervalsCoverTheTruthUnderDrift(t *testing.T) {
 			for _, target := range report.Targets {
 				for _, p := range target.Points {
 					truth := f.slopes[target.Function].gain(p.Speedup)
-					if all[p.Speedup]++; p.Low <= truth && truth <= p.High {
+					all[p.Speedup]++
+					if p.Low <= truth && truth <= p.High {
 						covered[p.Speedup]++
 					}
 					if p.Speedup == Headline {
@@ -117,13 +118,17 @@ func TestNoReportWithoutAMeasurement(t *testing.T) {
 		"no progress was seen in 10 s; call causal.Progress": func(f *fake, _ *Plan) { f.points = nil },
 		"no request succeeded":                               func(f *fake, p *Plan) { f.stallAt, p.Loaded = 0, true },
 		`only work; did you mean "work"?`:                    func(_ *fake, p *Plan) { p.Point = "wrok" },
-		"or leave out --point":                               func(f *fake, p *Plan) { f.points, p.Loaded, p.Point = nil, true, "work" },
-		"too seldom to measure in this time; give -d":        func(f *fake, _ *Plan) { f.unit = 400 * time.Millisecond },
-		"exit status 3":                                      func(f *fake, _ *Plan) { f.exitAt = 2 * time.Second },
-		"stopped making progress":                            func(f *fake, _ *Plan) { f.stallAt = time.Second },
-		"main.idle was never seen running":                   func(_ *fake, p *Plan) { named("main.idle")(p) },
-		"next to no CPU":                                     func(f *fake, _ *Plan) { f.slopes = nil },
-		"the time is too short":                              func(_ *fake, p *Plan) { p.Duration = time.Second; named("a.a", "a.b", "a.c")(p) },
+		"or leave out --point": func(f *fake, p *Plan) {
+			f.points = nil
+			p.Loaded = true
+			p.Point = "work"
+		},
+		"too seldom to measure in this time; give -d": func(f *fake, _ *Plan) { f.unit = 400 * time.Millisecond },
+		"exit status 3":                    func(f *fake, _ *Plan) { f.exitAt = 2 * time.Second },
+		"stopped making progress":          func(f *fake, _ *Plan) { f.stallAt = time.Second },
+		"main.idle was never seen running": func(_ *fake, p *Plan) { named("main.idle")(p) },
+		"next to no CPU":                   func(f *fake, _ *Plan) { f.slopes = nil },
+		"the time is too short":            func(_ *fake, p *Plan) { p.Duration = time.Second; named("a.a", "a.b", "a.c")(p) },
 	} {
 		f := newFake(1)
 		report, err := f.profile(10*time.Second, func(p *Plan) { spoil(f, p) })

@@ -51,10 +51,12 @@ func Build(ctx context.Context, source Source) (*Binary, error) {
 		return nil, err
 	}
 	b := &Binary{GoVersion: tool.GOVERSION, benchmark: source.Benchmark}
-	if b.pkg, err = tool.findPackage(ctx, source); err != nil {
+	b.pkg, err = tool.findPackage(ctx, source)
+	if err != nil {
 		return nil, err
 	}
-	if b.work, err = newWorkFolder(); err != nil {
+	b.work, err = newWorkFolder()
+	if err != nil {
 		return nil, err
 	}
 	b.path = filepath.Join(b.work.path, "bin", path.Base(b.pkg.ImportPath))
@@ -62,7 +64,8 @@ func Build(ctx context.Context, source Source) (*Binary, error) {
 		b.Close()
 		return nil, err
 	}
-	if b.symbols, err = readSymbols(b.path, tool.truePath); err != nil {
+	b.symbols, err = readSymbols(b.path, tool.truePath)
+	if err != nil {
 		b.Close()
 		return nil, exit.BadInputf("cannot read the symbols of %s: %w; take -s and -w out of GOFLAGS", b.pkg.ImportPath, err)
 	}

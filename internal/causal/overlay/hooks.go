@@ -106,7 +106,8 @@ func patchPackage(pkg listed) (map[string][]byte, error) {
 	p, missing := patch{files: map[string][]byte{}}, hooksOf(pkg.ImportPath)
 	for _, name := range pkg.GoFiles {
 		var err error
-		if missing, err = p.hookFile(filepath.Join(pkg.Dir, name), missing); err != nil {
+		missing, err = p.hookFile(filepath.Join(pkg.Dir, name), missing)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -212,7 +212,8 @@ type tail struct {
 
 func (t *tail) Write(text []byte) (int, error) {
 	const kept = 4 << 10
-	if t.text = append(t.text, text...); len(t.text) > 2*kept {
+	t.text = append(t.text, text...)
+	if len(t.text) > 2*kept {
 		t.text = append(t.text[:0], t.text[len(t.text)-kept:]...)
 	}
 	if t.also != nil {

@@ -70,7 +70,8 @@ func TestHooksKeepLineNumbers(t *testing.T) {
 	changed := 0
 	for name, content := range files {
 		if stock, err := os.ReadFile(name); err == nil {
-			if changed++; bytes.Count(stock, []byte("\n")) != bytes.Count(content, []byte("\n")) {
+			changed++
+			if bytes.Count(stock, []byte("\n")) != bytes.Count(content, []byte("\n")) {
 				t.Errorf("the lines of %s have moved", name)
 			}
 		}

@@ -51,7 +51,8 @@ func (s *session) awaitProgram(ctx context.Context, server *pprofServer) (*pprof
 		if !wait.For(ctx, 25*time.Millisecond) {
 			break
 		}
-		if server = s.discover(ctx); server != nil {
+		server = s.discover(ctx)
+		if server != nil {
 			return server, nil
 		}
 	}

@@ -64,7 +64,8 @@ func Run(ctx context.Context, options Options) (*evidence.Evidence, error) {
 	defer end(nil)
 	s.end = end
 	if len(s.Command) > 0 {
-		if s.program, err = startProgram(s.Command, s.Progress, func() { end(errExited) }); err != nil {
+		s.program, err = startProgram(s.Command, s.Progress, func() { end(errExited) })
+		if err != nil {
 			return nil, exit.BadInput(err)
 		}
 	}
@@ -93,7 +94,8 @@ func (s *session) check() (server *pprofServer, err error) {
 		s.found.Target = fmt.Sprint("process ", s.PID)
 	}
 	if s.Address != "" {
-		if server, err = newPprofServer(s.Address, s.TLS, s.Header); err != nil {
+		server, err = newPprofServer(s.Address, s.TLS, s.Header)
+		if err != nil {
 			return nil, err
 		}
 	}

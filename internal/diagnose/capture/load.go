@@ -92,7 +92,9 @@ func (s *session) endedEarly() error {
 // account gives each window its part of the requests.
 func (s *session) account(run *result.Run, byItself bool) {
 	e := &s.found
-	e.Load, run.Partial, run.Settings.DurationSeconds = run, run.Partial && byItself, run.DurationSeconds
+	e.Load = run
+	run.Partial = run.Partial && byItself
+	run.Settings.DurationSeconds = run.DurationSeconds
 	windows := []*evidence.Window{&e.Window}
 	for _, p := range []*evidence.Profile{e.Allocs, e.Mutex, e.Block} {
 		if p != nil {

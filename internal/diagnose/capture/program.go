@@ -47,9 +47,12 @@ func startProgram(command []string, output io.Writer, onExit func()) (*program, 
 		p.cmd.Env = append(os.Environ(), "GODEBUG="+p.godebug)
 	}
 	// WaitDelay is for a child that outlives the program and keeps its stderr open.
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = output, &p.log, time.Second
+	p.cmd.Stdout = output
+	p.cmd.Stderr = &p.log
+	p.cmd.WaitDelay = time.Second
 	var err error
-	if p.group, err = startGroup(p.cmd); err != nil {
+	p.group, err = startGroup(p.cmd)
+	if err != nil {
 		return nil, fmt.Errorf("cannot start the program: %w", err)
 	}
 	go func() {

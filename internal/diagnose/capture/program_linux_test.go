@@ -62,7 +62,8 @@ func TestAScriptsServerIsFoundAndStopped(t *testing.T) {
 	progress, said := output(t)
 	s := &session{Options: Options{Progress: progress}}
 	var err error
-	if s.program, err = startProgram([]string{"sh", "-c", `"$0" role=server & wait`, os.Args[0]}, progress, func() {}); err != nil {
+	s.program, err = startProgram([]string{"sh", "-c", `"$0" role=server & wait`, os.Args[0]}, progress, func() {})
+	if err != nil {
 		t.Fatal(err)
 	}
 	group := s.program.cmd.Process.Pid

@@ -84,7 +84,9 @@ func peaks(cycles []diagnose.Cycle) (merged []diagnose.Cycle) {
 		peak := group[0]
 		for _, c := range group {
 			peak.PauseMs, peak.MarkMs = max(peak.PauseMs, c.PauseMs), max(peak.MarkMs, c.MarkMs)
-			peak.HeapBefore, peak.HeapLive, peak.HeapGoal = max(peak.HeapBefore, c.HeapBefore), max(peak.HeapLive, c.HeapLive), max(peak.HeapGoal, c.HeapGoal)
+			peak.HeapBefore = max(peak.HeapBefore, c.HeapBefore)
+			peak.HeapLive = max(peak.HeapLive, c.HeapLive)
+			peak.HeapGoal = max(peak.HeapGoal, c.HeapGoal)
 		}
 		merged = append(merged, peak)
 	}

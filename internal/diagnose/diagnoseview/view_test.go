@@ -91,7 +91,8 @@ func expectInOrder(t *testing.T, text string, wanted ...string) {
 	rest := strings.Join(strings.Fields(text), " ")
 	for _, want := range wanted {
 		var found bool
-		if _, rest, found = strings.Cut(rest, want); !found {
+		_, rest, found = strings.Cut(rest, want)
+		if !found {
 			t.Fatalf("%q is missing or out of place in\n%s", want, text)
 		}
 	}

@@ -119,7 +119,8 @@ func (e *entry) record(file string) record {
 		name, _ := url.PathUnescape(path.Base(related.Location.URI))
 		at := Position{name, related.Location.Range.Start.Line}
 		step, isStep := strings.CutPrefix(related.Message, "escflow:")
-		if flowing = flowing || isStep; !flowing {
+		flowing = flowing || isStep
+		if !flowing {
 			r.at = at
 		}
 		if step, ok := strings.CutPrefix(strings.TrimSpace(step), "from "); ok {

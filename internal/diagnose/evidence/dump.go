@@ -135,7 +135,9 @@ func (r *dumpReader) startGoroutine(h heading) {
 	if len(r.dumps) == 0 || r.ids[h.id] {
 		r.charge(dumpBytes)
 		r.dumps = append(r.dumps, &Dump{})
-		r.groups, r.ids, r.charged = map[string]int{}, map[int64]bool{}, map[int]bool{}
+		r.groups = map[string]int{}
+		r.ids = map[int64]bool{}
+		r.charged = map[int]bool{}
 	}
 	r.charge(goroutineBytes)
 	r.ids[h.id] = true

@@ -112,7 +112,8 @@ func TestTwoHeapProfilesGiveADifference(t *testing.T) {
 		if got := under(e.Allocs, ".allocate", 1); got != 2*large || e.Allocs.Cumulative || len(e.Heaps) != 2 || len(e.MemStats) != 2*debug {
 			t.Errorf("debug=%d: %d bytes in %+v", debug, got, e)
 		}
-		if e = must(readFiles(t, first)); !e.Allocs.Cumulative || under(e.Allocs, ".allocate", 3) != large {
+		e = must(readFiles(t, first))
+		if !e.Allocs.Cumulative || under(e.Allocs, ".allocate", 3) != large {
 			t.Errorf("debug=%d: one profile gave %v", debug, e.Allocs)
 		}
 	}

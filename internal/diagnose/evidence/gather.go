@@ -69,7 +69,9 @@ func (e *Evidence) Fill(other *Evidence) {
 		e.CPU = other.CPU
 	}
 	if take("heap profile", other.Allocs != nil, e.Allocs == nil) {
-		e.Heaps, e.Allocs, e.MemStats = other.Heaps, other.Allocs, other.MemStats
+		e.Heaps = other.Heaps
+		e.Allocs = other.Allocs
+		e.MemStats = other.MemStats
 	}
 	if take("mutex profile", other.Mutex != nil, e.Mutex == nil) {
 		e.Mutex = other.Mutex

@@ -149,7 +149,8 @@ func sum(parts []*Profile) (*Profile, error) {
 	}
 	sum.Source = strings.Join(slices.Compact(sources), ", ")
 	var err error
-	if sum.Profile, err = profile.Merge(profiles); err != nil {
+	sum.Profile, err = profile.Merge(profiles)
+	if err != nil {
 		return nil, err
 	}
 	return sum, nil

@@ -22,7 +22,9 @@ func encoded(p *profile.Profile) string {
 func TestACPUProfileWithOtherColumns(t *testing.T) {
 	cpuProfile := func(periodType string, types []string, values ...int64) string {
 		b := newBuilder(types...)
-		b.PeriodType, b.Period, b.DurationNanos = &profile.ValueType{Type: periodType, Unit: "nanoseconds"}, 1e7, 5e9
+		b.PeriodType = &profile.ValueType{Type: periodType, Unit: "nanoseconds"}
+		b.Period = 1e7
+		b.DurationNanos = 5e9
 		b.sample(values...)
 		b.frame(at("main.hash", "/a.go", 3))
 		return encoded(b.Profile)

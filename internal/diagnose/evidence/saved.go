@@ -84,7 +84,8 @@ type packer struct {
 func (w *packer) file(name string, write func(io.Writer) error) *entry {
 	if w.err == nil {
 		var to io.Writer
-		if to, w.err = w.archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: w.window.Start}); w.err == nil {
+		to, w.err = w.archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: w.window.Start})
+		if w.err == nil {
 			w.err = write(to)
 		}
 	}
@@ -202,7 +203,9 @@ func (u *unpacker) profile(saved *entry, want kind) (found *Profile) {
 		if !p.is(want) {
 			return fmt.Errorf("it is no %s profile", want)
 		}
-		p.Window, p.Cumulative, found = saved.Window, saved.Cumulative, p
+		p.Window = saved.Window
+		p.Cumulative = saved.Cumulative
+		found = p
 		return nil
 	})
 	return found

@@ -40,7 +40,9 @@ func (b *builder) frame(frame callstack.Frame) {
 		id := uint64(len(b.Location) + 1)
 		function := &profile.Function{ID: id, Name: frame.Function, SystemName: frame.Function, Filename: frame.File}
 		location = &profile.Location{ID: id, Line: []profile.Line{{Function: function, Line: int64(frame.Line)}}}
-		b.Function, b.Location, b.locations[frame] = append(b.Function, function), append(b.Location, location), location
+		b.Function = append(b.Function, function)
+		b.Location = append(b.Location, location)
+		b.locations[frame] = location
 	}
 	sample := b.Sample[len(b.Sample)-1]
 	sample.Location = append(sample.Location, location)

@@ -52,8 +52,10 @@ func TestAHugeProfileIsBounded(t *testing.T) {
 	var room [maxDepth + 1]int64 // what the latest frame at each depth has left for its callees
 	for _, frame := range drawn.Frames {
 		depth, value := frame[0], frame[3]
-		if room[depth] = value; depth > 0 {
-			if room[depth-1] -= value; room[depth-1] < 0 {
+		room[depth] = value
+		if depth > 0 {
+			room[depth-1] -= value
+			if room[depth-1] < 0 {
 				t.Fatalf("%v sticks out of its caller", frame)
 			}
 		}

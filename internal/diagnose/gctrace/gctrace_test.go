@@ -160,7 +160,8 @@ func check(t *testing.T, s *Summary) {
 	var cycles int64
 	var before float64
 	for _, p := range s.Timeline {
-		if cycles += p.Cycles; p.Seconds < before {
+		cycles += p.Cycles
+		if p.Seconds < before {
 			t.Fatalf("time falls from %v to %v", before, p.Seconds)
 		}
 		before = p.Seconds

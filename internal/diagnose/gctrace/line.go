@@ -51,11 +51,13 @@ func (s *scanner) number() float64 {
 		if !isDigit(c) {
 			break
 		}
-		if value, digits = value*10+float64(c-'0'), digits+1; fraction {
+		value, digits = value*10+float64(c-'0'), digits+1
+		if fraction {
 			scale *= 10
 		}
 	}
-	if s.failed = s.failed || digits == 0 || digits > mostDigits; s.failed {
+	s.failed = s.failed || digits == 0 || digits > mostDigits
+	if s.failed {
 		return 0
 	}
 	if s.at == len(s.text) || opensText(s.text[s.at]) {
@@ -171,7 +173,8 @@ func (s *scanner) unknownField() {
 	for s.at < len(s.text) && (isLetter(s.text[s.at]) || s.text[s.at] == ' ') {
 		s.at++
 	}
-	if s.expect(", "); s.failed {
+	s.expect(", ")
+	if s.failed {
 		s.sure = sure
 	}
 }

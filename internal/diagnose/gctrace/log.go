@@ -84,7 +84,9 @@ func (l *Log) EndFile() File {
 	l.scan(l.partial)
 	l.giveUp()
 	file := l.file
-	l.partial, l.lines, l.file = l.partial[:0], 0, File{}
+	l.partial = l.partial[:0]
+	l.lines = 0
+	l.file = File{}
 	return file
 }
 

@@ -60,7 +60,10 @@ func (t *tally) add(c *Cycle) {
 		t.recent[len(t.recent)-1].tool = true
 	}
 	p := t.processOf(c)
-	p.number, p.at, p.tool, t.toolNext = c.Number, c.AtSeconds, p.tool || t.toolNext, false
+	p.number = c.Number
+	p.at = c.AtSeconds
+	p.tool = p.tool || t.toolNext
+	t.toolNext = false
 	if len(t.held) < heldCycles {
 		t.held = append(t.held, heldCycle{*c, p})
 	} else {
@@ -162,7 +165,9 @@ func (t *Totals) join(other *Totals) {
 }
 
 func (p *Point) absorb(later *Point) {
-	p.Seconds, p.CPUPercent, p.Restart = later.Seconds, later.CPUPercent, p.Restart || later.Restart
+	p.Seconds = later.Seconds
+	p.CPUPercent = later.CPUPercent
+	p.Restart = p.Restart || later.Restart
 	p.join(&later.Totals)
 }
 

@@ -54,7 +54,8 @@ func mountOf(mountinfo, cgroup string, version int) (top, mountPoint string, ok 
 			continue
 		}
 		fits := version == 2 && system[0] == "cgroup2" || version == 1 && system[0] == "cgroup" && listsCPU(system[2])
-		if top = place[3]; fits && strings.HasPrefix(cgroup+"/", strings.TrimSuffix(top, "/")+"/") {
+		top = place[3]
+		if fits && strings.HasPrefix(cgroup+"/", strings.TrimSuffix(top, "/")+"/") {
 			return top, place[4], true
 		}
 	}

@@ -48,7 +48,8 @@ func Start(pid int) (*Watch, error) {
 func start(root fs.FS, pid int) (*Watch, error) {
 	w := &Watch{root: root, pid: pid, threads: map[string]thread{}}
 	var err error
-	if w.first, err = w.read(); err != nil {
+	w.first, err = w.read()
+	if err != nil {
 		return nil, err
 	}
 	if environ, err := fs.ReadFile(root, w.path("environ")); err == nil {

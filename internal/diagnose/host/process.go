@@ -77,7 +77,8 @@ func socketAddress(text string) netip.AddrPort {
 		octets = binary.NativeEndian.AppendUint32(octets, uint32(word))
 	}
 	address, _ := netip.AddrFromSlice(octets)
-	if address = address.Unmap(); address.IsUnspecified() { // Go's wildcard sockets take both families
+	address = address.Unmap()
+	if address.IsUnspecified() { // Go's wildcard sockets take both families
 		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 	port, _ := strconv.ParseUint(portText, 16, 16)

@@ -104,7 +104,8 @@ func (t *Tree) named(base string) []string {
 		seen := 0
 		// The separator makes the walk follow a root that is a link. A folder that cannot be read has no source for us.
 		_ = filepath.WalkDir(t.dir+string(filepath.Separator), func(file string, entry fs.DirEntry, err error) error {
-			switch seen++; {
+			seen++
+			switch {
 			case seen > maxFiles:
 				return fs.SkipAll
 			case err != nil:

@@ -112,7 +112,9 @@ func (f *folder) endRange(e *trace.Event) {
 	switch name := e.Range().Name; {
 	case name == markRange && f.cycle != nil:
 		// By now the runtime has reset its count of the heap to what was marked, but has not set the next goal.
-		f.cycle.Mark, f.cycle.Live, f.cycle.Goal = f.now.Sub(f.start)-f.cycle.At, f.heap, f.goal
+		f.cycle.Mark = f.now.Sub(f.start) - f.cycle.At
+		f.cycle.Live = f.heap
+		f.cycle.Goal = f.goal
 		if len(f.digest.Cycles) < maxCycles {
 			f.digest.Cycles = append(f.digest.Cycles, *f.cycle)
 		}
@@ -149,7 +151,10 @@ func (f *folder) finish() *Digest {
 	for _, g := range f.goroutines {
 		g.placeFirstWait()
 	}
-	d.Waits, d.Syscalls, d.Spawns, d.Assists = f.waits.all, f.syscalls.all, f.spawns.all, f.assists.all
+	d.Waits = f.waits.all
+	d.Syscalls = f.syscalls.all
+	d.Spawns = f.spawns.all
+	d.Assists = f.assists.all
 	d.Samples = f.samples.all
 	d.Incomplete = f.stacks.full || f.waits.full || f.syscalls.full || f.spawns.full
 	return d

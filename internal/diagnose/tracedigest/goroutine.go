@@ -55,7 +55,8 @@ func (f *folder) transition(e *trace.Event, change trace.StateTransition) {
 	f.account(g)
 	g.state, g.wait = to, nil
 	if at != nil && from == trace.GoRunning {
-		if g.entry = at.entry; !at.inHandler {
+		g.entry = at.entry
+		if !at.inHandler {
 			g.finishRequest()
 		}
 	}
@@ -106,7 +107,8 @@ func (f *folder) create(g *goroutine, e *trace.Event, start *stack) {
 		key.origin = parent.origin
 	}
 	g.origin = key.origin.child(key.stack)
-	if g.spawn = f.spawns.at(key, func(p Place) *Spawn { return &Spawn{Place: p} }); g.spawn != nil {
+	g.spawn = f.spawns.at(key, func(p Place) *Spawn { return &Spawn{Place: p} })
+	if g.spawn != nil {
 		g.spawn.Count++
 		if start != nil {
 			g.spawn.Entry = start.frames[0].Function
@@ -123,7 +125,8 @@ func (f *folder) block(g *goroutine, at *stack, reason string) {
 		return // the runtime's doing, at whatever line the goroutine had reached
 	}
 	g.lastCall, g.justWaited = neither, true
-	if g.wait = f.waitAt(g, at); g.wait != nil {
+	g.wait = f.waitAt(g, at)
+	if g.wait != nil {
 		g.wait.Began++
 		g.wait.Reason = reason
 	}
@@ -159,7 +162,9 @@ func (w *Wait) end(waker *stack) {
 	// Boyer and Moore's vote finds a majority without a count for each candidate.
 	switch {
 	case w.lead == 0:
-		w.leader, w.lead, w.Waker = waker, 1, waker.frames
+		w.leader = waker
+		w.lead = 1
+		w.Waker = waker.frames
 	case w.leader == waker:
 		w.lead++
 	default:

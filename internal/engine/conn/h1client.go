@@ -42,7 +42,9 @@ type h1Client struct {
 
 func startH1Client(local *Local, sock *loop.Conn, owner Owner) {
 	c := &h1Client{owner: owner, vacant: true, reusable: true}
-	c.sock, c.local, c.side = sock, local, c
+	c.sock = sock
+	c.local = local
+	c.side = c
 	c.decoder.Unfold = local.Unfold
 	sock.Unshared(true)
 	sock.Handle(c)
@@ -66,14 +68,19 @@ func (c *h1Client) Active() int {
 func (c *h1Client) Traffic() (sent, received int64) { return c.sock.Sent(), c.sock.Received() }
 
 func (c *h1Client) Open(origin Stream) Stream {
-	c.peer, c.vacant, c.replying, c.readDone, c.writeDone = origin, false, false, false, false
+	c.peer = origin
+	c.vacant = false
+	c.replying = false
+	c.readDone = false
+	c.writeDone = false
 	c.sentMark, c.receivedMark = c.sock.Sent(), c.sock.Received()
 	c.wasHeld = false
 	return c
 }
 
 func (c *h1Client) Retire() {
-	if c.reusable = false; c.vacant {
+	c.reusable = false
+	if c.vacant {
 		c.drop(message.Fault{Cause: message.Finished})
 	}
 }
@@ -83,7 +90,9 @@ func (c *h1Client) Head(h *message.Head, end bool) {
 	if !end && (h.Length == message.UnknownLength || mayHaveTrailers(h, false)) {
 		f = chunked
 	}
-	c.isHEAD, c.offered, c.reusable = h.IsHEAD(), len(h.Upgrade) > 0, c.reusable && !h.Close
+	c.isHEAD = h.IsHEAD()
+	c.offered = len(h.Upgrade) > 0
+	c.reusable = c.reusable && !h.Close
 	if h.Constant {
 		encoded := c.local.h1.Request(h, f == chunked)
 		c.sock.Commit(append(c.sock.Reserve(len(encoded)), encoded...))
@@ -159,7 +168,8 @@ func (c *h1Client) afterEvents() {
 	case c.peer != nil:
 		if c.readDone && !c.tunnel {
 			// A server that replies before it has the whole request may not read the rest as a body.
-			if c.reusable = false; c.willClose {
+			c.reusable = false
+			if c.willClose {
 				c.drop(message.Fault{Cause: message.Finished})
 			}
 		}

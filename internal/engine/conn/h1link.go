@@ -178,7 +178,10 @@ func (c *h1Link) endBody(trailers []message.Field) {
 // openTunnel makes both directions plain bytes, after a 101 reply.
 func (c *h1Link) openTunnel() {
 	c.decoder.Tunnel()
-	c.tunnel, c.framing, c.readDone, c.writeDone = true, unframed, false, false
+	c.tunnel = true
+	c.framing = unframed
+	c.readDone = false
+	c.writeDone = false
 	c.sock.Resume()
 }
 

@@ -45,7 +45,9 @@ type h1Request struct {
 
 func newH1Server(server *Server, sock *loop.Conn, client netip.AddrPort) *h1Server {
 	c := &h1Server{server: server, client: Peer{Address: client}, inHead: true}
-	c.sock, c.local, c.side = sock, server.Local, c
+	c.sock = sock
+	c.local = server.Local
+	c.side = c
 	sock.Unshared(true)
 	return c
 }
@@ -110,7 +112,12 @@ func (c *h1Server) readRequest(p []byte) (int, *h1.Error) {
 		isHEAD: h.IsHEAD(), old: h.Version == message.HTTP10, wantsTrailers: h.AcceptsTrailers, upgrades: len(h.Upgrade) > 0,
 		awaitsContinue: !end && message.Find(h.Fields, message.Expect) != nil, saidClose: h.Close, last: h.Close,
 	}
-	c.busy, c.inHead, c.served, c.readDone, c.writeDone, c.unwanted = true, false, true, end, false, 0
+	c.busy = true
+	c.inHead = false
+	c.served = true
+	c.readDone = end
+	c.writeDone = false
+	c.unwanted = 0
 	c.sock.ClearTimeout()
 	c.peer = c.server.Handler.Open(c, &c.client)
 	c.peer.Head(h, end)
@@ -123,7 +130,8 @@ func (c *h1Server) readRequestBody(p []byte) (int, *h1.Error) {
 		return c.readBody(p)
 	}
 	used, err := c.readBody(p)
-	if c.unwanted += int32(used); c.unwanted > maxUnwanted && c.busy {
+	c.unwanted += int32(used)
+	if c.unwanted > maxUnwanted && c.busy {
 		c.hangUp()
 	}
 	return used, err

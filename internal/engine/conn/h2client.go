@@ -62,7 +62,9 @@ func startH2Client(local *Local, sock *loop.Conn, owner Owner, streams int, read
 		firstCredit = h2MinWindow // the server hears of it before any stream, so nothing is in flight
 	}
 	c.start(local, sock, c, h2.Preface, h2.Setting{ID: h2.EnablePush}, firstCredit)
-	c.encoder.Secure, c.backlogLimit, c.readyBy = sock.TLS() != nil, h2ServerBacklog, max(readyBy, c.loop.Now()+1)
+	c.encoder.Secure = sock.TLS() != nil
+	c.backlogLimit = h2ServerBacklog
+	c.readyBy = max(readyBy, c.loop.Now()+1)
 	sock.Handle(c)
 	c.due(c.readyBy, 0)
 }
@@ -121,7 +123,9 @@ func (c *h2Client) offerRoom() {
 }
 
 func (c *h2Client) OnData(p []byte) int {
-	c.reading, c.pings.quietSince, c.pings.awaited = true, c.loop.Now(), false
+	c.reading = true
+	c.pings.quietSince = c.loop.Now()
+	c.pings.awaited = false
 	used, frames := c.read(p)
 	c.reading = false
 	if !c.ready && frames > 0 && c.serverLimit > 0 {

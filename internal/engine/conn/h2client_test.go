@@ -17,13 +17,15 @@ func TestH2ClientObeysTheServersLimits(t *testing.T) {
 	b.heard(b.call("GET", true, large), "head_too_large")
 	b.call("GET", true)
 	p := b.call("POST", false)
-	if b.expect("HEADERS 1 GET end", "HEADERS 3 POST"); b.client.Room() != 0 || b.client.Active() != 2 {
+	b.expect("HEADERS 1 GET end", "HEADERS 3 POST")
+	if b.client.Room() != 0 || b.client.Active() != 2 {
 		t.Fatalf("room %d with %d active", b.client.Room(), b.client.Active())
 	}
 	b.client = nil
 	p.Trailers([]message.Field{large})
 	b.heard(p, "head_too_large")
-	if b.expect("RST_STREAM 3 CANCEL"); b.client == nil || b.client.Room() != 1 {
+	b.expect("RST_STREAM 3 CANCEL")
+	if b.client == nil || b.client.Room() != 1 {
 		t.Fatal("the owner was not told of the room")
 	}
 }
@@ -31,12 +33,14 @@ func TestH2ClientObeysTheServersLimits(t *testing.T) {
 func TestH2ClientHasNoRoomBehindAnUnreadUpload(t *testing.T) {
 	b := benchH2Client(t)
 	b.call("POST", false).Data(make([]byte, h2.DefaultWindow), false)
-	if b.run(time.Millisecond); b.client.Room() != 0 {
+	b.run(time.Millisecond)
+	if b.client.Room() != 0 {
 		t.Fatal("there is room with the connection's window shut")
 	}
 	b.client = nil
 	_ = b.WriteWindowUpdate(0, 1000)
-	if b.expect(); b.client == nil || b.client.Room() == 0 {
+	b.expect()
+	if b.client == nil || b.client.Room() == 0 {
 		t.Fatal("the owner was not told of the room")
 	}
 }
@@ -82,7 +86,8 @@ func TestH2ClientReplies(t *testing.T) {
 			b.run(time.Millisecond)
 			c.reply(b)
 			b.run(time.Millisecond)
-			if b.heard(p, c.want); p.fault.Unprocessed != c.unprocessed || b.client.Active() != 0 {
+			b.heard(p, c.want)
+			if p.fault.Unprocessed != c.unprocessed || b.client.Active() != 0 {
 				t.Errorf("fault %+v with %d active", p.fault, b.client.Active())
 			}
 		})
@@ -106,11 +111,13 @@ func TestH2ClientRunsOutOfIDs(t *testing.T) {
 	b := benchH2Client(t)
 	b.client.(*h2Client).lastID = h2.MaxStreamID - 2
 	b.call("GET", true)
-	if b.expect("HEADERS 2147483647 GET end"); b.client.Room() != 0 {
+	b.expect("HEADERS 2147483647 GET end")
+	if b.client.Room() != 0 {
 		t.Fatal("there is room beyond the last id")
 	}
 	b.headers(h2.MaxStreamID, ":status=200", true)
-	if b.expect("GOAWAY 0 NO_ERROR", "closed"); len(b.gone) != 1 {
+	b.expect("GOAWAY 0 NO_ERROR", "closed")
+	if len(b.gone) != 1 {
 		t.Errorf("gone %v", b.gone)
 	}
 }
@@ -126,7 +133,8 @@ func TestH2ClientMovesOnBeforeItsResetsLookLikeAFlood(t *testing.T) {
 	b.headers(3, ":status=200|x=indexed", true) // it crossed the reset
 	b.headers(1, ":status=200|x=indexed", true)
 	b.run(time.Millisecond)
-	if b.heard(bystander, "head 200, end"); resets > 2*h2CancelBurst || len(b.gone) != 1 || b.gone[0].Cause != message.Finished {
+	b.heard(bystander, "head 200, end")
+	if resets > 2*h2CancelBurst || len(b.gone) != 1 || b.gone[0].Cause != message.Finished {
 		t.Errorf("gone %v after %d resets", b.gone, resets)
 	}
 }
@@ -143,7 +151,8 @@ func TestH2ClientStartsWindowsSmallInACrowd(t *testing.T) {
 	b.call("GET", true)
 	b.headers(1, ":status=200", false)
 	_ = b.WriteData(1, false, make([]byte, h2MinWindow/2))
-	if b.expect("HEADERS 1 GET end", "WINDOW_UPDATE 1"); b.window != h2MinWindow {
+	b.expect("HEADERS 1 GET end", "WINDOW_UPDATE 1")
+	if b.window != h2MinWindow {
 		t.Errorf("the server was told of windows of %d", b.window)
 	}
 }
@@ -165,7 +174,8 @@ func TestH2ClientPings(t *testing.T) {
 
 func TestH2ClientGivesUpOnAServerThatAllowsNoStream(t *testing.T) {
 	b := benchH2Client(t, http2.Setting{ID: http2.SettingMaxConcurrentStreams})
-	if b.expectIn(time.Second, "closed"); b.client != nil || len(b.gone) != 1 || b.gone[0].Cause != message.ConnectTimeout {
+	b.expectIn(time.Second, "closed")
+	if b.client != nil || len(b.gone) != 1 || b.gone[0].Cause != message.ConnectTimeout {
 		t.Errorf("gone %v", b.gone)
 	}
 }

@@ -80,8 +80,13 @@ type h2Conn struct {
 
 // start sends our half of the greeting.
 func (c *h2Conn) start(local *Local, sock *loop.Conn, side h2Side, preface string, own h2.Setting, firstCredit int) {
-	c.sock, c.loop, c.shared, c.side = sock, local.Loop, &local.h2, side
-	c.sendWindow, c.initialWindow, c.wakeAt = h2.DefaultWindow, h2.DefaultWindow, loop.Never
+	c.sock = sock
+	c.loop = local.Loop
+	c.shared = &local.h2
+	c.side = side
+	c.sendWindow = h2.DefaultWindow
+	c.initialWindow = h2.DefaultWindow
+	c.wakeAt = loop.Never
 	c.firstCredit = firstCredit
 	out := append(sock.Reserve(128), preface...)
 	out = h2.AppendSettings(out, own, h2.Setting{ID: h2.MaxHeaderListSize, Value: message.MaxHeadSize},

@@ -122,7 +122,8 @@ func (c *h2Conn) chargeLate() *h2.Error {
 
 func (c *h2Conn) onData(s *h2Stream, f *h2.Frame) *h2.Error {
 	c.messageFrames++
-	if c.received += f.Length; c.received >= h2ConnWindow/2 {
+	c.received += f.Length
+	if c.received >= h2ConnWindow/2 {
 		c.writeWindowUpdate(0, c.received)
 		c.received = 0
 	}

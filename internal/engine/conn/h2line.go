@@ -35,5 +35,7 @@ func (s *h2Stream) leaveLine() {
 	} else {
 		s.behind.ahead = s.ahead
 	}
-	s.line, s.ahead, s.behind = nil, nil, nil
+	s.line = nil
+	s.ahead = nil
+	s.behind = nil
 }

@@ -34,7 +34,8 @@ type h2Party struct {
 type h2PartyEnd struct{ *h2Party }
 
 func (p h2PartyEnd) note(event string, end bool) {
-	if p.log = append(p.log, event); end {
+	p.log = append(p.log, event)
+	if end {
 		p.log = append(p.log, "end")
 	}
 }
@@ -44,7 +45,8 @@ func (p h2PartyEnd) Trailers([]message.Field)       { p.note("trailers", false) 
 func (p h2PartyEnd) Resume()                        { p.note("resume", false) }
 
 func (p h2PartyEnd) Data(data []byte, end bool) bool {
-	if p.body = append(p.body, data...); end {
+	p.body = append(p.body, data...)
+	if end {
 		p.note("end", false)
 	}
 	return !p.full
@@ -126,7 +128,8 @@ func benchH2Client(t *testing.T, settings ...http2.Setting) *h2Bench {
 	address := b.listen(func(sock *loop.Conn) { b.sock = sock; sock.Handle(b) })
 	b.target = &Target{Address: address, Protocol: HTTP2}
 	b.local.Dial(b.target, time.Second, b)
-	if b.expect("SETTINGS", "WINDOW_UPDATE 0"); b.client != nil {
+	b.expect("SETTINGS", "WINDOW_UPDATE 0")
+	if b.client != nil {
 		t.Fatal("the client was vacant before the server's SETTINGS")
 	}
 	_ = b.WriteSettings(settings...)

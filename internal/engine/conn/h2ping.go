@@ -58,7 +58,11 @@ func (c *h2Client) checkPulse() {
 	default:
 		return
 	}
-	p.last, p.messages, p.sentAny, p.awaited, p.wanted = now, c.messageFrames, true, true, false
+	p.last = now
+	p.messages = c.messageFrames
+	p.sentAny = true
+	p.awaited = true
+	p.wanted = false
 	c.writePing([8]byte{}, false)
 }
 

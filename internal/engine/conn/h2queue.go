@@ -43,7 +43,8 @@ func (q *h2Queue) pop(dst []byte, n int) []byte {
 	for n > 0 {
 		part := min(n, h2BlockSize-q.start)
 		dst = append(dst, q.first.bytes[q.start:q.start+part]...)
-		if n, q.start = n-part, q.start+part; q.start == h2BlockSize {
+		n, q.start = n-part, q.start+part
+		if q.start == h2BlockSize {
 			q.dropFirst()
 		}
 	}
@@ -55,7 +56,9 @@ func (q *h2Queue) pop(dst []byte, n int) []byte {
 
 func (q *h2Queue) dropFirst() {
 	block := q.first
-	q.first, q.start, block.next = block.next, 0, nil
+	q.first = block.next
+	q.start = 0
+	block.next = nil
 	h2Blocks.Put(block)
 }
 

@@ -59,7 +59,9 @@ func (s *h2Stream) onData(f *h2.Frame) {
 	}
 	if s.remaining == 0 && len(p) > 0 {
 		// Whoever counts bytes would take the body for whole, though more DATA may prove it malformed.
-		s.lastByte[0], s.holding, p = p[len(p)-1], true, p[:len(p)-1]
+		s.lastByte[0] = p[len(p)-1]
+		s.holding = true
+		p = p[:len(p)-1]
 	}
 	if len(p) == 0 || s.deliver(p) {
 		s.renewWindow()
@@ -67,7 +69,8 @@ func (s *h2Stream) onData(f *h2.Frame) {
 }
 
 func (s *h2Stream) admitData(f *h2.Frame) *h2.Error {
-	switch s.window.credit -= f.Length; {
+	s.window.credit -= f.Length
+	switch {
 	case s.gotEnd:
 		return errH2Ended
 	case !s.gotHead:
@@ -77,7 +80,8 @@ func (s *h2Stream) admitData(f *h2.Frame) *h2.Error {
 	case s.remaining == message.UnknownLength:
 		return nil
 	}
-	if s.remaining -= int64(len(f.Payload)); s.remaining < 0 || s.remaining > 0 && f.EndsStream() {
+	s.remaining -= int64(len(f.Payload))
+	if s.remaining < 0 || s.remaining > 0 && f.EndsStream() {
 		return errH2Length
 	}
 	return nil

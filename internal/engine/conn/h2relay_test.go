@@ -261,7 +261,8 @@ func TestH2OnABadNetwork(t *testing.T) {
 			_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(body)
 			p := b.call("POST", false)
 			p.Data(body, true)
-			if n.Run(time.Millisecond); i%5 == 4 && !slices.Contains(p.log, "end") && p.fault.Cause == message.Finished {
+			n.Run(time.Millisecond)
+			if i%5 == 4 && !slices.Contains(p.log, "end") && p.fault.Cause == message.Finished {
 				p.Reset(message.Fault{Cause: message.ClientGone})
 			} else {
 				sent[p] = body

@@ -63,7 +63,8 @@ func (c *h2Server) OnData(p []byte) int {
 	if !c.inHead || frames > 0 {
 		c.headSince = c.loop.Now()
 	}
-	if c.inHead = c.reader.InHead(p[used:]); c.inHead {
+	c.inHead = c.reader.InHead(p[used:])
+	if c.inHead {
 		c.due(c.headSince, c.server.Timeouts.Head)
 	}
 	return used
@@ -97,7 +98,8 @@ func (c *h2Server) OnTimeout() {
 
 func (c *h2Server) outputStuck(patience time.Duration) bool {
 	before := c.stuckAt
-	if c.stuckAt = -1; c.sock.Queued() > 0 {
+	c.stuckAt = -1
+	if c.sock.Queued() > 0 {
 		c.stuckAt = c.sock.Sent()
 	}
 	return before >= 0 && before == c.stuckAt && c.sock.SinceSent() >= patience
@@ -131,7 +133,8 @@ func (c *h2Server) streamClosed() {
 	if c.streams.count > 0 {
 		return
 	}
-	if c.idleSince = c.loop.Now(); c.step == h2Finishing {
+	c.idleSince = c.loop.Now()
+	if c.step == h2Finishing {
 		c.shut(message.Fault{})
 	}
 }

@@ -57,7 +57,8 @@ func TestH2BodyOfTheWrongLengthNeverLooksWhole(t *testing.T) {
 		_ = b.WriteData(1, false, []byte(c.first))
 		_ = b.WriteDataPadded(1, true, []byte(c.last), make([]byte, 5))
 		b.run(time.Millisecond)
-		if b.heard(p, c.log); string(p.body) != c.body {
+		b.heard(p, c.log)
+		if string(p.body) != c.body {
 			t.Errorf("%q and %q gave %q", c.first, c.last, p.body)
 		}
 	}
@@ -157,7 +158,8 @@ func TestH2ServerDrains(t *testing.T) {
 	b.headers(3, h2Post, true)
 	b.expect("GOAWAY 1 NO_ERROR", "RST_STREAM 3 REFUSED_STREAM")
 	p.Head(h2Status(200), true)
-	if b.expect("HEADERS 1 200 end", "closed"); b.server.Connections() != 0 {
+	b.expect("HEADERS 1 200 end", "closed")
+	if b.server.Connections() != 0 {
 		t.Error("the connection is still counted")
 	}
 
@@ -192,7 +194,8 @@ func TestH2ServerTimeouts(t *testing.T) {
 	b.sock.Pause()
 	p.Head(h2Status(200), false)
 	p.Data(make([]byte, 1<<20), false)
-	if b.run(time.Second); p.Stream.(Backlog).SinceSent() > 2*time.Second {
+	b.run(time.Second)
+	if p.Stream.(Backlog).SinceSent() > 2*time.Second {
 		t.Error("a stream that waits for the socket does not share its progress")
 	}
 	b.run(3 * h2TestIdle)
@@ -264,7 +267,8 @@ func TestH2ClientThatNeverReads(t *testing.T) {
 			t.Fatal("unread heads pile up without bound")
 		}
 		b.headers(id, h2Post, true)
-		if b.run(time.Millisecond); len(b.refused) == 0 {
+		b.run(time.Millisecond)
+		if len(b.refused) == 0 {
 			b.parties[id/2].Head(reply, true)
 		}
 	}

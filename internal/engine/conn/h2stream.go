@@ -83,7 +83,8 @@ func (s *h2Stream) Data(p []byte, end bool) (more bool) {
 	if s.party == nil || s.ended {
 		return true
 	}
-	if s.ended = end; s.mute {
+	s.ended = end
+	if s.mute {
 		p = nil
 	}
 	if s.queue.size == 0 {

@@ -40,7 +40,8 @@ func (c *relayed) OnData(p []byte) int {
 		source = c.sock.Remote()
 	}
 	c.server.leave(&c.tenancy)
-	if c.server.start(c.sock, source); c.server.TLS != nil {
+	c.server.start(c.sock, source)
+	if c.server.TLS != nil {
 		c.sock.FeedHandshake(p[size:])
 		return len(p)
 	}

@@ -97,7 +97,9 @@ func (c *Session) Answer(t Ticket, status uint64, payload []byte) {
 	size := layout.ReplyHeader + len(payload)
 	if layout.Status.Size > 0 && status > layout.Status.Max() || size > layout.MaxSize() {
 		c.server.report(c.sock.Loop(), c.Remote(), "unfit_reply", fmt.Errorf("the layout has no room for status %d with %d bytes", status, len(payload)))
-		status, payload, size = frame.Unknown, nil, layout.ReplyHeader
+		status = frame.Unknown
+		payload = nil
+		size = layout.ReplyHeader
 	}
 	if status != frame.Success && layout.Status.Size == 0 {
 		c.End("no_status", errors.New("a request failed, and the layout has no status field to say so"))
@@ -134,7 +136,8 @@ func (c *Session) deliver(t Ticket, reply []byte) {
 	case c.isEarly(t):
 		c.order.early[t.id] = reply
 	default:
-		if c.owed--; reply != nil {
+		c.owed--
+		if reply != nil {
 			c.sock.Commit(reply)
 			c.server.Counts.Replies++
 		}
@@ -155,7 +158,8 @@ func (c *Session) passTurn(given bool) {
 			return
 		}
 		delete(o.early, o.due)
-		if given = reply != nil; given {
+		given = reply != nil
+		if given {
 			c.sock.Write(reply)
 			c.sock.Loop().Buffers.Put(reply)
 			c.server.Counts.Replies++

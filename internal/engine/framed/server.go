@@ -64,7 +64,8 @@ type Server struct {
 // Serve takes an accepted connection.
 func (s *Server) Serve(sock *loop.Conn) {
 	c := &Session{server: s, settings: s.Settings, sock: sock, place: len(s.open), admitted: !s.Settings.NeedsLogin}
-	if s.open = append(s.open, c); s.gathered == nil {
+	s.open = append(s.open, c)
+	if s.gathered == nil {
 		s.gathered = make([]byte, 0, maxGathered)
 	}
 	s.Counts.Accepted++

@@ -59,7 +59,8 @@ func (c *Session) Release() {
 
 // Admit gives the verdict on a log-in, after its reply. A client that is refused is disconnected.
 func (c *Session) Admit(welcome bool) {
-	if c.admitted = welcome; !welcome && !c.closed {
+	c.admitted = welcome
+	if !welcome && !c.closed {
 		c.End("login_refused", errors.New("its log-in was refused"))
 	}
 	c.restartTimer()
@@ -122,7 +123,8 @@ func (c *Session) serveAll(p []byte) (used int) {
 			h.Size, h.ID = frame.QuickSubmit(p[used:], limit)
 		}
 		if h.Size == 0 {
-			if h = c.readRequest(p[used:]); h.Size == 0 {
+			h = c.readRequest(p[used:])
+			if h.Size == 0 {
 				break
 			}
 		}
@@ -175,7 +177,8 @@ func (c *Session) notePartial(used, left int) {
 		left = 0 // the wait is ours
 	}
 	progress := used > 0 || c.partial == 0 || left/stretch != c.partial/stretch
-	if c.partial = left; progress {
+	c.partial = left
+	if progress {
 		c.restartTimer()
 	}
 }
@@ -253,7 +256,8 @@ func (c *Session) OnClose(err error) {
 }
 
 func (c *Session) drain() {
-	if c.draining = true; c.handshaking {
+	c.draining = true
+	if c.handshaking {
 		c.close()
 	}
 	c.settle()
@@ -265,7 +269,9 @@ func (c *Session) close() {
 }
 
 func (c *Session) leave() {
-	c.closed, c.ending, c.halted = true, true, true
+	c.closed = true
+	c.ending = true
+	c.halted = true
 	c.server.leave(c)
 	c.order.release(&c.sock.Loop().Buffers)
 	if c.Attached != nil {

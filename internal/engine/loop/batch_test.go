@@ -38,7 +38,8 @@ func TestInputThatWasReadAheadSurvivesWhatOthersDo(t *testing.T) {
 			if s.paused {
 				t.Errorf("%d got input while it was paused", i)
 			}
-			if s.Write(p); i%4 == 0 {
+			s.Write(p)
+			if i%4 == 0 {
 				all[i+1].Pause()
 				s.Loop().Post(all[i+1].Resume)
 				all[i+2].Close()

@@ -85,7 +85,8 @@ func (q *Queue) Append(pool *Pool, p []byte) {
 
 // Discard drops the first n bytes.
 func (q *Queue) Discard(pool *Pool, n int) {
-	if q.start += n; q.start == len(q.buf) {
+	q.start += n
+	if q.start == len(q.buf) {
 		q.Release(pool)
 	}
 }

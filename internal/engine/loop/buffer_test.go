@@ -28,7 +28,8 @@ func TestQueuesMatchAModel(t *testing.T) {
 			"": func(t *rapid.T) {
 				lent := 0
 				for i, model := range models {
-					if lent += min(len(model), 1); !bytes.Equal(queues[i].Bytes(), model) {
+					lent += min(len(model), 1)
+					if !bytes.Equal(queues[i].Bytes(), model) {
 						t.Fatalf("queue %d differs", i)
 					}
 				}

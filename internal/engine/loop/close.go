@@ -17,7 +17,10 @@ func (c *Conn) CloseWrite() {
 func (c *Conn) Close() {
 	switch c.phase {
 	case open:
-		c.phase, c.handler, c.splicer, c.paused = closing, nil, nil, false
+		c.phase = closing
+		c.handler = nil
+		c.splicer = nil
+		c.paused = false
 		c.setTimer(closeStall)
 		c.CloseWrite()
 		c.markReady()
@@ -90,7 +93,9 @@ func (c *Conn) release(reset bool) {
 		return
 	}
 	l := c.loop
-	c.phase, c.handler, c.splicer = closed, nil, nil
+	c.phase = closed
+	c.handler = nil
+	c.splicer = nil
 	c.timer.Release()
 	if c.slot != 0 {
 		l.vacate(c.slot)

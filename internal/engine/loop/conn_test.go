@@ -23,7 +23,8 @@ func checkBackPressure(t *testing.T, serve func(func(*script)) halfCloser) {
 			if s.Queued() > HighWater {
 				t.Errorf("more was read with %d bytes queued", s.Queued())
 			}
-			if copyOut(p); s.paused {
+			copyOut(p)
+			if s.paused {
 				nudge(paused)
 			}
 			return len(p)
@@ -95,7 +96,8 @@ func TestResetIsNoticed(t *testing.T) {
 					events <- nil
 				}))
 				_ = await(t, events)
-				if reset(c); await(t, events) == nil {
+				reset(c)
+				if await(t, events) == nil {
 					t.Error("no error")
 				}
 			})

@@ -118,7 +118,8 @@ func (e *epoll) Wait(deadline Time, hold Hold) []Event {
 	e.rung = false
 	_ = e.parker.Read(e.ring)
 	e.sliceStart = Clock()
-	if e.shortSleeps++; e.sliceStart.Sub(now) > slice {
+	e.shortSleeps++
+	if e.sliceStart.Sub(now) > slice {
 		e.shortSleeps = 0
 	}
 	return e.poll(0)

@@ -28,7 +28,8 @@ func TestMailKeepsItsOrder(t *testing.T) {
 			})
 		}
 		senders.Wait()
-		if r.Each(func(*Loop) {}); next != [4]int{letters, letters, letters, letters} {
+		r.Each(func(*Loop) {})
+		if next != [4]int{letters, letters, letters, letters} {
 			t.Errorf("in order: %v", next)
 		}
 	})

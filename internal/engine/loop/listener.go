@@ -133,7 +133,8 @@ func (ln *Listener) acceptOne() error {
 func (l *Loop) adopt(socket Socket, remote netip.AddrPort, serve func(*Conn)) {
 	c := &Conn{loop: l, socket: socket, remote: remote, inbound: true, phase: open, writable: true}
 	var err error
-	if c.slot, err = l.watch(socket, c); err != nil {
+	c.slot, err = l.watch(socket, c)
+	if err != nil {
 		c.release(true)
 		return
 	}

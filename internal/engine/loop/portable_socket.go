@@ -113,7 +113,9 @@ func (s *portableSocket) keepWriting(conn net.Conn) {
 			s.mu.Unlock()
 			_, err := conn.Write(piece)
 			s.mu.Lock()
-			s.unsent, s.writeErr, s.lastSent = piece[:0], err, time.Now()
+			s.unsent = piece[:0]
+			s.writeErr = err
+			s.lastSent = time.Now()
 			if err != nil {
 				s.notify(Broken)
 			} else {

@@ -36,7 +36,8 @@ type rig struct {
 }
 
 func (r *rig) Write(logged []byte) (int, error) {
-	if r.panics.Add(1); !bytes.Contains(logged, []byte("planted")) {
+	r.panics.Add(1)
+	if !bytes.Contains(logged, []byte("planted")) {
 		r.t.Errorf("logged: %s", logged)
 	}
 	return len(logged), nil
@@ -91,7 +92,8 @@ func (r *rig) serve(config *tls.Config, setUp func(*script)) Address {
 	r.listeners++
 	return Address{TCP: must(r.Listen("127.0.0.1:0", func(c *Conn) {
 		s := &script{Conn: c}
-		if c.Handle(s); config != nil {
+		c.Handle(s)
+		if config != nil {
 			c.ServeTLS(config)
 		}
 		setUp(s)
@@ -171,7 +173,8 @@ func (s *script) OnData(p []byte) int {
 }
 
 func (s *script) OnEOF() {
-	if callIfSet(s.eof); s.eof == nil {
+	callIfSet(s.eof)
+	if s.eof == nil {
 		s.Close()
 	}
 }
@@ -186,7 +189,8 @@ func (s *script) OnClose(err error) {
 func (s *script) pipeTo(to *script) {
 	to.drain = s.Resume
 	s.data = func(p []byte) int {
-		if to.Write(p); to.Full() {
+		to.Write(p)
+		if to.Full() {
 			s.Pause()
 		}
 		return len(p)

@@ -85,7 +85,8 @@ func (pp *pipePool) get() *pipe {
 		return nil
 	}
 	p := openPipe()
-	if pp.refused = p == nil; p != nil {
+	pp.refused = p == nil
+	if p != nil {
 		pp.open++
 	}
 	return p

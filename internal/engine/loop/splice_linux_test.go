@@ -25,7 +25,8 @@ func (r *relay) SpliceTo() (*Conn, int64) {
 
 func (r *relay) OnSpliced(n int) {
 	r.left -= int64(n)
-	if r.spliced.Add(int64(n)); r.to.Full() {
+	r.spliced.Add(int64(n))
+	if r.to.Full() {
 		r.from.Pause()
 	}
 }

@@ -31,7 +31,8 @@ func TestTimersMatchAModel(t *testing.T) {
 			"release": func(t *rapid.T) { i := which.Draw(t, "timer"); timers[i].Release(); delete(due, i) },
 			"turn": func(t *rapid.T) {
 				l.now += Time(delay.Draw(t, "time") / 4)
-				if l.fireTimers(); l.timers.next() <= l.now {
+				l.fireTimers()
+				if l.timers.next() <= l.now {
 					t.Errorf("the next wait would end at once")
 				}
 			},
@@ -52,7 +53,8 @@ func TestTimerThatSetsItselfLetsTheLoopTurn(t *testing.T) {
 	fired := 0
 	timer.Init(&l, func() { fired++; timer.Set(0) })
 	timer.Set(0)
-	if l.fireTimers(); fired != 1 {
+	l.fireTimers()
+	if fired != 1 {
 		t.Errorf("fired %d times", fired)
 	}
 }
@@ -64,7 +66,8 @@ func TestTimersWakeARealLoop(t *testing.T) {
 		timer.Init(r.Loops[0], func() { fired <- Clock() })
 		for _, d := range []time.Duration{time.Hour, 0, 5 * time.Millisecond, 50 * time.Microsecond} {
 			due := Clock().Add(d)
-			if r.Each(func(*Loop) { timer.SetAt(due) }); d < time.Hour && await(t, fired) < due {
+			r.Each(func(*Loop) { timer.SetAt(due) })
+			if d < time.Hour && await(t, fired) < due {
 				t.Errorf("a timer of %v fired early", d)
 			}
 		}

@@ -96,7 +96,8 @@ func (s *secure) read(plain []byte) (total int) {
 	s.records = nil
 	if answers := s.sealed.Len() - sealedBefore; answers > 0 {
 		c.markDirty()
-		if s.unasked += answers; s.unasked > maxUnasked {
+		s.unasked += answers
+		if s.unasked > maxUnasked {
 			s.readFailed(errKeyUpdateFlood)
 		}
 	}

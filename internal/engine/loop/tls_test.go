@@ -65,7 +65,8 @@ func TestTLSHoweverRecordsAreCut(t *testing.T) {
 		for i, shape := range []struct{ piece, total int }{{1, 300}, {1 << 20, 5}, {1 << 20, 150 << 10}, {4099, 100 << 10}} {
 			c := tls.Client(&shaper{TCPConn: dial(t, address), size: shape.piece}, client)
 			sendAndShut(c, noise[:shape.total])
-			if expectAll(t, c, noise[:shape.total]); c.ConnectionState().DidResume != (i > 0) {
+			expectAll(t, c, noise[:shape.total])
+			if c.ConnectionState().DidResume != (i > 0) {
 				t.Errorf("connection %d: resumed %v", i, i == 0)
 			}
 		}
@@ -168,7 +169,8 @@ func TestStopEndsHandshakes(t *testing.T) {
 		lost := make(chan error, 1)
 		c := sendHello(t, r.serve(server, func(s *script) { s.lost = func(err error) { lost <- err } }), client)
 		must(c.Read(make([]byte, 1)))
-		if r.Stop(); !errors.Is(await(t, lost), ErrStopped) {
+		r.Stop()
+		if !errors.Is(await(t, lost), ErrStopped) {
 			t.Error("the handler was not told")
 		}
 	})

@@ -19,7 +19,9 @@ func (c *Conn) Write(p []byte) {
 	c.markDirty()
 	if len(p) >= directWrite && c.secure == nil && c.burst < maxBurst && c.Queued() == 0 {
 		n := c.writeSocket(p, false)
-		c.sent, c.burst, p = c.sent+int64(n), c.burst+n, p[n:]
+		c.sent = c.sent + int64(n)
+		c.burst = c.burst + n
+		p = p[n:]
 	}
 	c.out.Append(&c.loop.Buffers, p)
 }

@@ -157,7 +157,8 @@ func (f family) histogram(r *Route, label string) {
 	var count uint64
 	cumulative := make(map[float64]uint64, len(latencyBounds))
 	for i, n := range r.buckets {
-		if count += n; i < len(latencyBounds) {
+		count += n
+		if i < len(latencyBounds) {
 			cumulative[latencyBounds[i].Seconds()] = count
 		}
 	}

@@ -120,7 +120,8 @@ func (b *Buffer) Add(request []byte, r *record.Request) {
 	if r.Replays() > 0 {
 		line = appendNumber(line, `,"replays":`, int64(r.Replays()))
 	}
-	if b.batch = append(line, '}', '\n'); len(b.batch) >= batchSize {
+	b.batch = append(line, '}', '\n')
+	if len(b.batch) >= batchSize {
 		b.Flush()
 	} else if !b.timer.Pending() {
 		b.timer.Set(flushAfter)

@@ -25,7 +25,8 @@ func (f *layoutFile) check(r *report, l *frame.Layout) {
 	for i, magic := range l.Magic {
 		fields = append(fields, placedField{place("magic").index(i), magic.Field})
 	}
-	if checkFields(r, fields); len(r.problems) > 0 {
+	checkFields(r, fields)
+	if len(r.problems) > 0 {
 		return
 	}
 	f.checkSizes(r, l, fields)

@@ -91,7 +91,8 @@ func parseSocket(address string) (socket, error) {
 		return socket{}, errors.New("the port must be a number from 0 to 65535")
 	}
 	if addr, notIP := netip.ParseAddr(host); notIP == nil {
-		if host = addr.Unmap().String(); addr.Unmap().IsUnspecified() {
+		host = addr.Unmap().String()
+		if addr.Unmap().IsUnspecified() {
 			host = ""
 		}
 	} else if host != "" {

@@ -170,7 +170,8 @@ func (c *Config) checkTargets(r *report, i int, upstreams []string) {
 	for j, share := range rt.Split {
 		item := at.key("split").index(j)
 		checkKnown(item.key("upstream"), share.Upstream)
-		if total += share.Weight; share.Weight > maxWeight {
+		total += share.Weight
+		if share.Weight > maxWeight {
 			r.addf(item.key("weight"), "weight cannot be more than %d", maxWeight)
 		} else if r.source != nil && !r.written(item.key("weight")) {
 			r.addf(item.key("weight"), "each part of a split needs a weight; 0 sends it nothing")

@@ -36,7 +36,8 @@ func (d *decoder) decode(written *yaml.Node, v reflect.Value, at place, f field)
 		d.refuse(n, at, "%s has no value; give it one, or remove it", f.key)
 	case v.Kind() == reflect.Pointer && f.isSwitch && n.Kind == yaml.ScalarNode:
 		var on bool
-		if d.decodeText(n, reflect.ValueOf(&on).Elem(), at, f); on {
+		d.decodeText(n, reflect.ValueOf(&on).Elem(), at, f)
+		if on {
 			v.Set(reflect.New(v.Type().Elem()))
 		}
 	case v.Kind() == reflect.Pointer:
@@ -123,7 +124,8 @@ func (d *decoder) decodeList(n *yaml.Node, v reflect.Value, at place, f field) {
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 	for i, item := range items {
-		if d.decode(item, v.Index(i), at.index(i), f); d.unread[""] {
+		d.decode(item, v.Index(i), at.index(i), f)
+		if d.unread[""] {
 			return
 		}
 		if isNull(item) {

@@ -51,7 +51,8 @@ func parseRequest(request string, headers []string) (*message.Head, endpoint.End
 	if !found || !message.IsToken([]byte(method)) {
 		method, url = "", request
 	}
-	if url = strings.TrimSpace(url); strings.HasPrefix(url, "/") {
+	url = strings.TrimSpace(url)
+	if strings.HasPrefix(url, "/") {
 		url = "localhost" + url
 	}
 	e, err := endpoint.ParseLenient(url)

@@ -68,7 +68,8 @@ func setText(v reflect.Value, text string) (err error) {
 	case *bool:
 		*p, err = parseBool(text)
 	case *int:
-		if *p, err = strconv.Atoi(text); err != nil {
+		*p, err = strconv.Atoi(text)
+		if err != nil {
 			*p, err = 0, fmt.Errorf("%q is not a whole number", text)
 		}
 	default:

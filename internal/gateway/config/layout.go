@@ -133,11 +133,13 @@ func ParseLayout(name string, text []byte) (*frame.Layout, error) {
 	adjust := f.Length.Adjust // the one number that may be negative
 	f.Length.Adjust = 0
 	checkValues(r, reflect.ValueOf(f), "", "")
-	if f.Length.Adjust = adjust; len(r.problems) > 0 {
+	f.Length.Adjust = adjust
+	if len(r.problems) > 0 {
 		return nil, r.err()
 	}
 	layout := f.layout()
-	if f.check(r, layout); len(r.problems) > 0 {
+	f.check(r, layout)
+	if len(r.problems) > 0 {
 		return nil, r.err()
 	}
 	return layout, nil

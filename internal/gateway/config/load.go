@@ -129,7 +129,8 @@ func describeSyntax(err error, text []byte) (position, string) {
 
 func lineOf(text []byte, number int) string {
 	for line := range bytes.Lines(text) {
-		if number--; number == 0 {
+		number--
+		if number == 0 {
 			return string(bytes.TrimRight(line, "\r\n"))
 		}
 	}

@@ -80,7 +80,8 @@ func TestLoadHoweverSaved(t *testing.T) {
 		if warnings := c.Warnings(); warnings != nil {
 			t.Errorf("%s: warnings %q", name, warnings)
 		}
-		if c.source = nil; !reflect.DeepEqual(c, sample()) {
+		c.source = nil
+		if !reflect.DeepEqual(c, sample()) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, c, sample())
 		}
 	}

@@ -77,7 +77,8 @@ func (d *decoder) appendEntries(entries []entry, mapping *yaml.Node, taken map[s
 			d.addAt(positionOf(key), fmt.Sprintf("key %q is repeated; it is also on line %d", key.Value, lines[key.Value]))
 			continue
 		case key.ShortTag() == "!!merge":
-			if merges = []*yaml.Node{value}; value.Kind == yaml.SequenceNode {
+			merges = []*yaml.Node{value}
+			if value.Kind == yaml.SequenceNode {
 				merges = value.Content
 			}
 		case !taken[key.Value]:
@@ -109,7 +110,8 @@ func (d *decoder) expand(text string) (string, error) {
 		if !found {
 			break
 		}
-		if expanded.WriteString(before); strings.HasSuffix(before, "$") {
+		expanded.WriteString(before)
+		if strings.HasSuffix(before, "$") {
 			expanded.WriteByte('{')
 			text = after
 			continue

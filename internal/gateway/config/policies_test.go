@@ -129,7 +129,8 @@ func TestWarningOfAnOpenDoor(t *testing.T) {
 	} {
 		c := mustParse(t, "listen: :8080\nupstreams: {a: {servers: http://a}, b: {servers: http://b}}\nroutes: ["+routes+"]")
 		_, got, _ := strings.Cut(strings.Join(c.Warnings(), "\n"), "route 1 is guarded, but route 2 (line 3) is not, and takes ")
-		if got, _, _ = strings.Cut(got, " "); got != want {
+		got, _, _ = strings.Cut(got, " ")
+		if got != want {
 			t.Errorf("%s: want %q in %q", routes, want, c.Warnings())
 		}
 	}

@@ -34,7 +34,8 @@ type OpenToAll bool
 
 // UnmarshalText takes nothing else, since a mistaken credential must not open the door.
 func (o *OpenToAll) UnmarshalText(text []byte) error {
-	if *o = string(text) == "none" || string(text) == "true"; !*o {
+	*o = string(text) == "none" || string(text) == "true"
+	if !*o {
 		return errors.New(`write none, or {credentials: ["${NAME}"]}`)
 	}
 	return nil
@@ -85,7 +86,8 @@ func (c *Config) fillRelays(full *Config) {
 			continue
 		}
 		replySize := units.Size(defaultAckSize)
-		if u.Layout = c.layoutOf(name); u.Layout != "" {
+		u.Layout = c.layoutOf(name)
+		if u.Layout != "" {
 			replySize = defaultReplySize
 		}
 		u.MaxReplySize = cmp.Or(u.MaxReplySize, replySize)

@@ -46,7 +46,8 @@ func anyOf(forms ...*schema) *schema {
 func oneOfWords(words ...string) *schema {
 	s := new(schema)
 	for _, word := range words {
-		if s.Enum = append(s.Enum, json.RawMessage(`"`+word+`"`)); json.Valid([]byte(word)) {
+		s.Enum = append(s.Enum, json.RawMessage(`"`+word+`"`))
+		if json.Valid([]byte(word)) {
 			s.Enum = append(s.Enum, json.RawMessage(word))
 		}
 	}
@@ -86,7 +87,9 @@ func generateSchema(t *testing.T) string {
 	g.define("variable", matching(`\$\{\w+\}`))
 	root := g.object(reflect.TypeFor[Config](), "")
 	root.Properties["format"] = &schema{Description: g.rows["format"].describe(), Enum: oneOfWords(strconv.Itoa(fileFormat)).Enum}
-	root.Dialect, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", "fullbore configuration", g.definitions
+	root.Dialect = "http://json-schema.org/draft-07/schema#"
+	root.Title = "fullbore configuration"
+	root.Definitions = g.definitions
 	text, err := json.MarshalIndent(root, "", "  ")
 	if err != nil {
 		t.Fatal(err)
@@ -102,7 +105,8 @@ func manualRows(manual string) map[string]manualRow {
 	rows, prefix := map[string]manualRow{}, ""
 	for line := range strings.Lines(link.ReplaceAllString(manual, "$1")) {
 		if heading, found := strings.CutPrefix(strings.TrimSpace(line), "### "); found {
-			if prefix, found = prefixes[heading]; !found {
+			prefix, found = prefixes[heading]
+			if !found {
 				prefix = "routes."
 			}
 		}

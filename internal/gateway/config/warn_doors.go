@@ -13,10 +13,12 @@ type serverPath struct{ upstream, path string }
 // paths returns the path that a rule matches, and what its server sees in place of that.
 func (rt *Route) paths() (matched, sent string) {
 	m := rt.Match
-	if matched = m.Path + m.PathPrefix; m.GRPCService != "" {
+	matched = m.Path + m.PathPrefix
+	if m.GRPCService != "" {
 		matched = "/" + m.GRPCService + "/" + m.GRPCMethod
 	}
-	if matched = strings.TrimRight(matched, "/"); rt.replacesPrefix() {
+	matched = strings.TrimRight(matched, "/")
+	if rt.replacesPrefix() {
 		return matched, strings.TrimRight(rt.Rewrite.Prefix, "/")
 	}
 	return matched, matched

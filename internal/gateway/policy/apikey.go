@@ -35,7 +35,8 @@ func newKeyGuard(c *config.APIKeys) *keyGuard {
 
 func (g *keyGuard) check(p *Passage) Verdict {
 	if key := g.presented(p); len(key) > 0 {
-		if p.apiKey = sha256.Sum256(key); g.digests[p.apiKey] {
+		p.apiKey = sha256.Sum256(key)
+		if g.digests[p.apiKey] {
 			return Verdict{}
 		}
 	}

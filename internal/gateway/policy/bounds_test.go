@@ -17,7 +17,8 @@ func TestCacheIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
 	const size = 1 << 10
 	var c cache[int, *pass]
 	for key := range 50_000 {
-		if c.put(key, &pass{bytes: size}); c.young[0] == nil {
+		c.put(key, &pass{bytes: size})
+		if c.young[0] == nil {
 			if _, found := c.revive(0); !found {
 				t.Fatalf("an entry in use was lost after %d others", key)
 			}

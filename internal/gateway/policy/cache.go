@@ -23,7 +23,8 @@ func (c *cache[Key, Value]) revive(key Key) (Value, bool) {
 
 func (c *cache[Key, Value]) put(key Key, value Value) {
 	const overhead = 256
-	if c.filled += value.size() + overhead; c.young == nil || c.filled > cacheGeneration {
+	c.filled += value.size() + overhead
+	if c.young == nil || c.filled > cacheGeneration {
 		c.young, c.old, c.filled = map[Key]Value{}, c.young, value.size()+overhead
 	}
 	c.young[key] = value

@@ -42,7 +42,8 @@ func (p *Passage) identity() *identity {
 	leaf, known, now := p.peer.TLS.VerifiedChains[0][0], &p.local.identities, p.local.conns.Loop.Now()
 	id, found := known.young[leaf]
 	if !found {
-		if id, found = known.revive(leaf); !found {
+		id, found = known.revive(leaf)
+		if !found {
 			id = newIdentity(leaf, now)
 			known.put(leaf, id)
 		}

@@ -108,7 +108,8 @@ func (s *cors) preflight(p *Passage) Verdict {
 	if asked := message.Named(p.head.Fields, "access-control-request-headers"); asked != nil && len(headers) == 0 {
 		headers = p.copyOf(asked.Value)
 	}
-	if p.forReply = append(p.forReply, varyPreflight, s.age, allowMethods.With(methods)); len(headers) > 0 {
+	p.forReply = append(p.forReply, varyPreflight, s.age, allowMethods.With(methods))
+	if len(headers) > 0 {
 		p.tell(allowHeaders.With(headers))
 	}
 	return Verdict{Reply: p.local.newReply(http.StatusNoContent, 0)}

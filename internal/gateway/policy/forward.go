@@ -108,7 +108,8 @@ func (g *forwardGuard) ask(ctx context.Context, q question, method string) (*ans
 		return nil, fmt.Errorf("it answered %d", reply.StatusCode)
 	}
 	said := &answer{status: reply.StatusCode}
-	if said.body, err = io.ReadAll(io.LimitReader(reply.Body, maxRefusal+1)); err != nil {
+	said.body, err = io.ReadAll(io.LimitReader(reply.Body, maxRefusal+1))
+	if err != nil {
 		return nil, err
 	}
 	if len(said.body) > maxRefusal {

@@ -100,14 +100,16 @@ func (s *shelf[Key, Value]) lend(user *Set, key Key, start func() (Value, error)
 		if err != nil {
 			return value, err
 		}
-		if item = (&shelved[Value]{value: value}); s.items == nil {
+		item = (&shelved[Value]{value: value})
+		if s.items == nil {
 			s.items = map[Key]*shelved[Value]{}
 		}
 		s.items[key] = item
 	}
 	item.users++
 	user.releases = append(user.releases, func() {
-		if item.users--; item.users == 0 && s.items[key] == item {
+		item.users--
+		if item.users == 0 && s.items[key] == item {
 			delete(s.items, key)
 			s.stop(item.value)
 		}

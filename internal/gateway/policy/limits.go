@@ -45,7 +45,8 @@ func (p *Passage) spend(limiter *ratelimit.Limiter, by config.Key) Verdict {
 	start := len(p.text)
 	kind, key := p.limitKey(by)
 	wait := limiter.Take(kind, key, p.local.conns.Loop.Now())
-	if p.text = p.text[:start]; wait == 0 {
+	p.text = p.text[:start]
+	if wait == 0 {
 		return Verdict{}
 	}
 	p.text = strconv.AppendInt(p.text, int64((wait+time.Second-1)/time.Second), 10)

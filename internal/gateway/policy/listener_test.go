@@ -50,7 +50,8 @@ func TestClientCertificates(t *testing.T) {
 				WantHeader("Got-X-Client-Names", "DNS:billing.test,DNS:b.test").
 				WantHeader("Got-X-Client-Fingerprint", fmt.Sprintf("%x", sha256.Sum256(billing.Leaf.Raw)))
 		}
-		if present(g, stranger); g.Get("/").Err == nil {
+		present(g, stranger)
+		if g.Get("/").Err == nil {
 			t.Error("a certificate from another authority was accepted")
 		}
 		strict := s.Start(file, s.Listener(), authorities, false, backend)

@@ -87,7 +87,10 @@ func (l *Local) Begin(chain *Chain, exchange Exchange) (p *Passage) {
 	} else {
 		p = &Passage{local: l}
 	}
-	p.chain, p.exchange, p.text, p.forReply = chain, exchange, p.text[:0], p.forReply[:0]
+	p.chain = chain
+	p.exchange = exchange
+	p.text = p.text[:0]
+	p.forReply = p.forReply[:0]
 	return p
 }
 
@@ -107,7 +110,9 @@ func (p *Passage) End() {
 // Screen judges a request and changes its head, which must stay valid until the verdict. The client's
 // address is the zero one if it is not known.
 func (p *Passage) Screen(h *message.Head, peer *conn.Peer, client netip.Addr) {
-	p.head, p.peer, p.client = h, peer, client
+	p.head = h
+	p.peer = peer
+	p.client = client
 	p.proceed(Verdict{})
 }
 

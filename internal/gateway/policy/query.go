@@ -12,10 +12,12 @@ func (p *Passage) parameter(name string) (value []byte, count int) {
 		left, right, _ := bytes.Cut(pair, []byte{'='})
 		start := len(p.text)
 		matches := string(p.unescape(left, ' ')) == name
-		if p.text = p.text[:start]; !matches {
+		p.text = p.text[:start]
+		if !matches {
 			continue
 		}
-		if count++; count == 1 {
+		count++
+		if count == 1 {
 			value = p.unescape(right, ' ')
 		}
 	}

@@ -90,7 +90,8 @@ func TestRequestIDs(t *testing.T) {
 		seen, id := map[string]bool{}, ""
 		for _, fields := range [][]string{nil, {"X-Request-Id: a", "X-Request-Id: b"}, {"X-Request-Id: " + strings.Repeat("a", 129)}, {`X-Request-Id: <a b="c">`}} {
 			r := g.Get("/", fields...)
-			if id = r.Header.Get("X-Request-Id"); !uuid.MatchString(id) || seen[id] {
+			id = r.Header.Get("X-Request-Id")
+			if !uuid.MatchString(id) || seen[id] {
 				t.Errorf("%q gave the id %q", fields, id)
 			}
 			seen[id] = true

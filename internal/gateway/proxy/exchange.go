@@ -75,7 +75,9 @@ func (x *exchange) finish() {
 	x.releaseHead()
 	x.early.body.Release(&f.loop.Buffers)
 	x.exchangeState = exchangeState{}
-	x.request.Peer, x.request.Timeouts, x.request.Retrier = nil, nil, nil
+	x.request.Peer = nil
+	x.request.Timeouts = nil
+	x.request.Retrier = nil
 	x.record.Clear()
 	x.life.End()
 	f.inFlight--

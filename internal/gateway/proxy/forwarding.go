@@ -136,7 +136,8 @@ func firstUntrusted(chain []byte, trusted []netip.Prefix, client netip.Addr) (_ 
 	for len(chain) > 0 && contains(trusted, client) {
 		comma := bytes.LastIndexByte(chain, ',')
 		hop := message.TrimSpace(chain[comma+1:])
-		if chain = chain[:max(comma, 0)]; len(hop) == 0 {
+		chain = chain[:max(comma, 0)]
+		if len(hop) == 0 {
 			continue
 		}
 		ip, ok := parseHop(unsafe.String(&hop[0], len(hop))) // nothing keeps the string

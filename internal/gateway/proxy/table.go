@@ -40,7 +40,8 @@ type routePlan struct {
 func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder, former *Table) (*Table, error) {
 	t := &Table{matcher: route.NewTable(config.Rules(cfg)), trusted: cfg.TrustedProxies, logs: cfg.AccessLog.Path != ""}
 	var err error
-	if t.policies, err = holder.Compile(cfg, t.matcher); err != nil {
+	t.policies, err = holder.Compile(cfg, t.matcher)
+	if err != nil {
 		return nil, err
 	}
 	t.inFlight = make(map[string]*atomic.Int64, len(cfg.Routes))

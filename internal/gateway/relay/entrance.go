@@ -98,7 +98,8 @@ func (e *Entrance) Drain() {
 
 // Report adds this loop's figures to s. It needs a Plan.
 func (e *Entrance) Report(s *metrics.Snapshot) {
-	if s.AddInFlight(e.inFlight); e.plan.frames != nil {
+	s.AddInFlight(e.inFlight)
+	if e.plan.frames != nil {
 		s.AddFrames(e.plan.name, &e.frames.Counts)
 	} else {
 		s.AddListener(e.plan.name, &e.tcp)

@@ -237,7 +237,8 @@ func TestLateReplyIsDropped(t *testing.T) {
 	backend := plain.Serve(t, func(c *frametest.Conn) {
 		var late []frametest.Message
 		for m, err := c.Receive(); err == nil; m, err = c.Receive() {
-			if late = append(late, plain.Answer(m)); m.Payload != "slow" {
+			late = append(late, plain.Answer(m))
+			if m.Payload != "slow" {
 				c.Send(late...)
 				late = nil
 			}
@@ -340,7 +341,8 @@ func TestOtherBindsNeverReachTheSharedConnection(t *testing.T) {
 	backend := d.Serve(t, frametest.Echo)
 	c := d.Dial(t, setup{dialect: d, servers: []string{backend.Address}}.start(t).address)
 	c.Send(frametest.Message{Command: bindTransceiver, ID: 1, Payload: "mine"})
-	if c.ExpectEnd(t); backend.Accepted.Load() != 0 {
+	c.ExpectEnd(t)
+	if backend.Accepted.Load() != 0 {
 		t.Error("the bind was passed on")
 	}
 }

@@ -114,7 +114,8 @@ func (l *link) send(m *message) {
 	f := flight{m, m.ticket.Command, l.written, now.Add(l.timeouts.Response)}
 	id := l.pending.Add(f)
 	l.commit(len(m.whole), func(b []byte) []byte { return l.layout.AppendWithID(b, m.whole, id) })
-	if l.awaited++; l.awaited == 1 {
+	l.awaited++
+	if l.awaited == 1 {
 		l.heardAt, l.expiry = now, f.expires
 		l.setTimer()
 	}
@@ -221,7 +222,8 @@ func (l *link) expire(now loop.Time) {
 			m.fail(frame.Unknown, wire.ReplyTimeout)
 		}
 	}
-	if l.expiry = max(next, now.Add(l.timeouts.Response/checksPerTimeout)); l.awaited < awaited {
+	l.expiry = max(next, now.Add(l.timeouts.Response/checksPerTimeout))
+	if l.awaited < awaited {
 		l.learn(unknownHabit)
 		l.Retire()
 	}
@@ -243,7 +245,8 @@ func (l *link) closeIfDone() {
 	if l.awaited > 0 || l.closed {
 		return
 	}
-	if l.closed = true; l.pending.Len() > 0 {
+	l.closed = true
+	if l.pending.Len() > 0 {
 		l.sock.Abort() // what is still queued has been given up
 	} else {
 		l.sock.Close()
@@ -281,7 +284,8 @@ func (l *link) fail(cause wire.Cause, err error) {
 			m.claim.Observe(upstream.Failure)
 			m.entrance.frames.Warn(l.sock.Loop(), "lost a connection to a frame server", cause.String(), "server", m.claim.Server().Name, "requests", l.awaited, "error", err)
 		}
-		switch f.message = nil; {
+		f.message = nil
+		switch {
 		case f.start < l.sock.Sent():
 			m.fail(frame.Unknown, cause)
 		case stopped:

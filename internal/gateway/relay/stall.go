@@ -42,7 +42,8 @@ func (d *dialect) habitOf(server netip.AddrPort) habit {
 }
 
 func (l *link) learn(h habit) {
-	if l.verdict = true; h == unknownHabit {
+	l.verdict = true
+	if h == unknownHabit {
 		l.habits.Delete(l.sock.Remote())
 	} else {
 		l.habits.Store(l.sock.Remote(), h)
@@ -77,7 +78,8 @@ func (l *link) stallsAt() loop.Time {
 }
 
 func (l *link) stalled(now loop.Time) {
-	if l.heardAt = now; l.sock.Queued() > 0 { // the server has yet to read what it was sent
+	l.heardAt = now
+	if l.sock.Queued() > 0 { // the server has yet to read what it was sent
 		return
 	}
 	l.halfClosed = true

@@ -21,7 +21,8 @@ func (s tunnelSpeaker) Equal(other conn.Speaker) bool { return other == s }
 // Start keeps no connection in reserve: its server may greet it, and start a clock.
 func (tunnelSpeaker) Start(sock *loop.Conn, owner conn.Owner) {
 	line := &line{sock: sock, owner: owner}
-	if owner.Vacant(line); !line.taken {
+	owner.Vacant(line)
+	if !line.taken {
 		line.Retire()
 	}
 }
@@ -127,7 +128,8 @@ func (e *end) OnData(p []byte) int {
 func (e *end) SpliceTo() (*loop.Conn, int64) { return e.other.sock, math.MaxInt32 }
 
 func (e *end) OnSpliced(int) {
-	if e.tunnel.moved(); e.other.sock.Full() {
+	e.tunnel.moved()
+	if e.other.sock.Full() {
 		e.sock.Pause()
 	}
 }
@@ -138,7 +140,8 @@ func (e *end) OnDrain() {
 }
 
 func (e *end) OnEOF() {
-	if e.ended = true; !e.other.ended {
+	e.ended = true
+	if !e.other.ended {
 		e.other.sock.CloseWrite()
 		return
 	}
@@ -178,7 +181,8 @@ func (t *tunnel) cut(cause wire.Cause) {
 	if cause != wire.Finished {
 		t.entrance.tcp.Refused[cause]++
 	}
-	if t.client.sock.Abort(); t.line != nil {
+	t.client.sock.Abort()
+	if t.line != nil {
 		t.server.sock.Abort()
 	}
 	t.finish()
@@ -187,7 +191,8 @@ func (t *tunnel) cut(cause wire.Cause) {
 func (t *tunnel) finish() {
 	t.entrance.tcp.Open--
 	delete(t.entrance.tunnels, t)
-	if t.claim.Release(); t.admitted {
+	t.claim.Release()
+	if t.admitted {
 		t.plan.limit.Leave()
 	}
 	if t.line != nil {

@@ -46,7 +46,8 @@ func (t *Table) Explain(listener string, h *message.Head) Explanation {
 	metCount := make([]int, len(t.rules))
 	for i := range t.rules {
 		met, unmet := t.rules[i].judge(listener, &head)
-		switch metCount[i] = len(met); {
+		metCount[i] = len(met)
+		switch {
 		case i == index:
 			e.Winner.Reason = cmp.Or(strings.Join(met, ", "), "it has no conditions")
 		case len(unmet) == 0:

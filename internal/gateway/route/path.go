@@ -33,7 +33,8 @@ func unescapeAt(path []byte, i int) (c byte, width int) {
 }
 
 func unhex(c byte) byte {
-	switch c = message.Lower(c); {
+	c = message.Lower(c)
+	switch {
 	case '0' <= c && c <= '9':
 		return c - '0'
 	case 'a' <= c && c <= 'f':
@@ -47,7 +48,8 @@ func unhex(c byte) byte {
 func appendDecoded(dst, path []byte) []byte {
 	for i := 0; i < len(path); {
 		c, width := unescapeAt(path, i)
-		switch i += width; {
+		i += width
+		switch {
 		case c == '%':
 			dst = append(dst, "%25"...)
 		case c == '/' && width > 1:
@@ -97,7 +99,8 @@ func resolveTarget(target []byte) (resolved, path []byte) {
 	if !bytes.Contains(path, []byte("/.")) && bytes.IndexByte(path, '%') < 0 {
 		return target, path
 	}
-	if path = resolveDots(path); len(path) < n {
+	path = resolveDots(path)
+	if len(path) < n {
 		target = append(path, target[n:]...)
 	}
 	return target, path

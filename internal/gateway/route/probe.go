@@ -22,7 +22,8 @@ func (t *Table) Takes(index int, path string, listeners []string) bool {
 	r := &t.rules[index]
 	h := message.Head{Authority: r.someHost()}
 	for _, want := range r.headers {
-		if h.Fields = append(h.Fields, message.NewField(want.name, want.value)); want.name == upgradeName {
+		h.Fields = append(h.Fields, message.NewField(want.name, want.value))
+		if want.name == upgradeName {
 			h.Upgrade = []byte(want.value)
 		}
 	}

@@ -76,7 +76,10 @@ func (s *site) nodeFor(r *rule) *node {
 // rule. Match resolves the dot segments of h.Target in place, and changes no other byte.
 func (t *Table) Match(listener string, h *message.Head, s *Scratch) (index int, cause message.Cause) {
 	var q query // filled in place: copying a literal stalls on the stores that made it
-	q.table, q.listener, q.head, q.Scratch = t, listener, h, s
+	q.table = t
+	q.listener = listener
+	q.head = h
+	q.Scratch = s
 	index, refused := q.run()
 	switch {
 	case refused:

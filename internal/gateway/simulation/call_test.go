@@ -69,7 +69,8 @@ func (w *world) newCall(upstream string, requestSize, replySize int) *call {
 // process notes that a server has a request, and could have acted on it.
 func (w *world) process(c *call) {
 	w.note("call %d reaches a server", c.id)
-	if c.processed++; c.processed > 1 && !c.idempotent() {
+	c.processed++
+	if c.processed > 1 && !c.idempotent() {
 		w.failf("call %d, a %s, was processed twice", c.id, c.method)
 	}
 }

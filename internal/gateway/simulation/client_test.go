@@ -85,7 +85,8 @@ func (c *client) ask(call *call) {
 	q.other = c.connection.Open(q)
 	q.resetAfter(call.giveUp, message.ClientGone)
 	if q.sendHead(call.head()) {
-		if q.waits = call.expects; !q.waits {
+		q.waits = call.expects
+		if !q.waits {
 			q.sender.Set(q.out.pause)
 		}
 	}

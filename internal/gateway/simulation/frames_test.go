@@ -78,7 +78,8 @@ func (f *framing) serve(sock *loop.Conn, delay time.Duration, hoards bool) {
 	flush := func() {
 		if last := ended && owed == 0; last || !hoards || len(held) >= 4096 {
 			sock.Write(held)
-			if held = nil; last {
+			held = nil
+			if last {
 				p.close()
 			}
 		}
@@ -96,7 +97,8 @@ func (f *framing) serve(sock *loop.Conn, delay time.Duration, hoards bool) {
 			m.Status = f.parcels[n].status
 		}
 		answer := func() { owed, held = owed-1, append(held, f.dialect.Encode(f.dialect.Answer(m))...); flush() }
-		switch owed++; {
+		owed++
+		switch {
 		case f.weather >= foggy && !f.dialect.Ordered && f.protocol == config.Frame && f.chance(0.01):
 			owed--
 		case delay > 0 && !f.dialect.Ordered:
@@ -124,7 +126,10 @@ func (f *framing) drawServers(layout string) {
 		f.addAddress(scheme)
 	}
 	listener := &f.config.Listen[0]
-	listener.Protocol, listener.Upstream, listener.Timeouts.Head, f.config.Routes = f.protocol, scheme, time.Minute, nil
+	listener.Protocol = f.protocol
+	listener.Upstream = scheme
+	listener.Timeouts.Head = time.Minute
+	f.config.Routes = nil
 	f.tune(scheme, func(u *config.Upstream) {
 		u.Balance = oneOf(f.world, config.LeastRequests, config.RoundRobin, config.Hash)
 		u.Connections.MaxAge = oneOf(f.world, 0, 40*time.Millisecond)
@@ -163,7 +168,9 @@ func (f *framing) startFrameClient(to netip.AddrPort) {
 			p.sock.CloseWrite()
 		}
 	}
-	p.onOpen, p.onEOF, p.expectsMore = func() { send(0) }, p.close, true
+	p.onOpen = func() { send(0) }
+	p.onEOF = p.close
+	p.expectsMore = true
 	p.onMessage = func(m frametest.Message) {
 		if f.dialect.Ordered {
 			m.ID = uint32(answered)
@@ -173,7 +180,8 @@ func (f *framing) startFrameClient(to netip.AddrPort) {
 			return
 		}
 		answered++
-		if mine[m.ID].reply, p.expectsMore = &m, answered < len(mine); f.chance(0.02) {
+		mine[m.ID].reply, p.expectsMore = &m, answered < len(mine)
+		if f.chance(0.02) {
 			p.sock.Pause()
 			p.sock.SetTimeout(f.upTo(50 * time.Millisecond))
 		}

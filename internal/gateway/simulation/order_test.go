@@ -42,7 +42,8 @@ func TestServerThatDrainsANewConnectionFailsNobody(t *testing.T) {
 		w.Run(time.Microsecond)
 	}
 	w.servers[0].renew()
-	if w.finish(time.Minute); !c.succeeded() {
+	w.finish(time.Minute)
+	if !c.succeeded() {
 		t.Errorf("status %d %s", c.status, c.proxyStatus)
 	}
 }
@@ -57,7 +58,8 @@ func TestCrashBehindAnEarlyReplyIsNoticed(t *testing.T) {
 	w.startClient(conn.HTTP2, 0, c)
 	w.after(time.Second, func() { w.Crash(w.servers[0].address) })
 	w.finish(time.Minute)
-	if checkTime(t, c.end.Sub(c.began), time.Second); !c.succeeded() {
+	checkTime(t, c.end.Sub(c.began), time.Second)
+	if !c.succeeded() {
 		t.Errorf("status %d, whole %v", c.status, c.whole)
 	}
 }
@@ -67,7 +69,8 @@ func TestEndlessInterimRepliesAreCut(t *testing.T) {
 	w := timedWorld(t, "http", cannedServer(strings.Repeat(hint, 200)))
 	c := w.newCall("http", 0, 0)
 	w.startPipeliner(saysClose, c)
-	if w.finish(time.Minute); c.status != 502 {
+	w.finish(time.Minute)
+	if c.status != 502 {
 		t.Errorf("status %d", c.status)
 	}
 }

@@ -29,7 +29,10 @@ type party struct {
 }
 
 func (p *party) init(w *world, c *call, out, in *body) {
-	p.world, p.call, p.out, p.in = w, c, out, in
+	p.world = w
+	p.call = c
+	p.out = out
+	p.in = in
 	p.sender.Init(w.Loop, p.send)
 	p.reader.Init(w.Loop, func() { p.other.Resume() })
 }
@@ -64,7 +67,8 @@ func (p *party) send() {
 	b := p.out
 	piece := b.content[p.sent:]
 	if b.stopAt > 0 {
-		if piece = b.content[p.sent:b.stopAt]; len(piece) == 0 {
+		piece = b.content[p.sent:b.stopAt]
+		if len(piece) == 0 {
 			return
 		}
 	}
@@ -102,7 +106,8 @@ func (p *party) Data(piece []byte, end bool) bool {
 	if p.in != nil {
 		p.checkPiece(p.call, p.in, p.got, piece, end && (!p.call.tunnel || p.Faults.Cut == 0))
 	}
-	if p.got += len(piece); end {
+	p.got += len(piece)
+	if end {
 		p.readEnd = true
 		p.onEnd()
 		p.settle()

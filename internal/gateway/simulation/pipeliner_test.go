@@ -79,7 +79,10 @@ func writeRequest(out *bytes.Buffer, c *call, end ending) {
 	}
 	switch {
 	case end == upgrades:
-		c.tunnel, c.declines, c.reply.declared, c.reply.trailers = true, false, false, false
+		c.tunnel = true
+		c.declines = false
+		c.reply.declared = false
+		c.reply.trailers = false
 		fmt.Fprintf(out, "Connection: upgrade\r\nUpgrade: noise\r\n\r\n%s", content)
 	case c.request.declared:
 		fmt.Fprintf(out, "Content-Length: %d\r\n\r\n%s", len(content), content)

@@ -217,7 +217,8 @@ func TestSeeds(t *testing.T) {
 	for seed := uint64(1); seed <= numberFromEnv(t, "FULLBORE_SEEDS", 300) && failedSeeds < enough; seed++ {
 		passed := t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			for _, c := range simulate(t, seed).calls {
-				if calls++; c.succeeded() {
+				calls++
+				if c.succeeded() {
 					succeeded++
 				}
 				replayed += min(max(c.processed-1, 0), 1)

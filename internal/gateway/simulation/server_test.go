@@ -22,7 +22,8 @@ type server struct {
 func (s *server) listen() {
 	s.renew()
 	var err error
-	if s.port, err = s.Group.Listen(s.address.String(), func(c *loop.Conn) { s.current.Serve(c) }); err != nil {
+	s.port, err = s.Group.Listen(s.address.String(), func(c *loop.Conn) { s.current.Serve(c) })
+	if err != nil {
 		s.t.Fatal(err)
 	}
 }

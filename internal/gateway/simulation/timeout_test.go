@@ -61,7 +61,10 @@ func TestEachTimeoutFiresOnTime(t *testing.T) {
 		"hour of download":   {func(c *call) { c.reply.piece, c.reply.pause = 1, 18*time.Second }, 200, true, time.Hour},
 		"hour of upload":     {func(c *call) { c.request.piece, c.request.pause = 1, 18*time.Second }, 200, true, time.Hour},
 		"upload keeps a silent reply alive": {func(c *call) {
-			c.early, c.reply.stopAt, c.request.piece, c.request.pause = true, 10, 1, 18*time.Second
+			c.early = true
+			c.reply.stopAt = 10
+			c.request.piece = 1
+			c.request.pause = 18 * time.Second
 		}, 200, false, time.Hour + streamTimeout},
 		"gRPC deadline": {func(c *call) {
 			c.never, c.header = true, map[string]string{"content-type": "application/grpc", "grpc-timeout": "1500m"}
@@ -75,7 +78,8 @@ func TestEachTimeoutFiresOnTime(t *testing.T) {
 				test.script(c)
 				w.startClient(protocol, 0, c)
 				w.finish(2 * time.Hour)
-				if checkTime(t, c.end.Sub(c.began), test.after); c.status != test.status || c.whole != test.whole {
+				checkTime(t, c.end.Sub(c.began), test.after)
+				if c.status != test.status || c.whole != test.whole {
 					t.Errorf("status %d %s, whole %v", c.status, c.proxyStatus, c.whole)
 				}
 			})
@@ -99,7 +103,9 @@ func TestDefaultResponseTimeoutSparesGRPCCalls(t *testing.T) {
 			w.addServer("h2c", time.Hour)
 			w.startGateway()
 			c := w.newCall("h2c", 200, 200)
-			c.method, c.header, c.delay = "POST", test.header, silence
+			c.method = "POST"
+			c.header = test.header
+			c.delay = silence
 			w.startClient(conn.HTTP2, 0, c)
 			w.finish(time.Hour)
 			checkTime(t, c.end.Sub(c.began), test.after)
@@ -119,10 +125,12 @@ func TestSlowReaderLivesAndStuckReaderIsDropped(t *testing.T) {
 		slow.reply.piece, stuck.reply.piece = 8<<10, 8<<10
 		w.startClient(protocol, 0, slow)
 		w.startClient(protocol, 0, stuck)
-		if w.Run(streamTimeout + time.Second); stuck.serving > 0 || slow.over {
+		w.Run(streamTimeout + time.Second)
+		if stuck.serving > 0 || slow.over {
 			t.Errorf("the stuck reader holds %d servers, and the slow one is over: %v", stuck.serving, slow.over)
 		}
-		if w.finish(3 * time.Hour); !slow.succeeded() || stuck.whole {
+		w.finish(3 * time.Hour)
+		if !slow.succeeded() || stuck.whole {
 			t.Errorf("whole: the slow reader's reply %v, the stuck one's %v", slow.whole, stuck.whole)
 		}
 	})
@@ -134,7 +142,8 @@ func TestConnectTimeout(t *testing.T) {
 		c := w.newCall(scheme, 0, 0)
 		w.startClient(protocol, 0, c)
 		w.finish(time.Minute)
-		if checkTime(t, c.end.Sub(c.began), connectTimeout); c.status != 504 {
+		checkTime(t, c.end.Sub(c.began), connectTimeout)
+		if c.status != 504 {
 			t.Errorf("status %d", c.status)
 		}
 	})
@@ -163,7 +172,8 @@ func TestClientTimeouts(t *testing.T) {
 				w.after((second+1)*time.Second, func() { client.sock.Write([]byte(test.eachSecond)) })
 			}
 			w.finish(time.Hour)
-			if checkTime(t, lasted, test.after); !bytes.Contains(client.input, []byte(test.reply)) {
+			checkTime(t, lasted, test.after)
+			if !bytes.Contains(client.input, []byte(test.reply)) {
 				t.Errorf("got %q", client.input)
 			}
 		})

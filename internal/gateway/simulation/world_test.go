@@ -59,7 +59,8 @@ func (w *world) note(format string, args ...any) {
 func (w *world) failf(format string, args ...any) {
 	const shown = 3
 	w.note("WRONG: "+format, args...)
-	if w.faults++; w.faults <= shown {
+	w.faults++
+	if w.faults <= shown {
 		w.t.Errorf("FULLBORE_SEED=%d: %s", w.seed, fmt.Sprintf(format, args...))
 	}
 }
@@ -108,7 +109,8 @@ func (w *world) tune(upstream string, change func(*config.Upstream)) {
 func (w *world) startGateway() {
 	var err error
 	options := gateway.Options{Options: loop.Options{Log: w.logger()}, Group: w.Group, Seed: w.seed + 1}
-	if w.gateway, err = gateway.Start(&w.config, options); err != nil {
+	w.gateway, err = gateway.Start(&w.config, options)
+	if err != nil {
 		w.t.Fatal(err)
 	}
 	w.t.Cleanup(w.gateway.Close)

@@ -104,7 +104,8 @@ func (v *view) condition() (badges []page.Text, warnings []string) {
 				up++
 			}
 		}
-		if out += len(u.Servers) - up; up == 0 {
+		out += len(u.Servers) - up
+		if up == 0 {
 			stranded++
 		}
 	}

@@ -94,7 +94,8 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 	var offered int
 	for seen := 0; seen < n && wanted > 0; seen++ {
 		p, weight := b.pools[at], b.weights[at]
-		if at++; at == n {
+		at++
+		if at == n {
 			at = 0
 		}
 		if !p.eligible(onlyUp) || slices.Contains(tried, p) {
@@ -105,7 +106,8 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 		}
 		wanted, offered = wanted-1, offered+weight
 	}
-	if b.turn = at; best != nil && b.Rule == RoundRobin {
+	b.turn = at
+	if best != nil && b.Rule == RoundRobin {
 		best.credit -= offered
 	}
 	return best
@@ -174,7 +176,8 @@ func (b *Balancer) follow(latest *roster) {
 	}
 	b.roster, b.pools = latest, make([]*Pool, len(latest.servers))
 	for i, s := range latest.servers {
-		if b.pools[i] = byServer[s]; b.pools[i] == nil {
+		b.pools[i] = byServer[s]
+		if b.pools[i] == nil {
 			b.pools[i] = newPool(b, s, &s.target)
 			b.pools[i].closed = b.closed
 		}

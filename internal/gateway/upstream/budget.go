@@ -38,7 +38,8 @@ func (b *budget) change(by int64) bool {
 
 // Earn counts a request toward the retry budget.
 func (b *Balancer) Earn() {
-	if b.earned++; b.earned == earnEvery {
+	b.earned++
+	if b.earned == earnEvery {
 		b.deposit()
 	}
 }

@@ -73,7 +73,9 @@ func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
 
 // acquire finds a connection for a claim.
 func (p *Pool) acquire(c *Claim) {
-	c.counted, c.doubtful, c.unproven = p, false, bulk{}
+	c.counted = p
+	c.doubtful = false
+	c.unproven = bulk{}
 	p.requests++
 	if c.Session != nil {
 		p = c.Session.privatePool(p, c.Client)
@@ -129,7 +131,8 @@ func (m *member) grant(c *Claim) {
 		m.unlist()
 		m.listed, p.vacant = true, append(p.vacant, m)
 	}
-	if m.used = true; p.spreads() && !p.closed && p.members+p.dialing < p.balancer.MinShared && p.Server.Reachable() {
+	m.used = true
+	if p.spreads() && !p.closed && p.members+p.dialing < p.balancer.MinShared && p.Server.Reachable() {
 		p.dial(p.balancer.ConnectTimeout)
 	}
 	c.Claimant.Granted(m.client, reused)
@@ -249,7 +252,8 @@ func (m *member) retire() {
 func (p *Pool) retireIf(picked func(*member) bool) {
 	var leaving []*member
 	p.vacant = slices.DeleteFunc(p.vacant, func(m *member) bool {
-		if m.listed = !picked(m); !m.listed {
+		m.listed = !picked(m)
+		if !m.listed {
 			leaving = append(leaving, m)
 		}
 		return !m.listed

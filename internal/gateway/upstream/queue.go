@@ -34,6 +34,8 @@ func (q *claimQueue) remove(c *Claim) {
 	} else {
 		c.next.prev = c.prev
 	}
-	c.waitingIn, c.prev, c.next = nil, nil, nil
+	c.waitingIn = nil
+	c.prev = nil
+	c.next = nil
 	q.length--
 }

@@ -63,7 +63,9 @@ func (s *Session) Close() {
 
 func (p *Pool) newPrivatePool() *Pool {
 	private := newPool(p.balancer, p.Server, p.target)
-	private.shared, private.isPrivate, private.closed = p, true, p.closed
+	private.shared = p
+	private.isPrivate = true
+	private.closed = p.closed
 	if p.private == nil {
 		p.private = map[*Pool]struct{}{}
 	}

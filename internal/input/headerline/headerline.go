@@ -42,7 +42,8 @@ func Expand(given []string) (headers []string, err error) {
 			return nil, err
 		}
 		for number, line := range textfile.Lines(text) {
-			if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			line = strings.TrimSpace(line)
+			if line == "" || line[0] == '#' {
 				continue
 			}
 			if _, err := Parse(line); err != nil {

@@ -16,7 +16,8 @@ func (r *Rate) Set(text string) error {
 	n, err := strconv.ParseFloat(number, 64)
 	period := time.Second
 	if found && err == nil {
-		if period, err = time.ParseDuration(per); err != nil {
+		period, err = time.ParseDuration(per)
+		if err != nil {
 			period, err = time.ParseDuration("1" + per)
 		}
 	}

@@ -30,7 +30,8 @@ type Duration time.Duration
 
 // Set reads the flag's text.
 func (d *Duration) Set(text string) error {
-	if text = strings.TrimSpace(text); isDecimal(text) {
+	text = strings.TrimSpace(text)
+	if isDecimal(text) {
 		text += "s"
 	}
 	parsed, err := ParseDuration(text)

@@ -23,7 +23,9 @@ const (
 
 // inconclusive turns a check into one that could not tell.
 func inconclusive(check result.Check, advice string) result.Check {
-	check.Passed, check.Inconclusive, check.Advice = false, true, advice
+	check.Passed = false
+	check.Inconclusive = true
+	check.Advice = advice
 	return check
 }
 

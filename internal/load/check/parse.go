@@ -116,7 +116,9 @@ func (l *Limit) parseName() error {
 			digits = parts[2] + "." + parts[3]
 		}
 		percent, _ := strconv.ParseFloat(digits, 64) // the pattern admits only numbers
-		l.name, l.quantile, l.unit = "p"+digits, percent/100, nanoseconds
+		l.name = "p" + digits
+		l.quantile = percent / 100
+		l.unit = nanoseconds
 	}
 	return nil
 }
@@ -148,7 +150,8 @@ func (l *Limit) parseChange(value string, comparing bool) error {
 	}
 	var err error
 	l.unit = change
-	if l.bound, err = strconv.ParseFloat(value[:len(value)-1]+"e-2", 64); err != nil || l.bound <= -1 {
+	l.bound, err = strconv.ParseFloat(value[:len(value)-1]+"e-2", 64)
+	if err != nil || l.bound <= -1 {
 		return errors.New("no figure can change by that much")
 	}
 	return nil
@@ -161,21 +164,26 @@ func (l *Limit) parseBound(value string) error {
 		if number().MatchString(value) {
 			return fmt.Errorf("the limit needs a unit, such as %sms or %[1]ss", printable.Clip(value, 20))
 		}
-		if l.bound = float64(d); err != nil || d < 0 {
+		l.bound = float64(d)
+		if err != nil || d < 0 {
 			return wrong
 		}
 		return nil
 	}
 	exponent := ""
 	if l.unit == perSecond {
-		if value = strings.TrimSuffix(value, "/s"); strings.HasSuffix(value, "k") {
+		value = strings.TrimSuffix(value, "/s")
+		if strings.HasSuffix(value, "k") {
 			value, exponent = value[:len(value)-1], "e3"
 		}
 	} else if strings.HasSuffix(value, "%") {
-		value, exponent, l.unit = value[:len(value)-1], "e-2", share
+		value = value[:len(value)-1]
+		exponent = "e-2"
+		l.unit = share
 	}
 	var err error
-	switch l.bound, err = strconv.ParseFloat(value+exponent, 64); {
+	l.bound, err = strconv.ParseFloat(value+exponent, 64)
+	switch {
 	case err != nil || !number().MatchString(value) || l.unit == share && l.bound > 1:
 		return wrong
 	case l.unit == count && strings.Contains(value, "."):

@@ -48,14 +48,16 @@ func (c *client) place(t ticket) {
 		c.current.send(t)
 		return
 	}
-	if c.waiting = append(c.waiting, t); !c.dialing {
+	c.waiting = append(c.waiting, t)
+	if !c.dialing {
 		c.dial()
 	}
 }
 
 func (c *client) Cancel(call *generator.Call) {
 	s := c.slots[call.Slot]
-	if c.vacate(int32(call.Slot)); s.link != nil {
+	c.vacate(int32(call.Slot))
+	if s.link != nil {
 		s.link.abandon(s.sent)
 	} else if len(c.waiting) > 2*c.lane.Streams {
 		c.waiting = slices.DeleteFunc(c.waiting, func(t ticket) bool { return !c.live(t) })
@@ -64,7 +66,8 @@ func (c *client) Cancel(call *generator.Call) {
 
 // End is for the generator.
 func (c *client) End() {
-	if c.ended = true; c.current != nil {
+	c.ended = true
+	if c.current != nil {
 		c.current.watch()
 	}
 }

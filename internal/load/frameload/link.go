@@ -53,7 +53,8 @@ func (k *link) send(t ticket) {
 	}
 	s.link, s.sent = k, k.sock.Loop().Now()
 	k.write(k.Layout.Submit, t, payload)
-	if k.awaited++; k.awaited == 1 {
+	k.awaited++
+	if k.awaited == 1 {
 		k.heardAt = s.sent
 		k.watch()
 	}
@@ -134,7 +135,8 @@ func (k *link) closeIfDone() {
 
 func (k *link) close() {
 	k.countTraffic()
-	if k.closed = true; k.pending.Len() > 0 {
+	k.closed = true
+	if k.pending.Len() > 0 {
 		k.sock.Abort()
 	} else {
 		k.sock.Close()
@@ -160,7 +162,8 @@ func (k *link) OnDrain() {}
 
 // fail ends the link and its requests. A server that never answered is not dialed again at once.
 func (k *link) fail(cause message.Cause, err error) {
-	if k.close(); !k.adopted {
+	k.close()
+	if !k.adopted {
 		k.failWaiting(&generator.ConnectError{Cause: cause.String(), Err: fmt.Errorf("cannot log in: %w", err)})
 		return
 	}

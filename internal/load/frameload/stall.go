@@ -43,7 +43,8 @@ func (k *link) heard() {
 	now := k.sock.Loop().Now()
 	silence := now.Sub(k.heardAt)
 	if k.probing && silence < soon {
-		if k.held = true; k.stalled {
+		k.held = true
+		if k.stalled {
 			k.lane.Warn(heldWarning)
 		}
 		if k.current != nil {
@@ -100,7 +101,8 @@ func (k *link) halfClose(stalled bool) {
 // abandon gives up on a request. It keeps its id, so that a late reply is not taken for another's.
 func (k *link) abandon(sent loop.Time) {
 	const mostAbandoned = 64
-	switch k.awaited--; {
+	k.awaited--
+	switch {
 	case k.closed:
 	case !k.prompt && !k.halfClosed && k.heardAt.Sub(sent) < k.sock.Loop().Now().Sub(sent)/2:
 		k.lane.Warn(stallWarning)

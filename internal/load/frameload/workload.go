@@ -88,14 +88,17 @@ func Fits(layout *frame.Layout, payload int) error {
 }
 
 func (l *local) judge(status uint64, payload []byte) (o generator.Outcome) {
-	if o.Status, o.Failed = "0", status != frame.Success; o.Failed {
+	o.Status, o.Failed = "0", status != frame.Success
+	if o.Failed {
 		o.Status = l.nameOf(status)
 	}
 	if len(l.Statuses) > 0 {
 		o.Failed = !slices.Contains(l.Statuses, status)
 	}
 	if len(l.ExpectBody) > 0 && !o.Failed && !bytes.Contains(payload, l.ExpectBody) {
-		o.Failed, o.Cause, o.Err = true, "unexpected_body", errBody
+		o.Failed = true
+		o.Cause = "unexpected_body"
+		o.Err = errBody
 	}
 	return o
 }

@@ -36,7 +36,8 @@ func TestShardsAddUpToTheWhole(t *testing.T) {
 		plan.Shard.Count = rapid.IntRange(1, 9).Draw(t, "shards")
 		for plan.Shard.Index = range plan.Shard.Count {
 			s := plan.schedule()
-			if sum += s.end - s.first; plan.overall(s.first) < whole.first || plan.overall(s.end) < whole.end {
+			sum += s.end - s.first
+			if plan.overall(s.first) < whole.first || plan.overall(s.end) < whole.end {
 				t.Fatalf("shard %d measures %d to %d", plan.Shard.Index, s.first, s.end)
 			}
 		}
@@ -59,7 +60,8 @@ func TestOnlyADeadTargetEndsARun(t *testing.T) {
 		var p pulse
 		for seconds = 1; seconds < 60; seconds++ {
 			s := at(seconds)
-			if s.Elapsed = time.Duration(seconds) * time.Second; p.lost(s, bounded) {
+			s.Elapsed = time.Duration(seconds) * time.Second
+			if p.lost(s, bounded) {
 				return seconds
 			}
 		}

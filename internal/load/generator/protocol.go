@@ -105,7 +105,8 @@ func (l *Lane) Connected(failure *ConnectError) { l.worker.run.connected <- fail
 
 // Allow says how many calls the server takes at once on this lane.
 func (l *Lane) Allow(streams int) {
-	if streams = max(1, min(streams, l.Streams)); streams == l.limit {
+	streams = max(1, min(streams, l.Streams))
+	if streams == l.limit {
 		return
 	}
 	w := l.worker
@@ -143,7 +144,8 @@ func (l *Lane) wake() {
 type laneQueue struct{ first, last *Lane }
 
 func (q *laneQueue) push(l *Lane) {
-	if l.listed = true; q.first == nil {
+	l.listed = true
+	if q.first == nil {
 		q.first = l
 	} else {
 		q.last.next = l
@@ -153,7 +155,9 @@ func (q *laneQueue) push(l *Lane) {
 
 func (q *laneQueue) pop() *Lane {
 	l := q.first
-	q.first, l.next, l.listed = l.next, nil, false
+	q.first = l.next
+	l.next = nil
+	l.listed = false
 	return l
 }
 

@@ -38,7 +38,9 @@ func (r *run) report() *Report {
 		}
 	}
 	run := r.collector.Finish(time.Now().Add(r.start.Sub(loop.Clock())), max(r.length(&t), 0))
-	run.Shard, run.Partial, run.Generator.CPUShare = r.Shard, r.stopped != 0, r.cpuShare
+	run.Shard = r.Shard
+	run.Partial = r.stopped != 0
+	run.Generator.CPUShare = r.cpuShare
 	report := &Report{Run: run, Halted: r.gaveUp, Used: r.Used + used}
 	if r.Rate > 0 && run.DurationSeconds > 0 {
 		r.judgeRate(report, &t)
@@ -86,7 +88,8 @@ func (r *run) judgeRate(report *Report, t *tally) {
 	if r.stopped != 0 && float64(unsent) <= asked*slack.Seconds()+1 {
 		unsent = 0
 	}
-	if report.RateMissed = unsent > 0 || t.overdue > 0 || report.Duration() > length+slack; !report.RateMissed {
+	report.RateMissed = unsent > 0 || t.overdue > 0 || report.Duration() > length+slack
+	if !report.RateMissed {
 		return
 	}
 	r.warnf("the rate was %s/s, not the %s/s asked for: %s", figure.Number(report.SendRate), figure.Number(asked), r.shortfall(report.Run, t, asked))

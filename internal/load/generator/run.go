@@ -143,7 +143,8 @@ func (r *run) connect(ctx context.Context) (failure *ConnectError) {
 	for range r.lanes {
 		select {
 		case err := <-r.connected:
-			if opened = opened || err == nil; err == nil && r.beside == nil {
+			opened = opened || err == nil
+			if err == nil && r.beside == nil {
 				enough = time.After(stragglerWait)
 			} else if failure == nil {
 				failure = err
@@ -174,7 +175,8 @@ func (r *run) beginning() loop.Time {
 	}
 	if !r.StartAt.IsZero() {
 		ahead := time.Until(r.StartAt)
-		if wait = max(wait, ahead); ahead < -tolerated {
+		wait = max(wait, ahead)
+		if ahead < -tolerated {
 			r.warnf("the run began %s after its --start-at", figure.Duration(-ahead))
 		}
 	}
@@ -219,7 +221,8 @@ func (r *run) stop(reason string) {
 	if r.stopped != 0 {
 		return
 	}
-	if r.stopped = loop.Clock(); reason != "" {
+	r.stopped = loop.Clock()
+	if reason != "" {
 		r.gaveUp = true
 		r.warnf("the run was ended early, because %s", reason)
 	}
@@ -240,7 +243,9 @@ func (p *pulse) lost(s result.Snapshot, bounded bool) bool {
 	}
 	broken := s.Failed - s.Errors[result.CauseTimeout]
 	if replies > p.replies {
-		p.replies, p.broken, p.heard = replies, broken, s.Elapsed
+		p.replies = replies
+		p.broken = broken
+		p.heard = s.Elapsed
 	}
 	if broken == p.broken {
 		p.heard = max(s.Elapsed, 0)

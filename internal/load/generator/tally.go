@@ -33,7 +33,9 @@ func (t *tally) finished(call *Call, now, cutoff loop.Time) {
 	took := now.Sub(call.sent) - call.paused
 	t.paused += call.paused
 	t.served++
-	t.service, t.fastest, t.lastFinish = t.service+took, min(t.fastest, took), now
+	t.service = t.service + took
+	t.fastest = min(t.fastest, took)
+	t.lastFinish = now
 	if now > cutoff {
 		t.overrun += now.Sub(cutoff)
 	}

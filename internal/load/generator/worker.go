@@ -171,7 +171,8 @@ func (w *worker) sendDue(now loop.Time) {
 			w.send(n, planned, now)
 			now = w.loop.Precise() // the time to make one request is lag for the next
 		}
-		if w.turn += uint64(r.loops); w.turn >= uint64(r.lanes) {
+		w.turn += uint64(r.loops)
+		if w.turn >= uint64(r.lanes) {
 			w.round, w.turn = w.round+uint64(r.lanes), uint64(w.loop.Index())
 		}
 	}
@@ -197,11 +198,15 @@ func (w *worker) giveUp(planned, now loop.Time) {
 
 func (w *worker) send(n uint64, planned, now loop.Time) {
 	lane := w.open.pop()
-	if lane.active++; lane.hasRoom() {
+	lane.active++
+	if lane.hasRoom() {
 		w.open.push(lane)
 	}
 	call := w.newCall()
-	call.Number, call.lane, call.planned, call.sent = w.run.overall(w.run.Used+n), lane, planned, now
+	call.Number = w.run.overall(w.run.Used + n)
+	call.lane = lane
+	call.planned = planned
+	call.sent = now
 	call.paused, call.delay = 0, w.run.delay()
 	call.timer.SetAt(now.Add(w.run.Timeout))
 	lane.client.Send(call)

@@ -61,7 +61,8 @@ func (m *Method) Encode(dst, body []byte) ([]byte, error) {
 		return nil, err
 	}
 	for i, text := range messages {
-		if dst, err = m.appendMessage(dst, text); err != nil {
+		dst, err = m.appendMessage(dst, text)
+		if err != nil {
 			return nil, fmt.Errorf("message %d: %w", i+1, err)
 		}
 	}

@@ -60,7 +60,8 @@ func Reflect(ctx context.Context, server endpoint.Endpoint, config *tls.Config, 
 	defer cancel()
 	security := insecure.NewCredentials()
 	if server.TLS {
-		if config = config.Clone(); config.ServerName == "" {
+		config = config.Clone()
+		if config.ServerName == "" {
 			config.ServerName = server.Host
 		}
 		security = credentials.NewTLS(config)
@@ -73,7 +74,8 @@ func Reflect(ctx context.Context, server endpoint.Endpoint, config *tls.Config, 
 	ctx, options := withHeaders(ctx, headers, server.TLS)
 	for _, method := range reflectionMethods {
 		var s *Schema
-		if s, err = fetch(ctx, client, method, options, symbols); err == nil {
+		s, err = fetch(ctx, client, method, options, symbols)
+		if err == nil {
 			return s, nil
 		}
 		if status.Code(err) != codes.Unimplemented {

@@ -116,7 +116,8 @@ func (c *Compiler) messages(body compiledText, encode func(dst, json []byte) ([]
 	var text []byte
 	for number := range uint64(table.Rows()) {
 		text = body.template.Append(text[:0], number)
-		if body.first, err = encode(body.first[:0], text); err != nil {
+		body.first, err = encode(body.first[:0], text)
+		if err != nil {
 			return body, fmt.Errorf("with the values of %s: %w", table.Where(number), err)
 		}
 	}

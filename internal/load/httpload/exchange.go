@@ -110,7 +110,8 @@ func (x *exchange) Reset(fault message.Fault) {
 	if x.repliesSeen != k.replies {
 		x.repliesSeen, x.refusals = k.replies, 0
 	}
-	if x.refusals++; fault.Unprocessed && x.refusals <= mostRefusals {
+	x.refusals++
+	if fault.Unprocessed && x.refusals <= mostRefusals {
 		k.enqueue(x)
 		return
 	}
@@ -132,7 +133,10 @@ func (x *exchange) cancel() {
 func (x *exchange) release() conn.Stream {
 	stream := x.stream
 	x.connection.countTraffic()
-	x.stream, x.connection, x.unsent, x.writing = nil, nil, nil, false
+	x.stream = nil
+	x.connection = nil
+	x.unsent = nil
+	x.writing = false
 	x.attempt++
 	return stream
 }

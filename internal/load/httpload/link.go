@@ -57,7 +57,8 @@ func (k *link) remove(x *exchange) {
 	for *place != x {
 		before, place = *place, &(*place).next
 	}
-	if *place, x.next = x.next, nil; k.last == x {
+	*place, x.next = x.next, nil
+	if k.last == x {
 		k.last = before
 	}
 }
@@ -110,7 +111,8 @@ func (c *connection) Gone(_ conn.Client, fault message.Fault) {
 	}
 	if addresses := len(k.origin.addresses); addresses > 1 && unreachable(fault.Cause) {
 		k.address = (k.address + 1) % addresses
-		if k.tried++; k.tried < addresses {
+		k.tried++
+		if k.tried < addresses {
 			k.dial()
 			return
 		}

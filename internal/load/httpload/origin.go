@@ -77,7 +77,8 @@ func (o *origin) resolve(ctx context.Context) error {
 	if err != nil {
 		ctx, cancel := context.WithTimeout(ctx, longestLookup)
 		defer cancel()
-		if found, err = net.DefaultResolver.LookupNetIP(ctx, "ip", o.server.Host); err != nil {
+		found, err = net.DefaultResolver.LookupNetIP(ctx, "ip", o.server.Host)
+		if err != nil {
 			return err
 		}
 	}

@@ -129,7 +129,9 @@ func (r *reply) read(p []byte, grpc bool, wanted []byte) {
 	for grpc && int64(len(p)) > r.owed {
 		p = p[r.owed:]
 		n := copy(r.prefix[r.prefixRead:], p)
-		p, r.prefixRead, r.owed = p[n:], (r.prefixRead+n)%grpcPrefix, 0
+		p = p[n:]
+		r.prefixRead = (r.prefixRead + n) % grpcPrefix
+		r.owed = 0
 		if r.prefixRead == 0 {
 			r.owed = int64(binary.BigEndian.Uint32(r.prefix[1:]))
 			r.messages++
@@ -159,7 +161,9 @@ func (e *Expectation) judge(r *reply, grpc bool, last []message.Field) (o genera
 		o.Status, o.Failed = statusNames()[r.status], r.status >= http.StatusBadRequest
 	}
 	if !o.Failed && len(e.Body) > 0 && !r.found {
-		o.Failed, o.Cause, o.Err = true, causeBody, errBody
+		o.Failed = true
+		o.Cause = causeBody
+		o.Err = errBody
 	}
 	return o
 }

@@ -210,7 +210,9 @@ func (r *Request) render(number uint64, s *scratch, store *[]byte) (head *messag
 		return &r.head, r.body, nil
 	}
 	s.fields = append(s.fields[:0], r.head.Fields...)
-	s.head, s.text, body = r.head, s.text[:0], r.body
+	s.head = r.head
+	s.text = s.text[:0]
+	body = r.body
 	s.head.Fields = s.fields
 	if r.target != nil {
 		s.head.Target = s.fill(r.target, number)

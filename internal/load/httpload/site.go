@@ -16,7 +16,8 @@ type Site struct{ origin *origin }
 // Locate looks up a server that speaks the protocol of this name.
 func Locate(ctx context.Context, server endpoint.Endpoint, name string, secure *tls.Config) Site {
 	o := newOrigin(server, Options{TLS: secure})
-	if o.name, o.lookupErr = name, o.resolve(ctx); o.tls != nil {
+	o.name, o.lookupErr = name, o.resolve(ctx)
+	if o.tls != nil {
 		o.tls.NextProtos = nil
 	}
 	return Site{o}

@@ -147,7 +147,8 @@ func (c *client) Send(call *generator.Call) {
 // noteUnimplemented halts a run of a mistyped method, which no schema was there to catch.
 func (c *client) noteUnimplemented() {
 	const enough = 100 // more than a proxy's odd reply, or one stale server among many, would give in a row
-	if c.unimplemented++; c.unimplemented == enough && !c.implemented && len(c.requests) == 1 && c.requests[0].encode == nil {
+	c.unimplemented++
+	if c.unimplemented == enough && !c.implemented && len(c.requests) == 1 && c.requests[0].encode == nil {
 		c.lane.Halt("the server does not know the method")
 	}
 }

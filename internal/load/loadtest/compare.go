@@ -102,7 +102,8 @@ func enough(duration time.Duration, sides [2]*series) bool {
 		for _, run := range side.runs {
 			spent, succeeded = spent+max(run.Duration(), time.Duration(run.Latency.Max*float64(time.Millisecond))), succeeded+run.Succeeded
 		}
-		if total += spent; succeeded == 0 && spent > hopeless {
+		total += spent
+		if succeeded == 0 && spent > hopeless {
 			return true
 		}
 	}

@@ -169,7 +169,8 @@ func TestRepliesOfEveryFraming(t *testing.T) {
 			}
 		})
 		run := load(t, 0, address, "-n", "40", "-c", "3", "--expect-body", "needle")
-		if wantAll(t, run, &seen, 40); run.Bytes.Received != uint64(40*len(reply)) {
+		wantAll(t, run, &seen, 40)
+		if run.Bytes.Received != uint64(40*len(reply)) {
 			t.Errorf("%s: counted %d bytes of %d", name, run.Bytes.Received, 40*len(reply))
 		}
 	}
@@ -184,7 +185,8 @@ func TestALostRequestIsNotSentAgain(t *testing.T) {
 			if _, err := http.ReadRequest(requests); err != nil {
 				return
 			}
-			if seen.Add(1); turn == 0 {
+			seen.Add(1)
+			if turn == 0 {
 				answered.Add(1)
 				_, _ = io.WriteString(c, "HTTP/1.1 204 No Content\r\n\r\n")
 			}
@@ -265,7 +267,8 @@ func goAwayAfter(requests int, seen *atomic.Uint64) func(net.Conn) {
 			}
 			if id := frame.Header().StreamID; frame.Header().Type == http2.FrameHeaders && left > 0 {
 				seen.Add(1)
-				if left--; left == 0 {
+				left--
+				if left == 0 {
 					_ = framer.WriteGoAway(id, http2.ErrCodeNo, nil)
 				}
 				_ = framer.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: ok.Bytes(), EndHeaders: true, EndStream: true})
@@ -292,7 +295,8 @@ func TestThreeShardsMergeToTheServersCount(t *testing.T) {
 		n, _ := strconv.Atoi(r.URL.Path[1:])
 		mutex.Lock()
 		defer mutex.Unlock()
-		if numbers = append(numbers, n); first.IsZero() {
+		numbers = append(numbers, n)
+		if first.IsZero() {
 			first = time.Now()
 		}
 		if n%10 == 0 {

@@ -43,10 +43,12 @@ func (r *Request) frameWorkload() (*frameload.Workload, error) {
 		return nil, err
 	}
 	w := &frameload.Workload{Credential: r.Credential, ExpectBody: []byte(r.ExpectBody)}
-	if w.Layout, err = config.LoadLayout(r.Layout); err != nil {
+	w.Layout, err = config.LoadLayout(r.Layout)
+	if err != nil {
 		return nil, fmt.Errorf("--layout: %w", err)
 	}
-	if w.Payload, err = values.Parse(r.Body, vary.Plain); err == nil {
+	w.Payload, err = values.Parse(r.Body, vary.Plain)
+	if err == nil {
 		err = frameload.Fits(w.Layout, len(w.Payload.Append(nil, 0)))
 	}
 	if err != nil {

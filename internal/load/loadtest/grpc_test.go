@@ -54,7 +54,8 @@ func newShop(t *testing.T) *shop {
 	for _, file := range compiled {
 		s.set.File = append(s.set.File, protodesc.ToFileDescriptorProto(file))
 	}
-	if s.files, err = protodesc.NewFiles(&s.set); err != nil {
+	s.files, err = protodesc.NewFiles(&s.set)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return s

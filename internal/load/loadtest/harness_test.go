@@ -109,7 +109,8 @@ type server struct {
 func unstarted(t *testing.T, handle http.HandlerFunc) *server {
 	s := &server{}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.seen.Add(1); handle != nil {
+		s.seen.Add(1)
+		if handle != nil {
 			handle(w, r)
 		}
 	}))

@@ -27,7 +27,8 @@ func TestCtrlCReportsAndSaves(t *testing.T) {
 		_ = p.Process.Signal(os.Interrupt)
 		wantText(t, p.exits(0).stdout.String(), "artial")
 		run := decode[result.Run](start(t, "report", saved, "--json").exits(0))
-		if wantAll(t, run, &s.seen, run.Requests); !run.Partial || run.DurationSeconds > 30 {
+		wantAll(t, run, &s.seen, run.Requests)
+		if !run.Partial || run.DurationSeconds > 30 {
 			t.Errorf("partial is %v after %v s", run.Partial, run.DurationSeconds)
 		}
 	}

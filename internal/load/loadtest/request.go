@@ -73,7 +73,8 @@ func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error)
 	if err != nil {
 		return nil, err
 	}
-	if options.TLS, err = r.TLSConfig(); err != nil {
+	options.TLS, err = r.TLSConfig()
+	if err != nil {
 		return nil, err
 	}
 	specs, err := r.specs(url)

@@ -26,7 +26,8 @@ func (r *Request) readHeadersAndBody() (err error) {
 	if r.Targets == "" && r.TargetsFormat != "" {
 		return errors.New("--targets-format describes the file of --targets, and none is given")
 	}
-	if r.Headers, err = headerline.Expand(r.Headers); err != nil {
+	r.Headers, err = headerline.Expand(r.Headers)
+	if err != nil {
 		return fmt.Errorf("-H: %w", err)
 	}
 	if name, marked := strings.CutPrefix(r.Body, "@"); marked && !r.Literal {
@@ -40,7 +41,8 @@ func (r *Request) readHeadersAndBody() (err error) {
 	if r.Body != "" {
 		return errors.New("give --body or --body-file, not both")
 	}
-	if r.Body, err = targets.ReadBody(r.BodyFile); err != nil {
+	r.Body, err = targets.ReadBody(r.BodyFile)
+	if err != nil {
 		return fmt.Errorf("--body-file: %w", err)
 	}
 	return nil

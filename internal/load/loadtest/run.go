@@ -141,11 +141,14 @@ type series struct {
 }
 
 func (s *series) run(ctx context.Context, plan generator.Plan) (*generator.Report, error) {
-	plan.Used, plan.StartAt, s.startAt = s.used, s.startAt, time.Time{}
+	plan.Used = s.used
+	plan.StartAt = s.startAt
+	s.startAt = time.Time{}
 	var watch func(result.Snapshot)
 	if live := report.NewLive(s.progress, plan.Settings(s.subject.About)); live.Visible() {
 		defer live.Clear()
-		if live.Step, watch = s.step, live.Update; s.subject.About.Scenario {
+		live.Step, watch = s.step, live.Update
+		if s.subject.About.Scenario {
 			live.Starting()
 		}
 	}

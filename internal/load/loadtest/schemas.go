@@ -60,7 +60,8 @@ func (s *schemas) method(ctx context.Context, spec *httpload.Spec) (*grpcschema.
 	default:
 		schema.Schema, schema.err = grpcschema.Reflect(ctx, spec.Endpoint, s.tls, spec.Headers, s.symbols(key))
 	}
-	if s.found[key] = schema; schema.err != nil {
+	s.found[key] = schema
+	if schema.err != nil {
 		return nil, schema.err
 	}
 	service, name, _ := grpcschema.SplitPath(spec.Endpoint.Target)

@@ -31,7 +31,8 @@ func (r *Request) specs(url string) ([]spec, error) {
 	var base *endpoint.Endpoint
 	if r.Targets != "" {
 		var err error
-		if list, err = targets.Read(r.Targets, r.TargetsFormat); err != nil {
+		list, err = targets.Read(r.Targets, r.TargetsFormat)
+		if err != nil {
 			return nil, fmt.Errorf("--targets: %w", err)
 		}
 		if url != "" {
@@ -70,7 +71,8 @@ func (r *Request) fill(s *httpload.Spec, target targets.Target, base *endpoint.E
 		}
 	}
 	s.Headers = append(s.Headers, target.Headers...)
-	if s.Endpoint, err = parseURL(target.URL, base); err != nil {
+	s.Endpoint, err = parseURL(target.URL, base)
+	if err != nil {
 		return err
 	}
 	switch e := &s.Endpoint; {

@@ -27,7 +27,9 @@ func documents() map[string]result.Document {
 	run.Warnings = []string{"the server allows 100 streams on a connection, fewer than the 128 that -m asks for"}
 
 	nasty := m.Run(time.Second, 1)
-	nasty.Settings.Target, nasty.Warnings, nasty.Partial = "http://h/"+strings.Repeat(hostile, 4), []string{hostile, hostile}, true
+	nasty.Settings.Target = "http://h/" + strings.Repeat(hostile, 4)
+	nasty.Warnings = []string{hostile, hostile}
+	nasty.Partial = true
 	for i := range 20 {
 		name := fmt.Sprint(i, hostile)
 		nasty.Status[name], nasty.Errors[name], nasty.ErrorSamples[name] = 1, 1, strings.Repeat(hostile, 3)

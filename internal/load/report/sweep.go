@@ -134,7 +134,8 @@ func (v *sweepView) warnings() []string {
 			continue // it has no bearing on the answer
 		}
 		for _, warning := range run.Warnings {
-			if names[warning] = append(names[warning], v.name(run)); len(names[warning]) == 1 {
+			names[warning] = append(names[warning], v.name(run))
+			if len(names[warning]) == 1 {
 				warnings = append(warnings, warning)
 			}
 		}

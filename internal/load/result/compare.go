@@ -157,7 +157,9 @@ func (cut cutter) series(overall float64, of func(*Span) float64) stats.Series {
 
 // conclude adds what does not depend on how the runs were made.
 func (c *Comparison) conclude(a, b cutter) {
-	c.Format, c.Checks, c.Warnings = Format, []Check{}, []string{}
+	c.Format = Format
+	c.Checks = []Check{}
+	c.Warnings = []string{}
 	if c.fewestLatencies() < minTailSamples {
 		c.P99 = stats.Unbounded(c.First.Latency.P99, c.Second.Latency.P99)
 	}

@@ -13,7 +13,9 @@ import (
 )
 
 func seeded(machine resulttest.Machine, seed uint64) *resulttest.Machine {
-	machine.Random, machine.Connections, machine.Latency = rand.New(rand.NewPCG(seed, 1)), 4, 4*time.Millisecond
+	machine.Random = rand.New(rand.NewPCG(seed, 1))
+	machine.Connections = 4
+	machine.Latency = 4 * time.Millisecond
 	return &machine
 }
 

@@ -179,7 +179,8 @@ func (r *Run) warnOfShards(runs []*Run) {
 		if shard.Count == 0 {
 			continue
 		}
-		if count = cmp.Or(count, shard.Count); count != shard.Count {
+		count = cmp.Or(count, shard.Count)
+		if count != shard.Count {
 			r.warn("the runs are shards of different loads: one of %d parts and one of %d", count, shard.Count)
 			return
 		}

@@ -91,10 +91,12 @@ func (l *logReader) take(line []byte) error {
 	line = line[len(timePrefix().Find(line)):]
 	// Within an indented object no line opens with a brace, and each opens with punctuation.
 	if open := l.open[string(writer)]; open != nil && !bytes.HasPrefix(line, []byte("{")) {
-		if line = bytes.TrimSpace(line); len(line) == 0 || !bytes.ContainsAny(line[:1], `"{}],`) {
+		line = bytes.TrimSpace(line)
+		if len(line) == 0 || !bytes.ContainsAny(line[:1], `"{}],`) {
 			return nil
 		}
-		if line = open.feed(line); open.depth > 0 {
+		line = open.feed(line)
+		if open.depth > 0 {
 			return nil
 		}
 		delete(l.open, string(writer))
@@ -113,7 +115,8 @@ func (l *logReader) begin(writer string, line []byte) error {
 			return nil
 		}
 		next := &object{line: l.line}
-		if line = next.feed(line[at[0]:]); next.depth > 0 {
+		line = next.feed(line[at[0]:])
+		if next.depth > 0 {
 			previous := l.open[writer]
 			l.open[writer] = next
 			return l.abandon(previous)

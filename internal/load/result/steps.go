@@ -37,7 +37,8 @@ type StepSample struct {
 // Step counts a step of a scenario.
 func (r *Recorder) Step(sample StepSample) {
 	step := stepNamed(&r.steps, sample.Name)
-	if step.Requests++; sample.Failed {
+	step.Requests++
+	if sample.Failed {
 		step.Failed++
 	}
 	if !sample.Unanswered {

@@ -52,7 +52,8 @@ func (p *Protocol) Conclude(run *result.Run) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.firstPanic != nil {
-		if run.PanicStack = p.firstPanic.stack; run.Errors[causePanic] == 0 {
+		run.PanicStack = p.firstPanic.stack
+		if run.Errors[causePanic] == 0 {
 			run.Warn("a user panicked outside the measured iterations: " + result.Sample(p.firstPanic))
 		}
 	}

@@ -140,7 +140,8 @@ func (s *seat) arrived(f *failure) {
 func (s *seat) left(f *failure) {
 	s.patience.Stop()
 	s.record()
-	if s.user = nil; s.state == starting && f == nil {
+	s.user = nil
+	if s.state == starting && f == nil {
 		f = &failure{cause: causeError, err: errNoLoop}
 	}
 	switch {

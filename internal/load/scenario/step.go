@@ -42,14 +42,17 @@ func (u *User) Step(name string, do func(context.Context) error) error {
 		u.mutex.Unlock()
 		return fmt.Errorf("%s: %w", s.name, context.Cause(ctx))
 	}
-	s.began, s.thought, u.waited = time.Now().Add(-u.waited), u.thought, 0
+	s.began = time.Now().Add(-u.waited)
+	s.thought = u.thought
+	u.waited = 0
 	u.open = append(u.open, s)
 	u.mutex.Unlock()
 
 	f := unwound
 	defer func() { u.end(s, f) }()
 	err := do(ctx)
-	if f = nil; err != nil {
+	f = nil
+	if err != nil {
 		err = fmt.Errorf("%s: %w", s.name, err)
 		f = explain("step: "+s.name, err)
 	} else if failed := u.failureOf(s); failed != nil {
@@ -73,7 +76,8 @@ func (u *User) end(s *step, f *failure) {
 	}
 	u.open = slices.Delete(u.open, i, i+1)
 	s.failure, u.failure = cmp.Or(s.failure, f), cmp.Or(u.failure, f)
-	if u.note(s); len(u.ended) == mostUnrecorded {
+	u.note(s)
+	if len(u.ended) == mostUnrecorded {
 		u.tell((*seat).record)
 	}
 }
@@ -95,7 +99,8 @@ func (u *User) Check(name string, ok bool) bool {
 	f := &failure{cause: "check: " + name, err: fmt.Errorf("the check %q failed", name)}
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	if u.failure = cmp.Or(u.failure, f); len(u.open) > 0 {
+	u.failure = cmp.Or(u.failure, f)
+	if len(u.open) > 0 {
 		s := u.open[len(u.open)-1]
 		s.failure = cmp.Or(s.failure, f)
 	}

@@ -56,7 +56,8 @@ func (u *User) live() {
 		close(u.done)
 	}()
 	err := u.seat.protocol.Script(u)
-	if f = u.firstFailure(); f == nil && err != nil {
+	f = u.firstFailure()
+	if f == nil && err != nil {
 		f = explain(causeError, err)
 	}
 }
@@ -136,7 +137,8 @@ func (u *User) Iteration() uint64 {
 // Think waits, off the clock.
 func (u *User) Think(d time.Duration) {
 	ctx := u.Context()
-	if d = min(d, longestThink); d <= 0 || ctx.Err() != nil {
+	d = min(d, longestThink)
+	if d <= 0 || ctx.Err() != nil {
 		return
 	}
 	began := time.Now()

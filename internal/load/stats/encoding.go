@@ -71,7 +71,9 @@ func (h *Histogram) unpack() (buckets []uint64, sound bool) {
 			return nil, false
 		}
 		buckets[next] = n
-		packed, left, next = packed[size:], left-n, next+1
+		packed = packed[size:]
+		left = left - n
+		next = next + 1
 		if n == 0 {
 			gap, size := binary.Uvarint(packed)
 			if size <= 0 || gap > bucketCount {

@@ -161,7 +161,8 @@ func (h *Histogram) Quantile(q float64) time.Duration {
 	first, buckets := h.used()
 	var seen uint64
 	for i, n := range buckets {
-		if seen += n; seen >= uint64(rank) {
+		seen += n
+		if seen >= uint64(rank) {
 			return min(max(middleOf(first+i), h.min), h.max)
 		}
 	}

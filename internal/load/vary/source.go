@@ -23,7 +23,8 @@ func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 		return v.Table.source(name, place)
 	}
 	word, rest, _ := strings.Cut(name, " ")
-	switch rest = strings.TrimSpace(rest); {
+	rest = strings.TrimSpace(rest)
+	switch {
 	case word == "raw" && v.Table.spelled(rest) != "":
 		return v.Table.source(v.Table.spelled(rest), unescaped(place))
 	case word == "counter":

@@ -211,7 +211,8 @@ func (t *Table) source(name string, place Place) (source, error) {
 	}
 	if values == nil {
 		var err error
-		if values, err = t.escape(t.columns[key.column], place); err != nil {
+		values, err = t.escape(t.columns[key.column], place)
+		if err != nil {
 			return nil, err
 		}
 		t.escaped[key] = values

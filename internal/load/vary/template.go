@@ -79,7 +79,8 @@ func (v *Values) Parse(text string, place Place) (*Template, error) {
 	for _, match := range findPlaceholders(text) {
 		before, name, here := text[end:match[0]], nameOf(text[match[0]:match[1]], place), place
 		if place == JSON {
-			if quoted = endsInString(before, quoted); quoted {
+			quoted = endsInString(before, quoted)
+			if quoted {
 				here = jsonString
 			}
 		}

@@ -124,7 +124,8 @@ func (s Series) draw(x, y ruler) curve {
 			floor := max(y.low, 0)
 			drawn.Area += path + " " + pair(points[len(points)-1].X, floor) + " " + pair(points[0].X, floor) + "Z"
 		}
-		if slices.Reverse(low); len(low) > 0 {
+		slices.Reverse(low)
+		if len(low) > 0 {
 			drawn.Band += "M" + strings.Join(append(high, low...), " ") + "Z"
 		}
 	}

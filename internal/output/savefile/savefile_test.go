@@ -56,7 +56,8 @@ func TestWriteFollowsLinksAndKeepsPermissions(t *testing.T) {
 		t.Fatalf("got %q with mode %v", data, state.Mode())
 	}
 	old := make([]byte, 3)
-	if _, _ = reader.Read(old); string(old) != "old" {
+	_, _ = reader.Read(old)
+	if string(old) != "old" {
 		t.Fatalf("the file was changed in place: a reader saw %q", old)
 	}
 }

@@ -70,7 +70,8 @@ func (s *Setup) Start(format string, args ...any) *Gateway {
 	g.Gateway, err = gateway.Start(s.Config(format, args...), gateway.Options{Options: options, Resolver: s.Resolver})
 	testenv.Must(s.t, err)
 	g.Address = g.Addresses()[0].String()
-	if g.URL = "http://" + g.Address; s.Client.IsTLS() {
+	g.URL = "http://" + g.Address
+	if s.Client.IsTLS() {
 		g.URL = "https://" + g.Address
 	}
 	g.Client = g.NewClient()

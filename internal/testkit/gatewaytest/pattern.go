@@ -35,7 +35,8 @@ func CheckPattern(seed int, r io.Reader) (size int64, err error) {
 	for err == nil {
 		var n int
 		n, err = r.Read(got)
-		if _, _ = io.ReadFull(source, want[:n]); !bytes.Equal(got[:n], want[:n]) {
+		_, _ = io.ReadFull(source, want[:n])
+		if !bytes.Equal(got[:n], want[:n]) {
 			return size, fmt.Errorf("%w within %d bytes after offset %d", ErrWrongBytes, n, size)
 		}
 		size += int64(n)

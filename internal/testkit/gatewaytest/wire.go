@@ -95,7 +95,8 @@ func (w *Wire) Head() string {
 	var head string
 	for !strings.HasSuffix(head, "\r\n\r\n") {
 		line, err := w.in.ReadString('\n')
-		if head += line; err != nil {
+		head += line
+		if err != nil {
 			w.t.Fatalf("read %q of a head, and then: %v", head, err)
 		}
 	}

@@ -63,7 +63,8 @@ func TestGoSnippetsHaveTheRightTypes(t *testing.T) {
 func parseSnippet(files *token.FileSet, header string, block excerpt) (file *ast.File, err error) {
 	text := "\n//line " + block.place + "\n" + block.text
 	for _, source := range []string{text, "package snippet" + text, header + text, header + "func _() error {" + text + "}"} {
-		if file, err = parser.ParseFile(files, "", source, 0); err == nil && (len(file.Imports) > 0) {
+		file, err = parser.ParseFile(files, "", source, 0)
+		if err == nil && (len(file.Imports) > 0) {
 			break
 		}
 	}

@@ -46,7 +46,8 @@ func Events(step Step, pieces ...[]byte) []string {
 				log.Event("error " + err.Error())
 				return log.events
 			}
-			if clear(lent); used == 0 {
+			clear(lent)
+			if used == 0 {
 				break
 			}
 			held = held[used:]

@@ -100,7 +100,8 @@ func parseTask(line string) (_ *Entry, err error) {
 	}
 	e := &Entry{URL: URL(t.URL), Action: strings.ToLower(strings.TrimSpace(t.Action)), ID: text(t.ID), Foreign: t.Foreign}
 	if given(t.Headers) && json.Unmarshal(t.Headers, &e.Headers) != nil {
-		if e.Headers, err = headerline.FromJSON(t.Headers); err != nil {
+		e.Headers, err = headerline.FromJSON(t.Headers)
+		if err != nil {
 			return nil, fmt.Errorf(`"headers": %w`, err)
 		}
 	}

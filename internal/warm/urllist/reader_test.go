@@ -36,7 +36,8 @@ type site struct {
 
 func (s *site) fetch(u URL, _ bool) (io.ReadCloser, URL, error) {
 	text, ok := s.files[u]
-	if s.fetches[u]++; !ok {
+	s.fetches[u]++
+	if !ok {
 		return nil, "", errors.New("status 404")
 	}
 	return io.NopCloser(strings.NewReader(text)), u, nil

@@ -81,7 +81,8 @@ func (r *lineReader) readIfSitemap() (isSitemap bool, err error) {
 	}
 	declared := declaration().FindSubmatch(before)
 	if declared != nil {
-		if text, err = withCharset(string(declared[1]), text); err != nil {
+		text, err = withCharset(string(declared[1]), text)
+		if err != nil {
 			return true, err
 		}
 	}

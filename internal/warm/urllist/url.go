@@ -27,14 +27,16 @@ type URL string
 
 // ParseURL reads a URL as a person or a site wrote it.
 func ParseURL(text string) (URL, error) {
-	if text = strings.TrimSpace(text); !looksLikeURL(text) {
+	text = strings.TrimSpace(text)
+	if !looksLikeURL(text) {
 		return "", errNotURL
 	}
 	if len(text) > maxURL {
 		return "", fmt.Errorf("the URL is longer than %d bytes", maxURL)
 	}
 	text, _, _ = strings.Cut(text, "#")
-	if text = strings.TrimSpace(text); strings.ContainsAny(text, "\t\r\n") || strings.Contains(text, " http://") || strings.Contains(text, " https://") {
+	text = strings.TrimSpace(text)
+	if strings.ContainsAny(text, "\t\r\n") || strings.Contains(text, " http://") || strings.Contains(text, " https://") {
 		return "", errSeveral
 	}
 	e, err := endpoint.Parse(text)
@@ -120,7 +122,8 @@ func (u URL) Authority() string {
 // HostPort returns the host, without brackets, and the port to dial.
 func (u URL) HostPort() (host, port string) {
 	scheme, host, _ := u.Parts()
-	if port = "80"; scheme == "https" {
+	port = "80"
+	if scheme == "https" {
 		port = "443"
 	}
 	if colon := strings.LastIndexByte(host, ':'); colon > strings.LastIndexByte(host, ']') {

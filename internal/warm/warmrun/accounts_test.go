@@ -51,7 +51,8 @@ func TestStopInAFetchedListIsNoBadLineAndFilesAreStillRead(t *testing.T) {
 	})
 	failures := testenv.TempFile(t, "list", "")
 	o := runIn(ctx, t, warm.Warm, "--from", site.URL+"/list", "--from", testenv.TempFile(t, "list", site.URL+"/last"), "--failures", failures)
-	if o.want(0, 0, 2); o.BadLines > 0 || !o.InputUnread {
+	o.want(0, 0, 2)
+	if o.BadLines > 0 || !o.InputUnread {
 		t.Errorf("got %s%s", o.stdout, o.stderr)
 	}
 	if saved, _ := os.ReadFile(failures); !strings.Contains(string(saved), "/last") || strings.Contains(string(saved), "nodes") {

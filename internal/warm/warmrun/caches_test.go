@@ -56,7 +56,8 @@ func startCache(t *testing.T, address, config string, command func(dir, file str
 		t.Fatal(err)
 	}
 	cmd := command(dir, file)
-	if cmd.Stderr = t.Output(); cmd.Start() != nil {
+	cmd.Stderr = t.Output()
+	if cmd.Start() != nil {
 		t.Fatal("cannot start", cmd)
 	}
 	t.Cleanup(func() { _, _ = cmd.Process.Signal(os.Interrupt), cmd.Wait() })

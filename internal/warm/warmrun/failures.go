@@ -26,7 +26,8 @@ func createFailureFile(path string, sources []source) (*failureFile, error) {
 		f.replaces, path = path, path+".new"
 	}
 	var err error
-	if f.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil { // tasks may hold headers
+	f.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil { // tasks may hold headers
 		return nil, fmt.Errorf("--failures: %w", err)
 	}
 	f.encoder = newEncoder(f.file)

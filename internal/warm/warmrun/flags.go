@@ -112,10 +112,12 @@ func (f *Flags) read() (o warm.Options, err error) {
 	if err != nil {
 		return o, fmt.Errorf("-H: %w", err)
 	}
-	if o.Variants, err = warm.ParseHeaders(f.variants); err != nil {
+	o.Variants, err = warm.ParseHeaders(f.variants)
+	if err != nil {
 		return o, fmt.Errorf("--vary: %w", err)
 	}
-	if o.TLS, err = config.ClientTLS(f.tls); err != nil {
+	o.TLS, err = config.ClientTLS(f.tls)
+	if err != nil {
 		return o, fmt.Errorf("--cacert: %w", err)
 	}
 	o.Nodes, err = f.readNodes()

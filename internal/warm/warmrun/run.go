@@ -55,7 +55,8 @@ func (f *Flags) Run(ctx context.Context, args []string, stdin io.Reader, stdout,
 	}
 	if f.failures != "" && !options.DryRun { // last, since it empties the file of an earlier run
 		var err error
-		if failures, err = createFailureFile(f.failures, sources); err != nil {
+		failures, err = createFailureFile(f.failures, sources)
+		if err != nil {
 			return errors.Join(exit.BadInput(err), j.run.Finish())
 		}
 	}
@@ -110,7 +111,8 @@ func (j *job) read(urls []urllist.URL, sources []source, reader *urllist.Reader)
 	whole := true
 	for _, s := range sources {
 		var err error
-		switch j.inStream.Store(s.isStream()); {
+		j.inStream.Store(s.isStream())
+		switch {
 		case s.isStream():
 			err = reader.ReadStream(s.name, stream{s.file, j})
 		case s.file != nil:

@@ -164,7 +164,8 @@ func TestRatesAndConcurrencyAreKept(t *testing.T) {
 		}
 	}
 	over.Store(0)
-	if run(t, warm.Warm, "--from", pages(t, 30), "--node", first.address, "-c", "2").want(30, 0, 0); over.Load() > 0 {
+	run(t, warm.Warm, "--from", pages(t, 30), "--node", first.address, "-c", "2").want(30, 0, 0)
+	if over.Load() > 0 {
 		t.Error("more than two requests were in flight")
 	}
 }
@@ -264,7 +265,8 @@ func TestAgentActsOnEachLineAsItArrives(t *testing.T) {
 		{`{"url":"` + page + `","action":"burn"}`, `the action \"burn\" is not`},
 		{`{"id":7,"url":"` + page + `","action":"purge","headers":{"X-Secret":"s"},"nodes":["` + named.address + `"],"timeout":"20s"}`, `{"id":"7",`},
 	} {
-		if fmt.Fprintln(tasks, c[0]); !lines.Scan() || !strings.Contains(lines.Text(), c[1]) {
+		fmt.Fprintln(tasks, c[0])
+		if !lines.Scan() || !strings.Contains(lines.Text(), c[1]) {
 			t.Errorf("%s gave %s", c[0], lines.Text())
 		}
 	}
@@ -272,7 +274,8 @@ func TestAgentActsOnEachLineAsItArrives(t *testing.T) {
 	if want := `fullbore_warm_requests_total{node="` + usual.address + `",result="succeeded"} 2`; !strings.Contains(metrics, want) {
 		t.Errorf("the metrics lack %s", want)
 	}
-	if _ = tasks.Close(); <-done == nil {
+	_ = tasks.Close()
+	if <-done == nil {
 		t.Error("bad lines did not fail the run")
 	}
 	usual.want(t, "GET site.test/a", "GET site.test/a")
@@ -292,7 +295,8 @@ func TestTasksForOneURLKeepTheirOrder(t *testing.T) {
 		purging.Store(false)
 	})
 	run(t, warm.Purge, "--from", testenv.TempFile(t, "list", page+"\n"+`{"url":"`+page+`","action":"warm"}`), "--node", node.address, "--no-verify").want(2, 0, 0)
-	if node.want(t, "PURGE site.test/a", "GET site.test/a"); overtaken.Load() {
+	node.want(t, "PURGE site.test/a", "GET site.test/a")
+	if overtaken.Load() {
 		t.Error("the URL was warmed while it was being purged")
 	}
 }

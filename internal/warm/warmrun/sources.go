@@ -57,7 +57,8 @@ func openSources(names []string, stdin io.Reader) (sources []source, err error) 
 				err = errors.New(name + " is a folder")
 			}
 		}
-		if sources = append(sources, s); err != nil {
+		sources = append(sources, s)
+		if err != nil {
 			return sources, fmt.Errorf("--from: %w", err)
 		}
 	}

@@ -99,7 +99,8 @@ func (v *view) finish(s *summary) (err error) {
 	default:
 		err = terminal.New(v.stdout).Print(s.lines(false))
 	}
-	switch err = cmp.Or(v.writeErr, err); {
+	err = cmp.Or(v.writeErr, err)
+	switch {
 	case err != nil:
 		return fmt.Errorf("the results could not be written: %w", err)
 	case s.URLs == 0 && s.BadLines > 0 && !s.fetching:

@@ -63,7 +63,8 @@ func (v *view) printFew(kind, text string) {
 		v.shownSince = time.Now()
 		clear(v.shown)
 	}
-	switch v.shown[kind]++; {
+	v.shown[kind]++
+	switch {
 	case v.shown[kind] <= maxShown:
 		v.print(printable.Clip(text, 1000))
 	case v.shown[kind] == maxShown+1:
@@ -102,7 +103,8 @@ func (v *view) problem(place string, err error) {
 func (v *view) heading(place, text string, inStream bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.print(fmt.Sprintf("%s: taken for a heading: %.60s", place, text)); inStream {
+	v.print(fmt.Sprintf("%s: taken for a heading: %.60s", place, text))
+	if inStream {
 		v.answer(unusedLine{Skipped: true, Place: place, Error: "taken for a heading"})
 	}
 }

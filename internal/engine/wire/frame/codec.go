@@ -56,7 +56,8 @@ func (l *Layout) ReadRequest(p []byte, limit int) (Header, *Fault) {
 // id of a whole, sound Submit, and for anything else a size of 0.
 func QuickSubmit(p []byte, limit int) (size int, id uint64) {
 	if len(p) >= DefaultRequestHeader && p[4] == DefaultSubmit {
-		if size = int(binary.BigEndian.Uint32(p)); size >= DefaultRequestHeader && size <= min(len(p), limit) {
+		size = int(binary.BigEndian.Uint32(p))
+		if size >= DefaultRequestHeader && size <= min(len(p), limit) {
 			return size, binary.BigEndian.Uint64(p[5:])
 		}
 	}

@@ -111,7 +111,8 @@ func FuzzRead(f *testing.F) {
 		events := func(l *Layout) (all []string) {
 			for _, newStep := range []func() wiretest.Step{step(l.ReadRequest), step(l.ReadReply)} {
 				whole, split := wiretest.Events(newStep(), input), wiretest.Events(newStep(), input[:at], input[at:])
-				if all = append(all, whole...); !slices.Equal(whole, split) {
+				all = append(all, whole...)
+				if !slices.Equal(whole, split) {
 					t.Fatalf("cut at %d it gives %q, and whole %q", at, split, whole)
 				}
 			}
@@ -143,7 +144,8 @@ func TestDigits(t *testing.T) {
 	for n := uint64(0); n < 1e8; n += 1 + n/5000 {
 		for _, n := range []uint64{n, 1e8 - 1 - n} {
 			var text [8]byte
-			if (Field{Size: 8}).Put(text[:], toDigits(n)); string(text[:]) != fmt.Sprintf("%08d", n) || fromDigits(toDigits(n)) != n {
+			(Field{Size: 8}).Put(text[:], toDigits(n))
+			if string(text[:]) != fmt.Sprintf("%08d", n) || fromDigits(toDigits(n)) != n {
 				t.Fatalf("%d is spelled %q", n, text)
 			}
 		}
@@ -173,7 +175,8 @@ func TestPendingAgreesWithAMap(t *testing.T) {
 				t.Fatalf("id %#x gives %d, %v; want %d", id, got, found, values[id])
 			}
 			delete(values, id)
-			if ids = slices.Delete(ids, at, at+1); !l.Ordered() {
+			ids = slices.Delete(ids, at, at+1)
+			if !l.Ordered() {
 				if _, found := pending.Take(id); found {
 					t.Fatalf("id %#x was found twice", id)
 				}

@@ -50,11 +50,13 @@ func (p *Pending[T]) Add(value T) (id uint64) {
 		p.grow()
 	}
 	for {
-		if p.last++; p.last > p.largest {
+		p.last++
+		if p.last > p.largest {
 			p.last = 1
 		}
 		if slot := p.slot(p.last); slot.serial == 0 {
-			if id = p.last; p.layout.Digits {
+			id = p.last
+			if p.layout.Digits {
 				id = toDigits(id) & p.layout.ID.Max()
 			}
 			*slot = pendingSlot[T]{p.last, id, value}

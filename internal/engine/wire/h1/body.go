@@ -32,7 +32,8 @@ const (
 )
 
 func (d *Decoder) expectBody(chunked bool, length int64) {
-	switch d.left = length; {
+	d.left = length
+	switch {
 	case chunked:
 		d.state = chunkSize
 	case length > 0:
@@ -71,7 +72,8 @@ func (d *Decoder) Verbatim() int64 {
 // Skip passes over n Verbatim bytes.
 func (d *Decoder) Skip(n int) {
 	if d.state == counted {
-		if d.left -= int64(n); d.left == 0 {
+		d.left -= int64(n)
+		if d.left == 0 {
 			d.state = noBody
 		}
 	}
@@ -90,7 +92,8 @@ func (d *Decoder) ReadBody(p []byte, h *message.Head) (used int, data []byte, er
 		used, err = d.readChunkSize(p)
 	case chunkData:
 		n := int(min(int64(len(p)), d.left))
-		if d.left -= int64(n); d.left == 0 {
+		d.left -= int64(n)
+		if d.left == 0 {
 			d.state = chunkEnd
 		}
 		return n, p[:n], nil
@@ -101,7 +104,8 @@ func (d *Decoder) ReadBody(p []byte, h *message.Head) (used int, data []byte, er
 			used, d.state = 2, chunkSize
 		}
 	case trailers:
-		if used, err = d.readBlock(p, h, nil); used > 0 {
+		used, err = d.readBlock(p, h, nil)
+		if used > 0 {
 			d.state = noBody
 			h.Fields = slices.DeleteFunc(h.Fields, func(f message.Field) bool { return !f.Kind.AllowedInTrailer() })
 		}

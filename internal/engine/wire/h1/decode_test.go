@@ -55,12 +55,14 @@ func steps(readHead headReader) func() wiretest.Step {
 			if d.InBody() {
 				var data []byte
 				used, data, err = d.ReadBody(p, &h)
-				if log.Data(data); !d.InBody() {
+				log.Data(data)
+				if !d.InBody() {
 					log.Event("end" + describeFields(h.Fields))
 				}
 			} else {
 				var found bool
-				if used, found, err = readHead(&d, p, &h); found {
+				used, found, err = readHead(&d, p, &h)
+				if found {
 					log.Event(describe(&h))
 				}
 			}

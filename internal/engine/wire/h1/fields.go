@@ -71,7 +71,8 @@ func (d *Decoder) note(f *message.Field, h *message.Head, s *summary) *Error {
 		if !ok || repeated && (!d.lenient || n != h.Length) {
 			return errLength
 		}
-		if h.Length = n; repeated {
+		h.Length = n
+		if repeated {
 			f.Kind = dropped
 		}
 	case message.TransferEncoding:
@@ -111,7 +112,8 @@ func (s *summary) noteOptions(value []byte, h *message.Head) {
 		return
 	}
 	for option := range message.Members(value) {
-		switch s.options++; {
+		s.options++
+		switch {
 		case message.EqualFold(option, "close"):
 			h.Close = true
 		case message.EqualFold(option, "keep-alive"):

@@ -32,11 +32,13 @@ func readWholes(input []byte, readHead headReader) (messages []*whole) {
 			m.body, m.trailers = append(m.body, data...), h.Fields
 		} else {
 			var found bool
-			if used, found, _ = readHead(&d, input[at:], &h); found {
+			used, found, _ = readHead(&d, input[at:], &h)
+			if found {
 				m = &whole{head: h, chunked: d.InBody() && h.Length == message.UnknownLength}
 			}
 		}
-		if at += used; used == 0 {
+		at += used
+		if used == 0 {
 			return messages
 		}
 		if m != nil && !d.InBody() {

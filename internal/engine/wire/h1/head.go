@@ -28,7 +28,8 @@ func (d *Decoder) ReadRequest(p []byte, h *message.Head) (used int, found bool, 
 	case len(p) > 0 && p[0] != '\r' && !message.IsToken(p[:1]): // TLS, say, which has no line to wait for
 		return 0, false, errRequestLine
 	}
-	if used, err = d.readBlock(p, h, readRequestLine); used == 0 {
+	used, err = d.readBlock(p, h, readRequestLine)
+	if used == 0 {
 		return 0, false, err
 	}
 	s, err := d.summarize(h)
@@ -117,7 +118,8 @@ func (d *Decoder) ReadReply(p []byte, h *message.Head, toHEAD bool) (used int, e
 	if n := min(len(p), 5); string(p[:n]) != "HTTP/"[:n] {
 		return 0, errStatusLine
 	}
-	if used, err = d.readBlock(p, h, readStatusLine); used == 0 {
+	used, err = d.readBlock(p, h, readStatusLine)
+	if used == 0 {
 		return 0, err
 	}
 	s, err := d.summarize(h)

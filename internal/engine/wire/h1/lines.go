@@ -73,7 +73,8 @@ func (d *Decoder) readBlock(p []byte, h *message.Head, firstLine func([]byte, *m
 	}
 	start := 0
 	if firstLine != nil {
-		if start = bytes.IndexByte(p, '\n') + 1; start == 0 {
+		start = bytes.IndexByte(p, '\n') + 1
+		if start == 0 {
 			return 0, d.await(p)
 		}
 		line, crlf := bytes.CutSuffix(p[:start-1], []byte{'\r'})
@@ -91,7 +92,9 @@ func (d *Decoder) readBlock(p []byte, h *message.Head, firstLine func([]byte, *m
 func (d *Decoder) readFields(p []byte, at int, h *message.Head) (int, *Error) {
 	for count := d.fields; ; count++ {
 		if n := d.lineEnd(p[at:]); n > 0 {
-			d.checked, d.searched, d.fields = 0, 0, 0
+			d.checked = 0
+			d.searched = 0
+			d.fields = 0
 			return at + n, nil
 		}
 		h.Fields = append(h.Fields, message.Field{})

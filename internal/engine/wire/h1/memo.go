@@ -35,7 +35,8 @@ func (m *Memo) ReadReply(d *Decoder, p []byte, h *message.Head, toHEAD bool) (us
 		h.Fields = append(fields, m.reply.Fields...)
 		return len(m.raw), nil
 	}
-	if used, err = d.ReadReply(p, h, toHEAD); used > 0 && used <= maxMemo {
+	used, err = d.ReadReply(p, h, toHEAD)
+	if used > 0 && used <= maxMemo {
 		if m.misses%rememberEvery == 0 {
 			m.raw, m.text, m.after, m.toHEAD = append(m.raw[:0], p[:used]...), m.reply.CopyFrom(h, m.text[:0]), *d, toHEAD
 		}

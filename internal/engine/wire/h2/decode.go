@@ -65,7 +65,9 @@ func (b *Block) Request() (*message.Head, *Error) {
 	if b.trimmed && !carriesMetadata(h) {
 		return nil, errField
 	}
-	h.Method, h.Authority, h.Target = b.pseudo[hpack.Method], b.pseudo[hpack.Authority], b.pseudo[hpack.Path]
+	h.Method = b.pseudo[hpack.Method]
+	h.Authority = b.pseudo[hpack.Authority]
+	h.Target = b.pseudo[hpack.Path]
 	if string(h.Method) == "CONNECT" {
 		if present != 1<<hpack.Method|1<<hpack.Authority {
 			return nil, errPseudo
@@ -96,7 +98,8 @@ func settleAuthority(h *message.Head) *Error {
 		if h.Authority == nil && message.IsAuthority(f.Value) {
 			h.Authority = f.Value
 		}
-		if hosts++; hosts > 1 || !message.EqualFold(f.Value, h.Authority) {
+		hosts++
+		if hosts > 1 || !message.EqualFold(f.Value, h.Authority) {
 			return errHost
 		}
 	}

@@ -101,7 +101,8 @@ func (e *Encoder) AppendRequest(dst []byte, stream uint32, h *message.Head, end 
 	}
 	if h.Constant {
 		// Fields enter the table on their second sighting, so the first block is not the one to keep.
-		if r.block = r.block[:0]; r.head == h && e.table.Changes() == changes {
+		r.block = r.block[:0]
+		if r.head == h && e.table.Changes() == changes {
 			r.block = append(r.block, dst[start+HeaderLen:]...)
 		}
 		r.head, r.changes = h, changes

@@ -63,7 +63,8 @@ type Reader struct {
 // keeps the rest until more arrives. The frame is valid until the next call. An error ends the connection.
 func (r *Reader) Next(p []byte) (f *Frame, n int, err *Error) {
 	if r.WantPreface {
-		if n = min(len(p), len(Preface)); string(p[:n]) != Preface[:n] {
+		n = min(len(p), len(Preface))
+		if string(p[:n]) != Preface[:n] {
 			return nil, 0, &Error{ProtocolError, "the connection does not start with HTTP/2's preface"}
 		}
 		if n < len(Preface) {
@@ -82,7 +83,9 @@ func (r *Reader) Next(p []byte) (f *Frame, n int, err *Error) {
 		if end > len(p) {
 			break
 		}
-		f.Payload, n, r.greeted = p[n+HeaderLen:end:end], end, true
+		f.Payload = p[n+HeaderLen : end : end]
+		n = end
+		r.greeted = true
 		if err = f.parse(); err == nil && (f.Type == Continuation || f.Type == Headers && f.flags&flagEndHeaders == 0) {
 			err = r.gather(f)
 		}
@@ -194,7 +197,8 @@ func (f *Frame) parseWindowUpdate() *Error {
 	if f.Length != 4 {
 		return errLength
 	}
-	if f.Number = uint31(f.Payload); f.Number == 0 {
+	f.Number = uint31(f.Payload)
+	if f.Number == 0 {
 		if f.Stream == 0 {
 			return errNoIncrement
 		}

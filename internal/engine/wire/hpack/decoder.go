@@ -32,11 +32,14 @@ type Decoder struct {
 // Decode expands a whole block into list. Past limit it only keeps the table in step, in time
 // linear in the block's length. After an error the Decoder is of no further use.
 func (d *Decoder) Decode(list *List, block []byte, limit int) (err error) {
-	list.Fields, list.text, list.Size = list.Fields[:0], list.text[:0], 0
+	list.Fields = list.Fields[:0]
+	list.text = list.text[:0]
+	list.Size = 0
 	d.table.makeRoom(2*len(block) + 64)
 	for len(block) > 0 && block[0]&0xe0 == 0x20 {
 		var size int
-		if size, block, err = readInteger(block, 0x1f); err != nil {
+		size, block, err = readInteger(block, 0x1f)
+		if err != nil {
 			return err
 		}
 		if size > TableSize {
@@ -57,7 +60,8 @@ func (d *Decoder) Decode(list *List, block []byte, limit int) (err error) {
 			return err
 		}
 		// The cap keeps the sum within 32 bits.
-		if list.Size = min(list.Size+len(f.Name)+len(f.Value)+FieldOverhead, 1<<30); list.Size > limit {
+		list.Size = min(list.Size+len(f.Name)+len(f.Value)+FieldOverhead, 1<<30)
+		if list.Size > limit {
 			list.Fields = list.Fields[:n]
 		}
 	}
@@ -73,7 +77,10 @@ func (d *Decoder) lookUp(f *Field, index int) error {
 	default:
 		e := d.table.at(index - staticCount)
 		f.Name, f.Value = d.table.name(e), d.table.value(e)
-		f.Kind, f.Sensitive, f.Role, f.WellFormed = e.kind, false, e.role, e.wellFormed
+		f.Kind = e.kind
+		f.Sensitive = false
+		f.Role = e.role
+		f.WellFormed = e.wellFormed
 	}
 	return nil
 }
@@ -104,7 +111,8 @@ func (d *Decoder) readField(f *Field, list *List, block []byte, limit int) ([]by
 	if err != nil {
 		return nil, err
 	}
-	if f.Value, block, err = list.readString(block); err != nil {
+	f.Value, block, err = list.readString(block)
+	if err != nil {
 		return nil, err
 	}
 	f.Sensitive = first&0xf0 == 0x10
@@ -127,13 +135,16 @@ func (d *Decoder) remember(f *Field, overshot bool) error {
 		return ErrExpansion
 	}
 	if e := d.table.add(f.Name, f.Value); e != nil {
-		e.kind, e.role, e.wellFormed = f.Kind, f.Role, f.WellFormed
+		e.kind = f.Kind
+		e.role = f.Role
+		e.wellFormed = f.WellFormed
 	}
 	return nil
 }
 
 func readInteger(p []byte, mask byte) (n int, rest []byte, err error) {
-	if n = int(p[0] & mask); n < int(mask) {
+	n = int(p[0] & mask)
+	if n < int(mask) {
 		return n, p[1:], nil
 	}
 	for i, c := range p[1:] {
@@ -163,7 +174,8 @@ func (l *List) readString(p []byte) (text, rest []byte, err error) {
 		return rest[:n:n], rest[n:], nil
 	}
 	start, ok := len(l.text), false
-	if l.text, ok = appendHuffman(l.text, rest[:n]); !ok {
+	l.text, ok = appendHuffman(l.text, rest[:n])
+	if !ok {
 		return nil, nil, errHuffman
 	}
 	return slices.Clip(l.text[start:]), rest[n:], nil

@@ -145,7 +145,8 @@ func (s *sightings) repeats(hash uint64) bool {
 	if *a&maskA != 0 && *b&maskB != 0 {
 		return true
 	}
-	if s.count++; s.count == 128 {
+	s.count++
+	if s.count == 128 {
 		*s = sightings{}
 	}
 	*a |= maskA

@@ -20,7 +20,8 @@ func TestEveryKindIsFound(t *testing.T) {
 		}
 		for i := range name {
 			near := []byte(name)
-			if near[i] ^= 1; KindOf(near) != Other {
+			near[i] ^= 1
+			if KindOf(near) != Other {
 				t.Errorf("%q passes for %q", near, name)
 			}
 		}

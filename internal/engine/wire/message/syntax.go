@@ -158,7 +158,8 @@ func Members(value []byte) iter.Seq[[]byte] {
 		for len(value) > 0 {
 			var member []byte
 			member, value, _ = bytes.Cut(value, []byte{','})
-			if member = TrimSpace(member); len(member) > 0 && !yield(member) {
+			member = TrimSpace(member)
+			if len(member) > 0 && !yield(member) {
 				return
 			}
 		}

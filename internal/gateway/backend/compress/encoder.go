@@ -94,7 +94,8 @@ func (e *encoder) write(batch []byte, last bool) (err error) {
 	if e.writer == nil {
 		w, ok := e.coding.spare.Get().(writer)
 		if !ok {
-			if w, err = e.coding.newWriter(); err != nil {
+			w, err = e.coding.newWriter()
+			if err != nil {
 				return err
 			}
 		}

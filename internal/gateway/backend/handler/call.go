@@ -44,13 +44,16 @@ type piece struct {
 }
 
 func (c *call) Head(h *message.Head, end bool) {
-	if c.running = c.runner.abandoned[c.connection] < maxAbandoned; !c.running {
+	c.running = c.runner.abandoned[c.connection] < maxAbandoned
+	if !c.running {
 		c.origin.Reset(message.Fault{Cause: message.Overloaded})
 		return
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.request.keep(h, !end)
-	c.body.call, c.body.ended, c.requestEnded = c, end, end
+	c.body.call = c
+	c.body.ended = end
+	c.requestEnded = end
 	c.runner.start(c)
 }
 
@@ -65,7 +68,8 @@ func (c *call) Trailers(fields []message.Field) {
 }
 
 func (c *call) noteRequest(end bool) {
-	if c.requestEnded = end; end && c.replyEnded {
+	c.requestEnded = end
+	if end && c.replyEnded {
 		c.origin = nil
 	}
 }
@@ -117,7 +121,8 @@ func (c *call) deliver(p *piece) {
 
 // conclude follows the last piece, and declines what is left of the request.
 func (c *call) conclude(last *piece) {
-	if c.running = false; c.abandoned {
+	c.running = false
+	if c.abandoned {
 		c.runner.countAbandoned(c.connection, -1)
 	}
 	if last.returned {
@@ -157,7 +162,8 @@ func (c *call) pass(p *piece) (more bool) {
 
 func (c *call) sender(end bool) conn.Stream {
 	origin := c.origin
-	if c.replyEnded = end; end && c.requestEnded {
+	c.replyEnded = end
+	if end && c.requestEnded {
 		c.origin = nil
 	}
 	return origin

@@ -33,7 +33,8 @@ func (d *deadline) set(at time.Time) {
 	if d.timer != nil && !d.timer.Stop() {
 		return
 	}
-	if d.timer = nil; !at.IsZero() {
+	d.timer = nil
+	if !at.IsZero() {
 		d.timer = time.AfterFunc(time.Until(at), func() { close(passed) })
 	}
 }

@@ -19,7 +19,9 @@ type replyHead struct {
 }
 
 func (h *replyHead) fill(status int, header http.Header) {
-	h.Status, h.Length, h.Fields = status, message.UnknownLength, make([]message.Field, 0, len(header)+4)
+	h.Status = status
+	h.Length = message.UnknownLength
+	h.Fields = make([]message.Field, 0, len(header)+4)
 	for name, values := range header {
 		h.Fields = appendFields(h.Fields, name, values)
 	}
@@ -60,7 +62,8 @@ func appendFields(fields []message.Field, name string, values []string) []messag
 	}
 	for _, value := range values {
 		if !message.IsValue(view(value)) {
-			if value = lineBreaks.Replace(value); !message.IsValue(view(value)) {
+			value = lineBreaks.Replace(value)
+			if !message.IsValue(view(value)) {
 				continue
 			}
 		}

@@ -50,7 +50,8 @@ func (w *response) relay(pipe net.Conn) {
 			w.err = errGone
 			return
 		}
-		if output = reply.Body; reply.StatusCode == http.StatusSwitchingProtocols {
+		output = reply.Body
+		if reply.StatusCode == http.StatusSwitchingProtocols {
 			output = written
 		}
 		defer reply.Body.Close()

@@ -59,7 +59,8 @@ func (c *call) newRequest() (*http.Request, error) {
 		RemoteAddr: c.peer.Address.String(), TLS: c.peer.TLS, Body: http.NoBody,
 	}
 	var err error
-	if r.URL, err = url.ParseRequestURI(r.RequestURI); err != nil {
+	r.URL, err = url.ParseRequestURI(r.RequestURI)
+	if err != nil {
 		return nil, err
 	}
 	switch h.version {
@@ -68,11 +69,14 @@ func (c *call) newRequest() (*http.Request, error) {
 	case message.HTTP10:
 		r.Proto, r.ProtoMajor = "HTTP/1.0", 1
 	default:
-		r.Proto, r.ProtoMajor, r.ProtoMinor = "HTTP/1.1", 1, 1
+		r.Proto = "HTTP/1.1"
+		r.ProtoMajor = 1
+		r.ProtoMinor = 1
 	}
 	for values := make([]string, h.fields); rest != ""; values = values[1:] {
 		name := textproto.CanonicalMIMEHeaderKey(next())
-		if values[0] = next(); r.Header[name] == nil {
+		values[0] = next()
+		if r.Header[name] == nil {
 			r.Header[name] = values[:1:1]
 		} else {
 			r.Header[name] = append(r.Header[name], values[0])
@@ -86,7 +90,9 @@ func (c *call) newRequest() (*http.Request, error) {
 }
 
 func (c *call) attachBody(r *http.Request) {
-	r.Body, r.ContentLength, c.body.request = &c.body, c.request.length, r
+	r.Body = &c.body
+	r.ContentLength = c.request.length
+	c.body.request = r
 	c.body.awaitsContinue = strings.EqualFold(r.Header.Get("Expect"), "100-continue")
 	if r.ContentLength < 0 && r.ProtoMajor == 1 {
 		r.TransferEncoding = []string{"chunked"}

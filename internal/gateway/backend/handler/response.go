@@ -55,7 +55,8 @@ func (w *response) WriteHeader(status int) {
 		panic(fmt.Sprintf("invalid WriteHeader code %v", status))
 	case status < 200 && (status != http.StatusSwitchingProtocols || !w.call.request.offersUpgrade):
 		var interim replyHead
-		if interim.fill(status, w.header); interim.Interim() {
+		interim.fill(status, w.header)
+		if interim.Interim() {
 			w.filling.head = &interim.Head
 			_ = w.send() // the next Write reports it
 		}
@@ -180,10 +181,13 @@ func (w *response) finish(aborted, survives bool) bool {
 	}
 	w.finished = true
 	last := w.filling
-	if aborted = aborted || w.err != nil; aborted {
+	aborted = aborted || w.err != nil
+	if aborted {
 		last.cleared()
 	}
-	last.end, last.aborted, last.returned = !aborted, aborted, survives
+	last.end = !aborted
+	last.aborted = aborted
+	last.returned = survives
 	_ = c.body.Close()
 	c.cancel()
 	return c.runner.loop.Post(func() { c.deliver(last) }) && survives

@@ -56,7 +56,9 @@ func (b *handlerBackend) Open(r *backend.Request, downstream conn.Stream) conn.S
 
 func (r *Runner) start(c *call) {
 	if n := len(r.idle); n > 0 {
-		c.worker, r.idle, r.unused = r.idle[n-1], r.idle[:n-1], min(r.unused, n-1)
+		c.worker = r.idle[n-1]
+		r.idle = r.idle[:n-1]
+		r.unused = min(r.unused, n-1)
 	} else {
 		c.worker = make(worker, 1)
 		go c.worker.run()
@@ -73,20 +75,23 @@ func (w worker) run() {
 }
 
 func (r *Runner) countAbandoned(peer *conn.Peer, change int) {
-	if r.abandoned[peer] += change; r.abandoned[peer] == 0 {
+	r.abandoned[peer] += change
+	if r.abandoned[peer] == 0 {
 		delete(r.abandoned, peer)
 	}
 }
 
 func (r *Runner) rest(w worker) {
-	if r.idle = append(r.idle, w); !r.timer.Pending() {
+	r.idle = append(r.idle, w)
+	if !r.timer.Pending() {
 		r.timer.Set(workerIdle)
 	}
 }
 
 func (r *Runner) sweep() {
 	r.dismiss(r.unused)
-	if r.unused = len(r.idle); r.unused > 0 {
+	r.unused = len(r.idle)
+	if r.unused > 0 {
 		r.timer.Set(workerIdle)
 	}
 }

@@ -63,7 +63,8 @@ func (l *Limiter) Take(kind Kind, key []byte, now loop.Time) (wait time.Duration
 		fullAt = s.crowd // it may have been one of them
 	}
 	fullAt = max(fullAt, s.now).Add(l.interval)
-	if wait = fullAt.Sub(s.now) - l.depth; wait > 0 {
+	wait = fullAt.Sub(s.now) - l.depth
+	if wait > 0 {
 		return wait
 	}
 	if known || s.makeRoom() {
@@ -82,7 +83,8 @@ func (s *shard) makeRoom() bool {
 	}
 	if n := len(s.fullAt); n >= s.sweepAt && s.now >= s.nextSweep {
 		maps.DeleteFunc(s.fullAt, func(_ uint64, fullAt loop.Time) bool { return fullAt <= s.now })
-		if s.sweepAt = max(2*len(s.fullAt), smallest); s.sweepAt > keysPerShard {
+		s.sweepAt = max(2*len(s.fullAt), smallest)
+		if s.sweepAt > keysPerShard {
 			s.sweepAt, s.nextSweep = keysPerShard, s.now.Add(sweepEvery)
 		}
 	}

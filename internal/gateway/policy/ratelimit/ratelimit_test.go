@@ -45,7 +45,8 @@ func TestExactForLoopsWhoseClocksDiffer(t *testing.T) {
 			}
 		})
 	}
-	if loops.Wait(); taken.Load() != 1000 || l.Take(0, nil, 0) == 0 {
+	loops.Wait()
+	if taken.Load() != 1000 || l.Take(0, nil, 0) == 0 {
 		t.Errorf("%d were taken, want 1000 and no more", taken.Load())
 	}
 }
@@ -55,7 +56,8 @@ func TestFloodOfKeysFreesNobody(t *testing.T) {
 	flood := func(from uint64, count int, now time.Duration) (taken int) {
 		var key [8]byte
 		for i := range count {
-			if binary.BigEndian.PutUint64(key[:], from+uint64(i)); l.Take(1, key[:], at(now)) == 0 {
+			binary.BigEndian.PutUint64(key[:], from+uint64(i))
+			if l.Take(1, key[:], at(now)) == 0 {
 				taken++
 			}
 		}

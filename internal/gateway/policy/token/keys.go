@@ -144,7 +144,8 @@ func (k *Keys) candidates(id, algorithm string) (set jwt.VerificationKeySet, kno
 		if id != "" && key.id != "" && id != key.id {
 			continue
 		}
-		if known = true; key.algorithm == "" || key.algorithm == algorithm {
+		known = true
+		if key.algorithm == "" || key.algorithm == algorithm {
 			set.Keys = append(set.Keys, key.value)
 		}
 	}

@@ -84,7 +84,8 @@ func causalExitRawCall() {
 
 // endCall accounts for the CPU time of a call, and ends the update. The frames of site name the stretch that follows.
 func (t *causalThread) endCall(gp *g, spent int64, frames, site []uintptr) {
-	if t.callTime += spent; t.callTime >= causalShared.period {
+	t.callTime += spent
+	if t.callTime >= causalShared.period {
 		causalRecord(t.callTime, frames)
 		t.callTime = 0
 	}

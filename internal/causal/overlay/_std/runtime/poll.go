@@ -210,7 +210,8 @@ func causalEpollWait(epfd int32, events []causalsys.EpollEvent, most, waitms int
 		}
 		// Events that did not have to be waited for came at some time since the last look.
 		began, from := now, atomic.Loadint64(&causalPolled)
-		if now = nanotime1(); wait != 0 && now-began > causalShortWait {
+		now = nanotime1()
+		if wait != 0 && now-began > causalShortWait {
 			from = now
 		}
 		atomic.Storeint64(&causalPolled, now)
@@ -219,10 +220,12 @@ func causalEpollWait(epfd int32, events []causalsys.EpollEvent, most, waitms int
 			netpollBreak() // the thread that waits must learn what is held
 		}
 		virtual := now - causalDelay()
-		if left += causalRelease(events[left:], virtual); left > 0 || waitms == 0 || virtual >= deadline {
+		left += causalRelease(events[left:], virtual)
+		if left > 0 || waitms == 0 || virtual >= deadline {
 			return left, 0
 		}
-		if wait = -1; waitms > 0 {
+		wait = -1
+		if waitms > 0 {
 			wait = deadline - virtual
 		}
 	}

@@ -16,9 +16,14 @@ func causalSend(c *hchan) {
 	channel, length := uint64(uintptr(unsafe.Pointer(c))), uint64(c.qcount)
 	switch q := &causalShared.queues[causalName(channel, 0)>>56]; q.channel {
 	case 0:
-		q.channel, q.least, q.most, q.sends = channel, length, length, 1
+		q.channel = channel
+		q.least = length
+		q.most = length
+		q.sends = 1
 	case channel:
-		q.least, q.most, q.sends = min(q.least, length), max(q.most, length), q.sends+1
+		q.least = min(q.least, length)
+		q.most = max(q.most, length)
+		q.sends = q.sends + 1
 	}
 }
 

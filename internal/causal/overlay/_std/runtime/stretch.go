@@ -48,7 +48,11 @@ func causalDelay() int64 {
 func (t *causalThread) lead(rate int64) {
 	lead := &causalLead
 	if version := atomic.Load(&lead.version); version%2 == 0 && atomic.Cas(&lead.version, version, version+1) {
-		lead.thread, lead.core, lead.delay, lead.since, lead.rate = uintptr(unsafe.Pointer(t)), t.core, t.delay, t.lapped, rate
+		lead.thread = uintptr(unsafe.Pointer(t))
+		lead.core = t.core
+		lead.delay = t.delay
+		lead.since = t.lapped
+		lead.rate = rate
 		atomic.Store(&lead.version, version+2)
 	}
 }
@@ -81,7 +85,8 @@ func (t *causalThread) endStretch() {
 
 // beginStretch goes on with a goroutine's work, if there is one.
 func (t *causalThread) beginStretch(gp *g) {
-	if t.site = 0; gp == nil || t.crowded || t.callBegan != 0 {
+	t.site = 0
+	if gp == nil || t.crowded || t.callBegan != 0 {
 		return
 	}
 	t.site = uint32(causalName(uint64(gp.causal.site), uint64(gp.startpc))>>32) | 1
@@ -129,7 +134,8 @@ func causalMeet() {
 	if !t.sampled {
 		return
 	}
-	if t.stretches++; !t.crowded || atomic.Loadint64(&causalShared.delay)-t.delay >= causalLeastDebt {
+	t.stretches++
+	if !t.crowded || atomic.Loadint64(&causalShared.delay)-t.delay >= causalLeastDebt {
 		t.frame = getfp()
 		systemstack(causalMeetNow)
 	}

@@ -21,7 +21,8 @@ func (b *B) causalLaunch() {
 			continue
 		}
 		b.benchTime = durationOrCountFlag{n: int(n)}
-		if b.runN(int(n)); !b.Failed() {
+		b.runN(int(n))
+		if !b.Failed() {
 			causalRan(b.name, n, int64(b.duration))
 		}
 	}
