@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
-	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 	"github.com/fullbore-go/fullbore/internal/input/headerline"
+	"github.com/fullbore-go/fullbore/internal/input/pemfile"
 	"github.com/fullbore-go/fullbore/internal/input/table"
 	"github.com/fullbore-go/fullbore/internal/input/units"
 	"github.com/fullbore-go/fullbore/internal/warm"
@@ -29,7 +29,7 @@ type Flags struct {
 	from, nodeFiles, allowHosts []string
 	headers, variants           []string
 	method, failures, admin     string
-	tls                         config.UpstreamTLS
+	tls                         pemfile.Client
 	csv                         table.Format
 	csvColumn                   string
 	thenWarm, noVerify          bool
@@ -116,7 +116,7 @@ func (f *Flags) read() (o warm.Options, err error) {
 	if err != nil {
 		return o, fmt.Errorf("--vary: %w", err)
 	}
-	o.TLS, err = config.ClientTLS(f.tls)
+	o.TLS, err = pemfile.ClientTLS(f.tls)
 	if err != nil {
 		return o, fmt.Errorf("--cacert: %w", err)
 	}
