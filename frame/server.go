@@ -16,7 +16,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/framed"
 	"github.com/fullbore-go/fullbore/internal/engine/logqueue"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/export"
 	"github.com/fullbore-go/fullbore/internal/engine/wait"
 	wire "github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
@@ -133,7 +134,7 @@ func (s *Server) Addr() netip.AddrPort { return s.port.Address() }
 
 // Metrics returns the server's figures, named fullbore_frame_…, for a Prometheus registry.
 func (s *Server) Metrics() prometheus.Collector {
-	return metrics.FrameCollector(func(snapshot *metrics.Snapshot) {
+	return export.FrameCollector(func(snapshot *counters.Snapshot) {
 		s.group.Each(func(l *loop.Loop) { snapshot.AddFrames(s.Addr().String(), &s.servers[l.Index()].Counts) })
 	})
 }

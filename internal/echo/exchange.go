@@ -5,7 +5,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
@@ -29,8 +29,8 @@ type handler struct {
 	leaving  bool
 
 	inFlight int
-	counters metrics.Route
-	refusals metrics.Causes
+	counters counters.Route
+	refusals counters.Causes
 }
 
 func newHandler(local *conn.Local) *handler {

@@ -14,7 +14,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/logqueue"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/export"
 	"github.com/fullbore-go/fullbore/internal/engine/wait"
 )
 
@@ -62,7 +63,7 @@ func Start(options Options) (*Server, error) {
 	group.Start()
 	s.port, err = group.Listen(options.Listen, func(c *loop.Conn) { s.sides[c.Loop().Index()].Serve(c) })
 	if err == nil && options.Admin != "" {
-		s.admin, err = admin.Start(options.Admin, admin.Sources{Metrics: metrics.Collector(s.report), Ready: func() bool { return !s.leaving.Load() }})
+		s.admin, err = admin.Start(options.Admin, admin.Sources{Metrics: export.Collector(s.report), Ready: func() bool { return !s.leaving.Load() }})
 	}
 	if err != nil {
 		s.Close()
@@ -82,14 +83,14 @@ func (s *Server) AdminAddress() netip.AddrPort {
 	return s.admin.Address()
 }
 
-func (s *Server) report(snapshot *metrics.Snapshot) {
+func (s *Server) report(snapshot *counters.Snapshot) {
 	const label = "echo"
 	snapshot.MessagesDropped = logqueue.Dropped(s.log)
 	s.group.Each(func(l *loop.Loop) {
 		side, h := s.sides[l.Index()], s.handlers[l.Index()]
 		snapshot.AddInFlight(h.inFlight)
 		snapshot.AddRoute(label, &h.counters)
-		snapshot.AddListener(label, &metrics.Listener{Open: side.Connections(), Accepted: side.Accepted, Refused: h.refusals})
+		snapshot.AddListener(label, &counters.Listener{Open: side.Connections(), Accepted: side.Accepted, Refused: h.refusals})
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
 
@@ -51,7 +51,7 @@ type Server struct {
 	// Streaker, if set, is the Handler too, and the layout is the default one.
 	Streaker Streaker
 	Log      *slog.Logger
-	Counts   metrics.Frames
+	Counts   counters.Frames
 
 	open     []*Session
 	draining bool

@@ -11,9 +11,10 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/framed"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 	wire "github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -33,7 +34,7 @@ type Entrance struct {
 	heldBytes int // of the requests in flight
 
 	tunnels map[*tunnel]struct{}
-	tcp     metrics.Listener
+	tcp     counters.Listener
 }
 
 // NewEntrance makes an Entrance with no Plan. The seed decides ties between servers.

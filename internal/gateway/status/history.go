@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 type reading struct {
 	at             time.Time
 	snapshot       *metrics.Snapshot
-	routes, frames map[string]metrics.Totals
+	routes, frames map[string]counters.Totals
 }
 
 func read(fill func(*metrics.Snapshot)) reading {
@@ -31,7 +32,7 @@ func read(fill func(*metrics.Snapshot)) reading {
 
 // A span is the traffic of the whole gateway between two readings.
 type span struct {
-	metrics.Traffic
+	counters.Traffic
 	from, to time.Time
 }
 
@@ -41,23 +42,23 @@ func (s span) rate(count uint64) float64 { return float64(count) / s.length().Se
 
 // through joins s and the span that follows it.
 func (s span) through(next span) span {
-	return span{metrics.Sum(s.Traffic, next.Traffic), s.from, next.to}
+	return span{counters.Sum(s.Traffic, next.Traffic), s.from, next.to}
 }
 
 // A step is a span with the share of each route and listener that had traffic in it. It never changes.
 type step struct {
 	span
-	routes, frames map[string]metrics.Traffic
+	routes, frames map[string]counters.Traffic
 }
 
 func between(earlier, later reading) step {
 	routes, frames := gains(earlier.routes, later.routes), gains(earlier.frames, later.frames)
 	parts := slices.AppendSeq(slices.Collect(maps.Values(routes)), maps.Values(frames))
-	return step{span{metrics.Sum(parts...), earlier.at, later.at}, routes, frames}
+	return step{span{counters.Sum(parts...), earlier.at, later.at}, routes, frames}
 }
 
-func gains(earlier, later map[string]metrics.Totals) map[string]metrics.Traffic {
-	active := map[string]metrics.Traffic{}
+func gains(earlier, later map[string]counters.Totals) map[string]counters.Traffic {
+	active := map[string]counters.Traffic{}
 	for name, totals := range later {
 		gain := totals.Since(earlier[name])
 		_, timed := gain.Quantile(0)

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 )
 
 //go:embed refresh.js

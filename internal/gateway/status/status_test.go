@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
@@ -18,7 +19,7 @@ import (
 type gateway struct {
 	routes  map[string]*metrics.Route
 	servers []metrics.Server
-	frames  metrics.Frames
+	frames  counters.Frames
 	now     time.Time
 	history history
 

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 	"github.com/fullbore-go/fullbore/internal/output/figure"
 	"github.com/fullbore-go/fullbore/internal/output/page"
@@ -80,7 +81,7 @@ func (v *view) routes() table {
 		if about == nil {
 			about = subject{name, "requests that match no route", nothing}
 		}
-		t.addTraffic(v, about, totals, func(s step) metrics.Traffic { return s.routes[name] })
+		t.addTraffic(v, about, totals, func(s step) counters.Traffic { return s.routes[name] })
 	}
 	return t.withTrafficColumns()
 }
@@ -110,7 +111,7 @@ func (v *view) frames() table {
 	}
 	t := table{title: "Frames", columns: []page.Column{{Heading: "Listener"}, {Heading: "Upstream"}}}
 	for name, totals := range v.last.frames {
-		t.addTraffic(v, subject{name, upstreams[name]}, totals, func(s step) metrics.Traffic { return s.frames[name] })
+		t.addTraffic(v, subject{name, upstreams[name]}, totals, func(s step) counters.Traffic { return s.frames[name] })
 	}
 	return t.withTrafficColumns().without("4xx")
 }
@@ -131,7 +132,7 @@ func (t table) withTrafficColumns() table {
 }
 
 // addTraffic adds a row. shareOf picks its traffic out of a step.
-func (t *table) addTraffic(v *view, about subject, totals metrics.Totals, shareOf func(step) metrics.Traffic) {
+func (t *table) addTraffic(v *view, about subject, totals counters.Totals, shareOf func(step) counters.Traffic) {
 	r := row{name: strings.Join(about, " ")}
 	for _, s := range v.steps {
 		r.load += shareOf(s).Requests
@@ -142,11 +143,11 @@ func (t *table) addTraffic(v *view, about subject, totals metrics.Totals, shareO
 		for _, words := range about {
 			cells = append(cells, text(words))
 		}
-		var parts []metrics.Traffic
+		var parts []counters.Traffic
 		for _, s := range v.steps {
 			parts = append(parts, shareOf(s))
 		}
-		recent := metrics.Sum(parts...)
+		recent := counters.Sum(parts...)
 		return append(cells, v.perSecond(recent.Requests),
 			share(recent.Failures, recent.Requests, page.Bad), share(recent.Rejections, recent.Requests, page.Caution),
 			quantile(recent, 0.5), quantile(recent, 0.9), quantile(recent, 0.99), page.Muted.Of(figure.Count(totals.Requests)))

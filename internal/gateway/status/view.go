@@ -8,7 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 	"github.com/fullbore-go/fullbore/internal/output/chart"
 	"github.com/fullbore-go/fullbore/internal/output/figure"
@@ -160,12 +161,12 @@ func share(part, whole uint64, tone page.Tone) page.Text {
 	return tone.Of(figure.Percent(min(float64(part)/float64(whole), 1)))
 }
 
-func milliseconds(t metrics.Traffic, q float64) (float64, bool) {
+func milliseconds(t counters.Traffic, q float64) (float64, bool) {
 	latency, timed := t.Quantile(q)
 	return latency.Seconds() * 1000, timed
 }
 
-func quantile(t metrics.Traffic, q float64) page.Text {
+func quantile(t counters.Traffic, q float64) page.Text {
 	if ms, timed := milliseconds(t, q); timed {
 		return page.Plain.Of(figure.Milliseconds(ms))
 	}

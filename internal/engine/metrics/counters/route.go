@@ -1,12 +1,12 @@
-// Package metrics counts what the gateway does, and presents it to Prometheus. Each loop counts in
-// plain memory of its own; a scrape asks the loops for their figures and adds them up.
-package metrics
+// Package counters counts what a server does. Each loop counts in plain memory of its own, with no
+// lock. A reader asks the loops for their counts and adds them up in a Snapshot.
+package counters
 
 import (
+	"iter"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
-	"github.com/fullbore-go/fullbore/internal/gateway/record"
 )
 
 // latencyBounds are the upper ends of the latency histogram's buckets.
@@ -28,7 +28,7 @@ var firstBound = func() (first [blockCount]uint8) {
 	return first
 }()
 
-// Causes counts faults.
+// Causes counts faults by their cause.
 type Causes [message.CauseCount]uint64
 
 func (c *Causes) add(other *Causes) {
@@ -57,24 +57,7 @@ type statusCount struct {
 	count  uint64
 }
 
-// Observe counts a request that is over.
-func (r *Route) Observe(request *record.Request) {
-	r.ObserveStatus(request.Status, request.Duration())
-	if request.GRPC {
-		r.GRPC[request.GRPCCode]++
-	}
-	if request.Cause != message.Finished {
-		r.Errors[request.Cause]++
-	}
-	if request.Failed() {
-		r.Failures++
-	}
-	if n := request.Replays(); n > 0 {
-		r.Replays += uint64(n)
-	}
-}
-
-// ObserveStatus counts only a status and a time.
+// ObserveStatus counts a finished request by its status and duration.
 func (r *Route) ObserveStatus(status int, took time.Duration) {
 	r.addStatus(status, 1)
 	r.nanoseconds += float64(took)
@@ -85,6 +68,30 @@ func (r *Route) ObserveStatus(status int, took time.Duration) {
 		i++
 	}
 	r.buckets[i]++
+}
+
+// Statuses yields each status that was seen, with its count.
+func (r *Route) Statuses() iter.Seq2[int, uint64] {
+	return func(yield func(int, uint64) bool) {
+		for _, s := range r.statuses {
+			if !yield(s.status, s.count) {
+				return
+			}
+		}
+	}
+}
+
+// Histogram returns the number of requests, their total duration, and for each bound how many took
+// no longer. Times are in seconds.
+func (r *Route) Histogram() (count uint64, sum float64, cumulative map[float64]uint64) {
+	cumulative = make(map[float64]uint64, len(latencyBounds))
+	for i, n := range r.buckets {
+		count += n
+		if i < len(latencyBounds) {
+			cumulative[latencyBounds[i].Seconds()] = count
+		}
+	}
+	return count, r.nanoseconds / float64(time.Second), cumulative
 }
 
 func (r *Route) addStatus(status int, n uint64) {

@@ -1,10 +1,6 @@
-package metrics
+package counters
 
-import (
-	"iter"
-	"maps"
-	"time"
-)
+import "time"
 
 // Traffic is the requests of a route or a listener over a short time. Its size follows what happened
 // in that time, so many can be kept.
@@ -44,10 +40,10 @@ type Totals struct {
 	histogram            *narrowHistogram
 }
 
-// Since is what t has gained over an earlier reading, which may be zero. If the two do not fit together,
-// the counts began again at zero meanwhile.
+// Since returns the traffic between an earlier reading, which may be the zero value, and t. If the two
+// are inconsistent, the counters were reset in between, and all of t is new.
 func (t Totals) Since(earlier Totals) Traffic {
-	if earlier.histogram != nil && t.Requests >= earlier.Requests && t.failures >= earlier.failures && t.rejections >= earlier.rejections {
+	if earlier.histogram != nil && t.atLeast(earlier) {
 		gain := Traffic{
 			Requests: t.Requests - earlier.Requests, Failures: t.failures - earlier.failures, Rejections: t.rejections - earlier.rejections,
 			latencies: t.histogram.since(earlier.histogram),
@@ -57,6 +53,10 @@ func (t Totals) Since(earlier Totals) Traffic {
 		}
 	}
 	return Traffic{Requests: t.Requests, Failures: t.failures, Rejections: t.rejections, latencies: t.histogram.since(new(narrowHistogram))}
+}
+
+func (t Totals) atLeast(other Totals) bool {
+	return t.Requests >= other.Requests && t.failures >= other.failures && t.rejections >= other.rejections
 }
 
 func totalsOf(r *Route) Totals {
@@ -86,7 +86,7 @@ func (s *Snapshot) FrameTotals() map[string]Totals {
 	for name, f := range s.frames {
 		t := totalsOf(f.latencies())
 		t.Requests = f.Requests
-		for _, n := range f.errors {
+		for _, n := range f.Errors {
 			t.failures += n
 		}
 		listeners[name] = t
@@ -105,6 +105,3 @@ func (s *Snapshot) Listeners() map[string]Listener {
 	}
 	return listeners
 }
-
-// Upstreams yields each upstream by name, in no order.
-func (s *Snapshot) Upstreams() iter.Seq2[string, *Upstream] { return maps.All(s.upstreams) }

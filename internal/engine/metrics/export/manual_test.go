@@ -1,4 +1,4 @@
-package metrics
+package export
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 
 // The manual's rows for the metrics themselves are checked against a running gateway, in deploy.
 func TestManualHasEveryCause(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/metrics.md")
+	manual, err := os.ReadFile("../../../../docs/metrics.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,27 @@
+package metrics
+
+import (
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
+)
+
+// A Route counts the requests of one route from their records.
+type Route struct{ counters.Route }
+
+// Observe counts a finished request.
+func (r *Route) Observe(request *record.Request) {
+	r.ObserveStatus(request.Status, request.Duration())
+	if request.GRPC {
+		r.GRPC[request.GRPCCode]++
+	}
+	if request.Cause != message.Finished {
+		r.Errors[request.Cause]++
+	}
+	if request.Failed() {
+		r.Failures++
+	}
+	if n := request.Replays(); n > 0 {
+		r.Replays += uint64(n)
+	}
+}
