@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/health"
 	"github.com/fullbore-go/fullbore/internal/gateway/relay"
@@ -31,14 +32,55 @@ func upstreamSpec(name string, u config.Upstream, files *config.TLSFiles) (*upst
 	if err != nil {
 		return nil, err
 	}
-	for _, server := range u.Servers {
+	spec.Sources, err = sourcesOf(name, u.Servers)
+	if err != nil {
+		return nil, err
+	}
+	return spec, nil
+}
+
+func sourcesOf(name string, servers []config.Server) ([]upstream.Source, error) {
+	var sources []upstream.Source
+	for _, server := range servers {
 		e, err := config.EndpointOf(server)
 		if err != nil {
 			return nil, fmt.Errorf("upstream %q: %w", name, err)
 		}
-		spec.Sources = append(spec.Sources, upstream.Source{Endpoint: e, Weight: server.Weight})
+		sources = append(sources, upstream.Source{Endpoint: e, Weight: server.Weight})
 	}
-	return spec, nil
+	return sources, nil
+}
+
+// SetServers replaces the servers of one upstream until the next reload, at a cost that does not depend on
+// the routes or the other upstreams. New names are looked up first, and then all loops see the new list at
+// the same instant. Servers that stay keep their connections and health. On an error nothing changes.
+func (g *Gateway) SetServers(name string, servers []config.Server) error {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	if !g.ready() {
+		return errLeaving
+	}
+	current := g.current.Load()
+	if current.upstreams[name] == nil {
+		return fmt.Errorf("there is no upstream %q", name)
+	}
+	sources, err := sourcesOf(name, servers)
+	if err != nil {
+		return err
+	}
+	if !current.upstreams[name].SetSources(g.serving, sources, reloadWait) {
+		return errLeaving
+	}
+	// A loop would notice at its next request. Telling it closes the connections to removed servers now.
+	g.group.Each(func(l *loop.Loop) {
+		g.workers[l.Index()].forwarder.RefreshServers(name)
+		for _, ln := range current.listeners {
+			if ln.spec.Upstream == name {
+				ln.relays[l.Index()].Install(ln.plan)
+			}
+		}
+	})
+	return nil
 }
 
 func healthCheck(h *config.Health) *health.Check {

@@ -85,6 +85,13 @@ func (f *Forwarder) Install(table *Table) {
 	})
 }
 
+// RefreshServers catches up with a change to the servers of one upstream.
+func (f *Forwarder) RefreshServers(upstream string) {
+	if b := f.balancers[upstream]; b != nil {
+		b.Refresh()
+	}
+}
+
 // A boundRoute is a route with what one loop has for it.
 type boundRoute struct {
 	plan     *routePlan

@@ -3,9 +3,11 @@
 package upstream
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // An Upstream is a named group of servers under one Spec, shared by all loops. A change to the Spec
@@ -90,6 +92,34 @@ func (u *Upstream) Stop() {
 	for _, s := range u.Servers() {
 		s.stopChecks()
 	}
+}
+
+// SetSources replaces the servers of the current version in place, as a change in DNS does, so nothing that
+// refers to u has to be rebuilt. It first waits for the lookups of new names, for at most maxWait. If ctx ends
+// first, it changes nothing and returns false. It must not run at the same time as other calls that prepare,
+// start or stop a version of the upstream.
+func (u *Upstream) SetSources(ctx context.Context, sources []Source, maxWait time.Duration) bool {
+	spec := *u.spec
+	spec.Sources = sources
+	staged := u.monitor.Prepare(u.Name, &spec, u)
+	if staged == u {
+		return true
+	}
+	defer staged.Stop()
+	lookups, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	staged.AwaitNames(lookups)
+	if ctx.Err() != nil {
+		return false
+	}
+
+	u.monitor.mu.Lock()
+	defer u.monitor.mu.Unlock()
+	u.leaveNames() // staged keeps the names that stay
+	u.spec = &spec
+	u.followNames()
+	u.publish(u.roster.Load())
+	return true
 }
 
 // Servers returns the present servers. The caller must not change the slice.
