@@ -5,6 +5,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/prefetch"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
@@ -22,6 +23,8 @@ type exchange struct {
 	head      message.Head // the request's, as it is sent on
 	request   backend.Request
 	record    record.Request
+	// firstAttempt is room for the record's attempts, of which most requests have one.
+	firstAttempt [1]record.Attempt
 }
 
 // exchangeState is the part of an exchange that starts from zero.
@@ -54,10 +57,15 @@ func (f *Forwarder) newExchange() *exchange {
 	if n := len(f.spare); n > 0 {
 		x := f.spare[n-1]
 		f.spare = f.spare[:n-1]
+		prefetch.Slice(x.head.Fields)
+		if n > 1 {
+			prefetch.Value(f.spare[n-2])
+		}
 		return x
 	}
 	x := &exchange{forwarder: f}
 	x.request.Head, x.request.Record = &x.head, &x.record
+	x.record.Attempts = x.firstAttempt[:0]
 	x.timer.Init(f.loop, x.expire)
 	return x
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/prefetch"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
@@ -93,3 +94,11 @@ func (u *fromUpstream) Spliced(n int, end bool) bool {
 }
 
 func (u *fromUpstream) SinceSent() time.Duration { return conn.SinceSentBy(u.downstream) }
+
+func (u *fromUpstream) Prefetch(hops int) {
+	if hops == 0 {
+		prefetch.Value(u)
+	} else {
+		conn.PrefetchFrom(u.downstream, hops-1)
+	}
+}

@@ -13,21 +13,16 @@ func (s *fromServer) Trying(server *upstream.Server) bool {
 	c.attemptLife.End()
 	r := c.request.Record
 	r.Attempts = append(r.Attempts, record.Attempt{Server: server.Name, Began: c.local.loop.Now()})
+	c.attempt = &r.Attempts[len(r.Attempts)-1]
 	c.connectTimer.Set(c.to.timeouts.Connect)
 	return true
-}
-
-// attempt is the record of the present attempt.
-func (c *call) attempt() *record.Attempt {
-	attempts := c.request.Record.Attempts
-	return &attempts[len(attempts)-1]
 }
 
 func (c *call) connectTimedOut() {
 	c.claim.Deny(message.Fault{Cause: message.ConnectTimeout, Unprocessed: true})
 }
 
-func (s *fromServer) Denied(fault message.Fault) { (*call)(s).attempt().Cause = fault.Cause }
+func (s *fromServer) Denied(fault message.Fault) { (*call)(s).attempt.Cause = fault.Cause }
 
 func (s *fromServer) Exhausted(fault message.Fault) { (*call)(s).fail(fault) }
 
@@ -35,7 +30,7 @@ func (s *fromServer) Exhausted(fault message.Fault) { (*call)(s).fail(fault) }
 func (s *fromServer) Granted(connection conn.Client, reused bool) {
 	c := (*call)(s)
 	c.connectTimer.Stop()
-	c.attempt().Connected = c.local.loop.Now()
+	c.attempt.Connected = c.local.loop.Now()
 	c.reused = reused
 	if c.hostless {
 		c.claim.Head.Authority = c.claim.Server().Authority

@@ -5,8 +5,10 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/prefetch"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -28,7 +30,8 @@ type call struct {
 type callState struct {
 	request    *backend.Request
 	downstream conn.Stream
-	server     conn.Stream // nil between attempts
+	server     conn.Stream     // nil between attempts
+	attempt    *record.Attempt // the present one
 	to         *destination
 	hashKey    uint64
 	loggedInAt *upstream.Pool
@@ -38,6 +41,7 @@ type callState struct {
 	messages grpcMessages // of the response
 
 	grpc, hostless bool
+	isRetrier      bool // of its request
 	admitted       bool // it counts against the upstream's limit
 	reused         bool // the attempt's connection has carried a request before
 	waited         bool // the request is not being sent from within its own Head
@@ -50,6 +54,9 @@ func (l *Local) newCall() *call {
 	if n := len(l.spare); n > 0 {
 		c := l.spare[n-1]
 		l.spare = l.spare[:n-1]
+		if n > 1 {
+			prefetch.Value(l.spare[n-2])
+		}
 		return c
 	}
 	c := &call{local: l}
@@ -129,6 +136,14 @@ func (c *call) SinceSent() time.Duration {
 		return min(quiet, c.local.loop.Now().Sub(c.messages.grewAt))
 	}
 	return quiet
+}
+
+func (s *fromServer) Prefetch(hops int) {
+	if hops == 0 {
+		prefetch.Value(s)
+	} else {
+		conn.PrefetchFrom(s.downstream, hops-1)
+	}
 }
 
 func (c *call) Held() int { return c.kept.size() + c.messages.held.Len() + conn.HeldBy(c.server) }

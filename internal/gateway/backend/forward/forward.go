@@ -106,6 +106,7 @@ func (r *route) Open(request *backend.Request, downstream conn.Stream) conn.Stre
 	}
 	request.Timeouts = &c.to.timeouts
 	request.Retrier = c
+	c.isRetrier = true
 	request.Record.Upstream = c.to.upstream.Name
 	return c
 }

@@ -19,9 +19,8 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 		c.downstream.Head(h, false)
 		return
 	}
-	attempt := c.attempt()
-	attempt.Responded = c.local.loop.Now()
-	attempt.Status = h.Status
+	c.attempt.Responded = c.local.loop.Now()
+	c.attempt.Status = h.Status
 	c.judgeHead(h, end)
 	if c.retriesResponse(h, end) {
 		if end && c.requestEnded {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
-	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -28,7 +27,8 @@ func (c *call) TimedOut(fault message.Fault) {
 // stopRetrying makes the present attempt the last.
 func (c *call) stopRetrying() {
 	c.dropKeptRequest()
-	if c.request.Retrier == backend.Retrier(c) {
+	if c.isRetrier {
+		c.isRetrier = false
 		c.request.Retrier = nil
 	}
 }
@@ -39,7 +39,7 @@ func (c *call) attemptFailed(fault message.Fault) {
 	stale := c.reused && fault.Cause == message.ConnectionLost && !c.responseBegan
 	provoked := c.claim.Doubtful() && fault.Cause != message.ReplyTimeout
 	if !c.responseEnded {
-		c.attempt().Cause = fault.Cause
+		c.attempt.Cause = fault.Cause
 		if fault.Cause.BlamesServer() && !stale && !provoked {
 			c.observe(upstream.Failure)
 		}
