@@ -6,8 +6,9 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
 	"github.com/fullbore-go/fullbore/internal/gateway/relay"
 )
@@ -88,5 +89,5 @@ func (p *port) report(l *loop.Loop, s *metrics.Snapshot) {
 		return
 	}
 	server, entrance := &p.servers[l.Index()], &p.entrances[l.Index()]
-	s.AddListener(entrance.Listener, &metrics.Listener{Open: server.Connections(), Accepted: server.Accepted, Refused: entrance.Refusals})
+	s.AddListener(entrance.Listener, &counters.Listener{Open: server.Connections(), Accepted: server.Accepted, Refused: entrance.Refusals})
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/status"
 )
 

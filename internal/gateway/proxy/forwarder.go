@@ -12,12 +12,13 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	"github.com/fullbore-go/fullbore/internal/engine/metrics"
+	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/forward"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/handler"
+	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
@@ -144,7 +145,7 @@ type Entrance struct {
 	Forwarder *Forwarder
 	Listener  string
 	// Refusals counts what the listener's connections turned away.
-	Refusals metrics.Causes
+	Refusals counters.Causes
 }
 
 // Open begins an exchange.
