@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/fullbore-go/fullbore/internal/cli/warmflags"
 	"github.com/fullbore-go/fullbore/internal/warm"
-	"github.com/fullbore-go/fullbore/internal/warm/warmrun"
 )
 
 const aboutSources = `
@@ -34,9 +34,9 @@ func newPurge() *cobra.Command {
 }
 
 func withWarming(action warm.Action, cmd *cobra.Command) *cobra.Command {
-	flags := warmrun.NewFlags(action, cmd.Flags())
+	command := warmflags.Add(cmd.Flags(), action)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return flags.Run(cmd.Context(), args, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		return command.Run(cmd.Context(), args, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
 	return cmd
 }

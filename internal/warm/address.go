@@ -23,6 +23,14 @@ const (
 	lookUpEvery = time.Minute
 )
 
+// A Resolver looks up a host's addresses.
+type Resolver func(ctx context.Context, host string) ([]netip.Addr, error)
+
+// SystemResolver asks the system.
+func SystemResolver(ctx context.Context, host string) ([]netip.Addr, error) {
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+}
+
 // An Address is where a node is. A scheme or port that it lacks is the URL's.
 type Address struct{ scheme, host, port string }
 

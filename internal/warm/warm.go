@@ -21,7 +21,6 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/wait"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
-	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
@@ -62,7 +61,7 @@ type Options struct {
 	MaxFailures    int // 0 for no limit
 
 	TLS      *tls.Config
-	Resolver upstream.Resolver
+	Resolver Resolver
 
 	// Report hears of each result, and Unfinished of each task that failed or was not done on a node.
 	// They are called one at a time.

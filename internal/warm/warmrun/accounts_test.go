@@ -1,4 +1,4 @@
-package warmrun
+package warmrun_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package warmrun
+package warmrun_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/fullbore-go/fullbore/internal/cli/warmflags"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 	"github.com/fullbore-go/fullbore/internal/warm"
 )
@@ -76,6 +77,16 @@ func replying(status int, headers ...string) http.HandlerFunc {
 	}
 }
 
+// A summary is the part of --json that the tests read.
+type summary struct {
+	warm.Counts
+	Format          int                    `json:"format"`
+	BadLines        int                    `json:"bad_lines"`
+	DurationSeconds float64                `json:"duration_seconds"`
+	InputUnread     bool                   `json:"input_unread"`
+	Nodes           map[string]warm.Counts `json:"nodes"`
+}
+
 type outcome struct {
 	summary
 	t      *testing.T
@@ -87,14 +98,14 @@ type outcome struct {
 // execute runs a command, in which the name edges.test has the addresses 127.0.0.1 and ::1.
 func execute(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, action warm.Action, args ...string) error {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	f := NewFlags(action, flags)
-	f.options.Resolver = func(_ context.Context, host string) ([]netip.Addr, error) {
+	command := warmflags.Add(flags, action)
+	command.Options.Resolver = func(_ context.Context, host string) ([]netip.Addr, error) {
 		return map[string][]netip.Addr{"edges.test": {netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback()}}[host], nil
 	}
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	return f.Run(ctx, flags.Args(), stdin, stdout, stderr)
+	return command.Run(ctx, flags.Args(), stdin, stdout, stderr)
 }
 
 func runIn(ctx context.Context, t *testing.T, action warm.Action, args ...string) *outcome {

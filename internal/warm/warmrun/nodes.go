@@ -21,15 +21,15 @@ type nodeList struct {
 	problems []error
 }
 
-func (f *Flags) readNodes() ([]string, error) {
+func (c *Command) readNodes() ([]string, error) {
 	var list nodeList
-	// Split here, as pflag would drop the empty value of an unset variable, and leave the site itself as the node.
-	for _, given := range f.options.Nodes {
+	// Split here, as a flag of the slice type would drop the empty value of an unset variable, and leave the site itself as the node.
+	for _, given := range c.Options.Nodes {
 		for text := range strings.SplitSeq(given, ",") {
 			list.add("--node", text)
 		}
 	}
-	for _, path := range f.nodeFiles {
+	for _, path := range c.NodeFiles {
 		if err := list.addFile(path); err != nil {
 			return nil, fmt.Errorf("--nodes-file: %w", err)
 		}

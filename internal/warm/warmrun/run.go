@@ -26,18 +26,18 @@ type job struct {
 }
 
 // Run does what the flags and the URLs given say, and returns an error for package exit.
-func (f *Flags) Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) error {
-	if len(args) == 0 && len(f.from) == 0 {
+func (c *Command) Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) error {
+	if len(args) == 0 && len(c.From) == 0 {
 		return exit.BadInputf("give URLs, or --from with a list, a sitemap or - for stdin")
 	}
-	options, flagErr := f.read()
+	options, flagErr := c.runOptions()
 	urls, argErr := parseArguments(args)
-	sources, sourceErr := openSources(f.from, stdin)
+	sources, sourceErr := openSources(c.From, stdin)
 	defer closeSources(sources)
 	if err := errors.Join(flagErr, argErr, sourceErr); err != nil {
 		return exit.BadInput(err)
 	}
-	j := &job{view: newView(f, stdout, stderr)}
+	j := &job{view: newView(c, stdout, stderr)}
 	var failures *failureFile
 	options.Report, options.Unfinished = j.view.result, func(task *urllist.Entry, why string) {
 		if failures != nil {
@@ -45,24 +45,24 @@ func (f *Flags) Run(ctx context.Context, args []string, stdin io.Reader, stdout,
 		}
 	}
 	j.run = warm.Start(ctx, options)
-	if f.admin != "" {
-		port, err := admin.Start(f.admin, admin.Sources{Metrics: j.run, Ready: func() bool { return ctx.Err() == nil }})
+	if c.AdminAddress != "" {
+		port, err := admin.Start(c.AdminAddress, admin.Sources{Metrics: j.run, Ready: func() bool { return ctx.Err() == nil }})
 		if err != nil {
 			return errors.Join(err, j.run.Finish())
 		}
 		defer port.Close()
 		j.view.say(fmt.Sprintf("admin port open on %s", port.Address()))
 	}
-	if f.failures != "" && !options.DryRun { // last, since it empties the file of an earlier run
+	if c.FailuresFile != "" && !options.DryRun { // last, since it empties the file of an earlier run
 		var err error
-		failures, err = createFailureFile(f.failures, sources)
+		failures, err = createFailureFile(c.FailuresFile, sources)
 		if err != nil {
 			return errors.Join(exit.BadInput(err), j.run.Finish())
 		}
 	}
 
 	reader := urllist.Reader{
-		Sink: j, Fetch: j.run.Fetch, AllowHosts: f.allowHosts, CSV: f.csv, Column: f.csvColumn, Action: string(options.Action),
+		Sink: j, Fetch: j.run.Fetch, AllowHosts: c.AllowHosts, CSV: c.CSV, Column: c.CSVColumn, Action: string(options.Action),
 	}
 	stopped := j.work(func() { j.read(urls, sources, &reader) })
 	closeSources(sources) // some systems cannot replace an open file

@@ -57,7 +57,7 @@ func (v *view) summary(run *warm.Run, stopped error, inputRead bool) *summary {
 			s.warn("%s had none of the URLs that were purged there; check that purges reach its cache, with the same key", n.Name)
 		}
 	}
-	if s.Purged > 0 && v.flags.noVerify {
+	if s.Purged > 0 && v.command.NoVerify {
 		s.warn("the purges were accepted, and with --no-verify none was confirmed")
 	}
 	if s.Cold > 0 {
@@ -92,10 +92,10 @@ func (s *summary) bad() bool {
 
 func (v *view) finish(s *summary) (err error) {
 	switch {
-	case v.flags.json:
+	case v.command.JSON:
 		err = newEncoder(v.stdout).Encode(s)
-	case v.flags.jsonl || v.flags.options.DryRun:
-		err = v.stderr.Print(s.lines(v.flags.options.DryRun))
+	case v.command.JSONLines || v.command.Options.DryRun:
+		err = v.stderr.Print(s.lines(v.command.Options.DryRun))
 	default:
 		err = terminal.New(v.stdout).Print(s.lines(false))
 	}

@@ -21,9 +21,9 @@ const maxShown = 50
 
 // A view tells a person, or a program, how a run is going. Any goroutine may call it.
 type view struct {
-	flags  *Flags
-	stdout io.Writer
-	began  time.Time
+	command *Command
+	stdout  io.Writer
+	began   time.Time
 
 	mu         sync.Mutex
 	stderr     *terminal.Screen
@@ -36,9 +36,9 @@ type view struct {
 	writeErr   error // the first on stdout; the work goes on
 }
 
-func newView(f *Flags, stdout, stderr io.Writer) *view {
-	v := &view{flags: f, stdout: stdout, stderr: terminal.New(stderr), began: time.Now(), shown: map[string]int{}}
-	if f.jsonl {
+func newView(c *Command, stdout, stderr io.Writer) *view {
+	v := &view{command: c, stdout: stdout, stderr: terminal.New(stderr), began: time.Now(), shown: map[string]int{}}
+	if c.JSONLines {
 		v.lines = newEncoder(stdout)
 	}
 	return v
@@ -81,7 +81,7 @@ func (v *view) result(r *warm.Result) {
 	switch {
 	case v.lines != nil:
 		v.writeErr = cmp.Or(v.writeErr, v.lines.Encode(r))
-	case r.DryRun && !v.flags.json:
+	case r.DryRun && !v.command.JSON:
 		_, err := fmt.Fprintln(v.stdout, printable.Line(what()))
 		v.writeErr = cmp.Or(v.writeErr, err)
 	case !r.OK && !r.Skipped:
@@ -131,7 +131,7 @@ func (v *view) otherHost(place string, u urllist.URL) {
 }
 
 func (v *view) progress(run *warm.Run, inputRead bool) {
-	if !v.stderr.Interactive() || v.lines != nil || v.flags.options.DryRun {
+	if !v.stderr.Interactive() || v.lines != nil || v.command.Options.DryRun {
 		return
 	}
 	totals, nodes := run.Counts()
