@@ -54,6 +54,10 @@ func TestEveryNameThatIsMatchedExists(t *testing.T) {
 	testenv.Must(t, err)
 	for line := range strings.Lines(string(listing)) {
 		pkg, dir, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if dir == "" {
+			t.Errorf("%s has no package %s, which these names are in: %v", runtime.Version(), pkg, byPackage[pkg])
+			continue
+		}
 		declared := functionsIn(t, pkg, dir)
 		for _, name := range byPackage[pkg] {
 			isPrefix := strings.HasSuffix(name, ".") || strings.HasSuffix(name, "_") || slices.Contains(families, name)
@@ -85,17 +89,20 @@ func matchedNames(t *testing.T) (names []string) {
 	return slices.Compact(names)
 }
 
-// parseFolder takes the files of every system.
+// parseFolder parses a folder's source for every system. It fails if there is none, so that a move cannot empty the test.
 func parseFolder(t *testing.T, dir string) (files []*ast.File) {
 	paths, err := filepath.Glob(filepath.Join(dir, "*.go"))
 	testenv.Must(t, err)
 	for _, path := range paths {
-		if dir == "" || strings.HasSuffix(path, "_test.go") {
+		if strings.HasSuffix(path, "_test.go") {
 			continue
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
 		testenv.Must(t, err)
 		files = append(files, file)
+	}
+	if len(files) == 0 {
+		t.Fatalf("there is no Go source in %q", dir)
 	}
 	return files
 }

@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 	"unsafe"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -40,9 +39,15 @@ func leastPeriod() time.Duration {
 
 // kernelSetting is zero if it cannot be read.
 func kernelSetting(name string) int {
-	text, _ := os.ReadFile("/proc/sys/kernel/" + name)
-	value, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-	return value
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0
+	}
+	values, err := proc.SysctlInts("kernel." + name)
+	if err != nil || len(values) == 0 {
+		return 0
+	}
+	return values[0]
 }
 
 func samplingError(number uint64) error {
@@ -103,21 +108,18 @@ func awaitEnd(process *os.Process) {
 // measures, while it only samples their busy time.
 func readUsage(pid int) (u usage) {
 	var allowed unix.CPUSet
-	stat, err := os.ReadFile("/proc/stat")
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return usage{}
+	}
+	stat, err := proc.Stat()
 	if err != nil || unix.SchedGetaffinity(pid, &allowed) != nil {
 		return usage{}
 	}
-	for line := range strings.Lines(string(stat)) {
-		var cpu, busy, idle, waiting int
-		if !strings.HasPrefix(line, "cpu") {
-			break
-		}
-		if line[3] == ' ' { // the sum of all
-			continue
-		}
-		if _, err := fmt.Sscan(line[3:], &cpu, &busy, &busy, &busy, &idle, &waiting); err == nil && allowed.IsSet(cpu) {
+	for cpu, times := range stat.CPU {
+		if allowed.IsSet(int(cpu)) {
 			u.processors++
-			u.explained += time.Duration(idle+waiting) * 10 * time.Millisecond
+			u.explained += time.Duration((times.Idle + times.Iowait) * float64(time.Second))
 		}
 	}
 	const scheduledTime = 2 // see clock_getcpuclockid(3)

@@ -4,28 +4,29 @@ import (
 	"bufio"
 	"bytes"
 	"io"
+
+	"github.com/fullbore-go/fullbore/internal/input/textfile"
 )
 
-// eachLine visits the lines of text, whatever ends them. One that is very long comes in pieces.
+// maxLineLength is the length at which a line is cut into pieces.
+const maxLineLength = 64 << 10
+
+// eachLine visits the lines of text, whether LF, CRLF or CR ends them.
 func eachLine(text io.Reader, visit func([]byte) error) error {
-	const longest = 64 << 10
-	lines := bufio.NewScanner(text)
-	lines.Buffer(make([]byte, longest), longest)
-	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		line, _, ended := bytes.Cut(data, []byte("\n"))
-		if !ended && !atEOF && len(data) < longest || len(data) == 0 {
-			return 0, nil, nil
-		}
-		return min(len(line)+1, len(data)), line, nil
-	})
+	lines := bufio.NewScanner(textfile.WithLF(text))
+	lines.Buffer(make([]byte, maxLineLength), maxLineLength)
+	lines.Split(scanLinesOrPieces)
 	for lines.Scan() {
-		for line := range bytes.SplitSeq(bytes.TrimSuffix(lines.Bytes(), []byte("\r")), []byte("\r")) {
-			if err := visit(withoutColour(line)); err != nil {
-				return err
-			}
+		if err := visit(withoutColour(lines.Bytes())); err != nil {
+			return err
 		}
 	}
 	return lines.Err()
+}
+
+// scanLinesOrPieces is bufio.ScanLines, except that an overlong line comes in pieces and does not end the scan.
+func scanLinesOrPieces(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	return bufio.ScanLines(data, atEOF || len(data) >= maxLineLength)
 }
 
 // withoutColour drops the codes that a terminal's log keeps, as from stern or docker compose.

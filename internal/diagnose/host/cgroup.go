@@ -2,90 +2,124 @@ package host
 
 import (
 	"cmp"
-	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
 )
 
-// quotas returns every CPU limit from a process's cgroup up to the root, with counts since each cgroup was made.
-func quotas(root fs.FS, memberships string) (found []evidence.Quota) {
-	cgroup, version := cpuCgroup(memberships)
-	top, mountPoint, ok := mountOf(text(root, "proc/self/mountinfo"), cgroup, version)
-	for ; ok; cgroup = path.Dir(cgroup) {
-		folder := strings.TrimPrefix(path.Join(mountPoint, strings.TrimPrefix(cgroup, top)), "/")
-		if quota := readQuota(root, folder, version); quota.Limit > 0 && quota.Period > 0 {
-			quota.Cgroup = cgroup
-			found = append(found, quota)
-		}
-		ok = cgroup != top && cgroup != "/"
+// readQuotas returns every CPU limit from the process's cgroup up to the root, with counts since each cgroup was made.
+func (w *Watch) readQuotas() (quotas []evidence.Quota) {
+	cgroup, version := cpuCgroup(w.process)
+	mount := w.findMount(cgroup, version)
+	if mount == nil {
+		return nil
 	}
-	return found
+	for {
+		folder := filepath.Join(w.root, mount.MountPoint, strings.TrimPrefix(cgroup, mount.Root))
+		quota := readQuota(folder, version)
+		if quota.Limit > 0 && quota.Period > 0 {
+			quota.Cgroup = cgroup
+			quotas = append(quotas, quota)
+		}
+		if cgroup == mount.Root || cgroup == "/" {
+			return quotas
+		}
+		cgroup = path.Dir(cgroup)
+	}
 }
 
-// cpuCgroup reads /proc/PID/cgroup. Where both versions are mounted, the one that lists the controller has it.
-func cpuCgroup(memberships string) (cgroup string, version int) {
-	for line := range strings.Lines(memberships) {
-		switch fields := strings.SplitN(strings.TrimSpace(line), ":", 3); {
-		case len(fields) < 3:
-		case listsCPU(fields[1]):
-			return fields[2], 1
-		case fields[0] == "0":
-			cgroup, version = fields[2], 2
+// cpuCgroup returns the cgroup that controls a process's CPU. If both versions are mounted, a version 1 hierarchy that
+// lists the cpu controller wins.
+func cpuCgroup(process procfs.Proc) (cgroup string, version int) {
+	memberships, _ := process.Cgroups() // a kernel without cgroups has no quota
+	for _, membership := range memberships {
+		if slices.Contains(membership.Controllers, "cpu") {
+			return membership.Path, 1
+		}
+		if membership.HierarchyID == 0 {
+			cgroup, version = membership.Path, 2
 		}
 	}
 	return cgroup, version
 }
 
-func listsCPU(list string) bool { return slices.Contains(strings.Split(list, ","), "cpu") }
-
-// mountOf finds where a cgroup can be seen. A container's mount has its own cgroup on top.
-func mountOf(mountinfo, cgroup string, version int) (top, mountPoint string, ok bool) {
+// findMount returns the mount that shows a cgroup, or nil. In a container, the mount's root is the container's cgroup.
+func (w *Watch) findMount(cgroup string, version int) *procfs.MountInfo {
 	if !path.IsAbs(cgroup) || path.Clean(cgroup) != cgroup { // it is outside this cgroup namespace
-		return "", "", false
+		return nil
 	}
-	for line := range strings.Lines(mountinfo) {
-		before, after, _ := strings.Cut(line, " - ")
-		place, system := strings.Fields(before), strings.Fields(after)
-		if len(place) < 5 || len(system) < 3 {
-			continue
-		}
-		fits := version == 2 && system[0] == "cgroup2" || version == 1 && system[0] == "cgroup" && listsCPU(system[2])
-		top = place[3]
-		if fits && strings.HasPrefix(cgroup+"/", strings.TrimSuffix(top, "/")+"/") {
-			return top, place[4], true
+	mounts, _ := w.proc.GetMounts() // without them, no cgroup can be read
+	for _, mount := range mounts {
+		if hasCPUController(mount, version) && strings.HasPrefix(cgroup+"/", strings.TrimSuffix(mount.Root, "/")+"/") {
+			return mount
 		}
 	}
-	return "", "", false
+	return nil
 }
 
-func readQuota(root fs.FS, folder string, version int) evidence.Quota {
-	micro := func(text string) time.Duration { return time.Duration(count(text)) * time.Microsecond } // "max" and -1 are zero
-	stat := table(text(root, folder+"/cpu.stat"))
-	q := evidence.Quota{Version: version, Periods: count(stat["nr_periods"]), Throttled: count(stat["nr_throttled"])}
+func hasCPUController(mount *procfs.MountInfo, version int) bool {
+	if version == 2 {
+		return mount.FSType == "cgroup2"
+	}
+	_, listsCPU := mount.SuperOptions["cpu"]
+	return mount.FSType == "cgroup" && listsCPU
+}
+
+// readQuota reads the files of the cpu controller, which procfs does not cover. Limit is zero if none is set.
+func readQuota(folder string, version int) evidence.Quota {
+	read := func(name string) string {
+		text, _ := os.ReadFile(filepath.Join(folder, name)) // the controller may be off in this cgroup
+		return string(text)
+	}
+	stat := map[string]string{}
+	for line := range strings.Lines(read("cpu.stat")) {
+		name, value, _ := strings.Cut(line, " ")
+		stat[name] = value
+	}
+	q := evidence.Quota{Version: version, Periods: parseCount(stat["nr_periods"]), Throttled: parseCount(stat["nr_throttled"])}
 	if version == 1 {
-		q.Limit, q.Period = micro(text(root, folder+"/cpu.cfs_quota_us")), micro(text(root, folder+"/cpu.cfs_period_us"))
-		q.ThrottledTime = time.Duration(count(stat["throttled_time"]))
+		q.Limit = parseMicroseconds(read("cpu.cfs_quota_us"))
+		q.Period = parseMicroseconds(read("cpu.cfs_period_us"))
+		q.ThrottledTime = time.Duration(parseCount(stat["throttled_time"]))
 		return q
 	}
-	limit, period, _ := strings.Cut(text(root, folder+"/cpu.max"), " ")
-	q.Limit, q.Period, q.ThrottledTime = micro(limit), micro(period), micro(stat["throttled_usec"])
+	limit, period, _ := strings.Cut(read("cpu.max"), " ")
+	q.Limit = parseMicroseconds(limit)
+	q.Period = parseMicroseconds(period)
+	q.ThrottledTime = parseMicroseconds(stat["throttled_usec"])
 	return q
 }
 
-// limiting returns the quota that throttled longest between two readings, or else the smallest. A parent's may
-// throttle although it is larger, since siblings share it.
-func limiting(before, after []evidence.Quota) *evidence.Quota {
+// parseCount returns 0 for "max" and -1, which both mean no limit.
+func parseCount(text string) uint64 {
+	n, _ := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+	return n
+}
+
+func parseMicroseconds(text string) time.Duration {
+	return time.Duration(parseCount(text)) * time.Microsecond
+}
+
+// limitingQuota returns the quota that throttled longest between two snapshots, or else the smallest. A parent's quota
+// may throttle although it is larger, since sibling cgroups share it.
+func limitingQuota(before, after []evidence.Quota) *evidence.Quota {
 	var changes []evidence.Quota
 	for _, q := range after {
-		first := q // one that was set meanwhile has no known past
+		first := q // a quota that was set between the snapshots has no earlier counts
 		if i := slices.IndexFunc(before, func(b evidence.Quota) bool { return b.Cgroup == q.Cgroup }); i >= 0 {
 			first = before[i]
 		}
-		q.Periods, q.Throttled, q.ThrottledTime = rise(first.Periods, q.Periods), rise(first.Throttled, q.Throttled), rise(first.ThrottledTime, q.ThrottledTime)
+		q.Periods = increase(first.Periods, q.Periods)
+		q.Throttled = increase(first.Throttled, q.Throttled)
+		q.ThrottledTime = increase(first.ThrottledTime, q.ThrottledTime)
 		changes = append(changes, q)
 	}
 	if len(changes) == 0 {

@@ -1,15 +1,17 @@
-// Package host reads what Linux counts about a process: its CPU time, its cgroup's quota, and the machine's strain.
+// Package host reads what Linux counts about a process: its CPU time, its cgroup's quota, and the load on the machine.
 package host
 
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
+	"maps"
+	"math"
+	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
 )
@@ -17,190 +19,182 @@ import (
 // tick is the unit of /proc's CPU times, on every architecture that Go runs on.
 const tick = 10 * time.Millisecond
 
-// A Watch measures a process from the moment it was made.
+var errNoProcess = errors.New("there is no such process on this machine; one in a container has another number here than inside")
+
+// A Watch measures a process from the moment the Watch was started.
 type Watch struct {
-	root  fs.FS
-	pid   int
-	env   map[string]string
-	first reading
-	// threads keeps the latest counts of threads that have ended since.
-	threads map[string]thread
+	// root is the folder that holds /proc and the cgroup mounts: "/", except in tests.
+	root    string
+	proc    procfs.FS
+	process procfs.Proc
+	env     map[string]string
+	first   snapshot
+	// threads has the latest counters of every thread seen, by its ID, so that threads that have exited still count.
+	threads map[int]threadCounters
 }
 
-type reading struct {
+// A snapshot is the kernel's running totals at one moment. Those that this kernel or this user lacks are zero.
+type snapshot struct {
 	evidence.Host
-	// started tells the process from a later one with its number.
-	started uint64
-	threads map[string]thread
-	quotas  []evidence.Quota
+	// startTime tells the process from a later one with the same PID.
+	startTime uint64
+	threads   map[int]threadCounters
+	quotas    []evidence.Quota
 }
 
-type thread struct{ voluntary, involuntary, waited uint64 }
+type threadCounters struct {
+	voluntarySwitches   uint64
+	involuntarySwitches uint64
+	runQueueWait        time.Duration
+}
 
-// Start takes the first reading of a process.
+// Start takes the first snapshot of a process.
 func Start(pid int) (*Watch, error) {
 	if runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("the host is read from /proc and cgroups, which Linux has and %s has not", runtime.GOOS)
 	}
-	return start(os.DirFS("/"), pid)
+	return start("/", pid)
 }
 
-func start(root fs.FS, pid int) (*Watch, error) {
-	w := &Watch{root: root, pid: pid, threads: map[string]thread{}}
-	var err error
+func start(root string, pid int) (*Watch, error) {
+	proc, err := procfs.NewFS(filepath.Join(root, "proc"))
+	if err != nil {
+		return nil, err
+	}
+	process, err := proc.Proc(pid)
+	if err != nil {
+		return nil, errNoProcess
+	}
+	w := &Watch{root: root, proc: proc, process: process, env: runtimeSettings(process), threads: map[int]threadCounters{}}
 	w.first, err = w.read()
 	if err != nil {
 		return nil, err
 	}
-	if environ, err := fs.ReadFile(root, w.path("environ")); err == nil {
-		w.env = map[string]string{}
-		for setting := range strings.SplitSeq(string(environ), "\x00") {
-			if name, value, _ := strings.Cut(setting, "="); name == "GOGC" || name == "GOMEMLIMIT" || name == "GOMAXPROCS" {
-				w.env[name] = value
-			}
+	return w, nil
+}
+
+// runtimeSettings returns the environment variables that tune the Go runtime, or nil if they cannot be read.
+func runtimeSettings(process procfs.Proc) map[string]string {
+	environ, err := process.Environ()
+	if err != nil {
+		return nil
+	}
+	settings := map[string]string{}
+	for _, setting := range environ {
+		name, value, _ := strings.Cut(setting, "=")
+		if name == "GOGC" || name == "GOMEMLIMIT" || name == "GOMAXPROCS" {
+			settings[name] = value
 		}
 	}
-	return w, nil
+	return settings
 }
 
 // Since returns what was counted since the start. It fails once the process has ended.
 func (w *Watch) Since() (*evidence.Host, error) {
 	now, err := w.read()
-	if err != nil || now.started != w.first.started {
-		return nil, fmt.Errorf("process %d has ended", w.pid)
+	if err != nil || now.startTime != w.first.startTime {
+		return nil, fmt.Errorf("process %d has ended", w.process.PID)
 	}
-	h, first := now.Host, &w.first
-	h.PID, h.Env = w.pid, w.env
+	first := &w.first
+	h := now.Host
+	h.PID = w.process.PID
+	h.Env = w.env
 	h.Window = evidence.Window{Start: first.Window.Start, Duration: now.Window.Start.Sub(first.Window.Start)}
-	h.UserTime, h.SystemTime = rise(first.UserTime, h.UserTime), rise(first.SystemTime, h.SystemTime)
-	h.MachineTime, h.IdleTime = rise(first.MachineTime, h.MachineTime), rise(first.IdleTime, h.IdleTime)
-	h.SoftIRQTime, h.StealTime = rise(first.SoftIRQTime, h.SoftIRQTime), rise(first.StealTime, h.StealTime)
-	h.ListenOverflows, h.ListenDrops = rise(first.ListenOverflows, h.ListenOverflows), rise(first.ListenDrops, h.ListenDrops)
-	h.IOCalls, h.IOBytes = rise(first.IOCalls, h.IOCalls), rise(first.IOBytes, h.IOBytes)
-	for id, t := range now.threads {
-		w.threads[id] = t
-	}
-	for id, t := range w.threads {
+	h.UserTime = increase(first.UserTime, h.UserTime)
+	h.SystemTime = increase(first.SystemTime, h.SystemTime)
+	h.MachineTime = increase(first.MachineTime, h.MachineTime)
+	h.IdleTime = increase(first.IdleTime, h.IdleTime)
+	h.SoftIRQTime = increase(first.SoftIRQTime, h.SoftIRQTime)
+	h.StealTime = increase(first.StealTime, h.StealTime)
+	h.ListenOverflows = increase(first.ListenOverflows, h.ListenOverflows)
+	h.ListenDrops = increase(first.ListenDrops, h.ListenDrops)
+	h.IOCalls = increase(first.IOCalls, h.IOCalls)
+	h.IOBytes = increase(first.IOBytes, h.IOBytes)
+	maps.Copy(w.threads, now.threads)
+	for id, after := range w.threads {
 		before := first.threads[id]
-		h.VoluntarySwitches += rise(before.voluntary, t.voluntary)
-		h.InvoluntarySwitches += rise(before.involuntary, t.involuntary)
-		h.RunQueueWait += time.Duration(rise(before.waited, t.waited))
+		h.VoluntarySwitches += increase(before.voluntarySwitches, after.voluntarySwitches)
+		h.InvoluntarySwitches += increase(before.involuntarySwitches, after.involuntarySwitches)
+		h.RunQueueWait += increase(before.runQueueWait, after.runQueueWait)
 	}
-	h.Quota = limiting(first.quotas, now.quotas)
+	h.Quota = limitingQuota(first.quotas, now.quotas)
 	return &h, nil
 }
 
-func rise[T uint64 | time.Duration](before, after T) T { return max(before, after) - before }
+// increase returns after-before, or 0 if the counter went down.
+func increase[T uint64 | time.Duration](before, after T) T { return max(before, after) - before }
 
-func (w *Watch) path(name string) string { return "proc/" + strconv.Itoa(w.pid) + "/" + name }
-
-func (w *Watch) read() (reading, error) {
-	r := reading{Host: evidence.Host{Window: evidence.Window{Start: time.Now()}}, threads: map[string]thread{}}
-	stat := statOf(w.root, strconv.Itoa(w.pid))
-	if stat == nil {
-		return r, errors.New("there is no such process on this machine; one in a container has another number here than inside")
+func (w *Watch) read() (snapshot, error) {
+	var s snapshot
+	s.Window.Start = time.Now()
+	stat, isRunning := runningStat(w.process)
+	if !isRunning {
+		return s, errNoProcess
 	}
-	r.UserTime, r.SystemTime, r.started = ticks(stat[statUser]), ticks(stat[statSystem]), count(stat[statStarted])
-	status := table(text(w.root, w.path("status")))
-	r.Threads, r.RSS, r.CPUs = int(count(status["Threads"])), count(status["VmRSS"])<<10, listed(status["Cpus_allowed_list"])
-	io := table(text(w.root, w.path("io")))
-	r.IOCalls, r.IOBytes = count(io["syscr"])+count(io["syscw"]), count(io["rchar"])+count(io["wchar"])
-	tasks, _ := fs.ReadDir(w.root, w.path("task"))
-	for _, task := range tasks {
-		folder := w.path("task/" + task.Name())
-		status := table(text(w.root, folder+"/status"))
-		t := thread{voluntary: count(status["voluntary_ctxt_switches"]), involuntary: count(status["nonvoluntary_ctxt_switches"])}
-		if times := strings.Fields(text(w.root, folder+"/schedstat")); len(times) > 1 {
-			t.waited = count(times[1])
+	s.startTime = stat.Starttime
+	s.UserTime = time.Duration(stat.UTime) * tick
+	s.SystemTime = time.Duration(stat.STime) * tick
+	s.Threads = stat.NumThreads
+	if status, err := w.process.NewStatus(); err == nil {
+		s.RSS = status.VmRSS
+		s.CPUs = len(status.CpusAllowedList)
+	}
+	if io, err := w.process.IO(); err == nil {
+		s.IOCalls = io.SyscR + io.SyscW
+		s.IOBytes = io.RChar + io.WChar
+	}
+	if network, err := w.process.Netstat(); err == nil {
+		s.ListenOverflows = countOrZero(network.ListenOverflows)
+		s.ListenDrops = countOrZero(network.ListenDrops)
+	}
+	if machine, err := w.proc.Stat(); err == nil {
+		s.setMachineTimes(machine.CPUTotal)
+	}
+	s.threads = w.readThreads()
+	s.quotas = w.readQuotas()
+	return s, nil
+}
+
+// runningStat reads /proc/PID/stat. It reports false for a process that is gone or is a zombie.
+func runningStat(process procfs.Proc) (procfs.ProcStat, bool) {
+	stat, err := process.Stat()
+	return stat, err == nil && stat.State != "Z"
+}
+
+func (w *Watch) readThreads() map[int]threadCounters {
+	byID := map[int]threadCounters{}
+	threads, _ := w.proc.AllThreads(w.process.PID) // an exit is noticed by the next snapshot
+	for _, thread := range threads {
+		status, err := thread.NewStatus()
+		if err != nil {
+			continue // the thread has just exited
 		}
-		r.threads[task.Name()] = t
-	}
-	r.readMachine(text(w.root, "proc/stat"))
-	r.readNetwork(text(w.root, w.path("net/netstat")))
-	r.quotas = quotas(w.root, text(w.root, w.path("cgroup")))
-	return r, nil
-}
-
-func (r *reading) readMachine(stat string) {
-	first, _, _ := strings.Cut(stat, "\n")
-	// The guest times that follow these eight are a part of the first two.
-	const idle, iowait, softirq, steal = 4, 5, 7, 8
-	if times := strings.Fields(first); len(times) > steal {
-		for _, spent := range times[1 : steal+1] {
-			r.MachineTime += ticks(spent)
-		}
-		r.IdleTime, r.SoftIRQTime, r.StealTime = ticks(times[idle])+ticks(times[iowait]), ticks(times[softirq]), ticks(times[steal])
-	}
-}
-
-// readNetwork reads a line of names above a line of values.
-func (r *reading) readNetwork(netstat string) {
-	var names []string
-	for line := range strings.Lines(netstat) {
-		values := strings.Fields(line)
-		for i := range min(len(names), len(values)) {
-			switch names[i] {
-			case "ListenOverflows":
-				r.ListenOverflows = count(values[i])
-			case "ListenDrops":
-				r.ListenDrops = count(values[i])
-			}
-		}
-		names = values
-	}
-}
-
-// The fields of /proc/PID/stat, counted from the one after the program's name.
-const (
-	statState   = 0
-	statGroup   = 2
-	statUser    = 11
-	statSystem  = 12
-	statStarted = 19
-)
-
-// statOf is nil for a process that does not run.
-func statOf(root fs.FS, pid string) []string {
-	stat := text(root, "proc/"+pid+"/stat")
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]) // the name may hold anything
-	if len(fields) <= statStarted || fields[statState] == "Z" {
-		return nil
-	}
-	return fields
-}
-
-// text is empty for a file that this kernel or this user does not have.
-func text(root fs.FS, path string) string {
-	data, _ := fs.ReadFile(root, path)
-	return string(data)
-}
-
-// table maps the first word of each line to the second.
-func table(text string) map[string]string {
-	values := map[string]string{}
-	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); len(words) > 1 {
-			values[strings.TrimSuffix(words[0], ":")] = words[1]
+		scheduler, _ := thread.Schedstat() // not every kernel has it
+		byID[thread.PID] = threadCounters{
+			voluntarySwitches:   status.VoluntaryCtxtSwitches,
+			involuntarySwitches: status.NonVoluntaryCtxtSwitches,
+			runQueueWait:        time.Duration(scheduler.WaitingNanoseconds),
 		}
 	}
-	return values
+	return byID
 }
 
-func count(text string) uint64 {
-	n, _ := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
-	return n
+func (s *snapshot) setMachineTimes(cpu procfs.CPUStat) {
+	// Guest time is left out, because User and Nice include it.
+	s.MachineTime = wholeTicks(cpu.User + cpu.Nice + cpu.System + cpu.Idle + cpu.Iowait + cpu.IRQ + cpu.SoftIRQ + cpu.Steal)
+	s.IdleTime = wholeTicks(cpu.Idle + cpu.Iowait)
+	s.SoftIRQTime = wholeTicks(cpu.SoftIRQ)
+	s.StealTime = wholeTicks(cpu.Steal)
 }
 
-func ticks(text string) time.Duration { return time.Duration(count(text)) * tick }
+// wholeTicks converts procfs's seconds back to a duration, without their rounding error.
+func wholeTicks(seconds float64) time.Duration {
+	return time.Duration(math.Round(seconds/tick.Seconds())) * tick
+}
 
-// listed counts the members of a list such as 0-3,8.
-func listed(list string) (n int) {
-	for span := range strings.SplitSeq(list, ",") {
-		if from, to, is := strings.Cut(span, "-"); is {
-			n += int(rise(count(from), count(to))) + 1
-		} else if span != "" {
-			n++
-		}
+func countOrZero(counter *float64) uint64 {
+	if counter == nil {
+		return 0
 	}
-	return n
+	return uint64(*counter)
 }

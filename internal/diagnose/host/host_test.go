@@ -4,26 +4,34 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
-	"testing/fstest"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
-type machine fstest.MapFS
+// A machine is a folder that stands for the root of the file system.
+type machine struct {
+	t    *testing.T
+	root string
+}
 
 func (m machine) set(path, format string, args ...any) {
-	m[path] = &fstest.MapFile{Data: fmt.Appendf(nil, format, args...)}
+	path = filepath.Join(m.root, path)
+	testenv.Must(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testenv.Must(m.t, os.WriteFile(path, fmt.Appendf(nil, format, args...), 0o600))
 }
 
 // advance sets every counter of process 7 to a multiple of n.
 func (m machine) advance(n int) {
-	m.set("proc/7/stat", "7 (a) b (c) S 1 7 7 0 -1 0 0 0 0 0 %d %d 0 0 20 0 2 0 555 0 0\n", 100*n, 20*n)
+	m.set("proc/7/stat", "7 (a) b (c) S 1 7 7 0 -1 0 0 0 0 0 %d %d 0 0 20 0 2 0 555%s\n", 100*n, 20*n, strings.Repeat(" 0", 30))
+	m.set("proc/7/io", "rchar: %d\nwchar: %d\nsyscr: %d\nsyscw: %d\nread_bytes: 0\nwrite_bytes: 0\ncancelled_write_bytes: 0\n", 400*n, 50*n, 2*n, n)
 	m.set("proc/7/status", "Threads:\t2\nVmRSS:\t  2048 kB\nCpus_allowed_list:\t0-3,8\n")
 	m.set("proc/7/environ", "GOGC=50\x00SECRET=x\x00")
 	for _, thread := range []string{"7", "8"} {
@@ -36,10 +44,10 @@ func (m machine) advance(n int) {
 
 // between returns what a watch sees from one state of a machine to the next.
 func between(t *testing.T, state func(m machine, n int)) *evidence.Host {
-	m := machine{}
+	m := machine{t, t.TempDir()}
 	m.advance(1)
 	state(m, 1)
-	w, err := start(fstest.MapFS(m), 7)
+	w, err := start(m.root, 7)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +65,7 @@ func TestCountersAreDifferences(t *testing.T) {
 	want := &evidence.Host{
 		PID: 7, Window: got.Window, CPUs: 5, Env: map[string]string{"GOGC": "50"}, UserTime: time.Second, SystemTime: 200 * time.Millisecond,
 		RunQueueWait: 2000, VoluntarySwitches: 60, InvoluntarySwitches: 8, Threads: 2, RSS: 2 << 20, MachineTime: 270 * tick,
-		IdleTime: 60 * tick, SoftIRQTime: 7 * tick, StealTime: 3 * tick, ListenOverflows: 5, ListenDrops: 6,
+		IdleTime: 60 * tick, SoftIRQTime: 7 * tick, StealTime: 3 * tick, ListenOverflows: 5, ListenDrops: 6, IOCalls: 3, IOBytes: 450,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)

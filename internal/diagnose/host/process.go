@@ -2,15 +2,18 @@ package host
 
 import (
 	"debug/buildinfo"
-	"encoding/binary"
+	"fmt"
+	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/prometheus/procfs"
 )
 
-// GoVersion is empty unless the process runs a Go program that this user may read.
+// GoVersion returns the version of Go that built a process's program. It is empty if that is no Go program, or if this
+// user may not read it.
 func GoVersion(pid int) string {
 	info, err := buildinfo.ReadFile("/proc/" + strconv.Itoa(pid) + "/exe")
 	if err != nil {
@@ -21,22 +24,26 @@ func GoVersion(pid int) string {
 
 // Getenv returns a variable as the process had it when it started.
 func Getenv(pid int, name string) string {
-	for setting := range strings.SplitSeq(text(os.DirFS("/"), "proc/"+strconv.Itoa(pid)+"/environ"), "\x00") {
-		if value, is := strings.CutPrefix(setting, name+"="); is {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return ""
+	}
+	environ, _ := process.Environ() // another user's cannot be read
+	for _, setting := range environ {
+		if value, found := strings.CutPrefix(setting, name+"="); found {
 			return value
 		}
 	}
 	return ""
 }
 
-// Members lists the processes of a process group, in rising order. It finds none off Linux.
+// Members lists the processes of a process group, in rising order. It finds none outside Linux.
 func Members(group int) (pids []int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if stat := statOf(os.DirFS("/"), entry.Name()); stat != nil && stat[statGroup] == strconv.Itoa(group) {
-				pids = append(pids, pid)
-			}
+	processes, _ := procfs.AllProcs()
+	for _, process := range processes {
+		stat, isRunning := runningStat(process)
+		if isRunning && stat.PGRP == group {
+			pids = append(pids, process.PID)
 		}
 	}
 	slices.Sort(pids)
@@ -45,42 +52,51 @@ func Members(group int) (pids []int) {
 
 // Listeners returns addresses that reach the TCP sockets on which a process of this network namespace listens.
 func Listeners(pid int) (addresses []netip.AddrPort) {
-	root, folder := os.DirFS("/"), "proc/"+strconv.Itoa(pid)
-	own := map[string]bool{}
-	descriptors, _ := os.ReadDir("/" + folder + "/fd")
-	for _, descriptor := range descriptors {
-		target, _ := os.Readlink("/" + folder + "/fd/" + descriptor.Name())
-		if inode, is := strings.CutPrefix(target, "socket:["); is {
-			own[strings.TrimSuffix(inode, "]")] = true
-		}
-	}
-	if len(own) == 0 {
+	const stateListen = 0x0a
+	open := openSockets(pid)
+	if len(open) == 0 {
 		return nil
 	}
-	const local, state, inode, listening = 1, 3, 9, "0A"
-	for line := range strings.Lines(text(root, folder+"/net/tcp") + text(root, folder+"/net/tcp6")) {
-		if fields := strings.Fields(line); len(fields) > inode && fields[state] == listening && own[fields[inode]] {
-			if address := socketAddress(fields[local]); address.IsValid() && !slices.Contains(addresses, address) {
-				addresses = append(addresses, address)
-			}
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return nil
+	}
+	// These are deprecated in favour of netlink, which would take another library. Either table may be missing.
+	ipv4, _ := proc.NetTCP()  //nolint:staticcheck // see above
+	ipv6, _ := proc.NetTCP6() //nolint:staticcheck // see above
+	for _, socket := range slices.Concat(ipv4, ipv6) {
+		if socket.St != stateListen || !open[fmt.Sprintf("socket:[%d]", socket.Inode)] {
+			continue
+		}
+		address := netip.AddrPortFrom(dialAddress(socket.LocalAddr), uint16(socket.LocalPort))
+		if address.IsValid() && !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
 		}
 	}
 	return addresses
 }
 
-// socketAddress reads 0100007F:1F90, where each 32 bits of the host are in the machine's byte order.
-func socketAddress(text string) netip.AddrPort {
-	host, portText, _ := strings.Cut(text, ":")
-	var octets []byte
-	for ; len(host) >= 8; host = host[8:] {
-		word, _ := strconv.ParseUint(host[:8], 16, 32)
-		octets = binary.NativeEndian.AppendUint32(octets, uint32(word))
+// openSockets returns the targets of a process's socket descriptors, such as "socket:[1234]".
+func openSockets(pid int) map[string]bool {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return nil
 	}
-	address, _ := netip.AddrFromSlice(octets)
-	address = address.Unmap()
-	if address.IsUnspecified() { // Go's wildcard sockets take both families
-		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	sockets := map[string]bool{}
+	targets, _ := process.FileDescriptorTargets() // another user's cannot be read
+	for _, target := range targets {
+		if strings.HasPrefix(target, "socket:") {
+			sockets[target] = true
+		}
 	}
-	port, _ := strconv.ParseUint(portText, 16, 16)
-	return netip.AddrPortFrom(address, uint16(port))
+	return sockets
+}
+
+// dialAddress returns an address that reaches a socket which is bound to ip.
+func dialAddress(ip net.IP) netip.Addr {
+	if ip.IsUnspecified() { // Go's wildcard sockets take both families
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	address, _ := netip.AddrFromSlice(ip)
+	return address.Unmap()
 }

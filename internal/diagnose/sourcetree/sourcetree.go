@@ -2,6 +2,8 @@
 package sourcetree
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"io/fs"
 	"os"
@@ -12,6 +14,8 @@ import (
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/semver"
+
+	"github.com/fullbore-go/fullbore/internal/input/textfile"
 )
 
 const (
@@ -137,15 +141,19 @@ func readable(file string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Size() <= maxFileSize
 }
 
-// Lines reads a file that Find returned. It returns nil if it cannot.
-func Lines(file string) []string {
+// Lines reads a file that Find returned. It returns nil if it cannot. As for the compiler, only LF ends a line.
+func Lines(file string) (lines []string) {
 	if !readable(file) {
 		return nil
 	}
-	raw, err := os.ReadFile(file)
+	text, err := textfile.Read(file, maxFileSize)
 	if err != nil {
 		return nil
 	}
-	text := strings.ReplaceAll(strings.TrimPrefix(string(raw), "\ufeff"), "\r\n", "\n")
-	return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	scanner := bufio.NewScanner(bytes.NewReader(text))
+	scanner.Buffer(nil, maxFileSize+1)
+	for scanner.Scan() {
+		lines = append(lines, scanner.Text())
+	}
+	return lines
 }
