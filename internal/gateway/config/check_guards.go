@@ -1,7 +1,6 @@
 package config
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,74 +12,75 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy/token"
 	"github.com/fullbore-go/fullbore/internal/input/textfile"
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // minSecretSize is that of SHA-256's output (RFC 7518 §3.2).
 const minSecretSize = 32
 
-func (c *Config) checkGuards(r *report, at place, rt *Route) {
+func (c *Config) checkGuards(r *report, at yamlfile.Path, rt *Route) {
 	refuseEmpty(r, at, "allow", len(rt.Allow), "remove it to let every client in")
 	refuseEmpty(r, at, "rate_limit", len(rt.RateLimit), "give it a rate such as 100/s, or remove it")
-	if rt.MaxBody == 0 && r.written(at.key("max_body")) {
-		r.addf(at.key("max_body"), "max_body must be more than zero; leave it out for no limit")
+	if rt.MaxBody == 0 && r.Written(at.Key("max_body")) {
+		r.Addf(at.Key("max_body"), "max_body must be more than zero; leave it out for no limit")
 	}
 	for i, limit := range rt.RateLimit {
-		limit.check(r, at.key("rate_limit").index(i), rt.Auth != nil && rt.Auth.APIKeys != nil)
+		limit.check(r, at.Key("rate_limit").Index(i), rt.Auth != nil && rt.Auth.APIKeys != nil)
 	}
 	if rt.Auth == nil {
 		return
 	}
-	auth := at.key("auth")
-	if *rt.Auth == (Auth{}) && !r.hasUnread(auth) {
-		r.addf(auth, "auth is empty; give it api_keys, jwt, forward or client_cert, or remove it")
+	auth := at.Key("auth")
+	if *rt.Auth == (Auth{}) && !r.HasUnread(auth) {
+		r.Addf(auth, "auth is empty; give it api_keys, jwt, forward or client_cert, or remove it")
 	}
 	if cert := rt.Auth.ClientCert; cert != nil {
-		c.checkClientCert(r, auth.key("client_cert"), cert, rt.Match.Listener)
+		c.checkClientCert(r, auth.Key("client_cert"), cert, rt.Match.Listener)
 	}
 	if keys := rt.Auth.APIKeys; keys != nil {
-		keys.check(r, auth.key("api_keys"))
+		keys.check(r, auth.Key("api_keys"))
 	}
 	if jwt := rt.Auth.JWT; jwt != nil {
-		jwt.check(r, auth.key("jwt"))
+		jwt.check(r, auth.Key("jwt"))
 	}
 	if forward := rt.Auth.Forward; forward != nil {
-		checkService(r, auth.key("forward"), "url", forward.URL, forward.CA)
+		checkService(r, auth.Key("forward"), "url", forward.URL, forward.CA)
 		if u, err := url.Parse(forward.URL); err == nil && u.User != nil {
-			r.addf(auth.key("forward").key("url"), "url cannot hold a user or password, since the service is sent the client's Authorization")
+			r.Addf(auth.Key("forward").Key("url"), "url cannot hold a user or password, since the service is sent the client's Authorization")
 		}
 		for i, name := range forward.CopyHeaders {
-			checkEditable(r, auth.key("forward").key("copy_headers").index(i), name)
+			checkEditable(r, auth.Key("forward").Key("copy_headers").Index(i), name)
 		}
 	}
 }
 
 // refuseEmpty reports a list that was written with nothing in it, which would turn a guard off.
-func refuseEmpty(r *report, at place, key string, length int, advice string) {
-	if length == 0 && r.written(at.key(key)) {
-		r.addf(at.key(key), "%s is empty; %s", key, advice)
+func refuseEmpty(r *report, at yamlfile.Path, key string, length int, advice string) {
+	if length == 0 && r.Written(at.Key(key)) {
+		r.Addf(at.Key(key), "%s is empty; %s", key, advice)
 	}
 }
 
-func (l RateLimit) check(r *report, at place, hasAPIKeys bool) {
+func (l RateLimit) check(r *report, at yamlfile.Path, hasAPIKeys bool) {
 	const longestRefill = 10 * 365 * 24 * time.Hour
 	switch {
 	case l.Rate.Count <= 0 || l.Rate.Per <= 0:
-		r.addf(at.key("rate"), "rate_limit needs a rate, such as 100/s")
+		r.Addf(at.Key("rate"), "rate_limit needs a rate, such as 100/s")
 	case l.Rate.Per < time.Duration(l.Rate.Count):
-		r.addf(at.key("rate"), "rate cannot be more than 1000000000/s")
+		r.Addf(at.Key("rate"), "rate cannot be more than 1000000000/s")
 	case float64(l.Rate.Per)/float64(l.Rate.Count)*float64(max(l.Burst, l.Rate.Count)) > float64(longestRefill):
-		r.addf(at.key("burst"), "at this rate, the burst would take more than ten years to come back")
-	case l.Burst == 0 && r.written(at.key("burst")):
-		r.addf(at.key("burst"), "burst counts the first request too, so it must be at least 1")
+		r.Addf(at.Key("burst"), "at this rate, the burst would take more than ten years to come back")
+	case l.Burst == 0 && r.Written(at.Key("burst")):
+		r.Addf(at.Key("burst"), "burst counts the first request too, so it must be at least 1")
 	}
 	if l.By.From == FromAPIKey && !hasAPIKeys {
-		r.addf(at.key("by"), "a limit by api_key needs auth.api_keys on its route")
+		r.Addf(at.Key("by"), "a limit by api_key needs auth.api_keys on its route")
 	}
 }
 
-func (c *Config) checkClientCert(r *report, at place, cert *ClientCert, listener string) {
+func (c *Config) checkClientCert(r *report, at yamlfile.Path, cert *ClientCert, listener string) {
 	if len(cert.Names) == 0 || slices.Contains(cert.Names, "") {
-		r.addf(at.key("names"), `client_cert needs names, none of them empty; write names: "*" to take any certificate`)
+		r.Addf(at.Key("names"), `client_cert needs names, none of them empty; write names: "*" to take any certificate`)
 	}
 	names := c.listenerNames()
 	for i, l := range c.Listen {
@@ -88,42 +88,43 @@ func (c *Config) checkClientCert(r *report, at place, cert *ClientCert, listener
 			return
 		}
 	}
-	if !r.isUnread("listen") {
-		r.addf(at, "no listener of this route asks for certificates; give one client_certs")
+	if !r.IsUnread("listen") {
+		r.Addf(at, "no listener of this route asks for certificates; give one client_certs")
 	}
 }
 
-func (l Listener) checkGuards(r *report, at place) {
+func (l Listener) checkGuards(r *report, at yamlfile.Path) {
 	refuseEmpty(r, at, "proxy_protocol", len(l.ProxyProtocol), "list the addresses of the balancers, or remove it")
 	if Relays(l) && len(l.ProxyProtocol) > 0 {
-		r.addf(at.key("proxy_protocol"), "proxy_protocol works only on a listener for HTTP")
+		r.Addf(at.Key("proxy_protocol"), "proxy_protocol works only on a listener for HTTP")
 	}
 	if l.ClientCerts == nil {
 		return
 	}
 	if Relays(l) && l.ClientCerts.Optional {
-		r.addf(at.key("client_certs").key("optional"), "optional leaves the check to routes, which only a listener for HTTP has")
+		r.Addf(at.Key("client_certs").Key("optional"), "optional leaves the check to routes, which only a listener for HTTP has")
 	}
-	if len(l.TLS) == 0 {
-		r.addf(at.key("client_certs"), "client_certs needs tls on its listener")
+	if !HasTLS(l) {
+		r.Addf(at.Key("client_certs"), "client_certs needs tls on its listener")
 	}
-	r.addError(at.key("client_certs"), r.files.requireClientCerts(new(tls.Config), l.ClientCerts))
+	_, err := r.files.clientAuthorities(l.ClientCerts)
+	r.addError(at.Key("client_certs"), err)
 }
 
-func (k *APIKeys) check(r *report, at place) {
-	if k.Header != "" || r.written(at.key("header")) {
-		checkEditable(r, at.key("header"), k.Header)
+func (k *APIKeys) check(r *report, at yamlfile.Path) {
+	if k.Header != "" || r.Written(at.Key("header")) {
+		checkEditable(r, at.Key("header"), k.Header)
 	}
 	refuseEmpty(r, at, "query", len(k.Query), "it takes the name of a parameter")
 	if len(k.Keys) == 0 {
-		r.addf(at.key("keys"), "api_keys has no keys")
+		r.Addf(at.Key("keys"), "api_keys has no keys")
 	}
 	for i, key := range k.Keys {
-		switch at := at.key("keys").index(i); {
+		switch at := at.Key("keys").Index(i); {
 		case key == "":
-			r.addf(at, "API key %d is empty", i+1)
+			r.Addf(at, "API key %d is empty", i+1)
 		case !isHeaderValue(key):
-			r.addf(at, "API key %d has a control character, or a space or line break at one end", i+1)
+			r.Addf(at, "API key %d has a control character, or a space or line break at one end", i+1)
 		}
 	}
 }
@@ -132,55 +133,55 @@ func isHeaderValue(text string) bool {
 	return message.IsValue([]byte(text)) && len(message.TrimSpace([]byte(text))) == len(text)
 }
 
-func (j *JWT) check(r *report, at place) {
+func (j *JWT) check(r *report, at yamlfile.Path) {
 	j.checkKeys(r, at)
 	if j.Issuer == "" {
-		r.addf(at.key("issuer"), "jwt needs an issuer, the iss of the tokens to accept")
+		r.Addf(at.Key("issuer"), "jwt needs an issuer, the iss of the tokens to accept")
 	}
 	if len(j.Audience) == 0 || slices.Contains(j.Audience, "") {
-		r.addf(at.key("audience"), "jwt needs an audience that is not empty, or tokens for other services would pass")
+		r.Addf(at.Key("audience"), "jwt needs an audience that is not empty, or tokens for other services would pass")
 	}
 	refuseEmpty(r, at, "audience_claim", len(j.AudienceClaim), "remove it for aud")
 	suitable := token.Algorithms(j.Secret != "")
 	refuseEmpty(r, at, "algorithms", len(j.Algorithms), "remove it for all that suit the keys")
 	for i, name := range j.Algorithms {
 		if !slices.Contains(suitable, name) {
-			r.addf(at.key("algorithms").index(i), "algorithm %q does not suit these keys; expected one of %s", name, strings.Join(suitable, ", "))
+			r.Addf(at.Key("algorithms").Index(i), "algorithm %q does not suit these keys; expected one of %s", name, strings.Join(suitable, ", "))
 		}
 	}
-	checkEditedNames(r, at.key("claim_headers"), j.ClaimHeaders)
+	checkEditedNames(r, at.Key("claim_headers"), j.ClaimHeaders)
 	for _, name := range slices.Sorted(maps.Keys(j.ClaimHeaders)) {
 		if j.ClaimHeaders[name] == "" {
-			r.addf(at.key("claim_headers").key(name), "header %q needs the name of a claim", name)
+			r.Addf(at.Key("claim_headers").Key(name), "header %q needs the name of a claim", name)
 		}
 	}
 }
 
-func (j *JWT) checkKeys(r *report, at place) {
+func (j *JWT) checkKeys(r *report, at yamlfile.Path) {
 	sources := 0
 	for key, value := range map[string]string{"jwks_url": j.JWKSURL, "key_file": j.KeyFile, "secret": j.Secret} {
-		if value != "" || r.written(at.key(key)) {
+		if value != "" || r.Written(at.Key(key)) {
 			sources++
 		}
 	}
-	switch secret := at.key("secret"); {
+	switch secret := at.Key("secret"); {
 	case sources != 1:
-		if !r.hasUnread(at) {
-			r.addf(at, "jwt takes exactly one of jwks_url, key_file and secret")
+		if !r.HasUnread(at) {
+			r.Addf(at, "jwt takes exactly one of jwks_url, key_file and secret")
 		}
-	case j.JWKSURL != "" || r.written(at.key("jwks_url")):
+	case j.JWKSURL != "" || r.Written(at.Key("jwks_url")):
 		checkService(r, at, "jwks_url", j.JWKSURL, j.CA)
 	case j.CA != "" || j.Refresh != 0:
-		r.addf(at, "ca and refresh have no effect without jwks_url")
-	case j.KeyFile != "" || r.written(at.key("key_file")):
+		r.Addf(at, "ca and refresh have no effect without jwks_url")
+	case j.KeyFile != "" || r.Written(at.Key("key_file")):
 		_, err := KeysOf(j)
-		r.addError(at.key("key_file"), err)
+		r.addError(at.Key("key_file"), err)
 	case j.Secret == "":
-		r.addf(secret, "secret is empty")
+		r.Addf(secret, "secret is empty")
 	case strings.Contains(j.Secret, "-----BEGIN"):
-		r.addf(secret, "secret holds a PEM key, with which anyone could sign; name its file in key_file")
+		r.Addf(secret, "secret holds a PEM key, with which anyone could sign; name its file in key_file")
 	case len(j.Secret) < minSecretSize:
-		r.addf(secret, "secret must have at least %d bytes, or it can be guessed from one token", minSecretSize)
+		r.Addf(secret, "secret must have at least %d bytes, or it can be guessed from one token", minSecretSize)
 	}
 }
 
@@ -204,14 +205,14 @@ func KeysOf(j *JWT) (*token.Keys, error) {
 }
 
 // checkService checks a URL that the gateway itself will ask. It may hold a secret, so it is not repeated.
-func checkService(r *report, at place, key, address, ca string) {
+func checkService(r *report, at yamlfile.Path, key, address, ca string) {
 	switch u, err := url.Parse(address); {
 	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
-		r.addf(at.key(key), "%s must be a URL that starts with https:// or http://", key)
+		r.Addf(at.Key(key), "%s must be a URL that starts with https:// or http://", key)
 	case ca != "" && u.Scheme != "https":
-		r.addf(at.key("ca"), "ca has no effect unless %s starts with https://", key)
+		r.Addf(at.Key("ca"), "ca has no effect unless %s starts with https://", key)
 	case ca != "":
-		_, err = r.files.authorities(ca)
+		_, err = r.files.pem.Authorities(ca)
 		r.addError(at, err)
 	}
 }

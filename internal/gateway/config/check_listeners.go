@@ -9,28 +9,33 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 func (c *Config) checkListeners(r *report) {
-	const list place = "listen"
+	const list yamlfile.Path = "listen"
 	if len(c.Listen) == 0 {
-		r.addf(list, `there is nothing to listen on; add listen: [{address: ":8080"}]`)
+		r.Addf(list, `there is nothing to listen on; add listen: [{address: ":8080"}]`)
 	}
 	checkNames(r, list, "listener", c.Listen, func(l Listener) string { return l.Name })
 	bound := sockets{}
 	for i, l := range c.Listen {
-		at := list.index(i)
-		r.addError(at.key("address"), bound.claim(l.Address, fmt.Sprintf("listener %d", i+1)))
-		if len(l.TLS) == 0 && r.written(at.key("tls")) {
-			r.addf(at.key("tls"), "tls is empty; give it a cert and a key, or remove it to serve plain text")
+		at := list.Index(i)
+		r.addError(at.Key("address"), bound.claim(l.Address, fmt.Sprintf("listener %d", i+1)))
+		if len(l.TLS) == 0 && r.Written(at.Key("tls")) {
+			r.Addf(at.Key("tls"), "tls is empty; give it a cert and a key, or remove it to serve plain text")
 		}
-		if len(l.TLS) == 0 && l.LegacyCiphers {
-			r.addf(at.key("legacy_ciphers"), "legacy_ciphers needs tls on its listener")
+		if !HasTLS(l) && l.LegacyCiphers {
+			r.Addf(at.Key("legacy_ciphers"), "legacy_ciphers needs tls on its listener")
 		}
 		l.checkGuards(r, at)
 		for j, pair := range l.TLS {
-			_, err := r.files.keyPair(pair)
-			r.addError(at.key("tls").index(j), err)
+			_, err := r.files.pem.KeyPair(pair.Cert, pair.Key)
+			r.addError(at.Key("tls").Index(j), err)
+		}
+		for j, certificate := range l.Certificates {
+			_, err := chainInMemory(certificate)
+			r.addError(at.Key("certificates").Index(j), err)
 		}
 	}
 	if c.Admin.Address != "" || c.Admin.Pprof {

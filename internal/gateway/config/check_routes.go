@@ -9,25 +9,25 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
-func (c *Config) checkRoutes(r *report) {
-	const list place = "routes"
+func (c *Config) checkRoutes(r *report, list yamlfile.Path) {
 	if len(c.Routes) == 0 && c.servesHTTP() {
-		r.addf(list, "there are no routes; to send everything to one upstream, add routes: [{upstream: NAME}]")
+		r.Addf(list, "there are no routes; to send everything to one upstream, add routes: [{upstream: NAME}]")
 	}
 	checkNames(r, list, "route", c.Routes, func(route Route) string { return route.Name })
 	upstreams, listeners := c.upstreamNames(), slices.Sorted(slices.Values(c.listenerNames()))
 	for i, rt := range c.Routes {
-		at := list.index(i)
+		at := list.Index(i)
 		c.checkTargets(r, i, upstreams)
-		match, listener := at.key("match"), rt.Match.Listener
-		if _, known := slices.BinarySearch(listeners, listener); !known && listener != "" && !r.isUnread("listen") {
-			r.addf(match.key("listener"), "%s names listener %q%s", c.routeTitle(i), listener,
-				cmp.Or(r.hint(listener, listeners), ", which is not defined"))
+		match, listener := at.Key("match"), rt.Match.Listener
+		if _, known := slices.BinarySearch(listeners, listener); !known && listener != "" && !r.IsUnread("listen") {
+			r.Addf(match.Key("listener"), "%s names listener %q%s", c.routeTitle(i), listener,
+				cmp.Or(r.Hint(listener, listeners), ", which is not defined"))
 		}
-		if prefix := match.key("path_prefix"); rt.StripPrefix && rt.Match.PathPrefix == "" && !r.isUnread(prefix) {
-			r.addf(at.key("strip_prefix"), "strip_prefix needs a path_prefix to strip")
+		if prefix := match.Key("path_prefix"); rt.StripPrefix && rt.Match.PathPrefix == "" && !r.IsUnread(prefix) {
+			r.Addf(at.Key("strip_prefix"), "strip_prefix needs a path_prefix to strip")
 		}
 		rt.Match.check(r, match)
 		c.checkGuards(r, at, &rt)
@@ -43,92 +43,92 @@ func (c *Config) listenerNames() []string {
 	return names
 }
 
-func (m Match) check(r *report, at place) {
+func (m Match) check(r *report, at yamlfile.Path) {
 	// An empty condition, perhaps from an empty variable, would widen the route to every request.
 	v := reflect.ValueOf(m)
-	for _, f := range fieldsOf(v.Type()) {
-		if v.Field(f.index).Len() == 0 && r.written(at.key(f.key)) {
-			r.addf(at.key(f.key), "%s is empty; remove it to match every request", f.key)
+	for _, f := range yamlfile.FieldsOf(v.Type()) {
+		if v.Field(f.Index).Len() == 0 && r.Written(at.Key(f.Key)) {
+			r.Addf(at.Key(f.Key), "%s is empty; remove it to match every request", f.Key)
 		}
 	}
 	if m.Host != "" {
-		checkHost(r, at.key("host"), m.Host)
+		checkHost(r, at.Key("host"), m.Host)
 	}
 	checkPath(r, at, "path", m.Path)
 	checkPath(r, at, "path_prefix", m.PathPrefix)
 	if m.Path != "" && m.PathPrefix != "" {
-		r.addf(at.key("path_prefix"), "a match takes path or path_prefix, not both")
+		r.Addf(at.Key("path_prefix"), "a match takes path or path_prefix, not both")
 	}
 	m.checkGRPC(r, at)
 	for i, method := range m.Methods {
 		if !message.IsToken([]byte(method)) || method == "*" {
-			r.addf(at.key("methods").index(i), "%q is not a method; list them as in [GET, HEAD]", method)
+			r.Addf(at.Key("methods").Index(i), "%q is not a method; list them as in [GET, HEAD]", method)
 		}
 	}
-	checkHeaders(r, at.key("headers"), m.Headers)
+	checkHeaders(r, at.Key("headers"), m.Headers)
 }
 
-func checkHost(r *report, at place, host string) {
+func checkHost(r *report, at yamlfile.Path, host string) {
 	_, err := hostPattern(host)
 	switch {
 	case err == nil && !strings.HasPrefix(host, "*.["):
 	case strings.Contains(strings.TrimPrefix(host, "*."), "*"):
-		r.addf(at, `host %q: * may only be the first label, as in "*.example.com"; for any host, leave host out`, host)
+		r.Addf(at, `host %q: * may only be the first label, as in "*.example.com"; for any host, leave host out`, host)
 	case strings.ContainsAny(host, ":/"):
-		r.addf(at, "host %q takes no scheme, port or path; to match a port, name its listener", host)
+		r.Addf(at, "host %q takes no scheme, port or path; to match a port, name its listener", host)
 	default:
-		r.addf(at, "%v", err)
+		r.Addf(at, "%v", err)
 	}
 }
 
-func checkPath(r *report, match place, key, path string) {
-	switch at := match.key(key); {
+func checkPath(r *report, match yamlfile.Path, key, path string) {
+	switch at := match.Key(key); {
 	case path == "":
 	case strings.HasSuffix(path, "*"):
-		r.addf(at, "%s %q: paths have no wildcards; a path_prefix matches all below it, and %%2A is a plain *", key, path)
+		r.Addf(at, "%s %q: paths have no wildcards; a path_prefix matches all below it, and %%2A is a plain *", key, path)
 	case path[0] != '/':
-		r.addf(at, "%s %q must start with /", key, path)
+		r.Addf(at, "%s %q must start with /", key, path)
 	case !route.IsPath(path):
-		r.addf(at, "%s %q can never match: the path of a request has no query, fragment or dot segment", key, path)
+		r.Addf(at, "%s %q can never match: the path of a request has no query, fragment or dot segment", key, path)
 	case strings.TrimSpace(path) != path || !message.IsValue([]byte(path)):
-		r.addf(at, "%s %q ends in a space or holds a control character; percent-encode it if it is meant", key, path)
+		r.Addf(at, "%s %q ends in a space or holds a control character; percent-encode it if it is meant", key, path)
 	}
 }
 
-func (m Match) checkGRPC(r *report, at place) {
+func (m Match) checkGRPC(r *report, at yamlfile.Path) {
 	isName := func(name string) bool {
 		return message.IsToken([]byte(name)) && !strings.ContainsAny(name, "%#*") && name[0] != '.'
 	}
-	switch service := at.key("grpc_service"); {
+	switch service := at.Key("grpc_service"); {
 	case m.GRPCService == "":
 		if m.GRPCMethod != "" {
-			r.addf(service, "grpc_method needs a grpc_service")
+			r.Addf(service, "grpc_method needs a grpc_service")
 		}
 	case m.Path != "" || m.PathPrefix != "":
-		r.addf(service, "grpc_service decides the path; remove path and path_prefix")
+		r.Addf(service, "grpc_service decides the path; remove path and path_prefix")
 	case !isName(m.GRPCService):
-		r.addf(service, "grpc_service %q is not a name such as helloworld.Greeter; a method goes in grpc_method", m.GRPCService)
+		r.Addf(service, "grpc_service %q is not a name such as helloworld.Greeter; a method goes in grpc_method", m.GRPCService)
 	}
 	if m.GRPCMethod != "" && !isName(m.GRPCMethod) {
-		r.addf(at.key("grpc_method"), "grpc_method %q is not a name such as SayHello", m.GRPCMethod)
+		r.Addf(at.Key("grpc_method"), "grpc_method %q is not a name such as SayHello", m.GRPCMethod)
 	}
 }
 
-func checkHeaders(r *report, mapping place, headers map[string]string) {
+func checkHeaders(r *report, mapping yamlfile.Path, headers map[string]string) {
 	seen := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		at, lower := mapping.key(name), strings.ToLower(name)
+		at, lower := mapping.Key(name), strings.ToLower(name)
 		switch kind := message.KindOf([]byte(name)); {
 		case !message.IsToken([]byte(name)):
-			r.addf(at, "%q is not the name of a header", name)
+			r.Addf(at, "%q is not the name of a header", name)
 		case seen[lower] != "":
-			r.addf(at, "header %q repeats %q; case does not matter in names", name, seen[lower])
+			r.Addf(at, "header %q repeats %q; case does not matter in names", name, seen[lower])
 		case kind == message.Host:
-			r.addf(at, "match the Host header with the key host")
+			r.Addf(at, "match the Host header with the key host")
 		case kind == message.ContentLength || kind.HopByHop() && kind != message.Upgrade:
-			r.addf(at, "header %q concerns the connection, so routes cannot match it", name)
+			r.Addf(at, "header %q concerns the connection, so routes cannot match it", name)
 		case !isHeaderValue(headers[name]):
-			r.addf(at, "the value of header %q has a control character, or a space at one end", name)
+			r.Addf(at, "the value of header %q has a control character, or a space at one end", name)
 		}
 		seen[lower] = name
 	}
@@ -136,27 +136,27 @@ func checkHeaders(r *report, mapping place, headers map[string]string) {
 
 // checkTargets checks where route i sends its requests.
 func (c *Config) checkTargets(r *report, i int, upstreams []string) {
-	rt, at := c.Routes[i], place("routes").index(i)
-	checkKnown := func(at place, name string) {
+	rt, at := c.Routes[i], routesPath.Index(i)
+	checkKnown := func(at yamlfile.Path, name string) {
 		switch _, known := c.Upstreams[name]; {
 		case name == "":
-			r.addf(at, "%s has no upstream", c.routeTitle(i))
-		case !known && !r.isUnread("upstreams"):
-			r.addf(at, "%s names upstream %q%s", c.routeTitle(i), name, cmp.Or(r.hint(name, upstreams), ", which is not defined"))
+			r.Addf(at, "%s has no upstream", c.routeTitle(i))
+		case !known && !r.IsUnread("upstreams"):
+			r.Addf(at, "%s names upstream %q%s", c.routeTitle(i), name, cmp.Or(r.Hint(name, upstreams), ", which is not defined"))
 		}
 	}
 	if rt.Handler != nil {
 		if len(Shares(rt)) > 0 {
-			r.addf(at, "%s has both a handler and an upstream", c.routeTitle(i))
+			r.Addf(at, "%s has both a handler and an upstream", c.routeTitle(i))
 		}
 		return
 	}
 	if len(rt.Split) == 0 {
-		if !r.isUnread(at.key("split")) && !rt.answers() && !r.isUnread(at.key("redirect")) && !r.isUnread(at.key("respond")) {
-			checkKnown(at.key("upstream"), rt.Upstream)
+		if !r.IsUnread(at.Key("split")) && !rt.answers() && !r.IsUnread(at.Key("redirect")) && !r.IsUnread(at.Key("respond")) {
+			checkKnown(at.Key("upstream"), rt.Upstream)
 		}
 		if rt.SplitBy != nil {
-			r.addf(at.key("split_by"), "split_by has no effect without split")
+			r.Addf(at.Key("split_by"), "split_by has no effect without split")
 		}
 		return
 	}
@@ -164,20 +164,20 @@ func (c *Config) checkTargets(r *report, i int, upstreams []string) {
 		rt.SplitBy.checkSpreads(r, at, "split_by")
 	}
 	if rt.Upstream != "" {
-		r.addf(at.key("split"), "a route takes upstream or split, not both")
+		r.Addf(at.Key("split"), "a route takes upstream or split, not both")
 	}
 	total := 0
 	for j, share := range rt.Split {
-		item := at.key("split").index(j)
-		checkKnown(item.key("upstream"), share.Upstream)
+		item := at.Key("split").Index(j)
+		checkKnown(item.Key("upstream"), share.Upstream)
 		total += share.Weight
 		if share.Weight > maxWeight {
-			r.addf(item.key("weight"), "weight cannot be more than %d", maxWeight)
-		} else if r.source != nil && !r.written(item.key("weight")) {
-			r.addf(item.key("weight"), "each part of a split needs a weight; 0 sends it nothing")
+			r.Addf(item.Key("weight"), "weight cannot be more than %d", maxWeight)
+		} else if r.Source() != nil && !r.Written(item.Key("weight")) {
+			r.Addf(item.Key("weight"), "each part of a split needs a weight; 0 sends it nothing")
 		}
 	}
 	if total == 0 {
-		r.addf(at.key("split"), "the weights of a split cannot all be 0")
+		r.Addf(at.Key("split"), "the weights of a split cannot all be 0")
 	}
 }

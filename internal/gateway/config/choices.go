@@ -1,8 +1,5 @@
 package config
 
-// A choice is a string type that takes one of a few values.
-type choice interface{ choices() []string }
-
 // A Balance is the rule that picks a server for a request.
 type Balance string
 
@@ -13,7 +10,8 @@ const (
 	Hash          Balance = "hash"
 )
 
-func (Balance) choices() []string {
+// Choices lists the values that a file may give.
+func (Balance) Choices() []string {
 	return []string{string(LeastRequests), string(RoundRobin), string(Hash)}
 }
 
@@ -27,6 +25,7 @@ const (
 	HTTPAuto HTTPVersion = "auto"
 )
 
-func (HTTPVersion) choices() []string {
+// Choices lists the values that a file may give.
+func (HTTPVersion) Choices() []string {
 	return []string{string(HTTP11), string(HTTP2), string(HTTPAuto)}
 }

@@ -1,20 +1,16 @@
 // Package config describes a gateway, reads that description from a YAML file, and checks it.
 //
-// Struct tags tie a field to the file. `key` gives its name there, followed by options: "file" for
-// a path that is relative to the file, and "short" for the field that a bare value fills in place
-// of the whole mapping. `default` is the value that stands for zero. A pointer is a feature that
-// is off while it is nil; with the option "switch", true stands for all its defaults and false for nil.
-//
-// The public package gateway exposes these types, and with them their methods. So what only the
-// engine needs is a function.
+// The struct tags are those of package yamlfile.
 package config
 
 import (
+	"crypto/tls"
 	"net/http"
 	"net/netip"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/input/units"
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // A Config describes a gateway. Throughout it, a zero value means the default.
@@ -31,7 +27,8 @@ type Config struct {
 	// process's cgroup, or else the machine's memory.
 	MaxMemory units.Size `key:"max_memory"`
 
-	source *source // nil unless read from a file
+	// Source is nil unless the Config was read from a file.
+	Source *yamlfile.Source
 }
 
 // A Listener is a port that clients connect to.
@@ -41,7 +38,13 @@ type Listener struct {
 	// Name is what routes and metrics call the listener; by default its address.
 	Name string `key:"name"`
 	// TLS holds certificates, chosen by SNI. The first serves clients that no other fits.
-	TLS         []KeyPair      `key:"tls"`
+	TLS []KeyPair `key:"tls"`
+	// Certificates are further ones from memory, which follow those of TLS. A file cannot set them.
+	Certificates []tls.Certificate
+	// GetCertificate is asked first in each handshake, from any goroutine. It may block. An error fails the
+	// handshake, and nil, nil leaves the choice to TLS and Certificates. A file cannot set it.
+	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+
 	Timeouts    ClientTimeouts `key:"timeouts"`
 	ClientCerts *ClientCerts   `key:"client_certs"`
 	// LegacyCiphers also takes the CBC-SHA1 suites of TLS 1.2.
@@ -83,7 +86,7 @@ type Admin struct {
 // AccessLog is a JSON line for each request. It is off unless it has a path.
 type AccessLog struct {
 	// Path is "stdout", "stderr", or a file to append to.
-	Path string `key:"path,short,file"`
+	Path string `key:"path,short,file,output"`
 }
 
 // Shutdown says how the gateway stops.

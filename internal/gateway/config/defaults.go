@@ -2,15 +2,17 @@ package config
 
 import (
 	"cmp"
-	"reflect"
+	"slices"
 	"strconv"
+
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // WithDefaults returns a deep copy of c with every default filled in. In it each listener and route
 // has a name of its own, and each route that names one upstream holds the timeouts that apply to it.
 func WithDefaults(c *Config) *Config {
 	full := *c
-	fillDefaults(reflect.ValueOf(&full).Elem())
+	yamlfile.FillDefaults(&full)
 	for name, u := range full.Upstreams {
 		u.Timeouts.defaultResponse = !BindsGRPC(c.Upstreams[name].Timeouts)
 		full.Upstreams[name] = u
@@ -19,6 +21,7 @@ func WithDefaults(c *Config) *Config {
 	names := make([]*string, len(full.Listen))
 	for i := range full.Listen {
 		names[i] = &full.Listen[i].Name
+		full.Listen[i].Certificates = slices.Clone(c.Listen[i].Certificates)
 	}
 	fillNames(names, func(i int) string { return full.Listen[i].Address })
 
@@ -64,37 +67,5 @@ func fillNames(names []*string, byDefault func(i int) string) {
 			*name += "#" + strconv.Itoa(i+1)
 		}
 		taken[*name] = true
-	}
-}
-
-// fillDefaults replaces each pointer, list and map below v with a copy before it writes there.
-func fillDefaults(v reflect.Value) {
-	switch {
-	case v.Kind() == reflect.Pointer && !v.IsNil():
-		clone := reflect.New(v.Type().Elem())
-		clone.Elem().Set(v.Elem())
-		fillDefaults(clone.Elem())
-		v.Set(clone)
-	case v.Kind() == reflect.Slice && !v.IsNil():
-		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
-		for i := range v.Len() {
-			fillDefaults(v.Index(i))
-		}
-	case v.Kind() == reflect.Map && !v.IsNil():
-		clone := reflect.MakeMapWithSize(v.Type(), v.Len())
-		item := reflect.New(v.Type().Elem()).Elem()
-		for key, value := range v.Seq2() {
-			item.Set(value)
-			fillDefaults(item)
-			clone.SetMapIndex(key, item)
-		}
-		v.Set(clone)
-	}
-	for _, f := range fieldsOf(v.Type()) {
-		value := v.Field(f.index)
-		if f.byDefault.IsValid() && value.IsZero() {
-			value.Set(f.byDefault)
-		}
-		fillDefaults(value)
 	}
 }

@@ -30,7 +30,7 @@ func Explain(c *Config, request string, headers []string, listener string) (text
 	if listener == "" {
 		listener = names[c.listenerFor(target)]
 	} else if !slices.Contains(names, listener) {
-		return "", false, fmt.Errorf("there is no listener %q%s", listener, new(report).hint(listener, names))
+		return "", false, fmt.Errorf("there is no listener %q%s", listener, newReport(nil).Hint(listener, names))
 	}
 	if l := c.Listen[slices.Index(names, listener)]; Relays(l) {
 		return printable.Line(fmt.Sprintf("listener %s speaks %s, and sends everything to upstream %q", listener, l.Protocol, l.Upstream)) + "\n", true, nil
@@ -96,7 +96,7 @@ func (c *Config) listenerFor(target endpoint.Endpoint) int {
 	if onPort >= 0 {
 		return onPort
 	}
-	return max(0, slices.IndexFunc(c.Listen, func(l Listener) bool { return !Relays(l) && len(l.TLS) > 0 == target.TLS }))
+	return max(0, slices.IndexFunc(c.Listen, func(l Listener) bool { return !Relays(l) && HasTLS(l) == target.TLS }))
 }
 
 func (c *Config) describeOutcome(e route.Explanation) []string {

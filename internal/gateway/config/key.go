@@ -8,6 +8,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/input/suggest"
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // A Key is the part of a request that tells it from others. In a file it reads client_ip, path,
@@ -45,7 +46,8 @@ func (k *Key) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (k Key) check() error {
+// Check reports whether the source and the name go together.
+func (k Key) Check() error {
 	if int(k.From) >= len(keySources) {
 		return fmt.Errorf("%d is not the source of a key", k.From)
 	}
@@ -99,8 +101,8 @@ func pairValue(list []byte, separator byte, name string) []byte {
 }
 
 // checkSpreads refuses the keys that only a rate limit can go by.
-func (k Key) checkSpreads(r *report, at place, key string) {
+func (k Key) checkSpreads(r *report, at yamlfile.Path, key string) {
 	if k.From == FromRoute || k.From == FromAPIKey {
-		r.addf(at.key(key), "%s is for rate limits; %s takes client_ip, path, header:NAME, cookie:NAME or query:NAME", keySources[k.From], key)
+		r.Addf(at.Key(key), "%s is for rate limits; %s takes client_ip, path, header:NAME, cookie:NAME or query:NAME", keySources[k.From], key)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
@@ -80,7 +81,7 @@ func TestLoadHoweverSaved(t *testing.T) {
 		if warnings := c.Warnings(); warnings != nil {
 			t.Errorf("%s: warnings %q", name, warnings)
 		}
-		c.source = nil
+		c.Source = nil
 		if !reflect.DeepEqual(c, sample()) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, c, sample())
 		}
@@ -155,7 +156,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("got %.300v, want %q", err, test[1])
 		}
 	}
-	if _, err := Load(testenv.WriteFile(t, t.TempDir(), "f.yaml", strings.Repeat("#", maxFileSize+1))); err == nil || !strings.Contains(err.Error(), "limit") {
+	if _, err := Load(testenv.WriteFile(t, t.TempDir(), "f.yaml", strings.Repeat("#", yamlfile.MaxSize+1))); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("a file over the limit: %v", err)
 	}
 }
@@ -185,7 +186,7 @@ func FuzzParse(f *testing.F) {
 			t.Fatal(err)
 		}
 		full := WithDefaults(c)
-		full.source = nil
+		full.Source = nil
 		if err := full.Validate(); err != nil {
 			t.Fatalf("a loaded file is not valid: %v", err)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
@@ -22,19 +23,19 @@ func TestManualHasEveryKeyAndDefault(t *testing.T) {
 	manual := testenv.ReadFile(t, manualPath)
 	var walk func(reflect.Type, string)
 	walk = func(typ reflect.Type, prefix string) {
-		for _, f := range fieldsOf(typ) {
-			inner, key := typ.Field(f.index).Type, prefix+f.key
+		for _, f := range yamlfile.FieldsOf(typ) {
+			inner, key := typ.Field(f.Index).Type, prefix+f.Key
 			if inner.Kind() == reflect.Slice || inner.Kind() == reflect.Map || inner.Kind() == reflect.Pointer {
 				inner = inner.Elem()
 			}
 			row := "`" + key + "`"
-			if value := typ.Field(f.index).Tag.Get("default"); value != "" {
+			if value := typ.Field(f.Index).Tag.Get("default"); value != "" {
 				row += " | `" + value + "`"
 			}
 			switch {
 			case key == "listen" || key == "upstreams" || key == "routes": // each has its own table
 				walk(inner, "")
-			case len(fieldsOf(inner)) > 0:
+			case len(yamlfile.FieldsOf(inner)) > 0:
 				walk(inner, key+".")
 			case !strings.Contains(manual, row):
 				t.Errorf("the manual lacks %s", row)

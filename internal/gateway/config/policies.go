@@ -170,7 +170,8 @@ const (
 	Gzip Encoding = "gzip"
 )
 
-func (Encoding) choices() []string { return []string{string(Zstd), string(Gzip)} }
+// Choices lists the values that a file may give.
+func (Encoding) Choices() []string { return []string{string(Zstd), string(Gzip)} }
 
 // keepsOut reports whether the route serves only some clients.
 func (r *Route) keepsOut() bool { return r.Auth != nil || len(r.Allow) > 0 || len(r.Deny) > 0 }

@@ -19,7 +19,8 @@ const (
 	TCP   Protocol = "tcp"
 )
 
-func (Protocol) choices() []string { return []string{string(HTTP), string(Frame), string(TCP)} }
+// Choices lists the values that a file may give.
+func (Protocol) Choices() []string { return []string{string(HTTP), string(Frame), string(TCP)} }
 
 // ListenerAuth says who may use a frame listener. In a file, None is written auth: none.
 type ListenerAuth struct {

@@ -35,7 +35,8 @@ const (
 	HealthTCP  HealthType = "tcp"
 )
 
-func (HealthType) choices() []string {
+// Choices lists the values that a file may give.
+func (HealthType) Choices() []string {
 	return []string{string(HealthHTTP), string(HealthGRPC), string(HealthTCP)}
 }
 

@@ -39,7 +39,7 @@ func Rules(c *Config) []route.Rule {
 func (c *Config) plainListeners() map[string]bool {
 	plain := map[string]bool{}
 	for i, name := range c.listenerNames() {
-		plain[name] = len(c.Listen[i].TLS) == 0
+		plain[name] = !HasTLS(c.Listen[i])
 	}
 	return plain
 }

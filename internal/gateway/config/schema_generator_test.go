@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/input/units"
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
@@ -86,7 +87,7 @@ func generateSchema(t *testing.T) string {
 	g := generator{t, manualRows(testenv.ReadFile(t, manualPath)), map[string]*schema{}}
 	g.define("variable", matching(`\$\{\w+\}`))
 	root := g.object(reflect.TypeFor[Config](), "")
-	root.Properties["format"] = &schema{Description: g.rows["format"].describe(), Enum: oneOfWords(strconv.Itoa(fileFormat)).Enum}
+	root.Properties["format"] = &schema{Description: g.rows["format"].describe(), Enum: oneOfWords(strconv.Itoa(yamlfile.Format)).Enum}
 	root.Dialect = "http://json-schema.org/draft-07/schema#"
 	root.Title = "fullbore configuration"
 	root.Definitions = g.definitions
@@ -126,19 +127,19 @@ func (g generator) define(name string, s *schema) *schema {
 
 func (g generator) object(t reflect.Type, prefix string) *schema {
 	s := &schema{Type: []string{"object"}, Others: json.RawMessage("false"), Properties: map[string]*schema{}}
-	for _, f := range fieldsOf(t) {
-		inner, row := t.Field(f.index).Type, g.rows[prefix+f.key]
-		forms := g.forms(inner, prefix+f.key)
-		if f.isSwitch {
+	for _, f := range yamlfile.FieldsOf(t) {
+		inner, row := t.Field(f.Index).Type, g.rows[prefix+f.Key]
+		forms := g.forms(inner, prefix+f.Key)
+		if f.Switch {
 			forms = append(forms, g.value(reflect.TypeFor[bool]()))
 		}
 		// The manual calls these required, though a route that splits or answers does without.
-		if row.byDefault == "required" && f.key != "upstream" && f.key != "upstreams" {
-			s.Required = append(s.Required, f.key)
+		if row.byDefault == "required" && f.Key != "upstream" && f.Key != "upstreams" {
+			s.Required = append(s.Required, f.Key)
 		} else if inner.Kind() != reflect.Pointer {
 			forms = append(forms, g.define("nothing", typed("null")))
 		}
-		s.Properties[f.key] = &schema{Description: row.describe(), AnyOf: forms}
+		s.Properties[f.Key] = &schema{Description: row.describe(), AnyOf: forms}
 	}
 	return s
 }
@@ -152,14 +153,14 @@ func (r manualRow) describe() string {
 
 // forms are the ways to write a type, as decoder.decode reads it.
 func (g generator) forms(t reflect.Type, path string) []*schema {
-	switch fields := fieldsOf(t); {
+	switch fields := yamlfile.FieldsOf(t); {
 	case t.Kind() == reflect.Pointer:
 		return g.forms(t.Elem(), path)
 	case len(fields) > 0:
 		forms := []*schema{g.define(path, g.object(t, path+"."))}
 		for _, f := range fields {
-			if f.short {
-				forms = append(forms, g.value(t.Field(f.index).Type))
+			if f.Short {
+				forms = append(forms, g.value(t.Field(f.Index).Type))
 			}
 		}
 		return forms
@@ -177,8 +178,8 @@ func (g generator) forms(t reflect.Type, path string) []*schema {
 
 func (g generator) value(t reflect.Type) *schema {
 	forms := spellings[t]
-	if c, ok := reflect.Zero(t).Interface().(choice); ok {
-		forms = []*schema{oneOfWords(c.choices()...)}
+	if c, ok := reflect.Zero(t).Interface().(yamlfile.Choice); ok {
+		forms = []*schema{oneOfWords(c.Choices()...)}
 	}
 	switch {
 	case forms != nil:

@@ -9,6 +9,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
@@ -91,7 +92,7 @@ func TestSchemaAndLoaderAgreeOnValues(t *testing.T) {
 		"fd00::/8,10.0.0,client_ip,path,route,api_key,header:X-User,cookie:id,body,100/s,5/10s,500/day,100/week,/s", ",")
 	for typ := range spellings {
 		for _, text := range texts {
-			loadErr := setText(reflect.New(typ).Elem(), text)
+			loadErr := yamlfile.SetText(reflect.New(typ).Elem(), text)
 			if err := validate("/definitions/"+typ.Name(), text); (err == nil) != (loadErr == nil) {
 				t.Errorf("%q as a %s\nthe schema says: %v\nthe loader says: %v", text, typ, err, loadErr)
 			}

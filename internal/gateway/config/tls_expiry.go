@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // Certificates are the validity of the chains and CA files that listeners and upstreams name.
@@ -13,7 +15,7 @@ type Certificates []certificateUse
 
 // A certificateUse is one place that names a file of certificates.
 type certificateUse struct {
-	at       place
+	at       yamlfile.Path
 	file     string
 	validity validity
 	roles    []role
@@ -39,24 +41,24 @@ const (
 func (f *TLSFiles) Certificates(c *Config) Certificates {
 	var uses Certificates
 	// add passes over a file that cannot be read, which is for the checks to report.
-	add := func(at place, key, path string, judge func([]*x509.Certificate) validity, roles ...role) {
-		certificates, err := f.certificatesIn(key, path)
+	add := func(at yamlfile.Path, key, path string, judge func([]*x509.Certificate) validity, roles ...role) {
+		certificates, err := f.pem.Certificates(key, path)
 		if err != nil {
 			return
 		}
-		uses = append(uses, certificateUse{at.key(key), path, judge(certificates), roles})
+		uses = append(uses, certificateUse{at.Key(key), path, judge(certificates), roles})
 	}
 	for i, l := range c.Listen {
-		at := place("listen").index(i)
+		at := listenPath.Index(i)
 		for j, pair := range l.TLS {
-			add(at.key("tls").index(j), "cert", pair.Cert, chainValidity, f.serverRoles(l, j)...)
+			add(at.Key("tls").Index(j), "cert", pair.Cert, chainValidity, f.serverRoles(l, j)...)
 		}
 		if l.ClientCerts != nil {
-			add(at.key("client_certs"), "ca", l.ClientCerts.CA, bundleValidity, role{owner: l.Address, job: judgesClients})
+			add(at.Key("client_certs"), "ca", l.ClientCerts.CA, bundleValidity, role{owner: l.Address, job: judgesClients})
 		}
 	}
 	for _, name := range c.upstreamNames() {
-		at, u := place("upstreams").key(name).key("tls"), c.Upstreams[name].TLS
+		at, u := upstreamsPath.Key(name).Key("tls"), c.Upstreams[name].TLS
 		add(at, "cert", u.Cert, chainValidity, role{owner: name, job: identifiesUs})
 		add(at, "ca", u.CA, bundleValidity, role{owner: name, job: judgesServers})
 	}
@@ -70,7 +72,7 @@ func (f *TLSFiles) serverRoles(l Listener, i int) []role {
 	if i == 0 {
 		roles = append(roles, role{owner: l.Address, job: servesOthers})
 	}
-	if certificates, err := f.certificatesIn("cert", path); err == nil {
+	if certificates, err := f.pem.Certificates("cert", path); err == nil {
 		for _, name := range namesIn(certificates[0]) {
 			roles = append(roles, role{l.Address, servesName, name})
 		}
@@ -124,7 +126,7 @@ func (c Certificates) CheckReplaces(former Certificates, now time.Time) error {
 	for _, problem := range harmful.Problems(now) {
 		errs = append(errs, fmt.Errorf("%s, so it does not replace the valid one in use", problem))
 	}
-	return errors.Join(errs[:min(len(errs), maxProblems)]...)
+	return errors.Join(errs[:min(len(errs), yamlfile.MaxProblems)]...)
 }
 
 func (c Certificates) validRoles(now time.Time) map[role]bool {
@@ -142,6 +144,6 @@ func (c Certificates) validRoles(now time.Time) map[role]bool {
 func (c *Config) warnOfCertificates(r *report) {
 	now := time.Now()
 	for _, use := range r.files.Certificates(c).outOfDate(now) {
-		r.addf(use.at, "%s, so handshakes that rely on it will fail", use.problem(now))
+		r.Addf(use.at, "%s, so handshakes that rely on it will fail", use.problem(now))
 	}
 }

@@ -66,7 +66,7 @@ func (c *Config) warnOfOpenDoors(r *report, table *route.Table) {
 		_, sent := c.Routes[i].paths()
 		for _, share := range Shares(c.Routes[i]) {
 			if d := search.doorTo(serverPath{share.Upstream, sent}); d != (door{}) {
-				r.addf(place("routes").index(i), "%s is guarded, but %s is not, and takes %s to the same path on its servers",
+				r.Addf(routesPath.Index(i), "%s is guarded, but %s is not, and takes %s to the same path on its servers",
 					c.routeTitle(i), c.routeAndLine(d.route), d.path)
 				break
 			}

@@ -9,7 +9,7 @@ func (c *Config) warnOfWeakGuards(r *report) {
 	for i, l := range c.Listen {
 		for j, prefix := range l.ProxyProtocol {
 			if prefix.Bits() == 0 {
-				r.addf(place("listen").index(i).key("proxy_protocol").index(j), "%s trusts every client, so any can forge its address", prefix)
+				r.Addf(listenPath.Index(i).Key("proxy_protocol").Index(j), "%s trusts every client, so any can forge its address", prefix)
 			}
 		}
 	}
@@ -19,7 +19,7 @@ func (c *Config) warnOfWeakGuards(r *report) {
 		}
 		if u, err := url.Parse(rt.Auth.JWT.JWKSURL); err == nil && u.Scheme == "http" && u.Hostname() != "localhost" {
 			if ip, _ := netip.ParseAddr(u.Hostname()); !ip.IsLoopback() {
-				r.addf(place("routes").index(i).key("auth").key("jwt").key("jwks_url"),
+				r.Addf(routesPath.Index(i).Key("auth").Key("jwt").Key("jwks_url"),
 					"jwks_url has no TLS, so whoever can alter the traffic can forge tokens")
 			}
 		}
@@ -36,7 +36,7 @@ func (c *Config) warnOfMixedAuthorities(r *report) {
 	}
 	for i, rt := range c.Routes {
 		if len(files) > 1 && rt.Auth != nil && rt.Auth.ClientCert != nil && rt.Match.Listener == "" {
-			r.addf(place("routes").index(i).key("auth").key("client_cert"),
+			r.Addf(routesPath.Index(i).Key("auth").Key("client_cert"),
 				"listeners trust different authorities, and %s takes a certificate from any of them; give it a match.listener", c.routeTitle(i))
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // What other proxies and routers would expand, and we take as written. These leave out what real paths
@@ -27,19 +29,19 @@ const (
 // value may be a secret, so it is not repeated.
 func (c *Config) warnOfForeignSyntax(r *report) {
 	for i := range c.Routes {
-		rt, at := &c.Routes[i], place("routes").index(i)
-		rt.Match.warnOfPatterns(r, at.key("match"))
-		warnOfVariables(r, at.key("request_headers").key("set"), rt.RequestHeaders.Set)
-		warnOfVariables(r, at.key("response_headers").key("set"), rt.ResponseHeaders.Set)
-		warnOfPathVariable(r, at.key("rewrite").key("prefix"), rt.Rewrite.Prefix)
+		rt, at := &c.Routes[i], routesPath.Index(i)
+		rt.Match.warnOfPatterns(r, at.Key("match"))
+		warnOfVariables(r, at.Key("request_headers").Key("set"), rt.RequestHeaders.Set)
+		warnOfVariables(r, at.Key("response_headers").Key("set"), rt.ResponseHeaders.Set)
+		warnOfPathVariable(r, at.Key("rewrite").Key("prefix"), rt.Rewrite.Prefix)
 		if rt.Redirect != nil {
-			warnOfPathVariable(r, at.key("redirect").key("path"), rt.Redirect.Path)
-			warnOfPathVariable(r, at.key("redirect").key("prefix"), rt.Redirect.Prefix)
+			warnOfPathVariable(r, at.Key("redirect").Key("path"), rt.Redirect.Path)
+			warnOfPathVariable(r, at.Key("redirect").Key("prefix"), rt.Redirect.Prefix)
 		}
 	}
 }
 
-func (m Match) warnOfPatterns(r *report, match place) {
+func (m Match) warnOfPatterns(r *report, match yamlfile.Path) {
 	key, path := "path", m.Path
 	if m.PathPrefix != "" {
 		key, path = "path_prefix", m.PathPrefix
@@ -47,28 +49,28 @@ func (m Match) warnOfPatterns(r *report, match place) {
 	const advice = "but matches only that very text; use a path_prefix that ends before it, or percent-encode it if it is meant"
 	switch {
 	case pathPattern.MatchString(path):
-		r.addf(match.key(key), "%s %q looks like a regular expression or a wildcard, %s", key, path, advice)
+		r.Addf(match.Key(key), "%s %q looks like a regular expression or a wildcard, %s", key, path, advice)
 	case pathParameter.MatchString(path):
-		r.addf(match.key(key), "%s %q seems to have a parameter, %s", key, path, advice)
+		r.Addf(match.Key(key), "%s %q seems to have a parameter, %s", key, path, advice)
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 		if value := m.Headers[name]; valuePattern.MatchString(value) || valueVariable.MatchString(value) {
-			r.addf(match.key("headers").key(name), "the value of header %q looks like a pattern or a variable, but matches only that very text", name)
+			r.Addf(match.Key("headers").Key(name), "the value of header %q looks like a pattern or a variable, but matches only that very text", name)
 		}
 	}
 }
 
-func warnOfVariables(r *report, mapping place, headers map[string]string) {
+func warnOfVariables(r *report, mapping yamlfile.Path, headers map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		if valueVariable.MatchString(headers[name]) {
-			r.addf(mapping.key(name), "the value of header %q seems to hold a variable, but is sent as written; "+
+			r.Addf(mapping.Key(name), "the value of header %q seems to hold a variable, but is sent as written; "+
 				"only ${NAME} is replaced, from the environment, and servers get the client's address in X-Forwarded-For", name)
 		}
 	}
 }
 
-func warnOfPathVariable(r *report, at place, path string) {
+func warnOfPathVariable(r *report, at yamlfile.Path, path string) {
 	if pathVariable.MatchString(path) {
-		r.addf(at, "%q seems to hold a variable, but is used as written; a new prefix keeps the rest of the path and the query", path)
+		r.Addf(at, "%q seems to hold a variable, but is used as written; a new prefix keeps the rest of the path and the query", path)
 	}
 }

@@ -1,4 +1,4 @@
-package config
+package layout
 
 import (
 	"reflect"
@@ -43,7 +43,7 @@ var badLayouts = map[string]string{
 
 func TestBadLayoutsNameThePlaceAndTheCause(t *testing.T) {
 	for text, want := range badLayouts {
-		if _, err := ParseLayout("l.yaml", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), "l.yaml:"+want) {
+		if _, err := Parse("l.yaml", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), "l.yaml:"+want) {
 			t.Errorf("%q gives %v, want %s", text, err, want)
 		}
 	}
@@ -62,11 +62,11 @@ func TestManualLayoutsLoadHoweverTheyAreSaved(t *testing.T) {
 		t.Fatalf("the manual has %d layouts", len(texts))
 	}
 	for i, text := range texts {
-		clean, err := ParseLayout("l.yaml", []byte(text))
+		clean, err := Parse("l.yaml", []byte(text))
 		if err != nil {
 			t.Fatal(err)
 		}
-		saved, err := LoadLayout(testenv.WriteFile(t, t.TempDir(), "l.yaml", "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")))
+		saved, err := Load(testenv.WriteFile(t, t.TempDir(), "l.yaml", "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")))
 		if err != nil || !reflect.DeepEqual(saved, clean) {
 			t.Errorf("with a BOM and CRLF, got %+v, %v", saved, err)
 		}
@@ -85,7 +85,7 @@ func FuzzLayout(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		l, err := ParseLayout("l.yaml", []byte(text))
+		l, err := Parse("l.yaml", []byte(text))
 		if err != nil {
 			return
 		}

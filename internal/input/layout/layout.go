@@ -1,18 +1,19 @@
-package config
+// Package layout reads the YAML file that describes the header of a framed protocol.
+package layout
 
 import (
 	"cmp"
 	"fmt"
 	"os"
-	"reflect"
 	"strconv"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 	"github.com/fullbore-go/fullbore/internal/input/textfile"
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
-const maxLayoutSize = 1 << 20
+const maxSize = 1 << 20
 
 // A layoutFile describes the header of a framed protocol.
 type layoutFile struct {
@@ -44,7 +45,7 @@ type lengthField struct {
 	Offset    int       `key:"offset"`
 	Size      int       `key:"size"`
 	ByteOrder byteOrder `key:"byte_order"`
-	Adjust    int       `key:"adjust"`
+	Adjust    int       `key:"adjust,signed"`
 }
 
 type idField struct {
@@ -82,7 +83,7 @@ type commandPair struct {
 
 type byteOrder string
 
-func (byteOrder) choices() []string { return []string{"big", "little"} }
+func (byteOrder) Choices() []string { return []string{"big", "little"} }
 
 // A number is written in decimal, or in hexadecimal after 0x.
 type number struct {
@@ -105,42 +106,34 @@ func (n *number) UnmarshalText(text []byte) error {
 
 func (n number) optional() frame.Optional { return frame.Optional{Command: n.value, Exists: n.given} }
 
-// LoadLayout reads a layout file, with errors like those of Load. No path means the default layout.
-func LoadLayout(path string) (*frame.Layout, error) {
+// Load reads a layout file, and names the line and column of each problem. No path means the default layout.
+func Load(path string) (*frame.Layout, error) {
 	if path == "" {
 		return frame.Default, nil
 	}
-	text, err := textfile.Read(path, maxLayoutSize)
+	text, err := textfile.Read(path, maxSize)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the layout: %w", err)
 	}
-	return ParseLayout(path, text)
+	return Parse(path, text)
 }
 
-// ParseLayout is LoadLayout for UTF-8 text, which its errors call name.
-func ParseLayout(name string, text []byte) (*frame.Layout, error) {
-	if len(text) > maxLayoutSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxLayoutSize>>20)
+// Parse is Load for UTF-8 text, which its errors call name.
+func Parse(name string, text []byte) (*frame.Layout, error) {
+	if len(text) > maxSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxSize>>20)
 	}
-	r := &report{source: &source{file: name, positions: map[place]position{}}, unread: map[place]bool{}}
-	root := parseYAML(text, r, "length: {offset: 0, size: 4} at least")
-	if root == nil {
-		return nil, r.err()
-	}
+	document := yamlfile.Document{Name: name, Text: text, LookupEnv: os.LookupEnv, Needs: "length: {offset: 0, size: 4} at least"}
 	var f layoutFile
-	d := decoder{report: r, lookupEnv: os.LookupEnv}
-	d.decode(root, reflect.ValueOf(&f).Elem(), "", field{key: "the file"})
-	adjust := f.Length.Adjust // the one number that may be negative
-	f.Length.Adjust = 0
-	checkValues(r, reflect.ValueOf(f), "", "")
-	f.Length.Adjust = adjust
-	if len(r.problems) > 0 {
-		return nil, r.err()
+	r := yamlfile.Decode(document, &f)
+	yamlfile.CheckValues(r, &f, yamlfile.Root)
+	if r.Failed() {
+		return nil, r.Err()
 	}
 	layout := f.layout()
 	f.check(r, layout)
-	if len(r.problems) > 0 {
-		return nil, r.err()
+	if r.Failed() {
+		return nil, r.Err()
 	}
 	return layout, nil
 }

@@ -1,4 +1,4 @@
-package config
+package yamlfile
 
 import (
 	"errors"
@@ -12,12 +12,14 @@ import (
 // Limits on a file once its aliases are expanded.
 const (
 	maxValues     = 1_000_000
-	maxText       = 4 * maxFileSize
+	maxText       = 4 * MaxSize
 	maxMergeDepth = 32
-	maxKeySize    = 256
 )
 
-func positionOf(n *yaml.Node) position { return position{n.Line, n.Column} }
+// MaxKeySize is the length of the longest key.
+const MaxKeySize = 256
+
+func positionOf(n *yaml.Node) Position { return Position{n.Line, n.Column} }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
@@ -34,7 +36,7 @@ func shapeOf(n *yaml.Node) string {
 
 // visit follows an alias and counts the node against the limits. Past them it returns nil.
 func (d *decoder) visit(n *yaml.Node) *yaml.Node {
-	if d.unread[""] {
+	if d.report.unread[Root] {
 		return nil
 	}
 	at := positionOf(n)
@@ -50,19 +52,19 @@ func (d *decoder) visit(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-func (d *decoder) giveUp(at position, why string) {
-	d.addAt(at, why)
-	d.unread[""] = true
+func (d *decoder) giveUp(at Position, why string) {
+	d.report.addAt(at, Root, why)
+	d.report.unread[Root] = true
 }
 
 type entry struct{ key, value *yaml.Node }
 
 // entries lists a mapping with its merge keys resolved: its own keys win, then earlier merges.
-func (d *decoder) entries(mapping *yaml.Node) []entry {
-	return d.appendEntries(nil, mapping, map[string]bool{}, 0)
+func (d *decoder) entries(mapping *yaml.Node, at Path) []entry {
+	return d.appendEntries(nil, mapping, at, map[string]bool{}, 0)
 }
 
-func (d *decoder) appendEntries(entries []entry, mapping *yaml.Node, taken map[string]bool, depth int) []entry {
+func (d *decoder) appendEntries(entries []entry, mapping *yaml.Node, at Path, taken map[string]bool, depth int) []entry {
 	var merges []*yaml.Node
 	lines := map[string]int{}
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
@@ -70,11 +72,11 @@ func (d *decoder) appendEntries(entries []entry, mapping *yaml.Node, taken map[s
 		switch {
 		case key == nil:
 			return nil
-		case key.Kind != yaml.ScalarNode || len(key.Value) > maxKeySize:
-			d.addAt(positionOf(key), fmt.Sprintf("a key must be a single value of at most %d bytes", maxKeySize))
+		case key.Kind != yaml.ScalarNode || len(key.Value) > MaxKeySize:
+			d.report.addAt(positionOf(key), at, fmt.Sprintf("a key must be a single value of at most %d bytes", MaxKeySize))
 			continue
 		case lines[key.Value] > 0:
-			d.addAt(positionOf(key), fmt.Sprintf("key %q is repeated; it is also on line %d", key.Value, lines[key.Value]))
+			d.report.addAt(positionOf(key), at, fmt.Sprintf("key %q is repeated; it is also on line %d", key.Value, lines[key.Value]))
 			continue
 		case key.ShortTag() == "!!merge":
 			merges = []*yaml.Node{value}
@@ -82,20 +84,22 @@ func (d *decoder) appendEntries(entries []entry, mapping *yaml.Node, taken map[s
 				merges = value.Content
 			}
 		case !taken[key.Value]:
-			entries, taken[key.Value] = append(entries, entry{key, value}), true
+			taken[key.Value] = true
+			entries = append(entries, entry{key, value})
 		}
 		lines[key.Value] = key.Line
 	}
 	for _, merge := range merges {
-		switch merged := d.visit(merge); {
+		merged := d.visit(merge)
+		switch {
 		case merged == nil:
 			return nil
 		case merged.Kind != yaml.MappingNode:
-			d.addAt(positionOf(merge), "<< merges keys, not "+shapeOf(merged))
+			d.report.addAt(positionOf(merge), at, "<< merges keys, not "+shapeOf(merged))
 		case depth == maxMergeDepth:
 			d.giveUp(positionOf(merge), fmt.Sprintf("merges are more than %d deep, or one includes itself", maxMergeDepth))
 		default:
-			entries = d.appendEntries(entries, merged, taken, depth+1)
+			entries = d.appendEntries(entries, merged, at, taken, depth+1)
 		}
 	}
 	return entries
@@ -125,7 +129,8 @@ func (d *decoder) expand(text string) (string, error) {
 			unset = append(unset, name)
 		}
 		expanded.WriteString(value)
-		text, d.text = rest, d.text+len(value)
+		d.text += len(value)
+		text = rest
 	}
 	switch {
 	case d.text > maxText:

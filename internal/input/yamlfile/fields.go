@@ -1,4 +1,4 @@
-package config
+package yamlfile
 
 import (
 	"encoding"
@@ -15,24 +15,28 @@ import (
 	"github.com/fullbore-go/fullbore/internal/input/units"
 )
 
-// A field is what the tags of a struct field say.
-type field struct {
-	index       int
-	key         string
-	file, short bool
-	isSwitch    bool
-	byDefault   reflect.Value // not valid if the default is zero
+// A Field is what the tags of a struct field say.
+type Field struct {
+	// Index is the field's number in its struct.
+	Index int
+	Key   string
+	// File, Short and Switch are the options of the key.
+	File, Short, Switch bool
+	// Default is not valid if the default is zero.
+	Default reflect.Value
+
+	output, signed bool
 }
 
-var fieldCache sync.Map // reflect.Type to []field
+var fieldCache sync.Map // reflect.Type to []Field
 
-// fieldsOf lists the keys of a struct. A struct without any is written as one value.
-func fieldsOf(t reflect.Type) []field {
+// FieldsOf lists the keys of a struct. A struct without any is written as one value.
+func FieldsOf(t reflect.Type) []Field {
 	if t.Kind() != reflect.Struct {
 		return nil
 	}
 	cached, _ := fieldCache.Load(t)
-	fields, ok := cached.([]field)
+	fields, ok := cached.([]Field)
 	if ok {
 		return fields
 	}
@@ -42,11 +46,19 @@ func fieldsOf(t reflect.Type) []field {
 		if words[0] == "" {
 			continue
 		}
-		f := field{index: i, key: words[0], file: slices.Contains(words[1:], "file"), short: slices.Contains(words[1:], "short")}
-		f.isSwitch = slices.Contains(words[1:], "switch")
+		options := words[1:]
+		f := Field{
+			Index:  i,
+			Key:    words[0],
+			File:   slices.Contains(options, "file"),
+			Short:  slices.Contains(options, "short"),
+			Switch: slices.Contains(options, "switch"),
+			output: slices.Contains(options, "output"),
+			signed: slices.Contains(options, "signed"),
+		}
 		if text, ok := tag.Lookup("default"); ok {
-			f.byDefault = reflect.New(t.Field(i).Type).Elem()
-			if err := setText(f.byDefault, text); err != nil {
+			f.Default = reflect.New(t.Field(i).Type).Elem()
+			if err := SetText(f.Default, text); err != nil {
 				panic(fmt.Sprintf("the default of %s.%s: %v", t, t.Field(i).Name, err))
 			}
 		}
@@ -56,8 +68,8 @@ func fieldsOf(t reflect.Type) []field {
 	return fields
 }
 
-// setText fills v from a single value.
-func setText(v reflect.Value, text string) (err error) {
+// SetText fills v from a single value.
+func SetText(v reflect.Value, text string) (err error) {
 	switch p := v.Addr().Interface().(type) {
 	case *time.Duration:
 		*p, err = units.ParseDuration(text)
