@@ -16,7 +16,7 @@ import (
 type Backend interface {
 	// Open begins an exchange, and calls nobody. The caller then sends the request to the returned Stream,
 	// starting with r.Head, and the response comes back through downstream. A Reset that comes in its
-	// place gives the client the gateway's own reply for that cause.
+	// place gives the client the gateway's own response for that cause.
 	Open(r *Request, downstream conn.Stream) conn.Stream
 }
 

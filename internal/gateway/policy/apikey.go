@@ -40,7 +40,7 @@ func (g *keyGuard) check(p *Passage) Verdict {
 			return Verdict{}
 		}
 	}
-	p.tell(keyChallenge)
+	p.addResponseHeader(keyChallenge)
 	return Verdict{Cause: message.Unauthenticated}
 }
 
@@ -50,7 +50,7 @@ func (g *keyGuard) presented(p *Passage) (key []byte) {
 	if g.query != "" {
 		key, count = p.parameter(g.query)
 	}
-	switch f, present := sole(p.head.Fields, g.header); {
+	switch f, present := onlyField(p.head.Fields, g.header); {
 	case f != nil && count == 0:
 		f.Sensitive = true // the connection to the server is shared with other clients
 		return f.Value

@@ -15,9 +15,9 @@ import (
 
 func TestCacheIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
 	const size = 1 << 10
-	var c cache[int, *pass]
+	var c cache[int, *verifiedToken]
 	for key := range 50_000 {
-		c.put(key, &pass{bytes: size})
+		c.put(key, &verifiedToken{bytes: size})
 		if c.young[0] == nil {
 			if _, found := c.revive(0); !found {
 				t.Fatalf("an entry in use was lost after %d others", key)
@@ -62,7 +62,7 @@ func TestFullBacklogRefusesAndLateWorkIsDropped(t *testing.T) {
 	}
 	defer group.Stop()
 	defer group.Start()
-	l, b, decided := group.Loops[0], &backlog{most: 1, patience: 1}, 0
+	l, b, decided := group.Loops[0], &backlog{maxJobs: 1, timeout: 1}, 0
 	chain := &Chain{steps: []step{func(p *Passage) Verdict {
 		return p.await(b, func(ctx context.Context) { <-ctx.Done() }, func() Verdict { decided++; return Verdict{} })
 	}}}

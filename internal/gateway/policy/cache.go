@@ -25,7 +25,9 @@ func (c *cache[Key, Value]) put(key Key, value Value) {
 	const overhead = 256
 	c.filled += value.size() + overhead
 	if c.young == nil || c.filled > cacheGeneration {
-		c.young, c.old, c.filled = map[Key]Value{}, c.young, value.size()+overhead
+		c.old = c.young
+		c.young = map[Key]Value{}
+		c.filled = value.size() + overhead
 	}
 	c.young[key] = value
 }

@@ -29,7 +29,7 @@ func steersCaches(f message.Field) bool {
 
 func isCacheControl(f message.Field) bool { return message.EqualFold(f.Name, cacheControl.Name) }
 
-// allowsCaching reports whether a field could let some cache reuse a reply without asking.
+// allowsCaching reports whether a field could let some cache reuse a response without asking.
 func allowsCaching(f message.Field) bool {
 	switch {
 	case !steersCaches(f):
@@ -81,7 +81,7 @@ func directives(value []byte) iter.Seq[[]byte] {
 	}
 }
 
-// makePrivate keeps a reply out of shared caches, and leaves what it says to the client's own.
+// makePrivate keeps a response out of shared caches, and leaves what it says to the client's own.
 func (p *Passage) makePrivate(h *message.Head) {
 	start := len(p.text)
 	p.text = append(p.text, "private"...)

@@ -35,7 +35,7 @@ type cors struct {
 // An originPattern is "https://" and ".example.com", with a subdomain between them.
 type originPattern struct{ scheme, parent string }
 
-// addCORS makes the route's word the only one, since a browser refuses a reply that has two.
+// addCORS makes the route's word the only one, since a browser refuses a response that has two.
 func (c *Chain) addCORS(settings *config.CORS) *cors {
 	s := &cors{origins: map[string]bool{}, anyOrigin: slices.Contains(settings.Origins, "*")}
 	for _, origin := range settings.Origins {
@@ -76,15 +76,15 @@ func (s *cors) allows(origin []byte) bool {
 	})
 }
 
-// note decides what the reply will say, even if that is a refusal: a script should see its 401.
+// note decides what the response will say, even if that is a refusal: a script should see its 401.
 func (s *cors) note(p *Passage) Verdict {
 	if s.anyOrigin { // the same for all, so caches need no Vary
-		p.forReply = append(append(p.forReply, allowOrigin), s.grant...)
+		p.responseHeaders = append(append(p.responseHeaders, allowOrigin), s.grant...)
 		return Verdict{}
 	}
-	p.tell(varyOrigin)
-	if origin, _ := sole(p.head.Fields, "origin"); origin != nil && s.allows(origin.Value) {
-		p.forReply = append(append(p.forReply, allowOrigin.With(p.copyOf(origin.Value))), s.grant...)
+	p.addResponseHeader(varyOrigin)
+	if origin, _ := onlyField(p.head.Fields, "origin"); origin != nil && s.allows(origin.Value) {
+		p.responseHeaders = append(append(p.responseHeaders, allowOrigin.With(p.copyOf(origin.Value))), s.grant...)
 	}
 	return Verdict{}
 }
@@ -108,9 +108,9 @@ func (s *cors) preflight(p *Passage) Verdict {
 	if asked := message.Named(p.head.Fields, "access-control-request-headers"); asked != nil && len(headers) == 0 {
 		headers = p.copyOf(asked.Value)
 	}
-	p.forReply = append(p.forReply, varyPreflight, s.age, allowMethods.With(methods))
+	p.responseHeaders = append(p.responseHeaders, varyPreflight, s.age, allowMethods.With(methods))
 	if len(headers) > 0 {
-		p.tell(allowHeaders.With(headers))
+		p.addResponseHeader(allowHeaders.With(headers))
 	}
-	return Verdict{Reply: p.local.newReply(http.StatusNoContent, 0)}
+	return Verdict{Response: p.local.newResponse(http.StatusNoContent, 0)}
 }

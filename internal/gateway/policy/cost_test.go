@@ -65,7 +65,7 @@ func passage(t testing.TB, keys string) func() {
 		if verdict.Cause != message.Finished {
 			t.Fatalf("%s: refused as %v", keys, verdict.Cause)
 		}
-		p.ShapeReply(&reply, false)
+		p.EditResponse(&reply, false)
 		p.End()
 	}
 }

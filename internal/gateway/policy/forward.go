@@ -20,11 +20,11 @@ import (
 )
 
 const (
-	// maxQuestions bounds the requests that one route has open with its service.
-	maxQuestions = 1024
+	// maxAuthRequests bounds the requests that one route has open with its service.
+	maxAuthRequests = 1024
 	// maxRefusal bounds the body of a refusal. A longer one is left out.
-	maxRefusal    = 64 << 10
-	complainEvery = 10 * time.Second
+	maxRefusal = 64 << 10
+	logEvery   = 10 * time.Second
 )
 
 // A forwardGuard asks an outside service, with a GET that has the request's headers.
@@ -35,18 +35,18 @@ type forwardGuard struct {
 	copied  nameSet
 	backlog backlog
 
-	log           *slog.Logger
-	nextComplaint atomic.Int64
+	log       *slog.Logger
+	nextLogAt atomic.Int64
 }
 
-// An answer is what the service said.
-type answer struct {
+// An authResponse is what the service response.
+type authResponse struct {
 	status int
 	fields []message.Field
 	body   []byte
 }
 
-func (a *answer) approves() bool { return a.status < 300 }
+func (a *authResponse) approves() bool { return a.status < 300 }
 
 func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, error) {
 	address, err := url.Parse(settings.URL)
@@ -55,44 +55,44 @@ func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, er
 	}
 	client, err := c.holder.clients.lend(c.Set, c.services.key(settings.URL, settings.CA, 0), func() (*http.Client, error) {
 		transport, err := c.services.transport(settings.CA)
-		transport.DisableCompression, transport.MaxIdleConnsPerHost = true, maxQuestions
+		transport.DisableCompression, transport.MaxIdleConnsPerHost = true, maxAuthRequests
 		return &http.Client{Transport: transport}, err
 	})
 	return &forwardGuard{
 		url: settings.URL, client: client, timeout: settings.Timeout, copied: newNameSet(settings.CopyHeaders...),
-		backlog: backlog{most: maxQuestions, patience: settings.Timeout + time.Second}, log: c.holder.log.With("service", address.Host),
+		backlog: backlog{maxJobs: maxAuthRequests, timeout: settings.Timeout + time.Second}, log: c.holder.log.With("service", address.Host),
 	}, err
 }
 
 func (g *forwardGuard) check(p *Passage) Verdict {
-	q, ok := p.newQuestion()
+	q, ok := p.newAuthRequest()
 	if !ok {
 		return Verdict{Cause: message.BadRequest}
 	}
-	var said *answer
+	var response *authResponse
 	return p.await(&g.backlog, func(ctx context.Context) {
 		var err error
-		said, err = g.askAll(ctx, q)
+		response, err = g.askAll(ctx, q)
 		if err != nil && ctx.Err() == nil {
-			g.complain(err)
+			g.logFailure(err)
 		}
-	}, func() Verdict { return g.obey(p, said) })
+	}, func() Verdict { return g.verdict(p, response) })
 }
 
 // askAll returns the first answer that is no approval, or else the last.
-func (g *forwardGuard) askAll(ctx context.Context, q question) (said *answer, err error) {
+func (g *forwardGuard) askAll(ctx context.Context, q authRequest) (response *authResponse, err error) {
 	ctx, cancel := context.WithTimeout(ctx, g.timeout)
 	defer cancel()
 	for _, method := range q.methods {
-		said, err = g.ask(ctx, q, method)
-		if err != nil || !said.approves() {
+		response, err = g.ask(ctx, q, method)
+		if err != nil || !response.approves() {
 			break
 		}
 	}
-	return said, err
+	return response, err
 }
 
-func (g *forwardGuard) ask(ctx context.Context, q question, method string) (*answer, error) {
+func (g *forwardGuard) ask(ctx context.Context, q authRequest, method string) (*authResponse, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.url, nil)
 	if err != nil {
 		return nil, token.WithoutURL(err)
@@ -107,20 +107,20 @@ func (g *forwardGuard) ask(ctx context.Context, q question, method string) (*ans
 	if reply.StatusCode < 200 || reply.StatusCode >= 500 {
 		return nil, fmt.Errorf("it answered %d", reply.StatusCode)
 	}
-	said := &answer{status: reply.StatusCode}
-	said.body, err = io.ReadAll(io.LimitReader(reply.Body, maxRefusal+1))
+	response := &authResponse{status: reply.StatusCode}
+	response.body, err = io.ReadAll(io.LimitReader(reply.Body, maxRefusal+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(said.body) > maxRefusal {
-		said.body = nil
+	if len(response.body) > maxRefusal {
+		response.body = nil
 		reply.Header.Del("Content-Encoding")
 	}
-	said.fields, err = endToEndFields(reply.Header)
+	response.fields, err = endToEndFields(reply.Header)
 	if err != nil {
 		return nil, err
 	}
-	return said, nil
+	return response, nil
 }
 
 func endToEndFields(header http.Header) (fields []message.Field, err error) {
@@ -142,36 +142,36 @@ func endToEndFields(header http.Header) (fields []message.Field, err error) {
 	return fields, nil
 }
 
-func (g *forwardGuard) obey(p *Passage, said *answer) Verdict {
-	if said == nil {
+func (g *forwardGuard) verdict(p *Passage, response *authResponse) Verdict {
+	if response == nil {
 		return Verdict{Cause: message.Undecided}
 	}
-	if said.approves() {
+	if response.approves() {
 		p.head.Fields = g.copied.removeFrom(p.head.Fields)
-		for _, f := range said.fields {
+		for _, f := range response.fields {
 			if g.copied.has(f.Name) {
 				p.head.Fields = append(p.head.Fields, f)
 			}
 			if message.EqualFold(f.Name, "set-cookie") { // the service has renewed the session, and may have revoked the old one
-				p.tell(f)
+				p.addResponseHeader(f)
 			}
 		}
 		return Verdict{}
 	}
-	v := Verdict{Cause: message.Forbidden, Reply: p.local.newReply(said.status, len(said.body)), Body: said.body}
-	v.Reply.Fields = append(append(v.Reply.Fields, slices.DeleteFunc(said.fields, steersCaches)...), noStore)
+	v := Verdict{Cause: message.Forbidden, Response: p.local.newResponse(response.status, len(response.body)), Body: response.body}
+	v.Response.Fields = append(append(v.Response.Fields, slices.DeleteFunc(response.fields, steersCaches)...), noStore)
 	switch {
-	case said.status < 400, said.status == http.StatusUnauthorized: // a redirect leads to a login page
+	case response.status < 400, response.status == http.StatusUnauthorized: // a redirect leads to a login page
 		v.Cause = message.Unauthenticated
-	case said.status == http.StatusTooManyRequests:
+	case response.status == http.StatusTooManyRequests:
 		v.Cause = message.RateLimited
 	}
 	return v
 }
 
-func (g *forwardGuard) complain(err error) {
-	now, next := loop.Clock(), g.nextComplaint.Load()
-	if int64(now) >= next && g.nextComplaint.CompareAndSwap(next, int64(now.Add(complainEvery))) {
+func (g *forwardGuard) logFailure(err error) {
+	now, next := loop.Clock(), g.nextLogAt.Load()
+	if int64(now) >= next && g.nextLogAt.CompareAndSwap(next, int64(now.Add(logEvery))) {
 		g.log.Warn("the auth service gave no verdict, so requests are refused", "error", err)
 	}
 }

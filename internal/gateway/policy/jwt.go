@@ -18,8 +18,8 @@ const (
 	authorization = "Authorization"
 	// maxTokenChecks bounds the tokens that wait for their turn at one guard.
 	maxTokenChecks = 4096
-	// maxPassAge bounds the harm if the wall clock is set, since loops keep monotonic time.
-	maxPassAge = 5 * time.Minute
+	// maxTokenAge bounds the harm if the wall clock is set, since loops keep monotonic time.
+	maxTokenAge = 5 * time.Minute
 )
 
 // RFC 6750 §3
@@ -42,15 +42,15 @@ type tokenKey struct {
 	token string
 }
 
-// A pass is what a loop remembers of a good token.
-type pass struct {
+// A verifiedToken is what a loop remembers of a good token.
+type verifiedToken struct {
 	keys   *token.Keys
 	until  loop.Time
 	claims []message.Field
 	bytes  int
 }
 
-func (p *pass) size() int { return p.bytes }
+func (p *verifiedToken) size() int { return p.bytes }
 
 // jwtGuard gives routes with the same settings one guard, so that a token is verified once for all.
 func (c *compiler) jwtGuard(settings *config.JWT) (*jwtGuard, error) {
@@ -72,7 +72,7 @@ func (c *compiler) jwtGuard(settings *config.JWT) (*jwtGuard, error) {
 	c.jwtGuards[key] = &jwtGuard{
 		verifier: token.NewVerifier(source, rules), claims: newFields(settings.ClaimHeaders),
 		written: newNameSet(sortedNames(settings.ClaimHeaders)...),
-		backlog: backlog{most: maxTokenChecks, patience: token.FetchTimeout + time.Second},
+		backlog: backlog{maxJobs: maxTokenChecks, timeout: token.FetchTimeout + time.Second},
 	}
 	return c.jwtGuards[key], nil
 }
@@ -102,7 +102,7 @@ func stayOnHost(next *http.Request, before []*http.Request) error {
 
 func (g *jwtGuard) check(p *Passage) Verdict {
 	const scheme = "Bearer "
-	f, _ := sole(p.head.Fields, authorization)
+	f, _ := onlyField(p.head.Fields, authorization)
 	if f == nil || len(f.Value) <= len(scheme) || !message.EqualFold(f.Value[:len(scheme)], scheme) {
 		return p.challenge(tokenMissing)
 	}
@@ -110,21 +110,21 @@ func (g *jwtGuard) check(p *Passage) Verdict {
 	if len(text) > token.MaxSize {
 		return p.challenge(tokenInvalid)
 	}
-	if known := tokens.young[tokenKey{g, string(text)}]; g.holds(known, p) {
+	if known := tokens.young[tokenKey{g, string(text)}]; g.stillValid(known, p) {
 		return g.admit(p, known)
 	}
 	key := tokenKey{g, string(text)}
-	if known, _ := tokens.revive(key); g.holds(known, p) {
+	if known, _ := tokens.revive(key); g.stillValid(known, p) {
 		return g.admit(p, known)
 	}
 	return g.verify(p, key)
 }
 
-func (g *jwtGuard) holds(known *pass, p *Passage) bool {
+func (g *jwtGuard) stillValid(known *verifiedToken, p *Passage) bool {
 	return known != nil && p.local.conns.Loop.Now() < known.until && known.keys == g.verifier.Source.Current()
 }
 
-func (g *jwtGuard) admit(p *Passage, known *pass) Verdict {
+func (g *jwtGuard) admit(p *Passage, known *verifiedToken) Verdict {
 	if len(g.claims) > 0 {
 		p.head.Fields = append(g.written.removeFrom(p.head.Fields), known.claims...)
 	}
@@ -132,16 +132,16 @@ func (g *jwtGuard) admit(p *Passage, known *pass) Verdict {
 }
 
 func (p *Passage) challenge(f message.Field) Verdict {
-	p.tell(f)
+	p.addResponseHeader(f)
 	return Verdict{Cause: message.Unauthenticated}
 }
 
 func (g *jwtGuard) verify(p *Passage, key tokenKey) Verdict {
-	var fresh *pass
+	var fresh *verifiedToken
 	var expiry time.Time
 	err := token.ErrUndecided
 	return p.await(&g.backlog, func(ctx context.Context) {
-		fresh, expiry, err = g.newPass(ctx, key.token)
+		fresh, expiry, err = g.verifyClaims(ctx, key.token)
 	}, func() Verdict {
 		switch {
 		case errors.Is(err, token.ErrUndecided):
@@ -151,20 +151,20 @@ func (g *jwtGuard) verify(p *Passage, key tokenKey) Verdict {
 		case err != nil:
 			return p.challenge(tokenInvalid)
 		}
-		fresh.until = p.local.conns.Loop.Now().Add(max(min(time.Until(expiry), maxPassAge), 0))
+		fresh.until = p.local.conns.Loop.Now().Add(max(min(time.Until(expiry), maxTokenAge), 0))
 		p.local.tokens.put(key, fresh)
 		return g.admit(p, fresh)
 	})
 }
 
-// newPass refuses a token with a claim that no header can carry as it is: the server would be told
+// verifyClaims refuses a token with a claim that no header can carry as it is: the server would be told
 // of somebody else, or of nobody.
-func (g *jwtGuard) newPass(ctx context.Context, text string) (fresh *pass, expiry time.Time, err error) {
+func (g *jwtGuard) verifyClaims(ctx context.Context, text string) (fresh *verifiedToken, expiry time.Time, err error) {
 	grant, err := g.verifier.Verify(ctx, text)
 	if err != nil {
 		return nil, expiry, err
 	}
-	fresh = &pass{keys: grant.Keys, bytes: len(text)}
+	fresh = &verifiedToken{keys: grant.Keys, bytes: len(text)}
 	for _, f := range g.claims {
 		value, found := grant.Claim(string(f.Value))
 		if !message.IsValue([]byte(value)) || strings.Trim(value, " \t") != value {

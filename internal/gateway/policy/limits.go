@@ -37,11 +37,11 @@ func (c *compiler) addLimits(chain *Chain, r *config.Route, wanted func(config.K
 		limiter, _ := c.holder.limiters.lend(c.Set, limiterKey{fmt.Sprintf("%q", r.Match), limit}, func() (*ratelimit.Limiter, error) {
 			return ratelimit.New(limit.Rate.Count, limit.Rate.Per, limit.Burst), nil
 		})
-		chain.add(func(p *Passage) Verdict { return p.spend(limiter, limit.By) })
+		chain.add(func(p *Passage) Verdict { return p.takeToken(limiter, limit.By) })
 	}
 }
 
-func (p *Passage) spend(limiter *ratelimit.Limiter, by config.Key) Verdict {
+func (p *Passage) takeToken(limiter *ratelimit.Limiter, by config.Key) Verdict {
 	start := len(p.text)
 	kind, key := p.limitKey(by)
 	wait := limiter.Take(kind, key, p.local.conns.Loop.Now())
@@ -50,7 +50,7 @@ func (p *Passage) spend(limiter *ratelimit.Limiter, by config.Key) Verdict {
 		return Verdict{}
 	}
 	p.text = strconv.AppendInt(p.text, int64((wait+time.Second-1)/time.Second), 10)
-	p.tell(retryAfter.With(p.keep(start)))
+	p.addResponseHeader(retryAfter.With(p.keep(start)))
 	return Verdict{Cause: message.RateLimited}
 }
 

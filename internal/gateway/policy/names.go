@@ -43,9 +43,9 @@ func (s *nameSet) removeFrom(fields []message.Field) []message.Field {
 	return fields[:kept]
 }
 
-// sole returns the field with a name, or nil, and whether there is any in any spelling. A credential
+// onlyField returns the field with a name, or nil, and whether there is any in any spelling. A credential
 // that comes twice counts for nothing, since the server might read the one that was not checked.
-func sole(fields []message.Field, name string) (f *message.Field, present bool) {
+func onlyField(fields []message.Field, name string) (f *message.Field, present bool) {
 	for i := range fields {
 		if !message.Alike(fields[i].Name, name) {
 			continue

@@ -1,5 +1,4 @@
-// Package policy holds what a route does besides forwarding: the guards that may refuse a request,
-// and the shaping of requests and replies.
+// Package policy holds the guards that may refuse a route's request, and the edits of its headers.
 //
 // A Holder compiles each route's policies to a Chain of steps, which all loops share. A Passage takes
 // one request through a Chain, on one loop, and may wait at a step for work that is done beside it.
@@ -24,12 +23,14 @@ type Verdict struct {
 	Wait time.Duration
 	// Cause, unless it is Finished, is why the request is refused.
 	Cause message.Cause
-	// Reply, if set, answers the request, in place of the usual report of any Cause.
-	Reply *message.Head
-	Body  []byte
+	// Response, if set, answers the request, in place of the usual report of any Cause.
+	Response *message.Head
+	Body     []byte
 }
 
-func (v *Verdict) passes() bool { return v.Wait == 0 && v.Cause == message.Finished && v.Reply == nil }
+func (v *Verdict) passes() bool {
+	return v.Wait == 0 && v.Cause == message.Finished && v.Response == nil
+}
 
 // An Exchange is told the verdict on its request, on its loop, and never after End.
 type Exchange interface{ Decided(v Verdict) }
@@ -38,35 +39,38 @@ type Exchange interface{ Decided(v Verdict) }
 type Local struct {
 	conns      *conn.Local
 	spare      []*Passage
-	tokens     cache[tokenKey, *pass]
+	tokens     cache[tokenKey, *verifiedToken]
 	identities cache[*x509.Certificate, *identity]
-	reply      message.Head
+	response   message.Head
 	paths      route.Scratch
 }
 
 // NewLocal makes the Local of a loop.
 func NewLocal(conns *conn.Local) *Local { return &Local{conns: conns} }
 
-// newReply begins a reply of the gateway's own, which is valid until the next.
-func (l *Local) newReply(status, length int) *message.Head {
-	h := &l.reply
+// newResponse begins a response of the gateway's own, which is valid until the next.
+func (l *Local) newResponse(status, length int) *message.Head {
+	h := &l.response
 	h.Clear()
-	h.Status, h.Length, h.Close, h.Fields = status, int64(length), true, append(h.Fields, l.conns.Date())
+	h.Status = status
+	h.Length = int64(length)
+	h.Close = true
+	h.Fields = append(h.Fields, l.conns.Date())
 	return h
 }
 
 // A Passage is one request's way through a Chain.
 type Passage struct {
-	visit
+	requestState
 	local *Local
 	life  loop.Lifetime
-	// text holds the values that steps make up. It outlasts End, since a reply's last event follows that.
-	text     []byte
-	forReply []message.Field
+	// text holds the values that steps make up. It outlasts End, since a response's last event follows that.
+	text            []byte
+	responseHeaders []message.Field
 }
 
-// visit is the part of a Passage that starts from zero.
-type visit struct {
+// requestState is the part of a Passage that starts from zero.
+type requestState struct {
 	chain    *Chain
 	exchange Exchange
 	head     *message.Head // valid until the reply begins
@@ -90,7 +94,7 @@ func (l *Local) Begin(chain *Chain, exchange Exchange) (p *Passage) {
 	p.chain = chain
 	p.exchange = exchange
 	p.text = p.text[:0]
-	p.forReply = p.forReply[:0]
+	p.responseHeaders = p.responseHeaders[:0]
 	return p
 }
 
@@ -100,7 +104,7 @@ func (p *Passage) End() {
 	if p.cancel != nil {
 		p.cancel()
 	}
-	p.visit = visit{}
+	p.requestState = requestState{}
 	p.life.End()
 	if l := p.local; len(l.spare) < maxSpare && cap(p.text) <= usualText {
 		l.spare = append(l.spare, p)
@@ -126,15 +130,15 @@ func (p *Passage) proceed(v Verdict) {
 
 // A backlog bounds the work that a guard has under way for all loops. Past that, it cannot decide.
 type backlog struct {
-	most     int32
-	patience time.Duration
-	jobs     atomic.Int32
+	maxJobs int32
+	timeout time.Duration
+	jobs    atomic.Int32
 }
 
 // await runs work beside the loop, where it must not touch the Passage. Then, if the exchange is
 // still on, decide gives the step's verdict on the loop.
 func (p *Passage) await(b *backlog, work func(context.Context), decide func() Verdict) Verdict {
-	if b.jobs.Add(1) > b.most {
+	if b.jobs.Add(1) > b.maxJobs {
 		b.jobs.Add(-1)
 		return Verdict{Cause: message.Undecided}
 	}
@@ -152,7 +156,7 @@ func (p *Passage) await(b *backlog, work func(context.Context), decide func() Ve
 			p.proceed(v)
 		}
 	})
-	return Verdict{Wait: b.patience}
+	return Verdict{Wait: b.timeout}
 }
 
 // Waiting reports whether the verdict is still to come.
@@ -168,8 +172,10 @@ func (p *Passage) copyOf(value []byte) []byte {
 	return p.keep(start)
 }
 
-// tell adds a field to whatever reply the client gets.
-func (p *Passage) tell(f message.Field) { p.forReply = append(p.forReply, f) }
+// addResponseHeader adds a field to whatever response the client gets.
+func (p *Passage) addResponseHeader(f message.Field) {
+	p.responseHeaders = append(p.responseHeaders, f)
+}
 
 // RequestID is empty on a route that gives none.
 func (p *Passage) RequestID() []byte { return p.id }

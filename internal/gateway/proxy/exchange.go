@@ -32,7 +32,7 @@ type exchangeState struct {
 	downstream conn.Stream
 	upstream   conn.Stream // nil until the guards have let the request through
 	route      *boundRoute
-	screening  *policy.Passage // nil on a route without policies
+	policies   *policy.Passage // nil on a route without policies
 
 	headText []byte // what head points into
 	logLine  []byte // its first part, or nil
@@ -77,8 +77,8 @@ func (x *exchange) finish() {
 	if x.admitted {
 		x.route.plan.limit.Leave()
 	}
-	if x.screening != nil {
-		x.screening.End()
+	if x.policies != nil {
+		x.policies.End()
 	}
 	x.releaseHead()
 	x.early.body.Release(&f.loop.Buffers)

@@ -11,9 +11,9 @@ import (
 // fromPolicies is an exchange as its route's policies see it.
 type fromPolicies exchange
 
-// screen hands the request to its route's policies, which give their verdict now or later. named is
+// runPolicies hands the request to its route's policies, which give their verdict now or later. named is
 // false if the client's address is only that of a proxy which could not name its client.
-func (x *exchange) screen(named bool) {
+func (x *exchange) runPolicies(named bool) {
 	chain := x.route.plan.policies
 	if chain == nil {
 		x.open()
@@ -23,8 +23,8 @@ func (x *exchange) screen(named bool) {
 	if named {
 		client = x.request.Client
 	}
-	x.screening = x.forwarder.policies.Begin(chain, (*fromPolicies)(x))
-	x.screening.Screen(&x.head, x.request.Peer, client)
+	x.policies = x.forwarder.policies.Begin(chain, (*fromPolicies)(x))
+	x.policies.Screen(&x.head, x.request.Peer, client)
 }
 
 func (p *fromPolicies) Decided(v policy.Verdict) {
@@ -33,13 +33,13 @@ func (p *fromPolicies) Decided(v policy.Verdict) {
 	switch {
 	case v.Wait > 0:
 		x.setTimer(v.Wait)
-	case refused && (v.Reply == nil || x.record.GRPC):
+	case refused && (v.Response == nil || x.record.GRPC):
 		x.fail(message.Fault{Cause: v.Cause})
-	case v.Reply != nil:
+	case v.Response != nil:
 		if refused {
 			x.noteFault(message.Fault{Cause: v.Cause})
 		}
-		x.answer(v.Reply, v.Body)
+		x.answer(v.Response, v.Body)
 	default:
 		x.open()
 	}
@@ -47,7 +47,7 @@ func (p *fromPolicies) Decided(v policy.Verdict) {
 
 // admitBody ends the exchange, and returns false, if n more bytes are more than the route takes.
 func (x *exchange) admitBody(n int, end bool) bool {
-	if x.record.Status == http.StatusSwitchingProtocols || x.screening.AdmitBody(n) {
+	if x.record.Status == http.StatusSwitchingProtocols || x.policies.AdmitBody(n) {
 		return true
 	}
 	fault := message.Fault{Cause: message.BodyTooLarge}

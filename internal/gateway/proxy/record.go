@@ -35,8 +35,8 @@ func (x *exchange) report() {
 	f, r := x.forwarder, &x.record
 	r.Ended = f.loop.Now()
 	r.Route = x.route.plan.name
-	if x.screening != nil {
-		r.ID = x.screening.RequestID()
+	if x.policies != nil {
+		r.ID = x.policies.RequestID()
 	}
 	x.route.counters.Observe(r)
 	if x.logLine != nil {

@@ -41,7 +41,7 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 	default:
 		x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
 		x.readDeadline()
-		x.screen(named)
+		x.runPolicies(named)
 	}
 }
 
@@ -75,7 +75,7 @@ func (x *exchange) open() {
 func (d *fromDownstream) Data(p []byte, end bool) bool {
 	x := (*exchange)(d)
 	x.countRequest(len(p))
-	if x.screening != nil && !x.admitBody(len(p), end) {
+	if x.policies != nil && !x.admitBody(len(p), end) {
 		return true
 	}
 	x.awaitsContinue = false
@@ -102,8 +102,8 @@ func (x *exchange) pauseRequest() {
 func (d *fromDownstream) Trailers(fields []message.Field) {
 	x := (*exchange)(d)
 	fields = withoutForgedTrailers(fields)
-	if x.screening != nil {
-		fields = x.screening.Trailers(fields)
+	if x.policies != nil {
+		fields = x.policies.Trailers(fields)
 	}
 	if upstream := x.toUpstream(true); upstream != nil {
 		upstream.Trailers(fields)

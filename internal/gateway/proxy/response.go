@@ -36,8 +36,8 @@ func (u *fromUpstream) Head(h *message.Head, end bool) {
 // beginResponse notes a final head, be it a backend's or the gateway's own, and applies the route's policies to it.
 func (x *exchange) beginResponse(h *message.Head) {
 	x.record.Status = h.Status
-	if x.screening != nil {
-		x.screening.ShapeReply(h, x.record.Cause != message.Finished)
+	if x.policies != nil {
+		x.policies.EditResponse(h, x.record.Cause != message.Finished)
 	}
 }
 

@@ -183,7 +183,9 @@ func (m *member) join(c conn.Client) {
 		early := time.Duration(b.random.Uint64() % uint64(b.MaxAge/10+1))
 		m.expires = p.loop.Now().Add(b.MaxAge - early)
 	}
-	p.dialing, p.members, p.perDial = p.dialing-1, p.members+1, max(c.Room(), 1)
+	p.dialing--
+	p.members++
+	p.perDial = max(c.Room(), 1)
 	b.Counts.Open++
 	b.Counts.Opened++
 	p.Server.connected()

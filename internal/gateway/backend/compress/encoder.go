@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxEncoders bounds the replies that are being compressed in a process, since each may keep about
+	// maxEncoders bounds the responses that are being compressed in a process, since each may keep about
 	// encoderSize. Further ones are sent as they are.
 	maxEncoders = 256
 	encoderSize = 1 << 20

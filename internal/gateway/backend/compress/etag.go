@@ -9,7 +9,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 )
 
-// A compressed reply has other bytes than its server's strong tag stands for, so "v1" becomes
+// A compressed response has other bytes than its server's strong tag stands for, so "v1" becomes
 // W/"v1-fullbore". Being weak rules it out for ranges (RFC 9110 §8.8.1). The mark tells it from a tag
 // that the server itself made weak, so that the server can be given back exactly what it sent.
 var (
@@ -18,7 +18,7 @@ var (
 	quote      = []byte{'"'}
 )
 
-// marked returns the tag of a compressed reply.
+// marked returns the tag of a compressed response.
 func marked(tag []byte) []byte {
 	if bytes.HasPrefix(tag, weakPrefix) {
 		return tag

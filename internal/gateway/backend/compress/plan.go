@@ -1,4 +1,4 @@
-// Package compress encodes replies with gzip or zstd, beside the loop.
+// Package compress encodes responses with gzip or zstd, beside the loop.
 package compress
 
 import (
@@ -16,13 +16,13 @@ var usualTypes = []string{
 	"application/x-javascript", "application/xml", "application/yaml", "application/wasm", "font/ttf", "font/otf",
 }
 
-// eventStream is compressed only by name: such a reply would keep an encoder for hours.
+// eventStream is compressed only by name: such a response would keep an encoder for hours.
 const eventStream = "text/event-stream"
 
-// Vary marks a reply whose coding depends on the request.
+// Vary marks a response whose coding depends on the request.
 var Vary = message.NewField("Vary", "Accept-Encoding")
 
-// A Plan says which replies of a route are compressed. All loops may share it.
+// A Plan says which responses of a route are compressed. All loops may share it.
 type Plan struct {
 	codings []*coding
 	types   []typePattern
@@ -56,7 +56,7 @@ func NewPlan(c *config.Compress) *Plan {
 	return p
 }
 
-// An offer is what a request says about the coding of its reply.
+// An offer is what a request says about the coding of its response.
 type offer struct {
 	coding *coding // nil if the client takes none of ours
 	isHEAD bool
@@ -97,7 +97,7 @@ func weightOf(fields []message.Field, name string, otherwise int) int {
 	return otherwise
 }
 
-// parseWeight takes what it cannot read for a refusal, since a plain reply is always understood.
+// parseWeight takes what it cannot read for a refusal, since a plain response is always understood.
 func parseWeight(parameter []byte) int {
 	if len(parameter) == 0 {
 		return 1000
@@ -129,7 +129,7 @@ func lists(fields []message.Field, name, member string) bool {
 	return false
 }
 
-// varies reports whether a reply would be compressed for a client that asked, or stands for one that would.
+// varies reports whether a response would be compressed for a client that asked, or stands for one that would.
 func (p *Plan) varies(h *message.Head) bool {
 	switch f := message.Find(h.Fields, message.ContentType); {
 	case h.Status < 200, h.Status == http.StatusNoContent, h.Status == http.StatusResetContent,
@@ -160,7 +160,7 @@ func (p *Plan) suits(contentType []byte) bool {
 	})
 }
 
-// choose marks a final reply as depending on the offer, and returns the coding for its body, or nil.
+// choose marks a final response as depending on the offer, and returns the coding for its body, or nil.
 func (p *Plan) choose(o offer, h *message.Head, end bool) *coding {
 	if !p.varies(h) {
 		return nil

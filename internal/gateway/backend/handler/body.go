@@ -30,7 +30,9 @@ func (b *body) add(p []byte, trailers []message.Field, end bool) (more bool) {
 	if !b.closed {
 		b.buffer.Write(p)
 	}
-	b.trailers, b.ended, b.full = trailers, end, b.buffer.Len() >= loop.HighWater
+	b.trailers = trailers
+	b.ended = end
+	b.full = b.buffer.Len() >= loop.HighWater
 	b.wake()
 	return !b.full
 }
@@ -112,7 +114,7 @@ func (b *body) reopen() {
 }
 
 func (c *call) sendContinue() {
-	if c.origin != nil && !c.replying {
-		c.origin.Head(&message.Head{Status: http.StatusContinue, Length: message.UnknownLength}, false)
+	if c.downstream != nil && !c.responseBegan {
+		c.downstream.Head(&message.Head{Status: http.StatusContinue, Length: message.UnknownLength}, false)
 	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // A call is one request's run through a handler. The loop and the worker each have their own
-// fields, and meet only in the body's buffer and in the pieces of the reply.
+// fields, and meet only in the body's buffer and in the pieces of the response.
 type call struct {
 	runner  *Runner
 	handler http.Handler
@@ -19,20 +19,20 @@ type call struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 
-	request requestHead
-	body    body
-	reply   response
+	request  requestHead
+	body     body
+	response responseWriter
 
 	// The loop's own.
-	origin                   conn.Stream // nil once the exchange is over
-	connection               *conn.Peer  // only tells connections apart
-	requestEnded, replyEnded bool
-	running, abandoned       bool
-	replying                 bool   // the final head was delivered
-	held                     *piece // delivered, but the next must wait for Resume
+	downstream                  conn.Stream // nil once the exchange is over
+	connection                  *conn.Peer  // only tells connections apart
+	requestEnded, responseEnded bool
+	running, abandoned          bool
+	responseBegan               bool   // the final head was delivered
+	held                        *piece // delivered, but the next must wait for Resume
 }
 
-// A piece is a part of the reply on its way to the loop, which hands it back through response.spare.
+// A piece is a part of the response on its way to the loop, which hands it back through response.spare.
 type piece struct {
 	head     *message.Head
 	data     []byte
@@ -46,7 +46,7 @@ type piece struct {
 func (c *call) Head(h *message.Head, end bool) {
 	c.running = c.runner.abandoned[c.connection] < maxAbandoned
 	if !c.running {
-		c.origin.Reset(message.Fault{Cause: message.Overloaded})
+		c.downstream.Reset(message.Fault{Cause: message.Overloaded})
 		return
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -69,20 +69,20 @@ func (c *call) Trailers(fields []message.Field) {
 
 func (c *call) noteRequest(end bool) {
 	c.requestEnded = end
-	if end && c.replyEnded {
-		c.origin = nil
+	if end && c.responseEnded {
+		c.downstream = nil
 	}
 }
 
 func (c *call) Resume() {
 	if p := c.held; p != nil {
 		c.held = nil
-		c.reply.spare <- p
+		c.response.spare <- p
 	}
 }
 
 func (c *call) Reset(message.Fault) {
-	c.origin = nil
+	c.downstream = nil
 	if c.running {
 		c.abandoned = true
 		c.runner.countAbandoned(c.connection, 1)
@@ -90,7 +90,7 @@ func (c *call) Reset(message.Fault) {
 	}
 }
 
-// Held counts the body that the handler has not read, and the reply that the client has not.
+// Held counts the body that the handler has not read, and the response that the client has not.
 func (c *call) Held() int {
 	c.body.mu.Lock()
 	defer c.body.mu.Unlock()
@@ -102,8 +102,8 @@ func (c *call) Held() int {
 }
 
 func (c *call) resumeRequest() {
-	if c.origin != nil {
-		c.origin.Resume()
+	if c.downstream != nil {
+		c.downstream.Resume()
 	}
 }
 
@@ -113,7 +113,7 @@ func (c *call) deliver(p *piece) {
 	case p.end || p.aborted:
 		c.conclude(p)
 	case more:
-		c.reply.spare <- p
+		c.response.spare <- p
 	default:
 		c.held = p
 	}
@@ -126,52 +126,53 @@ func (c *call) conclude(last *piece) {
 		c.runner.countAbandoned(c.connection, -1)
 	}
 	if last.returned {
-		c.runner.rest(c.worker)
+		c.runner.makeIdle(c.worker)
 	}
 	fault := message.Fault{Cause: message.Finished}
 	if last.aborted {
 		fault.Cause = message.HandlerAborted
 	}
 	buffers.Put(last.cleared())
-	if origin := c.origin; origin != nil {
-		c.origin = nil
-		origin.Reset(fault)
+	if downstream := c.downstream; downstream != nil {
+		c.downstream = nil
+		downstream.Reset(fault)
 	}
 }
 
 func (c *call) pass(p *piece) (more bool) {
 	endsWithData := p.end && len(p.trailers) == 0
 	if p.head != nil {
-		c.replying = !p.head.Interim()
+		c.responseBegan = !p.head.Interim()
 		if p.head.Status == http.StatusSwitchingProtocols {
 			c.requestEnded = false
 		}
-		if end := endsWithData && len(p.data) == 0; c.origin != nil {
-			c.sender(end).Head(p.head, end)
+		if c.downstream != nil {
+			end := endsWithData && len(p.data) == 0
+			c.toDownstream(end).Head(p.head, end)
 		}
 	}
 	more = true
-	if c.origin != nil && (len(p.data) > 0 || endsWithData && p.head == nil) {
-		more = c.sender(endsWithData).Data(p.data, endsWithData)
+	if c.downstream != nil && (len(p.data) > 0 || endsWithData && p.head == nil) {
+		more = c.toDownstream(endsWithData).Data(p.data, endsWithData)
 	}
-	if c.origin != nil && len(p.trailers) > 0 {
-		c.sender(true).Trailers(p.trailers)
+	if c.downstream != nil && len(p.trailers) > 0 {
+		c.toDownstream(true).Trailers(p.trailers)
 	}
 	return more
 }
 
-func (c *call) sender(end bool) conn.Stream {
-	origin := c.origin
-	c.replyEnded = end
+func (c *call) toDownstream(end bool) conn.Stream {
+	downstream := c.downstream
+	c.responseEnded = end
 	if end && c.requestEnded {
-		c.origin = nil
+		c.downstream = nil
 	}
-	return origin
+	return downstream
 }
 
 // serve runs on the worker, and reports whether that can take another call.
 func (c *call) serve() (alive bool) {
-	w, returned := &c.reply, false
+	w, returned := &c.response, false
 	defer func() {
 		r := recover()
 		if r != nil && r != http.ErrAbortHandler { //nolint:errorlint // net/http compares the value itself too

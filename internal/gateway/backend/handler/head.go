@@ -11,14 +11,14 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-// A replyHead is what a handler's header was when it called WriteHeader.
-type replyHead struct {
+// A responseHead is what a handler's header was when it called WriteHeader.
+type responseHead struct {
 	message.Head
 	trailerNames      []string
 	hasDate, sniffing bool
 }
 
-func (h *replyHead) fill(status int, header http.Header) {
+func (h *responseHead) fill(status int, header http.Header) {
 	h.Status = status
 	h.Length = message.UnknownLength
 	h.Fields = make([]message.Field, 0, len(header)+4)
@@ -42,7 +42,7 @@ func (h *replyHead) fill(status int, header http.Header) {
 }
 
 // complete adds what net/http adds, given the start of the body.
-func (h *replyHead) complete(body []byte) {
+func (h *responseHead) complete(body []byte) {
 	if h.sniffing && len(body) > 0 && h.Status != http.StatusSwitchingProtocols {
 		h.Fields = appendFields(h.Fields, "Content-Type", []string{http.DetectContentType(body)})
 	}
@@ -54,7 +54,7 @@ func (h *replyHead) complete(body []byte) {
 var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
 
 // appendFields leaves out what could not be sent. The fields share the strings' memory, which nobody
-// writes to: a reply's text is only read on its way out.
+// writes to: a response's text is only read on its way out.
 func appendFields(fields []message.Field, name string, values []string) []message.Field {
 	view := func(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 	if !message.IsToken(view(name)) {

@@ -13,7 +13,7 @@ import (
 
 // Hijack gives a handler the tunnel of an upgrade, such as a WebSocket. The socket itself stays on
 // its loop, so other requests cannot be hijacked.
-func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+func (w *responseWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	switch {
 	case w.tunnel != nil:
 		return nil, nil, http.ErrHijacked
@@ -41,7 +41,7 @@ func (c hijacked) RemoteAddr() net.Addr { return c.remote }
 
 // relay joins the handler's end of the pipe to the exchange. Some libraries call WriteHeader before
 // they hijack, and others write the head to the connection themselves.
-func (w *response) relay(pipe net.Conn) {
+func (w *responseWriter) relay(pipe net.Conn) {
 	var output io.Reader = pipe
 	if w.head.Status == 0 {
 		written := bufio.NewReader(pipe)

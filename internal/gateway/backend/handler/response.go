@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// sendFrom is how much of a body is gathered before it leaves unasked. A reply that is over by
+	// sendFrom is how much of a body is gathered before it leaves unasked. A response that is over by
 	// then gets a Content-Length.
 	sendFrom = 4 << 10
 	// maxPiece bounds what is copied ahead of the client.
@@ -21,11 +21,11 @@ const (
 
 var buffers = sync.Pool{New: func() any { return new(piece) }}
 
-// A response is the http.ResponseWriter. It fills one piece while the loop has the other.
-type response struct {
+// A responseWriter is the http.ResponseWriter. It fills one piece while the loop has the other.
+type responseWriter struct {
 	call     *call
 	header   http.Header
-	head     replyHead
+	head     responseHead
 	sent     message.Head // the loop's copy of head, which policies change
 	filling  *piece
 	spare    chan *piece // nil until the first piece leaves early
@@ -37,8 +37,10 @@ type response struct {
 	headSent, finished bool
 }
 
-func (w *response) begin(c *call) {
-	w.call, w.header, w.filling = c, http.Header{}, buffers.Get().(*piece)
+func (w *responseWriter) begin(c *call) {
+	w.call = c
+	w.header = http.Header{}
+	w.filling = buffers.Get().(*piece)
 }
 
 func (p *piece) cleared() *piece {
@@ -46,15 +48,15 @@ func (p *piece) cleared() *piece {
 	return p
 }
 
-func (w *response) Header() http.Header { return w.header }
+func (w *responseWriter) Header() http.Header { return w.header }
 
-func (w *response) WriteHeader(status int) {
+func (w *responseWriter) WriteHeader(status int) {
 	switch {
 	case w.tunnel != nil || w.finished || w.head.Status != 0:
 	case status < 100 || status > 999:
 		panic(fmt.Sprintf("invalid WriteHeader code %v", status))
 	case status < 200 && (status != http.StatusSwitchingProtocols || !w.call.request.offersUpgrade):
-		var interim replyHead
+		var interim responseHead
 		interim.fill(status, w.header)
 		if interim.Interim() {
 			w.filling.head = &interim.Head
@@ -65,10 +67,10 @@ func (w *response) WriteHeader(status int) {
 	}
 }
 
-func (w *response) WriteString(s string) (int, error) { return write(w, s) }
-func (w *response) Write(p []byte) (int, error)       { return write(w, p) }
+func (w *responseWriter) WriteString(s string) (int, error) { return write(w, s) }
+func (w *responseWriter) Write(p []byte) (int, error)       { return write(w, p) }
 
-func write[Text string | []byte](w *response, text Text) (int, error) {
+func write[Text string | []byte](w *responseWriter, text Text) (int, error) {
 	if w.tunnel != nil {
 		return 0, http.ErrHijacked
 	}
@@ -96,10 +98,10 @@ func write[Text string | []byte](w *response, text Text) (int, error) {
 	return len(text), nil
 }
 
-func (w *response) Flush() { _ = w.FlushError() }
+func (w *responseWriter) Flush() { _ = w.FlushError() }
 
 // FlushError, and the three methods after it, are for http.ResponseController.
-func (w *response) FlushError() error {
+func (w *responseWriter) FlushError() error {
 	switch {
 	case w.tunnel != nil:
 		return http.ErrHijacked
@@ -110,19 +112,19 @@ func (w *response) FlushError() error {
 	return w.flush()
 }
 
-func (w *response) EnableFullDuplex() error { return nil }
+func (w *responseWriter) EnableFullDuplex() error { return nil }
 
-func (w *response) SetReadDeadline(at time.Time) error {
+func (w *responseWriter) SetReadDeadline(at time.Time) error {
 	w.call.body.deadline.set(at)
 	return nil
 }
 
-func (w *response) SetWriteDeadline(at time.Time) error {
+func (w *responseWriter) SetWriteDeadline(at time.Time) error {
 	w.deadline.set(at)
 	return nil
 }
 
-func (w *response) flush() error {
+func (w *responseWriter) flush() error {
 	if w.err == nil {
 		w.commitHead()
 		if p := w.filling; p.head != nil || len(p.data) > 0 {
@@ -133,10 +135,12 @@ func (w *response) flush() error {
 }
 
 // commitHead puts the head in the piece that is about to leave, unless it has left.
-func (w *response) commitHead() {
+func (w *responseWriter) commitHead() {
 	if !w.headSent {
 		w.head.complete(w.filling.data)
-		w.sent, w.filling.head, w.headSent = w.head.Head, &w.sent, true
+		w.sent = w.head.Head
+		w.filling.head = &w.sent
+		w.headSent = true
 		if w.head.Status == http.StatusSwitchingProtocols {
 			w.call.body.reopen()
 		}
@@ -147,7 +151,7 @@ func (w *response) commitHead() {
 }
 
 // send hands the piece to the loop, once the one before it has been taken.
-func (w *response) send() error {
+func (w *responseWriter) send() error {
 	c, full := w.call, w.filling
 	var next *piece
 	switch {
@@ -170,8 +174,8 @@ func (w *response) send() error {
 	return w.err
 }
 
-// finish ends the reply after the handler, and reports whether the worker goes on.
-func (w *response) finish(aborted, survives bool) bool {
+// finish ends the response after the handler, and reports whether the worker goes on.
+func (w *responseWriter) finish(aborted, survives bool) bool {
 	c := w.call
 	if w.tunnel != nil {
 		<-w.tunnel
@@ -194,11 +198,13 @@ func (w *response) finish(aborted, survives bool) bool {
 }
 
 // prepareEnd reports whether the body is as long as the head says.
-func (w *response) prepareEnd() bool {
+func (w *responseWriter) prepareEnd() bool {
 	h, isHEAD := &w.head, w.call.request.isHEAD
 	trailers := w.trailers()
 	if !w.headSent {
-		if h.Length < 0 && !h.Bodiless() && len(h.trailerNames) == 0 && len(trailers) == 0 && (!isHEAD || w.written > 0) {
+		hasTrailers := len(h.trailerNames) > 0 || len(trailers) > 0
+		lengthKnown := !isHEAD || w.written > 0 // a handler may skip the body for HEAD
+		if h.Length < 0 && !h.Bodiless() && !hasTrailers && lengthKnown {
 			h.Length = w.written
 		}
 		h.Close = true
@@ -215,7 +221,7 @@ func (w *response) prepareEnd() bool {
 	return true
 }
 
-func (w *response) trailers() (fields []message.Field) {
+func (w *responseWriter) trailers() (fields []message.Field) {
 	for _, name := range w.head.trailerNames {
 		fields = appendFields(fields, name, w.header[name])
 	}

@@ -51,7 +51,7 @@ type handlerBackend struct {
 }
 
 func (b *handlerBackend) Open(r *backend.Request, downstream conn.Stream) conn.Stream {
-	return &call{runner: b.runner, handler: b.handler, peer: *r.Peer, connection: r.Peer, origin: downstream}
+	return &call{runner: b.runner, handler: b.handler, peer: *r.Peer, connection: r.Peer, downstream: downstream}
 }
 
 func (r *Runner) start(c *call) {
@@ -81,7 +81,7 @@ func (r *Runner) countAbandoned(peer *conn.Peer, change int) {
 	}
 }
 
-func (r *Runner) rest(w worker) {
+func (r *Runner) makeIdle(w worker) {
 	r.idle = append(r.idle, w)
 	if !r.timer.Pending() {
 		r.timer.Set(workerIdle)
@@ -89,14 +89,14 @@ func (r *Runner) rest(w worker) {
 }
 
 func (r *Runner) sweep() {
-	r.dismiss(r.unused)
+	r.stopIdle(r.unused)
 	r.unused = len(r.idle)
 	if r.unused > 0 {
 		r.timer.Set(workerIdle)
 	}
 }
 
-func (r *Runner) dismiss(n int) {
+func (r *Runner) stopIdle(n int) {
 	for _, w := range r.idle[:n] {
 		close(w)
 	}
@@ -104,4 +104,4 @@ func (r *Runner) dismiss(n int) {
 }
 
 // Close ends the idle workers, after the loop has stopped. A busy one ends when its handler returns.
-func (r *Runner) Close() { r.dismiss(len(r.idle)) }
+func (r *Runner) Close() { r.stopIdle(len(r.idle)) }

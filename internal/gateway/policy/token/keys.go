@@ -115,8 +115,7 @@ func parseSet(text []byte) (*Keys, error) {
 	keys := new(Keys)
 	for _, raw := range set.Keys {
 		var m jwkset.JWKMarshal
-		if json.Unmarshal(raw, &m) != nil || m.USE != "" && m.USE != jwkset.UseSig ||
-			len(m.KEYOPS) > 0 && !slices.Contains(m.KEYOPS, jwkset.KeyOpsVerify) {
+		if json.Unmarshal(raw, &m) != nil || !verifiesSignatures(m) {
 			continue
 		}
 		m.X5C, m.X5U = nil, "" // only the key itself counts
@@ -126,6 +125,12 @@ func parseSet(text []byte) (*Keys, error) {
 		}
 	}
 	return keys, nil
+}
+
+// verifiesSignatures is false for a key that says it has another use.
+func verifiesSignatures(m jwkset.JWKMarshal) bool {
+	useFits := m.USE == "" || m.USE == jwkset.UseSig
+	return useFits && (len(m.KEYOPS) == 0 || slices.Contains(m.KEYOPS, jwkset.KeyOpsVerify))
 }
 
 func usable(value jwt.VerificationKey) bool {

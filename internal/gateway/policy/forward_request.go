@@ -9,17 +9,17 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-// notAsked are headers in which auth services look for the request in question, besides those of
+// notSentToAuth are headers in which auth services look for the request in question, besides those of
 // message.ClaimsOrigin, so that a client who set one would have another request judged. The rest would
 // change how the service answers.
-var notAsked = newNameSet(
+var notSentToAuth = newNameSet(
 	"X-Original-Method", "X-Original-Uri", "X-Original-Url", "X-Rewrite-Url",
 	"Host", "Content-Length", "Expect", "Trailer", "Content-Type", "Grpc-Timeout",
 	"Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since",
 )
 
-// A question is what an auth service is asked about a request.
-type question struct {
+// A authRequest is what an auth service is asked about a request.
+type authRequest struct {
 	header http.Header
 	// methods holds each that the server could take the request for. All need an approval.
 	methods []string
@@ -27,9 +27,9 @@ type question struct {
 	logsIn bool
 }
 
-// newQuestion describes the request as it was routed, whatever a proxy passed on from the client. It
+// newAuthRequest describes the request as it was routed, whatever a proxy passed on from the client. It
 // fails if the service could judge another request than the server serves.
-func (p *Passage) newQuestion() (q question, ok bool) {
+func (p *Passage) newAuthRequest() (q authRequest, ok bool) {
 	h := p.head
 	if h.Target[0] == '/' && p.local.paths.Misleads(h.Target) {
 		return q, false
@@ -55,7 +55,7 @@ func (p *Passage) newQuestion() (q question, ok bool) {
 		q.header.Set("X-Forwarded-Host", routedHost(h.Authority))
 	}
 	for _, f := range h.Fields {
-		if !notAsked.has(f.Name) && !message.ClaimsOrigin(f.Name) && !message.OverridesMethod(f.Name) {
+		if !notSentToAuth.has(f.Name) && !message.ClaimsOrigin(f.Name) && !message.OverridesMethod(f.Name) {
 			q.header.Add(string(f.Name), string(f.Value))
 		}
 	}

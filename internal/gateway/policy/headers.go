@@ -42,7 +42,7 @@ func (c *Chain) addRequestID() {
 // giveRequestID keeps an id that came with the request, if it is safe to put in a log.
 func giveRequestID(p *Passage) Verdict {
 	h := p.head
-	if f, _ := sole(h.Fields, requestIDName); f != nil && isRequestID(f.Value) {
+	if f, _ := onlyField(h.Fields, requestIDName); f != nil && isRequestID(f.Value) {
 		p.id = p.copyOf(f.Value)
 	} else {
 		start := len(p.text)
@@ -50,7 +50,7 @@ func giveRequestID(p *Passage) Verdict {
 		p.id = p.keep(start)
 		h.Fields = append(requestIDNames.removeFrom(h.Fields), requestIDField.With(p.id))
 	}
-	p.tell(requestIDField.With(p.id))
+	p.addResponseHeader(requestIDField.With(p.id))
 	return Verdict{}
 }
 

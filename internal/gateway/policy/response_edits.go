@@ -9,15 +9,15 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 )
 
-// replyEdits are what response_headers does to one class of replies.
+// replyEdits are what response_headers does to one class of responses.
 type replyEdits struct {
 	removed nameSet
 	set     []message.Field
 	private bool // the reply is kept out of shared caches
 }
 
-// newReplyEdits leaves out each edit for which skip is true. A removal has no value.
-func newReplyEdits(edits config.HeaderEdits, skip func(f message.Field, isRemoval bool) bool) (e replyEdits) {
+// newResponseEdits leaves out each edit for which skip is true. A removal has no value.
+func newResponseEdits(edits config.HeaderEdits, skip func(f message.Field, isRemoval bool) bool) (e replyEdits) {
 	for _, f := range newFields(edits.Set) {
 		if !skip(f, false) {
 			e.set = append(e.set, f)
@@ -33,12 +33,12 @@ func newReplyEdits(edits config.HeaderEdits, skip func(f message.Field, isRemova
 }
 
 // addReplyEdits gives the edits the last word, with two exceptions. They cannot make a cache keep an
-// error. And what the gateway's own policies make a reply vary by stays, or a cache would serve it to
+// error. And what the gateway's own policies make a response vary by stays, or a cache would serve it to
 // the wrong client.
 func (c *Chain) addReplyEdits(edits config.HeaderEdits, compresses bool) {
-	c.onSuccess = newReplyEdits(edits, func(message.Field, bool) bool { return false })
-	c.onError = newReplyEdits(edits, func(f message.Field, isRemoval bool) bool { return !isRemoval && allowsCaching(f) })
-	c.onFailure = newReplyEdits(edits, func(f message.Field, _ bool) bool { return steersCaches(f) })
+	c.onSuccess = newResponseEdits(edits, func(message.Field, bool) bool { return false })
+	c.onError = newResponseEdits(edits, func(f message.Field, isRemoval bool) bool { return !isRemoval && allowsCaching(f) })
+	c.onFailure = newResponseEdits(edits, func(f message.Field, _ bool) bool { return steersCaches(f) })
 	c.onError.private = slices.ContainsFunc(c.onSuccess.set, func(f message.Field) bool {
 		return isCacheControl(f) && allowsCaching(f) && hasDirective(f, "private")
 	})
@@ -54,8 +54,8 @@ func (c *Chain) addReplyEdits(edits config.HeaderEdits, compresses bool) {
 	}
 }
 
-// ShapeReply changes the head of a final reply. failed says that it is the gateway's own refusal or failure.
-func (p *Passage) ShapeReply(h *message.Head, failed bool) {
+// EditResponse changes the head of a final response. failed says that it is the gateway's own refusal or failure.
+func (p *Passage) EditResponse(h *message.Head, failed bool) {
 	c := p.chain
 	edits := &c.onSuccess
 	switch {
@@ -64,11 +64,11 @@ func (p *Passage) ShapeReply(h *message.Head, failed bool) {
 	case h.Status >= http.StatusBadRequest:
 		edits = &c.onError
 	}
-	p.forReply = c.notFromSteps.removeFrom(p.forReply)
+	p.responseHeaders = c.notFromSteps.removeFrom(p.responseHeaders)
 	h.Fields = edits.removed.removeFrom(c.notInReply.removeFrom(h.Fields))
-	h.Fields = append(append(h.Fields, p.forReply...), edits.set...)
+	h.Fields = append(append(h.Fields, p.responseHeaders...), edits.set...)
 	// The server chose its Cache-Control without knowing of a cookie from the auth service.
-	if !failed && (edits.private || message.Named(p.forReply, "Set-Cookie") != nil) {
+	if !failed && (edits.private || message.Named(p.responseHeaders, "Set-Cookie") != nil) {
 		p.makePrivate(h)
 	}
 }
