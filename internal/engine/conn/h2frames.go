@@ -18,7 +18,14 @@ func (c *h2Conn) read(p []byte) (used, frames int) {
 		used += n
 		if f != nil {
 			frames++
-			err = c.handle(f)
+			switch f.Type {
+			case h2.Headers:
+				err = c.onHeaders(f)
+			case h2.Data, h2.RSTStream, h2.WindowUpdate:
+				err = c.onStreamFrame(f)
+			default:
+				err = c.onControlFrame(f)
+			}
 		}
 		if err != nil && !c.closed {
 			c.side.onError(err)
@@ -31,12 +38,8 @@ func (c *h2Conn) read(p []byte) (used, frames int) {
 	return used, frames
 }
 
-func (c *h2Conn) handle(f *h2.Frame) *h2.Error {
+func (c *h2Conn) onControlFrame(f *h2.Frame) *h2.Error {
 	switch f.Type {
-	case h2.Headers:
-		return c.onHeaders(f)
-	case h2.Data, h2.RSTStream, h2.WindowUpdate:
-		return c.onStreamFrame(f)
 	case h2.Settings:
 		if err := c.onSettings(f); err != nil {
 			return err

@@ -50,8 +50,11 @@ func (c *h2Conn) senders() (n int64) {
 	return n
 }
 
+// reachesReserve reports whether a frame of n bytes needs a part of the reserve.
+func (c *h2Conn) reachesReserve(n int) bool { return int64(n) > c.sendWindow-c.reserve.size && n > 0 }
+
 // drawReserve returns how much of a frame that reaches into the reserve may be sent, and counts it as sent.
-func (s *h2Stream) drawReserve(n int64) int64 {
+func (s *h2Stream) drawReserve(n int) int {
 	c := s.conn
 	r := &c.reserve
 	if r.ration == 0 {
@@ -62,9 +65,9 @@ func (s *h2Stream) drawReserve(n int64) int64 {
 		s.ration = h2Ration{round: r.round}
 	}
 	free := max(0, c.sendWindow-r.size)
-	drawn := min(n-free, r.ration-s.ration.drawn)
+	drawn := min(int64(n)-free, r.ration-s.ration.drawn)
 	s.ration.drawn += drawn
-	return free + drawn
+	return int(free + drawn)
 }
 
 func (s *h2Stream) outOfRation() bool {

@@ -108,30 +108,38 @@ func (s *h2Stream) Data(p []byte, end bool) (more bool) {
 // sendNow sends as much as needs no queue, and returns the rest.
 func (s *h2Stream) sendNow(p []byte) []byte {
 	c := s.conn
-	for len(p) > 0 || s.ended && !s.sentEnd {
-		if len(p) > 0 && (c.waiting.first != nil || c.sock.Full()) {
+	if len(p) == 0 && s.ended {
+		s.writeData(nil, true)
+	}
+	for len(p) > 0 && c.waiting.first == nil && !c.sock.Full() {
+		n := s.frameSize(len(p))
+		if c.reachesReserve(n) {
+			n = s.drawReserve(n)
+		}
+		if n == len(p) {
+			s.writeData(p, s.ended)
+			return nil
+		}
+		if n == 0 {
 			break
 		}
-		n := s.nextFrame(len(p))
-		if len(p) > 0 && n == 0 {
-			break
-		}
-		s.sentEnd = s.ended && n == len(p)
-		c.sock.Commit(h2.AppendData(c.sock.Reserve(h2.HeaderLen+n), s.id, p[:n], s.sentEnd))
-		s.sendWindow, p = s.sendWindow-int64(n), p[n:]
-		c.sentFrame(n)
+		s.writeData(p[:n], false)
+		p = p[n:]
 	}
 	return p
 }
 
-// nextFrame returns the size of the next DATA frame, which the caller must send.
-func (s *h2Stream) nextFrame(want int) int {
+func (s *h2Stream) writeData(p []byte, end bool) {
 	c := s.conn
-	n := max(0, min(int64(want), h2.MaxPayload, s.sendWindow, c.sendWindow))
-	if n > c.sendWindow-c.reserve.size && n > 0 {
-		n = s.drawReserve(n)
-	}
-	return int(n)
+	s.sentEnd = end
+	s.sendWindow -= int64(len(p))
+	c.sentFrame(len(p))
+	c.sock.Commit(h2.AppendData(c.sock.Reserve(h2.HeaderLen+len(p)), s.id, p, end))
+}
+
+// frameSize is the most that the windows allow the next DATA frame.
+func (s *h2Stream) frameSize(want int) int {
+	return int(max(0, min(int64(want), h2.MaxPayload, s.sendWindow, s.conn.sendWindow)))
 }
 
 // onCredit takes a WINDOW_UPDATE, and reports whether the window is still in range.
@@ -157,7 +165,11 @@ func (s *h2Stream) widen(by int64) bool {
 
 // sendQueued takes the stream's turn on the connection.
 func (s *h2Stream) sendQueued() {
-	c, n := s.conn, s.nextFrame(s.queue.size)
+	c := s.conn
+	n := s.frameSize(s.queue.size)
+	if c.reachesReserve(n) {
+		n = s.drawReserve(n)
+	}
 	s.sentEnd = s.ended && n == s.queue.size && s.trailers == nil
 	c.sock.Commit(s.queue.pop(h2.AppendDataHeader(c.sock.Reserve(h2.HeaderLen+n), s.id, n, s.sentEnd), n))
 	c.sentFrame(n)
@@ -264,7 +276,9 @@ func (s *h2Stream) detach() (party Stream) {
 	if s.window.loan > 0 {
 		c.shared.lend(&s.window, 0)
 	}
-	s.queue.release()
+	if s.queue.size > 0 {
+		s.queue.release()
+	}
 	party, s.party = s.party, nil
 	return party
 }

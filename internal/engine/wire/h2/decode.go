@@ -43,12 +43,12 @@ type Block struct {
 func (b *Block) Decode(table *hpack.Decoder, payload []byte) *Error {
 	err := table.Decode(&b.list, payload, message.MaxHeadSize)
 	switch {
+	case err == nil && b.list.Size <= maxExpandedSize:
+		return nil
 	case b.list.Size > maxExpandedSize || errors.Is(err, hpack.ErrExpansion):
 		return &Error{EnhanceYourCalm, hpack.ErrExpansion.Error()}
-	case err != nil:
-		return &Error{CompressionError, err.Error()}
 	}
-	return nil
+	return &Error{CompressionError, err.Error()}
 }
 
 // Size counts the block as SETTINGS_MAX_HEADER_LIST_SIZE does.
@@ -134,8 +134,10 @@ func (b *Block) Trailers() ([]message.Field, *Error) {
 	b.head.Fields = b.head.Fields[:0]
 	for i := range b.list.Fields {
 		f := &b.list.Fields[i]
-		if err := b.checkRegular(f); err != nil {
-			return nil, err
+		if !isEndToEnd(f) {
+			if err := b.checkUnusual(f); err != nil {
+				return nil, err
+			}
 		}
 		if f.Kind.AllowedInTrailer() {
 			b.head.Fields = append(b.head.Fields, f.Field)
@@ -150,23 +152,33 @@ func (b *Block) readHead() (present uint, err *Error) {
 		return 0, ErrTooLarge
 	}
 	b.head.Clear()
-	b.head.Version, b.pseudo[hpack.Authority], b.pseudo[hpack.Path] = message.HTTP2, nil, nil
-	b.cookies, b.trimmed = b.cookies[:0], false
+	b.head.Version = message.HTTP2
+	b.pseudo[hpack.Authority] = nil
+	b.pseudo[hpack.Path] = nil
+	b.cookies = b.cookies[:0]
+	b.trimmed = false
 	fields := b.list.Fields
-	for ; len(fields) > 0 && fields[0].Role != hpack.Regular; fields = fields[1:] {
-		f := &fields[0]
+	i := 0
+	for ; i < len(fields) && fields[i].Role != hpack.Regular; i++ {
+		f := &fields[i]
 		if !f.WellFormed {
 			return 0, errField
 		}
-		if present&(1<<f.Role) != 0 {
+		b.pseudo[f.Role] = f.Value
+		bit := uint(1) << f.Role
+		if present&bit != 0 {
 			return 0, errPseudo
 		}
-		present |= 1 << f.Role
-		b.pseudo[f.Role] = f.Value
+		present |= bit
 	}
 	cookie := -1
-	for i := range fields {
-		if err := b.addField(&fields[i], &cookie); err != nil {
+	for ; i < len(fields); i++ {
+		f := &fields[i]
+		if isEndToEnd(f) && f.Kind != message.ContentLength && f.Kind != message.Cookie {
+			b.head.Fields = append(b.head.Fields, f.Field)
+			continue
+		}
+		if err := b.addField(f, &cookie); err != nil {
 			return 0, err
 		}
 	}
@@ -175,8 +187,10 @@ func (b *Block) readHead() (present uint, err *Error) {
 
 // addField moves a field into the head. cookie is where the head has its cookie field, or -1.
 func (b *Block) addField(f *hpack.Field, cookie *int) *Error {
-	if err := b.checkRegular(f); err != nil {
-		return err
+	if !isEndToEnd(f) {
+		if err := b.checkUnusual(f); err != nil {
+			return err
+		}
 	}
 	h := &b.head
 	switch f.Kind {
@@ -229,11 +243,15 @@ func escapeEnds(value []byte) []byte {
 	return escaped
 }
 
-func (b *Block) checkRegular(f *hpack.Field) *Error {
-	if f.WellFormed && f.Role == hpack.Regular && !f.Kind.HopByHop() {
-		return nil
-	}
+// isEndToEnd reports whether f is a valid field that a proxy passes on, as nearly all are.
+func isEndToEnd(f *hpack.Field) bool {
+	return f.WellFormed && f.Role == hpack.Regular && !f.Kind.HopByHop()
+}
+
+// checkUnusual refuses a field that is not isEndToEnd, unless it is allowed or its value can be mended.
+func (b *Block) checkUnusual(f *hpack.Field) *Error {
 	switch {
+	case f.Role == hpack.Regular && f.WellFormed:
 	case f.Role != hpack.Regular && f.Role != hpack.Illegal:
 		return errPseudo
 	case f.Role == hpack.Illegal || !message.IsValue(f.Value):
@@ -242,7 +260,7 @@ func (b *Block) checkRegular(f *hpack.Field) *Error {
 		// gRPC servers leave the spaces around an error's text unescaped. The status must survive that.
 		f.Value = escapeEnds(f.Value)
 		return nil
-	case !f.WellFormed:
+	default:
 		// gRPC's libraries send metadata as they are given it, and its protocol lets a recipient trim it.
 		f.Value, b.trimmed = message.TrimSpace(f.Value), true
 	}
@@ -250,7 +268,7 @@ func (b *Block) checkRegular(f *hpack.Field) *Error {
 	case message.Connection, message.KeepAlive, message.ProxyConnection, message.TransferEncoding, message.Upgrade:
 		return errHopByHop
 	case message.TE:
-		if !message.EqualFold(f.Value, "trailers") {
+		if string(f.Value) != "trailers" && !message.EqualFold(f.Value, "trailers") {
 			return errHopByHop
 		}
 	}

@@ -139,8 +139,9 @@ func (e *Encoder) begin(dst []byte) []byte {
 }
 
 func (e *Encoder) appendFields(dst []byte, h *message.Head, length int64) []byte {
-	for i := range h.Fields {
-		switch f := &h.Fields[i]; {
+	fields := h.Fields
+	for i := range fields {
+		switch f := &fields[i]; {
 		case f.Kind == message.ContentLength:
 			dst, length = e.appendLength(dst, length), message.UnknownLength
 		case f.Kind.HopByHop(), f.Kind == message.Host && h.Status == 0:
@@ -163,14 +164,18 @@ func (e *Encoder) appendLength(dst []byte, length int64) []byte {
 // frameBlock turns the block behind the header's room at start into frames, in place.
 func frameBlock(dst []byte, start int, stream uint32, end bool) []byte {
 	length := len(dst) - start - HeaderLen
-	last := max(length-1, 0) / MaxPayload
+	if length <= MaxPayload {
+		putHeader(dst[start:], length, Headers, flagIf(end, flagEndStream)|flagEndHeaders, stream)
+		return dst
+	}
+	last := (length - 1) / MaxPayload
 	dst = append(dst, make([]byte, last*HeaderLen)...)
 	for i := last; i > 0; i-- {
 		from, to := start+HeaderLen+i*MaxPayload, start+i*(HeaderLen+MaxPayload)
 		n := min(length-i*MaxPayload, MaxPayload)
 		copy(dst[to+HeaderLen:], dst[from:from+n])
-		appendHeader(dst[:to], n, Continuation, flagIf(i == last, flagEndHeaders), stream)
+		putHeader(dst[to:], n, Continuation, flagIf(i == last, flagEndHeaders), stream)
 	}
-	appendHeader(dst[:start], min(length, MaxPayload), Headers, flagIf(end, flagEndStream)|flagIf(last == 0, flagEndHeaders), stream)
+	putHeader(dst[start:], MaxPayload, Headers, flagIf(end, flagEndStream), stream)
 	return dst
 }

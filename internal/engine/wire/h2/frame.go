@@ -95,6 +95,14 @@ func appendHeader(dst []byte, length int, t Type, flags byte, stream uint32) []b
 		byte(stream>>24), byte(stream>>16), byte(stream>>8), byte(stream))
 }
 
+// putHeader writes a frame's header over the start of dst.
+func putHeader(dst []byte, length int, t Type, flags byte, stream uint32) {
+	header := dst[:HeaderLen]
+	binary.BigEndian.PutUint32(header, uint32(length)<<8|uint32(t))
+	header[4] = flags
+	binary.BigEndian.PutUint32(header[5:], stream)
+}
+
 func flagIf(set bool, flag byte) byte {
 	if set {
 		return flag

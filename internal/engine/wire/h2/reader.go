@@ -74,19 +74,28 @@ func (r *Reader) Next(p []byte) (f *Frame, n int, err *Error) {
 	}
 	for f = &r.frame; len(p)-n >= HeaderLen; {
 		header := p[n : n+HeaderLen]
-		f.Length, f.Type, f.flags = int(binary.BigEndian.Uint32(header)>>8), Type(header[3]), header[4]
-		f.Stream, f.Broken = uint31(header[5:]), nil
-		if err = r.checkHeader(f); err != nil {
+		f.Length = int(binary.BigEndian.Uint32(header) >> 8)
+		f.Type = Type(header[3])
+		f.flags = header[4]
+		f.Stream = uint31(header[5:])
+		f.Broken = nil
+		end := n + HeaderLen + f.Length
+		if end <= len(p) && r.betweenFrames() && f.needsNoParsing() {
+			f.Payload = p[n+HeaderLen : end : end]
+			return f, end, nil
+		}
+		err = r.checkHeader(f)
+		if err != nil {
 			return nil, n, err
 		}
-		end := n + HeaderLen + f.Length
 		if end > len(p) {
 			break
 		}
 		f.Payload = p[n+HeaderLen : end : end]
 		n = end
 		r.greeted = true
-		if err = f.parse(); err == nil && (f.Type == Continuation || f.Type == Headers && f.flags&flagEndHeaders == 0) {
+		err = f.parse()
+		if err == nil && f.isFragment() {
 			err = r.gather(f)
 		}
 		if err != nil {
@@ -106,6 +115,32 @@ func (r *Reader) InHead(rest []byte) bool {
 	return !r.greeted || r.unended.Stream != 0 || len(rest) > 3 && Type(rest[3]) == Headers
 }
 
+// betweenFrames reports whether any frame may come next: the greeting is over, and no header block is open.
+func (r *Reader) betweenFrames() bool { return r.greeted && r.unended.Stream == 0 }
+
+// needsNoParsing reports whether f is valid DATA or a whole header block, with no padding or priority.
+// Nearly all frames are.
+func (f *Frame) needsNoParsing() bool {
+	if f.Stream == 0 || f.Length > MaxPayload {
+		return false
+	}
+	flags := f.flags &^ flagEndStream
+	return f.Type == Data && flags == 0 || f.Type == Headers && flags == flagEndHeaders
+}
+
+// isFragment reports whether f holds only a part of a header block.
+func (f *Frame) isFragment() bool {
+	return f.Type == Continuation || f.Type == Headers && f.flags&flagEndHeaders == 0
+}
+
+// continuesInOrder reports whether f is the CONTINUATION that an open header block needs, or neither is there.
+func (r *Reader) continuesInOrder(f *Frame) bool {
+	if r.unended.Stream == 0 {
+		return f.Type != Continuation
+	}
+	return f.Type == Continuation && f.Stream == r.unended.Stream
+}
+
 func uint31(p []byte) uint32 { return binary.BigEndian.Uint32(p) & (1<<31 - 1) }
 
 func (r *Reader) checkHeader(f *Frame) *Error {
@@ -118,7 +153,7 @@ func (r *Reader) checkHeader(f *Frame) *Error {
 		return &Error{FrameSizeError, "a frame is larger than 16 KiB"}
 	case f.Stream == 0 && bit&onStream != 0, f.Stream != 0 && bit&onConnection != 0:
 		return &Error{ProtocolError, "a frame has the wrong kind of stream for its type"}
-	case (r.unended.Stream != 0 || f.Type == Continuation) && (f.Type != Continuation || f.Stream != r.unended.Stream):
+	case !r.continuesInOrder(f):
 		return &Error{ProtocolError, "the frames of a header block are out of order"}
 	}
 	return nil
@@ -153,7 +188,9 @@ func (f *Frame) parse() *Error {
 		if f.Length < 8 {
 			return errLength
 		}
-		f.Number, f.Code, f.Payload = uint31(f.Payload), Code(binary.BigEndian.Uint32(f.Payload[4:])), f.Payload[8:]
+		f.Number = uint31(f.Payload)
+		f.Code = Code(binary.BigEndian.Uint32(f.Payload[4:]))
+		f.Payload = f.Payload[8:]
 	case WindowUpdate:
 		return f.parseWindowUpdate()
 	}
@@ -212,7 +249,10 @@ func (r *Reader) gather(f *Frame) *Error {
 	if f.Type == Headers {
 		r.unended, r.fragments = *f, 0
 		r.unended.Payload = nil
-	} else if r.fragments++; r.fragments > maxContinuations || len(r.unended.Payload)+f.Length > maxBlockSize {
+	} else {
+		r.fragments++
+	}
+	if r.fragments > maxContinuations || len(r.unended.Payload)+f.Length > maxBlockSize {
 		return &Error{EnhanceYourCalm, "a header block is too long"}
 	}
 	r.unended.Payload = append(r.unended.Payload, f.Payload...)

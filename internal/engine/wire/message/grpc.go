@@ -59,12 +59,12 @@ func GRPCCodeOf(fields []Field) (code GRPCCode, found bool) {
 
 // IsGRPC reports whether h has gRPC's content type. That of gRPC-Web does not count.
 func (h *Head) IsGRPC() bool {
+	const grpc = "application/grpc"
 	f := Find(h.Fields, ContentType)
-	if f == nil {
+	if f == nil || len(f.Value) < len(grpc) || string(f.Value[:len(grpc)]) != grpc {
 		return false
 	}
-	rest, ok := bytes.CutPrefix(f.Value, []byte("application/grpc"))
-	return ok && (len(rest) == 0 || rest[0] == '+' || rest[0] == ';')
+	return len(f.Value) == len(grpc) || f.Value[len(grpc)] == '+' || f.Value[len(grpc)] == ';'
 }
 
 // GRPCSubtype returns the codec in a gRPC head's content type, such as "+json", or nothing.

@@ -91,20 +91,34 @@ func (h *Head) Size() int {
 
 // CopyFrom makes h a copy of src whose text is appended to store, and returns the longer store.
 func (h *Head) CopyFrom(src *Head, store []byte) []byte {
-	store = slices.Grow(store, src.Size())
+	size := src.Size()
+	store = slices.Grow(store, size)
+	used := len(store)
+	store = store[:used+size]
 	keep := func(text []byte) []byte {
-		start := len(store)
-		store = append(store, text...)
-		return store[start:len(store):len(store)]
+		start := used
+		used += len(text)
+		kept := store[start:used:used]
+		copy(kept, text)
+		return kept
 	}
 	fields := h.Fields[:0]
 	fields = append(fields, src.Fields...)
+	reason, upgrade := src.Reason, src.Upgrade
 	*h = *src
 	h.Constant = false
-	h.Method, h.Authority, h.Target = keep(src.Method), keep(src.Authority), keep(src.Target)
-	h.Reason, h.Upgrade, h.Fields = keep(src.Reason), keep(src.Upgrade), fields
+	h.Fields = fields
+	h.Method = keep(h.Method)
+	h.Authority = keep(h.Authority)
+	h.Target = keep(h.Target)
+	h.Reason, h.Upgrade = nil, nil
+	if len(reason)+len(upgrade) > 0 {
+		h.Reason, h.Upgrade = keep(reason), keep(upgrade)
+	}
 	for i := range fields {
-		fields[i].Name, fields[i].Value = keep(fields[i].Name), keep(fields[i].Value)
+		f := &fields[i]
+		f.Name = keep(f.Name)
+		f.Value = keep(f.Value)
 	}
 	return store
 }

@@ -61,20 +61,38 @@ func IsValue(b []byte) bool { return ValueLen(b) == len(b) }
 // IsTarget reports whether b may be a request's path and query. Recipients disagree on whether a
 // fragment is part of the path, and on what a broken escape in the path means, so both are refused.
 func IsTarget(b []byte) bool {
-	inQuery := false
 	for i, c := range b {
-		switch {
-		case c > '?' && c != 0x7f:
-		case c <= ' ' || c == 0x7f || c == '#':
-			return false
-		case c == '?':
-			inQuery = true
-		case c == '%' && !inQuery && (i+2 >= len(b) || !hexBytes[b[i+1]] || !hexBytes[b[i+2]]):
-			return false
+		if !plainTargetBytes[c] {
+			return b[0] == '/' && isEscapedTarget(b, i)
 		}
 	}
 	return len(b) > 0 && b[0] == '/'
 }
+
+// isEscapedTarget checks a target from its first byte that is not plain.
+func isEscapedTarget(b []byte, from int) bool {
+	path, _, _ := bytes.Cut(b, []byte{'?'})
+	for i := from; i < len(b); i++ {
+		switch c := b[i]; {
+		case plainTargetBytes[c]:
+		case c != '%':
+			return false
+		case i < len(path) && !startsWithHexPair(path[i+1:]):
+			return false
+		}
+	}
+	return true
+}
+
+func startsWithHexPair(b []byte) bool { return len(b) >= 2 && hexBytes[b[0]] && hexBytes[b[1]] }
+
+// plainTargetBytes may stand anywhere in a target.
+var plainTargetBytes = func() (set [256]bool) {
+	for c := '!'; c <= 0xff; c++ {
+		set[c] = c != 0x7f && c != '#' && c != '%'
+	}
+	return set
+}()
 
 // IsAuthority reports whether b is a host name or address with an optional port.
 func IsAuthority(b []byte) bool {
