@@ -91,6 +91,9 @@ func (c *h2Conn) onHeaders(f *h2.Frame) *h2.Error {
 	case s != nil && s.gotHead:
 		s.onTrailers(f)
 	default:
+		if s != nil {
+			c.streams.prefetchAfter(f.Stream)
+		}
 		c.side.onHead(s, f)
 	}
 	return nil

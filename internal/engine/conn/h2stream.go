@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/engine/prefetch"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/h2"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
@@ -47,6 +48,9 @@ type h2Stream struct {
 func (c *h2Conn) newStream() (s *h2Stream) {
 	if spare := c.shared.spare; len(spare) > 0 {
 		s, c.shared.spare = spare[len(spare)-1], spare[:len(spare)-1]
+		if len(spare) > 1 {
+			prefetch.Value(spare[len(spare)-2])
+		}
 	} else {
 		s = new(h2Stream)
 	}
