@@ -61,16 +61,17 @@ var limits = map[string]string{
 	"Rows in a table":                              "gateway/status maxRows",
 	"A client's requests in flight":                "gateway/relay clientWindow clientReplyRoom clientRequestRoom",
 	"A listener's requests in flight":              "gateway/relay loopRoom",
-	"| The file":                                   "gateway/config maxFileSize maxText",
-	"Merges within merges":                         "gateway/config maxMergeDepth",
-	"A key or a name":                              "gateway/config maxKeySize",
-	"A file of certificates":                       "gateway/config maxPEMSize",
-	"A `key_file`":                                 "gateway/config maxLayoutSize maxResponseBody",
+	"| The file":                                   "input/yamlfile MaxSize maxText",
+	"Merges within merges":                         "input/yamlfile maxMergeDepth",
+	"A key or a name":                              "input/yamlfile MaxKeySize",
+	"A file of certificates":                       "input/pemfile maxFileSize",
+	"A `key_file`":                                 "gateway/config maxResponseBody",
+	", a layout file, or":                          "input/layout maxSize",
 	"`servers.weight`":                             "gateway/config maxWeight",
 	"`connections.min`":                            "gateway/config maxMinConnections",
 	"`retry.attempts`":                             "gateway/config maxAttempts",
 	"`max_frame_size`, `max_reply_size`":           "gateway/config maxFrameSize",
-	"Commands in a layout's":                       "gateway/config maxKnownCommands",
+	"Commands in a layout's":                       "input/layout maxKnownCommands",
 }
 
 func TestLimitsAreTheCodes(t *testing.T) {
