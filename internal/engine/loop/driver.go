@@ -47,6 +47,15 @@ type Driver interface {
 	Close()
 }
 
+// A Scheduler is a Driver that also decides when other goroutines run. Only a simulation has one: it
+// lets a run with off-loop work repeat exactly from a seed.
+type Scheduler interface {
+	// Go takes the place of the go statement in Loop.Go.
+	Go(work func())
+	// Settle returns once no other goroutine is about to Post.
+	Settle()
+}
+
 // A Source of events is a Socket or an Acceptor.
 type Source interface {
 	// Close releases the source. With reset, the peer sees an error in place of an orderly end.

@@ -17,12 +17,13 @@ type Loop struct {
 	// Buffers lends memory for the length of a wait.
 	Buffers Pool
 
-	driver  Driver
-	index   int
-	hold    Hold
-	log     *slog.Logger
-	now     Time
-	stopped bool
+	driver    Driver
+	scheduler Scheduler // nil outside a simulation
+	index     int
+	hold      Hold
+	log       *slog.Logger
+	now       Time
+	stopped   bool
 
 	meter    meter
 	recovery recovery
@@ -54,8 +55,9 @@ type tenant interface {
 }
 
 func newLoop(driver Driver, index int, options Options) *Loop {
+	scheduler, _ := driver.(Scheduler)
 	return &Loop{
-		driver: driver, index: index, hold: options.Hold, log: options.Log,
+		driver: driver, scheduler: scheduler, index: index, hold: options.Hold, log: options.Log,
 		now: driver.Now(), slots: make([]slot, 1), mailbox: mailbox{closed: make(chan struct{})},
 		plaintext: make([]byte, largeReadSize+maxCarry), ciphertext: make([]byte, readSize+maxCarry),
 		arena: make([]byte, arenaSize),

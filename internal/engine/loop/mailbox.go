@@ -33,16 +33,24 @@ func (l *Loop) Post(f func()) bool {
 // Go runs slow work beside the loop, and then done on it. Call it on the loop.
 func (l *Loop) Go(work, done func()) {
 	l.beside++
-	go func() {
+	job := func() {
 		l.call(work)
 		l.Post(func() {
 			l.beside--
 			done()
 		})
-	}()
+	}
+	if l.scheduler != nil {
+		l.scheduler.Go(job)
+		return
+	}
+	go job()
 }
 
 func (l *Loop) readMail() {
+	if l.scheduler != nil {
+		l.scheduler.Settle()
+	}
 	m := &l.mailbox
 	if !m.waiting.Load() {
 		return

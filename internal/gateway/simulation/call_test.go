@@ -29,27 +29,30 @@ type body struct {
 // A call is one request and its reply: what is meant to happen, and what did.
 type call struct {
 	id             int
-	upstream       string
+	route          *route
 	method         string
 	header         map[string]string
 	request, reply body
 
-	tunnel   bool
-	expects  bool          // the client waits for 100 Continue
-	hints    bool          // the server sends a 103 first
-	early    bool          // the server replies without waiting for the request's end
-	declines bool          // and then wants no more of it
-	flaky    bool          // the first reply is a 503
-	delay    time.Duration // before the reply
-	never    bool          // there is no reply
-	giveUp   time.Duration // the client resets after this; 0 for never
-	breakOff time.Duration // the server does
+	forbidden bool // its credentials are wrong
+	tunnel    bool
+	expects   bool          // the client waits for 100 Continue
+	hints     bool          // the server sends a 103 first
+	early     bool          // the server replies without waiting for the request's end
+	declines  bool          // and then wants no more of it
+	flaky     bool          // the first reply is a 503
+	delay     time.Duration // before the reply
+	never     bool          // there is no reply
+	giveUp    time.Duration // the client resets after this; 0 for never
+	breakOff  time.Duration // the server does
 
 	processed   int // how often a server saw it
 	serving     int // by how many just now
 	status      int
 	proxyStatus string
-	whole       bool // the reply arrived, and ended as a whole one does
+	whole       bool   // the reply arrived, and ended as a whole one does
+	encoding    string // of the reply
+	skipped     bool   // the gateway closed its pipeline behind an earlier reply
 	over        bool
 	began, end  loop.Time
 }
@@ -60,7 +63,7 @@ func (c *call) succeeded() bool { return c.whole && (c.status == 200 || c.status
 
 // newCall enters a plain GET in the ledger.
 func (w *world) newCall(upstream string, requestSize, replySize int) *call {
-	c := &call{id: len(w.calls), upstream: upstream, method: "GET"}
+	c := &call{id: len(w.calls), route: &route{name: upstream}, method: "GET"}
 	c.request.content, c.reply.content = noise[c.id*2003:][:requestSize], noise[c.id*2003+1001:][:replySize]
 	w.calls = append(w.calls, c)
 	return c
@@ -70,6 +73,9 @@ func (w *world) newCall(upstream string, requestSize, replySize int) *call {
 func (w *world) process(c *call) {
 	w.note("call %d reaches a server", c.id)
 	c.processed++
+	if c.forbidden {
+		w.failf("call %d got past its guard", c.id)
+	}
 	if c.processed > 1 && !c.idempotent() {
 		w.failf("call %d, a %s, was processed twice", c.id, c.method)
 	}

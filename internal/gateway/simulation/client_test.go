@@ -11,7 +11,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-func (c *call) target() string { return "/" + c.upstream + "/" + strconv.Itoa(c.id) }
+func (c *call) target() string { return "/" + c.route.name + "/" + strconv.Itoa(c.id) }
 
 func (c *call) head() *message.Head {
 	h := &message.Head{Method: []byte(c.method), Authority: []byte("gateway"), Target: []byte(c.target())}
@@ -73,7 +73,8 @@ func (c *client) next() {
 // A question is a client's end of a call.
 type question struct {
 	party
-	waits bool // for 100 Continue
+	waits   bool   // for 100 Continue
+	encoded []byte // the body so far, if it is compressed
 }
 
 func (c *client) ask(call *call) {
@@ -81,7 +82,13 @@ func (c *client) ask(call *call) {
 	call.began = c.Loop.Now()
 	q := &question{}
 	q.init(c.world, call, &call.request, &call.reply)
-	q.onEnd, q.onOver = func() { call.whole = true }, func() { c.conclude(call) }
+	q.onEnd = func() { call.whole = true }
+	q.onOver = func() {
+		if call.encoding != "" {
+			c.checkEncoded(call, q.encoded)
+		}
+		c.conclude(call)
+	}
 	q.other = c.connection.Open(q)
 	q.resetAfter(call.giveUp, message.ClientGone)
 	if q.sendHead(call.head()) {
@@ -100,22 +107,36 @@ func (q *question) Head(h *message.Head, end bool) {
 		q.waits = false
 		q.sender.Set(0)
 	}
-	if !q.checkReply(q.call, h.Status, fieldValue(h.Fields, callField), fieldValue(h.Fields, "proxy-status")) {
+	if !q.checkReply(q.call, h.Status, func(name string) string { return fieldValue(h.Fields, name) }) {
 		q.in = nil
+	}
+	if q.call.encoding != "" {
+		q.collect = func(piece []byte) { q.encoded = append(q.encoded, piece...) }
 	}
 	if end {
 		q.Data(nil, true)
 	}
 }
 
-// checkReply notes a reply's head, and reports whether it is a server's and not the gateway's own.
-func (w *world) checkReply(c *call, status int, label, proxyStatus string) bool {
+// checkReply notes a reply's head, and reports whether it is a backend's and not the gateway's own.
+func (w *world) checkReply(c *call, status int, header func(name string) string) bool {
 	if c.status >= 200 {
 		w.failf("call %d got a %d after its %d", c.id, status, c.status)
 	}
-	c.status, c.proxyStatus = status, proxyStatus
-	if proxyStatus == "" && label != strconv.Itoa(c.id) {
+	c.status = status
+	c.proxyStatus = header("proxy-status")
+	if c.proxyStatus != "" {
+		return false
+	}
+	if c.forbidden {
+		w.failf("call %d got a %d without credentials", c.id, status)
+	}
+	labelled := c.route.backend != fixedBackend && (c.route.backend != handlerBackend || status != 100)
+	if label := header(callField); labelled && label != strconv.Itoa(c.id) {
 		w.failf("call %d got a %d that is for call %q", c.id, status, label)
 	}
-	return proxyStatus == ""
+	if status >= 200 {
+		w.checkPolicyHeaders(c, header)
+	}
+	return true
 }

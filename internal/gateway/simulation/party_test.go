@@ -20,6 +20,7 @@ type party struct {
 	out, in *body // in is nil for a body that is not the call's, such as an error's
 	onEnd   func()
 	onOver  func()
+	collect func(piece []byte) // if set, takes a body that can be checked only after decoding
 
 	sender, reader    loop.Timer
 	sent, got         int
@@ -102,8 +103,10 @@ func (p *party) Data(piece []byte, end bool) bool {
 	if p.readEnd {
 		p.failf("call %d got data after its end", p.call.id)
 	}
-	// An HTTP/1.1 tunnel has no framing, so a cut on the way looks like its end.
-	if p.in != nil {
+	if p.collect != nil {
+		p.collect(piece)
+	} else if p.in != nil {
+		// An HTTP/1.1 tunnel has no framing, so a cut on the way looks like its end.
 		p.checkPiece(p.call, p.in, p.got, piece, end && (!p.call.tunnel || p.Faults.Cut == 0))
 	}
 	p.got += len(piece)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -45,6 +46,9 @@ const (
 // startPipeliner sends all its calls at once, and has net/http read what comes back, so that neither
 // direction leans on the codec that is under test.
 func (w *world) startPipeliner(last ending, calls ...*call) {
+	if last == upgrades && calls[len(calls)-1].route.backend != upstreamBackend {
+		last = halfCloses
+	}
 	var out bytes.Buffer
 	for i, c := range calls {
 		w.note("call %d begins in a pipeline with ending %d", c.id, last)
@@ -58,8 +62,10 @@ func (w *world) startPipeliner(last ending, calls ...*call) {
 	var t *tape
 	t = w.dialTape(out.Bytes(), func(orderly bool) {
 		in := bufio.NewReader(bytes.NewReader(t.input))
+		closed := false
 		for _, c := range calls {
-			w.readReply(in, c, orderly)
+			c.skipped = closed
+			closed = w.readReply(in, c, orderly) || closed
 			w.conclude(c)
 		}
 	})
@@ -74,6 +80,9 @@ func writeRequest(out *bytes.Buffer, c *call, end ending) {
 		version, c.request.declared = "1.0", true
 	}
 	fmt.Fprintf(out, "%s %s HTTP/%s\r\nHost: gateway\r\n%s: %d\r\n", c.method, c.target(), version, callField, c.id)
+	for _, name := range slices.Sorted(maps.Keys(c.header)) {
+		fmt.Fprintf(out, "%s: %s\r\n", name, c.header[name])
+	}
 	if end == saysClose {
 		out.WriteString("Connection: close\r\n")
 	}
@@ -95,28 +104,33 @@ func writeRequest(out *bytes.Buffer, c *call, end ending) {
 	}
 }
 
-func (w *world) readReply(in *bufio.Reader, c *call, orderly bool) {
+// readReply reports whether the reply says that it is its connection's last.
+func (w *world) readReply(in *bufio.Reader, c *call, orderly bool) (closes bool) {
 	reply, err := http.ReadResponse(in, nil)
 	if err != nil {
-		return
+		return false
 	}
 	defer reply.Body.Close()
-	if !w.checkReply(c, reply.StatusCode, reply.Header.Get(callField), reply.Header.Get("Proxy-Status")) {
+	if !w.checkReply(c, reply.StatusCode, reply.Header.Get) {
 		_, err = io.Copy(io.Discard, reply.Body)
 		c.whole = err == nil
-		return
+		return reply.Close
 	}
 	var source io.Reader = reply.Body
 	switch {
 	case reply.StatusCode == http.StatusSwitchingProtocols:
 		source = in
 	case reply.StatusCode < http.StatusOK:
-		w.readReply(in, c, orderly)
-		return
+		return w.readReply(in, c, orderly)
 	}
 	content, err := io.ReadAll(source)
 	// Only the connection can end a body with no framing, and a cut on the way looks like that end.
 	framed := !c.tunnel && (reply.ContentLength >= 0 || len(reply.TransferEncoding) > 0)
 	c.whole = err == nil && (framed || orderly && w.Faults.Cut == 0)
-	w.checkPiece(c, &c.reply, 0, content, c.whole)
+	if c.encoding != "" {
+		w.checkEncoded(c, content)
+	} else {
+		w.checkPiece(c, &c.reply, 0, content, c.whole)
+	}
+	return reply.Close
 }

@@ -2,7 +2,9 @@ package simulation
 
 import (
 	"cmp"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -54,6 +56,7 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 		for _, scheme := range schemes {
 			s.drawUpstream(scheme)
 		}
+		s.drawRoutes()
 		w.startGateway()
 		for range w.Rand.IntN(3) {
 			w.after(w.upTo(span), s.reload)
@@ -63,12 +66,25 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 		}
 		w.finish(patience)
 		for _, c := range w.calls {
-			if s.weather == fair && (!c.succeeded() || c.processed != 1) {
+			if s.weather == fair && !c.endedAsPlanned() {
 				w.failf("call %d failed for no reason: status %d %s, whole %v, processed %d times", c.id, c.status, c.proxyStatus, c.whole, c.processed)
 			}
 		}
 	})
 	return w
+}
+
+// endedAsPlanned reports whether the call had the outcome that it must have when nothing goes wrong.
+func (c *call) endedAsPlanned() bool {
+	switch {
+	case c.skipped:
+		return c.processed == 0
+	case c.forbidden:
+		return c.whole && c.status == 401
+	case c.route.backend == fixedBackend:
+		return c.succeeded()
+	}
+	return c.succeeded() && c.processed == 1
 }
 
 type scenario struct {
@@ -80,12 +96,16 @@ func (s scenario) drawNetwork() {
 	s.Faults = sim.Faults{
 		Latency: oneOf(s.world, 0, 50*time.Microsecond, 2*time.Millisecond), Window: oneOf(s.world, 0, 0, 1<<20, 3000, 40),
 		Split: oneOf(s.world, 0, 0.5), ShortWrite: oneOf(s.world, 0, 0.3),
+		WorkTime: oneOf(s.world, 0, time.Millisecond, 40*time.Millisecond),
 	}
 	if s.weather >= rough {
 		s.Faults.Reset, s.Faults.Cut = oneOf(s.world, 0, 0.002, 0.02), oneOf(s.world, 0, 0.002, 0.02)
 	}
 	if s.weather >= foggy {
 		s.Faults.Stall, s.Faults.StallTime = oneOf(s.world, 0, 0.01), oneOf(s.world, 50*time.Millisecond, 5*time.Second)
+		if s.chance(0.1) { // longer than a guard waits for its verdict
+			s.Faults.WorkTime = 15 * time.Second
+		}
 	}
 	s.note("weather %d, %+v", s.weather, s.Faults)
 }
@@ -120,32 +140,52 @@ func (s scenario) drawUpstream(scheme string) {
 		if s.weather >= rough {
 			u.Retry = config.Retry{Attempts: 1 + s.Rand.IntN(4), OnTimeout: s.chance(0.5), Statuses: oneOf(s.world, nil, []int{503})}
 		}
-		u.Timeouts = config.Timeouts{Connect: 2 * patience, Response: 2 * patience, StreamIdle: 2 * patience}
-		if s.weather >= foggy {
-			u.Timeouts = config.Timeouts{Connect: s.upTo(time.Second), Response: s.upTo(3 * time.Second), StreamIdle: s.upTo(3 * time.Second)}
-		}
+		u.Timeouts = s.drawTimeouts()
 		s.note("upstream %s: %+v", scheme, *u)
 	})
 }
 
-// reload changes one route's upstream: its rule, its servers, or its name, which replaces it whole.
+func (s scenario) drawTimeouts() config.Timeouts {
+	if s.weather >= foggy {
+		return config.Timeouts{Connect: s.upTo(time.Second), Response: s.upTo(3 * time.Second), StreamIdle: s.upTo(3 * time.Second)}
+	}
+	return config.Timeouts{Connect: 2 * patience, Response: 2 * patience, StreamIdle: 2 * patience}
+}
+
+// reload changes an upstream or a route's policies, while calls are under way.
 func (s scenario) reload() {
-	route := &s.config.Routes[s.Rand.IntN(len(s.config.Routes))]
-	u := s.config.Upstreams[route.Upstream]
-	delete(s.config.Upstreams, route.Upstream)
+	s.config.Routes = slices.Clone(s.config.Routes)
+	s.config.Upstreams = maps.Clone(s.config.Upstreams)
+	if s.chance(0.6) {
+		s.changeUpstream()
+	} else {
+		s.changePolicies()
+	}
+	if err := s.gateway.Reload(func() (*config.Config, error) { return new(s.config), nil }); err != nil {
+		s.failf("reload: %v", err)
+	}
+}
+
+// changeUpstream changes an upstream's rule, its servers, or its name, which replaces it whole.
+func (s scenario) changeUpstream() {
+	oldName := oneOf(s.world, slices.Sorted(maps.Keys(s.config.Upstreams))...)
+	name, u := oldName, s.config.Upstreams[oldName]
 	switch s.Rand.IntN(3) {
 	case 0:
 		u.Balance = oneOf(s.world, config.LeastRequests, config.RoundRobin)
 	case 1:
 		u.Servers = u.Servers[:1]
 	default:
-		route.Upstream += "+"
+		name += "+"
 	}
-	s.config.Upstreams[route.Upstream] = u
-	s.note("reload with upstream %s: %+v", route.Upstream, u)
-	if err := s.gateway.Reload(func() (*config.Config, error) { return &s.config, nil }); err != nil {
-		s.failf("reload: %v", err)
+	delete(s.config.Upstreams, oldName)
+	s.config.Upstreams[name] = u
+	for i := range s.config.Routes {
+		if r := &s.config.Routes[i]; r.Upstream == oldName {
+			r.Upstream = name
+		}
 	}
+	s.note("reload with upstream %s: %+v", name, u)
 }
 
 func (s scenario) drawClient() {
@@ -158,7 +198,8 @@ func (s scenario) drawClient() {
 }
 
 func (s scenario) drawCall() *call {
-	c := s.newCall(oneOf(s.world, schemes...), oneOf(s.world, 0, s.drawSize()), s.drawSize())
+	c := s.newCall("", oneOf(s.world, 0, s.drawSize()), s.drawSize())
+	s.drawRouting(c)
 	c.method = oneOf(s.world, "GET", "PUT", "POST", "POST")
 	s.drawManner(&c.request)
 	s.drawManner(&c.reply)
@@ -175,7 +216,7 @@ func (s scenario) drawCall() *call {
 		}
 	}
 	s.note("call %d: %s to %s, sizes %d and %d, early %v, declines %v, expects %v, never %v, gives up %v, breaks off %v",
-		c.id, c.method, c.upstream, len(c.request.content), len(c.reply.content), c.early, c.declines, c.expects, c.never, c.giveUp, c.breakOff)
+		c.id, c.method, c.route.name, len(c.request.content), len(c.reply.content), c.early, c.declines, c.expects, c.never, c.giveUp, c.breakOff)
 	return c
 }
 
@@ -212,23 +253,52 @@ func TestSeeds(t *testing.T) {
 		simulate(t, seed)
 		return
 	}
-	const enough = 10
-	var calls, succeeded, replayed, failedSeeds int
-	for seed := uint64(1); seed <= numberFromEnv(t, "FULLBORE_SEEDS", 300) && failedSeeds < enough; seed++ {
+	const maxFailedSeeds, defaultSeeds = 10, 300
+	seeds := numberFromEnv(t, "FULLBORE_SEEDS", defaultSeeds)
+	failedSeeds := 0
+	seen := map[string]int{}
+	for seed := uint64(1); seed <= seeds && failedSeeds < maxFailedSeeds; seed++ {
 		passed := t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			for _, c := range simulate(t, seed).calls {
-				calls++
-				if c.succeeded() {
-					succeeded++
+				for outcome, happened := range c.outcomes() {
+					n := seen[outcome]
+					if happened {
+						n++
+					}
+					seen[outcome] = n
 				}
-				replayed += min(max(c.processed-1, 0), 1)
 			}
 		})
 		if !passed {
 			failedSeeds++
 		}
 	}
-	t.Logf("%d calls, of which %d succeeded and %d were processed again", calls, succeeded, replayed)
+	t.Logf("calls by outcome: %v", seen)
+	for outcome, n := range seen {
+		if n == 0 && seen["any"] >= 10*defaultSeeds {
+			t.Errorf("no call had the outcome %q, so the seeds no longer test it", outcome)
+		}
+	}
+}
+
+// outcomes names what the seeds are meant to reach, and says whether this call did.
+func (c *call) outcomes() map[string]bool {
+	ok := c.succeeded()
+	return map[string]bool{
+		"any":                   true,
+		"success":               ok,
+		"processed again":       c.processed > 1,
+		"gzip":                  ok && c.encoding == "gzip",
+		"zstd":                  ok && c.encoding == "zstd",
+		"cut while compressed":  !c.whole && c.encoding != "",
+		"refused at once":       c.status == 401 && c.route.guard == keyGuard,
+		"refused later":         c.status == 401 && c.route.guard == tokenGuard,
+		"upload admitted later": ok && c.route.guard == tokenGuard && len(c.request.content) > 64<<10,
+		"no verdict in time":    c.status == 503 && c.route.guard == tokenGuard && c.end.Sub(c.began) > 5*time.Second,
+		"rewritten":             ok && c.route.rewrite != noRewrite,
+		"fixed response":        ok && c.route.backend == fixedBackend,
+		"handler":               ok && c.route.backend == handlerBackend,
+	}
 }
 
 func TestSameSeedSameRun(t *testing.T) {

@@ -63,9 +63,7 @@ type answer struct{ party }
 func (a *answer) Head(h *message.Head, end bool) {
 	id, _ := strconv.Atoi(fieldValue(h.Fields, callField))
 	c := a.calls[id]
-	if string(h.Method) != c.method || string(h.Target) != c.target() {
-		a.failf("call %d arrived as %s %s", id, h.Method, h.Target)
-	}
+	a.checkRequest(c, string(h.Method), string(h.Authority), string(h.Target), func(name string) string { return fieldValue(h.Fields, name) })
 	a.process(c)
 	c.serving++
 	a.init(a.world, c, &c.reply, &c.request)
@@ -93,7 +91,7 @@ func (a *answer) replyLater() {
 }
 
 func (a *answer) reply() {
-	h := &message.Head{Status: 200}
+	h := &message.Head{Status: 200, Fields: []message.Field{message.NewField("content-type", "text/plain")}}
 	if a.call.tunnel {
 		h.Status, h.Upgrade = 101, []byte("noise")
 	} else if a.call.flaky && a.call.processed == 1 {

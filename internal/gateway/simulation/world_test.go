@@ -20,15 +20,17 @@ var gatewayAddress = netip.MustParseAddrPort("127.0.0.1:80")
 // A world is a gateway, its clients and its servers, on one simulated loop.
 type world struct {
 	*sim.Network
-	t       *testing.T
-	seed    uint64
-	local   *conn.Local // of the clients and servers; the gateway has its own
-	config  config.Config
-	gateway *gateway.Gateway
-	servers []*server
-	calls   []*call
-	history strings.Builder
-	faults  int
+	t        *testing.T
+	seed     uint64
+	local    *conn.Local // of the clients and servers; the gateway has its own
+	config   config.Config
+	gateway  *gateway.Gateway
+	servers  []*server
+	routes   []*route // those that a seeded run draws its calls from
+	handlers handlerScheduler
+	calls    []*call
+	history  strings.Builder
+	faults   int
 }
 
 func newWorld(t *testing.T, seed uint64) *world {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,8 +24,9 @@ type Faults struct {
 	ShortWrite float64       // only some of the bytes are taken
 	Stall      float64       // the direction stops for up to StallTime
 	StallTime  time.Duration
-	Reset      float64 // both ends see a reset
-	Cut        float64 // some bytes arrive and then an orderly end, as when a process dies
+	Reset      float64       // both ends see a reset
+	Cut        float64       // some bytes arrive and then an orderly end, as when a process dies
+	WorkTime   time.Duration // the longest that the work of one Loop.Go takes
 }
 
 // A Network is one loop and everything that it can connect to.
@@ -35,13 +37,16 @@ type Network struct {
 	Faults Faults
 	// Rand is the seeded source behind every fault, and tests may draw on it too.
 	Rand *rand.Rand
+	// OnSettle, if set, is called before the loop waits and before it runs posted functions. A test that
+	// has goroutines of its own waits there until they are blocked.
+	OnSettle func()
 
 	now       loop.Time
 	agenda    agenda
 	sequence  int
 	events    []loop.Event
 	taken     []loop.Event
-	woken     bool
+	woken     atomic.Bool
 	listeners map[netip.AddrPort]*listener
 	nextPort  uint16
 	accepted  map[netip.AddrPort][]*socket
@@ -64,6 +69,9 @@ func (n *Network) Run(d time.Duration) {
 		n.Loop.Turn(end)
 	}
 }
+
+// After runs f between two turns of the loop, once d has passed on the simulated clock.
+func (n *Network) After(d time.Duration, f func()) { n.at(n.now.Add(d), f) }
 
 // Crash resets every connection that was made to an address.
 func (n *Network) Crash(address netip.AddrPort) {
@@ -98,17 +106,27 @@ func (n *Network) soon(happen func()) { n.at(n.now.Add(n.upTo(n.Faults.Latency))
 type driver struct{ *Network }
 
 func (d driver) Now() loop.Time { return d.now }
-func (d driver) Wake()          { d.woken = true }
+func (d driver) Wake()          { d.woken.Store(true) }
 func (d driver) Close()         {}
+
+// Go runs work on the loop's own goroutine, after a random delay. So work must not wait for anything.
+func (d driver) Go(work func()) { d.After(d.upTo(d.Faults.WorkTime), work) }
+
+func (d driver) Settle() {
+	if d.OnSettle != nil {
+		d.OnSettle()
+	}
+}
 
 // Wait jumps the clock to the next thing that happens. Each turn takes a microsecond.
 func (d driver) Wait(deadline loop.Time, _ loop.Hold) []loop.Event {
+	d.Settle()
 	d.now = d.now.Add(time.Microsecond)
 	for {
 		for len(d.agenda) > 0 && d.agenda[0].due <= d.now {
 			heap.Pop(&d.agenda).(happening).happen()
 		}
-		if len(d.events) > 0 || d.woken || d.now >= deadline {
+		if len(d.events) > 0 || d.woken.Load() || d.now >= deadline {
 			break
 		}
 		d.now = deadline
@@ -116,7 +134,7 @@ func (d driver) Wait(deadline loop.Time, _ loop.Hold) []loop.Event {
 			d.now = min(deadline, d.agenda[0].due)
 		}
 	}
-	d.woken = false
+	d.woken.Store(false)
 	d.taken, d.events = d.events, d.taken[:0]
 	return d.taken
 }
