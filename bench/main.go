@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fullbore-go/fullbore/internal/cli/command"
 	"github.com/fullbore-go/fullbore/internal/input/suggest"
 	"github.com/fullbore-go/fullbore/internal/input/units"
 	"github.com/fullbore-go/fullbore/internal/output/exit"
@@ -47,7 +48,7 @@ func main() {
 		}
 		return
 	}
-	os.Exit(exit.Run(newCommand()))
+	os.Exit(command.Run(newCommand()))
 }
 
 func newCommand() *cobra.Command {

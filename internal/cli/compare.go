@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/fullbore-go/fullbore/internal/cli/loadflags"
 	"github.com/fullbore-go/fullbore/internal/load/check"
 	"github.com/fullbore-go/fullbore/internal/load/loadtest"
 	"github.com/fullbore-go/fullbore/internal/load/result"
@@ -39,10 +40,10 @@ up to three times -d.`,
 		RunE: c.run,
 	}
 	cmd.Flags().StringArrayVar(&c.checks, "check", nil, "a `limit` that decides the exit code, such as 'p99<+10%' or 'rate>-5%'; may repeat")
-	c.output.AddFlags(cmd.Flags())
-	c.load.AddSteadyFlags(cmd.Flags())
-	c.request.AddFlags(cmd.Flags())
-	cmd.SetFlagErrorFunc(loadtest.ExplainFlag)
+	loadflags.AddOutput(cmd.Flags(), &c.output)
+	loadflags.AddSteadyLoad(cmd.Flags(), &c.load)
+	loadflags.AddRequest(cmd.Flags(), &c.request)
+	cmd.SetFlagErrorFunc(loadflags.ExplainError)
 	return cmd
 }
 

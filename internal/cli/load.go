@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fullbore-go/fullbore/internal/cli/loadflags"
 	"github.com/fullbore-go/fullbore/internal/load/loadtest"
 )
 
@@ -35,8 +36,8 @@ The URL, headers and body may hold {{counter}}, {{random 1 100}}, {{text 16}}, {
 			return options.Execute(cmd.Context(), subject, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
-	options.AddFlags(cmd.Flags())
-	request.AddFlags(cmd.Flags())
-	cmd.SetFlagErrorFunc(loadtest.ExplainFlag)
+	loadflags.AddOptions(cmd.Flags(), &options)
+	loadflags.AddRequest(cmd.Flags(), &request)
+	cmd.SetFlagErrorFunc(loadflags.ExplainError)
 	return cmd
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/fullbore-go/fullbore/internal/cli/loadflags"
 	"github.com/fullbore-go/fullbore/internal/load/check"
 	"github.com/fullbore-go/fullbore/internal/load/loadtest"
 	"github.com/fullbore-go/fullbore/internal/load/result"
@@ -40,7 +41,7 @@ func newReport() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringArrayVar(&checks, "check", nil, "a `limit` on the merged result that decides the exit code, such as 'p99<50ms'; may repeat")
-	output.AddFlags(cmd.Flags())
+	loadflags.AddOutput(cmd.Flags(), &output)
 	return cmd
 }
 

@@ -4,14 +4,14 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/fullbore-go/fullbore/internal/output/exit"
+	"github.com/fullbore-go/fullbore/internal/cli/command"
 )
 
 // Main runs the command and returns its exit code.
 func Main(args []string) int {
 	root := New()
 	root.SetArgs(args)
-	return exit.Run(root)
+	return command.Run(root)
 }
 
 // New returns the tree of commands.

@@ -82,23 +82,3 @@ func (r *Request) AddFlags(to *pflag.FlagSet) {
 		flags.StringVar(&r.Credential, "credential", "", "log in to a frame:// server with this `text` on each connection")
 	})
 }
-
-// AddScenarioFlags defines the flags of a scenario: those of o in its own terms, and the TLS flags of r.
-func (o *Options) AddScenarioFlags(to *pflag.FlagSet, r *Request) {
-	o.AddFlags(to)
-	for name, usage := range map[string]string{
-		"connections": "virtual users; a list such as 1,10,50 runs a sweep (default 10, or 64 with -R)",
-		"requests":    "exactly how many iterations to run",
-		"rate":        "iterations per second over all users, started on schedule whatever the replies do",
-		"timeout":     "how long an iteration may take, besides its think time (default 30s)",
-		"check":       "a `limit` that decides the exit code, such as 'failed<0.1%', or 'STEP:p99<50ms' for a step; may repeat",
-	} {
-		to.Lookup(name).Usage = usage
-	}
-	to.Lookup("streams").Hidden = true
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	r.AddFlags(all)
-	for _, name := range []string{"insecure", "legacy-tls", "cacert", "cert", "key"} {
-		to.AddFlag(all.Lookup(name))
-	}
-}

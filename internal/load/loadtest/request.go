@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
-	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/input/pemfile"
 	"github.com/fullbore-go/fullbore/internal/input/table"
 	"github.com/fullbore-go/fullbore/internal/load/grpcschema"
 	"github.com/fullbore-go/fullbore/internal/load/httpload"
@@ -138,7 +138,7 @@ func (r *Request) TLSConfig() (*tls.Config, error) {
 	if r.Key != "" && r.Cert == "" {
 		return nil, errors.New("--key needs --cert")
 	}
-	settings, err := config.ClientTLS(config.UpstreamTLS{CA: r.CACert, Cert: r.Cert, Key: cmp.Or(r.Key, r.Cert), InsecureSkipVerify: r.Insecure, Legacy: r.LegacyTLS})
+	settings, err := pemfile.ClientTLS(pemfile.Client{CA: r.CACert, Cert: r.Cert, Key: cmp.Or(r.Key, r.Cert), InsecureSkipVerify: r.Insecure, Legacy: r.LegacyTLS})
 	if err != nil {
 		return nil, fmt.Errorf("--cacert, --cert or --key: %w", err)
 	}

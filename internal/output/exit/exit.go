@@ -1,17 +1,16 @@
-// Package exit runs a command, and turns signals into its context and its error into an exit code.
+// Package exit turns signals into a command's context, and its error into a message and an exit code.
 package exit
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/fullbore-go/fullbore/internal/output/printable"
 )
@@ -19,7 +18,7 @@ import (
 // The exit codes besides 0.
 const (
 	failed      = 1 // the command ran, and the outcome is bad
-	wrongCall   = 2
+	usageError  = 2
 	interrupted = 130
 )
 
@@ -41,52 +40,35 @@ func BadInput(err error) error {
 // BadInputf is BadInput for a new error.
 func BadInputf(format string, args ...any) error { return inputError{fmt.Errorf(format, args...)} }
 
-// usage puts the examples first, since most readers need no more.
-const usage = `{{with .Example}}Examples:
-{{.}}
-
-{{end}}{{with or .Long .Short}}{{. | trimTrailingWhitespaces}}
-
-{{end}}{{.UsageString}}`
-
-// Run executes root and returns the exit code. Ctrl-C or SIGTERM ends the command's context, and a
-// second one ends the process.
-func Run(root *cobra.Command) int {
-	ctx, stop := signalContext()
-	defer stop()
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetHelpTemplate(usage)
-	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "{{if .HasExample}}", "{{if false}}", 1))
-	began := false // whatever cobra refuses before this is a wrong call
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		began = err == nil
-		return err
-	}
-
-	cmd, err := root.ExecuteContextC(ctx)
+// Code returns the exit code for a command's error.
+func Code(err error) int {
 	if err == nil {
 		return 0
 	}
-	if !errors.Is(err, ErrReported) {
-		for line := range strings.Lines(err.Error()) {
-			fmt.Fprintln(cmd.ErrOrStderr(), printable.Line(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
-		}
-	}
-	if !began {
-		fmt.Fprintf(cmd.ErrOrStderr(), "See '%s --help'.\n", cmd.CommandPath())
-	}
-	if _, wrong := errors.AsType[inputError](err); wrong || !began {
-		return wrongCall
+	if _, isInput := errors.AsType[inputError](err); isInput {
+		return usageError
 	}
 	return failed
 }
 
-// sameSignal is the time within which two signals count as one. timeout(1) and some supervisors
-// signal a process and then its group.
-const sameSignal = 100 * time.Millisecond
+// Print writes a command's error in a form that is safe for a terminal. It writes nothing for ErrReported.
+func Print(w io.Writer, err error) {
+	if errors.Is(err, ErrReported) {
+		return
+	}
+	for line := range strings.Lines(err.Error()) {
+		line = strings.TrimSuffix(line, "\n")
+		fmt.Fprintln(w, printable.Line(strings.ReplaceAll(line, "\t", "  ")))
+	}
+}
 
-func signalContext() (context.Context, func()) {
+// duplicateSignalWindow is the time within which two signals count as one. timeout(1) and some supervisors
+// signal a process and then its group.
+const duplicateSignalWindow = 100 * time.Millisecond
+
+// SignalContext returns a context that Ctrl-C or SIGTERM ends, and a function that releases it. A second signal ends
+// the process.
+func SignalContext() (context.Context, func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -95,7 +77,7 @@ func signalContext() (context.Context, func()) {
 		first := time.Now()
 		cancel()
 		for range signals {
-			if time.Since(first) > sameSignal {
+			if time.Since(first) > duplicateSignalWindow {
 				os.Exit(interrupted)
 			}
 		}
