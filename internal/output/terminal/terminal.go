@@ -7,8 +7,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
 	"github.com/fullbore-go/fullbore/internal/output/printable"
@@ -37,8 +37,11 @@ type Span struct {
 // Of returns text in the style.
 func (s Style) Of(text string) Span { return Span{s, printable.Line(text)} }
 
-// Width returns the number of characters.
-func (s Span) Width() int { return utf8.RuneCountInString(s.text) }
+// Width returns the number of cells that the text takes: two for a CJK character, none for a combining mark.
+//
+// This is the function behind lipgloss.Width. Importing lipgloss itself would make every command read
+// terminfo, and run "tmux info", before main starts.
+func (s Span) Width() int { return ansi.StringWidth(s.text) }
 
 // Line is one line of output.
 type Line []Span

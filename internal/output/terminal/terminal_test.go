@@ -30,3 +30,19 @@ func TestRedrawReplacesWhatFitsTheScreen(t *testing.T) {
 		t.Fatalf("got %q, want %q", out.String(), want)
 	}
 }
+
+func TestLayoutCountsCellsAndNotCharacters(t *testing.T) {
+	var rows []Line
+	for _, name := range []string{"日本語", "abcdef", "한글", "e\u0301", "👩\u200d💻"} {
+		rows = append(rows, Line{Plain.Of(name), Plain.Of("|")})
+	}
+	lines := append(Columns(rows, 0), Wrap(Plain.Of("注 "), Plain.Of("東京 大阪 京都"), 12)...)
+	var out strings.Builder
+	if err := New(&out).Print(lines); err != nil {
+		t.Fatal(err)
+	}
+	want := "日本語  |\nabcdef  |\n한글    |\ne\u0301       |\n👩\u200d💻      |\n注 東京 大阪\n   京都\n"
+	if out.String() != want {
+		t.Fatalf("got\n%s\nwant\n%s", out.String(), want)
+	}
+}
