@@ -93,9 +93,11 @@ func TestEveryFormGivesTheSameURLs(t *testing.T) {
 		"sitemap": `<?xml version="1.0" encoding="UTF-8"?><urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
 			<url><loc> https://a.test/x,y?q=1&amp;r=2 </loc><image:image><image:loc>https://a.test/i.png</image:loc></image:image></url>
 			<url><loc><![CDATA[` + written + `]]></loc></url></urlset>`,
-		"Latin-1": `<?xml version="1.0" encoding="ISO-8859-1"?>` + urlset(a, "https://a.test/a b/\xe9"),
-		"index":   index("https://a.test/1.xml.gz", "https://a.test/2.txt"),
-		"robots":  "User-agent: *\nDisallow: /admin\nCrawl-delay: 1\nSitemap: https://a.test/1.xml.gz\nsitemap:https://a.test/2.txt # news\n",
+		"Latin-2":   `<?xml version="1.0" encoding="ISO-8859-2"?>` + urlset(a, "https://a.test/a b/\xe9"),
+		"Shift_JIS": `<?xml version="1.0" encoding="Shift_JIS"?><!-- ` + "\x93\xfa" + ` -->` + urlset(a, "https://a.test/a b/%C3%A9"),
+		"Latin-1":   `<?xml version="1.0" encoding="ISO-8859-1"?>` + urlset(a, "https://a.test/a b/\xe9"),
+		"index":     index("https://a.test/1.xml.gz", "https://a.test/2.txt"),
+		"robots":    "User-agent: *\nDisallow: /admin\nCrawl-delay: 1\nSitemap: https://a.test/1.xml.gz\nsitemap:https://a.test/2.txt # news\n",
 	} {
 		for _, from := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
 			if n, _ := read(name, from, files); !slices.Equal(n.found, []string{a, b}) || n.problems != nil {

@@ -10,7 +10,7 @@ import (
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/net/html/charset"
 
 	"github.com/fullbore-go/fullbore/internal/engine/pattern"
 )
@@ -110,14 +110,17 @@ func notSitemap(markup []byte) error {
 	return errors.New("this is no sitemap: it has no <urlset> or <sitemapindex>")
 }
 
+// withCharset converts text from the encoding that its XML declaration names.
 func withCharset(label string, text *bufio.Reader) (*bufio.Reader, error) {
-	switch name := strings.ToLower(label); {
-	case strings.HasPrefix(name, "utf"), name == "us-ascii": // a byte order mark has been obeyed
+	name := strings.ToLower(label)
+	if strings.HasPrefix(name, "utf") || name == "us-ascii" { // a byte order mark has already been obeyed
 		return text, nil
-	case name == "iso-8859-1", name == "windows-1252", name == "latin1":
-		return bufio.NewReaderSize(charmap.Windows1252.NewDecoder().Reader(text), text.Size()), nil
 	}
-	return nil, fmt.Errorf("its encoding is %.40s; save it as UTF-8", label)
+	converted, err := charset.NewReaderLabel(label, text)
+	if err != nil {
+		return nil, fmt.Errorf("its encoding is %.40s; save it as UTF-8", label)
+	}
+	return bufio.NewReaderSize(converted, text.Size()), nil
 }
 
 // A tokenBudget is an io.ByteReader, from which the XML decoder takes no more than it uses.
