@@ -1,6 +1,7 @@
 package warm
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -66,6 +67,27 @@ type reply struct {
 	message.Head
 	text  []byte
 	bytes int64
+	// connectionHeader is where "Connection: keep-alive" stood. The decoder removes it from Fields.
+	connectionHeader headerPosition
+}
+
+type headerPosition int
+
+const (
+	noHeader headerPosition = iota
+	amongHeaders
+	lastHeader
+)
+
+func findConnectionHeader(rawHeaders []byte) headerPosition {
+	_, after, found := bytes.Cut(rawHeaders, []byte("\r\nConnection: keep-alive\r\n"))
+	switch {
+	case !found:
+		return noHeader
+	case string(after) == "\r\n":
+		return lastHeader
+	}
+	return amongHeaders
 }
 
 func (r *reply) field(name string) (value string) {
@@ -121,6 +143,7 @@ func (r *reply) take(decoder *h1.Decoder, p []byte, isHEAD bool, scratch *messag
 			used, data, err = decoder.ReadBody(p, scratch)
 		} else if used, err = decoder.ReadReply(p, scratch, isHEAD); used > 0 && !scratch.Interim() {
 			r.text = r.CopyFrom(scratch, r.text[:0])
+			r.connectionHeader = findConnectionHeader(p[:used])
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the reply is not HTTP/1.1: %w", err)

@@ -103,6 +103,7 @@ func (w *worker) checkGone(r *Result) (stored bool, err error) {
 	case first.Verdict == Miss && whyUncacheable(&w.reply) != "":
 		return false, nil
 	}
+	firstDate := w.reply.field("date")
 	next, err := w.lookUntilStored(r)
 	switch {
 	case err != nil:
@@ -116,8 +117,34 @@ func (w *worker) checkGone(r *Result) (stored bool, err error) {
 		return false, errSilentCache
 	case mayBeStored(&w.reply, next):
 		return false, errNeverHits
+	case w.run.Verify: // a sample takes such a page for no proof either way
+		return false, w.checkMissIsFresh(r, firstDate)
 	}
 	return false, nil
+}
+
+// checkMissIsFresh follows two misses. A node that stored the first would repeat its MISS, but also its
+// Date (RFC 9111 §3.1), so a Date that advances shows that each response is made anew.
+func (w *worker) checkMissIsFresh(r *Result, firstDate string) error {
+	first, err := http.ParseTime(firstDate)
+	if err != nil {
+		return errNeverHits
+	}
+	if !w.reply.isDatedAfter(first) {
+		wait.For(w.run.ctx, ageTick)
+		if _, err := w.look(r); err != nil {
+			return err
+		}
+	}
+	if w.reply.Status >= 400 || !w.reply.isDatedAfter(first) {
+		return errNeverHits
+	}
+	return nil
+}
+
+func (r *reply) isDatedAfter(earlier time.Time) bool {
+	date, err := http.ParseTime(r.field("date"))
+	return err == nil && date.After(earlier)
 }
 
 // mayBeStored reports whether a page that always misses may yet be in the node's cache: it has a

@@ -85,6 +85,9 @@ func (w *worker) checkCached(r *Result) error {
 		return w.redirectError(status)
 	case status >= 400, node.header == "age" && why != "": // a node that stores nothing passes on another's Age
 	case node.Verdict == Hit:
+		if err := w.checkHitIsOwn(r, node); err != nil {
+			return err
+		}
 		return w.checkBrowserHits(r)
 	case node.Verdict == Unknown && why == "":
 		return errSilentCache

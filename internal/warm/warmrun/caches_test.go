@@ -26,6 +26,7 @@ sub vcl_recv {
 }
 sub vcl_deliver {
 	if (req.url ~ "quiet") { unset resp.http.X-Varnish; unset resp.http.Via; }
+	if (req.url ~ "ageless") { unset resp.http.Age; }
 }
 `
 
@@ -43,6 +44,7 @@ http {
 		location / { error_page 418 = @purge; if ($request_method = PURGE) { return 418; } proxy_pass http://%[4]s; }
 		location /passed { proxy_pass http://%[4]s; }
 		location /passed/silent { add_header X-Other 1; proxy_pass http://%[4]s; }
+		location /relayed { proxy_cache off; proxy_pass http://%[4]s; }
 		location /forced { proxy_ignore_headers Cache-Control; proxy_cache_valid 1h; proxy_pass http://%[4]s; }
 		location @purge { proxy_cache_purge pages $host$request_uri; }
 	}
@@ -212,6 +214,40 @@ func TestVerdictIsThatOfTheNodeThatWasAsked(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestHitBehindASilentNodeIsNotTheNodes(t *testing.T) {
+	const behind = "reported by a cache behind"
+	verify := func(t *testing.T, node, target string) *outcome {
+		return run(t, warm.Warm, "site.test"+target, "--node", node, "--verify")
+	}
+	t.Run("nginx before varnish", func(t *testing.T) {
+		t.Parallel()
+		tier := startTiers(t, newOrigin(t), "varnish")
+		node := testenv.FreeAddress(t)
+		caches["nginx"](t, node, strings.TrimPrefix(tier, "http://"))
+		verify(t, node, "/relayed").want(0, 1, 0, behind)
+		verify(t, node, "/relayed/quiet").want(0, 1, 0, behind) // only Age tells
+		run(t, warm.Warm, node+"/relayed", "--verify").want(1, 0, 0, behind)
+		verify(t, tier, "/passed/silent").want(1, 0, 0)
+		verify(t, node, "/passed/silent").want(1, 0, 0, `"warnings":[]`) // the node has stored the tier's hit
+	})
+	t.Run("varnish before nginx", func(t *testing.T) {
+		t.Parallel()
+		node := startTiers(t, newOrigin(t), "varnish", "nginx")
+		verify(t, node, "/forced/quiet/ageless/mine").want(0, 1, 0, behind)
+		verify(t, node, "/a").want(1, 0, 0, `"warnings":[]`)
+		verify(t, node, "/quiet").want(1, 0, 0, `"warnings":[]`)
+	})
+	t.Run("a proxy that signs Via", func(t *testing.T) {
+		t.Parallel()
+		var requests atomic.Int32
+		node := newRecorder(t, func(w http.ResponseWriter, r *http.Request) {
+			transaction := fmt.Sprint("X-Varnish: ", 10+requests.Add(1), " 3")
+			replying(200, transaction, "Via: 1.1 varnish (Varnish/7.1), 1.1 edge")(w, r)
+		})
+		verify(t, node.address, "/").want(0, 1, 0, behind)
+	})
 }
 
 // Only Age tells, and a copy from the last second has the Age of a miss.

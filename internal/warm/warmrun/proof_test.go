@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 	"github.com/fullbore-go/fullbore/internal/warm"
@@ -98,6 +99,21 @@ func TestPurgeThatCannotBeConfirmedWarnsAndFailsVerify(t *testing.T) {
 		run(t, warm.Purge, node.URL).want(1, 0, 0, "could not be confirmed")
 		run(t, warm.Purge, node.URL, "--verify").want(0, 1, 0, "cannot verify")
 		run(t, warm.Purge, node.URL, "--no-verify").want(1, 0, 0, "none was confirmed")
+	}
+}
+
+func TestPageThatAlwaysMissesIsGoneOnlyIfItsDateAdvances(t *testing.T) {
+	t.Parallel()
+	fresh := newRecorder(t, replying(200, "X-Cache: MISS"))
+	stored := newRecorder(t, replying(200, "X-Cache: MISS", "Date: "+time.Now().UTC().Format(http.TimeFormat)))
+	undated := newRecorder(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header()["Date"] = nil
+		replying(200, "X-Cache: MISS")(w, r)
+	})
+	o := run(t, warm.Purge, page, "--verify", "--node", fresh.address, "--node", stored.address, "--node", undated.address)
+	o.want(1, 2, 0, "marked as a miss each time")
+	if o.Nodes[fresh.address].Succeeded != 1 {
+		t.Errorf("the node that stores nothing has %+v", o.Nodes[fresh.address])
 	}
 }
 
