@@ -14,6 +14,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/causal/causalreport"
 	"github.com/fullbore-go/fullbore/internal/causal/causalrun"
 	"github.com/fullbore-go/fullbore/internal/causal/experiment"
+	"github.com/fullbore-go/fullbore/internal/cli/loadflags"
 	"github.com/fullbore-go/fullbore/internal/input/units"
 	"github.com/fullbore-go/fullbore/internal/load/loadtest"
 	"github.com/fullbore-go/fullbore/internal/output/exit"
@@ -49,11 +50,11 @@ It needs Linux and an installed Go.`,
 	flags.StringVar(&c.Point, "point", "", "the `name` of the progress point or span to measure (default the busiest)")
 	flags.StringVar(&c.Source.Benchmark, "bench", "", "run the package's benchmark of this `name`")
 	flags.BoolVar(&c.ShowOutput, "show-output", false, "pass the program's output on to stderr")
-	c.output.AddFlags(flags)
+	loadflags.AddOutput(flags, &c.output)
 	flags.StringVar(&c.Traffic.URL, "load", "", "send requests to this `URL`, and measure their rate, or with -R their latency")
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	c.Traffic.Load.AddSteadyFlags(all)
-	c.Traffic.Request.AddFlags(all)
+	loadflags.AddSteadyLoad(all, &c.Traffic.Load)
+	loadflags.AddRequest(all, &c.Traffic.Request)
 	all.VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains([]string{"duration", "requests", "ramp", "warmup"}, flag.Name) {
 			flags.AddFlag(flag)

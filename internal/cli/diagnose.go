@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fullbore-go/fullbore/internal/cli/loadflags"
 	"github.com/fullbore-go/fullbore/internal/diagnose"
 	"github.com/fullbore-go/fullbore/internal/diagnose/baseline"
 	"github.com/fullbore-go/fullbore/internal/diagnose/diagnoseview"
@@ -54,7 +55,7 @@ execution trace or a saved run, and - is standard input. A PROGRAM is started wi
 	flags.BoolVar(&c.output.JSON, "json", false, "print one JSON object in place of the summary")
 	flags.StringArrayVarP(&c.output.Files, "output", "o", nil, "save a .html report, the .json findings, or the whole run as a .zip `file`; may repeat")
 	c.addFlags(flags)
-	cmd.SetFlagErrorFunc(loadtest.ExplainFlag)
+	cmd.SetFlagErrorFunc(loadflags.ExplainError)
 	return cmd
 }
 

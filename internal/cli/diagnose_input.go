@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/fullbore-go/fullbore/internal/cli/loadflags"
 	"github.com/fullbore-go/fullbore/internal/diagnose/capture"
 	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
 	"github.com/fullbore-go/fullbore/internal/input/headerline"
@@ -39,8 +40,8 @@ func (in *diagnoseInput) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&in.load.URL, "load", "", "drive the service at this `URL` meanwhile, as load does, with the flags below")
 	in.loadFlags = pflag.NewFlagSet("", pflag.ContinueOnError)
 	in.load.Options.Dedicated = true
-	in.load.Options.AddSteadyFlags(in.loadFlags)
-	in.load.Request.AddFlags(in.loadFlags)
+	loadflags.AddSteadyLoad(in.loadFlags, &in.load.Options.Load)
+	loadflags.AddRequest(in.loadFlags, &in.load.Request)
 	in.loadFlags.Lookup("requests").Usage = "end the run early, after this many requests"
 	flags.AddFlagSet(in.loadFlags)
 }
