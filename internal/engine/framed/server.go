@@ -1,5 +1,6 @@
-// Package framed binds the frame codec to a loop's sockets: it is the server side of a framed
-// connection, for the public server and the gateway alike.
+// Package framed binds the frame codec to a loop's sockets: it has both sides of a framed
+// connection. A Server and its Sessions are the server side, for the public server and the gateway. A
+// Client is the client side, for the gateway and the load tester.
 package framed
 
 import (

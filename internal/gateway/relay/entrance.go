@@ -13,7 +13,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
-	wire "github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
@@ -25,11 +25,11 @@ type Entrance struct {
 
 	plan     *Plan // nil while the listener speaks HTTP
 	balancer *upstream.Balancer
-	// deniedAt is when a client last found that no server could be reached.
-	deniedAt loop.Time
+	// exhaustedAt is when a request last found that no server could be reached.
+	exhaustedAt loop.Time
 
 	frames    framed.Server
-	spare     []*message
+	spare     []*request
 	inFlight  int
 	heldBytes int // of the requests in flight
 
@@ -39,15 +39,16 @@ type Entrance struct {
 
 // NewEntrance makes an Entrance with no Plan. The seed decides ties between servers.
 func NewEntrance(local *conn.Local, log *slog.Logger, seed uint64) *Entrance {
-	e := &Entrance{local: local, seed: seed, deniedAt: -loop.Time(deniedPause), tunnels: map[*tunnel]struct{}{}}
-	e.frames.Handler, e.frames.Log = (*frameHandler)(e), log
+	e := &Entrance{local: local, seed: seed, exhaustedAt: -loop.Time(exhaustedPause), tunnels: map[*tunnel]struct{}{}}
+	e.frames.Handler = (*frameHandler)(e)
+	e.frames.Log = log
 	return e
 }
 
-// Install puts a Plan in force, or none. Clients stay connected, unless they spoke another layout or
+// Install applies a Plan, or nil when the listener turns to HTTP. Clients stay connected, unless they spoke another layout or
 // may have logged in with a credential that is gone.
 func (e *Entrance) Install(plan *Plan) {
-	if former := e.plan; former != nil && !former.carriesOverTo(plan) {
+	if previous := e.plan; previous != nil && !previous.keepsClientsUnder(plan) {
 		e.frames.DrainIf(func(*loop.Conn) bool { return true })
 	}
 	if e.balancer != nil && (plan == nil || plan.upstream.Name != e.balancer.Upstream.Name) {
@@ -66,13 +67,13 @@ func (e *Entrance) Install(plan *Plan) {
 	}
 }
 
-// Revoke ends the connections that may not stay. A frame client first gets the replies that it is owed. A
+// Revoke ends the connections that the listener no longer admits. A frame client first gets the replies that it is owed. A
 // tunnel is cut at once, since all that its client sends from now on is new.
-func (e *Entrance) Revoke(stays conn.Admission) {
-	e.frames.DrainIf(func(sock *loop.Conn) bool { return !stays.Admits(sock) })
+func (e *Entrance) Revoke(admission conn.Admission) {
+	e.frames.DrainIf(func(sock *loop.Conn) bool { return !admission.Admits(sock) })
 	for t := range e.tunnels {
-		if !stays.Admits(t.client.sock) {
-			t.cut(wire.Finished)
+		if !admission.Admits(t.downstream.sock) {
+			t.cut(message.Finished)
 		}
 	}
 }
@@ -97,7 +98,7 @@ func (e *Entrance) Drain() {
 	}
 }
 
-// Report adds this loop's figures to s. It needs a Plan.
+// Report adds this loop's counts to s. It needs a Plan.
 func (e *Entrance) Report(s *metrics.Snapshot) {
 	s.AddInFlight(e.inFlight)
 	if e.plan.frames != nil {
@@ -108,7 +109,7 @@ func (e *Entrance) Report(s *metrics.Snapshot) {
 	s.AddBalancer(e.balancer, e.local.Loop.Now())
 }
 
-// A frameHandler is an Entrance as its frame connections see it.
+// A frameHandler is an Entrance in its role as a framed.Handler.
 type frameHandler Entrance
 
 // Login compares digests, so that the time it takes says nothing of a credential.

@@ -23,13 +23,14 @@ const (
 
 // A Plan is what one listener does under one configuration. The loops share it, and it never changes.
 type Plan struct {
-	name     string
-	upstream *upstream.Upstream
-	hashed   bool
-	limit    upstream.Limit
-	secure   *tls.Config
-	client   config.ClientTimeouts
-	server   config.Timeouts
+	name      string
+	upstream  *upstream.Upstream
+	hashed    bool
+	limit     upstream.Limit
+	tlsConfig *tls.Config
+
+	downstreamTimeouts config.ClientTimeouts
+	upstreamTimeouts   config.Timeouts
 
 	frames      *framed.Settings // nil for tunnels
 	credentials [][sha256.Size]byte
@@ -46,19 +47,19 @@ func NewSpeaker(u config.Upstream) (conn.Speaker, error) {
 		if err != nil {
 			return nil, err
 		}
-		terms := terms{credential: u.Credential, maxReply: int(u.MaxReplySize), timeouts: u.Timeouts, stall: u.StallTimeout}
-		return &dialect{terms: terms, layout: layout}, nil
+		options := frameOptions{credential: u.Credential, maxReplySize: int(u.MaxReplySize), timeouts: u.Timeouts, stallTimeout: u.StallTimeout}
+		return &frameSpeaker{options: options, layout: layout}, nil
 	}
 	return nil, nil
 }
 
 // NewPlan makes the Plan of a listener for frames or TCP, whose upstream speaker is from NewSpeaker.
-func NewPlan(l *config.Listener, secure *tls.Config, u config.Upstream, servers *upstream.Upstream, speaker conn.Speaker) *Plan {
+func NewPlan(l *config.Listener, tlsConfig *tls.Config, u config.Upstream, servers *upstream.Upstream, speaker conn.Speaker) *Plan {
 	p := &Plan{
 		name: l.Name, upstream: servers, hashed: u.Balance == config.Hash, limit: upstream.NewLimit(u.MaxRequests, &servers.InFlight),
-		secure: secure, client: l.Timeouts, server: u.Timeouts,
+		tlsConfig: tlsConfig, downstreamTimeouts: l.Timeouts, upstreamTimeouts: u.Timeouts,
 	}
-	d, isFrames := speaker.(*dialect)
+	frames, isFrames := speaker.(*frameSpeaker)
 	if !isFrames {
 		return p
 	}
@@ -66,15 +67,15 @@ func NewPlan(l *config.Listener, secure *tls.Config, u config.Upstream, servers 
 		p.credentials = append(p.credentials, sha256.Sum256([]byte(credential)))
 	}
 	p.frames = &framed.Settings{
-		Layout: d.layout, TLS: secure, MaxSize: int(l.MaxFrameSize), NeedsLogin: len(p.credentials) > 0,
-		MaxOwed: min(clientWindow, max(clientReplyRoom/d.maxReply, 1)), MaxOwedBytes: clientRequestRoom,
+		Layout: frames.layout, TLS: tlsConfig, MaxSize: int(l.MaxFrameSize), NeedsLogin: len(p.credentials) > 0,
+		MaxOwed: min(clientWindow, max(clientReplyRoom/frames.options.maxReplySize, 1)), MaxOwedBytes: clientRequestRoom,
 		FrameTimeout: l.Timeouts.Head, IdleTimeout: l.Timeouts.Idle,
 	}
 	return p
 }
 
-// carriesOverTo reports whether the frame clients of one Plan may go on under the next.
-func (p *Plan) carriesOverTo(next *Plan) bool {
+// keepsClientsUnder reports whether the frame clients of one Plan may stay connected under the next.
+func (p *Plan) keepsClientsUnder(next *Plan) bool {
 	if next == nil || p.frames == nil || next.frames == nil {
 		return false
 	}

@@ -10,28 +10,29 @@ import (
 // destroys what the system has yet to send.
 const resetQuiet = 20 * time.Millisecond
 
-// A lastWords handles a client whose server has failed.
-type lastWords struct {
+// A pendingReset resets a client whose server has failed, once the client has what the server sent.
+type pendingReset struct {
 	sock     *loop.Conn
 	deadline loop.Time
 }
 
 func resetAfterOutput(sock *loop.Conn, plan *Plan) {
-	sock.Handle(&lastWords{sock, sock.Loop().Now().Add(plan.client.Head)})
+	sock.Handle(&pendingReset{sock, sock.Loop().Now().Add(plan.downstreamTimeouts.Head)})
 	sock.Pause()
 	sock.SetTimeout(resetQuiet)
 }
 
-func (w *lastWords) OnTimeout() {
-	if sent := w.sock.Queued() == 0 && w.sock.SinceSent() >= resetQuiet; sent || w.sock.Loop().Now() >= w.deadline {
-		w.sock.Abort()
+func (r *pendingReset) OnTimeout() {
+	sent := r.sock.Queued() == 0 && r.sock.SinceSent() >= resetQuiet
+	if sent || r.sock.Loop().Now() >= r.deadline {
+		r.sock.Abort()
 	} else {
-		w.sock.SetTimeout(resetQuiet)
+		r.sock.SetTimeout(resetQuiet)
 	}
 }
 
-func (*lastWords) OnData(p []byte) int { return len(p) }
-func (*lastWords) OnOpen()             {}
-func (*lastWords) OnEOF()              {}
-func (*lastWords) OnDrain()            {}
-func (*lastWords) OnClose(error)       {}
+func (*pendingReset) OnData(p []byte) int { return len(p) }
+func (*pendingReset) OnOpen()             {}
+func (*pendingReset) OnEOF()              {}
+func (*pendingReset) OnDrain()            {}
+func (*pendingReset) OnClose(error)       {}

@@ -6,184 +6,190 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
-	wire "github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
-// spliceFrom is the size of a read that shows a bulk transfer. Smaller ones are cheaper to copy.
-const spliceFrom = 16 << 10
+// minSpliceSize is the size of a read that suggests a large transfer. Smaller ones are cheaper to copy.
+const minSpliceSize = 16 << 10
 
-// A tunnelSpeaker lends each connection to one client, for good.
+// A tunnelSpeaker gives each connection to one client, and never takes it back.
 type tunnelSpeaker struct{}
 
 func (s tunnelSpeaker) Equal(other conn.Speaker) bool { return other == s }
 
-// Start keeps no connection in reserve: its server may greet it, and start a clock.
+// Start closes a connection that no client waits for. A spare one could miss its server's greeting, or
+// run into its timeout.
 func (tunnelSpeaker) Start(sock *loop.Conn, owner conn.Owner) {
-	line := &line{sock: sock, owner: owner}
-	owner.Vacant(line)
-	if !line.taken {
-		line.Retire()
+	c := &tunnelConn{sock: sock, owner: owner}
+	owner.Vacant(c)
+	if !c.taken {
+		c.Retire()
 	}
 }
 
-// A line is a connection to a server, as its pool sees it.
-type line struct {
+// A tunnelConn is a connection to a server, as its pool sees it.
+type tunnelConn struct {
 	conn.Foreign
 	sock  *loop.Conn
 	owner conn.Owner
 	taken bool
 }
 
-func (l *line) Room() int { return 1 - l.Active() }
+func (c *tunnelConn) Room() int { return 1 - c.Active() }
 
-func (l *line) Active() int {
-	if l.taken {
+func (c *tunnelConn) Active() int {
+	if c.taken {
 		return 1
 	}
 	return 0
 }
 
-func (l *line) Retire() {
-	if !l.taken {
-		l.taken = true
-		l.sock.Close()
-		l.owner.Gone(l, wire.Fault{})
+func (c *tunnelConn) Retire() {
+	if !c.taken {
+		c.taken = true
+		c.sock.Close()
+		c.owner.Gone(c, message.Fault{})
 	}
 }
 
 // A tunnel passes bytes, and the end of each direction, between a client and a server.
 type tunnel struct {
-	claim          upstream.Claim
-	entrance       *Entrance
-	plan           *Plan
-	balancer       *upstream.Balancer
-	line           *line
-	client, server end
-	admitted       bool
+	claim                upstream.Claim
+	entrance             *Entrance
+	plan                 *Plan
+	balancer             *upstream.Balancer
+	pooled               *tunnelConn // nil until a server has accepted
+	downstream, upstream tunnelSide
+	admitted             bool
 }
 
-// An end is one connection of a tunnel.
-type end struct {
+// A tunnelSide is one connection of a tunnel.
+type tunnelSide struct {
 	tunnel *tunnel
 	sock   *loop.Conn
-	other  *end
-	ended  bool
+	other  *tunnelSide
+	gotEOF bool
 }
 
 func (e *Entrance) startTunnel(sock *loop.Conn) {
 	t := &tunnel{entrance: e, plan: e.plan, balancer: e.balancer}
-	t.claim.Claimant, t.claim.ConnectTimeout = t, t.plan.server.Connect
-	t.client, t.server = end{tunnel: t, sock: sock, other: &t.server}, end{tunnel: t, other: &t.client}
+	t.claim.Claimant = t
+	t.claim.ConnectTimeout = t.plan.upstreamTimeouts.Connect
+	t.downstream = tunnelSide{tunnel: t, sock: sock, other: &t.upstream}
+	t.upstream = tunnelSide{tunnel: t, other: &t.downstream}
 	e.tcp.Accepted++
 	e.tcp.Open++
 	e.tunnels[t] = struct{}{}
-	sock.Handle(&t.client)
-	if t.plan.secure == nil {
-		t.client.OnOpen()
+	sock.Handle(&t.downstream)
+	if t.plan.tlsConfig == nil {
+		t.downstream.OnOpen()
 		return
 	}
-	sock.SetTimeout(t.plan.client.Head)
-	sock.ServeTLS(t.plan.secure)
+	sock.SetTimeout(t.plan.downstreamTimeouts.Head)
+	sock.ServeTLS(t.plan.tlsConfig)
 }
 
-// OnOpen is called for the client's end alone.
-func (e *end) OnOpen() {
-	t := e.tunnel
-	e.sock.Pause()
-	t.admitted = e.sock.Loop().Admit() && t.plan.limit.Enter()
+// OnOpen is called only for the downstream side.
+func (s *tunnelSide) OnOpen() {
+	t := s.tunnel
+	s.sock.Pause()
+	t.admitted = s.sock.Loop().Admit() && t.plan.limit.Enter()
 	if t.admitted {
-		t.claim.Connect(t.balancer, upstream.HashAddress(e.sock.Remote().Addr()), nil)
+		t.claim.Connect(t.balancer, upstream.HashAddress(s.sock.Remote().Addr()), nil)
 	} else {
-		t.cut(wire.LocalLimit)
+		t.cut(message.LocalLimit)
 	}
 }
 
 func (*tunnel) Trying(*upstream.Server) bool { return true }
 
-func (*tunnel) Denied(wire.Fault) {}
+func (*tunnel) Denied(message.Fault) {}
 
-func (t *tunnel) Exhausted(fault wire.Fault) { t.cut(fault.Cause) }
+func (t *tunnel) Exhausted(fault message.Fault) { t.cut(fault.Cause) }
 
 // Granted joins the two connections.
 func (t *tunnel) Granted(c conn.Client, _ bool) {
-	t.line = c.(*line)
-	t.line.taken, t.server.sock = true, t.line.sock
-	t.server.sock.Handle(&t.server)
-	t.client.sock.Resume()
-	t.moved()
+	t.pooled = c.(*tunnelConn)
+	t.pooled.taken = true
+	t.claim.Observe(upstream.Success) // to accept is all that a TCP server can be seen to do well
+	t.upstream.sock = t.pooled.sock
+	t.upstream.sock.Handle(&t.upstream)
+	t.downstream.sock.Resume()
+	t.restartIdleTimer()
 }
 
-func (t *tunnel) moved() { t.client.sock.SetTimeout(t.plan.server.StreamIdle) }
+func (t *tunnel) restartIdleTimer() { t.downstream.sock.SetTimeout(t.plan.upstreamTimeouts.StreamIdle) }
 
-func (e *end) OnData(p []byte) int {
-	e.other.sock.Write(p)
-	if len(p) >= spliceFrom {
-		e.sock.Splice(e)
+func (s *tunnelSide) OnData(p []byte) int {
+	s.other.sock.Write(p)
+	if len(p) >= minSpliceSize {
+		s.sock.Splice(s)
 	}
-	e.OnSpliced(len(p))
+	s.OnSpliced(len(p))
 	return len(p)
 }
 
-func (e *end) SpliceTo() (*loop.Conn, int64) { return e.other.sock, math.MaxInt32 }
+func (s *tunnelSide) SpliceTo() (*loop.Conn, int64) { return s.other.sock, math.MaxInt32 }
 
-func (e *end) OnSpliced(int) {
-	e.tunnel.moved()
-	if e.other.sock.Full() {
-		e.sock.Pause()
+func (s *tunnelSide) OnSpliced(int) {
+	s.tunnel.restartIdleTimer()
+	if s.other.sock.Full() {
+		s.sock.Pause()
 	}
 }
 
-func (e *end) OnDrain() {
-	e.tunnel.moved()
-	e.other.sock.Resume()
+func (s *tunnelSide) OnDrain() {
+	s.tunnel.restartIdleTimer()
+	s.other.sock.Resume()
 }
 
-func (e *end) OnEOF() {
-	e.ended = true
-	if !e.other.ended {
-		e.other.sock.CloseWrite()
+func (s *tunnelSide) OnEOF() {
+	s.gotEOF = true
+	if !s.other.gotEOF {
+		s.other.sock.CloseWrite()
 		return
 	}
-	e.sock.Close()
-	e.other.sock.Close()
-	e.tunnel.finish()
+	s.sock.Close()
+	s.other.sock.Close()
+	s.tunnel.finish()
 }
 
-func (e *end) OnTimeout() {
-	t := e.tunnel
-	quiet, limit := min(e.sock.SinceSent(), e.other.sock.SinceSent()), t.plan.server.StreamIdle
+func (s *tunnelSide) OnTimeout() {
+	t := s.tunnel
+	quiet := min(s.sock.SinceSent(), s.other.sock.SinceSent())
+	limit := t.plan.upstreamTimeouts.StreamIdle
 	if quiet < limit { // a slow reader is still taking what was queued
-		e.sock.SetTimeout(limit - quiet)
+		s.sock.SetTimeout(limit - quiet)
 	} else {
-		t.cut(wire.IdleTimeout)
+		t.cut(message.IdleTimeout)
 	}
 }
 
 // OnClose passes a failure on as a reset, so that a cut stream never looks whole. What a server said
 // before it failed, which is often why, reaches the client first.
-func (e *end) OnClose(err error) {
-	t := e.tunnel
+func (s *tunnelSide) OnClose(err error) {
+	t := s.tunnel
 	_, handshake := errors.AsType[*loop.HandshakeError](err)
 	switch {
-	case handshake && e.sock.Greeted():
-		t.cut(wire.ClientHandshake)
-	case e == &t.server && !errors.Is(err, loop.ErrStopped):
-		t.entrance.tcp.Refused[wire.ConnectionLost]++
+	case handshake && s.sock.Greeted():
+		t.cut(message.ClientHandshake)
+	case s == &t.upstream && !errors.Is(err, loop.ErrStopped):
+		t.entrance.tcp.Refused[message.ConnectionLost]++
 		t.finish()
-		resetAfterOutput(t.client.sock, t.plan)
+		resetAfterOutput(t.downstream.sock, t.plan)
 	default:
-		t.cut(wire.Finished)
+		t.cut(message.Finished)
 	}
 }
 
-func (t *tunnel) cut(cause wire.Cause) {
-	if cause != wire.Finished {
+func (t *tunnel) cut(cause message.Cause) {
+	if cause != message.Finished {
 		t.entrance.tcp.Refused[cause]++
 	}
-	t.client.sock.Abort()
-	if t.line != nil {
-		t.server.sock.Abort()
+	t.downstream.sock.Abort()
+	if t.pooled != nil {
+		t.upstream.sock.Abort()
 	}
 	t.finish()
 }
@@ -195,7 +201,7 @@ func (t *tunnel) finish() {
 	if t.admitted {
 		t.plan.limit.Leave()
 	}
-	if t.line != nil {
-		t.line.owner.Gone(t.line, wire.Fault{})
+	if t.pooled != nil {
+		t.pooled.owner.Gone(t.pooled, message.Fault{})
 	}
 }

@@ -120,6 +120,21 @@ func TestSlowFirstReplyIsAwaited(t *testing.T) {
 	}
 }
 
+func TestSlowLastReplyIsAwaitedAfterQuickOnes(t *testing.T) {
+	t.Parallel()
+	server := plain.Serve(t, func(c *frametest.Conn) { // drops its work when its input ends
+		slow, _ := c.Receive()
+		time.AfterFunc(time.Second, func() { c.Send(plain.Answer(slow)) })
+		for m, err := c.Receive(); err == nil; m, err = c.Receive() {
+			c.Send(plain.Answer(m))
+		}
+	})
+	r, err := run(t, "frame://"+server.Address, loadtest.Request{}, shape(1, 2, 20))
+	if err != nil || r.Succeeded != 20 {
+		t.Errorf("got %v, %q, %v", r.Errors, r.Warnings, err)
+	}
+}
+
 func TestBrokenServersGiveNoSuccess(t *testing.T) {
 	t.Parallel()
 	for cause, reply := range map[string]func(frametest.Message) []byte{

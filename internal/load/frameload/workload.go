@@ -33,7 +33,7 @@ type Workload struct {
 	ExpectBody []byte
 }
 
-// Attach is for the generator.
+// Attach returns the function that makes the clients of one loop.
 func (w *Workload) Attach(l *loop.Loop) func(*generator.Lane) generator.Client {
 	shared := &local{Workload: w, conns: conn.NewLocal(l), payload: w.Payload.Append(nil, 0), names: map[uint64]string{}}
 	return func(lane *generator.Lane) generator.Client { return &client{local: shared, lane: lane} }
@@ -51,23 +51,26 @@ type local struct {
 // A slot is a call that has not finished. Its generation outdates the tickets of former ones.
 type slot struct {
 	call       *generator.Call
-	link       *link // nil while it waits for one
+	connection *connection // nil while it waits for one
 	sent       loop.Time
-	generation uint32
+	generation uint32 // always odd, so that it is not 0 even after it wraps around
 }
 
+// A ticket names one use of a slot. The zero ticket, which stands for a log-in, names none.
 type ticket struct {
-	slot       int32 // loginSlot for a connection's log-in
+	slot       int32
 	generation uint32
 }
 
-const loginSlot = -1
+// live reports whether the ticket's call has yet to finish.
+func (l *local) live(t ticket) bool {
+	return t.generation != 0 && l.slots[t.slot].generation == t.generation
+}
 
-func (l *local) live(t ticket) bool { return t.slot >= 0 && l.slots[t.slot].generation == t.generation }
-
-func (l *local) vacate(index int32) *generator.Call {
+// release outdates a slot's ticket, and returns its call.
+func (l *local) release(index int32) *generator.Call {
 	s := &l.slots[index]
-	s.generation++
+	s.generation += 2
 	return s.call
 }
 
@@ -81,14 +84,16 @@ func (l *local) render(number uint64) ([]byte, error) {
 
 // Fits refuses a payload that the layout's length field cannot describe.
 func Fits(layout *frame.Layout, payload int) error {
-	if most := layout.MaxSize() - layout.RequestHeader; payload > most {
-		return fmt.Errorf("it has %d bytes, and the layout's length field allows %d", payload, most)
+	maxPayload := layout.MaxSize() - layout.RequestHeader
+	if payload > maxPayload {
+		return fmt.Errorf("it has %d bytes, and the layout's length field allows %d", payload, maxPayload)
 	}
 	return nil
 }
 
 func (l *local) judge(status uint64, payload []byte) (o generator.Outcome) {
-	o.Status, o.Failed = "0", status != frame.Success
+	o.Status = "0"
+	o.Failed = status != frame.Success
 	if o.Failed {
 		o.Status = l.nameOf(status)
 	}
