@@ -10,7 +10,7 @@ package frame
 
 import (
 	wire "github.com/fullbore-go/fullbore/internal/engine/wire/frame"
-	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/input/layout"
 )
 
 // A Reply answers a request. The zero Reply is a success.
@@ -37,18 +37,18 @@ type Layout struct{ layout *wire.Layout }
 
 // LoadLayout reads a layout file. An empty path gives the default layout. The error has the line
 // and column of each problem.
-func LoadLayout(path string) (*Layout, error) { return wrapLayout(config.LoadLayout(path)) }
+func LoadLayout(path string) (*Layout, error) { return wrapLayout(layout.Load(path)) }
 
 // ParseLayout reads the text of a layout file.
 func ParseLayout(text string) (*Layout, error) {
-	return wrapLayout(config.ParseLayout("layout", []byte(text)))
+	return wrapLayout(layout.Parse("layout", []byte(text)))
 }
 
-func wrapLayout(layout *wire.Layout, err error) (*Layout, error) {
+func wrapLayout(parsed *wire.Layout, err error) (*Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Layout{layout}, nil
+	return &Layout{parsed}, nil
 }
 
 func (l *Layout) orDefault() *wire.Layout {

@@ -11,6 +11,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
+	"github.com/fullbore-go/fullbore/internal/input/layout"
 )
 
 // A shared connection is always read, so a request is forwarded only if its client has room for the
@@ -43,12 +44,12 @@ func NewSpeaker(u config.Upstream) (conn.Speaker, error) {
 	case config.TCP:
 		return tunnelSpeaker{}, nil
 	case config.Frame:
-		layout, err := config.LoadLayout(u.Layout)
+		loaded, err := layout.Load(u.Layout)
 		if err != nil {
 			return nil, err
 		}
 		options := frameOptions{credential: u.Credential, maxReplySize: int(u.MaxReplySize), timeouts: u.Timeouts, stallTimeout: u.StallTimeout}
-		return &frameSpeaker{options: options, layout: layout}, nil
+		return &frameSpeaker{options: options, layout: loaded}, nil
 	}
 	return nil, nil
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
-	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/input/layout"
 	"github.com/fullbore-go/fullbore/internal/load/frameload"
 	"github.com/fullbore-go/fullbore/internal/load/httpload"
 	"github.com/fullbore-go/fullbore/internal/load/result"
@@ -19,7 +19,7 @@ const frameProtocol = "framed TCP"
 
 func (r *Request) frameSubject(ctx context.Context, server endpoint.Endpoint) (*Subject, error) {
 	switch {
-	case r.Method != "" || len(r.Headers) > 0 || r.HTTP2 || r.Targets != "" || len(r.Protos)+len(r.Protosets)+len(r.ImportPaths) > 0:
+	case r.hasHTTPOptions():
 		return nil, errors.New("-X, -H, --http2, --targets and schemas are for HTTP and gRPC; a frame has only a --body")
 	case server.Target != "/" || server.User != nil:
 		return nil, fmt.Errorf("the URL of a frame server is only %s://host:port; a log-in goes in --credential", server.Scheme())
@@ -37,13 +37,21 @@ func (r *Request) frameSubject(ctx context.Context, server endpoint.Endpoint) (*
 	return &Subject{Protocol: workload, About: about}, nil
 }
 
+// hasHTTPOptions reports whether anything is set that only HTTP or gRPC can use.
+func (r *Request) hasHTTPOptions() bool {
+	if r.Method != "" || len(r.Headers) > 0 || r.HTTP2 {
+		return true
+	}
+	return r.Targets != "" || len(r.Protos)+len(r.Protosets)+len(r.ImportPaths) > 0
+}
+
 func (r *Request) frameWorkload() (*frameload.Workload, error) {
 	values, err := r.readFiles()
 	if err != nil {
 		return nil, err
 	}
 	w := &frameload.Workload{Credential: r.Credential, ExpectBody: []byte(r.ExpectBody)}
-	w.Layout, err = config.LoadLayout(r.Layout)
+	w.Layout, err = layout.Load(r.Layout)
 	if err != nil {
 		return nil, fmt.Errorf("--layout: %w", err)
 	}
@@ -62,8 +70,8 @@ func (r *Request) frameWorkload() (*frameload.Workload, error) {
 	}
 	for _, text := range r.ExpectStatus {
 		status, err := strconv.ParseUint(strings.TrimSpace(text), 0, 64)
-		if most := w.Layout.Status.Max(); err != nil || status > most {
-			return nil, fmt.Errorf("--expect-status: %q is not a frame's status, which is a number from 0 to %d", text, most)
+		if err != nil || status > w.Layout.Status.Max() {
+			return nil, fmt.Errorf("--expect-status: %q is not a frame's status, which is a number from 0 to %d", text, w.Layout.Status.Max())
 		}
 		w.Statuses = append(w.Statuses, status)
 	}
