@@ -1,41 +1,117 @@
-package gateway_test
+package gateway
 
 import (
-	"os"
+	"crypto/tls"
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
 	"reflect"
-	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/fullbore-go/fullbore/gateway"
-	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
 )
 
-// A program must be able to name every part of a Config, and must not reach the engine through one.
-func TestEveryPartOfAConfigIsPublicAndPlain(t *testing.T) {
-	aliases, err := os.ReadFile("config.go")
-	testenv.Must(t, err)
+// A program must be able to name and read every part of a Config, and must not reach the engine through one.
+func TestEveryPartOfAConfigIsPublic(t *testing.T) {
 	var walk func(reflect.Type)
 	walk = func(typ reflect.Type) {
-		if kind := typ.Kind(); kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map {
+		switch {
+		case strings.Contains(typ.PkgPath(), "/internal/"):
+			t.Errorf("%v is internal", typ)
+		case typ.Kind() == reflect.Pointer, typ.Kind() == reflect.Slice, typ.Kind() == reflect.Map:
 			walk(typ.Elem())
-		}
-		if !strings.Contains(typ.PkgPath(), "/internal/") {
-			return
-		}
-		if !strings.Contains(string(aliases), "= "+typ.String()+"\n") {
-			t.Errorf("%v has no public name", typ)
-		}
-		for method := range reflect.PointerTo(typ).Methods() {
-			if !slices.Contains([]string{"Validate", "Warnings", "UnmarshalText", "Set", "String", "Type"}, method.Name) {
-				t.Errorf("%v exposes the method %s", typ, method.Name)
-			}
-		}
-		for i := 0; typ.Kind() == reflect.Struct && i < typ.NumField(); i++ {
-			if typ.Field(i).IsExported() {
-				walk(typ.Field(i).Type)
+		case typ.Kind() == reflect.Struct:
+			for field := range typ.Fields() {
+				if field.IsExported() {
+					walk(field.Type)
+				}
 			}
 		}
 	}
-	walk(reflect.TypeFor[gateway.Config]())
+	walk(reflect.TypeFor[Config]())
+	walk(reflect.TypeFor[Problems]())
+}
+
+// eachValue calls visit with each number, string and bool below v, making what holds them on the way.
+func eachValue(v reflect.Value, visit func(reflect.Value)) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if v.IsNil() {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
+		eachValue(v.Elem(), visit)
+	case reflect.Slice:
+		if v.IsNil() {
+			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		}
+		eachValue(v.Index(0), visit)
+	case reflect.Map:
+		item := reflect.New(v.Type().Elem()).Elem()
+		eachValue(item, visit)
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(reflect.ValueOf("name"), item)
+	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[netip.Prefix]() {
+			visit(v)
+		}
+		for field, value := range v.Fields() {
+			if field.IsExported() && v.Type() != reflect.TypeFor[tls.Certificate]() {
+				eachValue(value, visit)
+			}
+		}
+	case reflect.Func, reflect.Interface:
+	default:
+		visit(v)
+	}
+}
+
+func setNonZero(v reflect.Value, n int) {
+	switch {
+	case v.CanInt():
+		v.SetInt(int64(n))
+	case v.CanUint():
+		v.SetUint(uint64(n))
+	case v.Kind() == reflect.Bool:
+		v.SetBool(true)
+	case v.Kind() == reflect.String:
+		v.SetString(strconv.Itoa(n))
+	default:
+		v.Set(reflect.ValueOf(netip.MustParsePrefix("10.0.0.0/8")))
+	}
+}
+
+func TestConversionLosesNoField(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	want := new(Config)
+	eachValue(reflect.ValueOf(want), func(v reflect.Value) { setNonZero(v, 1+random.IntN(250)) })
+	if got := convertPointer(want.internal(), toPublicConfig); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v\nwant %+v", got, want)
+	}
+}
+
+// A reload reuses a route that SameRoute takes to be unchanged, so it must see every field.
+func TestAChangeOfAnyFieldMakesAnotherRoute(t *testing.T) {
+	routeWith := func(changed int) (route *config.Route, values int) {
+		route = new(config.Route)
+		eachValue(reflect.ValueOf(route), func(v reflect.Value) {
+			values++
+			if values == changed {
+				setNonZero(v, 1)
+			}
+		})
+		return route, values
+	}
+	base, values := routeWith(0)
+	for changed := range values + 1 {
+		route, _ := routeWith(changed)
+		if config.SameRoute(base, route) != (changed == 0) {
+			t.Errorf("SameRoute is wrong about value %d of %+v", changed, route)
+		}
+	}
+	withHandler := &config.Route{Handler: http.NotFoundHandler()}
+	if config.SameRoute(withHandler, withHandler) {
+		t.Error("handlers were taken to be the same")
+	}
 }

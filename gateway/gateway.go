@@ -1,9 +1,11 @@
 // Package gateway runs fullbore's API gateway inside a Go program.
 //
-// A [Config] holds what a config file does, and comes from [Load] or from Go. One field exists only
-// in Go: with Route.Handler, a [net/http.Handler] answers a route's requests, behind the route's
-// guards and over HTTP/1.1 and HTTP/2 alike. The keys are described in docs/configuration.md, and the
-// behaviour of handlers in docs/embedding.md.
+// A [Config] holds what a config file does, and comes from [Load] or from Go. A program can do more than
+// a file: answer a route with a [net/http.Handler] (Route.Handler), supply certificates from memory or by
+// a hook (Listener.Certificates and Listener.GetCertificate), and set an upstream's servers as it finds
+// them ([Gateway.SetServers]). What is wrong with a Config comes as [Problems].
+//
+// The keys are described in docs/configuration.md, and the rest in docs/embedding.md.
 package gateway
 
 import (
@@ -17,9 +19,6 @@ import (
 	running "github.com/fullbore-go/fullbore/internal/gateway"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 )
-
-// Load reads and checks a config file. Its error has a line for each problem, with file and line.
-func Load(path string) (*Config, error) { return config.Load(path) }
 
 // Options say how a gateway fits into its process. A nil *Options means the defaults.
 type Options struct {
@@ -38,7 +37,8 @@ type Options struct {
 // from any goroutine.
 type Gateway struct{ running *running.Gateway }
 
-// Start checks cfg and runs a gateway from a copy of it. When it returns, every port is open.
+// Start checks cfg and runs a gateway from a copy of it. When it returns, every port is open. If cfg is not
+// valid, the error is [Problems].
 func Start(cfg *Config, options *Options) (*Gateway, error) {
 	if options == nil {
 		options = &Options{}
@@ -46,25 +46,19 @@ func Start(cfg *Config, options *Options) (*Gateway, error) {
 	if options.Loops < 0 {
 		return nil, errors.New("gateway: Options.Loops cannot be negative")
 	}
-	if err := validate(cfg); err != nil {
+	checked, err := cfg.validated()
+	if err != nil {
 		return nil, err
 	}
 	loops := loop.Options{Loops: options.Loops, Log: options.Log}
 	if options.Dedicated {
 		loops.Hold = loop.Exclusive
 	}
-	g, err := running.Start(cfg, running.Options{Options: loops})
+	g, err := running.Start(checked, running.Options{Options: loops})
 	if err != nil {
 		return nil, err
 	}
 	return &Gateway{g}, nil
-}
-
-func validate(cfg *Config) error {
-	if cfg == nil {
-		return errors.New("gateway: the Config is nil")
-	}
-	return cfg.Validate()
 }
 
 // Addresses returns where the listeners are bound, in the order of Config.Listen.
@@ -83,12 +77,12 @@ func (g *Gateway) Reload(cfg *Config) error {
 // ReloadFrom is [Gateway.Reload] with what load returns. An error from load, such as that of [Load]
 // for a bad file, is returned, and counts as a failed reload in the metrics.
 func (g *Gateway) ReloadFrom(load func() (*Config, error)) error {
-	return g.running.Reload(func() (*Config, error) {
+	return g.running.Reload(func() (*config.Config, error) {
 		cfg, err := load()
 		if err != nil {
 			return nil, err
 		}
-		return cfg, validate(cfg)
+		return cfg.validated()
 	})
 }
 
@@ -96,7 +90,8 @@ func (g *Gateway) ReloadFrom(load func() (*Config, error)) error {
 // open requests get the timeout to finish. If that passes or ctx ends first, what is left is cut, and
 // the error says how much that was, and wraps any error of ctx.
 func (g *Gateway) Shutdown(ctx context.Context) error {
-	switch cut := g.running.Shutdown(ctx); {
+	cut := g.running.Shutdown(ctx)
+	switch {
 	case cut == 0:
 		return nil
 	case ctx.Err() != nil:

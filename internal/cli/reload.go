@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/gateway"
-	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/input/watch"
 )
 
@@ -21,7 +20,7 @@ const (
 // A reloader keeps a running gateway in step with its files.
 type reloader struct {
 	gateway *gateway.Gateway
-	load    func() (*config.Config, error)
+	load    func() (*gateway.Config, error)
 	log     *slog.Logger
 	hangUps <-chan os.Signal
 	watcher *watch.Watcher // nil without --watch
@@ -54,8 +53,8 @@ func (r *reloader) run(ctx context.Context) {
 }
 
 func (r *reloader) reload(asked bool) bool {
-	var cfg *config.Config
-	err := r.gateway.ReloadFrom(func() (_ *config.Config, err error) {
+	var cfg *gateway.Config
+	err := r.gateway.ReloadFrom(func() (_ *gateway.Config, err error) {
 		cfg, err = r.load()
 		return cfg, err
 	})
@@ -70,14 +69,14 @@ func (r *reloader) reload(asked bool) bool {
 	}
 	r.failure = ""
 	if r.watcher != nil {
-		r.watcher.Follow(config.Files(cfg))
+		r.watcher.Follow(cfg.Files())
 	}
 	logWarnings(r.log, cfg)
 	r.log.Info("reloaded", "listening", r.gateway.Addresses())
 	return true
 }
 
-func logWarnings(log *slog.Logger, cfg *config.Config) {
+func logWarnings(log *slog.Logger, cfg *gateway.Config) {
 	for _, warning := range cfg.Warnings() {
 		log.Warn(warning)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -20,7 +21,7 @@ import (
 type serveFlags struct {
 	file, listen, admin, layout string
 	to                          []string
-	tls                         config.KeyPair
+	tls                         gateway.KeyPair
 	watch                       bool
 }
 
@@ -54,31 +55,38 @@ func newServe() *cobra.Command {
 	return cmd
 }
 
-func (f *serveFlags) config() (*config.Config, error) {
+// load reads the file, or builds the configuration that the flags stand for.
+func (f *serveFlags) load() (*gateway.Config, error) {
 	if f.file != "" {
-		return config.Load(f.file)
+		return gateway.Load(f.file)
 	}
 	if len(f.to) == 0 {
 		return nil, errors.New("serve needs --to with a server's URL, or -f with a config file")
 	}
 	const name = "default"
-	var servers []config.Server
+	upstream := gateway.Upstream{Layout: f.layout}
+	var protocol config.Protocol
 	for _, url := range f.to {
-		servers = append(servers, config.Server{URL: url})
+		upstream.Servers = append(upstream.Servers, gateway.Server{URL: url})
+		protocol = cmp.Or(protocol, config.ProtocolOf(config.Upstream{Servers: []config.Server{{URL: url}}}))
 	}
-	cfg := &config.Config{
-		Listen:    []config.Listener{{Address: f.listen}},
-		Admin:     config.Admin{Address: f.admin},
-		Upstreams: map[string]config.Upstream{name: {Servers: servers, Layout: f.layout}},
-		Routes:    []config.Route{{Name: name, Upstream: name}},
+	cfg := &gateway.Config{
+		Admin:     gateway.Admin{Address: f.admin},
+		Upstreams: map[string]gateway.Upstream{name: upstream},
 	}
-	if protocol := config.ProtocolOf(cfg.Upstreams[name]); protocol == config.Frame || protocol == config.TCP {
-		cfg.Listen[0].Protocol, cfg.Listen[0].Upstream, cfg.Routes = protocol, name, nil
+	listener := gateway.Listener{Address: f.listen}
+	if protocol == config.Frame || protocol == config.TCP {
+		listener.Protocol = gateway.Protocol(protocol)
+		listener.Upstream = name
+	} else {
+		cfg.Routes = []gateway.Route{{Name: name, Upstream: name}}
 	}
-	if f.tls != (config.KeyPair{}) {
-		cfg.Listen[0].TLS = []config.KeyPair{f.tls}
+	if f.tls != (gateway.KeyPair{}) {
+		listener.TLS = []gateway.KeyPair{f.tls}
 	}
-	if err := cfg.Validate(); err != nil {
+	cfg.Listen = []gateway.Listener{listener}
+	err := cfg.Validate()
+	if err != nil {
 		return nil, errors.New(nameFlags(err.Error()))
 	}
 	return cfg, nil
@@ -112,18 +120,18 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
 
-	cfg, err := f.config()
+	cfg, err := f.load()
 	if err != nil {
 		return exit.BadInput(err)
 	}
 	log := serverLog()
 	defer logqueue.Flush(log)
 	logWarnings(log, cfg)
-	reloads := reloader{load: f.config, log: log, hangUps: hangUps}
+	reloads := reloader{load: f.load, log: log, hangUps: hangUps}
 	if f.watch {
 		reloads.watcher = new(watch.Watcher)
 		defer reloads.watcher.Close()
-		reloads.watcher.Follow(config.Files(cfg))
+		reloads.watcher.Follow(cfg.Files())
 	}
 	g, err := gateway.Start(cfg, &gateway.Options{Dedicated: true, Log: log})
 	if err != nil {
@@ -142,4 +150,21 @@ func (f *serveFlags) serve(ctx context.Context) error {
 		log.Warn(err.Error())
 	}
 	return nil
+}
+
+// config is for the demo, until it calls load.
+func (f *serveFlags) config() (*config.Config, error) {
+	var upstream config.Upstream
+	for _, url := range f.to {
+		upstream.Servers = append(upstream.Servers, config.Server{URL: url})
+	}
+	listener := config.Listener{Address: f.listen}
+	routes := []config.Route{{Upstream: "default"}}
+	if config.ProtocolOf(upstream) == config.Frame {
+		listener.Protocol = config.Frame
+		listener.Upstream = "default"
+		routes = nil
+	}
+	cfg := &config.Config{Listen: []config.Listener{listener}, Upstreams: map[string]config.Upstream{"default": upstream}, Routes: routes}
+	return cfg, cfg.Validate()
 }

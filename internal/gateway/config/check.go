@@ -54,7 +54,15 @@ func (c *Config) check(r *report, root yamlfile.Path) {
 	c.checkRelayLoops(r)
 }
 
-func (c *Config) upstreamNames() []string { return slices.Sorted(maps.Keys(c.Upstreams)) }
+func (c *Config) upstreamNames() []string { return sortedNames(c.Upstreams) }
+
+// sortedNames gives problems a fixed order. Most maps of a route are empty, and cost nothing here.
+func sortedNames[V any](m map[string]V) []string {
+	if len(m) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(m))
+}
 
 // checkName guards the names that appear in metrics, logs and headers.
 func checkName(r *report, at yamlfile.Path, name string) {
@@ -66,13 +74,14 @@ func checkName(r *report, at yamlfile.Path, name string) {
 }
 
 // checkNames checks the optional name of each item in a list.
-func checkNames[Item any](r *report, list yamlfile.Path, what string, items []Item, nameOf func(Item) string) {
-	first := map[string]int{}
-	for i, item := range items {
-		name, at := nameOf(item), list.Index(i).Key("name")
+func checkNames(r *report, list yamlfile.Path, what string, count int, nameOf func(i int) string) {
+	first := make(map[string]int, count)
+	for i := range count {
+		name := nameOf(i)
 		if name == "" {
 			continue
 		}
+		at := list.Index(i).Key("name")
 		checkName(r, at, name)
 		if other, taken := first[name]; taken {
 			r.Addf(at, "%s %d has the name %q, as does %s %d", what, i+1, name, what, other+1)

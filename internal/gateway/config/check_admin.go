@@ -13,7 +13,7 @@ func (c *Config) checkAdminIsNoServer(r *report, upstream string) {
 	}
 	for i, server := range c.Upstreams[upstream].Servers {
 		if socketOf(server).reaches(admin) {
-			r.Addf(upstreamsPath.Key(upstream).Key("servers").Index(i).Key("url"),
+			r.Addf(serverURLPath(upstream, i),
 				"server %d of upstream %q is the gateway's own admin port, which no listener may expose", i+1, upstream)
 		}
 	}

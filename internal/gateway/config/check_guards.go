@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -18,7 +17,8 @@ import (
 // minSecretSize is that of SHA-256's output (RFC 7518 §3.2).
 const minSecretSize = 32
 
-func (c *Config) checkGuards(r *report, at yamlfile.Path, rt *Route) {
+// checkGuards is told whether any listener of the route asks its clients for certificates.
+func (rt *Route) checkGuards(r *report, at yamlfile.Path, hasClientCerts bool) {
 	refuseEmpty(r, at, "allow", len(rt.Allow), "remove it to let every client in")
 	refuseEmpty(r, at, "rate_limit", len(rt.RateLimit), "give it a rate such as 100/s, or remove it")
 	if rt.MaxBody == 0 && r.Written(at.Key("max_body")) {
@@ -35,7 +35,7 @@ func (c *Config) checkGuards(r *report, at yamlfile.Path, rt *Route) {
 		r.Addf(auth, "auth is empty; give it api_keys, jwt, forward or client_cert, or remove it")
 	}
 	if cert := rt.Auth.ClientCert; cert != nil {
-		c.checkClientCert(r, auth.Key("client_cert"), cert, rt.Match.Listener)
+		cert.check(r, auth.Key("client_cert"), hasClientCerts)
 	}
 	if keys := rt.Auth.APIKeys; keys != nil {
 		keys.check(r, auth.Key("api_keys"))
@@ -78,17 +78,24 @@ func (l RateLimit) check(r *report, at yamlfile.Path, hasAPIKeys bool) {
 	}
 }
 
-func (c *Config) checkClientCert(r *report, at yamlfile.Path, cert *ClientCert, listener string) {
+// listenersWithClientCerts holds the name of each listener that asks for certificates. If there is any, it also
+// holds the empty name, by which a route takes all listeners.
+func (c *Config) listenersWithClientCerts() map[string]bool {
+	names := map[string]bool{}
+	for i, name := range c.listenerNames() {
+		if c.Listen[i].ClientCerts != nil {
+			names[name] = true
+			names[""] = true
+		}
+	}
+	return names
+}
+
+func (cert *ClientCert) check(r *report, at yamlfile.Path, hasClientCerts bool) {
 	if len(cert.Names) == 0 || slices.Contains(cert.Names, "") {
 		r.Addf(at.Key("names"), `client_cert needs names, none of them empty; write names: "*" to take any certificate`)
 	}
-	names := c.listenerNames()
-	for i, l := range c.Listen {
-		if l.ClientCerts != nil && (listener == "" || listener == names[i]) {
-			return
-		}
-	}
-	if !r.IsUnread("listen") {
+	if !hasClientCerts && !r.IsUnread(listenPath) {
 		r.Addf(at, "no listener of this route asks for certificates; give one client_certs")
 	}
 }
@@ -150,7 +157,7 @@ func (j *JWT) check(r *report, at yamlfile.Path) {
 		}
 	}
 	checkEditedNames(r, at.Key("claim_headers"), j.ClaimHeaders)
-	for _, name := range slices.Sorted(maps.Keys(j.ClaimHeaders)) {
+	for _, name := range sortedNames(j.ClaimHeaders) {
 		if j.ClaimHeaders[name] == "" {
 			r.Addf(at.Key("claim_headers").Key(name), "header %q needs the name of a claim", name)
 		}
@@ -159,8 +166,8 @@ func (j *JWT) check(r *report, at yamlfile.Path) {
 
 func (j *JWT) checkKeys(r *report, at yamlfile.Path) {
 	sources := 0
-	for key, value := range map[string]string{"jwks_url": j.JWKSURL, "key_file": j.KeyFile, "secret": j.Secret} {
-		if value != "" || r.Written(at.Key(key)) {
+	for _, source := range []struct{ key, value string }{{"jwks_url", j.JWKSURL}, {"key_file", j.KeyFile}, {"secret", j.Secret}} {
+		if source.value != "" || r.Written(at.Key(source.key)) {
 			sources++
 		}
 	}
@@ -174,8 +181,7 @@ func (j *JWT) checkKeys(r *report, at yamlfile.Path) {
 	case j.CA != "" || j.Refresh != 0:
 		r.Addf(at, "ca and refresh have no effect without jwks_url")
 	case j.KeyFile != "" || r.Written(at.Key("key_file")):
-		_, err := KeysOf(j)
-		r.addError(at.Key("key_file"), err)
+		r.addError(at.Key("key_file"), r.checkKeyFile(j.KeyFile))
 	case j.Secret == "":
 		r.Addf(secret, "secret is empty")
 	case strings.Contains(j.Secret, "-----BEGIN"):
@@ -183,6 +189,16 @@ func (j *JWT) checkKeys(r *report, at yamlfile.Path) {
 	case len(j.Secret) < minSecretSize:
 		r.Addf(secret, "secret must have at least %d bytes, or it can be guessed from one token", minSecretSize)
 	}
+}
+
+// checkKeyFile reads a file once, however many routes name it.
+func (r *report) checkKeyFile(path string) error {
+	err, known := r.keyFiles[path]
+	if !known {
+		_, err = KeysOf(&JWT{KeyFile: path})
+		r.keyFiles[path] = err
+	}
+	return err
 }
 
 // KeysOf reads the keys of a JWT that has no JWKSURL.

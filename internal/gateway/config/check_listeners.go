@@ -9,18 +9,16 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
-	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 func (c *Config) checkListeners(r *report) {
-	const list yamlfile.Path = "listen"
 	if len(c.Listen) == 0 {
-		r.Addf(list, `there is nothing to listen on; add listen: [{address: ":8080"}]`)
+		r.Addf(listenPath, `there is nothing to listen on; add listen: [{address: ":8080"}]`)
 	}
-	checkNames(r, list, "listener", c.Listen, func(l Listener) string { return l.Name })
+	checkNames(r, listenPath, "listener", len(c.Listen), func(i int) string { return c.Listen[i].Name })
 	bound := sockets{}
 	for i, l := range c.Listen {
-		at := list.Index(i)
+		at := listenPath.Index(i)
 		r.addError(at.Key("address"), bound.claim(l.Address, fmt.Sprintf("listener %d", i+1)))
 		if len(l.TLS) == 0 && r.Written(at.Key("tls")) {
 			r.Addf(at.Key("tls"), "tls is empty; give it a cert and a key, or remove it to serve plain text")

@@ -30,7 +30,7 @@ func (c *Config) checkRelayLoops(r *report) {
 				switch {
 				case target.port == 0 || !target.reaches(sockets[next]):
 				case onPath[next]:
-					r.Addf(upstreamsPath.Key(upstream).Key("servers").Index(i).Key("url"),
+					r.Addf(serverURLPath(upstream, i),
 						"server %d of upstream %q is the gateway's own listener %s, so connections would go in circles", i+1, upstream, c.Listen[next].Address)
 				default:
 					follow(next)

@@ -14,44 +14,49 @@ import (
 
 // checkRelays checks the listeners and upstreams for frames and TCP, and keeps them apart from HTTP's.
 func (c *Config) checkRelays(r *report) {
+	protocols := c.upstreamProtocols()
 	layouts := map[string]*frame.Layout{}
 	for _, name := range c.upstreamNames() {
-		layouts[name] = c.checkRelayUpstream(r, name)
+		if r.Source() != nil && len(c.Upstreams[name].Servers) == 0 {
+			protocols[name] = "" // that is a problem already, and any other would be a guess
+		}
+		layouts[name] = c.checkRelayUpstream(r, name, protocols[name])
 	}
 	relays := map[string]bool{}
 	for i, name := range c.listenerNames() {
 		l := c.Listen[i]
 		relays[name] = Relays(l)
-		c.checkRelayListener(r, i, layouts[l.Upstream])
+		c.checkRelayListener(r, i, protocols[l.Upstream], layouts[l.Upstream])
 	}
-	for i, rt := range c.Routes {
-		at := routesPath.Index(i)
+	for i := range c.Routes {
+		rt := &c.Routes[i]
 		if relays[rt.Match.Listener] {
-			r.Addf(at.Key("match").Key("listener"), "listener %q speaks no HTTP, so it has no routes", rt.Match.Listener)
+			r.Addf(routesPath.Index(i).Key("match").Key("listener"), "listener %q speaks no HTTP, so it has no routes", rt.Match.Listener)
 		}
-		for _, share := range Shares(rt) {
-			if p := ProtocolOf(c.Upstreams[share.Upstream]); p == Frame || p == TCP {
-				r.Addf(at.Key("upstream"), "upstream %q speaks no HTTP; name it on a listener with protocol: %s", share.Upstream, p)
+		for _, share := range Shares(*rt) {
+			if p := protocols[share.Upstream]; p == Frame || p == TCP {
+				r.Addf(routesPath.Index(i).Key("upstream"), "upstream %q speaks no HTTP; name it on a listener with protocol: %s", share.Upstream, p)
 			}
 		}
 	}
 }
 
-func (c *Config) checkRelayUpstream(r *report, name string) *frame.Layout {
-	u, at := c.Upstreams[name], upstreamsPath.Key(name)
-	protocol := ProtocolOf(u)
+// checkRelayUpstream returns the layout of an upstream for frames, if it is valid.
+func (c *Config) checkRelayUpstream(r *report, name string, protocol Protocol) *frame.Layout {
+	u := c.Upstreams[name]
+	at := upstreamsPath.Key(name)
 	for i, server := range u.Servers {
-		if e, err := EndpointOf(server); err == nil && protocolOf(e) != protocol {
-			r.Addf(at.Key("servers").Index(i).Key("url"), "server %d speaks %s, and the first %s; an upstream has one protocol", i+1, protocolOf(e), protocol)
+		e, err := EndpointOf(server)
+		if err == nil && protocolOf(e) != protocol {
+			r.Addf(serverURLPath(name, i), "server %d speaks %s, and the first %s; an upstream has one protocol", i+1, protocolOf(e), protocol)
 		}
 	}
 	if protocol == Frame || protocol == TCP {
-		const why = "is for HTTP servers"
-		refuseKeys(r, at, &u, why, "http_version", "retry")
+		refuseKeys(r, at, &u, "is for HTTP servers", "http_version", "retry")
 		if u.HashBy.From != FromClientIP {
 			r.Addf(at.Key("hash_by"), "%s upstreams can be hashed only by client_ip", protocol)
 		}
-		if h := u.Health; h != nil && (h.Path != "" || h.Service != "" || h.Type == HealthHTTP || h.Type == HealthGRPC) {
+		if u.Health != nil && u.Health.sendsRequest() {
 			r.Addf(at.Key("health"), "%s servers are checked by connecting; remove path, service and type", protocol)
 		}
 	}
@@ -89,10 +94,10 @@ func (c *Config) checkDialect(r *report, name string) *frame.Layout {
 	return layout
 }
 
-func (c *Config) checkRelayListener(r *report, i int, layout *frame.Layout) {
+func (c *Config) checkRelayListener(r *report, i int, protocol Protocol, layout *frame.Layout) {
 	l, at := c.Listen[i], listenPath.Index(i)
 	u, known := c.Upstreams[l.Upstream]
-	switch protocol := ProtocolOf(u); {
+	switch {
 	case r.IsUnread(at.Key("protocol")) || l.Protocol != "" && !slices.Contains(l.Protocol.Choices(), string(l.Protocol)):
 		return
 	case !Relays(l):

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,40 +15,52 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path) {
 	if len(c.Routes) == 0 && c.servesHTTP() {
 		r.Addf(list, "there are no routes; to send everything to one upstream, add routes: [{upstream: NAME}]")
 	}
-	checkNames(r, list, "route", c.Routes, func(route Route) string { return route.Name })
-	upstreams, listeners := c.upstreamNames(), slices.Sorted(slices.Values(c.listenerNames()))
-	for i, rt := range c.Routes {
+	checkNames(r, list, "route", len(c.Routes), func(i int) string { return c.Routes[i].Name })
+	upstreams := c.upstreamNames()
+	listeners := slices.Sorted(slices.Values(c.listenerNames()))
+	askForCerts := c.listenersWithClientCerts()
+	for i := range c.Routes {
+		rt := &c.Routes[i]
 		at := list.Index(i)
-		c.checkTargets(r, i, upstreams)
-		match, listener := at.Key("match"), rt.Match.Listener
-		if _, known := slices.BinarySearch(listeners, listener); !known && listener != "" && !r.IsUnread("listen") {
+		match := at.Key("match")
+		c.checkTargets(r, at, i, upstreams)
+		listener := rt.Match.Listener
+		_, known := slices.BinarySearch(listeners, listener)
+		if !known && listener != "" && !r.IsUnread(listenPath) {
 			r.Addf(match.Key("listener"), "%s names listener %q%s", c.routeTitle(i), listener,
 				cmp.Or(r.Hint(listener, listeners), ", which is not defined"))
 		}
-		if prefix := match.Key("path_prefix"); rt.StripPrefix && rt.Match.PathPrefix == "" && !r.IsUnread(prefix) {
+		if rt.StripPrefix && rt.Match.PathPrefix == "" && !r.IsUnread(match.Key("path_prefix")) {
 			r.Addf(at.Key("strip_prefix"), "strip_prefix needs a path_prefix to strip")
 		}
 		rt.Match.check(r, match)
-		c.checkGuards(r, at, &rt)
+		rt.checkGuards(r, at, askForCerts[listener])
 		rt.checkShaping(r, at)
 	}
 }
 
+// listenerNames gives each listener's name, or its default.
 func (c *Config) listenerNames() []string {
-	var names []string
-	for _, l := range WithDefaults(&Config{Listen: c.Listen}).Listen {
-		names = append(names, l.Name)
+	names := make([]string, len(c.Listen))
+	for i := range c.Listen {
+		names[i] = c.Listen[i].Name
 	}
+	fillNames(names, func(i int) string { return c.Listen[i].Address })
 	return names
 }
 
-func (m Match) check(r *report, at yamlfile.Path) {
-	// An empty condition, perhaps from an empty variable, would widen the route to every request.
-	v := reflect.ValueOf(m)
+// refuseEmptyConditions reports a condition that is written but empty, perhaps by an empty variable. It
+// would widen the route to every request.
+func (m *Match) refuseEmptyConditions(r *report, at yamlfile.Path) {
+	v := reflect.ValueOf(m).Elem()
 	for _, f := range yamlfile.FieldsOf(v.Type()) {
-		if v.Field(f.Index).Len() == 0 && r.Written(at.Key(f.Key)) {
-			r.Addf(at.Key(f.Key), "%s is empty; remove it to match every request", f.Key)
-		}
+		refuseEmpty(r, at, f.Key, v.Field(f.Index).Len(), "remove it to match every request")
+	}
+}
+
+func (m *Match) check(r *report, at yamlfile.Path) {
+	if r.Source() != nil {
+		m.refuseEmptyConditions(r, at)
 	}
 	if m.Host != "" {
 		checkHost(r, at.Key("host"), m.Host)
@@ -82,7 +93,8 @@ func checkHost(r *report, at yamlfile.Path, host string) {
 }
 
 func checkPath(r *report, match yamlfile.Path, key, path string) {
-	switch at := match.Key(key); {
+	at := match.Key(key)
+	switch {
 	case path == "":
 	case strings.HasSuffix(path, "*"):
 		r.Addf(at, "%s %q: paths have no wildcards; a path_prefix matches all below it, and %%2A is a plain *", key, path)
@@ -95,11 +107,12 @@ func checkPath(r *report, match yamlfile.Path, key, path string) {
 	}
 }
 
-func (m Match) checkGRPC(r *report, at yamlfile.Path) {
+func (m *Match) checkGRPC(r *report, at yamlfile.Path) {
 	isName := func(name string) bool {
 		return message.IsToken([]byte(name)) && !strings.ContainsAny(name, "%#*") && name[0] != '.'
 	}
-	switch service := at.Key("grpc_service"); {
+	service := at.Key("grpc_service")
+	switch {
 	case m.GRPCService == "":
 		if m.GRPCMethod != "" {
 			r.Addf(service, "grpc_method needs a grpc_service")
@@ -116,9 +129,11 @@ func (m Match) checkGRPC(r *report, at yamlfile.Path) {
 
 func checkHeaders(r *report, mapping yamlfile.Path, headers map[string]string) {
 	seen := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		at, lower := mapping.Key(name), strings.ToLower(name)
-		switch kind := message.KindOf([]byte(name)); {
+	for _, name := range sortedNames(headers) {
+		at := mapping.Key(name)
+		lower := strings.ToLower(name)
+		kind := message.KindOf([]byte(name))
+		switch {
 		case !message.IsToken([]byte(name)):
 			r.Addf(at, "%q is not the name of a header", name)
 		case seen[lower] != "":
@@ -135,10 +150,11 @@ func checkHeaders(r *report, mapping yamlfile.Path, headers map[string]string) {
 }
 
 // checkTargets checks where route i sends its requests.
-func (c *Config) checkTargets(r *report, i int, upstreams []string) {
-	rt, at := c.Routes[i], routesPath.Index(i)
+func (c *Config) checkTargets(r *report, at yamlfile.Path, i int, upstreams []string) {
+	rt := &c.Routes[i]
 	checkKnown := func(at yamlfile.Path, name string) {
-		switch _, known := c.Upstreams[name]; {
+		_, known := c.Upstreams[name]
+		switch {
 		case name == "":
 			r.Addf(at, "%s has no upstream", c.routeTitle(i))
 		case !known && !r.IsUnread("upstreams"):
@@ -146,13 +162,14 @@ func (c *Config) checkTargets(r *report, i int, upstreams []string) {
 		}
 	}
 	if rt.Handler != nil {
-		if len(Shares(rt)) > 0 {
+		if len(Shares(*rt)) > 0 {
 			r.Addf(at, "%s has both a handler and an upstream", c.routeTitle(i))
 		}
 		return
 	}
 	if len(rt.Split) == 0 {
-		if !r.IsUnread(at.Key("split")) && !rt.answers() && !r.IsUnread(at.Key("redirect")) && !r.IsUnread(at.Key("respond")) {
+		otherTargetUnread := r.IsUnread(at.Key("split")) || r.IsUnread(at.Key("redirect")) || r.IsUnread(at.Key("respond"))
+		if !rt.answers() && !otherTargetUnread {
 			checkKnown(at.Key("upstream"), rt.Upstream)
 		}
 		if rt.SplitBy != nil {

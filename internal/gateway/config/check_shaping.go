@@ -48,7 +48,7 @@ func (rt *Route) checkShaping(r *report, at yamlfile.Path) {
 
 func (e HeaderEdits) check(r *report, at yamlfile.Path) {
 	checkEditedNames(r, at.Key("set"), e.Set)
-	for _, name := range slices.Sorted(maps.Keys(e.Set)) {
+	for _, name := range sortedNames(e.Set) {
 		if !isHeaderValue(e.Set[name]) {
 			r.Addf(at.Key("set").Key(name), "the value of header %q has a control character, or a space at one end", name)
 		}
@@ -60,7 +60,7 @@ func (e HeaderEdits) check(r *report, at yamlfile.Path) {
 
 func checkEditedNames(r *report, mapping yamlfile.Path, headers map[string]string) {
 	seen := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
+	for _, name := range sortedNames(headers) {
 		checkEditable(r, mapping.Key(name), name)
 		lower := strings.ToLower(name)
 		if seen[lower] != "" {

@@ -15,21 +15,10 @@ const maxMinConnections = 1024
 
 func (u Upstream) check(r *report, name string) {
 	at := upstreamsPath.Key(name)
-	if len(u.Servers) == 0 {
+	if len(u.Servers) == 0 && r.Source() != nil { // only a program can set them later
 		r.Addf(at.Key("servers"), "upstream %q has no servers", name)
 	}
-	var endpoints []endpoint.Endpoint
-	for i, server := range u.Servers {
-		e, err := EndpointOf(server)
-		if err != nil {
-			r.Addf(at.Key("servers").Index(i).Key("url"), "server %d of upstream %q: %v", i+1, name, err)
-			continue
-		}
-		endpoints = append(endpoints, e)
-	}
-	if len(endpoints) > 0 && len(endpoints) == len(u.Servers) {
-		u.checkSchemes(r, at, endpoints)
-	}
+	u.checkServers(r, name)
 	hashed := u.HashBy != Key{} || r.Written(at.Key("hash_by"))
 	otherRule := u.Balance == "" && !r.IsUnread(at.Key("balance")) || u.Balance == LeastRequests || u.Balance == RoundRobin
 	if hashed && otherRule {
@@ -41,6 +30,25 @@ func (u Upstream) check(r *report, name string) {
 	}
 	u.TLS.check(r, at.Key("tls"))
 	u.checkResilience(r, at)
+}
+
+func (u Upstream) checkServers(r *report, name string) {
+	at := upstreamsPath.Key(name)
+	var endpoints []endpoint.Endpoint
+	for i, server := range u.Servers {
+		if server.Weight > maxWeight {
+			r.Addf(at.Key("servers").Index(i).Key("weight"), "weight cannot be more than %d", maxWeight)
+		}
+		e, err := EndpointOf(server)
+		if err != nil {
+			r.Addf(serverURLPath(name, i), "server %d of upstream %q: %v", i+1, name, err)
+			continue
+		}
+		endpoints = append(endpoints, e)
+	}
+	if len(endpoints) > 0 && len(endpoints) == len(u.Servers) {
+		u.checkSchemes(r, at, endpoints)
+	}
 }
 
 // checkSchemes refuses the settings that the servers' schemes would silently overrule.
@@ -78,11 +86,6 @@ func (u UpstreamTLS) check(r *report, at yamlfile.Path) {
 }
 
 func (u Upstream) checkResilience(r *report, at yamlfile.Path) {
-	for i, server := range u.Servers {
-		if server.Weight > maxWeight {
-			r.Addf(at.Key("servers").Index(i).Key("weight"), "weight cannot be more than %d", maxWeight)
-		}
-	}
 	if u.Health != nil {
 		u.Health.checkAt(r, at.Key("health"))
 	}

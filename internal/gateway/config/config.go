@@ -1,7 +1,10 @@
 // Package config describes a gateway, reads that description from a YAML file, and checks it.
 //
-// The struct tags are those of package yamlfile.
+// The struct tags are those of package yamlfile. Config and its parts are also the source of the public
+// package's types: their comments are what users read, and after a change, go generate must be run.
 package config
+
+//go:generate go run ./generate
 
 import (
 	"crypto/tls"
@@ -13,7 +16,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
-// A Config describes a gateway. Throughout it, a zero value means the default.
+// A Config describes a gateway. Each field stands for the key of a config file that its tag names.
+// Throughout it, a zero value means the default, and a nil pointer a feature that is off.
 type Config struct {
 	Listen    []Listener `key:"listen"`
 	Admin     Admin      `key:"admin"`
@@ -99,6 +103,7 @@ type Shutdown struct {
 
 // An Upstream is a group of servers that answer the same requests.
 type Upstream struct {
+	// Servers may be empty in Go, though not in a file. Requests then get 503.
 	Servers []Server `key:"servers"`
 	Balance Balance  `key:"balance" default:"least_requests"`
 	// HashBy is the part of a request that picks the server under the Hash rule.
@@ -125,6 +130,9 @@ type Upstream struct {
 	MaxReplySize units.Size `key:"max_reply_size"`
 	// StallTimeout is the silence after which a server is taken to be holding its replies back; by default never.
 	StallTimeout time.Duration `key:"stall_timeout"`
+
+	// protocol is set with the defaults. Without servers, nothing else in the Upstream tells it.
+	protocol Protocol
 }
 
 // A Server is one backend, or all the addresses of a name.
@@ -156,7 +164,8 @@ type Timeouts struct {
 	// StreamIdle is the longest silence after it.
 	StreamIdle time.Duration `key:"stream_idle" default:"1h"`
 
-	defaultResponse bool // Response was not set, but filled in
+	// defaultResponse says that Response was not set, but filled in.
+	defaultResponse bool
 }
 
 // Connections shapes the pool of connections to each server.

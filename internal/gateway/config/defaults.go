@@ -11,36 +11,45 @@ import (
 // WithDefaults returns a deep copy of c with every default filled in. In it each listener and route
 // has a name of its own, and each route that names one upstream holds the timeouts that apply to it.
 func WithDefaults(c *Config) *Config {
+	full := fillAllButRouteNames(c)
+	names := make([]string, len(full.Routes))
+	for i := range full.Routes {
+		names[i] = full.Routes[i].Name
+	}
+	fillNames(names, func(i int) string { return routeNumber(i + 1) })
+	for i, name := range names {
+		full.Routes[i].Name = name
+	}
+	return full
+}
+
+func fillAllButRouteNames(c *Config) *Config {
 	full := *c
 	yamlfile.FillDefaults(&full)
 	for name, u := range full.Upstreams {
 		u.Timeouts.defaultResponse = !BindsGRPC(c.Upstreams[name].Timeouts)
 		full.Upstreams[name] = u
 	}
-
-	names := make([]*string, len(full.Listen))
-	for i := range full.Listen {
-		names[i] = &full.Listen[i].Name
+	for i, name := range c.listenerNames() {
+		full.Listen[i].Name = name
 		full.Listen[i].Certificates = slices.Clone(c.Listen[i].Certificates)
 	}
-	fillNames(names, func(i int) string { return full.Listen[i].Address })
-
-	names = make([]*string, len(full.Routes))
-	for i, r := range c.Routes {
-		names[i] = &full.Routes[i].Name
-		full.Routes[i].Timeouts.defaultResponse = !BindsGRPC(r.Timeouts)
-		if r.Upstream != "" || len(r.Split) > 0 {
-			full.Routes[i].Timeouts = RouteTimeouts(r, full.Upstreams[r.Upstream])
+	for i := range c.Routes {
+		given := &c.Routes[i]
+		full.Routes[i].Timeouts.defaultResponse = !BindsGRPC(given.Timeouts)
+		if given.Upstream != "" || len(given.Split) > 0 {
+			full.Routes[i].Timeouts = given.Timeouts.or(full.Upstreams[given.Upstream].Timeouts)
 		}
 	}
-	fillNames(names, func(i int) string { return "route-" + strconv.Itoa(i+1) })
 	c.fillRelays(&full)
 	return &full
 }
 
 // RouteTimeouts are those that apply when a route sends a request to an upstream.
-func RouteTimeouts(r Route, u Upstream) Timeouts {
-	t, other := r.Timeouts, u.Timeouts
+func RouteTimeouts(r Route, u Upstream) Timeouts { return r.Timeouts.or(u.Timeouts) }
+
+// or fills each timeout that t does not set from other.
+func (t Timeouts) or(other Timeouts) Timeouts {
 	return Timeouts{
 		Connect:    cmp.Or(t.Connect, other.Connect),
 		Response:   cmp.Or(t.Response, other.Response),
@@ -54,18 +63,20 @@ func RouteTimeouts(r Route, u Upstream) Timeouts {
 func BindsGRPC(t Timeouts) bool { return t.Response != 0 && !t.defaultResponse }
 
 // fillNames keeps names distinct, since they become the labels of metrics.
-func fillNames(names []*string, byDefault func(i int) string) {
+func fillNames(names []string, byDefault func(i int) string) {
 	taken := make(map[string]bool, len(names))
 	for _, name := range names {
-		taken[*name] = true
+		taken[name] = true
 	}
-	for i, name := range names {
-		if *name != "" {
+	for i := range names {
+		if names[i] != "" {
 			continue
 		}
-		for *name = byDefault(i); taken[*name]; {
-			*name += "#" + strconv.Itoa(i+1)
+		name := byDefault(i)
+		for taken[name] {
+			name += "#" + strconv.Itoa(i+1)
 		}
-		taken[*name] = true
+		names[i] = name
+		taken[name] = true
 	}
 }

@@ -26,7 +26,7 @@ func parse(path string, text []byte, lookupEnv func(string) (string, bool)) (*Co
 	}
 	document := yamlfile.Document{Name: path, Text: text, Dir: dir, LookupEnv: lookupEnv, Needs: "listen, upstreams and routes"}
 	c := new(Config)
-	r := &report{Report: yamlfile.Decode(document, c)}
+	r := reportFrom(yamlfile.Decode(document, c))
 	c.Source = r.Source()
 	c.check(r, yamlfile.Root)
 	if r.Failed() {

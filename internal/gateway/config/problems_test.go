@@ -133,7 +133,6 @@ func TestValidateNamesKeys(t *testing.T) {
 		"trusted_proxies[1]: trusted_proxies holds a range that is not valid",
 		`upstreams["a.b"].balance: unknown balance "random"; expected one of least_requests, round_robin, hash`,
 		"routes[1].timeouts.connect: connect cannot be negative",
-		`upstreams["a.b"].servers: upstream "a.b" has no servers`,
 		`routes[3].upstream: route 4 names upstream "sight"; expected one of a.b, api, greeter, site`)
 }
 

@@ -52,14 +52,37 @@ const (
 // Relays reports whether the listener sends everything to its own upstream, and has no routes.
 func Relays(l Listener) bool { return l.Protocol == Frame || l.Protocol == TCP }
 
-// ProtocolOf is what the upstream's servers speak, by their scheme. It is empty if none has a valid URL.
+// ProtocolOf is what the upstream's servers speak, by their scheme. It is empty if none has a valid
+// URL. Once defaults are filled in, it is also known for an upstream without servers.
 func ProtocolOf(u Upstream) Protocol {
+	if len(u.Servers) == 0 {
+		return u.protocol
+	}
 	for _, server := range u.Servers {
 		if e, err := EndpointOf(server); err == nil {
 			return protocolOf(e)
 		}
 	}
 	return ""
+}
+
+// upstreamProtocols is ProtocolOf for each upstream. One without servers speaks what its listener does.
+func (c *Config) upstreamProtocols() map[string]Protocol {
+	ofListener := map[string]Protocol{}
+	for _, l := range c.Listen {
+		if Relays(l) {
+			ofListener[l.Upstream] = cmp.Or(ofListener[l.Upstream], l.Protocol)
+		}
+	}
+	protocols := make(map[string]Protocol, len(c.Upstreams))
+	for name, u := range c.Upstreams {
+		if len(u.Servers) == 0 {
+			protocols[name] = cmp.Or(ofListener[name], HTTP)
+		} else {
+			protocols[name] = ProtocolOf(u)
+		}
+	}
+	return protocols
 }
 
 func protocolOf(e endpoint.Endpoint) Protocol {
@@ -82,16 +105,17 @@ func (c *Config) fillRelays(full *Config) {
 			full.Listen[i].MaxFrameSize = cmp.Or(l.MaxFrameSize, frame.DefaultLimit)
 		}
 	}
-	for name, u := range full.Upstreams {
-		if ProtocolOf(u) != Frame {
-			continue
+	for name, protocol := range c.upstreamProtocols() {
+		u := full.Upstreams[name]
+		u.protocol = protocol
+		if protocol == Frame {
+			replySize := units.Size(defaultAckSize)
+			u.Layout = c.layoutOf(name)
+			if u.Layout != "" {
+				replySize = defaultReplySize
+			}
+			u.MaxReplySize = cmp.Or(u.MaxReplySize, replySize)
 		}
-		replySize := units.Size(defaultAckSize)
-		u.Layout = c.layoutOf(name)
-		if u.Layout != "" {
-			replySize = defaultReplySize
-		}
-		u.MaxReplySize = cmp.Or(u.MaxReplySize, replySize)
 		full.Upstreams[name] = u
 	}
 }

@@ -17,11 +17,16 @@ const (
 // A report gathers the problems of one Config, and reads each file that it names once.
 type report struct {
 	*yamlfile.Report
-	files TLSFiles
+	files    TLSFiles
+	keyFiles map[string]error // the result of reading each key_file
 }
 
 // newReport takes a nil source to name places by their paths alone.
-func newReport(source *yamlfile.Source) *report { return &report{Report: yamlfile.NewReport(source)} }
+func newReport(source *yamlfile.Source) *report { return reportFrom(yamlfile.NewReport(source)) }
+
+func reportFrom(problems *yamlfile.Report) *report {
+	return &report{Report: problems, keyFiles: map[string]error{}}
+}
 
 // addError reports each of the errors joined in err, which may be nil, at the key that it names.
 func (r *report) addError(at yamlfile.Path, err error) {

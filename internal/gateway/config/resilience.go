@@ -25,6 +25,11 @@ type Health struct {
 	Rise int `key:"rise" default:"2"`
 }
 
+// sendsRequest reports whether the check does more than connect.
+func (h *Health) sendsRequest() bool {
+	return h.Path != "" || h.Service != "" || h.Type == HealthHTTP || h.Type == HealthGRPC
+}
+
 // A HealthType is a way to check a server.
 type HealthType string
 

@@ -2,81 +2,148 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// numberedName is the form of the names that unnamed routes get.
-var numberedName = regexp.MustCompile(`^route-\d+(#\d+)*$`)
-
 func routeNumber(n int) string { return "route-" + strconv.Itoa(n) }
+
+// isNumbered reports whether a name has the form that unnamed routes get: route-3, or route-3#3.
+func isNumbered(name string) bool {
+	numbers, found := strings.CutPrefix(name, "route-")
+	if !found {
+		return false
+	}
+	for number := range strings.SplitSeq(numbers, "#") {
+		if number == "" || strings.ContainsFunc(number, func(r rune) bool { return r < '0' || r > '9' }) {
+			return false
+		}
+	}
+	return true
+}
 
 // Successor is WithDefaults for a configuration that replaces former, which has its defaults filled in.
 // Counters, metrics and max_requests go by a route's name. So an unnamed route that was there before keeps
 // its number wherever it now stands, and a new one gets a number that neither configuration uses.
 func Successor(c, former *Config) *Config {
-	full := WithDefaults(c)
 	if len(former.Routes) == 0 {
-		return full
+		return WithDefaults(c)
 	}
-	taken := map[string]bool{}
-	for i, r := range c.Routes {
-		full.Routes[i].Name = r.Name
-		taken[r.Name] = true
-	}
-	for _, identity := range []func(i int, r *Route) string{byMatch, byPlaceAndUpstream} {
-		inheritNames(full.Routes, former.Routes, taken, identity)
-	}
-	for _, r := range former.Routes {
-		taken[r.Name] = true
-	}
-	number := 0
-	for i := range full.Routes {
-		if full.Routes[i].Name != "" {
-			continue
-		}
-		number = max(number, i) + 1
-		for taken[routeNumber(number)] {
-			number++
-		}
-		full.Routes[i].Name = routeNumber(number)
-	}
+	full := fillAllButRouteNames(c)
+	n := newRouteNamer(full.Routes, former.Routes)
+	n.inheritInOrder()
+	n.inheritBy(matchIdentity)
+	n.inheritBy(positionIdentity)
+	n.numberTheRest()
 	return full
 }
 
-// inheritNames gives each route without a name that of the first former one with its identity, unless
-// that name is taken. An empty identity matches nothing.
-func inheritNames(routes, former []Route, taken map[string]bool, identity func(i int, r *Route) string) {
-	free := map[string][]string{}
-	for i := range former {
-		if name := former[i].Name; !taken[name] && numberedName.MatchString(name) {
-			id := identity(i, &former[i])
-			free[id] = append(free[id], name)
+// A routeNamer names the routes of a new configuration after those of the former one.
+type routeNamer struct {
+	routes, former []Route
+	// given holds the names of the numbered form that the new configuration spells out.
+	given map[string]bool
+	// unnamed indexes the routes that still need a name, and free the former ones whose number is still to be had.
+	unnamed, free []int
+}
+
+func newRouteNamer(routes, former []Route) *routeNamer {
+	n := &routeNamer{routes: routes, former: former, given: map[string]bool{}}
+	for i := range routes {
+		name := routes[i].Name
+		if name == "" {
+			n.unnamed = append(n.unnamed, i)
+		} else if isNumbered(name) {
+			n.given[name] = true
 		}
 	}
-	delete(free, "")
-	for i := range routes {
-		if routes[i].Name != "" {
-			continue
+	for i := range former {
+		if name := former[i].Name; isNumbered(name) && !n.given[name] {
+			n.free = append(n.free, i)
 		}
-		id := identity(i, &routes[i])
-		if names := free[id]; len(names) > 0 {
-			routes[i].Name, free[id] = names[0], names[1:]
-			taken[names[0]] = true
+	}
+	return n
+}
+
+// inheritInOrder pairs the routes before the first change and after the last, which in a usual reload are
+// nearly all, without looking them up.
+func (n *routeNamer) inheritInOrder() {
+	for len(n.unnamed) > 0 && len(n.free) > 0 && n.inheritIfSameMatch(n.unnamed[0], n.free[0]) {
+		n.unnamed = n.unnamed[1:]
+		n.free = n.free[1:]
+	}
+	for len(n.unnamed) > 0 && len(n.free) > 0 {
+		last, lastFree := len(n.unnamed)-1, len(n.free)-1
+		if !n.inheritIfSameMatch(n.unnamed[last], n.free[lastFree]) {
+			return
 		}
+		n.unnamed = n.unnamed[:last]
+		n.free = n.free[:lastFree]
 	}
 }
 
-func byMatch(_ int, r *Route) string {
+func (n *routeNamer) inheritIfSameMatch(route, former int) bool {
+	if !sameMatch(&n.routes[route].Match, &n.former[former].Match) {
+		return false
+	}
+	n.routes[route].Name = n.former[former].Name
+	return true
+}
+
+// inheritBy gives each unnamed route the name of the first free one with its identity. An empty identity
+// matches nothing.
+func (n *routeNamer) inheritBy(identity func(i int, r *Route) string) {
+	if len(n.unnamed) == 0 {
+		return
+	}
+	candidates := map[string][]int{}
+	for _, i := range n.free {
+		if id := identity(i, &n.former[i]); id != "" {
+			candidates[id] = append(candidates[id], i)
+		}
+	}
+	inherited := map[int]bool{}
+	for _, i := range n.unnamed {
+		id := identity(i, &n.routes[i])
+		if found := candidates[id]; len(found) > 0 {
+			n.routes[i].Name = n.former[found[0]].Name
+			inherited[found[0]] = true
+			candidates[id] = found[1:]
+		}
+	}
+	n.unnamed = slices.DeleteFunc(n.unnamed, func(i int) bool { return n.routes[i].Name != "" })
+	n.free = slices.DeleteFunc(n.free, func(i int) bool { return inherited[i] })
+}
+
+// numberTheRest gives out numbers that neither configuration uses.
+func (n *routeNamer) numberTheRest() {
+	if len(n.unnamed) == 0 {
+		return
+	}
+	used := make(map[string]bool, len(n.former))
+	for i := range n.former {
+		used[n.former[i].Name] = true
+	}
+	number := 0
+	for _, i := range n.unnamed {
+		number = max(number, i) + 1
+		for used[routeNumber(number)] || n.given[routeNumber(number)] {
+			number++
+		}
+		n.routes[i].Name = routeNumber(number)
+	}
+}
+
+func matchIdentity(_ int, r *Route) string {
 	m := r.Match
-	m.Host, m.Methods = strings.ToLower(m.Host), sortedMethods(m)
+	m.Host = strings.ToLower(m.Host)
+	m.Methods = sortedMethods(m)
 	return fmt.Sprintf("%q", m)
 }
 
-// byPlaceAndUpstream knows a route whose match was edited.
-func byPlaceAndUpstream(i int, r *Route) string {
+// positionIdentity knows a route whose match was edited, by its place in the list and its upstreams.
+func positionIdentity(i int, r *Route) string {
 	var upstreams []string
 	for _, share := range Shares(*r) {
 		upstreams = append(upstreams, share.Upstream)

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -15,16 +14,28 @@ import (
 // Rules returns the conditions of each route of a valid Config, in the order of Routes.
 func Rules(c *Config) []route.Rule {
 	rules := make([]route.Rule, len(c.Routes))
-	plain, checks := c.plainListeners(), checkNumbers{}
-	for i, r := range c.Routes {
-		m := r.Match
+	plain := c.plainListeners()
+	guards := guardNumbers{numbers: map[string]int{}}
+	for i := range c.Routes {
+		r := &c.Routes[i]
+		m := &r.Match
 		rules[i] = route.Rule{
-			Listener: m.Listener, Host: m.Host, Path: m.Path, PathPrefix: m.PathPrefix,
-			GRPCService: m.GRPCService, GRPCMethod: m.GRPCMethod, Headers: m.Headers,
-			StripPrefix: r.replacesPrefix(), NewPrefix: r.Rewrite.Prefix, Guarded: Guarded(&r), Checks: checks.of(i, &r),
-			PlainOnly: plain[m.Listener] || m.wantsPlainProto(), ToHTTPS: r.Redirect != nil && r.Redirect.Scheme == "https",
+			Listener:    m.Listener,
+			Host:        m.Host,
+			Path:        m.Path,
+			PathPrefix:  m.PathPrefix,
+			GRPCService: m.GRPCService,
+			GRPCMethod:  m.GRPCMethod,
+			Headers:     m.Headers,
+			StripPrefix: r.replacesPrefix(),
+			NewPrefix:   r.Rewrite.Prefix,
+			Guarded:     Guarded(r),
+			Checks:      guards.checksOf(r),
+			PlainOnly:   plain[m.Listener] || m.wantsPlainProto(),
+			ToHTTPS:     r.Redirect != nil && r.Redirect.Scheme == "https",
 		}
-		if host, err := hostPattern(m.Host); err == nil {
+		host, err := hostPattern(m.Host)
+		if err == nil {
 			rules[i].Host = host
 		}
 		for _, method := range m.Methods {
@@ -45,7 +56,7 @@ func (c *Config) plainListeners() map[string]bool {
 }
 
 // wantsPlainProto reports whether m is met only by requests that reached the first proxy without TLS.
-func (m Match) wantsPlainProto() bool {
+func (m *Match) wantsPlainProto() bool {
 	for name, value := range m.Headers {
 		if strings.EqualFold(name, "X-Forwarded-Proto") && (strings.EqualFold(value, "http") || strings.EqualFold(value, "ws")) {
 			return true
@@ -54,16 +65,45 @@ func (m Match) wantsPlainProto() bool {
 	return false
 }
 
-// checkNumbers numbers guards by their settings, so that routes can be compared.
-type checkNumbers map[string]int
+// guardNumbers numbers guards by their settings, so that routes can be compared.
+type guardNumbers struct {
+	numbers map[string]int
+	last    int // the highest number given
+	// previous is the last route with guards, and shared the checks of it that other routes can have too.
+	// Neighbours often have the same guards, and comparing is much cheaper than spelling them out.
+	previous *Route
+	shared   []route.Check
+}
 
-// of lists the guards of route i.
-func (n checkNumbers) of(i int, r *Route) (checks []route.Check) {
+func (n *guardNumbers) checksOf(r *Route) []route.Check {
+	if !Guarded(r) {
+		return nil
+	}
+	if n.previous == nil || !sameSharedGuards(n.previous, r) {
+		n.previous = r
+		n.shared = slices.Clip(n.sharedChecks(r))
+	}
+	// No other route can stand in for these: each has its own buckets, and an auth service may judge by path.
+	asksService := r.Auth != nil && r.Auth.Forward != nil
+	if len(r.RateLimit) > 0 || asksService || r.refuses() {
+		n.last++
+		return append(n.shared, route.Check{ID: n.last})
+	}
+	return n.shared
+}
+
+func sameSharedGuards(a, b *Route) bool {
+	sameAddresses := slices.Equal(a.Allow, b.Allow) && slices.Equal(a.Deny, b.Deny)
+	return sameAddresses && a.MaxBody == b.MaxBody && samePointer(a.Auth, b.Auth, sameAuth)
+}
+
+func (n *guardNumbers) sharedChecks(r *Route) (checks []route.Check) {
 	add := func(limit int64, settings string) {
-		if n[settings] == 0 {
-			n[settings] = len(n) + 1
+		if n.numbers[settings] == 0 {
+			n.last++
+			n.numbers[settings] = n.last
 		}
-		checks = append(checks, route.Check{ID: n[settings], Limit: limit})
+		checks = append(checks, route.Check{ID: n.numbers[settings], Limit: limit})
 	}
 	if r.MaxBody > 0 {
 		add(int64(r.MaxBody), "max_body")
@@ -74,19 +114,17 @@ func (n checkNumbers) of(i int, r *Route) (checks []route.Check) {
 	if len(r.Deny) > 0 {
 		add(0, fmt.Sprint("deny", slices.SortedFunc(slices.Values(r.Deny), netip.Prefix.Compare)))
 	}
-	auth := cmp.Or(r.Auth, &Auth{})
-	if auth.ClientCert != nil {
-		add(0, fmt.Sprintf("client_cert %q", *auth.ClientCert))
+	if r.Auth == nil {
+		return checks
 	}
-	if auth.APIKeys != nil {
-		add(0, fmt.Sprintf("api_keys %q", *auth.APIKeys))
+	if r.Auth.ClientCert != nil {
+		add(0, fmt.Sprintf("client_cert %q", *r.Auth.ClientCert))
 	}
-	if auth.JWT != nil {
-		add(0, fmt.Sprintf("jwt %q", *auth.JWT))
+	if r.Auth.APIKeys != nil {
+		add(0, fmt.Sprintf("api_keys %q", *r.Auth.APIKeys))
 	}
-	// No other route can stand in for these: each has its own buckets, and an auth service may judge by path.
-	if len(r.RateLimit) > 0 || auth.Forward != nil || r.refuses() {
-		add(0, fmt.Sprint("route ", i))
+	if r.Auth.JWT != nil {
+		add(0, fmt.Sprintf("jwt %q", *r.Auth.JWT))
 	}
 	return checks
 }
@@ -94,25 +132,37 @@ func (n checkNumbers) of(i int, r *Route) (checks []route.Check) {
 // guardHEAD gives HEAD to each guarded rule for GET, since servers answer both with the same code
 // (RFC 9110 §9.3.2). A rule that names HEAD, and is otherwise the same, keeps it.
 func guardHEAD(rules []route.Rule) {
-	others := func(r route.Rule) string {
-		return fmt.Sprintf("%q %q", []string{r.Listener, r.Host, r.Path, r.PathPrefix, r.GRPCService, r.GRPCMethod}, r.Headers)
-	}
-	named := map[string]bool{}
-	for _, r := range rules {
-		if slices.Contains(r.Methods, http.MethodHead) {
-			named[others(r)] = true
+	namesHEAD := map[otherConditions]bool{}
+	for i := range rules {
+		if slices.Contains(rules[i].Methods, http.MethodHead) {
+			namesHEAD[otherConditionsOf(&rules[i])] = true
 		}
 	}
-	for i, r := range rules {
-		if r.Guarded && slices.Contains(r.Methods, http.MethodGet) && !named[others(r)] {
-			rules[i].Methods = append(r.Methods, http.MethodHead)
+	for i := range rules {
+		r := &rules[i]
+		if r.Guarded && slices.Contains(r.Methods, http.MethodGet) && !namesHEAD[otherConditionsOf(r)] {
+			r.Methods = append(r.Methods, http.MethodHead)
 		}
 	}
+}
+
+// otherConditions are those of a rule besides its methods.
+type otherConditions struct{ listener, host, path, pathPrefix, grpcService, grpcMethod, headers string }
+
+func otherConditionsOf(r *route.Rule) otherConditions {
+	conditions := otherConditions{r.Listener, r.Host, r.Path, r.PathPrefix, r.GRPCService, r.GRPCMethod, ""}
+	if len(r.Headers) > 0 {
+		conditions.headers = fmt.Sprintf("%q", r.Headers)
+	}
+	return conditions
 }
 
 // hostPattern spells a route's host as clients send it.
 func hostPattern(pattern string) (string, error) {
 	name, wildcard := strings.CutPrefix(pattern, "*.")
+	if pattern == "" || isPlainName(name) {
+		return pattern, nil
+	}
 	host, err := endpoint.ParseHost(name)
 	switch {
 	case wildcard:
@@ -121,4 +171,26 @@ func hostPattern(pattern string) (string, error) {
 		host = "[" + host + "]"
 	}
 	return host, err
+}
+
+// isPlainName reports whether a host name is valid and already spelled as clients send it. Most are, and
+// they skip IDNA (BenchmarkNextConfig).
+func isPlainName(name string) bool {
+	const maxName, maxLabel = 253, 63
+	if len(name) > maxName || strings.Contains(name, "--") {
+		return false
+	}
+	for label := range strings.SplitSeq(name, ".") {
+		if label == "" || len(label) > maxLabel || label[0] == '-' || label[len(label)-1] == '-' {
+			return false
+		}
+		for _, c := range []byte(label) {
+			isLetter := 'a' <= c && c <= 'z'
+			isDigit := '0' <= c && c <= '9'
+			if !isLetter && !isDigit && c != '-' {
+				return false
+			}
+		}
+	}
+	return true
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // EndpointOf reads the server's URL, which may only say where the server is.
@@ -21,4 +22,43 @@ func EndpointOf(s Server) (endpoint.Endpoint, error) {
 			e.Scheme(), e.Authority())
 	}
 	return e, nil
+}
+
+// WithServers returns an upstream of full, which has its defaults filled in, with other servers. It makes
+// the checks that depend on the servers, reads no file, and does not change full. An error is
+// [yamlfile.Problems].
+func WithServers(full *Config, name string, servers []Server) (Upstream, error) {
+	r := newReport(nil)
+	at := upstreamsPath.Key(name)
+	u, known := full.Upstreams[name]
+	if !known {
+		r.Addf(at, "there is no upstream %q%s", name, r.Hint(name, full.upstreamNames()))
+		return Upstream{}, r.Err()
+	}
+	protocol := ProtocolOf(u)
+	yamlfile.CheckValues(r.Report, &servers, at.Key("servers"))
+	yamlfile.FillDefaults(&servers)
+	u.Servers = servers
+	u.checkServers(r, name)
+	for i, server := range servers {
+		e, err := EndpointOf(server)
+		if err == nil && protocolOf(e) != protocol {
+			r.Addf(serverURLPath(name, i), "server %d speaks %s, and upstream %q %s; only a reload can change that", i+1, protocolOf(e), name, protocol)
+		}
+	}
+	changed := Config{Listen: full.Listen, Admin: full.Admin, Upstreams: map[string]Upstream{}}
+	for _, l := range full.Listen {
+		changed.Upstreams[l.Upstream] = full.Upstreams[l.Upstream]
+	}
+	changed.Upstreams[name] = u
+	changed.checkAdminIsNoServer(r, name)
+	changed.checkRelayLoops(r)
+	if r.Failed() {
+		return Upstream{}, r.Err()
+	}
+	return u, nil
+}
+
+func serverURLPath(upstream string, i int) yamlfile.Path {
+	return upstreamsPath.Key(upstream).Key("servers").Index(i).Key("url")
 }

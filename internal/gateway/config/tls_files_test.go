@@ -139,7 +139,7 @@ func TestCertificatesOutOfDateAreWarnedOf(t *testing.T) {
 		}
 		for _, c := range []*Config{
 			{Listen: []Listener{listener}},
-			{Upstreams: map[string]Upstream{"u": {TLS: upstream}}, Routes: []Route{{Upstream: "u"}}},
+			{Upstreams: map[string]Upstream{"u": {TLS: upstream, Servers: []Server{{URL: "https://a"}}}}, Routes: []Route{{Upstream: "u"}}},
 		} {
 			if got := strings.Join(c.Warnings(), "\n"); !strings.Contains(got, test.want) || test.want == "" && got != "" {
 				t.Errorf("%s: got %q, want %q", name, got, test.want)

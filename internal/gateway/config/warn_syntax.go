@@ -1,9 +1,7 @@
 package config
 
 import (
-	"maps"
 	"regexp"
-	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
@@ -53,7 +51,7 @@ func (m Match) warnOfPatterns(r *report, match yamlfile.Path) {
 	case pathParameter.MatchString(path):
 		r.Addf(match.Key(key), "%s %q seems to have a parameter, %s", key, path, advice)
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+	for _, name := range sortedNames(m.Headers) {
 		if value := m.Headers[name]; valuePattern.MatchString(value) || valueVariable.MatchString(value) {
 			r.Addf(match.Key("headers").Key(name), "the value of header %q looks like a pattern or a variable, but matches only that very text", name)
 		}
@@ -61,7 +59,7 @@ func (m Match) warnOfPatterns(r *report, match yamlfile.Path) {
 }
 
 func warnOfVariables(r *report, mapping yamlfile.Path, headers map[string]string) {
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
+	for _, name := range sortedNames(headers) {
 		if valueVariable.MatchString(headers[name]) {
 			r.Addf(mapping.Key(name), "the value of header %q seems to hold a variable, but is sent as written; "+
 				"only ${NAME} is replaced, from the environment, and servers get the client's address in X-Forwarded-For", name)

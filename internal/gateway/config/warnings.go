@@ -46,6 +46,9 @@ func (c *Config) Warnings() []string {
 }
 
 func (u Upstream) warn(r *report, at yamlfile.Path, name string) {
+	if len(u.Servers) == 0 {
+		r.Addf(at.Key("servers"), "upstream %q has no servers, so its requests fail until some are set", name)
+	}
 	if u.TLS.InsecureSkipVerify {
 		r.Addf(at.Key("tls").Key("insecure_skip_verify"), "upstream %q accepts any certificate; set ca instead", name)
 	}
