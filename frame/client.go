@@ -22,7 +22,7 @@ var (
 	ErrClosed = errors.New("frame: the client is closed")
 )
 
-// ClientOptions shape a Client. A zero value means the default.
+// ClientOptions configure a Client. A zero value means the default.
 type ClientOptions struct {
 	Layout *Layout
 	// Credential, unless nil, makes Dial log in with it, with Conn in the default layout.
@@ -48,20 +48,20 @@ type Client struct {
 	broken   chan struct{} // closed once err is set
 	running  sync.WaitGroup
 
-	mu        sync.Mutex
-	pending   wire.Pending[*call]
-	abandoned int    // pending calls that nobody waits for
-	out       []byte // what the writer has yet to take
-	queued    int64  // bytes that were ever put in out
-	finishing bool
-	err       error
+	mu           sync.Mutex
+	pending      wire.Pending[*call]
+	abandoned    int    // pending calls that nobody waits for
+	out          []byte // what the writer has yet to take
+	queued       int64  // bytes that were ever put in out
+	shuttingDown bool
+	err          error
 }
 
 // A call is a request in flight. Whoever takes it from pending wakes its caller, if there still is one.
 type call struct {
 	command   uint64
 	start     int64 // of its bytes in the output
-	settled   bool
+	finished  bool
 	abandoned bool
 	reply     Reply
 	err       error
@@ -124,26 +124,27 @@ func (c *Client) Submit(ctx context.Context, payload []byte) (Reply, error) {
 
 // Call is Submit for any of the layout's commands.
 func (c *Client) Call(ctx context.Context, command uint64, payload []byte) (Reply, error) {
-	k, err := c.send(ctx, command, payload)
+	request, err := c.send(ctx, command, payload)
 	if err != nil {
 		return Reply{}, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	select {
-	case <-k.done:
+	case <-request.done:
 	case <-ctx.Done():
-		if c.abandon(k) {
+		if c.abandon(request) {
 			return Reply{}, ctx.Err()
 		}
-		<-k.done
+		<-request.done
 	}
-	reply, err := k.reply, k.err
-	*k = call{done: k.done}
-	calls.Put(k)
+	reply, err := request.reply, request.err
+	*request = call{done: request.done}
+	calls.Put(request)
 	return reply, err
 }
 
 func (c *Client) send(ctx context.Context, command uint64, payload []byte) (*call, error) {
-	switch size := c.layout.RequestHeader + len(payload); {
+	size := c.layout.RequestHeader + len(payload)
+	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case size > c.limit:
@@ -160,19 +161,20 @@ func (c *Client) send(ctx context.Context, command uint64, payload []byte) (*cal
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.err != nil || c.finishing {
+	if c.err != nil || c.shuttingDown {
 		<-c.room
 		return nil, cmp.Or(c.err, ErrClosed)
 	}
-	k := calls.Get().(*call)
-	k.command, k.start = command, c.queued
-	c.queue(c.layout.AppendRequest(c.out, command, c.pending.Add(k), payload))
-	return k, nil
+	request := calls.Get().(*call)
+	request.command, request.start = command, c.queued
+	c.queue(c.layout.AppendRequest(c.out, command, c.pending.Add(request), payload))
+	return request, nil
 }
 
 // queue takes c.out with a frame appended.
 func (c *Client) queue(out []byte) {
-	c.queued, c.out = c.queued+int64(len(out)-len(c.out)), out
+	c.queued += int64(len(out) - len(c.out))
+	c.out = out
 	c.wakeWriter()
 }
 
@@ -185,13 +187,13 @@ func (c *Client) wakeWriter() {
 
 // abandon reports whether the call was still pending. It keeps its id, so that a late reply cannot
 // pass for another request's.
-func (c *Client) abandon(k *call) bool {
+func (c *Client) abandon(request *call) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if k.settled {
+	if request.finished {
 		return false
 	}
-	k.abandoned = true
+	request.abandoned = true
 	c.abandoned++
 	return true
 }
@@ -201,7 +203,7 @@ func (c *Client) abandon(k *call) bool {
 func (c *Client) Shutdown(ctx context.Context) error {
 	defer c.Close()
 	c.mu.Lock()
-	c.finishing = true
+	c.shuttingDown = true
 	c.mu.Unlock()
 	c.wakeWriter()
 	select {
@@ -233,25 +235,27 @@ func (c *Client) failLocked(err error) {
 	}
 	c.err = err
 	close(c.broken)
-	taken, notSent := c.queued-int64(len(c.out)), fmt.Errorf("%w: %w", ErrNotSent, err)
-	for k := range c.pending.All() {
-		if (*k).start >= taken {
-			(*k).settle(Reply{}, notSent)
+	taken := c.queued - int64(len(c.out))
+	notSent := fmt.Errorf("%w: %w", ErrNotSent, err)
+	for request := range c.pending.All() {
+		if (*request).start >= taken {
+			(*request).finish(Reply{}, notSent)
 		} else {
-			(*k).settle(Reply{}, err)
+			(*request).finish(Reply{}, err)
 		}
 	}
-	c.pending, c.out = wire.NewPending[*call](c.layout), nil
+	c.pending = wire.NewPending[*call](c.layout)
+	c.out = nil
 	conn := c.conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn() // closing TLS can wait for a peer that does not read
+	if tlsConn, ok := conn.(*tls.Conn); ok {
+		conn = tlsConn.NetConn() // closing TLS can wait for a peer that does not read
 	}
 	_ = conn.Close()
 }
 
-func (k *call) settle(reply Reply, err error) {
-	k.settled = true
-	k.reply = reply
-	k.err = err
-	k.done <- struct{}{}
+func (request *call) finish(reply Reply, err error) {
+	request.finished = true
+	request.reply = reply
+	request.err = err
+	request.done <- struct{}{}
 }

@@ -12,8 +12,8 @@ import (
 
 const (
 	readSize = 16 << 10
-	// keptBuffer is the largest buffer that outlives the burst that needed it.
-	keptBuffer = 256 << 10
+	// maxKeptBuffer is the largest buffer that outlives the burst that needed it.
+	maxKeptBuffer = 256 << 10
 )
 
 func (c *Client) write() {
@@ -24,12 +24,12 @@ func (c *Client) write() {
 			return
 		case <-c.writable:
 		}
-		if cap(batch) > keptBuffer {
+		if cap(batch) > maxKeptBuffer {
 			batch = nil
 		}
 		c.mu.Lock()
 		batch, c.out = c.out, batch[:0]
-		last := c.finishing
+		last := c.shuttingDown
 		c.mu.Unlock()
 		// A failure is left for the reader to find, after the replies that came before it.
 		if _, err := c.conn.Write(batch); err != nil {
@@ -45,14 +45,14 @@ func (c *Client) write() {
 func (c *Client) read() {
 	var buf []byte
 	for {
-		if len(buf) == 0 && cap(buf) > keptBuffer {
+		if len(buf) == 0 && cap(buf) > maxKeptBuffer {
 			buf = nil
 		}
 		buf = slices.Grow(buf, readSize)
 		n, err := c.conn.Read(buf[len(buf):cap(buf)])
 		buf = buf[:len(buf)+n]
-		used, going := c.receive(buf, err)
-		if !going {
+		used, open := c.receive(buf, err)
+		if !open {
 			return
 		}
 		if used > 0 {
@@ -62,7 +62,7 @@ func (c *Client) read() {
 }
 
 // receive takes the whole replies in p, and then the error of the read that brought them.
-func (c *Client) receive(p []byte, readErr error) (used int, going bool) {
+func (c *Client) receive(p []byte, readErr error) (used int, open bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for c.err == nil {
@@ -76,8 +76,9 @@ func (c *Client) receive(p []byte, readErr error) (used int, going bool) {
 		c.take(h, p[used+c.layout.ReplyHeader:used+h.Size])
 		used += h.Size
 	}
-	switch ended := errors.Is(readErr, io.EOF); {
-	case ended && c.finishing && c.pending.Len() == c.abandoned:
+	ended := errors.Is(readErr, io.EOF)
+	switch {
+	case ended && c.shuttingDown && c.pending.Len() == c.abandoned:
 		c.failLocked(ErrClosed)
 	case ended:
 		c.failLocked(fmt.Errorf("frame: the server closed the connection: %w", io.ErrUnexpectedEOF))
@@ -89,26 +90,26 @@ func (c *Client) receive(p []byte, readErr error) (used int, going bool) {
 
 func (c *Client) take(h wire.Header, payload []byte) {
 	if c.layout.IsPing(h) {
-		if len(c.out) < keptBuffer {
+		if len(c.out) < maxKeptBuffer {
 			c.queue(c.layout.AppendReply(c.out, h.Command, h.ID, wire.Success, nil))
 		}
 		return
 	}
-	k, found := c.pending.Take(h.ID)
+	request, found := c.pending.Take(h.ID)
 	if !found {
 		c.failLocked(fmt.Errorf("frame: bad reply: no request awaits id %#x", h.ID))
 		return
 	}
 	<-c.room
 	switch {
-	case !c.layout.Answers(h, k.command):
-		c.failLocked(fmt.Errorf("frame: bad reply: command %#02x does not answer %#02x", h.Command, k.command))
-		k.settle(Reply{}, c.err)
-	case k.abandoned:
+	case !c.layout.Answers(h, request.command):
+		c.failLocked(fmt.Errorf("frame: bad reply: command %#02x does not answer %#02x", h.Command, request.command))
+		request.finish(Reply{}, c.err)
+	case request.abandoned:
 		c.abandoned--
 	case len(payload) == 0:
-		k.settle(Reply{Status: Status(h.Status)}, nil)
+		request.finish(Reply{Status: Status(h.Status)}, nil)
 	default:
-		k.settle(Reply{Status(h.Status), bytes.Clone(payload)}, nil)
+		request.finish(Reply{Status(h.Status), bytes.Clone(payload)}, nil)
 	}
 }

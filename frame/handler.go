@@ -31,7 +31,7 @@ type Request struct {
 	dispatcher *dispatcher // nil once the request has left the loop
 	session    *framed.Session
 	peer       *peer
-	blocking   Handler // what is left to do, beside the loop
+	blocking   Handler // what is left to do, off the event loop
 }
 
 // A peer is what handlers may ask about a connection. It is made when they first do.
@@ -89,7 +89,7 @@ func Blocking(h Handler) Handler {
 // A dispatcher runs the handlers for one loop.
 type dispatcher struct {
 	handler, login Handler
-	header         int
+	headerSize     int
 	request        Request
 	loop           *loop.Loop
 	ctx            context.Context
@@ -101,29 +101,31 @@ type dispatcher struct {
 func (d *dispatcher) Serve(s *framed.Session, h wire.Header, whole []byte) {
 	r := &d.request
 	r.Command = h.Command
-	r.Payload = whole[d.header:]
+	r.Payload = whole[d.headerSize:]
 	r.session = s
 	d.answer(s, h, d.handler(r))
 }
 
-func (d *dispatcher) ServeStreak(s *framed.Session, k *framed.Streak) {
+func (d *dispatcher) ServeBatch(s *framed.Session, batch *framed.Batch) {
 	r := &d.request
 	r.session = s
 	for {
-		in := k.In[k.Used:]
-		size, id := wire.QuickSubmit(in, k.Limit)
-		if size == 0 || !wire.QuickSuccess(k.Out[k.Written:], wire.DefaultSubmit, id) {
+		in := batch.In[batch.Used:]
+		size, id := wire.QuickSubmit(in, batch.Limit)
+		if size == 0 || !wire.QuickSuccess(batch.Out[batch.Written:], wire.DefaultSubmit, id) {
 			return
 		}
-		r.Command, r.Payload = wire.DefaultSubmit, in[wire.DefaultRequestHeader:size:size]
-		if reply := d.handler(r); reply.Status != OK || len(reply.Payload) > 0 || r.blocking != nil {
+		r.Command = wire.DefaultSubmit
+		r.Payload = in[wire.DefaultRequestHeader:size:size]
+		reply := d.handler(r)
+		if reply.Status != OK || len(reply.Payload) > 0 || r.blocking != nil {
 			h := wire.Header{Size: size, Command: wire.DefaultSubmit, ID: id}
-			s.BreakStreak(h)
+			s.BreakBatch(h)
 			d.answer(s, h, reply)
 			return
 		}
-		k.Used += size
-		k.Written += wire.DefaultReplyHeader
+		batch.Used += size
+		batch.Written += wire.DefaultReplyHeader
 	}
 }
 
@@ -138,12 +140,14 @@ func (d *dispatcher) answer(s *framed.Session, h wire.Header, reply Reply) {
 func (d *dispatcher) Login(s *framed.Session, h wire.Header, whole []byte) {
 	r := &d.request
 	r.Command = h.Command
-	r.Payload = whole[d.header:]
+	r.Payload = whole[d.headerSize:]
 	r.session = s
 	// A new peer, since Blocking handlers may be reading the former one.
 	p := *r.connection()
-	p.credential, s.Attached = bytes.Clone(r.Payload), &p
-	if reply := d.login(r); r.blocking == nil {
+	p.credential = bytes.Clone(r.Payload)
+	s.Attached = &p
+	reply := d.login(r)
+	if r.blocking == nil {
 		s.Reply(h, uint64(reply.Status), reply.Payload)
 		s.Admit(reply.Status == OK)
 	} else {
@@ -197,7 +201,8 @@ func (j *job) run() {
 	returned := false
 	defer func() {
 		if !returned { // a panic, or runtime.Goexit
-			j.reply, j.failure = Reply{Status: OutcomeUnknown}, fmt.Errorf("panic: %v", recover())
+			j.reply = Reply{Status: OutcomeUnknown}
+			j.failure = fmt.Errorf("panic: %v", recover())
 			j.dispatcher.log.Error("a frame handler panicked", "error", j.failure, "stack", string(debug.Stack()))
 		}
 		j.dispatcher.running.Add(-1)
@@ -217,7 +222,7 @@ func (j *job) finish() {
 		s.Admit(j.reply.Status == OK)
 	}
 	d.loop.Buffers.Put(j.buffer)
-	*j = (job{dispatcher: d, work: j.work, done: j.done})
+	*j = job{dispatcher: d, work: j.work, done: j.done}
 	if len(d.spare) < maxSpareJobs {
 		d.spare = append(d.spare, j)
 	}

@@ -28,7 +28,7 @@ const (
 	maxBlockingBytes    = 4 << 20
 )
 
-// ServerOptions shape a Server. A zero value means the default.
+// ServerOptions configure a Server. A zero value means the default.
 type ServerOptions struct {
 	Layout *Layout
 	// Login, if set, makes clients log in first, with Conn in the default layout. It gets the
@@ -51,7 +51,7 @@ type ServerOptions struct {
 	// IdleTimeout closes a connection that has had no traffic for so long. By default none is.
 	IdleTimeout time.Duration
 
-	// Log hears why connections were closed. The default is slog's. The server never waits for it:
+	// Log is told why connections were closed. The default is slog's. The server never waits for it:
 	// it is called on a goroutine of its own, and if it falls far behind, records are dropped.
 	Log *slog.Logger
 }
@@ -83,11 +83,12 @@ func Listen(address string, handler Handler, options *ServerOptions) (*Server, e
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.servers = make([]framed.Server, len(s.group.Loops))
 	for i, l := range s.group.Loops {
-		d := &dispatcher{handler: handler, login: o.Login, header: settings.Layout.RequestHeader, loop: l, ctx: s.ctx, log: o.Log}
-		d.request.dispatcher, s.dispatchers = d, append(s.dispatchers, d)
+		d := &dispatcher{handler: handler, login: o.Login, headerSize: settings.Layout.RequestHeader, loop: l, ctx: s.ctx, log: o.Log}
+		d.request.dispatcher = d
+		s.dispatchers = append(s.dispatchers, d)
 		s.servers[i] = framed.Server{Settings: settings, Handler: d, Log: o.Log}
 		if settings.Layout == wire.Default {
-			s.servers[i].Streaker = d
+			s.servers[i].BatchHandler = d
 		}
 	}
 	s.port, err = s.group.Listen(address, func(c *loop.Conn) { s.accept(c, o.MaxConnections) })
@@ -106,11 +107,11 @@ func (o *ServerOptions) settings(handler Handler) (*framed.Settings, error) {
 		return nil, errors.New("the handler is nil")
 	case o.Login != nil && !layout.Login.Exists:
 		return nil, errors.New("the layout has no command for Login; give it requests.login")
-	case o.MaxConnections < 0 || o.MaxBlocking < 0 || o.FrameTimeout < 0 || o.IdleTimeout < 0:
+	case min(o.MaxConnections, o.MaxBlocking) < 0 || min(o.FrameTimeout, o.IdleTimeout) < 0:
 		return nil, errors.New("a limit or timeout in ServerOptions is negative")
 	case o.MaxFrameSize != 0 && o.MaxFrameSize < layout.RequestHeader:
 		return nil, fmt.Errorf("MaxFrameSize is less than the header's %d bytes", layout.RequestHeader)
-	case o.TLS != nil && len(o.TLS.Certificates) == 0 && o.TLS.GetCertificate == nil && o.TLS.GetConfigForClient == nil:
+	case o.TLS != nil && !hasCertificate(o.TLS):
 		return nil, errors.New("the TLS configuration has no certificate")
 	}
 	return &framed.Settings{
@@ -118,6 +119,10 @@ func (o *ServerOptions) settings(handler Handler) (*framed.Settings, error) {
 		MaxOwed: cmp.Or(o.MaxBlocking, defaultMaxBlocking), MaxOwedBytes: maxBlockingBytes,
 		FrameTimeout: cmp.Or(o.FrameTimeout, defaultFrameTimeout), IdleTimeout: o.IdleTimeout,
 	}, nil
+}
+
+func hasCertificate(c *tls.Config) bool {
+	return len(c.Certificates) > 0 || c.GetCertificate != nil || c.GetConfigForClient != nil
 }
 
 func (s *Server) accept(c *loop.Conn, limit int) {
@@ -132,7 +137,7 @@ func (s *Server) accept(c *loop.Conn, limit int) {
 // Addr is where the server listens.
 func (s *Server) Addr() netip.AddrPort { return s.port.Address() }
 
-// Metrics returns the server's figures, named fullbore_frame_…, for a Prometheus registry.
+// Metrics returns the server's metrics, named fullbore_frame_…, for a Prometheus registry.
 func (s *Server) Metrics() prometheus.Collector {
 	return export.FrameCollector(func(snapshot *counters.Snapshot) {
 		s.group.Each(func(l *loop.Loop) { snapshot.AddFrames(s.Addr().String(), &s.servers[l.Index()].Counts) })

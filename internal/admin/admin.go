@@ -27,11 +27,11 @@ type Sources struct {
 	// Forwarded, if set, says whether a connection comes from this process's own forwarder. Its
 	// requests are refused, so that no configuration can publish the port.
 	Forwarded func(from, to netip.AddrPort) bool
-	// Log, if set, takes the place of package log, for which net/http would wait before it accepts again.
+	// Log, if set, gets net/http's errors. By default they go to package log, which can block the accept loop.
 	Log *slog.Logger
 }
 
-// A Port is an admin port. It runs on net/http, beside the loops.
+// A Port is an admin port. It runs on net/http, off the event loops.
 type Port struct {
 	listener net.Listener
 	host     string // as configured
@@ -80,7 +80,8 @@ func (p *Port) Serve(sources Sources) {
 		p.server.ErrorLog = slog.NewLogLogger(sources.Log.Handler(), slog.LevelWarn)
 	}
 	if sources.Forwarded != nil {
-		p.server.Handler, p.server.ConnContext = refuseForwarded(mux), judgeOrigin(sources.Forwarded)
+		p.server.Handler = refuseForwarded(mux)
+		p.server.ConnContext = markForwarded(sources.Forwarded)
 	}
 	go func() { _ = p.server.Serve(p.listener) }() // it ends only with Close
 }

@@ -48,7 +48,8 @@ type call struct {
 }
 
 func (x *exchange) openCall(h *message.Head) {
-	x.call.open, x.call.method = true, methods[string(h.Target)]
+	x.call.open = true
+	x.call.method = methods[string(h.Target)]
 	switch {
 	case x.call.answer == nil:
 		x.endCall(errNoMethod)
@@ -73,16 +74,16 @@ func (x *exchange) readCall(p []byte) (more bool) {
 	switch {
 	case failed != nil:
 	case !x.requestEnded:
-		x.timer.Set(patience)
+		x.timer.Set(clientTimeout)
 	case c.partial.Len() > 0:
 		failed = errCut
-	case c.kind != conversation && c.requests == 0:
+	case c.kind != bidirectional && c.requests == 0:
 		failed = errNotOne
 	}
 	return x.advanceCall(failed)
 }
 
-// answerMessages adds to x.text the answer to each whole message in p.
+// answerMessages adds to x.body the answer to each whole message in p.
 func (x *exchange) answerMessages(p []byte) (used int, failed *outcome) {
 	c, buffers := &x.call, &x.handler.loop.Buffers
 	for len(p)-used >= prefixSize {
@@ -92,18 +93,18 @@ func (x *exchange) answerMessages(p []byte) (used int, failed *outcome) {
 			return used, errCompressed
 		case size > maxMessage:
 			return used, errTooLarge
-		case c.kind != conversation && c.requests > 0:
+		case c.kind != bidirectional && c.requests > 0:
 			return used, errNotOne
 		case len(p)-used-prefixSize < int(size):
 			return used, nil
 		}
 		request := p[used+prefixSize:][:size]
-		borrowed := buffers.Get(len(request) + 64)
-		reply, failed := c.answer(x.handler, borrowed[:prefixSize], request)
+		buffer := buffers.Get(len(request) + 64)
+		reply, failed := c.answer(x.handler, buffer[:prefixSize], request)
 		if failed == nil {
-			x.text.Append(buffers, withPrefix(reply))
+			x.body.Append(buffers, withPrefix(reply))
 		}
-		buffers.Put(borrowed)
+		buffers.Put(buffer)
 		if failed != nil {
 			return used, failed
 		}
@@ -124,7 +125,8 @@ func withPrefix(b []byte) []byte {
 func (x *exchange) advanceCall(failed *outcome) (more bool) {
 	c, generation := &x.call, x.generation
 	more = true
-	if x.text.Len() > 0 && (c.kind == conversation || failed == nil && x.requestEnded) {
+	requestAccepted := failed == nil && x.requestEnded
+	if x.body.Len() > 0 && (c.kind == bidirectional || requestAccepted) {
 		more = x.sendMessages()
 		if x.generation != generation {
 			return true
@@ -137,8 +139,8 @@ func (x *exchange) advanceCall(failed *outcome) (more bool) {
 		return more
 	case c.kind != watch:
 		x.endCall(succeeded)
-	case x.handler.leaving:
-		x.endCall(errLeaving)
+	case x.handler.shuttingDown:
+		x.endCall(errShuttingDown)
 	default:
 		x.timer.Stop()
 		x.handler.watchers[x] = struct{}{}
@@ -147,37 +149,43 @@ func (x *exchange) advanceCall(failed *outcome) (more bool) {
 }
 
 func (x *exchange) sendMessages() (more bool) {
-	h, generation, text := x.handler, x.generation, x.text
-	x.text = loop.Queue{}
+	h := x.handler
+	generation := x.generation
+	body := x.body
+	x.body = loop.Queue{}
 	if x.status == 0 {
 		x.status = http.StatusOK
-		x.client.Head(h.startHead(http.StatusOK, grpcContent), false)
+		x.downstream.Head(h.startHead(http.StatusOK, grpcContent), false)
 	}
 	if x.generation == generation {
-		h.counters.ReplyBytes += uint64(text.Len())
-		more = x.client.Data(text.Bytes(), false)
+		h.counters.ReplyBytes += uint64(body.Len())
+		more = x.downstream.Data(body.Bytes(), false)
 	}
-	text.Release(&h.loop.Buffers)
+	body.Release(&h.loop.Buffers)
 	return more
 }
 
 // endCall sends the status, and declines what is left of the request.
 func (x *exchange) endCall(o *outcome) {
-	client, generation, early, begun := x.client, x.generation, !x.requestEnded, x.status != 0
-	x.status, x.call.code = http.StatusOK, o.code
+	downstream := x.downstream
+	generation := x.generation
+	early := !x.requestEnded
+	headersSent := x.status != 0
+	x.status = http.StatusOK
+	x.call.code = o.code
 	if !early {
 		x.finish()
 	}
-	if begun {
-		client.Trailers(o.trailers)
+	if headersSent {
+		downstream.Trailers(o.trailers)
 	} else {
 		head := x.handler.startHead(http.StatusOK, grpcContent, identity)
 		head.Fields = append(head.Fields, o.trailers...)
-		client.Head(head, true)
+		downstream.Head(head, true)
 	}
 	if early && x.generation == generation {
 		x.finish()
-		client.Reset(message.Fault{Cause: message.Finished})
+		downstream.Reset(message.Fault{Cause: message.Finished})
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// patience is how long a client may go without sending its request or taking its reply.
-	patience = time.Minute
+	// clientTimeout is how long a client may go without sending its request or taking its response.
+	clientTimeout = time.Minute
 	// maxSpare bounds the finished exchanges that a loop keeps for reuse.
 	maxSpare = 4096
 )
@@ -21,12 +21,12 @@ type handler struct {
 	local *conn.Local
 	loop  *loop.Loop
 
-	head    message.Head // of the reply that is being sent
+	head    message.Head // of the response that is being sent
 	queries queryReader
 	spare   []*exchange
 
-	watchers map[*exchange]struct{} // the open calls of Health.Watch
-	leaving  bool
+	watchers     map[*exchange]struct{} // the open calls of Health.Watch
+	shuttingDown bool
 
 	inFlight int
 	counters counters.Route
@@ -39,7 +39,7 @@ func newHandler(local *conn.Local) *handler {
 
 func (h *handler) Refused(cause message.Cause) { h.refusals[cause]++ }
 
-func (h *handler) Open(client conn.Stream, peer *conn.Peer) conn.Stream {
+func (h *handler) Open(downstream conn.Stream, peer *conn.Peer) conn.Stream {
 	var x *exchange
 	if n := len(h.spare); n > 0 {
 		x, h.spare = h.spare[n-1], h.spare[:n-1]
@@ -48,7 +48,7 @@ func (h *handler) Open(client conn.Stream, peer *conn.Peer) conn.Stream {
 		x.timer.Init(h.loop, x.expire)
 	}
 	h.inFlight++
-	x.client = client
+	x.downstream = downstream
 	x.peer = peer
 	x.began = h.loop.Now()
 	return x
@@ -57,42 +57,43 @@ func (h *handler) Open(client conn.Stream, peer *conn.Peer) conn.Stream {
 // startHead returns a head that is valid until the next call.
 func (h *handler) startHead(status int, fields ...message.Field) *message.Head {
 	h.head.Clear()
-	h.head.Status, h.head.Fields = status, append(h.head.Fields, fields...)
+	h.head.Status = status
+	h.head.Fields = append(h.head.Fields, fields...)
 	return &h.head
 }
 
-// An exchange is one request and its reply. Any call to the client may end it, after which it is
+// An exchange is one request and its response. Any call to the client may end it, after which it is
 // reused: code that goes on after such a call first checks that the generation is the same.
 type exchange struct {
-	progress
+	exchangeState
 	handler    *handler
 	generation uint32
 	timer      loop.Timer
 }
 
-// progress is the part of an exchange that starts from zero.
-type progress struct {
-	client conn.Stream
-	peer   *conn.Peer
-	began  loop.Time
-	status int // of the reply, once it has begun
+// exchangeState is the part of an exchange that is cleared before it is reused.
+type exchangeState struct {
+	downstream conn.Stream
+	peer       *conn.Peer
+	began      loop.Time
+	status     int // of the response, once it has begun
 
 	requestEnded bool
-	text         loop.Queue // the reply's body so far, while it waits for the request's end
+	body         loop.Queue // the response's body so far, while it waits for the request's end
 
-	web  webReply
+	http httpState
 	call call
 }
 
 func (x *exchange) Head(h *message.Head, end bool) {
 	x.requestEnded = end
 	if !end {
-		x.timer.Set(patience)
+		x.timer.Set(clientTimeout)
 	}
 	if h.IsGRPC() {
 		x.openCall(h)
 	} else {
-		x.openWeb(h)
+		x.openHTTP(h)
 	}
 }
 
@@ -111,8 +112,8 @@ func (x *exchange) Trailers([]message.Field) { x.Data(nil, true) }
 func (x *exchange) Resume() {
 	switch {
 	case x.call.open:
-		x.client.Resume()
-	case x.web.unsent > 0:
+		x.downstream.Resume()
+	case x.http.unsent > 0:
 		x.sendFiller()
 	}
 }
@@ -128,15 +129,15 @@ func (x *exchange) Reset(fault message.Fault) {
 
 func (x *exchange) expire() {
 	switch {
-	case x.web.delaying:
-		x.web.delaying = false
-		x.reply()
-	case x.web.unsent > 0 && conn.SinceSentBy(x.client) < patience:
-		x.timer.Set(patience)
+	case x.http.delaying:
+		x.http.delaying = false
+		x.respond()
+	case x.http.unsent > 0 && conn.SinceSentBy(x.downstream) < clientTimeout:
+		x.timer.Set(clientTimeout)
 	default:
-		client, stalled := x.client, message.Fault{Cause: message.ClientStalled}
+		downstream, stalled := x.downstream, message.Fault{Cause: message.ClientStalled}
 		x.Reset(stalled)
-		client.Reset(stalled)
+		downstream.Reset(stalled)
 	}
 }
 
@@ -147,8 +148,8 @@ func (x *exchange) finish() {
 	if x.call.open {
 		x.forgetCall()
 	}
-	x.text.Release(&h.loop.Buffers)
-	x.progress = progress{}
+	x.body.Release(&h.loop.Buffers)
+	x.exchangeState = exchangeState{}
 	x.generation++
 	h.inFlight--
 	if len(h.spare) < maxSpare {

@@ -19,9 +19,9 @@ type method struct {
 type methodKind uint8
 
 const (
-	unary        methodKind = iota
-	watch                   // unary, but the reply stays open until the server leaves
-	conversation            // each of many messages is answered as it comes
+	unary         methodKind = iota
+	watch                    // unary, but the response stays open until the server shuts down
+	bidirectional            // each of many messages is answered as it comes
 )
 
 var services = []string{
@@ -34,13 +34,13 @@ var methods = map[string]method{
 	"/grpc.health.v1.Health/Check": {unary, checkHealth},
 	"/grpc.health.v1.Health/Watch": {watch, watchHealth},
 	// The two versions are the same on the wire.
-	"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo":      {conversation, reflectSchema},
-	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": {conversation, reflectSchema},
+	"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo":      {bidirectional, reflectSchema},
+	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": {bidirectional, reflectSchema},
 }
 
 var (
-	errNoService = failure(message.GRPCNotFound, "unknown service")
-	errLeaving   = failure(message.GRPCUnavailable, "the server is shutting down")
+	errNoService    = failure(message.GRPCNotFound, "unknown service")
+	errShuttingDown = failure(message.GRPCUnavailable, "the server is shutting down")
 )
 
 func sayHello(_ *handler, b, request []byte) ([]byte, *outcome) {
@@ -67,12 +67,13 @@ func watchHealth(h *handler, b, request []byte) ([]byte, *outcome) {
 }
 
 func (h *handler) healthOf(request []byte) (health.HealthCheckResponse_ServingStatus, *outcome) {
-	switch service, ok := firstString(request); {
+	service, ok := firstString(request)
+	switch {
 	case !ok:
 		return health.HealthCheckResponse_UNKNOWN, errMalformed
 	case len(service) > 0 && !slices.Contains(services, string(service)):
 		return health.HealthCheckResponse_SERVICE_UNKNOWN, nil
-	case h.leaving:
+	case h.shuttingDown:
 		return health.HealthCheckResponse_NOT_SERVING, nil
 	}
 	return health.HealthCheckResponse_SERVING, nil
@@ -82,12 +83,12 @@ func appendHealth(b []byte, status health.HealthCheckResponse_ServingStatus) []b
 	return protowire.AppendVarint(protowire.AppendTag(b, 1, protowire.VarintType), uint64(status))
 }
 
-// leave tells the watchers and ends their calls, which would otherwise hold up a drain for good.
-func (h *handler) leave() {
-	h.leaving = true
+// endWatches sends NOT_SERVING to each Health.Watch call and ends it. Otherwise a drain would never finish.
+func (h *handler) endWatches() {
+	h.shuttingDown = true
 	notice := withPrefix(appendHealth(make([]byte, prefixSize), health.HealthCheckResponse_NOT_SERVING))
 	for x := range h.watchers {
-		x.text.Append(&h.loop.Buffers, notice)
+		x.body.Append(&h.loop.Buffers, notice)
 		x.advanceCall(nil)
 	}
 }

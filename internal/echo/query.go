@@ -12,11 +12,11 @@ import (
 	"github.com/fullbore-go/fullbore/internal/input/units"
 )
 
-// noSize is the size of a reply that describes its request.
+// noSize is the size of a response that describes its request.
 const noSize = -1
 
-// A shape is the reply that a query asks for.
-type shape struct {
+// A responseSpec is the response that a query asks for.
+type responseSpec struct {
 	status int
 	size   int64
 	delay  time.Duration
@@ -24,14 +24,14 @@ type shape struct {
 
 // A queryReader remembers the last value of each parameter, since a load test repeats it and parsing allocates.
 type queryReader struct {
-	status memo[int]
-	size   memo[int64]
-	delay  memo[time.Duration]
+	status lastValue[int]
+	size   lastValue[int64]
+	delay  lastValue[time.Duration]
 }
 
 // read ignores the parameters that it does not know: they are there to be echoed.
-func (r *queryReader) read(target []byte) (s shape, err error) {
-	s = shape{status: http.StatusOK, size: noSize}
+func (r *queryReader) read(target []byte) (s responseSpec, err error) {
+	s = responseSpec{status: http.StatusOK, size: noSize}
 	_, query, _ := bytes.Cut(target, []byte("?"))
 	for len(query) > 0 {
 		var parameter []byte
@@ -52,12 +52,12 @@ func (r *queryReader) read(target []byte) (s shape, err error) {
 	return s, nil
 }
 
-type memo[T any] struct {
+type lastValue[T any] struct {
 	text  string
 	value T
 }
 
-func (m *memo[T]) read(escaped []byte, parse func(string) (T, error)) (value T, err error) {
+func (m *lastValue[T]) read(escaped []byte, parse func(string) (T, error)) (value T, err error) {
 	if m.text != "" && m.text == string(escaped) {
 		return m.value, nil
 	}

@@ -59,8 +59,8 @@ func (serviceList) GetServiceInfo() map[string]grpc.ServiceInfo {
 }
 
 func reflectSchema(_ *handler, b, request []byte) ([]byte, *outcome) {
-	one := &oneQuestion{question: new(v1.ServerReflectionRequest)}
-	if proto.Unmarshal(request, one.question) != nil || reflector().ServerReflectionInfo(one) != nil {
+	one := &singleRequestStream{request: new(v1.ServerReflectionRequest)}
+	if proto.Unmarshal(request, one.request) != nil || reflector().ServerReflectionInfo(one) != nil {
 		return nil, errMalformed
 	}
 	b, err := proto.MarshalOptions{}.MarshalAppend(b, one.answer)
@@ -70,21 +70,21 @@ func reflectSchema(_ *handler, b, request []byte) ([]byte, *outcome) {
 	return b, nil
 }
 
-// oneQuestion is a stream that ends after one message, so grpc-go's server answers it without blocking.
-type oneQuestion struct {
+// singleRequestStream is a stream that ends after one message, so grpc-go's server answers it without blocking.
+type singleRequestStream struct {
 	grpc.ServerStream
-	question *v1.ServerReflectionRequest
-	answer   *v1.ServerReflectionResponse
+	request *v1.ServerReflectionRequest
+	answer  *v1.ServerReflectionResponse
 }
 
-func (s *oneQuestion) Recv() (*v1.ServerReflectionRequest, error) {
+func (s *singleRequestStream) Recv() (*v1.ServerReflectionRequest, error) {
 	if s.answer != nil {
 		return nil, io.EOF
 	}
-	return s.question, nil
+	return s.request, nil
 }
 
-func (s *oneQuestion) Send(answer *v1.ServerReflectionResponse) error {
+func (s *singleRequestStream) Send(answer *v1.ServerReflectionResponse) error {
 	s.answer = answer
 	return nil
 }

@@ -34,13 +34,13 @@ type Options struct {
 
 // A Server is running from Start until Shutdown or Close.
 type Server struct {
-	group    *loop.Group
-	port     *loop.Listener
-	admin    *admin.Port
-	sides    []*conn.Server // one for each loop
-	handlers []*handler     // likewise
-	leaving  atomic.Bool
-	log      *slog.Logger
+	group        *loop.Group
+	port         *loop.Listener
+	admin        *admin.Port
+	servers      []*conn.Server // one for each loop
+	handlers     []*handler     // likewise
+	shuttingDown atomic.Bool
+	log          *slog.Logger
 }
 
 // Start runs a server. When it returns, its ports are open.
@@ -50,20 +50,20 @@ func Start(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	secure := options.TLS.Clone()
-	if secure != nil {
-		secure.NextProtos = conn.ServerProtocols()
+	tlsConfig := options.TLS.Clone()
+	if tlsConfig != nil {
+		tlsConfig.NextProtos = conn.ServerProtocols()
 	}
 	s := &Server{group: group, log: options.Log}
 	for _, l := range group.Loops {
 		h := newHandler(conn.NewLocal(l))
 		s.handlers = append(s.handlers, h)
-		s.sides = append(s.sides, &conn.Server{Local: h.local, Handler: h, TLS: secure, Timeouts: timeouts})
+		s.servers = append(s.servers, &conn.Server{Local: h.local, Handler: h, TLS: tlsConfig, Timeouts: timeouts})
 	}
 	group.Start()
-	s.port, err = group.Listen(options.Listen, func(c *loop.Conn) { s.sides[c.Loop().Index()].Serve(c) })
+	s.port, err = group.Listen(options.Listen, func(c *loop.Conn) { s.servers[c.Loop().Index()].Serve(c) })
 	if err == nil && options.Admin != "" {
-		s.admin, err = admin.Start(options.Admin, admin.Sources{Metrics: export.Collector(s.report), Ready: func() bool { return !s.leaving.Load() }})
+		s.admin, err = admin.Start(options.Admin, admin.Sources{Metrics: export.Collector(s.report), Ready: func() bool { return !s.shuttingDown.Load() }})
 	}
 	if err != nil {
 		s.Close()
@@ -87,10 +87,10 @@ func (s *Server) report(snapshot *counters.Snapshot) {
 	const label = "echo"
 	snapshot.MessagesDropped = logqueue.Dropped(s.log)
 	s.group.Each(func(l *loop.Loop) {
-		side, h := s.sides[l.Index()], s.handlers[l.Index()]
+		server, h := s.servers[l.Index()], s.handlers[l.Index()]
 		snapshot.AddInFlight(h.inFlight)
 		snapshot.AddRoute(label, &h.counters)
-		snapshot.AddListener(label, &counters.Listener{Open: side.Connections(), Accepted: side.Accepted, Refused: h.refusals})
+		snapshot.AddListener(label, &counters.Listener{Open: server.Connections(), Accepted: server.Accepted, Refused: h.refusals})
 	})
 }
 
@@ -98,11 +98,11 @@ func (s *Server) report(snapshot *counters.Snapshot) {
 // connections it had to cut.
 func (s *Server) Shutdown(ctx context.Context) (cut int) {
 	defer s.Close()
-	s.leaving.Store(true)
+	s.shuttingDown.Store(true)
 	s.port.Close()
 	s.group.Each(func(l *loop.Loop) {
-		s.handlers[l.Index()].leave()
-		s.sides[l.Index()].Drain()
+		s.handlers[l.Index()].endWatches()
+		s.servers[l.Index()].Drain()
 	})
 	wait.Until(ctx, func() bool { return s.group.Accepted() == 0 })
 	return s.group.Accepted()

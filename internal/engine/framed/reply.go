@@ -8,8 +8,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
 
-// maxGathered is how many bytes of replies are written before the rest of the input is looked at.
-const maxGathered = loop.HighWater
+// maxBufferedReplies is how many bytes of replies are written before the rest of the input is looked at.
+const maxBufferedReplies = loop.HighWater
 
 // A Ticket stands for a reply that is owed.
 type Ticket struct {
@@ -37,9 +37,10 @@ func (o *order) release(pool *loop.Pool) {
 // Reply answers the request that the Handler is being given.
 func (c *Session) Reply(h frame.Header, status uint64, payload []byte) {
 	s := c.server
-	n := len(s.gathered)
-	if status == frame.Success && len(payload) == 0 && c.settings.Layout == frame.Default && frame.QuickSuccess(s.gathered[n:cap(s.gathered)], h.Command, h.ID) {
-		s.gathered = s.gathered[:n+frame.DefaultReplyHeader]
+	n := len(s.replies)
+	bareSuccess := status == frame.Success && len(payload) == 0
+	if bareSuccess && c.settings.Layout == frame.Default && frame.QuickSuccess(s.replies[n:cap(s.replies)], h.Command, h.ID) {
+		s.replies = s.replies[:n+frame.DefaultReplyHeader]
 		s.Counts.Replies++
 		return
 	}
@@ -49,24 +50,25 @@ func (c *Session) Reply(h frame.Header, status uint64, payload []byte) {
 func (c *Session) reply(h frame.Header, status uint64, payload []byte) {
 	s, layout := c.server, c.settings.Layout
 	size := layout.ReplyHeader + len(payload)
-	if c.order != nil || status > layout.Status.Max() || size > min(maxGathered, layout.MaxSize()) {
+	if c.order != nil || status > layout.Status.Max() || size > min(maxBufferedReplies, layout.MaxSize()) {
 		c.Answer(c.Defer(h), status, payload)
 		return
 	}
-	if len(s.gathered)+size > maxGathered {
+	if len(s.replies)+size > maxBufferedReplies {
 		c.flush()
 	}
-	s.gathered = layout.AppendReply(s.gathered, h.Command, h.ID, status, payload)
+	s.replies = layout.AppendReply(s.replies, h.Command, h.ID, status, payload)
 	s.Counts.Replies++
 }
 
-// flush writes the gathered replies.
+// flush writes the buffered replies.
 func (c *Session) flush() {
-	if s := c.server; c.reading && len(s.gathered) > 0 {
-		c.sock.Write(s.gathered)
-		s.gathered = s.gathered[:0]
+	s := c.server
+	if c.reading && len(s.replies) > 0 {
+		c.sock.Write(s.replies)
+		s.replies = s.replies[:0]
 		c.full = c.sock.Full()
-		c.settle()
+		c.updateState()
 	}
 }
 
@@ -84,18 +86,19 @@ func (c *Session) Defer(h frame.Header) Ticket {
 	}
 	c.owed++
 	c.owedBytes += h.Size
-	c.settle()
+	c.updateState()
 	return t
 }
 
-// Answer gives a deferred reply. One that the layout cannot express never passes for a success.
+// Answer gives a deferred reply. One that the layout cannot express is sent as Unknown.
 func (c *Session) Answer(t Ticket, status uint64, payload []byte) {
 	if c.closed {
 		return
 	}
 	layout := c.settings.Layout
 	size := layout.ReplyHeader + len(payload)
-	if layout.Status.Size > 0 && status > layout.Status.Max() || size > layout.MaxSize() {
+	statusTooLarge := layout.Status.Size > 0 && status > layout.Status.Max()
+	if statusTooLarge || size > layout.MaxSize() {
 		c.server.report(c.sock.Loop(), c.Remote(), "unfit_reply", fmt.Errorf("the layout has no room for status %d with %d bytes", status, len(payload)))
 		status = frame.Unknown
 		payload = nil
@@ -142,15 +145,16 @@ func (c *Session) deliver(t Ticket, reply []byte) {
 			c.server.Counts.Replies++
 		}
 		if c.order != nil {
-			c.passTurn(reply != nil)
+			c.writeReadyReplies(reply != nil)
 		}
 		c.full = c.sock.Full()
 	}
-	c.settle()
+	c.updateState()
 }
 
-// passTurn writes the replies whose turn has come. After a gap, each would be taken for another's.
-func (c *Session) passTurn(given bool) {
+// writeReadyReplies writes the replies whose turn has come. If one cannot be given, it closes the
+// connection, since the client would match every later reply to the wrong request.
+func (c *Session) writeReadyReplies(given bool) {
 	for o := c.order; given; {
 		o.due++
 		reply, ready := o.early[o.due]

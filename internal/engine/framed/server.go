@@ -14,8 +14,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
 
-// logEvery keeps a crowd of broken clients from flooding the log. Each is still counted.
-const logEvery = time.Second
+// logInterval keeps a crowd of broken clients from flooding the log. Each is still counted.
+const logInterval = time.Second
 
 // A Handler answers the requests of one Server. For each it calls the session's Reply or Defer, once,
 // before it returns. The frame's bytes are valid only during the call.
@@ -39,7 +39,7 @@ type Settings struct {
 	// A connection is not read while it is owed MaxOwed replies, or their requests hold MaxOwedBytes.
 	MaxOwed, MaxOwedBytes int
 	NeedsLogin            bool
-	// FrameTimeout bounds a TLS handshake, a needed log-in, and each stretch of a frame that has begun.
+	// FrameTimeout bounds a TLS handshake, a needed log-in, and each progressStep bytes of a frame that has begun.
 	FrameTimeout time.Duration
 	// IdleTimeout, unless 0, closes a connection that is owed nothing, and neither sends nor reads.
 	IdleTimeout time.Duration
@@ -49,25 +49,25 @@ type Settings struct {
 type Server struct {
 	Settings *Settings
 	Handler  Handler
-	// Streaker, if set, is the Handler too, and the layout is the default one.
-	Streaker Streaker
-	Log      *slog.Logger
-	Counts   counters.Frames
+	// BatchHandler, if set, is the Handler too, and the layout is the default one.
+	BatchHandler BatchHandler
+	Log          *slog.Logger
+	Counts       counters.Frames
 
 	open     []*Session
 	draining bool
-	// gathered holds the replies to the connection being read, which then leave in one write.
-	gathered []byte
-	streak   Streak
-	logAt    map[string]loop.Time
+	// replies buffers the replies to the connection being read, which are then sent in one write.
+	replies []byte
+	batch   Batch
+	logAt   map[string]loop.Time
 }
 
 // Serve takes an accepted connection.
 func (s *Server) Serve(sock *loop.Conn) {
-	c := &Session{server: s, settings: s.Settings, sock: sock, place: len(s.open), admitted: !s.Settings.NeedsLogin}
+	c := &Session{server: s, settings: s.Settings, sock: sock, index: len(s.open), admitted: !s.Settings.NeedsLogin}
 	s.open = append(s.open, c)
-	if s.gathered == nil {
-		s.gathered = make([]byte, 0, maxGathered)
+	if s.replies == nil {
+		s.replies = make([]byte, 0, maxBufferedReplies)
 	}
 	s.Counts.Accepted++
 	s.Counts.Open++
@@ -97,10 +97,11 @@ func (s *Server) Drain() {
 	s.DrainIf(func(*loop.Conn) bool { return true })
 }
 
-// DrainIf is Drain for those of the connections that are open now whose sockets are picked.
-func (s *Server) DrainIf(picked func(*loop.Conn) bool) {
-	for i := len(s.open) - 1; i >= 0; i-- { // backwards, since one may leave
-		if c := s.open[i]; picked(c.sock) {
+// DrainIf is Drain for those of the connections that are open now whose sockets are selected.
+func (s *Server) DrainIf(selected func(*loop.Conn) bool) {
+	for i := len(s.open) - 1; i >= 0; i-- { // backwards, since draining may remove one from the list
+		c := s.open[i]
+		if selected(c.sock) {
 			c.drain()
 		}
 	}
@@ -111,24 +112,26 @@ func (s *Server) DrainIf(picked func(*loop.Conn) bool) {
 func (s *Server) Update(settings *Settings) {
 	s.Settings = settings
 	for i := len(s.open) - 1; i >= 0; i-- {
-		if c := s.open[i]; !c.draining {
+		c := s.open[i]
+		if !c.draining {
 			c.settings = settings
-			c.settle()
+			c.updateState()
 		}
 	}
 }
 
-func (s *Server) leave(c *Session) {
+func (s *Server) remove(c *Session) {
 	last := len(s.open) - 1
-	s.open[c.place] = s.open[last]
-	s.open[c.place].place = c.place
-	s.open[last], s.open = nil, s.open[:last]
+	s.open[c.index] = s.open[last]
+	s.open[c.index].index = c.index
+	s.open[last] = nil
+	s.open = s.open[:last]
 	s.Counts.Open--
 }
 
 func (s *Server) report(l *loop.Loop, client netip.AddrPort, cause string, why error) {
 	s.Counts.Fail(cause)
-	if l.Now() >= s.logAt[cause] { // spares the arguments their allocation
+	if l.Now() >= s.logAt[cause] { // avoids allocating arguments that would not be logged
 		s.Warn(l, "a frame client failed", cause, "client", client, "error", why)
 	}
 }
@@ -141,6 +144,6 @@ func (s *Server) Warn(l *loop.Loop, text, cause string, args ...any) {
 	if s.logAt == nil {
 		s.logAt = map[string]loop.Time{}
 	}
-	s.logAt[cause] = l.Now().Add(logEvery)
+	s.logAt[cause] = l.Now().Add(logInterval)
 	s.Log.Warn(text, append(args, "cause", cause)...)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 )
 
-// stretch is how much of a large frame must come within each FrameTimeout.
-const stretch = 16 << 10
+// progressStep is how much of a large frame must come within each FrameTimeout.
+const progressStep = 16 << 10
 
 // A Session is the server side of one connection.
 type Session struct {
@@ -21,7 +21,7 @@ type Session struct {
 	server   *Server
 	settings *Settings
 	sock     *loop.Conn
-	place    int // in the server's list
+	index    int // in the server's list
 
 	owed, owedBytes int
 	order           *order // nil unless replies have had to wait for their turn
@@ -29,7 +29,7 @@ type Session struct {
 	partial         int    // bytes of the frame that has begun
 
 	halted                bool // sums up the reasons to take no request, for the reading loop
-	reading               bool // OnData is under way, and settles things when it ends
+	reading               bool // OnData is under way, and calls updateState when it ends
 	full, paused          bool
 	handshaking, admitted bool
 	draining, ending      bool // ending: no more requests are read
@@ -48,19 +48,19 @@ func (c *Session) TLS() *tls.ConnectionState { return c.sock.TLS() }
 // Hold stops further requests until a matching Release.
 func (c *Session) Hold() {
 	c.holds++
-	c.settle()
+	c.updateState()
 }
 
 // Release undoes a Hold.
 func (c *Session) Release() {
 	c.holds--
-	c.settle()
+	c.updateState()
 }
 
 // Admit gives the verdict on a log-in, after its reply. A client that is refused is disconnected.
-func (c *Session) Admit(welcome bool) {
-	c.admitted = welcome
-	if !welcome && !c.closed {
+func (c *Session) Admit(accepted bool) {
+	c.admitted = accepted
+	if !accepted && !c.closed {
 		c.End("login_refused", errors.New("its log-in was refused"))
 	}
 	c.restartTimer()
@@ -75,7 +75,7 @@ func (c *Session) End(cause string, why error) {
 
 func (c *Session) finish() {
 	c.ending = true
-	c.settle()
+	c.updateState()
 }
 
 // OnOpen starts the wait for the first request.
@@ -90,12 +90,13 @@ func (c *Session) OnOpen() {
 
 // OnData hands the Handler every whole request, as far as there is room for the replies.
 func (c *Session) OnData(p []byte) int {
-	c.reading, c.server.gathered = true, c.server.gathered[:0]
+	c.reading = true
+	c.server.replies = c.server.replies[:0]
 	used := c.serveAll(p)
 	c.notePartial(used, len(p)-used)
 	c.flush()
 	c.reading = false
-	c.settle()
+	c.updateState()
 	c.sock.ReadLarge(used > 0 && c.owed == 0 && c.admitted && !c.halted)
 	return used
 }
@@ -105,15 +106,15 @@ func (c *Session) serveAll(p []byte) (used int) {
 	defer func() {
 		if value := recover(); value != nil {
 			server.Handler.Panicked(fmt.Sprint(value))
-			used += server.endStreak(server.streak.In != nil) // 0 unless one was under way
+			used += server.endBatch(server.batch.In != nil) // 0 unless one was under way
 			h, _ := layout.ReadRequest(p[used:], limit)
 			c.Reply(h, frame.Unknown, nil)
 			c.End("panic", fmt.Errorf("panic: %v", value))
 		}
 	}()
 	for !c.halted {
-		if server.Streaker != nil && c.admitted && !c.draining {
-			if n := c.serveStreak(p[used:]); n > 0 {
+		if server.BatchHandler != nil && c.admitted && !c.draining {
+			if n := c.serveBatch(p[used:]); n > 0 {
 				used += n
 				continue
 			}
@@ -149,7 +150,8 @@ func (c *Session) readRequest(p []byte) frame.Header {
 }
 
 func (c *Session) serveOther(h frame.Header, whole []byte) {
-	switch layout := c.settings.Layout; {
+	layout := c.settings.Layout
+	switch {
 	case layout.Ping.Is(h.Command):
 		c.Reply(h, frame.Success, nil)
 	case layout.Logout.Is(h.Command):
@@ -171,12 +173,12 @@ func (c *Session) serveOther(h frame.Header, whole []byte) {
 	}
 }
 
-// notePartial restarts the timer on progress, which a frame that dribbles in does not make.
+// notePartial restarts the timer after a whole frame or a progressStep. A few bytes at a time do not count.
 func (c *Session) notePartial(used, left int) {
 	if c.halted {
-		left = 0 // the wait is ours
+		left = 0 // the server is not reading, so the client is not late
 	}
-	progress := used > 0 || c.partial == 0 || left/stretch != c.partial/stretch
+	progress := used > 0 || c.partial == 0 || left/progressStep != c.partial/progressStep
 	c.partial = left
 	if progress {
 		c.restartTimer()
@@ -195,12 +197,12 @@ func (c *Session) restartTimer() {
 	}
 }
 
-// settle brings the socket in line with the session's state.
-func (c *Session) settle() {
-	c.halted = c.ending || c.full || c.holds > 0 || c.owed >= c.settings.MaxOwed || c.owedBytes >= c.settings.MaxOwedBytes
+// updateState pauses, resumes or closes the socket, as the session's state requires.
+func (c *Session) updateState() {
+	c.halted = c.ending || c.full || c.holds > 0 || c.owesTooMuch()
 	switch {
 	case c.reading || c.closed:
-	case c.owed == 0 && (c.ending || c.draining && !c.paused && !c.halted):
+	case c.owed == 0 && (c.ending || c.drained()):
 		c.close()
 	case c.halted && !c.paused:
 		c.paused = true
@@ -209,10 +211,17 @@ func (c *Session) settle() {
 		c.paused = false
 		c.sock.Resume()
 		if c.draining && c.sock.Unread() == 0 {
-			c.settle()
+			c.updateState()
 		}
 	}
 }
+
+func (c *Session) owesTooMuch() bool {
+	return c.owed >= c.settings.MaxOwed || c.owedBytes >= c.settings.MaxOwedBytes
+}
+
+// drained reports whether a draining session has taken every request that was read.
+func (c *Session) drained() bool { return c.draining && !c.paused && !c.halted }
 
 // OnEOF ends the session once the replies are out.
 func (c *Session) OnEOF() {
@@ -225,12 +234,13 @@ func (c *Session) OnEOF() {
 // OnDrain takes requests again.
 func (c *Session) OnDrain() {
 	c.full = false
-	c.settle()
+	c.updateState()
 }
 
-// OnTimeout blames the client only for waits that are its own.
+// OnTimeout ends the session only if the client caused the wait.
 func (c *Session) OnTimeout() {
-	switch idle := c.settings.IdleTimeout; {
+	idle := c.settings.IdleTimeout
+	switch {
 	case c.ending:
 	case !c.admitted && c.holds == 0:
 		c.End("login_timeout", fmt.Errorf("it did not log in within %v", c.settings.FrameTimeout))
@@ -252,7 +262,7 @@ func (c *Session) OnClose(err error) {
 	case c.owed > 0:
 		c.server.Counts.Fail("client_gone")
 	}
-	c.leave()
+	c.remove()
 }
 
 func (c *Session) drain() {
@@ -260,19 +270,19 @@ func (c *Session) drain() {
 	if c.handshaking {
 		c.close()
 	}
-	c.settle()
+	c.updateState()
 }
 
 func (c *Session) close() {
 	c.sock.Linger()
-	c.leave()
+	c.remove()
 }
 
-func (c *Session) leave() {
+func (c *Session) remove() {
 	c.closed = true
 	c.ending = true
 	c.halted = true
-	c.server.leave(c)
+	c.server.remove(c)
 	c.order.release(&c.sock.Loop().Buffers)
 	if c.Attached != nil {
 		c.Attached.Close()

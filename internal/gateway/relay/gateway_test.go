@@ -64,16 +64,21 @@ func (g running) reload(t *testing.T, s setup) {
 	}
 }
 
-// metric is the value of a series, or empty.
-func (g running) metric(t *testing.T, series string) string {
+func (g running) adminPage(t *testing.T, path string) string {
 	t.Helper()
-	reply, err := http.Get("http://" + g.AdminAddress().String() + "/metrics")
+	reply, err := http.Get("http://" + g.AdminAddress().String() + path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer reply.Body.Close()
 	text, _ := io.ReadAll(reply.Body)
-	_, rest, _ := strings.Cut(string(text), "\nfullbore_"+series+" ")
+	return string(text)
+}
+
+// metric is the value of a series, or empty.
+func (g running) metric(t *testing.T, series string) string {
+	t.Helper()
+	_, rest, _ := strings.Cut(g.adminPage(t, "/metrics"), "\nfullbore_"+series+" ")
 	value, _, _ := strings.Cut(rest, "\n")
 	return value
 }

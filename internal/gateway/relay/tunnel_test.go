@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"testing"
 
 	"github.com/fullbore-go/fullbore/internal/testkit/frametest"
@@ -35,6 +36,18 @@ func TestTunnelPassesBytesAndHalfCloses(t *testing.T) {
 	testenv.Eventually(t, "both sides are closed", func() bool {
 		return g.metric(t, `client_connections{listener="in"}`) == "0" && g.metric(t, `upstream_connections{upstream="u"}`) == "0"
 	})
+}
+
+func TestServerOfATunnelIsShownAsUp(t *testing.T) {
+	t.Parallel()
+	backend := plain.Serve(t, func(c *frametest.Conn) { _, _ = io.WriteString(c, "hello") })
+	g := setup{protocol: "tcp", servers: []string{backend.Address}}.start(t)
+	if _, err := io.ReadAll(plain.Dial(t, g.address)); err != nil {
+		t.Fatal(err)
+	}
+	if page := g.adminPage(t, "/"); !strings.Contains(page, ">up<") {
+		t.Errorf("the status page is %s", page)
+	}
 }
 
 func TestTunnelPassesAResetAfterTheLastWords(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 const (
 	shortestStep = 500 * time.Millisecond // between readings
 	window       = 10 * time.Second       // that the figures cover
-	memory       = 3 * time.Minute        // that the charts cover
+	chartHistory = 3 * time.Minute        // that the charts cover
 	chartStep    = 1500 * time.Millisecond
 )
 
@@ -40,8 +40,8 @@ func (s span) length() time.Duration { return s.to.Sub(s.from) }
 
 func (s span) rate(count uint64) float64 { return float64(count) / s.length().Seconds() }
 
-// through joins s and the span that follows it.
-func (s span) through(next span) span {
+// join adds up s and the span that follows it.
+func (s span) join(next span) span {
 	return span{counters.Sum(s.Traffic, next.Traffic), s.from, next.to}
 }
 
@@ -52,12 +52,12 @@ type step struct {
 }
 
 func between(earlier, later reading) step {
-	routes, frames := gains(earlier.routes, later.routes), gains(earlier.frames, later.frames)
+	routes, frames := trafficSince(earlier.routes, later.routes), trafficSince(earlier.frames, later.frames)
 	parts := slices.AppendSeq(slices.Collect(maps.Values(routes)), maps.Values(frames))
 	return step{span{counters.Sum(parts...), earlier.at, later.at}, routes, frames}
 }
 
-func gains(earlier, later map[string]counters.Totals) map[string]counters.Traffic {
+func trafficSince(earlier, later map[string]counters.Totals) map[string]counters.Traffic {
 	active := map[string]counters.Traffic{}
 	for name, totals := range later {
 		gain := totals.Since(earlier[name])
@@ -89,19 +89,20 @@ func (h *history) restart(r reading) { h.latest, h.steps = r, nil }
 func (h *history) add(r reading) {
 	next := between(h.latest, r)
 	h.latest = r
-	if n := len(h.spans); n > 0 && h.spans[n-1].to.Equal(next.from) && h.spans[n-1].length() < chartStep {
-		h.spans[n-1] = h.spans[n-1].through(next.span)
+	n := len(h.spans)
+	if n > 0 && h.spans[n-1].to.Equal(next.from) && h.spans[n-1].length() < chartStep {
+		h.spans[n-1] = h.spans[n-1].join(next.span)
 	} else {
 		h.spans = append(h.spans, next.span)
 	}
-	h.spans = slices.DeleteFunc(h.spans, func(s span) bool { return r.at.Sub(s.to) > memory })
+	h.spans = slices.DeleteFunc(h.spans, func(s span) bool { return r.at.Sub(s.to) > chartHistory })
 	h.steps = slices.DeleteFunc(append(h.steps, next), func(s step) bool { return r.at.Sub(s.to) >= window })
 }
 
 func (h *history) view() view {
 	recent := h.steps[0].span
 	for _, s := range h.steps[1:] {
-		recent = recent.through(s.span)
+		recent = recent.join(s.span)
 	}
 	return view{now: h.latest.snapshot, last: h.latest, steps: slices.Clone(h.steps), recent: recent, spans: slices.Clone(h.spans)}
 }

@@ -31,8 +31,10 @@ func New(fill func(*metrics.Snapshot), ready func() bool, started time.Time) *Pa
 }
 
 func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	v := p.look()
-	v.ready, v.started, v.find = p.ready(), p.started, r.URL.Query().Get("find")
+	v := p.currentView()
+	v.ready = p.ready()
+	v.started = p.started
+	v.find = r.URL.Query().Get("find")
 	document := v.page()
 	var body bytes.Buffer
 	if err := document.Write(&body); err != nil {
@@ -46,8 +48,8 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = body.WriteTo(w)
 }
 
-// look shares its readings among viewers, so that many cost the loops no more than one.
-func (p *Page) look() view {
+// currentView shares its readings among viewers, so that many viewers cost the loops no more than one.
+func (p *Page) currentView() view {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.history.age(time.Now()) > window {

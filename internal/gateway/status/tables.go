@@ -19,7 +19,7 @@ import (
 // These bound the page, whatever the configuration and the servers hold.
 const maxRows, maxText = 50, 160
 
-// A table has any number of rows, of which its card shows the most telling.
+// A table has any number of rows, of which its card shows the failing and the busiest.
 type table struct {
 	title, order string
 	columns      []page.Column
@@ -28,7 +28,7 @@ type table struct {
 
 type row struct {
 	name    string // with all else that ?find= looks in
-	trouble bool
+	failing bool
 	load    uint64
 	cells   func() []page.Text // called only if the row is shown
 }
@@ -43,7 +43,7 @@ func (t table) card(find string) page.Card {
 	slices.SortFunc(rows, func(a, b row) int { return strings.Compare(a.name, b.name) })
 	if len(rows) > maxRows {
 		card.Note = fmt.Sprintf("%d of %s, %s; add ?find=NAME to the address for others", maxRows, count(len(rows)), t.order)
-		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Or(b.urgency()-a.urgency(), cmp.Compare(b.load, a.load)) })
+		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Or(b.priority()-a.priority(), cmp.Compare(b.load, a.load)) })
 		rows = rows[:maxRows]
 	}
 	content := page.Table{Columns: t.columns}
@@ -54,8 +54,8 @@ func (t table) card(find string) page.Card {
 	return card
 }
 
-func (r row) urgency() int {
-	if r.trouble {
+func (r row) priority() int {
+	if r.failing {
 		return 1
 	}
 	return 0
@@ -65,23 +65,23 @@ func text(s string) page.Text { return page.Plain.Of(printable.Clip(s, maxText))
 
 func number(heading string) page.Column { return page.Column{Heading: heading, Number: true} }
 
-// A subject is the first cells of a row of traffic, which say whose it is.
-type subject []string
+// rowLabels are the first cells of a row of traffic. They name its route or listener.
+type rowLabels []string
 
 func (v *view) routes() table {
-	subjects := map[string]subject{}
+	labelsByRoute := map[string]rowLabels{}
 	for _, r := range v.now.Config.Routes {
 		if _, used := v.last.routes[r.Name]; used {
-			subjects[r.Name] = subject{r.Name, config.DescribeMatch(r.Match), destination(r)}
+			labelsByRoute[r.Name] = rowLabels{r.Name, config.DescribeMatch(r.Match), destination(r)}
 		}
 	}
 	t := table{title: "Routes", columns: []page.Column{{Heading: "Route"}, {Heading: "Match"}, {Heading: "Upstream"}}}
 	for name, totals := range v.last.routes {
-		about := subjects[name]
-		if about == nil {
-			about = subject{name, "requests that match no route", nothing}
+		labels := labelsByRoute[name]
+		if labels == nil {
+			labels = rowLabels{name, "requests that match no route", noValue}
 		}
-		t.addTraffic(v, about, totals, func(s step) counters.Traffic { return s.routes[name] })
+		t.addTraffic(v, labels, totals, func(s step) counters.Traffic { return s.routes[name] })
 	}
 	return t.withTrafficColumns()
 }
@@ -111,7 +111,7 @@ func (v *view) frames() table {
 	}
 	t := table{title: "Frames", columns: []page.Column{{Heading: "Listener"}, {Heading: "Upstream"}}}
 	for name, totals := range v.last.frames {
-		t.addTraffic(v, subject{name, upstreams[name]}, totals, func(s step) counters.Traffic { return s.frames[name] })
+		t.addTraffic(v, rowLabels{name, upstreams[name]}, totals, func(s step) counters.Traffic { return s.frames[name] })
 	}
 	return t.withTrafficColumns().without("4xx")
 }
@@ -131,25 +131,25 @@ func (t table) withTrafficColumns() table {
 	return t
 }
 
-// addTraffic adds a row. shareOf picks its traffic out of a step.
-func (t *table) addTraffic(v *view, about subject, totals counters.Totals, shareOf func(step) counters.Traffic) {
-	r := row{name: strings.Join(about, " ")}
+// addTraffic adds a row. trafficIn picks its traffic out of a step.
+func (t *table) addTraffic(v *view, labels rowLabels, totals counters.Totals, trafficIn func(step) counters.Traffic) {
+	r := row{name: strings.Join(labels, " ")}
 	for _, s := range v.steps {
-		r.load += shareOf(s).Requests
-		r.trouble = r.trouble || shareOf(s).Failures > 0
+		r.load += trafficIn(s).Requests
+		r.failing = r.failing || trafficIn(s).Failures > 0
 	}
 	r.cells = func() []page.Text {
 		var cells []page.Text
-		for _, words := range about {
+		for _, words := range labels {
 			cells = append(cells, text(words))
 		}
 		var parts []counters.Traffic
 		for _, s := range v.steps {
-			parts = append(parts, shareOf(s))
+			parts = append(parts, trafficIn(s))
 		}
 		recent := counters.Sum(parts...)
 		return append(cells, v.perSecond(recent.Requests),
-			share(recent.Failures, recent.Requests, page.Bad), share(recent.Rejections, recent.Requests, page.Caution),
+			percentage(recent.Failures, recent.Requests, page.Bad), percentage(recent.Rejections, recent.Requests, page.Caution),
 			quantile(recent, 0.5), quantile(recent, 0.9), quantile(recent, 0.99), page.Muted.Of(figure.Count(totals.Requests)))
 	}
 	t.rows = append(t.rows, r)
@@ -161,8 +161,8 @@ func (v *view) servers() table {
 	}}
 	for name, u := range v.now.Upstreams() {
 		if len(u.Servers) == 0 {
-			t.rows = append(t.rows, row{name: name, trouble: true, cells: func() []page.Text {
-				none := page.Muted.Of(nothing)
+			t.rows = append(t.rows, row{name: name, failing: true, cells: func() []page.Text {
+				none := page.Muted.Of(noValue)
 				return []page.Text{text(name), none, page.Bad.Of("no servers"), none, none, text("no name has resolved to an address")}
 			}})
 		}
@@ -206,7 +206,7 @@ func (v *view) listeners() table {
 			}
 			refusals := text(figure.Count(refused))
 			if _, unrouted := v.last.frames[name]; unrouted {
-				refusals = page.Muted.Of(nothing)
+				refusals = page.Muted.Of(noValue)
 			}
 			return []page.Text{text(name), text(count(l.Open)), text(figure.Count(l.Accepted)), refusals}
 		}})

@@ -17,7 +17,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/printable"
 )
 
-const nothing = "–"
+const noValue = "–"
 
 // A view is all that one drawing of the page shows.
 type view struct {
@@ -33,7 +33,7 @@ type view struct {
 }
 
 func (v *view) page() *page.Page {
-	host, _ := os.Hostname() // the page does without
+	host, _ := os.Hostname() // on failure the title is empty
 	p := &page.Page{
 		Kind: "Gateway", Title: host, Facts: v.facts(), Verdict: v.failedReload(), Tiles: v.tiles(),
 		Script: template.JS(script), //nolint:gosec // an embedded file
@@ -68,12 +68,12 @@ func (v *view) failedReload() page.Verdict {
 	}
 	return page.Verdict{
 		Headline: page.Bad.Of("The last reload failed, and the old configuration goes on"),
-		Details:  brief(strings.Split(v.now.ReloadError.Error(), "\n")),
+		Details:  shortList(strings.Split(v.now.ReloadError.Error(), "\n")),
 	}
 }
 
-// brief bounds a list of problems.
-func brief(problems []string) []string {
+// shortList keeps the first few problems, and clips each.
+func shortList(problems []string) []string {
 	const maxProblems, maxLength = 5, 400
 	var lines []string
 	for _, problem := range problems[:min(len(problems), maxProblems)] {
@@ -94,10 +94,10 @@ func (v *view) condition() (badges []page.Text, warnings []string) {
 	if v.now.ReloadError != nil {
 		badges = append(badges, page.Bad.Of("Reload failed"))
 	}
-	for _, problem := range brief(v.now.Certificates.Problems(v.last.at)) {
+	for _, problem := range shortList(v.now.Certificates.Problems(v.last.at)) {
 		warnings = append(warnings, problem+".")
 	}
-	var out, stranded int
+	var serversOut, upstreamsDown int
 	for _, u := range v.now.Upstreams() {
 		up := 0
 		for _, s := range u.Servers {
@@ -105,16 +105,16 @@ func (v *view) condition() (badges []page.Text, warnings []string) {
 				up++
 			}
 		}
-		out += len(u.Servers) - up
+		serversOut += len(u.Servers) - up
 		if up == 0 {
-			stranded++
+			upstreamsDown++
 		}
 	}
-	if out > 0 {
-		badges = append(badges, page.Caution.Of("Servers out: "+count(out)))
+	if serversOut > 0 {
+		badges = append(badges, page.Caution.Of("Servers out: "+count(serversOut)))
 	}
-	if stranded > 0 {
-		badges = append(badges, page.Bad.Of("Upstreams down: "+count(stranded)))
+	if upstreamsDown > 0 {
+		badges = append(badges, page.Bad.Of("Upstreams down: "+count(upstreamsDown)))
 	}
 	if v.now.LogDropped > 0 {
 		warnings = append(warnings, "Lines that the access log has dropped: "+figure.Count(v.now.LogDropped)+".")
@@ -137,7 +137,7 @@ func (v *view) tiles() []page.Tile {
 	t := v.recent.Traffic
 	return []page.Tile{
 		{Name: "Requests", Value: v.perSecond(t.Requests), Note: "HTTP, gRPC and frames"},
-		{Name: "Failed", Value: share(t.Failures, t.Requests, page.Bad), Note: v.perSecond(t.Failures).Text},
+		{Name: "Failed", Value: percentage(t.Failures, t.Requests, page.Bad), Note: v.perSecond(t.Failures).Text},
 		{Name: "Latency p50", Value: quantile(t, 0.5), Note: "p90 " + quantile(t, 0.9).Text},
 		{Name: "Latency p99", Value: quantile(t, 0.99), Note: "p99.9 " + quantile(t, 0.999).Text},
 		{Name: "In flight", Value: page.Plain.Of(count(v.now.InFlight())), Note: "open connections: " + count(open)},
@@ -150,11 +150,11 @@ func (v *view) perSecond(n uint64) page.Text { return page.Plain.Of(writeRate(v.
 
 func writeRate(rate float64) string { return figure.Number(rate) + "/s" }
 
-// share is in the tone unless it is zero.
-func share(part, whole uint64, tone page.Tone) page.Text {
+// percentage shows a part of a whole, in the given tone unless the part is zero.
+func percentage(part, whole uint64, tone page.Tone) page.Text {
 	switch {
 	case whole == 0:
-		return page.Muted.Of(nothing)
+		return page.Muted.Of(noValue)
 	case part == 0:
 		tone = page.Plain
 	}
@@ -170,7 +170,7 @@ func quantile(t counters.Traffic, q float64) page.Text {
 	if ms, timed := milliseconds(t, q); timed {
 		return page.Plain.Of(figure.Milliseconds(ms))
 	}
-	return page.Muted.Of(nothing)
+	return page.Muted.Of(noValue)
 }
 
 var agoAxis = chart.Axis{Title: "time", Scale: chart.Seconds, Format: func(seconds float64) string {

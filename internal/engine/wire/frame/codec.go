@@ -53,7 +53,7 @@ func (l *Layout) ReadRequest(p []byte, limit int) (Header, *Fault) {
 }
 
 // QuickSubmit is a shortcut past Default.ReadRequest, small enough to be inlined. It gives the size and
-// id of a whole, sound Submit, and for anything else a size of 0.
+// id of a complete, valid Submit, and for anything else a size of 0.
 func QuickSubmit(p []byte, limit int) (size int, id uint64) {
 	if len(p) >= DefaultRequestHeader && p[4] == DefaultSubmit {
 		size = int(binary.BigEndian.Uint32(p))
@@ -90,7 +90,8 @@ func (l *Layout) readSize(p []byte, header, limit int) (int, *Fault) {
 		return 0, nil
 	}
 	length := l.Length.Get(p)
-	switch size := int64(min(length, 1<<62)) + int64(l.Adjust); {
+	size := int64(min(length, 1<<62)) + int64(l.Adjust)
+	switch {
 	case size < int64(header):
 		return 0, faultf(TooShort, "a length of %d is too short for the header of %d bytes", length, header)
 	case size > int64(limit):
@@ -136,7 +137,8 @@ func QuickSuccess(room []byte, command, id uint64) bool {
 	}
 	binary.BigEndian.PutUint32(room, DefaultReplyHeader)
 	binary.BigEndian.PutUint64(room[5:], id)
-	room[4], room[13] = byte(command+defaultReplyAdd), Success
+	room[4] = byte(command + defaultReplyAdd)
+	room[13] = Success
 	return true
 }
 
@@ -160,7 +162,8 @@ func (l *Layout) appendHeader(b []byte, size int, command, id uint64, payload in
 // AppendWithID adds a copy of a whole frame to b, the same but for its id.
 func (l *Layout) AppendWithID(b, whole []byte, id uint64) []byte {
 	b = append(b, whole...)
-	if header := b[len(b)-len(whole):]; l.standard {
+	header := b[len(b)-len(whole):]
+	if l.standard {
 		binary.BigEndian.PutUint64(header[5:], id)
 	} else {
 		l.ID.Put(header, id)

@@ -18,7 +18,7 @@ const (
 // DefaultLimit is the size of the largest frame, unless another is configured.
 const DefaultLimit = 1 << 20
 
-// HeldBuffer is the least that a server gathers if it is one that holds its replies back.
+// HeldBuffer is the smallest buffer that a server which holds replies back is assumed to fill before it writes.
 const HeldBuffer = 4 << 10
 
 // A Layout says where things are in a header. It does not change once it is in use.
@@ -77,7 +77,7 @@ var Default = &Layout{
 	ReplyAdd: defaultReplyAdd, standard: true,
 }
 
-// Ordered reports whether replies match their requests by order, for want of an id.
+// Ordered reports whether replies match their requests by order, because they have no id.
 func (l *Layout) Ordered() bool { return l.ID.Size == 0 }
 
 // replyCommand is the command that answers a request's.
@@ -96,7 +96,7 @@ func (l *Layout) Answers(reply Header, request uint64) bool {
 	return reply.Command == l.replyCommand(request) || reply.Status != Success
 }
 
-// IsPing reports whether a frame from a server is no reply, but its own check on the link.
+// IsPing reports whether a frame from a server is its own ping, and not a reply.
 func (l *Layout) IsPing(h Header) bool {
 	return l.Ping.Is(h.Command) && l.replyCommand(h.Command) != h.Command
 }
@@ -148,6 +148,7 @@ func (f Field) Put(header []byte, value uint64) {
 		if !f.Little {
 			i = len(field) - 1 - i
 		}
-		field[i], value = byte(value), value>>8
+		field[i] = byte(value)
+		value >>= 8
 	}
 }

@@ -83,7 +83,8 @@ func (p *Pending[T]) Take(id uint64) (value T, found bool) {
 	if slot.serial == 0 || slot.id != id {
 		return value, false
 	}
-	value, *slot = slot.value, pendingSlot[T]{}
+	value = slot.value
+	*slot = pendingSlot[T]{}
 	p.count--
 	return value, true
 }
@@ -123,7 +124,7 @@ func toDigits(n uint64) uint64 {
 	return bits.ReverseBytes64(tens|(twos-tens*10)<<8) | 0x30303030_30303030
 }
 
-// fromDigits undoes toDigits. Other bytes give some number, which Take's comparison refutes.
+// fromDigits undoes toDigits. Other bytes give some number, which Take rejects when it compares the ids.
 func fromDigits(id uint64) uint64 {
 	id &= 0x0f0f0f0f_0f0f0f0f
 	id = id>>8&0x00ff00ff_00ff00ff*10 + id&0x00ff00ff_00ff00ff

@@ -12,7 +12,7 @@ import (
 
 var (
 	plainText = message.NewField("Content-Type", "text/plain; charset=utf-8")
-	// A reply repeats the client's own text, which a browser must not take for a page.
+	// A response repeats the client's own text, which a browser must not take for a page.
 	noSniffing = message.NewField("X-Content-Type-Options", "nosniff")
 )
 
@@ -21,24 +21,24 @@ const fillerLine = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWX
 
 var filler = sync.OnceValue(func() []byte { return bytes.Repeat([]byte(fillerLine), loop.HighWater/len(fillerLine)) })
 
-// A webReply is the state of an exchange that is not gRPC.
-type webReply struct {
-	shape
+// An httpState is the state of an exchange that is not gRPC.
+type httpState struct {
+	responseSpec
 	uploaded int64
-	unsent   int64 // of the filler, once the head has gone
+	unsent   int64 // of the filler, once the headers are sent
 
 	isHEAD, describes, delaying bool
 }
 
-func (x *exchange) openWeb(h *message.Head) {
-	w, buffers := &x.web, &x.handler.loop.Buffers
+func (x *exchange) openHTTP(h *message.Head) {
+	w, buffers := &x.http, &x.handler.loop.Buffers
 	var err error
-	w.shape, err = x.handler.queries.read(h.Target)
+	w.responseSpec, err = x.handler.queries.read(h.Target)
 	w.isHEAD = h.IsHEAD()
 	switch {
 	case err != nil:
-		w.shape = shape{status: http.StatusBadRequest, size: noSize}
-		x.text.Append(buffers, []byte(err.Error()+"\n"))
+		w.responseSpec = responseSpec{status: http.StatusBadRequest, size: noSize}
+		x.body.Append(buffers, []byte(err.Error()+"\n"))
 	case w.size == noSize:
 		w.describes = true
 		x.describe(h)
@@ -47,15 +47,15 @@ func (x *exchange) openWeb(h *message.Head) {
 	case x.requestEnded:
 		x.readUpload(0)
 	case message.Find(h.Fields, message.Expect) != nil:
-		x.client.Head(x.handler.startHead(http.StatusContinue), false)
+		x.downstream.Head(x.handler.startHead(http.StatusContinue), false)
 	}
 }
 
-// describe writes the request's head as it arrived, which shows what a gateway did to it.
+// describe writes the request line and headers as they arrived, which shows what a gateway did to it.
 func (x *exchange) describe(h *message.Head) {
 	buffers := &x.handler.loop.Buffers
-	borrowed := buffers.Get(h.Size() + len(": \n")*len(h.Fields) + 128)
-	b := append(append(append(borrowed, h.Method...), ' '), h.Target...)
+	buffer := buffers.Get(h.Size() + len(": \n")*len(h.Fields) + 128)
+	b := append(append(append(buffer, h.Method...), ' '), h.Target...)
 	b = append(append(append(b, ' '), h.Version.String()...), "\nHost: "...)
 	b = append(append(b, h.Authority...), '\n')
 	for _, f := range h.Fields {
@@ -67,36 +67,38 @@ func (x *exchange) describe(h *message.Head) {
 	if x.peer.TLS != nil {
 		b = append(b, " under TLS"...)
 	}
-	x.text.Append(buffers, b)
-	buffers.Put(borrowed)
+	x.body.Append(buffers, b)
+	buffers.Put(buffer)
 }
 
-// readUpload counts the request's body, and begins the reply after its end.
+// readUpload counts the request's body, and begins the response after its end.
 func (x *exchange) readUpload(n int) {
-	w := &x.web
+	w := &x.http
 	w.uploaded += int64(n)
 	switch {
 	case !x.requestEnded:
-		x.timer.Set(patience)
+		x.timer.Set(clientTimeout)
 	case w.delay > 0:
 		w.delaying = true
 		x.timer.SetAt(x.handler.loop.Precise().Add(w.delay))
 	default:
-		x.reply()
+		x.respond()
 	}
 }
 
-func (x *exchange) reply() {
-	h, w, client := x.handler, &x.web, x.client
+func (x *exchange) respond() {
+	h, w, downstream := x.handler, &x.http, x.downstream
 	if w.describes {
 		var line [64]byte
 		b := strconv.AppendInt(append(line[:0], ", with a body of "...), w.uploaded, 10)
-		x.text.Append(&h.loop.Buffers, append(b, " bytes\n"...))
+		x.body.Append(&h.loop.Buffers, append(b, " bytes\n"...))
 	}
 	head := h.startHead(w.status, h.local.Date(), plainText)
-	x.status, head.Length = w.status, w.size
+	x.status = w.status
+	head.Length = w.size
 	if w.size == noSize {
-		head.Length, head.Fields = int64(x.text.Len()), append(head.Fields, noSniffing)
+		head.Length = int64(x.body.Len())
+		head.Fields = append(head.Fields, noSniffing)
 	}
 	switch {
 	case head.Bodiless():
@@ -106,11 +108,11 @@ func (x *exchange) reply() {
 	}
 	if w.isHEAD || head.Length <= 0 {
 		x.finish()
-		client.Head(head, true)
+		downstream.Head(head, true)
 		return
 	}
 	generation := x.generation
-	client.Head(head, false)
+	downstream.Head(head, false)
 	if x.generation != generation {
 		return
 	}
@@ -123,27 +125,30 @@ func (x *exchange) reply() {
 }
 
 func (x *exchange) sendText() {
-	h, client, text := x.handler, x.client, x.text
-	h.counters.ReplyBytes += uint64(text.Len())
-	x.text = loop.Queue{}
+	h, downstream, body := x.handler, x.downstream, x.body
+	h.counters.ReplyBytes += uint64(body.Len())
+	x.body = loop.Queue{}
 	x.finish()
-	client.Data(text.Bytes(), true)
-	text.Release(&h.loop.Buffers)
+	downstream.Data(body.Bytes(), true)
+	body.Release(&h.loop.Buffers)
 }
 
-// sendFiller sends until the body ends or the client is full, which Resume then follows.
+// sendFiller sends until the body ends or the connection is full. Resume then calls it again.
 func (x *exchange) sendFiller() {
-	h, client, generation, piece := x.handler, x.client, x.generation, filler()
-	for x.web.unsent > int64(len(piece)) {
-		x.web.unsent -= int64(len(piece))
+	h, downstream := x.handler, x.downstream
+	generation := x.generation
+	piece := filler()
+	for x.http.unsent > int64(len(piece)) {
+		x.http.unsent -= int64(len(piece))
 		h.counters.ReplyBytes += uint64(len(piece))
-		x.timer.Set(patience)
-		if more := client.Data(piece, false); !more || x.generation != generation {
+		x.timer.Set(clientTimeout)
+		more := downstream.Data(piece, false)
+		if !more || x.generation != generation {
 			return
 		}
 	}
-	piece = piece[:x.web.unsent]
+	piece = piece[:x.http.unsent]
 	h.counters.ReplyBytes += uint64(len(piece))
 	x.finish()
-	client.Data(piece, true)
+	downstream.Data(piece, true)
 }

@@ -12,9 +12,10 @@ import (
 
 type forwardedKey struct{}
 
-// judgeOrigin goes by the socket, which no header, name or spelling of an address can disguise. It asks
-// at the first request, since at the accept the dialing side may not yet know its own address.
-func judgeOrigin(forwarded func(from, to netip.AddrPort) bool) func(context.Context, net.Conn) context.Context {
+// markForwarded lets a request ask whether its connection comes from the gateway itself. The socket's
+// addresses decide, since no header or name can disguise them. They are checked at the first request,
+// because at the accept the dialing side may not yet know its own address.
+func markForwarded(forwarded func(from, to netip.AddrPort) bool) func(context.Context, net.Conn) context.Context {
 	return func(ctx context.Context, c net.Conn) context.Context {
 		return context.WithValue(ctx, forwardedKey{}, sync.OnceValue(func() bool {
 			return forwarded(c.RemoteAddr().(*net.TCPAddr).AddrPort(), c.LocalAddr().(*net.TCPAddr).AddrPort())
@@ -32,7 +33,7 @@ func refuseForwarded(next http.Handler) http.HandlerFunc {
 	}
 }
 
-// refuseForeignHosts keeps a loopback port from the scripts of web pages. A site that points its own name
+// refuseForeignHosts protects a loopback port from the scripts of web pages. A site that points its own name
 // at 127.0.0.1 (DNS rebinding) can read the replies, but the browser still sends that name as the Host.
 func (p *Port) refuseForeignHosts(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
