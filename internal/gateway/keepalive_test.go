@@ -8,7 +8,8 @@ import (
 )
 
 func TestConnectionIsRetiredBeforeTheServersKeepAliveTimeout(t *testing.T) {
-	for _, hint := range []string{"Keep-Alive: timeout=1", `keep-alive: max=100, Timeout="1"`, "Keep-Alive: timeout=0"} {
+	for _, hint := range []string{"Keep-Alive: timeout=1", `keep-alive: max=100, Timeout="1"`, "Keep-Alive: timeout=0",
+		"Keep-Alive: timeout=1\r\nKeep-Alive: timeout=600"} {
 		t.Run(hint, func(t *testing.T) {
 			gt.Each(t, toH1, func(_ *testing.T, s *gt.Setup) {
 				b := s.Scripted()

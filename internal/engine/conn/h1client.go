@@ -48,6 +48,13 @@ func startH1Client(local *Local, sock *loop.Conn, owner Owner) {
 	c.decoder.Unfold = local.Unfold
 	sock.Unshared(true)
 	sock.Handle(c)
+	if sharing, ok := owner.(SharingOwner); ok {
+		// The request that it was opened for may have found another connection, and then this one is idle from the start.
+		c.keepAlive = sharing.Traits().keepAlive
+	}
+	if c.keepAlive != 0 {
+		sock.SetTimeout(c.idleTimeLeft())
+	}
 	owner.Vacant(c)
 }
 
@@ -150,8 +157,8 @@ func (c *h1Client) readReply(p []byte) (int, *h1.Error) {
 	default:
 		c.replying, c.reusable = true, c.reusable && !h.Close
 		c.willClose = h.Close
-		if h.KeepAlive != 0 {
-			c.keepAlive = h.KeepAlive
+		if h.KeepAlive != c.keepAlive {
+			c.noteKeepAlive(h.KeepAlive)
 		}
 		c.repliedAt = c.local.Loop.Now()
 		end := !c.decoder.InBody()
@@ -186,6 +193,18 @@ func (c *h1Client) afterEvents() {
 	}
 }
 
+// noteKeepAlive takes a response's idle time. Some servers announce it only in a connection's first
+// response, so only that one's silence shows that there is none.
+func (c *h1Client) noteKeepAlive(announced time.Duration) {
+	if announced == 0 && c.receivedMark > 0 {
+		return
+	}
+	c.keepAlive = announced
+	if sharing, ok := c.owner.(SharingOwner); ok {
+		sharing.Traits().keepAlive = announced
+	}
+}
+
 // idleTimeLeft is how long the connection may wait for another request. It ends well before the server's
 // own timeout, since a request that crosses the server's close cannot be sent again unless it is idempotent.
 func (c *h1Client) idleTimeLeft() time.Duration {
@@ -202,7 +221,7 @@ func (c *h1Client) Resume() {
 }
 
 func (c *h1Client) OnTimeout() {
-	if c.vacant {
+	if c.vacant && c.keepAlive != 0 {
 		c.Retire()
 	}
 }

@@ -1,15 +1,18 @@
 package conn
 
+import "time"
+
 // A SharingOwner is an Owner that lends its connections to many clients, who must not harm each other.
 type SharingOwner interface {
 	Owner
 	Traits() *Traits
 }
 
-// Traits are what HTTP/2 connections find out about their server that it does not announce. The zero
+// Traits are what connections have found out about their server, for the next ones to use. The zero
 // value knows nothing.
 type Traits struct {
-	blocking bool
+	keepAlive time.Duration // the idle time that an HTTP/1.1 response last announced, or 0
+	blocking  bool
 	// lastStream is the one after which the server ends each connection, or 0. It is set when two
 	// GOAWAY frames in a row name the same, as those of a restart seldom do.
 	lastStream, lastGoAway uint32

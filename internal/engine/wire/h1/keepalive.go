@@ -19,7 +19,10 @@ func noteKeepAlive(value []byte, h *message.Head) {
 		digits := len(text) - len(bytes.TrimLeft(text, "0123456789"))
 		if seconds, ok := message.ParseDecimal(text[:digits]); ok {
 			// Servers round down, so 0 stands for less than a second.
-			h.KeepAlive = max(time.Duration(min(seconds, longest))*time.Second, 10*time.Millisecond)
+			timeout := max(time.Duration(min(seconds, longest))*time.Second, 10*time.Millisecond)
+			if h.KeepAlive == 0 || timeout < h.KeepAlive { // an application and its web server may each send one
+				h.KeepAlive = timeout
+			}
 		}
 	}
 }
