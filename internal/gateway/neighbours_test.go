@@ -64,6 +64,17 @@ func (d *ward) open(g *gt.Gateway, form uploadForm, size int64) (finish func()) 
 	}
 }
 
+// openSmall is open for an upload that shares its upstream connection before it is whole, as one in HTTP/1.1 does.
+func (d *ward) openSmall(g *gt.Gateway, size int64) (finish func()) {
+	client := g.Dial().Send(fmt.Sprintf("POST /open HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\nx", size+1))
+	d.await(1)
+	return func() {
+		d.t.Helper()
+		rest, _ := io.ReadAll(gt.Pattern(1, size))
+		client.Send(string(rest)).Reply().Want(200, fmt.Sprint(size, nil))
+	}
+}
+
 func upload(g *gt.Gateway, form uploadForm, size int64) {
 	g.Do(form(g, "/", gt.Pattern(1, size), size)).Want(200, fmt.Sprint(size, nil))
 }
@@ -92,7 +103,7 @@ func TestUnreadUploadsHoldUpNoOtherClient(t *testing.T) {
 			eachH2Server(t, func(t *testing.T, s *gt.Setup, start h2Server) {
 				d := newWard(t)
 				g := s.Before(start(t, s, d.serve))
-				finishSmall, finishLarge := d.open(g, sized, 10<<10), d.open(g, form, 3<<20)
+				finishSmall, finishLarge := d.openSmall(g, 10<<10), d.open(g, form, 3<<20)
 				var unread []*counting
 				for i := range 5 {
 					unread = append(unread, &counting{Reader: gt.Pattern(1, 1<<30)})
@@ -117,7 +128,7 @@ func TestManySmallUnreadUploadsHoldUpNoOtherClient(t *testing.T) {
 		const uploads, size = 90, 15 << 10
 		d := newWard(t)
 		g := s.Before(start(t, s, d.serve))
-		finishSmall, finishCall := d.open(g, sized, size-1), d.open(g, asGRPC, 1<<20)
+		finishSmall, finishCall := d.openSmall(g, size-1), d.open(g, asGRPC, 1<<20)
 		for range uploads {
 			g.Go(sized(g, "/hold", gt.Pattern(1, size), size))
 		}
@@ -163,7 +174,7 @@ func TestSmallRequestsShareAConnectionAndUploadsReuseTheirs(t *testing.T) {
 	b := s.Backend(d.serve)
 	g := s.Before(b)
 	for range 20 {
-		defer d.open(g, sized, 1000)()
+		defer d.openSmall(g, 1000)()
 		defer d.open(g, asGRPC, 100<<10)()
 		upload(g, sized, 100<<10)
 	}
@@ -246,7 +257,7 @@ func TestOddRequestFailsNoOtherClient(t *testing.T) {
 		d := newWard(t)
 		g := s.Before(start(t, s, d.serve))
 		for name, send := range oddRequests {
-			finishSized, finishUnsized := d.open(g, sized, 10), d.open(g, unsized, 10)
+			finishSized, finishUnsized := d.openSmall(g, 10), d.open(g, unsized, 10)
 			send(g)
 			finishSized()
 			finishUnsized()
