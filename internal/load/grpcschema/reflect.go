@@ -5,19 +5,18 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
+	"github.com/jhump/protoreflect/v2/grpcreflect"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
-	reflection "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
 	"github.com/fullbore-go/fullbore/internal/engine/pattern"
@@ -25,22 +24,13 @@ import (
 	"github.com/fullbore-go/fullbore/internal/input/headerline"
 )
 
-const (
-	reflectTimeout = 8 * time.Second
-	mostFiles      = 10_000
-)
+const reflectTimeout = 8 * time.Second
 
 // Reflect's errors.
 var (
 	ErrUnreachable  = errors.New("cannot reach the server")
 	ErrNoReflection = errors.New("the server gives no schema by reflection")
 )
-
-// The two versions differ only in name.
-var reflectionMethods = []string{
-	"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
-	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
-}
 
 var anyType = pattern.Lazy(`"@type"\s*:\s*"[^"]*/([\w.]+)"`)
 
@@ -66,21 +56,16 @@ func Reflect(ctx context.Context, server endpoint.Endpoint, config *tls.Config, 
 		}
 		security = credentials.NewTLS(config)
 	}
-	client, err := grpc.NewClient("passthrough:///"+server.Address(), grpc.WithTransportCredentials(security), grpc.WithNoProxy())
+	ctx, callOptions := withHeaders(ctx, headers, server.TLS)
+	connection, err := grpc.NewClient("passthrough:///"+server.Address(),
+		grpc.WithTransportCredentials(security), grpc.WithNoProxy(), grpc.WithDefaultCallOptions(callOptions...))
 	if err != nil {
 		return nil, err
 	}
-	defer client.Close()
-	ctx, options := withHeaders(ctx, headers, server.TLS)
-	for _, method := range reflectionMethods {
-		var s *Schema
-		s, err = fetch(ctx, client, method, options, symbols)
-		if err == nil {
-			return s, nil
-		}
-		if status.Code(err) != codes.Unimplemented {
-			break
-		}
+	defer connection.Close()
+	schema, err := fetch(ctx, connection, symbols)
+	if err == nil {
+		return schema, nil
 	}
 	detail := status.Convert(err)
 	if detail.Code() == codes.Unavailable || detail.Code() == codes.DeadlineExceeded {
@@ -89,69 +74,46 @@ func Reflect(ctx context.Context, server endpoint.Endpoint, config *tls.Config, 
 	return nil, fmt.Errorf("%w (%s: %s); give it with --proto or --protoset", ErrNoReflection, detail.Code(), detail.Message())
 }
 
+// withHeaders puts the headers in the context, and returns the options for each call.
 func withHeaders(ctx context.Context, headers []string, secure bool) (context.Context, []grpc.CallOption) {
 	options := []grpc.CallOption{grpc.MaxCallRecvMsgSize(maxFileSize)}
 	for _, line := range headers {
-		switch f, err := headerline.Parse(line); {
-		case err != nil: // left for the request itself to report
-		case f.Kind != message.Host:
-			ctx = metadata.AppendToOutgoingContext(ctx, string(f.Name), string(f.Value))
+		field, err := headerline.Parse(line)
+		switch {
+		case err != nil: // the request itself reports it
+		case field.Kind != message.Host:
+			ctx = metadata.AppendToOutgoingContext(ctx, string(field.Name), string(field.Value))
 		case !secure: // under TLS, grpc-go refuses a name that the certificate lacks
-			options = append(options, grpc.CallAuthority(string(f.Value)))
+			options = append(options, grpc.CallAuthority(string(field.Value)))
 		}
 	}
 	return ctx, options
 }
 
-func fetch(ctx context.Context, client *grpc.ClientConn, method string, options []grpc.CallOption, symbols []string) (*Schema, error) {
-	stream, err := client.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method, options...)
-	if err != nil {
-		return nil, err
-	}
+// fetch skips the symbols that the server does not know. Schema.Method reports those that a call needs.
+func fetch(ctx context.Context, connection *grpc.ClientConn, symbols []string) (*Schema, error) {
+	// Servers often lack the well-known types, and the imports that only declare options.
+	client := grpcreflect.NewClientAuto(ctx, connection, grpcreflect.WithAllowMissingFileDescriptors(),
+		grpcreflect.WithFallbackResolvers(protoregistry.GlobalFiles, protoregistry.GlobalTypes))
+	defer client.Reset()
 	s := newSchema()
-	pending := []*reflection.ServerReflectionRequest{{MessageRequest: &reflection.ServerReflectionRequest_ListServices{ListServices: "*"}}}
-	for _, symbol := range symbols {
-		pending = append(pending, &reflection.ServerReflectionRequest{
-			MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: symbol},
-		})
+	// The list only improves an error message, so a server may refuse it.
+	services, listErr := client.ListServices()
+	for _, service := range services {
+		s.served = append(s.served, string(service))
 	}
-	for asked := map[string]bool{}; len(pending) > 0 && len(asked) < mostFiles; {
-		for _, request := range pending {
-			if err := s.ask(stream, request); err != nil {
-				return nil, err
-			}
+	for _, symbol := range symbols {
+		file, err := client.FileContainingSymbol(protoreflect.FullName(symbol))
+		if grpcreflect.IsElementNotFoundError(err) && !slices.Contains(s.served, symbol) {
+			continue
 		}
-		pending = nil
-		for _, path := range s.missingImports() {
-			if !asked[path] {
-				asked[path] = true
-				pending = append(pending, &reflection.ServerReflectionRequest{
-					MessageRequest: &reflection.ServerReflectionRequest_FileByFilename{FileByFilename: path},
-				})
-			}
+		if err != nil {
+			return nil, err
 		}
+		s.addWithImports(file)
+	}
+	if len(s.protos) == 0 && listErr != nil {
+		return nil, listErr
 	}
 	return s, s.link()
-}
-
-// ask passes over what the server does not know. Schema.Method names whatever is then missed.
-func (s *Schema) ask(stream grpc.ClientStream, request *reflection.ServerReflectionRequest) error {
-	if err := stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) { // after EOF, RecvMsg has the status
-		return err
-	}
-	var reply reflection.ServerReflectionResponse
-	if err := stream.RecvMsg(&reply); err != nil {
-		return err
-	}
-	for _, service := range reply.GetListServicesResponse().GetService() {
-		s.served = append(s.served, service.GetName())
-	}
-	for _, data := range reply.GetFileDescriptorResponse().GetFileDescriptorProto() {
-		var file descriptorpb.FileDescriptorProto
-		if err := proto.Unmarshal(data, &file); err != nil {
-			return err
-		}
-		s.add(&file)
-	}
-	return nil
 }

@@ -1,6 +1,10 @@
 package stats
 
-import "math"
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat"
+)
 
 // FewestPairs is the least number of pairs that gives an interval.
 const FewestPairs = 4
@@ -34,7 +38,7 @@ func RatioOfTotals(pairs []Pair) (ratio, margin float64, ok bool) {
 		ratios[i] = without(all.Second, p.Second) / without(all.First, p.First)
 	}
 	n := float64(len(pairs))
-	_, variance := meanAndVariance(ratios)
+	variance := stat.Variance(ratios, nil)
 	ratio, margin = all.Second.Each()/all.First.Each(), studentT(n-1)*(n-1)*math.Sqrt(variance/n)
 	return ratio, margin, ratio+margin < math.MaxFloat64
 }

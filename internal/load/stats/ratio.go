@@ -1,6 +1,11 @@
 package stats
 
-import "math"
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+)
 
 // Verdict says what a ratio's interval shows.
 type Verdict string
@@ -42,24 +47,29 @@ const (
 	fineParts  = 40
 	minBatches = 4
 	maxBatches = 10
-	// normal95 is the 97.5th percentile of the normal distribution.
-	normal95 = 1.959964
+	// From maxFreedom degrees of freedom on, Student's t is the normal distribution to four digits.
+	maxFreedom = 1e4
+)
+
+// The half-widths of the normal distribution's 95% and 99% intervals.
+var (
+	normal95 = distuv.UnitNormal.Quantile(0.975)
+	normal99 = distuv.UnitNormal.Quantile(0.995)
 )
 
 // Drift estimates how far a machine's speed moves from one run to the next, from how far a figure moved within the
 // runs. No run can show that directly, so the estimate is kept between 1% and 3%.
 func Drift(runs ...Series) float64 {
-	const least, most = 0.01, 0.03
-	drift := least
+	const minDrift, maxDrift = 0.01, 0.03
+	drift := minDrift
 	for _, run := range runs {
 		fine := logarithms(run.Cut(fineParts))
 		if len(fine) < minBatches {
-			return most
+			return maxDrift
 		}
-		_, variance := meanAndVariance(fine)
-		drift = max(drift, math.Sqrt(variance))
+		drift = max(drift, stat.StdDev(fine, nil))
 	}
-	return min(drift, most)
+	return min(drift, maxDrift)
 }
 
 // CompareRuns compares two runs that were made at different times.
@@ -135,15 +145,14 @@ func (s Series) uncertainty() uncertainty {
 	}
 	// What wanders slowly within a run wanders on between runs, and does not average out. The correlation is the
 	// share of the spread that is of this kind.
-	_, spread := meanAndVariance(batches)
-	variance := batchVariance(batches, math.Log(s.Overall)) + correlation*spread
+	variance := batchVariance(batches, math.Log(s.Overall)) + correlation*stat.Variance(batches, nil)
 	return uncertainty{variance, float64(len(batches))}
 }
 
 // batchVariance is the variance of the batches' mean, plus the square of its distance from the overall figure. That
 // distance is large when one stall, which may never come again, decides a percentile of the whole run.
 func batchVariance(batches []float64, overall float64) float64 {
-	mean, variance := meanAndVariance(batches)
+	mean, variance := stat.MeanVariance(batches, nil)
 	return variance/float64(len(batches)) + (overall-mean)*(overall-mean)
 }
 
@@ -157,20 +166,9 @@ func logarithms(values []float64) []float64 {
 	return logs
 }
 
-func meanAndVariance(values []float64) (mean, variance float64) {
-	n := float64(len(values))
-	for _, value := range values {
-		mean += value / n
-	}
-	for _, value := range values {
-		variance += (value - mean) * (value - mean) / (n - 1)
-	}
-	return mean, variance
-}
-
 // autocorrelation estimates how much a value resembles the one before it, from 0 to 1.
 func autocorrelation(values []float64) float64 {
-	mean, variance := meanAndVariance(values)
+	mean, variance := stat.MeanVariance(values, nil)
 	if variance == 0 {
 		return 0
 	}
@@ -184,9 +182,10 @@ func autocorrelation(values []float64) float64 {
 	return min(max(r+(1+4*r)/n, 0), 1)
 }
 
-// studentT returns the 97.5th percentile of Student's t by its Cornish-Fisher series, which is within 1% from three
-// degrees of freedom.
+// studentT returns the 97.5th percentile of Student's t, which bounds a 95% interval.
 func studentT(freedom float64) float64 {
-	x := 1 / freedom
-	return normal95 + x*(2.372272+x*(2.822499+x*(2.555850+x*1.589534)))
+	if !(freedom < maxFreedom) { // also NaN, which data with no variance gives
+		return normal95
+	}
+	return distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975)
 }

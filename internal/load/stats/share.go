@@ -1,6 +1,10 @@
 package stats
 
-import "math"
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat"
+)
 
 // A Share is how many of some trials had an outcome.
 type Share struct{ Part, Whole uint64 }
@@ -10,7 +14,6 @@ func (s Share) Value() float64 { return float64(s.Part) / float64(max(s.Whole, 1
 
 // ChanceMargin is how far apart chance alone may put two shares of independent trials, in 99 of 100 cases.
 func ChanceMargin(a, b Share) float64 {
-	const normal99 = 2.575829
 	pooled := Share{a.Part + b.Part, a.Whole + b.Whole}.Value()
 	return normal99 * math.Sqrt(pooled*(1-pooled)*(1/float64(max(a.Whole, 1))+1/float64(max(b.Whole, 1))))
 }
@@ -31,6 +34,6 @@ func BatchMargin(batches []Share) float64 {
 		return independent
 	}
 	n := float64(len(values))
-	_, variance := meanAndVariance(values)
+	variance := stat.Variance(values, nil)
 	return max(independent, studentT(n-1)*math.Sqrt(variance/n))
 }
