@@ -48,8 +48,7 @@ func slowerFor(share, factor float64) behaviour {
 	}
 }
 
-// withTail makes one request in twenty take factor times as long. Without a tail of its own, a server's p99 is that of
-// the machine's hiccups, and a planted change does not move it.
+// withTail makes one request in twenty take factor times as long.
 func withTail(factor float64) behaviour {
 	return func(_, luck float64) (float64, bool) {
 		if luck < 0.05 {
@@ -74,12 +73,15 @@ type trial struct {
 	first, second behaviour
 }
 
-// regressions are each about twice their check's limit.
+// regressions are each about twice their check's limit. On a noisy machine, stalls hide those in the p99 of a server
+// without a long tail, and compare must then be inconclusive.
 var regressions = []trial{
 	{"p50, steady", "p50<+10%", pacedTrial, unchanged, slowerFor(1, 1.2)},
 	{"p50, in bursts", "p50<+10%", pacedTrial, unchanged, slowerFor(0.7, 1.25)},
-	{"p99, steady", "p99<+10%", pacedTrial, withTail(usualTail), withTail(1.2 * usualTail)},
-	{"p99, in bursts", "p99<+10%", pacedTrial, withTail(usualTail), withTailAndBursts},
+	{"p99, steady", "p99<+10%", pacedTrial, unchanged, withTail(1.24)},
+	{"p99, in bursts", "p99<+10%", pacedTrial, unchanged, slowerFor(0.05, 1.24)},
+	{"p99 of a long tail, steady", "p99<+10%", pacedTrial, withTail(usualTail), withTail(1.2 * usualTail)},
+	{"p99 of a long tail, in bursts", "p99<+10%", pacedTrial, withTail(usualTail), withTailAndBursts},
 	{"rate, steady", "rate>-5%", closedTrial, unchanged, slowerFor(1, 1/0.9)},
 	{"rate, in bursts", "rate>-5%", closedTrial, unchanged, slowerFor(0.2, 2)},
 	{"failures, steady", "failed<1%", pacedTrial, unchanged, func(_, luck float64) (float64, bool) { return 1, luck < 0.02 }},

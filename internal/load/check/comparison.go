@@ -3,6 +3,7 @@ package check
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/load/result"
 	"github.com/fullbore-go/fullbore/internal/load/stats"
@@ -12,7 +13,8 @@ import (
 // Comparison judges a comparison by limits from ParseForComparison. The answer belongs in its Checks.
 func Comparison(limits []Limit, c *result.Comparison) []result.Check {
 	checks := make([]result.Check, len(limits))
-	failuresLimited, failuresAllowed := limitsFailures(limits), limitsFailures(limits)
+	// Only the user's own upper bound on the whole run's failures can allow a rise, and only if it passes.
+	riseAllowed := limitsFailures(limits, "")
 	for i, limit := range limits {
 		switch {
 		case limit.unit == change:
@@ -20,13 +22,13 @@ func Comparison(limits []Limit, c *result.Comparison) []result.Check {
 		case limit.unit == share && limit.step == "" && limit.countsFailures():
 			checks[i] = limit.judgeFailedShare(c)
 		default:
-			checks[i] = limit.judgeRun(c.Second, failuresLimited)
+			checks[i] = limit.judgeRun(c.Second, limitsFailures(limits, limit.step))
 		}
 		if limit.countsFailures() && !checks[i].Passed {
-			failuresAllowed = false
+			riseAllowed = false
 		}
 	}
-	if !failuresAllowed || c.Failed.Rise > result.LargeRise {
+	if !riseAllowed || c.Failed.Rise > result.LargeRise {
 		for i := range checks {
 			checks[i] = weighFailures(checks[i], c)
 		}
@@ -85,6 +87,9 @@ func (l Limit) judgeChange(c *result.Comparison) result.Check {
 		return needsTime(check, c, "there is too little data for an interval", c.DataShortfall(l.name == "p99"))
 	}
 	if lowHolds && highHolds {
+		if advice := l.maskingNoise(c, r); advice != "" {
+			return inconclusive(check, advice)
+		}
 		check.Passed = true
 		return check
 	}
@@ -101,6 +106,31 @@ func (l Limit) judgeChange(c *result.Comparison) result.Check {
 	// An interval narrows with the square root of the time.
 	excess := math.Log(crossing/r.Ratio) / math.Log((1+l.bound)/r.Ratio)
 	return needsTime(check, c, reason, excess*excess)
+}
+
+// maskingNoise returns advice if noise on both sides may hide a rise in latency, or "". Such noise sets the percentile
+// of both, so the interval is narrow and near zero whatever the servers do.
+func (l Limit) maskingNoise(c *result.Comparison, r stats.Ratio) string {
+	if l.name == "rate" || l.operator[0] != '<' {
+		return ""
+	}
+	// At worst the first side's latency holds all of the lag, and the second side's holds none.
+	latency, lag := c.First.Histogram.Quantile(l.quantile), c.SendLag(l.quantile)
+	if lag > 0 && (lag >= latency || !l.holds(r.High*float64(latency)/float64(latency-lag)-1)) {
+		return "the load tester sent " + figure.Duration(lag.Round(100*time.Microsecond)) + " late at " + l.name +
+			", which could hide a change past the limit; use a quieter machine, or widen the limit"
+	}
+	calmFirst, calmSecond := c.CalmQuantiles(l.quantile)
+	if calmFirst == 0 {
+		return ""
+	}
+	stallsDecide := float64(latency) > (1+math.Abs(l.bound))*float64(calmFirst)
+	calmRatio := float64(calmSecond) / float64(calmFirst)
+	if stallsDecide && !l.holds(calmRatio-1) {
+		return "stalls set " + l.name + " on both sides, and between them it changed by " + figure.Change(calmRatio) +
+			"; use a quieter machine, or check a lower percentile"
+	}
+	return ""
 }
 
 // flawOf says why no length of run would let the comparison prove the limit, or nothing.

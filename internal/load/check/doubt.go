@@ -29,8 +29,21 @@ func inconclusive(check result.Check, advice string) result.Check {
 	return check
 }
 
-// limitsFailures reports whether the user has said how many requests may fail.
-func limitsFailures(limits []Limit) bool { return slices.ContainsFunc(limits, Limit.countsFailures) }
+// limitsFailures reports whether the user has said how many requests may fail, of the whole run or of the named step.
+func limitsFailures(limits []Limit, step string) bool {
+	return slices.ContainsFunc(limits, func(l Limit) bool { return l.capsFailures() && (l.step == "" || l.step == step) })
+}
+
+// capsFailures reports whether the limit is an upper bound on failures. 'failed>0' is not.
+func (l Limit) capsFailures() bool {
+	if !l.countsFailures() {
+		return false
+	}
+	if l.name == "succeeded" {
+		return l.operator[0] != '<'
+	}
+	return l.operator[0] != '>'
+}
 
 func (l Limit) countsFailures() bool {
 	return l.name == "failed" || l.name == "succeeded" && l.unit == share

@@ -37,6 +37,12 @@ func late(run *result.Run) {
 	}
 }
 
+func slightlyLate(run *result.Run) {
+	for range run.Requests {
+		run.Generator.LagHistogram.Record(2 * ms)
+	}
+}
+
 type expectation struct {
 	checks  string
 	outcome result.Outcome
@@ -80,6 +86,7 @@ func TestARunPassesOnlyWhatItProved(t *testing.T) {
 		"interrupted, too few":    {with(paced(100, 0), cutShort), expectation{"requests>5000", result.Inconclusive, "cut short"}},
 		"all failed":              {paced(100, 100), expectation{"p99<1s failed<=100%", result.Inconclusive, "nothing succeeded"}},
 		"most failed":             {paced(100, 90), expectation{"p99<1s", result.Inconclusive, "90% of the requests failed"}},
+		"some must fail":          {paced(100, 90), expectation{"p99<1s failed>1%", result.Inconclusive, "90% of the requests failed"}},
 		"most may fail":           {paced(100, 90), expectation{"p99<1s failed<95%", result.Held, ""}},
 		"failures flatter p25":    {paced(100, 30), expectation{"p25<5ms", result.Inconclusive, "failed"}},
 		"failures flatter mean":   {paced(100, 30), expectation{"mean<9ms", result.Inconclusive, "failed"}},
@@ -100,19 +107,23 @@ func TestAComparisonPassesOnlyWhatItProved(t *testing.T) {
 		first, second *result.Run
 		expectation
 	}{
-		"alike":              {good, paced(200, 0), expectation{"p50<+10% p99<+10% rate>-5%", result.Held, ""}},
-		"few for p99":        {paced(20, 0), paced(20, 0), expectation{"p99<+10%", result.Inconclusive, "try -d 23s"}},
-		"other rates":        {good, paced(100, 0), expectation{"p50<+10%", result.Inconclusive, "differ in asked rate"}},
-		"half the rate":      {good, paced(100, 0), expectation{"rate>-5%", result.Missed, "-50.0%"}},
-		"first interrupted":  {with(paced(200, 0), cutShort), good, expectation{"p50<+10%", result.Inconclusive, "cut short"}},
-		"first failed":       {paced(200, 100), good, expectation{"rate>-5%", result.Inconclusive, "speed of failures"}},
-		"both failed":        {paced(200, 90), paced(200, 90), expectation{"p50<+10%", result.Inconclusive, "speed of failures"}},
-		"both saturated":     {with(paced(200, 0), saturated), with(paced(200, 0), saturated), expectation{"rate>-5%", result.Inconclusive, "load tester"}},
-		"both late":          {with(paced(200, 0), late), with(paced(200, 0), late), expectation{"p99<+10%", result.Inconclusive, "load tester"}},
-		"a rise, by a limit": {good, paced(200, 3), expectation{"max<1s", result.Missed, "failures rose from 0% to 3%"}},
-		"a rise, allowed":    {good, paced(200, 1), expectation{"p50<+10% failed<3%", result.Held, ""}},
-		"a large rise":       {good, paced(200, 30), expectation{"p99<+10% failed<50%", result.Missed, "failures rose"}},
-		"a fall":             {paced(200, 10), good, expectation{"p50<+10%", result.Held, ""}},
+		"alike":                   {good, paced(200, 0), expectation{"p50<+10% p99<+10% rate>-5%", result.Held, ""}},
+		"few for p99":             {paced(20, 0), paced(20, 0), expectation{"p99<+10%", result.Inconclusive, "try -d 23s"}},
+		"other rates":             {good, paced(100, 0), expectation{"p50<+10%", result.Inconclusive, "differ in asked rate"}},
+		"half the rate":           {good, paced(100, 0), expectation{"rate>-5%", result.Missed, "-50.0%"}},
+		"first interrupted":       {with(paced(200, 0), cutShort), good, expectation{"p50<+10%", result.Inconclusive, "cut short"}},
+		"first failed":            {paced(200, 100), good, expectation{"rate>-5%", result.Inconclusive, "speed of failures"}},
+		"both failed":             {paced(200, 90), paced(200, 90), expectation{"p50<+10%", result.Inconclusive, "speed of failures"}},
+		"both saturated":          {with(paced(200, 0), saturated), with(paced(200, 0), saturated), expectation{"rate>-5%", result.Inconclusive, "load tester"}},
+		"both late":               {with(paced(200, 0), late), with(paced(200, 0), late), expectation{"p99<+10%", result.Inconclusive, "load tester"}},
+		"a rise, by a limit":      {good, paced(200, 3), expectation{"max<1s", result.Missed, "failures rose from 0% to 3%"}},
+		"a rise, allowed":         {good, paced(200, 1), expectation{"p50<+10% failed<3%", result.Held, ""}},
+		"a rise, no upper bound":  {good, paced(200, 1), expectation{"p50<+10% failed>0", result.Missed, "failures rose"}},
+		"a rise, past its limit":  {good, paced(200, 3), expectation{"p50<+10% failed<2%", result.Missed, "failures rose"}},
+		"lag could hide it":       {with(paced(200, 0), slightlyLate), good, expectation{"p99<+10%", result.Inconclusive, "sent 2 ms late at p99"}},
+		"lag is within the limit": {with(paced(200, 0), slightlyLate), good, expectation{"p99<+50%", result.Held, ""}},
+		"a large rise":            {good, paced(200, 30), expectation{"p99<+10% failed<50%", result.Missed, "failures rose"}},
+		"a fall":                  {paced(200, 10), good, expectation{"p50<+10%", result.Held, ""}},
 	} {
 		c.verify(t, name, func(limits []Limit) []result.Check { return Comparison(limits, result.Compare(c.first, c.second)) })
 	}

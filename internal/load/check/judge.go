@@ -14,7 +14,7 @@ import (
 func Run(limits []Limit, run *result.Run) []result.Check {
 	checks := make([]result.Check, len(limits))
 	for i, limit := range limits {
-		checks[i] = limit.judgeRun(run, limitsFailures(limits))
+		checks[i] = limit.judgeRun(run, limitsFailures(limits, limit.step))
 	}
 	if len(limits) > 0 {
 		checks = append(checks, shortfalls(run, "")...)
@@ -25,7 +25,7 @@ func Run(limits []Limit, run *result.Run) []result.Check {
 // ForSearch returns the limits of a search for the highest rate. A server that sheds load answers quickly at any rate,
 // so they include one on failures.
 func ForSearch(limits []Limit) []Limit {
-	if limitsFailures(limits) {
+	if limitsFailures(limits, "") {
 		return limits
 	}
 	return append(slices.Clone(limits), Limit{text: "failed<=1%", name: "failed", operator: "<=", bound: negligibleFailures, unit: share})

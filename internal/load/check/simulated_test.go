@@ -101,6 +101,31 @@ func TestNoPlantedRegressionPasses(t *testing.T) {
 	}
 }
 
+// Stalls of the machine give both sides the same p99, far above that of either server.
+func TestStallsOnBothSidesHideNoRegression(t *testing.T) {
+	t.Parallel()
+	stalled := func(f fault) fault {
+		return func(at, latency time.Duration, luck float64) (time.Duration, bool) {
+			if at%(900*ms) < 45*ms {
+				return 40 * ms, false
+			}
+			return f(at, latency, luck)
+		}
+	}
+	var selfPasses int
+	for seed := range uint64(10) {
+		if got := judge(t, "p99<+10%", simulate(seed, false, stalled(none), stalled(slower(1.3, byChance(0.2))))); got.Passed {
+			t.Errorf("seed %d: %+v", seed, got)
+		}
+		if judge(t, "p99<+10%", simulate(seed, false, stalled(none), stalled(none))).Passed {
+			selfPasses++
+		}
+	}
+	if selfPasses < 7 {
+		t.Errorf("an unchanged server passed only %d of 10 times", selfPasses)
+	}
+}
+
 func TestAServerPassesAgainstItself(t *testing.T) {
 	for name, c := range map[string]struct {
 		fault  fault
