@@ -86,6 +86,15 @@ func (g *Gateway) ReloadFrom(load func() (*Config, error)) error {
 	})
 }
 
+// SetServers replaces the servers of one upstream, at a cost that does not depend on the rest of the
+// configuration. With none, the upstream's requests get 503. Servers that stay keep their connections and
+// their health, and requests in progress finish where they are. It waits for the first lookup of each new
+// name. The list holds until the next call or [Gateway.Reload]. On an error nothing changes; for an unknown
+// upstream or a bad server, the error is [Problems].
+func (g *Gateway) SetServers(upstream string, servers []Server) error {
+	return publicError(g.running.SetServers(upstream, convertSlice(servers, toInternalServer)))
+}
+
 // Shutdown stops the gateway as Config.Shutdown says: /readyz fails for the delay, the ports close, and
 // open requests get the timeout to finish. If that passes or ctx ends first, what is left is cut, and
 // the error says how much that was, and wraps any error of ctx.

@@ -121,14 +121,28 @@ func (n *routeNamer) numberTheRest() {
 	if len(n.unnamed) == 0 {
 		return
 	}
-	used := make(map[string]bool, len(n.former))
+	// The search starts at most at the number of routes, and each route, new or former, moves it on by one.
+	used := make([]bool, 2*len(n.routes)+len(n.former)+1)
+	markUsed := func(name string) {
+		digits, numbered := strings.CutPrefix(name, "route-")
+		if !numbered || strings.HasPrefix(digits, "0") {
+			return
+		}
+		number, err := strconv.ParseUint(digits, 10, 32)
+		if err == nil && number < uint64(len(used)) {
+			used[number] = true
+		}
+	}
 	for i := range n.former {
-		used[n.former[i].Name] = true
+		markUsed(n.former[i].Name)
+	}
+	for name := range n.given {
+		markUsed(name)
 	}
 	number := 0
 	for _, i := range n.unnamed {
 		number = max(number, i) + 1
-		for used[routeNumber(number)] || n.given[routeNumber(number)] {
+		for used[number] {
 			number++
 		}
 		n.routes[i].Name = routeNumber(number)

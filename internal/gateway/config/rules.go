@@ -176,21 +176,20 @@ func hostPattern(pattern string) (string, error) {
 // isPlainName reports whether a host name is valid and already spelled as clients send it. Most are, and
 // they skip IDNA (BenchmarkNextConfig).
 func isPlainName(name string) bool {
-	const maxName, maxLabel = 253, 63
-	if len(name) > maxName || strings.Contains(name, "--") {
+	const maxLabel = 63 // no label of a name this short is too long
+	if len(name) > maxLabel {
 		return false
 	}
-	for label := range strings.SplitSeq(name, ".") {
-		if label == "" || len(label) > maxLabel || label[0] == '-' || label[len(label)-1] == '-' {
+	afterSeparator := true
+	for _, c := range []byte(name) {
+		switch {
+		case 'a' <= c && c <= 'z', '0' <= c && c <= '9':
+			afterSeparator = false
+		case (c == '.' || c == '-') && !afterSeparator:
+			afterSeparator = true
+		default:
 			return false
 		}
-		for _, c := range []byte(label) {
-			isLetter := 'a' <= c && c <= 'z'
-			isDigit := '0' <= c && c <= '9'
-			if !isLetter && !isDigit && c != '-' {
-				return false
-			}
-		}
 	}
-	return true
+	return !afterSeparator
 }

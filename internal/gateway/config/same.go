@@ -4,6 +4,9 @@ package config
 // A route with a Handler is like no other.
 func SameRoute(a, b *Route) bool { return sameRoute(a, b) }
 
+// SameUpstream is SameRoute for upstreams.
+func SameUpstream(a, b *Upstream) bool { return sameUpstream(a, b) }
+
 func samePointer[T any](a, b *T, same func(a, b *T) bool) bool {
 	if a == nil || b == nil {
 		return a == b

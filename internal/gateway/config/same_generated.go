@@ -147,3 +147,70 @@ func sameResponse(a, b *Response) bool {
 	return a.Status == b.Status &&
 		a.Body == b.Body
 }
+
+func sameUpstream(a, b *Upstream) bool {
+	return sameSlice(a.Servers, b.Servers, sameServer) &&
+		a.Balance == b.Balance &&
+		sameKey(&a.HashBy, &b.HashBy) &&
+		a.HTTPVersion == b.HTTPVersion &&
+		sameUpstreamTLS(&a.TLS, &b.TLS) &&
+		sameTimeouts(&a.Timeouts, &b.Timeouts) &&
+		sameConnections(&a.Connections, &b.Connections) &&
+		a.ResolveInterval == b.ResolveInterval &&
+		samePointer(a.Health, b.Health, sameHealth) &&
+		sameEjection(&a.Ejection, &b.Ejection) &&
+		sameRetry(&a.Retry, &b.Retry) &&
+		a.MaxRequests == b.MaxRequests &&
+		a.Layout == b.Layout &&
+		a.Credential == b.Credential &&
+		a.MaxReplySize == b.MaxReplySize &&
+		a.StallTimeout == b.StallTimeout &&
+		a.protocol == b.protocol
+}
+
+func sameServer(a, b *Server) bool {
+	return a.URL == b.URL &&
+		a.Weight == b.Weight
+}
+
+func sameUpstreamTLS(a, b *UpstreamTLS) bool {
+	return a.CA == b.CA &&
+		a.Cert == b.Cert &&
+		a.Key == b.Key &&
+		a.ServerName == b.ServerName &&
+		a.InsecureSkipVerify == b.InsecureSkipVerify &&
+		a.Legacy == b.Legacy
+}
+
+func sameConnections(a, b *Connections) bool {
+	return a.Min == b.Min &&
+		a.MaxAge == b.MaxAge &&
+		a.IdleTimeout == b.IdleTimeout
+}
+
+func sameHealth(a, b *Health) bool {
+	return a.Type == b.Type &&
+		a.Path == b.Path &&
+		a.Host == b.Host &&
+		slices.Equal(a.Statuses, b.Statuses) &&
+		a.Service == b.Service &&
+		a.Interval == b.Interval &&
+		a.Timeout == b.Timeout &&
+		a.Fall == b.Fall &&
+		a.Rise == b.Rise
+}
+
+func sameEjection(a, b *Ejection) bool {
+	return a.Off == b.Off &&
+		a.After == b.After &&
+		a.Duration == b.Duration &&
+		slices.Equal(a.Statuses, b.Statuses)
+}
+
+func sameRetry(a, b *Retry) bool {
+	return a.Attempts == b.Attempts &&
+		slices.Equal(a.Statuses, b.Statuses) &&
+		a.OnTimeout == b.OnTimeout &&
+		slices.Equal(a.GRPCStatuses, b.GRPCStatuses) &&
+		a.BudgetPercent == b.BudgetPercent
+}

@@ -24,9 +24,6 @@ func HasTLS(l Listener) bool {
 // ServerTLS is [TLSFiles.ServerTLS] for a program with one listener.
 func ServerTLS(l Listener) (*tls.Config, error) { return new(TLSFiles).ServerTLS(l) }
 
-// ClientTLS is [TLSFiles.ClientTLS] for a program with one set of servers.
-func ClientTLS(u UpstreamTLS) (*tls.Config, error) { return new(TLSFiles).ClientTLS(u) }
-
 // ServerTLS reads the listener's certificates. It returns nil for a listener without TLS, and leaves
 // NextProtos to the caller. GetCertificate of the result returns a certificate or an error; it may call the
 // listener's hook, which may block.

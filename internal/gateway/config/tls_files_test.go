@@ -43,7 +43,7 @@ func TestFilesJoinedWithCatAreUsedWhole(t *testing.T) {
 		ca, own := testenv.TempFile(t, "ca.pem", join(other.Cert, root.Cert)), testenv.TempFile(t, "own.pem", join(client.Key, client.Cert))
 		server, err := ServerTLS(Listener{TLS: []KeyPair{{all, all}}, ClientCerts: &ClientCerts{CA: ca}})
 		testenv.Must(t, err)
-		settings, err := ClientTLS(UpstreamTLS{CA: ca, Cert: own, Key: own, ServerName: "a.test"})
+		settings, err := new(TLSFiles).ClientTLS(UpstreamTLS{CA: ca, Cert: own, Key: own, ServerName: "a.test"})
 		testenv.Must(t, err)
 		if _, err := handshake(t, server, settings); err != nil {
 			t.Errorf("%s: %v", name, err)
@@ -63,7 +63,7 @@ func TestUnusableCertificateInAFileIsNamed(t *testing.T) {
 		"convert it with openssl x509": strings.ReplaceAll(good.Cert, "CERTIFICATE", "TRUSTED CERTIFICATE"),
 	} {
 		file := testenv.TempFile(t, "joined.pem", good.Cert+second)
-		_, asCA := ClientTLS(UpstreamTLS{CA: file})
+		_, asCA := new(TLSFiles).ClientTLS(UpstreamTLS{CA: file})
 		_, asChain := ServerTLS(Listener{TLS: []KeyPair{{file, save(t, good).Key}}})
 		for _, err := range []error{asCA, asChain} {
 			if text := fmt.Sprint(err); !strings.Contains(text, want) || !strings.Contains(text, fmt.Sprintf("joined.pem: line %d", len(lines))) {

@@ -13,7 +13,7 @@ import (
 
 // A chain is a certificate with its intermediates, its key, and the time in which they can be used.
 type chain struct {
-	tls.Certificate
+	*pemfile.Chain
 	validity validity
 }
 
@@ -27,7 +27,7 @@ type certificateIndex struct {
 }
 
 func (x *certificateIndex) add(loaded *pemfile.Chain) {
-	c := &chain{Certificate: loaded.Certificate, validity: chainValidity(loaded.Parsed)}
+	c := &chain{Chain: loaded, validity: chainValidity(loaded.Parsed)}
 	if x.byName == nil {
 		x.byName = map[string][]*chain{}
 	}

@@ -40,7 +40,7 @@ func TestCertificateBySNI(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"A.b.test": "a.b.test", "c.b.test": "*.b.test", "other.test": "first.test", "": "first.test"} {
-		client, _ := ClientTLS(UpstreamTLS{ServerName: name, InsecureSkipVerify: true})
+		client, _ := new(TLSFiles).ClientTLS(UpstreamTLS{ServerName: name, InsecureSkipVerify: true})
 		if got, err := handshake(t, server, client); got != want {
 			t.Errorf("%q got the certificate of %q, want %q: %v", name, got, want, err)
 		}
@@ -56,7 +56,7 @@ func TestUpstreamTLS(t *testing.T) {
 		{Cert: gateway.CertFile, Key: gateway.KeyFile, ServerName: "a.test"}:                    false,
 		{CA: site.CertFile, ServerName: "a.test"}:                                               false,
 	} {
-		client, err := ClientTLS(u)
+		client, err := new(TLSFiles).ClientTLS(u)
 		if err != nil {
 			t.Fatal(err)
 		}

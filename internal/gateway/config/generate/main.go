@@ -1,5 +1,5 @@
 // Generate writes the code that follows from the declarations of package config: the same types in the
-// public package gateway, the conversions between the two, and the comparison of routes.
+// public package gateway, the conversions between the two, and the comparison of routes and upstreams.
 //
 // The public package cannot hold the only declarations, since it imports the packages that read them, and
 // an alias would hide the fields from go doc. Run "go generate ./internal/gateway/config" after changing a

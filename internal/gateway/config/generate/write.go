@@ -100,11 +100,11 @@ func (p *configPackage) convertField(f field, d direction) string {
 	return fmt.Sprintf("out.%s = convert%s(in.%[1]s, convertString[%[3]s%[4]s, %[5]s%[4]s])", f.name, container, d.from, item, d.to)
 }
 
-// comparisons has a function for Route and for each struct below it.
+// comparisons has a function for Route, for Upstream, and for each struct below them.
 func (p *configPackage) comparisons() string {
 	var out strings.Builder
 	out.WriteString("package config\n\nimport (\n\"maps\"\n\"slices\"\n)\n")
-	for _, name := range p.reachable(nil, "Route") {
+	for _, name := range p.reachable(p.reachable(nil, "Route"), "Upstream") {
 		fields, isStruct := p.fields(name)
 		if !isStruct {
 			continue
