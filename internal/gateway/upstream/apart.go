@@ -1,6 +1,8 @@
 package upstream
 
 import (
+	"time"
+
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
@@ -9,6 +11,9 @@ import (
 // maxSharedBody fits the one buffer that HAProxy has for a request in its queue. With more it stops reading
 // the connection, whatever window it gave.
 const maxSharedBody = 15 << 10
+
+// maxBodyWait is how long a small request waits for the end of its body before it takes a connection of its own.
+const maxBodyWait = 50 * time.Millisecond
 
 // apart is what a pool that may speak HTTP/2 needs to keep some requests off its shared connections.
 type apart struct {
@@ -19,6 +24,10 @@ type apart struct {
 	// undecided holds gRPC calls to a blocking server until the end of the turn, when a unary one is whole.
 	undecided claimQueue
 	decider   *loop.Timer
+
+	// incomplete holds small requests that may yet end in trailers, which a shared connection would drop.
+	incomplete claimQueue
+	bodyTimer  *loop.Timer
 }
 
 // An Upload is how far a request's body has come.
@@ -69,7 +78,7 @@ func survey(h *message.Head) (b bulk, trailers bool) {
 
 // poolFor keeps off the shared connections an upgrade, which needs HTTP/1.1; a head larger than any that
 // the server is known to take; trailers, at which nginx ends the connection; and a body that could
-// block it. It returns nil if the claim is to be served later in this turn.
+// block it. It returns nil if the claim is to be served later.
 func (p *Pool) poolFor(c *Claim) *Pool {
 	if len(c.Head.Upgrade) > 0 {
 		c.doubtful = p.target.Protocol == conn.HTTP2
@@ -81,6 +90,9 @@ func (p *Pool) poolFor(c *Claim) *Pool {
 		return p.side(&p.lone, &p.Server.lone)
 	}
 	u := c.upload()
+	if !u.Ended && mayAddTrailers(c.Head) {
+		return p.awaitBody(c)
+	}
 	if u.Ended || c.Head.Length != message.UnknownLength || !c.Head.IsGRPC() {
 		return p.poolForBody(c, u)
 	}
@@ -102,6 +114,43 @@ func (p *Pool) poolForBody(c *Claim, u Upload) *Pool {
 		return p.side(&p.lone, &p.Server.lone)
 	}
 	return p
+}
+
+// mayAddTrailers reports whether a request that is small enough to share a connection could end in trailers
+// that it did not announce. Only HTTP/2 allows them after a length, and gRPC requests have none.
+func mayAddTrailers(h *message.Head) bool {
+	isSmall := h.Length != message.UnknownLength && h.Length <= maxSharedBody
+	return isSmall && h.Version == message.HTTP2 && !h.IsGRPC()
+}
+
+// awaitBody puts off the choice of a connection until the body has ended, unless its client waits to be asked for it.
+func (p *Pool) awaitBody(c *Claim) *Pool {
+	if message.Find(c.Head.Fields, message.Expect) != nil {
+		return p.side(&p.lone, &p.Server.lone)
+	}
+	if p.bodyTimer == nil {
+		p.bodyTimer = new(loop.Timer)
+		p.bodyTimer.Init(p.loop, p.stopAwaitingBodies)
+	}
+	if p.incomplete.length == 0 {
+		p.bodyTimer.Set(maxBodyWait)
+	}
+	p.incomplete.push(c)
+	return nil
+}
+
+func (p *Pool) stopAwaitingBodies() {
+	for p.incomplete.length > 0 {
+		p.side(&p.lone, &p.Server.lone).serve(p.incomplete.pop())
+	}
+}
+
+// NoteEnd says that the request has ended while the claim has no connection.
+func (c *Claim) NoteEnd() {
+	if p := c.counted; p != nil && c.waitingIn == &p.incomplete {
+		p.incomplete.remove(c)
+		p.decideLater(c)
+	}
 }
 
 func (p *Pool) decideLater(c *Claim) {

@@ -90,6 +90,9 @@ func (c *call) Data(p []byte, end bool) bool {
 	c.keepData(p)
 	if c.server == nil {
 		c.requestEnded = end
+		if end {
+			c.claim.NoteEnd()
+		}
 		return c.kept.body.Len() < maxReplayBody
 	}
 	return c.toServer(end).Data(p, end)
@@ -97,6 +100,7 @@ func (c *call) Data(p []byte, end bool) bool {
 
 func (c *call) Trailers(fields []message.Field) {
 	c.claim.NoteTrailers()
+	c.claim.NoteEnd()
 	if c.kept.whole {
 		c.kept.trailers = message.CloneFields(fields)
 	}
