@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/frame"
+	"github.com/fullbore-go/fullbore/gateway"
 	"github.com/fullbore-go/fullbore/internal/echo"
-	"github.com/fullbore-go/fullbore/internal/gateway"
 	"github.com/fullbore-go/fullbore/internal/load/loadtest"
 	"github.com/fullbore-go/fullbore/internal/load/result"
 	"github.com/fullbore-go/fullbore/internal/output/figure"
@@ -84,11 +84,11 @@ func (row demoRow) run(ctx context.Context, duration time.Duration, progress io.
 		defer stop()
 		serve.to = append(serve.to, row.scheme+address.String())
 	}
-	cfg, err := serve.config()
+	cfg, err := serve.load()
 	if err != nil {
 		return nil, err
 	}
-	g, err := gateway.Start(cfg, gateway.Options{})
+	g, err := gateway.Start(cfg, nil)
 	if err != nil {
 		return nil, err
 	}
