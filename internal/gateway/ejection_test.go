@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
-	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // crowd has each of several clients make requests one after another.
@@ -153,9 +151,7 @@ func TestUnreachableServerComesBackWithoutTraffic(t *testing.T) {
 		g.Get("/").WantStatus(502)
 		equal(t, "unreachable servers", g.Metric("upstream_servers", "state=unreachable"), 1)
 		free()
-		listener, err := net.Listen("tcp", b.Address)
-		testenv.Must(t, err)
-		s.BackendOn(listener, gt.Say("back"))
+		s.Revive(b, gt.Say("back"))
 		g.AwaitMetric(1, "upstream_servers", "state=up")
 	})
 }

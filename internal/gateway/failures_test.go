@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -184,9 +183,7 @@ func TestServerThatComesBackIsUsedAgain(t *testing.T) {
 		shared.AwaitMetric(1, "upstream_servers", "state=unreachable")
 
 		free()
-		listener, err := net.Listen("tcp", down.Address)
-		testenv.Must(t, err)
-		s.BackendOn(listener, gt.Say("back"))
+		s.Revive(down, gt.Say("back"))
 		alone.Get("/").Want(200, "back")
 		testenv.Eventually(t, "the server is used", func() bool { return shared.Get("/").WantStatus(200).Body == "back" })
 		shared.AwaitMetric(0, "upstream_servers", "state=unreachable")

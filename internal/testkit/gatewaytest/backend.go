@@ -113,6 +113,18 @@ func (s *Setup) Refusing() (b *Backend, free func()) {
 	return s.At(holder.LocalAddr().String()), newWire(s.t, holder).Reset
 }
 
+// Revive serves a handler at the address of a Refusing backend that has been freed. The port may stay busy
+// for a moment, as while a child process that another test is starting has a copy of its socket.
+func (s *Setup) Revive(b *Backend, handler http.HandlerFunc) {
+	var listener net.Listener
+	testenv.Eventually(s.t, "the port is free", func() bool {
+		var err error
+		listener, err = net.Listen("tcp", b.Address)
+		return err == nil
+	})
+	s.BackendOn(listener, handler)
+}
+
 // Say is a handler that replies with a text.
 func Say(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
