@@ -25,11 +25,11 @@ type Status uint64
 
 // The statuses that this package and the gateway give.
 const (
-	OK Status = wire.Success
+	OK Status = 0x00
 	// NotProcessed says that nothing acted on the request, so it is safe to send again.
-	NotProcessed Status = wire.NotSent
+	NotProcessed Status = 0xFE
 	// OutcomeUnknown says that the request may or may not have been acted on.
-	OutcomeUnknown Status = wire.Unknown
+	OutcomeUnknown Status = 0xFF
 )
 
 // A Layout describes the header of a protocol. Nil stands for the default one.
