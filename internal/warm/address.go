@@ -19,8 +19,8 @@ import (
 const (
 	// MaxNodes bounds the nodes of a run.
 	MaxNodes = 10_000
-	// lookUpEvery is how long a name's addresses are kept.
-	lookUpEvery = time.Minute
+	// lookupTTL is how long a name's addresses are kept.
+	lookupTTL = time.Minute
 )
 
 // A Resolver looks up a host's addresses.
@@ -51,7 +51,8 @@ func ParseNode(text string) (Address, error) {
 	if strings.Contains(text, "://") {
 		a.scheme = e.Scheme()
 	}
-	if a.scheme != "" || strings.LastIndexByte(text, ':') > strings.LastIndexByte(text, ']') {
+	hasPort := strings.LastIndexByte(text, ':') > strings.LastIndexByte(text, ']')
+	if a.scheme != "" || hasPort {
 		a.port = strconv.Itoa(int(e.Port))
 	}
 	return a, nil
@@ -68,20 +69,20 @@ func (a Address) String() string {
 	return a.host
 }
 
-// A route is what a connection is good for. Its serverName is empty without TLS.
-type route struct{ address, serverName string }
+// A destination is where a connection leads, and the key by which it is reused. Its serverName is empty without TLS.
+type destination struct{ address, serverName string }
 
-func (a Address) routeTo(u urllist.URL) route {
+func (a Address) destinationFor(u urllist.URL) destination {
 	scheme, _, _ := u.Parts()
 	host, port := u.HostPort()
-	to := route{address: net.JoinHostPort(a.host, cmp.Or(a.port, port))}
+	to := destination{address: net.JoinHostPort(a.host, cmp.Or(a.port, port))}
 	if cmp.Or(a.scheme, scheme) == "https" {
 		to.serverName = host
 	}
 	return to
 }
 
-type lookup struct {
+type cachedLookup struct {
 	nodes   []*node
 	expires time.Time
 }
@@ -108,7 +109,7 @@ func (r *Run) nodesFor(task *urllist.Entry) (nodes []*node, err error) {
 			if err != nil {
 				return nil, fmt.Errorf("node %q: %w", text, err)
 			}
-			r.names[text] = lookup{found.nodes, time.Now().Add(lookUpEvery)}
+			r.names[text] = cachedLookup{found.nodes, time.Now().Add(lookupTTL)}
 		}
 		nodes = append(nodes, found.nodes...)
 	}
@@ -117,28 +118,23 @@ func (r *Run) nodesFor(task *urllist.Entry) (nodes []*node, err error) {
 }
 
 // expand makes a node of each address of a name. A name that cannot be looked up keeps its former
-// nodes, or else is one node, whose requests will say what is wrong.
-func (r *Run) expand(text string, former []*node) (nodes []*node, err error) {
-	a, err := ParseNode(text)
+// nodes, or else is one node, whose requests will report the error.
+func (r *Run) expand(text string, former []*node) ([]*node, error) {
+	address, err := ParseNode(text)
 	if err != nil {
 		return nil, err
 	}
-	hosts := []string{a.host}
-	// localhost is one machine, which may listen on only one of its addresses.
-	if _, notIP := netip.ParseAddr(a.host); notIP != nil && a.host != "localhost" {
-		ctx, cancel := context.WithTimeout(r.ctx, r.Timeout)
-		defer cancel()
-		if ips, _ := r.Resolver(ctx, a.host); len(ips) > 0 {
-			hosts = hosts[:0]
-			for _, ip := range slices.SortedFunc(slices.Values(ips), netip.Addr.Compare) {
-				hosts = append(hosts, ip.Unmap().String())
-			}
-		} else if former != nil {
+	hosts := r.resolve(address.host)
+	if len(hosts) == 0 {
+		if former != nil {
 			return former, nil
 		}
+		hosts = []string{address.host}
 	}
-	for _, a.host = range hosts {
-		n, err := r.node(a)
+	var nodes []*node
+	for _, host := range hosts {
+		address.host = host
+		n, err := r.node(address)
 		if err != nil {
 			return nil, err
 		}
@@ -147,6 +143,24 @@ func (r *Run) expand(text string, former []*node) (nodes []*node, err error) {
 	return nodes, nil
 }
 
+// resolve returns a host's addresses in order, or none if the lookup fails.
+func (r *Run) resolve(host string) []string {
+	_, err := netip.ParseAddr(host)
+	// localhost is one machine, which may listen on only one of its addresses.
+	if err == nil || host == "localhost" {
+		return []string{host}
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, r.Timeout)
+	defer cancel()
+	ips, _ := r.Resolver(ctx, host)
+	var hosts []string
+	for _, ip := range slices.SortedFunc(slices.Values(ips), netip.Addr.Compare) {
+		hosts = append(hosts, ip.Unmap().String())
+	}
+	return hosts
+}
+
+// node returns the node at an address, which it adds if it is new.
 func (r *Run) node(a Address) (*node, error) {
 	name := a.String()
 	r.mu.Lock()

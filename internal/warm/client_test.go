@@ -59,7 +59,7 @@ func BenchmarkClient(b *testing.B) {
 		transport := &http.Transport{DisableCompression: true}
 		defer transport.CloseIdleConnections()
 		header := http.Header{}
-		for _, f := range usualFields {
+		for _, f := range defaultHeaders {
 			header.Set(string(f.Name), string(f.Value))
 		}
 		b.ReportAllocs()

@@ -20,19 +20,20 @@ var otherEncodings = []message.Field{
 	acceptEncoding.With([]byte("gzip")), acceptEncoding.With([]byte("identity")), acceptEncoding.With(nil),
 }
 
-// learnEncodings follows a hit, and finds out whether the node keeps such copies. Vary alone does not
+// detectCachePerEncoding follows a hit, and finds out whether the node keeps such copies. Vary alone does not
 // show it, since nginx also adds that to what it compresses from one copy.
-func (w *worker) learnEncodings(r *Result, node reading) error {
-	if w.perEncoding.Load() || node.header == "x-varnish" || !w.reply.isFromNginx() || !w.reply.lists("vary", "accept-encoding") {
+func (w *worker) detectCachePerEncoding(r *Result, report cacheReport) error {
+	mayBeNginx := report.header != "x-varnish" && w.response.isFromNginx()
+	if w.cachesPerEncoding.Load() || !mayBeNginx || !w.response.lists("vary", "accept-encoding") {
 		return nil
 	}
 	unseen := acceptEncoding.With(fmt.Appendf(nil, "gzip, %s", w.run.uniqueToken()))
 	probe := Result{URL: r.URL, fetched: r.URL, variant: []message.Field{unseen}}
-	other, err := w.look(&probe)
+	other, err := w.refetch(&probe)
 	if err != nil || other.Verdict == Hit {
 		return err
 	}
-	w.perEncoding.Store(true)
+	w.cachesPerEncoding.Store(true)
 	w.run.warn(w.node, warnPerEncoding)
 	return w.sendPurge(&probe)
 }
@@ -40,13 +41,13 @@ func (w *worker) learnEncodings(r *Result, node reading) error {
 // purgeOtherEncodings follows the purge of a URL's usual request. If there were copies, it fetches the
 // page to make that the main one, and so reaches the rest.
 func (w *worker) purgeOtherEncodings(r *Result) error {
-	if !w.perEncoding.Load() || len(r.variant) > 0 {
+	if !w.cachesPerEncoding.Load() || len(r.variant) > 0 {
 		return nil
 	}
 	if err := w.purgeEachVariant(r); err != nil || r.NotCached {
 		return err
 	}
-	if _, err := w.look(r); err != nil {
+	if _, err := w.refetch(r); err != nil {
 		return err
 	}
 	if err := w.purgeEachVariant(r); err != nil {
@@ -60,7 +61,7 @@ func (w *worker) purgeEachVariant(r *Result) error {
 		if err := w.sendPurge(&Result{URL: r.URL, variant: []message.Field{variant}}); err != nil {
 			return err
 		}
-		r.NotCached = r.NotCached && w.reply.Status >= 400
+		r.NotCached = r.NotCached && w.response.Status >= 400
 	}
 	return nil
 }

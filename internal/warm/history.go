@@ -10,14 +10,15 @@ type history struct {
 	count int
 }
 
-const actionBits = 3
+const actionMask = 3
 
 // repeats notes an action from 1 to 3, and reports whether it was also the task's last.
 func (h *history) repeats(hash, action uint64) bool {
 	if h.count >= len(h.slots)*3/4 {
 		h.grow()
 	}
-	slot, entry := h.find(hash), hash&^actionBits|action
+	slot := h.find(hash)
+	entry := hash&^actionMask | action
 	before := *slot
 	switch {
 	case before != 0:
@@ -33,7 +34,8 @@ func (h *history) repeats(hash, action uint64) bool {
 func (h *history) find(hash uint64) *uint64 {
 	mask := uint64(len(h.slots) - 1)
 	for i := hash >> 2; ; i++ {
-		if slot := &h.slots[i&mask]; *slot == 0 || *slot>>2 == hash>>2 {
+		slot := &h.slots[i&mask]
+		if *slot == 0 || *slot>>2 == hash>>2 {
 			return slot
 		}
 	}

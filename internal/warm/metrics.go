@@ -2,8 +2,8 @@ package warm
 
 import "github.com/prometheus/client_golang/prometheus"
 
-// maxLabelled bounds the nodes that have series of their own.
-const maxLabelled = 256
+// maxLabelledNodes bounds the nodes that have series of their own.
+const maxLabelledNodes = 256
 
 // Describe lists nothing, since nodes come with the tasks.
 func (*Run) Describe(chan<- *prometheus.Desc) {}
@@ -15,15 +15,15 @@ func (r *Run) Collect(out chan<- prometheus.Metric) {
 	waiting := prometheus.NewDesc("fullbore_warm_requests_waiting", "Requests that are queued or under way.", nil, nil)
 	totals, nodes := r.Counts()
 	out <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(totals.Planned-totals.Requests-totals.Skipped))
-	if len(nodes) > maxLabelled {
+	if len(nodes) > maxLabelledNodes {
 		rest := NodeCounts{Name: "(others)"}
-		for _, n := range nodes[maxLabelled:] {
-			rest.Succeeded = rest.Succeeded + n.Succeeded
-			rest.Failed = rest.Failed + n.Failed
-			rest.Skipped = rest.Skipped + n.Skipped
-			rest.Bytes = rest.Bytes + n.Bytes
+		for _, n := range nodes[maxLabelledNodes:] {
+			rest.Succeeded += n.Succeeded
+			rest.Failed += n.Failed
+			rest.Skipped += n.Skipped
+			rest.Bytes += n.Bytes
 		}
-		nodes = append(nodes[:maxLabelled], rest)
+		nodes = append(nodes[:maxLabelledNodes], rest)
 	}
 	for _, n := range nodes {
 		for result, count := range map[string]int{"succeeded": n.Succeeded, "failed": n.Failed, "skipped": n.Skipped} {

@@ -13,11 +13,13 @@ import (
 )
 
 const (
+	// readAhead is how many bytes of the spool a node reads at a time.
 	readAhead = 8 << 10
-	// A node is down after this many requests in a row, over this long, got no reply. Those that can be in
-	// flight together come on top, since a few pages that hang will in time occupy every worker.
-	downAfterFailures, downAfterTime = 8, 3 * time.Second
-	// downFor is how long after its last silence a node that is down is tried again.
+	// A node is down once downAfterFailures requests in a row, over downAfterTime, got no response. The number
+	// of its workers is added to that count, since a few pages that hang will in time occupy them all.
+	downAfterFailures = 8
+	downAfterTime     = 3 * time.Second
+	// downFor is how long after its last failure a node that is down is tried again.
 	downFor = time.Second
 )
 
@@ -34,147 +36,175 @@ type node struct {
 	warnings    []string
 	unconfirmed []*sample
 
-	servedStale atomic.Bool // after a purge
-	perEncoding atomic.Bool // it keeps a copy for each Accept-Encoding
+	servedStale       atomic.Bool // it has served an old copy after a purge
+	cachesPerEncoding atomic.Bool // it keeps a copy for each Accept-Encoding
 
-	mu      sync.Mutex
-	spans   []span
-	ahead   []byte // read from the spool, and not yet taken
-	waiting int
-	workers int
-	busy    []urllist.URL
-	samples map[string]*sample
+	mu         sync.Mutex
+	spans      []span // the queue: the parts of the spool that are this node's
+	buffered   []byte // read from the spool, and not yet taken
+	waiting    int    // tasks in the queue
+	workers    int
+	inProgress []urllist.URL
+	samples    map[string]*sample
 
-	pausedUntil, silentSince, downUntil time.Time
-	silences                            int
-	lastSilence                         error
+	pausedUntil    time.Time
+	downUntil      time.Time
+	failingSince   time.Time
+	failuresInARow int // requests that got no response
+	lastFailure    error
 }
 
 func (n *node) enqueue(at span) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if last := len(n.spans) - 1; last >= 0 && n.spans[last].end == at.start {
+	last := len(n.spans) - 1
+	if last >= 0 && n.spans[last].end == at.start {
 		n.spans[last].end = at.end
 	} else {
 		n.spans = append(n.spans, at)
 	}
 	n.waiting++
-	n.hire()
+	n.startWorkerIfNeeded()
 }
 
-func allBehind(nodes []*node) bool {
+// allBacklogged reports whether even the quickest node has a long queue.
+func allBacklogged(nodes []*node) bool {
 	return !slices.ContainsFunc(nodes, func(n *node) bool {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		return n.waiting < pipeAhead
+		return n.waiting < maxStreamBacklog
 	})
 }
 
-func (n *node) hire() {
-	if n.waiting > 0 && n.workers < n.run.share() {
+func (n *node) startWorkerIfNeeded() {
+	if n.waiting > 0 && n.workers < n.run.workersPerNode() {
 		n.workers++
 		if n.workers == 1 {
-			n.run.working.Add(1)
+			n.run.activeNodes.Add(1)
 		}
 		n.run.workers.Go(n.work)
 	}
 }
 
-// share is how many workers a node may have, so that slow ones cannot take them all.
-func (r *Run) share() int {
-	return min(r.Concurrency, max(1, maxWorkers/max(1, int(r.working.Load()))))
+// workersPerNode is how many workers a node may have, so that slow ones cannot take them all.
+func (r *Run) workersPerNode() int {
+	return min(r.Concurrency, max(1, maxWorkers/max(1, int(r.activeNodes.Load()))))
 }
 
 func (n *node) work() {
-	n.run.slots <- struct{}{}
-	defer func() { <-n.run.slots }()
+	n.run.workerSlots <- struct{}{}
+	defer func() { <-n.run.workerSlots }()
 	w := newWorker(n)
-	defer w.leave()
+	defer w.recycle()
 	for task := n.next(""); task != nil; task = n.next(task.URL) {
 		w.do(task)
 	}
 }
 
-// next takes a task for a worker that is done with a URL, or else dismisses the worker. A task waits
-// for an earlier one with its URL, so that a purge and the warming after it cannot change places.
-func (n *node) next(done urllist.URL) *urllist.Entry {
+// next gives a worker that has finished a URL its next task. If it returns nil, the worker must exit.
+func (n *node) next(finished urllist.URL) *urllist.Entry {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if i := slices.Index(n.busy, done); i >= 0 {
-		n.busy = slices.Delete(n.busy, i, i+1)
+	if i := slices.Index(n.inProgress, finished); i >= 0 {
+		n.inProgress = slices.Delete(n.inProgress, i, i+1)
 	}
-	if record := n.peek(); record != nil && n.workers <= n.run.share() {
-		if task := decode(record); !slices.Contains(n.busy, task.URL) {
-			n.busy = append(n.busy, task.URL)
-			n.ahead = n.ahead[len(record)+1:]
-			n.waiting = n.waiting - 1
-			n.run.spool.release()
-			n.hire()
-			return task
-		}
+	task := n.dequeue()
+	if task != nil {
+		n.startWorkerIfNeeded()
+		return task
 	}
 	n.workers--
 	if n.workers == 0 {
-		n.run.working.Add(-1)
+		n.run.activeNodes.Add(-1)
 	}
 	return nil
 }
 
+// dequeue returns nil if there is no task, if the node has too many workers, or if the task's URL is in
+// progress. That keeps a purge and the warming after it in order; the worker on that URL takes the task next.
+func (n *node) dequeue() *urllist.Entry {
+	record := n.peek()
+	if record == nil || n.workers > n.run.workersPerNode() {
+		return nil
+	}
+	task := decode(record)
+	if slices.Contains(n.inProgress, task.URL) {
+		return nil
+	}
+	n.inProgress = append(n.inProgress, task.URL)
+	n.buffered = n.buffered[len(record)+1:]
+	n.waiting--
+	n.run.spool.release()
+	return task
+}
+
+// peek returns the first record of the queue, or nil.
 func (n *node) peek() []byte {
 	for {
-		if end := bytes.IndexByte(n.ahead, '\n'); end >= 0 {
-			return n.ahead[:end]
+		if end := bytes.IndexByte(n.buffered, '\n'); end >= 0 {
+			return n.buffered[:end]
 		}
 		if len(n.spans) == 0 {
-			n.ahead, n.spans = nil, nil
+			n.buffered, n.spans = nil, nil
 			return nil
 		}
-		grown, err := n.run.spool.read(n.ahead, n.spans[0], readAhead)
+		grown, err := n.run.spool.read(n.buffered, n.spans[0], readAhead)
 		if err != nil {
 			n.run.stop(err)
 			return nil
 		}
-		n.spans[0].start += int64(len(grown) - len(n.ahead))
+		n.spans[0].start += int64(len(grown) - len(n.buffered))
 		if n.spans[0].start == n.spans[0].end {
 			n.spans = n.spans[1:]
 		}
-		n.ahead = grown
+		n.buffered = grown
 	}
 }
 
-// slowDown holds back all the node's requests for a time.
-func (n *node) slowDown(d time.Duration) {
+// pause holds back all the node's requests for a time.
+func (n *node) pause(d time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if until := time.Now().Add(d); until.After(n.pausedUntil) {
+	until := time.Now().Add(d)
+	if until.After(n.pausedUntil) {
 		n.pausedUntil = until
 	}
 }
 
-// admission says how long a request must wait, or why it need not be tried.
-func (n *node) admission() (wait time.Duration, down error) {
+// admission returns how long a request must wait, or the last failure if the node is down.
+func (n *node) admission() (delay time.Duration, down error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	now := time.Now()
-	if n.silences >= downAfterFailures+n.run.share() && now.Sub(n.silentSince) >= downAfterTime && now.Before(n.downUntil) {
-		return 0, n.lastSilence
+	if n.isDown(now) {
+		return 0, n.lastFailure
 	}
 	return n.pausedUntil.Sub(now), nil
 }
 
-// noteAnswer records whether an attempt got any reply: silence is nil if it did.
-func (n *node) noteAnswer(silence error, isRetry bool) {
+func (n *node) isDown(now time.Time) bool {
+	failedOften := n.failuresInARow >= downAfterFailures+n.run.workersPerNode()
+	failedForLong := now.Sub(n.failingSince) >= downAfterTime
+	return failedOften && failedForLong && now.Before(n.downUntil)
+}
+
+// recordResponse notes that an attempt got a response, with any status.
+func (n *node) recordResponse() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if silence == nil {
-		n.silences = 0
-		return
-	}
+	n.failuresInARow = 0
+}
+
+// recordNoResponse notes an attempt that got none. A request counts once, however often it is retried.
+func (n *node) recordNoResponse(err error, isRetry bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	if !isRetry {
-		n.silences++
-		if n.silences == 1 {
-			n.silentSince = time.Now()
+		n.failuresInARow++
+		if n.failuresInARow == 1 {
+			n.failingSince = time.Now()
 		}
 	}
-	n.lastSilence, n.downUntil = silence, time.Now().Add(downFor)
+	n.lastFailure = err
+	n.downUntil = time.Now().Add(downFor)
 }

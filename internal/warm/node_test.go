@@ -12,10 +12,10 @@ import (
 func TestWhenANodeIsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := &node{run: &Run{Options: Options{Concurrency: 8}}}
-		silences := func(isRetry bool) {
+		failEight := func(isRetry bool) {
 			time.Sleep(30 * time.Second)
 			for range 8 {
-				n.noteAnswer(errors.New("timeout"), isRetry)
+				n.recordNoResponse(errors.New("timeout"), isRetry)
 			}
 		}
 		want := func(down bool, when string) {
@@ -25,25 +25,25 @@ func TestWhenANodeIsDown(t *testing.T) {
 				}
 			}
 		}
-		silences(false)
-		silences(true)
-		silences(true)
+		failEight(false)
+		failEight(true)
+		failEight(true)
 		want(false, "after one page hung on each worker")
-		silences(false)
+		failEight(false)
 		want(true, "after the next pages hung too")
 		time.Sleep(time.Hour)
 		want(false, "for a burst of tasks much later")
-		silences(false)
+		failEight(false)
 		want(true, "after those got no reply")
 	})
 }
 
 func TestNodesShareTheWorkers(t *testing.T) {
 	r := &Run{Options: Options{Concurrency: 1500}}
-	for working, want := range map[int32]int{0: 1500, 1: 1500, 2: maxWorkers / 2, MaxNodes: 1} {
-		r.working.Store(working)
-		if r.share() != want {
-			t.Errorf("each of %d nodes may have %d", working, r.share())
+	for activeNodes, want := range map[int32]int{0: 1500, 1: 1500, 2: maxWorkers / 2, MaxNodes: 1} {
+		r.activeNodes.Store(activeNodes)
+		if r.workersPerNode() != want {
+			t.Errorf("each of %d nodes may have %d", activeNodes, r.workersPerNode())
 		}
 	}
 }
@@ -66,7 +66,7 @@ func TestWhichRedirectsAreFollowed(t *testing.T) {
 		}
 	}
 	own := worker{node: &node{Address: Address{host: "a.test", port: "80"}, run: new(Run)}, task: new(urllist.Entry)}
-	if got := own.address().routeTo(secure); got != (route{"a.test:443", "a.test"}) {
+	if got := own.address().destinationFor(secure); got != (destination{"a.test:443", "a.test"}) {
 		t.Errorf("a URL's own host is dialed as %v", got)
 	}
 }

@@ -36,7 +36,6 @@ type Result struct {
 
 	variant []message.Field
 	fetched urllist.URL // after any redirects
-	hops    int
 	took    time.Duration
 	err     error
 }
@@ -61,12 +60,12 @@ type Counts struct {
 	// Errors counts the failures of a node by their message.
 	Errors map[string]int `json:"errors,omitempty"`
 
-	Purged  int `json:"-"` // the purges that succeeded
-	Cold    int `json:"-"` // the warmed requests that ended at a redirect
-	Planned int `json:"-"` // what Requests and Skipped will add up to
+	Purged          int `json:"-"` // the purges that succeeded
+	EndedAtRedirect int `json:"-"` // the warmed requests that ended at a redirect
+	Planned         int `json:"-"` // what Requests and Skipped will add up to
 }
 
-// A NodeCounts is one node's.
+// NodeCounts are the counts and warnings of one node.
 type NodeCounts struct {
 	Name string
 	Counts
@@ -91,7 +90,7 @@ func (c *Counts) add(r *Result) {
 	count(&c.Purged, r.OK && r.Action == Purge)
 	count(&c.NotCached, r.OK && r.NotCached)
 	count(&c.Redirects, r.Redirect != "")
-	count(&c.Cold, r.OK && isRedirect(r.Status))
+	count(&c.EndedAtRedirect, r.OK && isRedirect(r.Status))
 	count(&c.Verified, r.Action == Warm && r.Cache != "")
 	count(&c.Hits, r.Action == Warm && r.Cache == Hit)
 }
@@ -127,7 +126,8 @@ func (r *Run) record(n *node, results []Result, failure error) error {
 			result.Variant = fmt.Sprintf("%s: %s", result.variant[0].Name, result.variant[0].Value)
 		}
 		result.Skipped = result.Skipped || errors.Is(result.err, errStopped)
-		result.OK, result.Millis = result.err == nil && !result.Skipped, float64(result.took.Microseconds())/1000
+		result.OK = result.err == nil && !result.Skipped
+		result.Millis = float64(result.took.Microseconds()) / 1000
 		if result.err != nil {
 			result.Error = result.err.Error()
 		}
@@ -135,7 +135,7 @@ func (r *Run) record(n *node, results []Result, failure error) error {
 		n.counts.add(result)
 		if result.err != nil && !result.Skipped {
 			n.counts.addReason(result.Error)
-			r.countHarm(n, result.err)
+			r.countTowardMaxFailures(n, result.err)
 		}
 		r.Report(result)
 	}
@@ -145,19 +145,29 @@ func (r *Run) record(n *node, results []Result, failure error) error {
 	return failure
 }
 
-// countHarm leaves out a dead node: it costs the origin nothing, and must not stop the others. One that
-// lets a request time out may be waiting for the origin, unless it has served nothing while others have.
-func (r *Run) countHarm(n *node, err error) {
-	silence, silent := errors.AsType[unreachable](err)
-	if hung := n.counts.Succeeded == 0 && r.totals.Succeeded > 0; !silent || silence.kept && !hung {
-		r.harmful++
-		if r.harmful == r.MaxFailures {
-			r.stop(errTooManyFailures)
-		}
+// countTowardMaxFailures stops the run once enough failures may have put load on the origin.
+func (r *Run) countTowardMaxFailures(n *node, err error) {
+	if !r.mayHaveReachedOrigin(n, err) {
+		return
+	}
+	r.countedFailures++
+	if r.countedFailures == r.MaxFailures {
+		r.stop(errTooManyFailures)
 	}
 }
 
-func (r *Run) leaveUnfinished(n *node, task *urllist.Entry, why error) {
+// mayHaveReachedOrigin is false for a dead node, which must not stop the others. A node that lets a request
+// time out may be waiting for the origin, unless it has served nothing while others have.
+func (r *Run) mayHaveReachedOrigin(n *node, err error) bool {
+	failure, gotNoResponse := errors.AsType[noResponseError](err)
+	if !gotNoResponse {
+		return true
+	}
+	isHung := n.counts.Succeeded == 0 && r.totals.Succeeded > 0
+	return failure.timedOut && !isHung
+}
+
+func (r *Run) reportUnfinished(n *node, task *urllist.Entry, why error) {
 	again := *task
 	again.Action = string(r.action(task))
 	if len(r.namedNodes(task)) > 0 { // a URL's own host, once named, would stand for each of its addresses

@@ -12,8 +12,10 @@ const (
 	// 10th, the 100th and so on, since a cache may treat parts of a site differently.
 	firstProofs = 3
 	// maxSampleCost ends the search for pages that can show a proof. A page that is not cached costs 1.
-	// Other doubts are mostly the node's, and may be slow, so they cost nodeDoubtCost.
-	maxSampleCost, nodeDoubtCost = 12, 4
+	maxSampleCost = 12
+	// unverifiableCost is the cost of any other page that proves nothing. The cause is usually the node, and
+	// finding it can be slow.
+	unverifiableCost = 4
 	// maxSampledSites bounds a node's samples. Further sites share one.
 	maxSampledSites = 64
 )
@@ -45,9 +47,11 @@ func (n *node) sampleFor(site string) *sample {
 	return n.samples[site]
 }
 
-func (s *sample) takesNext() bool {
+// selectsNext counts a purge, and reports whether to prove it.
+func (s *sample) selectsNext() bool {
 	s.purges++
-	return s.proved < firstProofs && s.cost < maxSampleCost || isPowerOfTen(s.purges)
+	needsProofs := s.proved < firstProofs && s.cost < maxSampleCost
+	return needsProofs || isPowerOfTen(s.purges)
 }
 
 func isPowerOfTen(n int) bool {
@@ -67,13 +71,13 @@ func (w *worker) proveIfSampled(r *Result) error {
 		return w.prove(r)
 	}
 	defer s.mu.Unlock()
-	if s.takesNext() {
+	if s.selectsNext() {
 		err := w.prove(r)
-		_, isUntold := errors.AsType[untold](err)
+		_, isUnverifiable := errors.AsType[unverifiableError](err)
 		switch {
 		case err == nil:
 			s.proved++
-		case !isUntold || errors.Is(err, errStopped):
+		case !isUnverifiable || errors.Is(err, errStopped):
 			s.failed = r.Cache == Hit
 			if s.failed && s.purges > s.proved+1 {
 				w.run.warn(w.node, warnEarlierPurges)
@@ -82,9 +86,9 @@ func (w *worker) proveIfSampled(r *Result) error {
 		case errors.Is(err, errNotStored):
 			s.cost++
 		default:
-			s.cost += nodeDoubtCost
+			s.cost += unverifiableCost
 		}
-		w.noteDoubt(r.URL.Authority(), s, err)
+		w.updateWarning(r.URL.Authority(), s, err)
 	}
 	if s.proved == 0 {
 		r.Cache = Unknown
@@ -92,15 +96,15 @@ func (w *worker) proveIfSampled(r *Result) error {
 	return nil
 }
 
-// noteDoubt keeps a warning for as long as nothing is proved for a site.
-func (w *worker) noteDoubt(site string, s *sample, err error) {
+// updateWarning keeps a warning for as long as nothing is proved for a site.
+func (w *worker) updateWarning(site string, s *sample, err error) {
 	w.run.mu.Lock()
 	defer w.run.mu.Unlock()
-	doubt, isUntold := errors.AsType[untold](err)
+	unverifiable, isUnverifiable := errors.AsType[unverifiableError](err)
 	if s.proved > 0 {
 		s.warning = ""
-	} else if isUntold && s.warning == "" {
-		s.warning = fmt.Sprintf("the purges of %s were accepted, but could not be confirmed: %v", site, doubt.error)
+	} else if isUnverifiable && s.warning == "" {
+		s.warning = fmt.Sprintf("the purges of %s were accepted, but could not be confirmed: %v", site, unverifiable.error)
 		w.unconfirmed = append(w.unconfirmed, s)
 	}
 }
@@ -110,7 +114,7 @@ func (w *worker) prove(r *Result) error {
 	stored, err := w.checkGone(r)
 	switch {
 	case err == nil && stored:
-		err = w.purgeAndLook(r)
+		err = w.purgeAndCheck(r)
 	case err == nil:
 		err = errNotStored
 	}
@@ -118,6 +122,6 @@ func (w *worker) prove(r *Result) error {
 	if r.Cache == Hit || errors.Is(err, errStopped) {
 		return err
 	}
-	// Looking has stored the page again, and the user asked for it to be gone.
+	// The check has stored the page again, and the user asked for it to be gone.
 	return cmp.Or(w.sendPurge(r), err)
 }

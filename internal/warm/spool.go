@@ -23,13 +23,20 @@ type span struct{ start, end int64 }
 type spool struct {
 	mu      sync.Mutex
 	file    *os.File
-	written int64
-	tail    []byte
-	claims  int // tasks not yet taken, counted once for each node
+	written int64  // bytes in the file
+	tail    []byte // the records after those, still in memory
+	pending int    // tasks not yet taken, counted once for each node
 }
 
+func isBareURL(task *urllist.Entry) bool {
+	hasRequestOptions := task.Headers != nil || task.Timeout != 0 || task.Foreign
+	hasTaskOptions := task.ID != "" || task.Action != "" || task.Nodes != nil
+	return !hasRequestOptions && !hasTaskOptions
+}
+
+// encode makes a task's record: its URL, or JSON if it has more than that.
 func encode(task *urllist.Entry) []byte {
-	if task.ID == "" && task.Action == "" && task.Headers == nil && task.Nodes == nil && task.Timeout == 0 && !task.Foreign {
+	if isBareURL(task) {
 		return append([]byte(task.URL), '\n')
 	}
 	record, _ := json.Marshal(task) // it holds only texts and numbers
@@ -59,7 +66,8 @@ func (s *spool) add(record []byte, nodes int) (span, error) {
 		}
 	}
 	start := s.written + int64(len(s.tail))
-	s.tail, s.claims = append(s.tail, record...), s.claims+nodes
+	s.tail = append(s.tail, record...)
+	s.pending += nodes
 	return span{start, start + int64(len(record))}, nil
 }
 
@@ -74,7 +82,8 @@ func (s *spool) spill() (err error) {
 	if _, err := s.file.WriteAt(s.tail, s.written); err != nil {
 		return err
 	}
-	s.written, s.tail = s.written+int64(len(s.tail)), s.tail[:0]
+	s.written += int64(len(s.tail))
+	s.tail = s.tail[:0]
 	return nil
 }
 
@@ -95,14 +104,15 @@ func (s *spool) read(p []byte, from span, limit int64) ([]byte, error) {
 func (s *spool) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.claims--
-	if s.claims > 0 {
+	s.pending--
+	if s.pending > 0 {
 		return
 	}
 	if s.written > 0 {
 		_ = s.file.Truncate(0) // it only frees space
 	}
-	s.written, s.tail = 0, s.tail[:0]
+	s.written = 0
+	s.tail = s.tail[:0]
 }
 
 func (s *spool) close() {

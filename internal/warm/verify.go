@@ -20,38 +20,39 @@ const (
 	ageTick = 1100 * time.Millisecond
 )
 
-// An untold error is the third outcome: the node's responses prove neither success nor failure.
-type untold struct{ error }
+// An unverifiableError is the third outcome: the node's responses prove neither success nor failure.
+type unverifiableError struct{ error }
 
-func (e untold) Error() string { return "cannot verify: " + e.error.Error() }
-func (e untold) Unwrap() error { return e.error }
+func (e unverifiableError) Error() string { return "cannot verify: " + e.error.Error() }
+func (e unverifiableError) Unwrap() error { return e.error }
 
 var (
-	errSilentCache = untold{errors.New("the cache does not tell hits from misses; have it send Cache-Status or X-Cache")}
-	errReplayed    = untold{errors.New("X-Varnish repeats, so it comes from behind the node; have the node send Cache-Status or X-Cache")}
+	errNoCacheHeader = unverifiableError{errors.New("the cache does not tell hits from misses; have it send Cache-Status or X-Cache")}
+	errReplayed      = unverifiableError{errors.New("X-Varnish repeats, so it comes from behind the node; have the node send Cache-Status or X-Cache")}
 )
 
-// look fetches the URL again, with any more headers.
-func (w *worker) look(r *Result, more ...message.Field) (reading, error) {
+// refetch fetches the URL again, with any extra headers, and reads the cache's verdict.
+func (w *worker) refetch(r *Result, more ...message.Field) (cacheReport, error) {
 	if err := w.fetch(http.MethodGet, r.fetched, slices.Concat(r.variant, more)); err != nil {
-		return reading{Verdict: Unknown}, untold{err}
+		return cacheReport{Verdict: Unknown}, unverifiableError{err}
 	}
-	return judge(&w.reply), nil
+	return readCacheReport(&w.response), nil
 }
 
-// lookUntilStored looks once more after a miss that time may mend.
-func (w *worker) lookUntilStored(r *Result) (reading, error) {
-	first, err := w.look(r)
-	if err != nil || first.Verdict != Miss || whyUncacheable(&w.reply) != "" {
+// refetchUntilStored refetches, and after a miss gives the cache time to store the page and refetches once more.
+func (w *worker) refetchUntilStored(r *Result) (cacheReport, error) {
+	first, err := w.refetch(r)
+	if err != nil || first.Verdict != Miss || whyUncacheable(&w.response) != "" {
 		return first, err
 	}
-	if first.tooNew() {
+	if first.hasOnlyZeroAge() {
 		wait.For(w.run.ctx, ageTick)
 	} else {
 		wait.For(w.run.ctx, storeLag)
 	}
-	second, err := w.look(r)
-	if second.header == "x-varnish" && second.value == first.value && w.reply.isFromNginx() {
+	second, err := w.refetch(r)
+	sameTransaction := second.header == "x-varnish" && second.value == first.value
+	if sameTransaction && w.response.isFromNginx() {
 		return second, errReplayed
 	}
 	return second, err
@@ -60,11 +61,11 @@ func (w *worker) lookUntilStored(r *Result) (reading, error) {
 // verifyCached succeeds only if the node serves the page itself from its cache.
 func (w *worker) verifyCached(r *Result) error {
 	err := w.checkCached(r)
-	_, isUntold := errors.AsType[untold](err)
+	_, isUnverifiable := errors.AsType[unverifiableError](err)
 	switch {
 	case err == nil:
 		r.Cache = Hit
-	case isUntold:
+	case isUnverifiable:
 		r.Cache = Unknown
 	default:
 		r.Cache = Miss
@@ -76,22 +77,30 @@ func (w *worker) checkCached(r *Result) error {
 	if isRedirect(r.Status) {
 		return w.redirectError(r.Status)
 	}
-	node, err := w.lookUntilStored(r)
-	why := whyUncacheable(&w.reply)
-	switch status := w.reply.Status; {
+	report, err := w.refetchUntilStored(r)
+	why := whyUncacheable(&w.response)
+	status := w.response.Status
+	switch {
 	case err != nil:
 		return err
 	case isRedirect(status):
 		return w.redirectError(status)
-	case status >= 400, node.header == "age" && why != "": // a node that stores nothing passes on another's Age
-	case node.Verdict == Hit:
-		if err := w.checkHitIsOwn(r, node); err != nil {
+	case status >= 400:
+		return notCachedError(why)
+	case report.header == "age" && why != "": // a node that stores nothing passes on another's Age
+		return notCachedError(why)
+	case report.Verdict == Hit:
+		if err := w.checkHitIsOwn(r, report); err != nil {
 			return err
 		}
 		return w.checkBrowserHits(r)
-	case node.Verdict == Unknown && why == "":
-		return errSilentCache
+	case report.Verdict == Unknown && why == "":
+		return errNoCacheHeader
 	}
+	return notCachedError(why)
+}
+
+func notCachedError(why string) error {
 	return errors.New("not cached: " + cmp.Or(why, "the cache missed again, and the response shows no reason"))
 }
 
@@ -105,21 +114,22 @@ func (w *worker) redirectError(status int) error {
 	return fmt.Errorf("not verified: %w is a redirect, and no page; %s", statusError(status), advice)
 }
 
-// browserFields are those, besides Accept-Encoding, in which a browser's first request differs from ours.
-var browserFields = []message.Field{
+// browserHeaders are those, besides Accept-Encoding, in which a browser's first request differs from ours.
+var browserHeaders = []message.Field{
 	message.NewField("User-Agent", "Mozilla/5.0 (compatible; fullbore)"),
 	message.NewField("Accept", "text/html,application/xhtml+xml,image/webp,*/*;q=0.8"),
 	message.NewField("Accept-Language", "en-US,en;q=0.9"),
 }
 
-// checkBrowserHits follows a hit. If the response varies on a header that the user left to us, the hit may
-// be ours alone. Only asking shows it, since many caches normalize or ignore such headers.
+// checkBrowserHits follows a hit. If the response varies on a header that the user did not set, the hit may
+// be for our value alone. Only a request with another value shows that, since many caches normalize or ignore such headers.
 func (w *worker) checkBrowserHits(r *Result) error {
 	var varied []message.Field
 	var names []string
-	for _, f := range browserFields {
-		if w.reply.lists("vary", strings.ToLower(string(f.Name))) && !w.userSets(f.Name) {
-			varied, names = append(varied, f), append(names, string(f.Name))
+	for _, f := range browserHeaders {
+		if w.response.lists("vary", strings.ToLower(string(f.Name))) && !w.userSets(f.Name) {
+			varied = append(varied, f)
+			names = append(names, string(f.Name))
 		}
 	}
 	if varied == nil {
@@ -128,19 +138,17 @@ func (w *worker) checkBrowserHits(r *Result) error {
 	for i, f := range varied {
 		varied[i] = f.With(fmt.Appendf(nil, "%s, %s", f.Value, w.run.uniqueToken()))
 	}
-	node, err := w.look(r, varied...)
-	if err != nil || node.Verdict == Hit {
+	report, err := w.refetch(r, varied...)
+	if err != nil || report.Verdict == Hit {
 		return err
 	}
-	return untold{fmt.Errorf("the cache keeps a copy for each %s, so a browser may miss; give the values to warm with -H or --vary", strings.Join(names, " and "))}
+	return unverifiableError{fmt.Errorf("the cache keeps a copy for each %s, so a browser may miss; give the values to warm with -H or --vary", strings.Join(names, " and "))}
 }
 
 // uniqueToken makes a header's value one for which no earlier run left a copy.
-func (r *Run) uniqueToken() string { return fmt.Sprintf("x-%08x", uint32(r.began.UnixMicro())) }
+func (r *Run) uniqueToken() string { return fmt.Sprintf("x-%08x", uint32(r.started.UnixMicro())) }
 
 // userSets reports whether a flag or the task gives a header.
 func (w *worker) userSets(name []byte) bool {
-	return slices.ContainsFunc(slices.Concat(w.run.Headers, w.run.Variants, w.taskFields), func(f message.Field) bool {
-		return message.EqualFold(f.Name, name)
-	})
+	return hasHeader(w.run.Headers, name) || hasHeader(w.run.Variants, name) || hasHeader(w.taskHeaders, name)
 }

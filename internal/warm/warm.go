@@ -1,7 +1,7 @@
 // Package warm fetches and purges URLs on each node of a cache.
 //
 // Every node has its own queue, workers, rate and back-off, so that a slow or dead one holds up no
-// other. The queues are places in one spool, which overflows to disk, so memory stays flat however
+// other. The queues are ranges of one spool, which overflows to disk, so memory stays flat however
 // far the nodes drift apart.
 package warm
 
@@ -25,10 +25,10 @@ import (
 )
 
 const (
-	// maxWorkers bounds the requests in flight over all nodes, and maxIdle the unused connections.
-	maxWorkers, maxIdle = 2048, 1024
-	// pipeAhead is how far a stream is read ahead of its quickest node.
-	pipeAhead = 4096
+	// maxWorkers bounds the requests in flight over all nodes.
+	maxWorkers = 2048
+	// maxStreamBacklog is how many tasks a stream is read ahead of its quickest node.
+	maxStreamBacklog = 4096
 )
 
 // An Action is what to do with a URL.
@@ -63,7 +63,7 @@ type Options struct {
 	TLS      *tls.Config
 	Resolver Resolver
 
-	// Report hears of each result, and Unfinished of each task that failed or was not done on a node.
+	// Report is called with each result, and Unfinished with each task that failed or was not done on a node.
 	// They are called one at a time.
 	Report     func(*Result)
 	Unfinished func(task *urllist.Entry, why string)
@@ -75,34 +75,36 @@ var errTooManyFailures = errors.New("the run stopped at --max-failures")
 // A Run works on tasks as they are added.
 type Run struct {
 	Options
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	limiter *rate.Limiter
-	slots   chan struct{}
-	idle    idleLinks
-	spool   spool
-	workers sync.WaitGroup
-	working atomic.Int32 // the nodes that have a worker
-	began   time.Time
+	ctx         context.Context
+	stop        context.CancelCauseFunc
+	limiter     *rate.Limiter
+	workerSlots chan struct{}
+	idle        idlePool
+	spool       spool
+	workers     sync.WaitGroup
+	activeNodes atomic.Int32 // the nodes that have a worker
+	started     time.Time
 
-	adding sync.Mutex // Add may still be under way, on a pipe, when the run is finished
+	// adding guards this group. On a pipe, Add may still be under way when Finish is called.
+	adding sync.Mutex
 	closed bool
 	seen   history
 	seed   maphash.Seed
-	names  map[string]lookup
+	names  map[string]cachedLookup
 
-	mu      sync.Mutex
-	nodes   map[string]*node
-	ordered []*node
-	totals  Counts
-	harmful int
+	// mu guards this group, and the counts and warnings of each node.
+	mu              sync.Mutex
+	nodes           map[string]*node
+	ordered         []*node
+	totals          Counts
+	countedFailures int // toward MaxFailures
 }
 
 // Start begins a run, which stops early when ctx ends.
 func Start(ctx context.Context, options Options) *Run {
 	r := &Run{
-		Options: options, limiter: newLimiter(options.Rate), slots: make(chan struct{}, maxWorkers),
-		began: time.Now(), seed: maphash.MakeSeed(), names: map[string]lookup{}, nodes: map[string]*node{},
+		Options: options, limiter: newLimiter(options.Rate), workerSlots: make(chan struct{}, maxWorkers),
+		started: time.Now(), seed: maphash.MakeSeed(), names: map[string]cachedLookup{}, nodes: map[string]*node{},
 	}
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	return r
@@ -138,26 +140,39 @@ func (r *Run) Add(task *urllist.Entry, fromStream bool) error {
 	if err != nil {
 		return err
 	}
-	wait.Until(r.ctx, func() bool { return !r.spool.full() && (!fromStream || !allBehind(nodes)) })
+	wait.Until(r.ctx, func() bool { return r.hasRoom(nodes, fromStream) })
 	at, err := r.spool.add(encode(task), len(nodes))
 	if err != nil {
 		r.stop(err)
 		return urllist.ErrStop
 	}
-	r.mu.Lock()
-	requests := steps * (1 + len(r.Variants))
-	r.totals.URLs, r.totals.Planned = r.totals.URLs+1, r.totals.Planned+requests*len(nodes)
-	for _, n := range nodes {
-		n.counts.URLs, n.counts.Planned = n.counts.URLs+1, n.counts.Planned+requests
-	}
-	r.mu.Unlock()
+	r.countPlanned(nodes, steps*(1+len(r.Variants)))
 	for _, n := range nodes {
 		n.enqueue(at)
 	}
 	return nil
 }
 
-// check returns how many steps the task's action has.
+func (r *Run) hasRoom(nodes []*node, fromStream bool) bool {
+	if fromStream && allBacklogged(nodes) {
+		return false
+	}
+	return !r.spool.full()
+}
+
+// countPlanned counts a new task, which takes some requests on each of its nodes.
+func (r *Run) countPlanned(nodes []*node, requests int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.totals.URLs++
+	r.totals.Planned += requests * len(nodes)
+	for _, n := range nodes {
+		n.counts.URLs++
+		n.counts.Planned += requests
+	}
+}
+
+// check validates a task, and returns how many steps its action has.
 func (r *Run) check(task *urllist.Entry) (steps int, err error) {
 	if _, err := ParseHeaders(task.Headers); err != nil {
 		return 0, err
@@ -186,7 +201,8 @@ func (r *Run) repeats(task urllist.Entry) bool {
 // Finish takes no more tasks, and waits for those that were added. It returns why the run stopped early, if it did.
 func (r *Run) Finish() error {
 	r.adding.Lock()
-	r.closed, r.seen = true, history{}
+	r.closed = true
+	r.seen = history{}
 	r.adding.Unlock()
 	r.workers.Wait()
 	err := context.Cause(r.ctx)

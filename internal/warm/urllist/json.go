@@ -43,7 +43,7 @@ var taskKeys = []string{"url", "action", "id", "headers", "timeout", "node", "no
 
 // checkOtherKeys lets an export have keys of its own, but none that may be meant to change what is done.
 func (r *lineReader) checkOtherKeys(number int, line string) error {
-	const maxTold = 20
+	const maxReported = 20
 	var object map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(line), &object); err != nil {
 		return err
@@ -56,7 +56,7 @@ func (r *lineReader) checkOtherKeys(number int, line string) error {
 		if r.ignoredKeys == nil {
 			r.ignoredKeys = map[string]bool{}
 		}
-		if !r.ignoredKeys[key] && len(r.ignoredKeys) < maxTold {
+		if !r.ignoredKeys[key] && len(r.ignoredKeys) < maxReported {
 			r.ignoredKeys[key] = true
 			r.Sink.Ignored(r.place(number), key)
 		}
@@ -65,16 +65,19 @@ func (r *lineReader) checkOtherKeys(number int, line string) error {
 }
 
 func checkOtherKey(key string, value json.RawMessage) error {
-	if !given(value) {
+	if !isSet(value) {
 		return nil
 	}
-	name, word := strings.ToLower(strings.TrimSpace(key)), strings.ToLower(text(value))
+	name := strings.ToLower(strings.TrimSpace(key))
+	word := strings.ToLower(text(value))
 	meant := suggest.Nearest(name, []string{"action", "headers", "nodes"})
-	isMisspelled := meant != "" && name[0] == meant[0] && (meant == "action" || value[0] == '[' || value[0] == '{')
+	valueFits := meant == "action" || value[0] == '[' || value[0] == '{'
+	isMisspelled := meant != "" && name[0] == meant[0] && valueFits
+	isOtherMethod := name == "method" && word != "get" && word != "head"
 	switch {
 	case isMisspelled:
 		return fmt.Errorf("unknown key %.40q; did you mean %q?", key, meant)
-	case isActionWord(name), isActionWord(word), name == "method" && word != "get" && word != "head":
+	case isActionWord(name), isActionWord(word), isOtherMethod:
 		return fmt.Errorf(`unknown key %.40q; say what to do with "action", which is warm, purge or purge+warm`, key)
 	}
 	return nil
@@ -99,25 +102,21 @@ func parseTask(line string) (_ *Entry, err error) {
 		return nil, errNotUTF8
 	}
 	e := &Entry{URL: URL(t.URL), Action: strings.ToLower(strings.TrimSpace(t.Action)), ID: text(t.ID), Foreign: t.Foreign}
-	if given(t.Headers) && json.Unmarshal(t.Headers, &e.Headers) != nil {
-		e.Headers, err = headerline.FromJSON(t.Headers)
-		if err != nil {
-			return nil, fmt.Errorf(`"headers": %w`, err)
-		}
+	e.Headers, err = parseHeaders(t.Headers)
+	if err != nil {
+		return nil, fmt.Errorf(`"headers": %w`, err)
 	}
 	for _, value := range []json.RawMessage{t.Nodes, t.Node} {
-		nodes := make([]string, 1)
-		switch {
-		case !given(value):
-		case json.Unmarshal(value, &nodes[0]) == nil, json.Unmarshal(value, &nodes) == nil:
-			e.Nodes = append(e.Nodes, nodes...)
-		default:
-			return nil, errors.New(`"nodes" must be a list of addresses, such as ["10.0.0.5"]`)
+		nodes, err := parseNodes(value)
+		if err != nil {
+			return nil, err
 		}
+		e.Nodes = append(e.Nodes, nodes...)
 	}
-	if given(t.Timeout) {
+	if isSet(t.Timeout) {
 		var timeout units.Duration
-		if err := timeout.Set(text(t.Timeout)); err != nil || timeout <= 0 {
+		err := timeout.Set(text(t.Timeout))
+		if err != nil || timeout <= 0 {
 			return nil, errors.New(`"timeout" must be a time such as "5s", or a number of seconds`)
 		}
 		e.Timeout = time.Duration(timeout)
@@ -125,11 +124,43 @@ func parseTask(line string) (_ *Entry, err error) {
 	return e, nil
 }
 
-func given(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
+// parseHeaders reads a list of "Name: value" lines, or an object.
+func parseHeaders(value json.RawMessage) ([]string, error) {
+	if !isSet(value) {
+		return nil, nil
+	}
+	var lines []string
+	if err := json.Unmarshal(value, &lines); err != nil {
+		return headerline.FromJSON(value)
+	}
+	return lines, nil
+}
+
+// parseNodes reads one address, or a list of them.
+func parseNodes(value json.RawMessage) ([]string, error) {
+	if !isSet(value) {
+		return nil, nil
+	}
+	var node string
+	if err := json.Unmarshal(value, &node); err == nil {
+		return []string{node}, nil
+	}
+	var nodes []string
+	if err := json.Unmarshal(value, &nodes); err != nil {
+		return nil, errors.New(`"nodes" must be a list of addresses, such as ["10.0.0.5"]`)
+	}
+	return nodes, nil
+}
+
+func isSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
 
 // text is a JSON string's text, or another value as it was written.
-func text(value json.RawMessage) (s string) {
-	if given(value) && json.Unmarshal(value, &s) != nil {
+func text(value json.RawMessage) string {
+	if !isSet(value) {
+		return ""
+	}
+	var s string
+	if err := json.Unmarshal(value, &s); err != nil {
 		return string(value)
 	}
 	return s

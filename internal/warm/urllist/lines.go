@@ -30,20 +30,21 @@ type lineReader struct {
 	text   *bufio.Reader
 	number int
 
-	started      bool            // the file is known to be a list
+	isList       bool            // the file is known to be a list
 	head         strings.Builder // the lines until then
 	headings     int
 	firstHeading int // its line
 	lastHeading  string
-	refused      bool // one of the lines was reported as bad
+	hadBadLine   bool // one of the lines was reported as bad
 	robots       bool
 }
 
 func (s *source) readText(text *bufio.Reader) error {
 	r := &lineReader{source: s, text: text, robots: strings.HasSuffix(s.name, "robots.txt") && s.fetched}
 	for {
-		if !r.started && (r.number == 0 || s.stream) {
-			if isSitemap, err := r.readIfSitemap(); isSitemap || err != nil {
+		if !r.isList && (r.number == 0 || s.stream) {
+			isSitemap, err := r.readIfSitemap()
+			if isSitemap || err != nil {
 				return err
 			}
 		}
@@ -51,15 +52,16 @@ func (s *source) readText(text *bufio.Reader) error {
 		switch {
 		case errors.Is(err, errLongLine):
 			s.Sink.Problem(s.place(r.number), err)
-			r.keep("")
+			r.addToHead("")
 			continue
 		case errors.Is(err, io.EOF):
 			return r.end()
 		case err != nil:
 			return err
 		case line == "" && r.number > table.HeadLines:
-		case r.started:
-			err = r.takeListLine(r.number, tidy(line))
+			continue
+		case r.isList:
+			err = r.takeListLine(r.number, trimLine(line))
 		default:
 			err = r.takeOpeningLine(line)
 		}
@@ -72,21 +74,21 @@ func (s *source) readText(text *bufio.Reader) error {
 	}
 }
 
-// keep adds a line to the head, unless that is no longer needed.
-func (r *lineReader) keep(line string) {
-	if !r.started && r.head.Len() <= table.HeadSize {
+// addToHead adds a line to the head, unless that is no longer needed.
+func (r *lineReader) addToHead(line string) {
+	if !r.isList && r.head.Len() <= table.HeadSize {
 		r.head.WriteString(line + "\n")
 	}
 }
 
-// end says what is wrong with a file that has led nowhere.
+// end returns the error for a file that gave no URL, if it has one.
 func (r *lineReader) end() error {
 	switch {
 	case r.robots && len(r.children) == 0:
 		return errors.New("this robots.txt names no sitemap that may be read")
-	case r.robots, r.started:
+	case r.robots, r.isList:
 		return nil
-	case r.headings > 0 && !r.refused:
+	case r.headings > 0 && !r.hadBadLine:
 		return fmt.Errorf("line %d: %w", r.firstHeading, errNoURLs)
 	case r.fetched && strings.TrimSpace(r.head.String()) == "":
 		return errors.New("it is empty")
@@ -111,8 +113,8 @@ func (r *lineReader) next() (string, error) {
 	return strings.TrimSuffix(string(line), "\n"), nil
 }
 
-// tidy also drops a byte order mark, which files that were joined with cat have in the middle.
-func tidy(line string) string { return strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) }
+// trimLine also drops a byte order mark, which files that were joined with cat have in the middle.
+func trimLine(line string) string { return strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) }
 
 func isBlankOrComment(line string) bool {
 	return strings.Trim(line, ",;|\t\" ") == "" || line[0] == '#'
@@ -133,12 +135,13 @@ func (r *lineReader) takeListLine(number int, line string) error {
 		r.Sink.Problem(r.place(number), errArray)
 		return nil
 	}
-	return r.takeURL(number, &Entry{URL: URL(unwrap(line))})
+	return r.takeURL(number, &Entry{URL: URL(unquote(line))})
 }
 
-// takeOpeningLine takes a line while the file's kind is open.
+// takeOpeningLine takes a line while the file's format is still unknown.
 func (r *lineReader) takeOpeningLine(raw string) error {
-	number, line := r.number, tidy(raw)
+	number := r.number
+	line := trimLine(raw)
 	switch {
 	case strings.ContainsRune(line, 0):
 		return errBinary
@@ -147,24 +150,25 @@ func (r *lineReader) takeOpeningLine(raw string) error {
 	case r.robots || isRobotsLine(line):
 		r.robots = true
 		return r.takeRobotsLine(line)
-	case objectStart().MatchString(line), r.fetched && strings.HasPrefix(line, "/"), r.head.Len() > table.HeadSize, number > table.HeadLines:
-		r.started = !isBlankOrComment(line)
+	case r.cannotBeTable(line):
+		r.isList = !isBlankOrComment(line)
 		return r.takeListLine(number, line)
 	case isBlankOrComment(line):
 		if strings.Contains(line, "://") {
 			raw = "" // a URL that is commented out shows nothing
 		}
-		r.keep(raw)
+		r.addToHead(raw)
 		return nil
 	}
 	raw = r.completeRow(strings.TrimPrefix(raw, "\ufeff"))
-	line = tidy(raw)
-	r.keep(raw)
+	line = trimLine(raw)
+	r.addToHead(raw)
 	if number <= int(r.format().Header) {
 		return nil
 	}
 	if strings.Contains(raw, "://") {
-		if found, err := r.readFromFirstURL(number, line); found {
+		found, err := r.readFromFirstURL(number, line)
+		if found {
 			return err
 		}
 	}
@@ -177,12 +181,19 @@ func (r *lineReader) takeOpeningLine(raw string) error {
 		r.Sink.Heading(r.place(number), raw)
 		return nil
 	}
-	r.refused = true
+	r.hadBadLine = true
 	return r.takeListLine(number, line)
 }
 
-// unwrap removes the quotes or brackets around a URL, and the comma after an item of a list in code.
-func unwrap(text string) string {
+// cannotBeTable reports whether a line is a task or a relative URL, or is past where a header may be.
+func (r *lineReader) cannotBeTable(line string) bool {
+	isRelativeURL := r.fetched && strings.HasPrefix(line, "/")
+	isPastHeader := r.head.Len() > table.HeadSize || r.number > table.HeadLines
+	return objectStart().MatchString(line) || isRelativeURL || isPastHeader
+}
+
+// unquote removes the quotes or brackets around a URL, and the comma after an item of a list in code.
+func unquote(text string) string {
 	text = strings.TrimSpace(text)
 	for _, pair := range [][2]string{{`"`, `"`}, {"'", "'"}, {"<", ">"}, {"“", "”"}} {
 		if inner, ok := strings.CutPrefix(text, pair[0]); ok {
@@ -201,7 +212,7 @@ func (r *lineReader) takeURL(number int, e *Entry) (err error) {
 	case r.fetched && !looksLikeURL(text) && !strings.HasPrefix(text, "/"): // any words would do as a relative URL
 		err = errNotURL
 	case r.fetched:
-		return r.listed(number, text)
+		return r.addListedPage(number, text)
 	default:
 		e.URL, err = ParseURL(text)
 	}

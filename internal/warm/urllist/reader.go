@@ -18,11 +18,11 @@ import (
 
 // The limits on what one source may lead to.
 const (
-	maxLine  = 64 << 10
-	maxDepth = 5
-	maxFiles = 50_000
-	// maxFileURL is twice what sitemaps.org allows.
-	maxFileURL = 4 << 10
+	maxLine     = 64 << 10
+	maxDepth    = 5
+	maxSitemaps = 50_000
+	// maxSitemapURL is twice what sitemaps.org allows.
+	maxSitemapURL = 4 << 10
 )
 
 // maxExpanded bounds the text of a file that is fetched or gzipped. Tests lower it.
@@ -47,7 +47,7 @@ type Sink interface {
 	Problem(place string, err error)
 	// Heading is a line before the first URL, taken for a title.
 	Heading(place, text string)
-	// Ignored is a key that tasks do not have. Each is told once.
+	// Ignored is a key that tasks do not have. Each is reported once.
 	Ignored(place, key string)
 	// Skipped is a URL on a host that is not allowed.
 	Skipped(place string, u URL)
@@ -71,9 +71,9 @@ type Reader struct {
 	// Action is the command's own. An entry that asks for another, and may not choose, is a Problem.
 	Action string
 
-	seen        map[URL]bool
-	named       int // sitemaps, by indexes and robots.txt
-	ignoredKeys map[string]bool
+	seen         map[URL]bool
+	sitemapCount int // sitemaps, by indexes and robots.txt
+	ignoredKeys  map[string]bool
 }
 
 // A source is one file being read.
@@ -84,9 +84,10 @@ type source struct {
 	fetched bool
 	stream  bool
 	base    URL // what relative URLs are resolved against, in a fetched file
-	// home is the host that the source speaks for, and moved the one that it redirected to.
-	home, moved string
-	children    []child
+	// The source may list URLs on its own host, and on the one that its first fetch was redirected to.
+	ownHost        string
+	redirectedHost string
+	children       []child // the sitemaps that it names
 }
 
 type child struct {
@@ -105,7 +106,7 @@ func (r *Reader) ReadStream(name string, from io.Reader) error {
 }
 
 // ReadURL fetches a source.
-func (r *Reader) ReadURL(u URL) error { return (&source{Reader: r, home: u.Authority()}).fetch(u) }
+func (r *Reader) ReadURL(u URL) error { return (&source{Reader: r, ownHost: u.Authority()}).fetch(u) }
 
 func (s *source) fetch(u URL) error {
 	switch {
@@ -113,11 +114,14 @@ func (s *source) fetch(u URL) error {
 		return nil
 	case s.depth > maxDepth:
 		return fmt.Errorf("%s: sitemaps are nested more than %d deep", u, maxDepth)
-	case s.seen == nil:
+	}
+	if s.seen == nil {
 		s.seen = map[URL]bool{}
 	}
-	s.seen[u], s.name, s.fetched = true, string(u), true
-	body, final, err := s.Fetch(u, u.Authority() != s.home)
+	s.seen[u] = true
+	s.name = string(u)
+	s.fetched = true
+	body, final, err := s.Fetch(u, u.Authority() != s.ownHost)
 	if err != nil {
 		return fmt.Errorf("%s: %w", u, err)
 	}
@@ -125,26 +129,32 @@ func (s *source) fetch(u URL) error {
 	if final != u && s.seen[final] {
 		return nil
 	}
-	s.seen[final], s.base = true, final
+	s.seen[final] = true
+	s.base = final
 	if s.depth == 0 {
-		s.moved = final.Authority()
+		s.redirectedHost = final.Authority()
 	}
 	return s.read(limited(body))
 }
 
+// read parses the source, and then the sitemaps that it names. After an error, those already found are still read.
 func (s *source) read(from io.Reader) error {
-	if err := s.parse(from); errors.Is(err, ErrStop) {
+	err := s.parse(from)
+	switch {
+	case errors.Is(err, ErrStop):
 		return err
-	} else if err != nil && len(s.children) == 0 {
+	case err != nil && len(s.children) == 0:
 		return fmt.Errorf("%s: %w", s.name, err)
-	} else if err != nil {
+	case err != nil:
 		s.Sink.Problem(s.name, err)
 	}
 	for _, c := range s.children {
-		next := source{Reader: s.Reader, depth: s.depth + 1, home: s.home, moved: s.moved}
-		if err := next.fetch(c.url); errors.Is(err, ErrStop) {
+		next := source{Reader: s.Reader, depth: s.depth + 1, ownHost: s.ownHost, redirectedHost: s.redirectedHost}
+		err := next.fetch(c.url)
+		if errors.Is(err, ErrStop) {
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			s.Sink.Problem(s.place(c.line), err)
 		}
 	}
@@ -161,7 +171,7 @@ func (s *source) parse(from io.Reader) error {
 		}
 		from = limited(unzipped)
 	}
-	return s.readText(bufio.NewReaderSize(textfile.WithLF(textfile.NewReader(from)), maxStray))
+	return s.readText(bufio.NewReaderSize(textfile.WithLF(textfile.NewReader(from)), maxPreamble))
 }
 
 func (s *source) place(line int) string { return fmt.Sprintf("%s:%d", s.name, line) }
@@ -176,30 +186,38 @@ func (s *source) resolve(text string) (URL, error) {
 	return ParseURL(text)
 }
 
-// admit checks a URL that a site lists. A local sitemap speaks for the host of its first URL.
-func (s *source) admit(line int, text string) (u URL, ok bool) {
+// checkListedURL resolves a URL that a site lists, and checks its host. A local sitemap's own host is that of its first URL.
+func (s *source) checkListedURL(line int, text string) (u URL, ok bool) {
 	u, err := s.resolve(text)
 	if err != nil {
 		s.Sink.Problem(s.place(line), err)
 		return "", false
 	}
-	if s.home == "" {
-		s.home = u.Authority()
+	if s.ownHost == "" {
+		s.ownHost = u.Authority()
 	}
-	host, _ := u.HostPort()
-	if at := u.Authority(); at == s.home || at == s.moved || slices.ContainsFunc(s.AllowHosts, func(allowed string) bool {
-		return allowed == "*" || strings.EqualFold(allowed, at) || strings.EqualFold(allowed, host)
-	}) {
-		return u, true
+	if !s.mayList(u) {
+		s.Sink.Skipped(s.place(line), u)
+		return "", false
 	}
-	s.Sink.Skipped(s.place(line), u)
-	return "", false
+	return u, true
 }
 
-// listed takes a page that a site lists. A site cannot choose nodes, headers or actions.
-func (s *source) listed(line int, text string) error {
-	if u, ok := s.admit(line, text); ok {
-		return s.found(line, &Entry{URL: u, Foreign: u.Authority() != s.home})
+func (s *source) mayList(u URL) bool {
+	authority := u.Authority()
+	if authority == s.ownHost || authority == s.redirectedHost {
+		return true
+	}
+	host, _ := u.HostPort()
+	return slices.ContainsFunc(s.AllowHosts, func(allowed string) bool {
+		return allowed == "*" || strings.EqualFold(allowed, authority) || strings.EqualFold(allowed, host)
+	})
+}
+
+// addListedPage takes a page that a site lists. A site cannot choose nodes, headers or actions.
+func (s *source) addListedPage(line int, text string) error {
+	if u, ok := s.checkListedURL(line, text); ok {
+		return s.found(line, &Entry{URL: u, Foreign: u.Authority() != s.ownHost})
 	}
 	return nil
 }
@@ -213,17 +231,17 @@ func (s *source) found(line int, e *Entry) error {
 	return err
 }
 
-// leadsTo notes a sitemap, to be fetched once this file is closed.
-func (s *source) leadsTo(line int, text string) error {
-	if s.named == maxFiles {
-		return fmt.Errorf("there are more than %d sitemaps", maxFiles)
+// addSitemap notes a sitemap, to be fetched once this file is closed.
+func (s *source) addSitemap(line int, text string) error {
+	if s.sitemapCount == maxSitemaps {
+		return fmt.Errorf("there are more than %d sitemaps", maxSitemaps)
 	}
-	u, ok := s.admit(line, text)
+	u, ok := s.checkListedURL(line, text)
 	switch {
-	case len(u) > maxFileURL:
-		s.Sink.Problem(s.place(line), fmt.Errorf("a sitemap's URL is longer than %d bytes", maxFileURL))
+	case len(u) > maxSitemapURL:
+		s.Sink.Problem(s.place(line), fmt.Errorf("a sitemap's URL is longer than %d bytes", maxSitemapURL))
 	case ok:
-		s.named++
+		s.sitemapCount++
 		s.children = append(s.children, child{u, line})
 	}
 	return nil

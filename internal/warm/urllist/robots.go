@@ -15,7 +15,7 @@ func (r *lineReader) takeRobotsLine(line string) error {
 	line, _, _ = strings.Cut(line, "#")
 	name, value, _ := strings.Cut(line, ":")
 	if strings.EqualFold(strings.TrimSpace(name), "sitemap") {
-		return r.leadsTo(r.number, value)
+		return r.addSitemap(r.number, value)
 	}
 	return nil
 }

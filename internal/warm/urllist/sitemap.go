@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxStray bounds what may stand before a sitemap's root element, such as PHP's warnings.
-	maxStray = 256 << 10
+	// maxPreamble bounds what may stand before a sitemap's root element, such as PHP's warnings.
+	maxPreamble = 256 << 10
 	// maxToken bounds one tag or run of text, which the XML decoder holds whole.
 	maxToken   = 1 << 20
 	maxNesting = 64
@@ -40,9 +40,11 @@ func findRoot(text *bufio.Reader, stream bool) (before []byte, found bool, err e
 	window, _ := text.Peek(text.Buffered())
 	isMarkup := false
 	for start := 0; ; {
-		line, ended := window[start:], false
-		if end := bytes.IndexByte(line, '\n'); end >= 0 {
-			line, ended = line[:end+1], true
+		line := window[start:]
+		end := bytes.IndexByte(line, '\n')
+		ended := end >= 0
+		if ended {
+			line = line[:end+1]
 		}
 		isMarkup = isMarkup || markupStart().Match(line) || bytes.Contains(line, []byte("<?xml"))
 		if !isMarkup && listLine().Match(line) {
@@ -138,62 +140,105 @@ func (b *tokenBudget) ReadByte() (byte, error) {
 }
 
 // The depths of a sitemap's elements. A loc that is deeper is that of an image or a video.
-const rootDepth, entryDepth, locDepth = 1, 2, 3
+const (
+	rootDepth  = 1
+	entryDepth = 2
+	locDepth   = 3
+)
 
 // readSitemap reads a urlset or a sitemapindex (sitemaps.org), and stops at its end.
 func (r *lineReader) readSitemap(text *bufio.Reader) error {
 	budget := &tokenBudget{Reader: text}
 	decoder := xml.NewDecoder(budget)
 	decoder.Strict = false // many sitemaps leave & unescaped
-	take, linesBefore := r.listed, r.number
-	var loc *strings.Builder
-	var entryLine int // 0 once the entry has had a loc
-	for depth := 0; ; {
+	parser := sitemapParser{source: r.source}
+	for {
 		budget.left = maxToken
 		token, err := decoder.Token()
 		line, _ := decoder.InputPos()
-		line += linesBefore
+		line += r.number
 		if err != nil {
 			return xmlError(err, line)
 		}
 		switch t := token.(type) {
 		case xml.StartElement:
-			depth++
-			switch name := strings.ToLower(t.Name.Local); {
-			case depth > maxNesting:
-				return fmt.Errorf("line %d: elements are nested more than %d deep", line, maxNesting)
-			case depth == rootDepth && name == "sitemapindex":
-				take = r.leadsTo
-			case depth == entryDepth && (name == "url" || name == "sitemap" || name == "loc"):
-				entryLine = line
-			case depth == locDepth && name == "loc":
-				loc = new(strings.Builder)
-			}
+			err = parser.startElement(strings.ToLower(t.Name.Local), line)
 		case xml.CharData:
-			if loc != nil && loc.Len() <= maxLine {
-				loc.Write(t)
-			}
+			parser.addText(t)
 		case xml.EndElement:
-			switch {
-			case depth == locDepth && loc != nil:
-				if strings.TrimSpace(loc.String()) != "" {
-					entryLine = 0
-					err = take(line, loc.String())
-				}
-				loc = nil
-			case depth == entryDepth && entryLine > 0:
-				r.Sink.Problem(r.place(entryLine), errNoLoc)
-				entryLine = 0
-			case depth == rootDepth:
+			if parser.depth == rootDepth {
 				r.number = line - 1
 				return nil
 			}
-			depth--
+			err = parser.endElement(line)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// A sitemapParser follows the elements of one sitemap.
+type sitemapParser struct {
+	source  *source
+	isIndex bool
+	depth   int
+	// entryLine is where the current entry began, or 0 once it has had a loc.
+	entryLine int
+	// loc gathers the text of a loc element, and is nil outside one.
+	loc *strings.Builder
+}
+
+func (p *sitemapParser) startElement(name string, line int) error {
+	p.depth++
+	if p.depth > maxNesting {
+		return fmt.Errorf("line %d: elements are nested more than %d deep", line, maxNesting)
+	}
+	switch p.depth {
+	case rootDepth:
+		p.isIndex = name == "sitemapindex"
+	case entryDepth:
+		if name == "url" || name == "sitemap" || name == "loc" {
+			p.entryLine = line
+		}
+	case locDepth:
+		if name == "loc" {
+			p.loc = new(strings.Builder)
+		}
+	}
+	return nil
+}
+
+func (p *sitemapParser) addText(text []byte) {
+	if p.loc != nil && p.loc.Len() <= maxLine {
+		p.loc.Write(text)
+	}
+}
+
+func (p *sitemapParser) endElement(line int) error {
+	depth := p.depth
+	p.depth--
+	if depth == locDepth && p.loc != nil {
+		return p.endLoc(line)
+	}
+	if depth == entryDepth && p.entryLine > 0 {
+		p.source.Sink.Problem(p.source.place(p.entryLine), errNoLoc)
+		p.entryLine = 0
+	}
+	return nil
+}
+
+func (p *sitemapParser) endLoc(line int) error {
+	url := p.loc.String()
+	p.loc = nil
+	if strings.TrimSpace(url) == "" {
+		return nil
+	}
+	p.entryLine = 0
+	if p.isIndex {
+		return p.source.addSitemap(line, url)
+	}
+	return p.source.addListedPage(line, url)
 }
 
 func xmlError(err error, line int) error {

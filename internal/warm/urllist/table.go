@@ -23,13 +23,17 @@ func (s *source) format() table.Format {
 
 var openQuote = pattern.Lazy(`(^|[,;|\t]) *"([^"]|"")*$`)
 
-// completeRow adds the lines over which a quoted cell goes on.
+func endsInOpenQuote(row string) bool {
+	return strings.Count(row, `"`)%2 == 1 && openQuote().MatchString(row)
+}
+
+// completeRow adds the further lines of a quoted cell.
 func (r *lineReader) completeRow(row string) string {
-	for strings.Count(row, `"`)%2 == 1 && openQuote().MatchString(row) && len(row) < maxLine && r.number < table.HeadLines {
+	for endsInOpenQuote(row) && len(row) < maxLine && r.number < table.HeadLines {
 		more, err := r.next()
 		if errors.Is(err, errLongLine) {
 			r.Sink.Problem(r.place(r.number), err)
-		} else if err != nil { // the next read meets it again
+		} else if err != nil { // the next read returns it again
 			break
 		}
 		row += "\n" + more
@@ -51,9 +55,9 @@ func (r *lineReader) readFromFirstURL(number int, line string) (found bool, err 
 	case notFound && !holdsURL(line):
 		return false, nil
 	case notFound, err == nil && layout.Separator == table.OneColumn:
-		r.started = true
+		r.isList = true
 		for i, line := range strings.Split(line, "\n") { // several, after a quote that did not close
-			if err := r.takeListLine(number+i, tidy(line)); err != nil {
+			if err := r.takeListLine(number+i, trimLine(line)); err != nil {
 				return true, err
 			}
 		}
@@ -71,7 +75,7 @@ func (r *lineReader) readFromFirstURL(number int, line string) (found bool, err 
 }
 
 func holdsURL(cell string) bool {
-	return looksLikeURL(unwrap(cell)) && !strings.Contains(strings.TrimSpace(cell), "\t")
+	return looksLikeURL(unquote(cell)) && !strings.Contains(strings.TrimSpace(cell), "\t")
 }
 
 // mayBeOneURL reports whether what follows a row's URL reads like the rest of it, as in ";jsessionid=1",
@@ -98,7 +102,8 @@ const (
 var urlWord = pattern.Lazy(`(?i)(^|[^a-z])(ur[il]s?|(perma)?link|href)($|[^a-z])|(?-i:[a-z]U(rl|RL))`)
 
 func (r *lineReader) nameRank(name string) int {
-	switch lower := strings.ToLower(name); {
+	lower := strings.ToLower(name)
+	switch {
 	case r.Column != "" && strings.EqualFold(name, r.Column):
 		return givenName
 	case lower == "url", lower == "urls":
@@ -114,26 +119,30 @@ func (r *lineReader) nameRank(name string) int {
 // urlColumn returns the column that --csv-column or the name "url" picks, or else the one that has a URL
 // in the first row. Of several, the name must pick one.
 func (r *lineReader) urlColumn(layout table.Layout) (int, error) {
-	if number, err := strconv.Atoi(r.Column); err == nil && number >= 1 && number <= max(len(layout.Names), len(layout.First)) {
+	width := max(len(layout.Names), len(layout.First))
+	number, err := strconv.Atoi(r.Column)
+	if err == nil && number >= 1 && number <= width {
 		return number - 1, nil
 	}
-	var best, doubtful []int
+	var best, possible []int
 	bestRank := -1
-	for i := range max(len(layout.Names), len(layout.First)) {
-		rank, cell := r.nameRank(cellAt(layout.Names, i)), cellAt(layout.First, i)
+	for i := range width {
+		rank := r.nameRank(cellAt(layout.Names, i))
+		cell := cellAt(layout.First, i)
 		switch {
 		case rank < urlName && !holdsURL(cell):
 			if rank > otherName && (cell == "" || cell[0] == '/') {
-				doubtful = append(doubtful, i)
+				possible = append(possible, i)
 			}
 		case rank > bestRank:
-			best, bestRank = []int{i}, rank
+			best = []int{i}
+			bestRank = rank
 		case rank == bestRank:
 			best = append(best, i)
 		}
 	}
-	if bestRank == otherName { // such as a referrer, beside pages that are only paths
-		best = append(best, doubtful...)
+	if bestRank == otherName { // the URL may be a referrer, beside a column of pages that are only paths
+		best = append(best, possible...)
 	}
 	switch {
 	case r.Column != "" && bestRank != givenName:
@@ -168,13 +177,15 @@ func (r *lineReader) readRows(layout table.Layout, column int) error {
 	for {
 		cells, err := rows.Next()
 		_, isRowError := errors.AsType[table.RowError](err)
-		url, action := unwrap(cellAt(cells, column)), cellAt(cells, actions)
+		url := unquote(cellAt(cells, column))
+		action := cellAt(cells, actions)
 		switch {
 		case errors.Is(err, io.EOF):
 			return err
 		case err != nil && !isRowError:
 			return fmt.Errorf("line %d: %w", rows.Line(), err)
 		case isComment(cellAt(cells, 0), url):
+			continue
 		case err != nil:
 			r.Sink.Problem(r.place(rows.Line()), err)
 		case isActionWord(action) && !strings.EqualFold(action, r.Action):
@@ -187,7 +198,7 @@ func (r *lineReader) readRows(layout table.Layout, column int) error {
 	}
 }
 
-// isComment keeps a row such as "#1 seller,https://…".
+// isComment is false for a row such as "#1 seller,https://…".
 func isComment(firstCell, url string) bool {
 	return strings.HasPrefix(firstCell, "# ") || strings.HasPrefix(firstCell, "#") && !looksLikeURL(url)
 }

@@ -73,7 +73,8 @@ func (c *Command) runOptions() (warm.Options, error) {
 	if err := c.validate(); err != nil {
 		return o, err
 	}
-	o.WarmMethod, o.PurgeMethod = http.MethodGet, "PURGE"
+	o.WarmMethod = http.MethodGet
+	o.PurgeMethod = "PURGE"
 	if o.Action == warm.Purge {
 		o.PurgeMethod = cmp.Or(strings.ToUpper(c.Method), o.PurgeMethod)
 	} else {

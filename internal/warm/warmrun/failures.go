@@ -22,12 +22,14 @@ type failureFile struct {
 func createFailureFile(path string, sources []source) (*failureFile, error) {
 	f := new(failureFile)
 	existing, _ := os.Stat(path)
-	if slices.ContainsFunc(sources, func(s source) bool { return existing != nil && s.info != nil && os.SameFile(s.info, existing) }) {
-		f.replaces, path = path, path+".new"
+	isSameFile := func(s source) bool { return s.info != nil && os.SameFile(s.info, existing) }
+	if existing != nil && slices.ContainsFunc(sources, isSameFile) {
+		f.replaces = path
+		path += ".new"
 	}
 	var err error
-	f.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil { // tasks may hold headers
+	f.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) // tasks may hold secrets in headers
+	if err != nil {
 		return nil, fmt.Errorf("--failures: %w", err)
 	}
 	f.encoder = newEncoder(f.file)
@@ -49,8 +51,10 @@ func (f *failureFile) add(task *urllist.Entry, why string) {
 // close replaces the input only if all of it was understood, so that no line is lost.
 func (f *failureFile) close(inputWhole bool) (path string, err error) {
 	path = f.file.Name()
-	if err = cmp.Or(f.err, f.file.Close()); err == nil && f.replaces != "" && inputWhole {
-		path, err = f.replaces, os.Rename(path, f.replaces)
+	err = cmp.Or(f.err, f.file.Close())
+	if err == nil && f.replaces != "" && inputWhole {
+		err = os.Rename(path, f.replaces)
+		path = f.replaces
 	}
 	if err != nil {
 		return path, fmt.Errorf("--failures: %w", err)

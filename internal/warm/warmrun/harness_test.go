@@ -124,8 +124,10 @@ func run(t *testing.T, action warm.Action, args ...string) *outcome {
 func (o *outcome) want(succeeded, failed, skipped int, said ...string) *outcome {
 	o.t.Helper()
 	all := o.stdout + o.stderr
-	if o.Format != 1 || o.Succeeded != succeeded || o.Failed != failed || o.Skipped != skipped || o.Requests != succeeded+failed ||
-		(o.err != nil) != (failed+o.NotDone+o.BadLines > 0 || o.URLs == 0) || slices.ContainsFunc(said, func(s string) bool { return !strings.Contains(all, s) }) {
+	countsMatch := o.Succeeded == succeeded && o.Failed == failed && o.Skipped == skipped && o.Requests == succeeded+failed
+	shouldFail := failed+o.NotDone+o.BadLines > 0 || o.URLs == 0
+	lacksText := slices.ContainsFunc(said, func(s string) bool { return !strings.Contains(all, s) })
+	if o.Format != 1 || !countsMatch || (o.err != nil) != shouldFail || lacksText {
 		o.t.Errorf("wanted %d succeeded, %d failed, %d skipped and %q; got %v with\n%.3000s", succeeded, failed, skipped, said, o.err, all)
 	}
 	return o

@@ -10,7 +10,10 @@ import (
 	"github.com/fullbore-go/fullbore/internal/warm"
 )
 
-const maxNodesFile, maxNodeProblems = 1 << 20, 20
+const (
+	maxNodesFile    = 1 << 20
+	maxNodeProblems = 20
+)
 
 // columnNames may be a spreadsheet's heading or a host's name.
 var columnNames = []string{"node", "nodes", "host", "hosts", "hostname", "address", "ip"}
@@ -34,7 +37,8 @@ func (c *Command) readNodes() ([]string, error) {
 			return nil, fmt.Errorf("--nodes-file: %w", err)
 		}
 	}
-	if distinct := len(slices.Compact(slices.Sorted(slices.Values(list.nodes)))); distinct > warm.MaxNodes {
+	distinct := len(slices.Compact(slices.Sorted(slices.Values(list.nodes))))
+	if distinct > warm.MaxNodes {
 		return nil, fmt.Errorf("%d nodes are more than the limit of %d", distinct, warm.MaxNodes)
 	}
 	return list.nodes, errors.Join(list.problems[:min(len(list.problems), maxNodeProblems)]...)
@@ -51,7 +55,7 @@ func (l *nodeList) add(place, text string) {
 	l.nodes = append(l.nodes, text)
 }
 
-// addFile passes over only comments. A line that was taken for a title could be a node that is never purged.
+// addFile skips only comments. A line that was taken for a title could be a node that is never purged.
 func (l *nodeList) addFile(path string) error {
 	text, err := textfile.Read(path, maxNodesFile)
 	if err != nil {

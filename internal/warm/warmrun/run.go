@@ -20,12 +20,12 @@ type job struct {
 	run  *warm.Run
 	view *view
 
-	inStream  atomic.Bool
-	idle      atomic.Bool // waiting for a stream to say more
-	inputRead atomic.Bool
+	inStream       atomic.Bool
+	awaitingStream atomic.Bool // blocked in a read of a stream
+	inputRead      atomic.Bool
 }
 
-// Run does what the flags and the URLs given say, and returns an error for package exit.
+// Run carries out the command on the URLs in args and its sources. Its error is one for package exit.
 func (c *Command) Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	if len(args) == 0 && len(c.From) == 0 {
 		return exit.BadInputf("give URLs, or --from with a list, a sitemap or - for stdin")
@@ -39,7 +39,8 @@ func (c *Command) Run(ctx context.Context, args []string, stdin io.Reader, stdou
 	}
 	j := &job{view: newView(c, stdout, stderr)}
 	var failures *failureFile
-	options.Report, options.Unfinished = j.view.result, func(task *urllist.Entry, why string) {
+	options.Report = j.view.result
+	options.Unfinished = func(task *urllist.Entry, why string) {
 		if failures != nil {
 			failures.add(task, why)
 		}
@@ -51,7 +52,7 @@ func (c *Command) Run(ctx context.Context, args []string, stdin io.Reader, stdou
 			return errors.Join(err, j.run.Finish())
 		}
 		defer port.Close()
-		j.view.say(fmt.Sprintf("admin port open on %s", port.Address()))
+		j.view.note(fmt.Sprintf("admin port open on %s", port.Address()))
 	}
 	if c.FailuresFile != "" && !options.DryRun { // last, since it empties the file of an earlier run
 		var err error
@@ -64,7 +65,7 @@ func (c *Command) Run(ctx context.Context, args []string, stdin io.Reader, stdou
 	reader := urllist.Reader{
 		Sink: j, Fetch: j.run.Fetch, AllowHosts: c.AllowHosts, CSV: c.CSV, Column: c.CSVColumn, Action: string(options.Action),
 	}
-	stopped := j.work(func() { j.read(urls, sources, &reader) })
+	stopped := j.readAndWait(func() { j.read(urls, sources, &reader) })
 	closeSources(sources) // some systems cannot replace an open file
 	s := j.view.summary(j.run, stopped, j.inputRead.Load())
 	s.streaming = j.inStream.Load()
@@ -76,16 +77,18 @@ func (c *Command) Run(ctx context.Context, args []string, stdin io.Reader, stdou
 	return errors.Join(saveErr, j.view.finish(s))
 }
 
-// work reads and works until both are done, and returns why the run stopped early, if it did.
-func (j *job) work(read func()) (stopped error) {
-	reading, finished := make(chan struct{}), make(chan error, 1)
+// readAndWait reads the input while the run works on it, until both are done. It returns why the run stopped early, if it did.
+func (j *job) readAndWait(read func()) (stopped error) {
+	reading := make(chan struct{})
+	finished := make(chan error, 1)
 	go func() {
 		defer close(reading)
 		read()
 	}()
 	ticker := time.NewTicker(200 * time.Millisecond)
 	defer ticker.Stop()
-	for finishing := false; ; {
+	finishing := false
+	for {
 		select {
 		case stopped = <-finished:
 			return stopped
@@ -95,7 +98,8 @@ func (j *job) work(read func()) (stopped error) {
 			j.view.progress(j.run, j.inputRead.Load())
 		}
 		// After a stop, files are still read to their end, so that what was not done is known. A stream has no end.
-		if !finishing && (reading == nil || j.run.Stopped() && j.idle.Load()) {
+		streamAbandoned := j.run.Stopped() && j.awaitingStream.Load()
+		if !finishing && (reading == nil || streamAbandoned) {
 			finishing = true
 			go func() { finished <- j.run.Finish() }()
 		}
@@ -141,12 +145,12 @@ func (s stream) Read(p []byte) (int, error) {
 	if s.job.run.Stopped() {
 		return 0, urllist.ErrStop
 	}
-	s.job.idle.Store(true)
-	defer s.job.idle.Store(false)
+	s.job.awaitingStream.Store(true)
+	defer s.job.awaitingStream.Store(false)
 	return s.from.Read(p)
 }
 
-// Found and the four after it make a job a urllist.Sink.
+// Found and the methods below it implement urllist.Sink.
 func (j *job) Found(e *urllist.Entry) error { return j.run.Add(e, j.inStream.Load()) }
 
 func (j *job) Problem(place string, err error) { j.view.problem(place, err) }
@@ -156,7 +160,7 @@ func (j *job) Heading(place, text string) {
 }
 
 func (j *job) Ignored(place, key string) {
-	j.view.say(fmt.Sprintf("%s: the key %.40q is not a task's, and is ignored", place, key))
+	j.view.note(fmt.Sprintf("%s: the key %.40q is not a task's, and is ignored", place, key))
 }
 
 func (j *job) Skipped(place string, u urllist.URL) { j.view.otherHost(place, u) }

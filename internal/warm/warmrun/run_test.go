@@ -96,7 +96,8 @@ func TestVerifyReadsEachCachesWordOrSaysWhyNot(t *testing.T) {
 		"Server: plain": "does not tell",
 	} {
 		node := newRecorder(t, replying(200, strings.Split(headers, "|")...))
-		if o := run(t, warm.Warm, node.URL, "--verify"); reason == "" {
+		o := run(t, warm.Warm, node.URL, "--verify")
+		if reason == "" {
 			o.want(1, 0, 0, `"hit_ratio":1`)
 		} else {
 			o.want(0, 1, 0, reason, `"hit_ratio":0`)

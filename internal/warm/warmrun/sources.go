@@ -38,31 +38,42 @@ func parseArguments(args []string) (urls []urllist.URL, err error) {
 	return urls, nil
 }
 
-// openSources opens every file before anything is sent, so that a mistyped name costs nothing.
+// openSources opens every file before anything is sent, so that a mistyped name costs nothing. The caller
+// closes the sources, also after an error.
 func openSources(names []string, stdin io.Reader) (sources []source, err error) {
 	for _, name := range names {
-		s := source{name: name}
-		switch {
-		case name == "-":
-			s.name, s.file = "stdin", stdin
-		case strings.Contains(name, "://"):
-			s.url, err = urllist.ParseURL(name)
-		default:
-			s.file, err = os.Open(name)
-		}
-		if file, ok := s.file.(*os.File); ok && err == nil {
-			if info, _ := file.Stat(); info != nil && info.Mode().IsRegular() {
-				s.info = info
-			} else if info != nil && info.IsDir() {
-				err = errors.New(name + " is a folder")
-			}
-		}
+		s, err := openSource(name, stdin)
 		sources = append(sources, s)
 		if err != nil {
 			return sources, fmt.Errorf("--from: %w", err)
 		}
 	}
 	return sources, nil
+}
+
+func openSource(name string, stdin io.Reader) (s source, err error) {
+	s.name = name
+	switch {
+	case name == "-":
+		s.name = "stdin"
+		s.file = stdin
+	case strings.Contains(name, "://"):
+		s.url, err = urllist.ParseURL(name)
+	default:
+		s.file, err = os.Open(name)
+	}
+	file, isFile := s.file.(*os.File)
+	if err != nil || !isFile {
+		return s, err
+	}
+	info, _ := file.Stat() // one that cannot be examined is read as a stream
+	if info != nil && info.IsDir() {
+		return s, errors.New(name + " is a folder")
+	}
+	if info != nil && info.Mode().IsRegular() {
+		s.info = info
+	}
+	return s, nil
 }
 
 func closeSources(sources []source) {

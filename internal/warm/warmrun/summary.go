@@ -15,7 +15,13 @@ import (
 	"github.com/fullbore-go/fullbore/internal/warm"
 )
 
-const shownNodes, shownReasons = 40, 3
+const (
+	shownNodes   = 40
+	shownReasons = 3
+)
+
+// interrupted is the reason for a stop by a signal.
+const interrupted = "interrupted"
 
 // A summary is what --json prints.
 type summary struct {
@@ -31,21 +37,21 @@ type summary struct {
 	Warnings        []string               `json:"warnings"`
 	Nodes           map[string]warm.Counts `json:"nodes"`
 
-	ordered   []warm.NodeCounts
-	streaming bool // the unread input is a stream
-	fetching  bool // a source is a URL, which may fail through no fault of the call
+	orderedNodes []warm.NodeCounts
+	streaming    bool // the unread input is a stream
+	fetching     bool // a source is a URL, which may fail through no fault of the call
 }
 
-// summary also ends the view's own output.
+// summary closes the view, and adds up the run.
 func (v *view) summary(run *warm.Run, stopped error, inputRead bool) *summary {
 	totals, nodes := run.Counts()
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.over = true
+	v.closed = true
 	v.stderr.Redraw(nil)
 	s := &summary{
 		Format: 1, Counts: totals, OtherHosts: v.otherHosts, BadLines: v.badLines, InputUnread: !inputRead,
-		DurationSeconds: time.Since(v.began).Seconds(), Warnings: []string{}, Nodes: map[string]warm.Counts{}, ordered: nodes,
+		DurationSeconds: time.Since(v.began).Seconds(), Warnings: []string{}, Nodes: map[string]warm.Counts{}, orderedNodes: nodes,
 	}
 	s.Skipped += s.OtherHosts
 	for _, n := range nodes {
@@ -60,11 +66,11 @@ func (v *view) summary(run *warm.Run, stopped error, inputRead bool) *summary {
 	if s.Purged > 0 && v.command.NoVerify {
 		s.warn("the purges were accepted, and with --no-verify none was confirmed")
 	}
-	if s.Cold > 0 {
-		s.warn("%s ended at a redirect, whose page was not warmed; give the URLs that they lead to, or follow them with -L", figure.Plural(s.Cold, "request"))
+	if s.EndedAtRedirect > 0 {
+		s.warn("%s ended at a redirect, whose page was not warmed; give the URLs that they lead to, or follow them with -L", figure.Plural(s.EndedAtRedirect, "request"))
 	}
 	if errors.Is(stopped, context.Canceled) {
-		s.Stopped = "interrupted"
+		s.Stopped = interrupted
 	} else if stopped != nil {
 		s.Stopped = stopped.Error()
 	}
@@ -84,10 +90,18 @@ func (s *summary) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
 
-// bad reports whether the exit code is 1. An agent that is stopped with nothing in hand has done its job.
-func (s *summary) bad() bool {
-	return s.Failed > 0 || s.BadLines > 0 || s.NotDone > 0 || s.URLs == 0 && !s.InputUnread ||
-		s.Stopped != "" && s.Stopped != "interrupted" || s.InputUnread && !s.streaming
+// failed reports whether the exit code is 1. An agent that is interrupted with no work left has succeeded.
+func (s *summary) failed() bool {
+	if s.Failed > 0 || s.BadLines > 0 || s.NotDone > 0 {
+		return true
+	}
+	if s.Stopped != "" && s.Stopped != interrupted {
+		return true
+	}
+	if s.InputUnread {
+		return !s.streaming
+	}
+	return s.URLs == 0
 }
 
 func (v *view) finish(s *summary) (err error) {
@@ -105,37 +119,37 @@ func (v *view) finish(s *summary) (err error) {
 		return fmt.Errorf("the results could not be written: %w", err)
 	case s.URLs == 0 && s.BadLines > 0 && !s.fetching:
 		return exit.BadInput(exit.ErrReported)
-	case s.bad():
+	case s.failed():
 		return exit.ErrReported
 	}
 	return nil
 }
 
 func (s *summary) lines(dryRun bool) (lines []terminal.Line) {
-	say := func(style terminal.Style, format string, args ...any) {
+	addLine := func(style terminal.Style, format string, args ...any) {
 		lines = append(lines, terminal.Line{style.Of(fmt.Sprintf(format, args...))})
 	}
 	if dryRun {
-		say(terminal.Bold, "Dry run: %s, %s, %s not sent", figure.Plural(s.URLs, "URL"), figure.Plural(len(s.ordered), "node"), figure.Plural(s.Skipped-s.OtherHosts, "request"))
+		addLine(terminal.Bold, "Dry run: %s, %s, %s not sent", figure.Plural(s.URLs, "URL"), figure.Plural(len(s.orderedNodes), "node"), figure.Plural(s.Skipped-s.OtherHosts, "request"))
 	} else {
-		say(terminal.Bold, "%s, %s in %s: %s succeeded, %s failed, %s skipped", figure.Plural(s.URLs, "URL"), figure.Plural(s.Requests, "request"),
+		addLine(terminal.Bold, "%s, %s in %s: %s succeeded, %s failed, %s skipped", figure.Plural(s.URLs, "URL"), figure.Plural(s.Requests, "request"),
 			figure.Duration(time.Duration(s.DurationSeconds*float64(time.Second))), count(s.Succeeded), count(s.Failed), count(s.Skipped))
 		lines = append(lines, s.nodeLines()...)
 	}
 	if s.OtherHosts > 0 {
-		say(terminal.Yellow, "Skipped on other hosts: %s", figure.Plural(s.OtherHosts, "URL"))
+		addLine(terminal.Yellow, "Skipped on other hosts: %s", figure.Plural(s.OtherHosts, "URL"))
 	}
 	if s.BadLines > 0 {
-		say(terminal.Red, "Could not be read: %s of the input, named above", figure.Plural(s.BadLines, "part"))
+		addLine(terminal.Red, "Could not be read: %s of the input, named above", figure.Plural(s.BadLines, "part"))
 	}
 	for _, warning := range s.Warnings[:min(len(s.Warnings), shownNodes)] {
-		say(terminal.Yellow, "Warning: %s", warning)
+		addLine(terminal.Yellow, "Warning: %s", warning)
 	}
 	if more := len(s.Warnings) - shownNodes; more > 0 {
-		say(terminal.Yellow, "and %s more; --json has all", figure.Plural(more, "warning"))
+		addLine(terminal.Yellow, "and %s more; --json has all", figure.Plural(more, "warning"))
 	}
 	if s.Failed+s.NotDone > 0 && s.FailuresFile != "" {
-		say(terminal.Plain, "To try those again, keep the other flags and use --from %s", s.FailuresFile)
+		addLine(terminal.Plain, "To try those again, keep the other flags and use --from %s", s.FailuresFile)
 	}
 	return lines
 }
@@ -154,7 +168,7 @@ func (s *summary) nodeLines() (lines []terminal.Line) {
 		{"hit ratio", s.Verified > 0, hitRatio},
 		{"read", s.Bytes > 0, func(c *warm.Counts) string { return figure.Bytes(float64(c.Bytes)) }},
 	}
-	nodes := slices.Clone(s.ordered)
+	nodes := slices.Clone(s.orderedNodes)
 	if len(nodes) > shownNodes {
 		slices.SortStableFunc(nodes, func(a, b warm.NodeCounts) int { return b.Failed - a.Failed })
 		nodes = nodes[:shownNodes]
@@ -164,17 +178,18 @@ func (s *summary) nodeLines() (lines []terminal.Line) {
 		rows = append(rows, terminal.Line{terminal.Plain.Of(n.Name)})
 	}
 	for _, column := range columns {
-		for i := 0; column.shown && i < len(nodes); i++ {
-			if i == 0 {
-				rows[0] = append(rows[0], terminal.Faint.Of(column.name))
-			}
+		if !column.shown {
+			continue
+		}
+		rows[0] = append(rows[0], terminal.Faint.Of(column.name))
+		for i := range nodes {
 			rows[i+1] = append(rows[i+1], terminal.Plain.Of(column.of(&nodes[i].Counts)))
 		}
 	}
 	if len(nodes) > 0 {
 		lines = terminal.Columns(rows, 0)
 	}
-	if more := len(s.ordered) - len(nodes); more > 0 {
+	if more := len(s.orderedNodes) - len(nodes); more > 0 {
 		lines = append(lines, terminal.Line{terminal.Faint.Of("and " + figure.Plural(more, "node") + " more; --json has all")})
 	}
 	for _, n := range nodes {

@@ -32,8 +32,8 @@ type view struct {
 	shownSince time.Time
 	badLines   int
 	otherHosts int
-	over       bool
-	writeErr   error // the first on stdout; the work goes on
+	closed     bool  // the summary has been made
+	writeErr   error // the first error on stdout, which does not stop the run
 }
 
 func newView(c *Command, stdout, stderr io.Writer) *view {
@@ -44,21 +44,21 @@ func newView(c *Command, stdout, stderr io.Writer) *view {
 	return v
 }
 
-func (v *view) say(text string) {
+func (v *view) note(text string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.print(text)
 }
 
 func (v *view) print(text string) {
-	if !v.over {
+	if !v.closed {
 		v.stderr.Redraw(nil)
-		_ = v.stderr.Print([]terminal.Line{{terminal.Plain.Of(text)}}) // there is nowhere else to say it
+		_ = v.stderr.Print([]terminal.Line{{terminal.Plain.Of(text)}}) // an error on stderr cannot be reported
 	}
 }
 
-// printFew prints a line of a kind unless there have been many.
-func (v *view) printFew(kind, text string) {
+// printLimited prints a line of a kind unless there have been many.
+func (v *view) printLimited(kind, text string) {
 	if time.Since(v.shownSince) > time.Minute {
 		v.shownSince = time.Now()
 		clear(v.shown)
@@ -75,20 +75,25 @@ func (v *view) printFew(kind, text string) {
 func (v *view) result(r *warm.Result) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	what := func() string {
-		return strings.TrimSuffix(fmt.Sprintf("%s %s on %s with %s", r.Action, r.URL, r.Node, r.Variant), " with ")
-	}
 	switch {
 	case v.lines != nil:
 		v.writeErr = cmp.Or(v.writeErr, v.lines.Encode(r))
 	case r.DryRun && !v.command.JSON:
-		_, err := fmt.Fprintln(v.stdout, printable.Line(what()))
+		_, err := fmt.Fprintln(v.stdout, printable.Line(describe(r)))
 		v.writeErr = cmp.Or(v.writeErr, err)
 	case !r.OK && !r.Skipped:
-		v.printFew("failures", what()+": "+r.Error)
+		v.printLimited("failures", describe(r)+": "+r.Error)
 	case r.Redirect != "":
-		v.printFew("redirects", what()+": redirects to "+r.Redirect)
+		v.printLimited("redirects", describe(r)+": redirects to "+r.Redirect)
 	}
+}
+
+func describe(r *warm.Result) string {
+	text := fmt.Sprintf("%s %s on %s", r.Action, r.URL, r.Node)
+	if r.Variant != "" {
+		text += " with " + r.Variant
+	}
+	return text
 }
 
 func (v *view) problem(place string, err error) {
@@ -96,16 +101,16 @@ func (v *view) problem(place string, err error) {
 	defer v.mu.Unlock()
 	v.badLines++
 	v.print(strings.TrimPrefix(place+": "+err.Error(), ": "))
-	v.answer(unusedLine{Place: place, Error: err.Error()})
+	v.reportUnused(unusedLine{Place: place, Error: err.Error()})
 }
 
-// heading also answers on a stream, whose writer may be waiting for a result for each line.
+// heading also prints a JSON line for a stream, whose writer may be waiting for a result for each line.
 func (v *view) heading(place, text string, inStream bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.print(fmt.Sprintf("%s: taken for a heading: %.60s", place, text))
 	if inStream {
-		v.answer(unusedLine{Skipped: true, Place: place, Error: "taken for a heading"})
+		v.reportUnused(unusedLine{Skipped: true, Place: place, Error: "taken for a heading"})
 	}
 }
 
@@ -117,8 +122,8 @@ type unusedLine struct {
 	Error   string `json:"error"`
 }
 
-func (v *view) answer(line unusedLine) {
-	if v.lines != nil && !v.over {
+func (v *view) reportUnused(line unusedLine) {
+	if v.lines != nil && !v.closed {
 		v.writeErr = cmp.Or(v.writeErr, v.lines.Encode(line))
 	}
 }
@@ -127,7 +132,7 @@ func (v *view) otherHost(place string, u urllist.URL) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.otherHosts++
-	v.printFew("URLs on other hosts", fmt.Sprintf("%s: skipped %s; --allow-host %s takes it", place, u, u.Authority()))
+	v.printLimited("URLs on other hosts", fmt.Sprintf("%s: skipped %s; --allow-host %s takes it", place, u, u.Authority()))
 }
 
 func (v *view) progress(run *warm.Run, inputRead bool) {

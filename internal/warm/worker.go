@@ -20,67 +20,72 @@ var errStopped = errors.New("not done: the run was stopped")
 // A worker does one task at a time on its node.
 type worker struct {
 	*node
-	task       *urllist.Entry
-	taskFields []message.Field
-	attempts   int
+	task        *urllist.Entry
+	taskHeaders []message.Field
+	attempts    int
 
-	request []byte
-	reply   reply
-	scratch message.Head
+	requestHead message.Head
+	request     []byte // encoded
+	response    response
 }
 
-var spareWorkers = sync.Pool{New: func() any { return new(worker) }}
+var workerPool = sync.Pool{New: func() any { return new(worker) }}
 
 func newWorker(n *node) *worker {
-	w := spareWorkers.Get().(*worker)
+	w := workerPool.Get().(*worker)
 	w.node = n
 	return w
 }
 
-func (w *worker) leave() {
-	w.node, w.task = nil, nil
-	spareWorkers.Put(w)
+func (w *worker) recycle() {
+	w.node = nil
+	w.task = nil
+	workerPool.Put(w)
 }
 
-// do takes a task's steps in order, and stops at one that fails: warming a copy that could not be
+// do takes a task's steps in order, and skips those after one that fails: warming a copy that could not be
 // purged would only hide that.
 func (w *worker) do(task *urllist.Entry) {
 	w.task = task
-	w.taskFields, _ = ParseHeaders(task.Headers) // checked when it was added
+	w.taskHeaders, _ = ParseHeaders(task.Headers) // checked when it was added
 	var failure error
 	for _, action := range w.run.steps(task) {
 		results := make([]Result, 1+len(w.run.Variants))
-		w.each(results, func(r *Result) error {
-			r.URL = task.URL
-			r.ID = task.ID
-			r.Node = w.name
-			r.Action = action
-			switch {
-			case failure != nil:
-				r.Skipped = true
-				return errors.New("not warmed: the purge failed")
-			case w.run.ctx.Err() != nil:
-				return errStopped
-			case w.run.DryRun:
-				r.Skipped, r.DryRun = true, true
-				return nil
-			case action == Purge:
-				return w.purge(r)
-			}
-			return w.warm(r)
-		})
+		w.forEachVariant(results, func(r *Result) error { return w.doStep(r, action, failure != nil) })
 		if action == Warm && w.run.Verify && !w.run.DryRun {
-			w.each(results, w.verifyCached)
+			w.forEachVariant(results, w.verifyCached)
 		}
 		failure = w.run.record(w.node, results, failure)
 	}
 	if failure != nil {
-		w.run.leaveUnfinished(w.node, task, failure)
+		w.run.reportUnfinished(w.node, task, failure)
 	}
 }
 
-// each takes a step for every variant that has not failed.
-func (w *worker) each(results []Result, step func(*Result) error) {
+// doStep takes one action on one variant.
+func (w *worker) doStep(r *Result, action Action, afterFailure bool) error {
+	r.URL = w.task.URL
+	r.ID = w.task.ID
+	r.Node = w.name
+	r.Action = action
+	switch {
+	case afterFailure:
+		r.Skipped = true
+		return errors.New("not warmed: the purge failed")
+	case w.run.Stopped():
+		return errStopped
+	case w.run.DryRun:
+		r.Skipped = true
+		r.DryRun = true
+		return nil
+	case action == Purge:
+		return w.purge(r)
+	}
+	return w.warm(r)
+}
+
+// forEachVariant takes a step for every variant that has not failed.
+func (w *worker) forEachVariant(results []Result, step func(*Result) error) {
 	for i := range results {
 		r := &results[i]
 		if r.err != nil {
@@ -89,17 +94,20 @@ func (w *worker) each(results []Result, step func(*Result) error) {
 		if i > 0 {
 			r.variant = w.run.Variants[i-1 : i]
 		}
-		began := time.Now()
+		started := time.Now()
 		w.attempts = 0
 		r.err = step(r)
-		r.Attempts, r.took = r.Attempts+w.attempts, r.took+time.Since(began)
+		r.Attempts += w.attempts
+		r.took += time.Since(started)
 	}
 }
 
 func (w *worker) warm(r *Result) error {
-	for r.fetched = r.URL; ; r.hops++ {
+	r.fetched = r.URL
+	for redirects := 0; ; redirects++ {
 		err := w.fetch(w.run.WarmMethod, r.fetched, r.variant)
-		r.Status, r.Bytes = w.reply.Status, r.Bytes+w.reply.bytes
+		r.Status = w.response.Status
+		r.Bytes += w.response.bodySize
 		switch {
 		case err != nil:
 			return err
@@ -107,15 +115,15 @@ func (w *worker) warm(r *Result) error {
 			return statusError(r.Status)
 		case !isRedirect(r.Status):
 			return nil
-		case w.reply.field("location") == "":
+		case w.response.header("location") == "":
 			return fmt.Errorf("%w, with no Location", statusError(r.Status))
 		}
-		next, _ := r.fetched.Resolve(w.reply.field("location")) // empty if it cannot be fetched
-		r.Redirect = cmp.Or(string(next), w.reply.field("location"))
+		next, _ := r.fetched.Resolve(w.response.header("location")) // empty if it cannot be fetched
+		r.Redirect = cmp.Or(string(next), w.response.header("location"))
 		if !w.run.Follow || !w.address().mayFollow(r.fetched, next) {
 			return nil
 		}
-		if r.hops == maxRedirects {
+		if redirects == maxRedirects {
 			return errTooManyRedirects
 		}
 		r.fetched = next
@@ -136,7 +144,11 @@ func (a Address) mayFollow(from, to urllist.URL) bool {
 	if to == "" || to.Authority() != from.Authority() {
 		return false
 	}
-	return to.IsSecure() == from.IsSecure() || to.IsSecure() && (a.port == "" || a.scheme != "")
+	if to.IsSecure() == from.IsSecure() {
+		return true
+	}
+	hasOnlyAPort := a.port != "" && a.scheme == ""
+	return to.IsSecure() && !hasOnlyAPort
 }
 
 func statusError(status int) error {

@@ -12,7 +12,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/wait"
@@ -20,8 +19,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/warm/urllist"
 )
 
-// sourceTime bounds the reading of one fetched list, unless the timeout is longer.
-const sourceTime = 5 * time.Minute
+// downloadTimeout bounds the reading of one fetched list, unless the timeout is longer.
+const downloadTimeout = 5 * time.Minute
 
 var errTooManyRedirects = fmt.Errorf("more than %d redirects", maxRedirects)
 
@@ -48,24 +47,24 @@ type download struct {
 	err      error     // why it could not go on
 }
 
-var retriedStatuses = []int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
-
+// open gets a response with status 200, and retries as for a page.
 func (d *download) open() error {
 	for {
 		response, err := d.run.fetchAnywhere(d.url, d.foreign)
 		var pause time.Duration
 		switch {
+		case isCertificateError(err), errors.Is(err, errTooManyRedirects):
+			return err
 		case err == nil && response.StatusCode == http.StatusOK:
 			d.response = response
 			return nil
 		case err == nil:
 			_ = response.Body.Close()
-			err, pause = statusError(response.StatusCode), retryAfter(response.Header.Get("Retry-After"))
-			if !slices.Contains(retriedStatuses, response.StatusCode) {
+			err = statusError(response.StatusCode)
+			if !isRetriedStatus(response.StatusCode) {
 				return err
 			}
-		case isDistrusted(err), errors.Is(err, errTooManyRedirects):
-			return err
+			pause = retryAfter(response.Header.Get("Retry-After"))
 		}
 		if err := d.awaitRetry(err, pause); err != nil {
 			return err
@@ -97,16 +96,17 @@ func (d *download) Read(p []byte) (int, error) {
 	case err == nil, errors.Is(err, io.EOF):
 		return n, err
 	case errors.Is(err, context.DeadlineExceeded):
-		return n, fmt.Errorf("it was not read within %v", max(d.run.Timeout, sourceTime))
+		return n, fmt.Errorf("it was not read within %v", max(d.run.Timeout, downloadTimeout))
 	}
-	d.err = d.resume(fmt.Errorf("%w after %d bytes", errCut, d.offset))
+	d.err = d.resume(fmt.Errorf("%w after %d bytes", errTruncated, d.offset))
 	return n, d.err
 }
 
-func (d *download) resume(cut error) error {
+// resume fetches the file again, and skips what was already read after checking that it is unchanged.
+func (d *download) resume(cause error) error {
 	for {
 		_ = d.Close()
-		if err := d.awaitRetry(cut, 0); err != nil {
+		if err := d.awaitRetry(cause, 0); err != nil {
 			return err
 		}
 		if err := d.open(); err != nil {
@@ -117,7 +117,7 @@ func (d *download) resume(cut error) error {
 			continue
 		}
 		if !bytes.Equal(again.Sum(nil), d.read.Sum(nil)) {
-			return fmt.Errorf("%w, and the file had changed when it was fetched again", cut)
+			return fmt.Errorf("%w, and the file had changed when it was fetched again", cause)
 		}
 		return nil
 	}
@@ -140,9 +140,10 @@ func (r *Run) fetchAnywhere(u urllist.URL, foreign bool) (*http.Response, error)
 	if inner, ok := errors.AsType[*url.Error](err); ok {
 		err = inner.Err
 	}
-	return response, explain(err, r.Timeout)
+	return response, explainError(err, r.Timeout)
 }
 
+// fetchFrom asks a node, or the URL's own host if via is nil.
 func (r *Run) fetchFrom(via *Address, u urllist.URL, foreign bool) (*http.Response, error) {
 	dialer := net.Dialer{Timeout: r.Timeout}
 	transport := &http.Transport{
@@ -157,43 +158,58 @@ func (r *Run) fetchFrom(via *Address, u urllist.URL, foreign bool) (*http.Respon
 			return r.dialVia(ctx, via, "https://"+address)
 		}
 	}
-	// Each hop gets its headers afresh, so that the user's never follow a redirect to another host, or out of TLS.
-	dress := func(request *http.Request) {
-		request.Header, request.Host = http.Header{"User-Agent": {"fullbore"}}, ""
-		if via != nil && via.scheme != "" {
-			request.Header.Set("X-Forwarded-Proto", request.URL.Scheme)
-		}
-		if hop, _ := urllist.ParseURL(request.URL.String()); foreign || hop == "" || hop.Authority() != u.Authority() || u.IsSecure() && !hop.IsSecure() {
-			return
-		}
-		for _, f := range r.Headers {
-			if f.Kind == message.Host {
-				request.Host = string(f.Value)
-			} else if !message.EqualFold(f.Name, "accept-encoding") { // the transport asks for what it can read
-				request.Header.Set(string(f.Name), string(f.Value))
-			}
-		}
+	setHeaders := func(request *http.Request) {
+		r.setDownloadHeaders(request, via, !foreign && isSameSite(u, request.URL))
 	}
-	client := http.Client{Transport: transport, Timeout: max(r.Timeout, sourceTime), CheckRedirect: func(next *http.Request, before []*http.Request) error {
-		dress(next)
+	checkRedirect := func(next *http.Request, before []*http.Request) error {
+		setHeaders(next)
 		if len(before) > maxRedirects {
 			return errTooManyRedirects
 		}
 		return nil
-	}}
+	}
+	client := http.Client{Transport: transport, Timeout: max(r.Timeout, downloadTimeout), CheckRedirect: checkRedirect}
 	request, err := http.NewRequestWithContext(r.ctx, http.MethodGet, string(u), nil)
 	if err != nil {
 		return nil, err
 	}
-	dress(request)
+	setHeaders(request)
 	return client.Do(request)
 }
 
+// isSameSite reports whether a request has kept to the first URL's host, and has not left TLS.
+func isSameSite(first urllist.URL, current *url.URL) bool {
+	u, err := urllist.ParseURL(current.String())
+	if err != nil || u.Authority() != first.Authority() {
+		return false
+	}
+	return u.IsSecure() || !first.IsSecure()
+}
+
+// setDownloadHeaders replaces all headers, so that net/http does not carry the user's across a redirect.
+func (r *Run) setDownloadHeaders(request *http.Request, via *Address, withUserHeaders bool) {
+	request.Header = http.Header{"User-Agent": {"fullbore"}}
+	request.Host = ""
+	if via != nil && via.scheme != "" {
+		request.Header.Set("X-Forwarded-Proto", request.URL.Scheme)
+	}
+	if !withUserHeaders {
+		return
+	}
+	for _, f := range r.Headers {
+		if f.Kind == message.Host {
+			request.Host = string(f.Value)
+		} else if !message.EqualFold(f.Name, "accept-encoding") { // the transport asks for what it can read
+			request.Header.Set(string(f.Name), string(f.Value))
+		}
+	}
+}
+
 func (r *Run) dialVia(ctx context.Context, via *Address, site string) (net.Conn, error) {
-	l, err := dial(ctx, via.routeTo(urllist.URL(site+"/")), r.TLS, time.Now().Add(r.Timeout))
+	c, err := dial(ctx, via.destinationFor(urllist.URL(site+"/")), r.TLS, time.Now().Add(r.Timeout))
 	if err != nil {
 		return nil, err
 	}
-	l.unwatch()
-	return l.conn, l.conn.SetDeadline(time.Time{})
+	c.stopCloseOnCancel()
+	return c.conn, c.conn.SetDeadline(time.Time{})
 }
