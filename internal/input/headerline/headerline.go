@@ -59,12 +59,16 @@ func Expand(given []string) (headers []string, err error) {
 func FromJSON(object json.RawMessage) (lines []string, err error) {
 	errShape := errors.New(`write it like {"Name": "value"}, or with a list of values`)
 	var headers map[string]json.RawMessage
-	if json.Unmarshal(object, &headers) != nil {
+	if err := json.Unmarshal(object, &headers); err != nil {
 		return nil, errShape
 	}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		values := make([]string, 1)
-		if json.Unmarshal(headers[name], &values[0]) != nil && json.Unmarshal(headers[name], &values) != nil {
+		err := json.Unmarshal(headers[name], &values[0])
+		if err != nil {
+			err = json.Unmarshal(headers[name], &values)
+		}
+		if err != nil {
 			return nil, errShape
 		}
 		for _, value := range values {

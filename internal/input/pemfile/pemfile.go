@@ -1,5 +1,7 @@
-// Package pemfile reads PEM text so that no block is lost in silence. encoding/pem passes over what it
-// cannot read, such as both sides of the joint where cat joined a file that lacks its last newline.
+// Package pemfile reads certificates and keys from PEM files, and builds a client's TLS settings from them.
+//
+// It reports every damaged block. encoding/pem skips those, such as the two that meet where cat joined a
+// file that lacks its last newline.
 package pemfile
 
 import (
@@ -32,7 +34,8 @@ var (
 func Decode(file []byte) ([]Block, error) {
 	text := withoutComments(file)
 	var blocks []Block
-	for line := 1; ; {
+	line := 1
+	for {
 		gap, kind, label, rest := cutBoundary(text)
 		if err := checkGap(gap, line); err != nil {
 			return nil, err
@@ -87,9 +90,11 @@ var (
 
 // checkGap looks for a lost block in the text between two, which begins on the given line.
 func checkGap(gap string, line int) error {
-	at, err := notText.FindStringIndex(gap), errNotText
+	at := notText.FindStringIndex(gap)
+	err := errNotText
 	if at == nil {
-		at, err = damagedBoundary.FindStringIndex(gap), errBoundary
+		at = damagedBoundary.FindStringIndex(gap)
+		err = errBoundary
 	}
 	if at == nil {
 		return nil

@@ -8,15 +8,17 @@ import (
 
 // Nearest returns the candidate closest to word, or "" if none is close. The first wins a tie.
 func Nearest(word string, candidates []string) string {
-	const longest = 100 // comparing costs the product of the lengths
+	const maxLength = 100 // comparing costs the product of the lengths
 	word = fold(word)
-	if word == "" || len(word) > longest {
+	if word == "" || len(word) > maxLength {
 		return ""
 	}
 	limit := min(3, max(1, len(word)/3))
-	best, bestCost := "", limit+2
+	best := ""
+	bestCost := limit + 2
 	for _, candidate := range candidates {
-		folded, cost := fold(candidate), bestCost
+		folded := fold(candidate)
+		cost := bestCost
 		if max(len(word)-len(folded), len(folded)-len(word)) <= limit {
 			if d := distance(word, folded); d <= limit {
 				cost = d
@@ -52,9 +54,10 @@ func fold(word string) string {
 
 // distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
 func distance(a, b string) int {
-	n := len(b) + 1
-	rows := make([]int, 3*n)
-	older, above, row := rows[:n], rows[n:2*n], rows[2*n:]
+	// The last three rows of the table of distances between prefixes.
+	older := make([]int, len(b)+1)
+	above := make([]int, len(b)+1)
+	row := make([]int, len(b)+1)
 	for j := range above {
 		above[j] = j
 	}
@@ -69,7 +72,10 @@ func distance(a, b string) int {
 			}
 			row[j+1] = cost
 		}
-		older, above, row = above, row, older
+		spare := older
+		older = above
+		above = row
+		row = spare
 	}
 	return above[len(b)]
 }

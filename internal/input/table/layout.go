@@ -46,7 +46,8 @@ type Layout struct {
 	rank  int
 }
 
-// The ranks of layouts. Each needed name adds two, and a header that is split, and no "# remark", one more.
+// The ranks of layouts; the highest wins. A named header gets two more for each needed name, and another one
+// unless it is a comment or the separator does not split it.
 const (
 	rankWholeLines = iota
 	rankNoHeader
@@ -130,11 +131,17 @@ func (f Format) separators(head string) []Separator {
 }
 
 type row struct {
-	cells      []string
-	line, next int
+	cells []string
+	line  int // where it begins
+	next  int // the line after its end
 }
 
-func (r row) isRemark() bool { return strings.HasPrefix(r.cells[0], "# ") }
+func (r row) isComment() bool { return strings.HasPrefix(r.cells[0], "# ") }
+
+// mayBeHeaderOf reports whether r has the shape of a header for the first row of values, if there is one.
+func (r row) mayBeHeaderOf(first row) bool {
+	return first.cells != nil && len(r.cells) == len(first.cells) && !r.isComment()
+}
 
 // readHead leaves out the rows that are empty, or are not CSV with this separator.
 func readHead(head string, separator Separator) (rows []row) {
@@ -167,7 +174,8 @@ func (f Format) layouts(rows []row, separator Separator, needs Needs) (found []L
 		if i < 0 {
 			return nil
 		}
-		first, rows = rows[i], rows[:i]
+		first = rows[i]
+		rows = rows[:i]
 	}
 	splits := func(r row) bool { return len(r.cells) > 1 || separator == OneColumn || f.Separator != 0 }
 	add := func(header row, rank int) {
@@ -177,12 +185,15 @@ func (f Format) layouts(rows []row, separator Separator, needs Needs) (found []L
 		})
 	}
 	for i, r := range rows {
-		if f.Header != 0 && int(f.Header) != r.line || !splits(r) {
+		isRuledOut := f.Header != 0 && int(f.Header) != r.line
+		if isRuledOut || !splits(r) {
 			continue
 		}
-		isRowAbove := first.cells != nil && i == len(rows)-1 && len(r.cells) == len(first.cells) && !r.isRemark()
-		switch names := countFunc(r.cells, needs.Name); {
-		case names > 0 && (r.isRemark() || len(r.cells) == 1 && separator != OneColumn):
+		isRowAbove := i == len(rows)-1 && r.mayBeHeaderOf(first)
+		isUnsplit := len(r.cells) == 1 && separator != OneColumn
+		names := countFunc(r.cells, needs.Name)
+		switch {
+		case names > 0 && (r.isComment() || isUnsplit):
 			add(r, rankNamed+2*names)
 		case names > 0:
 			add(r, rankNamed+2*names+1)

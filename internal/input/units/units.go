@@ -77,7 +77,10 @@ func ParseSize(text string) (Size, error) {
 			continue
 		}
 		size, ok := new(big.Rat).SetString(number)
-		if !ok || size.Mul(size, big.NewRat(unit.bytes, 1)).Cmp(big.NewRat(math.MaxInt64, 1)) > 0 {
+		if ok {
+			size.Mul(size, big.NewRat(unit.bytes, 1))
+		}
+		if !ok || size.Cmp(big.NewRat(math.MaxInt64, 1)) > 0 {
 			return 0, fmt.Errorf("size %q is too large", text)
 		}
 		if unit.bytes == 1 && !size.IsInt() {

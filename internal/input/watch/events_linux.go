@@ -9,7 +9,7 @@ import (
 )
 
 // events are inotify's hints that some file may have changed. They are only hints: a network file system
-// sends none, and the kernel may refuse a watch, so the files still take turns.
+// sends none, and the kernel may refuse a watch, so the files are still polled.
 type events struct {
 	fd     int
 	isOpen bool
@@ -23,8 +23,8 @@ func (e *events) open(files []*file) {
 		return
 	}
 	*e = events{fd: fd, isOpen: true, fresh: true}
-	// A folder tells of new files and swapped links. Writes are asked of each file, since a folder would
-	// also tell of those to a log beside it.
+	// Folders are watched for new files and swapped links. Writes are watched on each file, since a folder
+	// would also report those to a log beside it.
 	folders := map[string]bool{}
 	for _, f := range files {
 		folders[filepath.Dir(f.path)] = true
@@ -58,7 +58,7 @@ func (e *events) happened() bool {
 	return happened
 }
 
-// sameChangeTime compares the time that no copy can keep.
+// sameChangeTime compares ctime, which a copy cannot preserve.
 func sameChangeTime(a, b os.FileInfo) bool {
 	return a.Sys().(*syscall.Stat_t).Ctim == b.Sys().(*syscall.Stat_t).Ctim
 }

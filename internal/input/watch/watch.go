@@ -11,11 +11,11 @@ import (
 const (
 	// maxRead bounds the work for a path that leads to something huge.
 	maxRead = 32 << 20
-	// maxUnprompted is the size up to which a file is read though it looks the same, in case a copy kept
-	// its size and its time.
-	maxUnprompted = 64 << 10
-	// readsPerPoll bounds the work of a poll while nothing happens. More files than this take turns, and
-	// on Linux the kernel says when all of them are worth a look.
+	// maxAlwaysRead is the size up to which a file is read even if its metadata is unchanged, in case a copy
+	// kept its size and its time.
+	maxAlwaysRead = 64 << 10
+	// readsPerPoll bounds the work of a poll while nothing happens. More files than this are read in
+	// batches, and on Linux an inotify event has all of them checked.
 	readsPerPoll = 16
 )
 
@@ -32,7 +32,7 @@ type digest [sha256.Size]byte
 // A Watcher is polled now and then, and closed when it is no longer needed.
 type Watcher struct {
 	files     []*file
-	next      int     // whose turn it is
+	next      int     // where the next batch starts
 	unsettled []*file // those that the last poll found changed
 	events    events
 }
@@ -45,7 +45,8 @@ func (w *Watcher) Follow(paths []string) {
 		known[f.path] = f
 	}
 	listed := map[string]bool{}
-	w.files, w.next = nil, 0
+	w.files = nil
+	w.next = 0
 	for _, path := range paths {
 		if listed[path] {
 			continue
@@ -78,11 +79,12 @@ func (w *Watcher) Close() { w.events.close() }
 func (w *Watcher) Poll() bool {
 	settling := w.unsettled
 	w.unsettled = nil
-	for _, f := range append(w.takeTurn(), settling...) {
-		w.look(f)
+	for _, f := range append(w.nextBatch(), settling...) {
+		w.check(f)
 	}
-	if w.events.happened() || len(w.unsettled) > 0 || len(settling) > 0 {
-		w.lookAtTouched()
+	notified := w.events.happened()
+	if notified || len(w.unsettled) > 0 || len(settling) > 0 {
+		w.checkTouched()
 	}
 	if len(w.unsettled) > 0 || len(settling) == 0 {
 		return false
@@ -95,20 +97,21 @@ func (w *Watcher) Poll() bool {
 	return changed
 }
 
-// takeTurn returns the first file, and the next few of the others.
-func (w *Watcher) takeTurn() []*file {
+// nextBatch returns the first file, and the next few of the others.
+func (w *Watcher) nextBatch() []*file {
 	if len(w.files) == 0 {
 		return nil
 	}
-	turn, others := []*file{w.files[0]}, w.files[1:]
+	batch := []*file{w.files[0]}
+	others := w.files[1:]
 	for range min(len(others), readsPerPoll-1) {
-		turn = append(turn, others[w.next])
+		batch = append(batch, others[w.next])
 		w.next = (w.next + 1) % len(others)
 	}
-	return turn
+	return batch
 }
 
-func (w *Watcher) look(f *file) {
+func (w *Watcher) check(f *file) {
 	before := f.seen
 	f.read()
 	if f.seen != before {
@@ -116,13 +119,13 @@ func (w *Watcher) look(f *file) {
 	}
 }
 
-// lookAtTouched reads each file whose metadata has changed.
-func (w *Watcher) lookAtTouched() {
+// checkTouched reads each file whose metadata has changed.
+func (w *Watcher) checkTouched() {
 	touched := false
 	for _, f := range w.files {
-		if !looksTheSame(f.info, stat(f.path)) {
+		if !sameMetadata(f.info, stat(f.path)) {
 			touched = true
-			w.look(f)
+			w.check(f)
 		}
 	}
 	if touched || len(w.unsettled) > 0 {
@@ -139,7 +142,7 @@ func stat(path string) os.FileInfo {
 	return info
 }
 
-func looksTheSame(a, b os.FileInfo) bool {
+func sameMetadata(a, b os.FileInfo) bool {
 	if a == nil || b == nil {
 		return a == nil && b == nil
 	}
@@ -149,10 +152,11 @@ func looksTheSame(a, b os.FileInfo) bool {
 // read brings f up to date. A file that cannot be read has the zero digest.
 func (f *file) read() {
 	info := stat(f.path)
-	if info != nil && info.Size() > maxUnprompted && looksTheSame(f.info, info) {
+	if info != nil && info.Size() > maxAlwaysRead && sameMetadata(f.info, info) {
 		return
 	}
-	f.info, f.seen = info, digest{}
+	f.info = info
+	f.seen = digest{}
 	if info == nil {
 		return
 	}

@@ -36,8 +36,8 @@ type Axis struct {
 	Reach []float64
 }
 
-// ruler is an axis fitted to data.
-type ruler struct {
+// fittedAxis is an axis fitted to data.
+type fittedAxis struct {
 	low, high float64
 	log       bool
 	ticks     []tick
@@ -48,8 +48,8 @@ type tick struct {
 	Text string
 }
 
-// place returns where a value lies, from 0 to 100.
-func (r ruler) place(value float64) float64 {
+// position returns where a value lies, from 0 to 100.
+func (r fittedAxis) position(value float64) float64 {
 	if r.log {
 		return 100 * math.Log(value/r.low) / math.Log(r.high/r.low)
 	}
@@ -57,9 +57,9 @@ func (r ruler) place(value float64) float64 {
 }
 
 // fit spans the values, and if padded reaches on to the next tick.
-func (a Axis) fit(values []float64, padded bool) ruler {
+func (a Axis) fit(values []float64, padded bool) fittedAxis {
 	values = slices.Concat(values, a.Reach)
-	r := ruler{low: slices.Min(values), high: slices.Max(values)}
+	r := fittedAxis{low: slices.Min(values), high: slices.Max(values)}
 	marks := a.Ticks
 	switch {
 	case a.Scale == Ratio:
@@ -85,7 +85,7 @@ func (a Axis) fit(values []float64, padded bool) ruler {
 		write = a.Format
 	}
 	for _, value := range marks {
-		r.ticks = append(r.ticks, tick{r.place(value), write(value)})
+		r.ticks = append(r.ticks, tick{r.position(value), write(value)})
 	}
 	return r
 }
@@ -108,7 +108,7 @@ func (a Axis) step(rough float64) float64 {
 	return 10 * power
 }
 
-func (r *ruler) linearTicks(step float64, padded bool) (marks []float64) {
+func (r *fittedAxis) linearTicks(step float64, padded bool) (marks []float64) {
 	first, last := math.Ceil(r.low/step), math.Floor(r.high/step+1e-9)
 	if padded {
 		first, last = math.Floor(r.low/step), math.Ceil(r.high/step)
@@ -120,7 +120,7 @@ func (r *ruler) linearTicks(step float64, padded bool) (marks []float64) {
 	return marks
 }
 
-func (r *ruler) logTicks() (marks []float64) {
+func (r *fittedAxis) logTicks() (marks []float64) {
 	first, last := math.Floor(math.Log10(r.low)), math.Ceil(math.Log10(r.high))
 	r.low, r.high = math.Pow(10, first), math.Pow(10, last)
 	for power := first; power <= last; power += math.Ceil((last - first) / 6) {

@@ -19,7 +19,7 @@ var CSS string
 var markup string
 
 var templates = sync.OnceValue(func() *template.Template {
-	percent := func(place float64) string { return coordinate(place) + "%" }
+	percent := func(position float64) string { return coordinate(position) + "%" }
 	return template.Must(template.New("").Funcs(template.FuncMap{"percent": percent}).Parse(markup))
 })
 
@@ -42,4 +42,4 @@ func render[T plot | intervalPlot](name string, data T) (template.HTML, error) {
 	return template.HTML(out.String()), err //nolint:gosec // html/template has escaped it
 }
 
-func coordinate(place float64) string { return strconv.FormatFloat(place, 'f', 2, 64) }
+func coordinate(position float64) string { return strconv.FormatFloat(position, 'f', 2, 64) }

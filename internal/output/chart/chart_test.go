@@ -42,7 +42,7 @@ func TestEveryValueLiesInsideThePlot(t *testing.T) {
 		values := []float64{math.Exp(8 * random.NormFloat64()), math.Exp(8*random.NormFloat64()) * float64(random.IntN(4)-1)}
 		r := Axis{Scale: Scale(random.IntN(3)), Format: plain}.fit(values, random.IntN(2) == 0)
 		for _, value := range values {
-			if at := r.place(value); !(at > -1e-6 && at < 100+1e-6) || len(r.ticks) < 2 || len(r.ticks) > 8 {
+			if at := r.position(value); !(at > -1e-6 && at < 100+1e-6) || len(r.ticks) < 2 || len(r.ticks) > 8 {
 				t.Fatalf("%v: %v lies at %v among %d ticks", values, value, at, len(r.ticks))
 			}
 		}

@@ -47,9 +47,11 @@ func (c Intervals) HTML() (template.HTML, error) {
 	if c.X.Scale == Ratio {
 		unchanged = 1
 	}
-	p := intervalPlot{Intervals: c, Log: x.log, XTicks: x.ticks, Zero: x.place(unchanged)}
+	p := intervalPlot{Intervals: c, Log: x.log, XTicks: x.ticks, Zero: x.position(unchanged)}
 	for i, row := range c.Rows {
-		row.Value, row.Low, row.High = x.place(row.Value), x.place(row.Low), x.place(row.High)
+		row.Value = x.position(row.Value)
+		row.Low = x.position(row.Low)
+		row.High = x.position(row.High)
 		p.Rows = append(p.Rows, intervalRow{row, 100 * (float64(i) + 0.5) / float64(len(c.Rows))})
 	}
 	return render("intervals", p)

@@ -77,10 +77,12 @@ type column struct {
 
 // HTML draws the chart.
 func (c Lines) HTML() (template.HTML, error) {
-	xs, ys := []float64{c.Until}, []float64(nil)
+	xs := []float64{c.Until}
+	var ys []float64
 	for _, series := range c.Series {
 		for _, point := range series.Points {
-			xs, ys = append(xs, point.X), append(ys, point.Y)
+			xs = append(xs, point.X)
+			ys = append(ys, point.Y)
 			if point.Low != point.High {
 				ys = append(ys, point.Low, point.High)
 			}
@@ -95,7 +97,7 @@ func (c Lines) HTML() (template.HTML, error) {
 		p.YTicks = append(p.YTicks, tick{100 - t.At, t.Text})
 	}
 	for _, mark := range c.Marks {
-		p.Marks = append(p.Marks, tick{x.place(mark.X), mark.Text})
+		p.Marks = append(p.Marks, tick{x.position(mark.X), mark.Text})
 	}
 	for _, series := range c.Series {
 		p.Curves = append(p.Curves, series.draw(x, y))
@@ -103,19 +105,22 @@ func (c Lines) HTML() (template.HTML, error) {
 	return render("lines", p)
 }
 
-func (s Series) draw(x, y ruler) curve {
+func (s Series) draw(x, y fittedAxis) curve {
 	const fewPoints = 16
 	drawn := curve{Series: s}
-	pair := func(at, value float64) string { return coordinate(x.place(at)) + "," + coordinate(100-y.place(value)) }
-	for _, points := range s.stretches() {
+	pair := func(at, value float64) string {
+		return coordinate(x.position(at)) + "," + coordinate(100-y.position(value))
+	}
+	for _, points := range s.segments() {
 		var line, low, high []string
 		for _, p := range points {
 			line = append(line, pair(p.X, p.Y))
 			if p.Low != p.High {
-				low, high = append(low, pair(p.X, p.Low)), append(high, pair(p.X, p.High))
+				low = append(low, pair(p.X, p.Low))
+				high = append(high, pair(p.X, p.High))
 			}
 			if len(points) == 1 || len(s.Points) <= fewPoints && !s.Dashed {
-				drawn.Dots = append(drawn.Dots, dot{X: x.place(p.X), Y: 100 - y.place(p.Y)})
+				drawn.Dots = append(drawn.Dots, dot{X: x.position(p.X), Y: 100 - y.position(p.Y)})
 			}
 		}
 		path := "M" + strings.Join(line, " ")
@@ -132,22 +137,23 @@ func (s Series) draw(x, y ruler) curve {
 	return drawn
 }
 
-// stretches splits the points at their gaps.
-func (s Series) stretches() (stretches [][]Point) {
+// segments splits the points at their gaps.
+func (s Series) segments() (segments [][]Point) {
 	start := 0
 	for i := range s.Points {
 		if i+1 == len(s.Points) || s.Points[i+1].AfterGap {
-			stretches, start = append(stretches, s.Points[start:i+1]), i+1
+			segments = append(segments, s.Points[start:i+1])
+			start = i + 1
 		}
 	}
-	return stretches
+	return segments
 }
 
-func (c Lines) columns(x, y ruler) []column {
+func (c Lines) columns(x, y fittedAxis) []column {
 	dots := map[float64][]dot{}
 	for _, s := range c.Series {
 		for _, p := range s.Points {
-			dots[p.X] = append(dots[p.X], dot{x.place(p.X), 100 - y.place(p.Y), s.Colour, s.Name, c.Y.Format(p.Y)})
+			dots[p.X] = append(dots[p.X], dot{x.position(p.X), 100 - y.position(p.Y), s.Colour, s.Name, c.Y.Format(p.Y)})
 		}
 	}
 	xs := slices.Sorted(maps.Keys(dots))
@@ -156,9 +162,9 @@ func (c Lines) columns(x, y ruler) []column {
 	for i, at := range xs {
 		right := 100.0
 		if i+1 < len(xs) {
-			right = x.place((at + xs[i+1]) / 2)
+			right = x.position((at + xs[i+1]) / 2)
 		}
-		columns[i] = column{x.place(at), left, right - left, c.X.Format(at), dots[at]}
+		columns[i] = column{x.position(at), left, right - left, c.X.Format(at), dots[at]}
 		left = right
 	}
 	return columns

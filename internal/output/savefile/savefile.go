@@ -16,41 +16,41 @@ func Check(path string) error {
 	if err != nil || isStream(existing) {
 		return explain(path, err)
 	}
-	draft, err := createBeside(target)
+	temporary, err := createBeside(target)
 	if err != nil {
 		return explain(path, err)
 	}
-	return explain(path, errors.Join(draft.Close(), os.Remove(draft.Name())))
+	return explain(path, errors.Join(temporary.Close(), os.Remove(temporary.Name())))
 }
 
 // Write replaces the file at path, or the one that it links to, and keeps its permissions. If it fails, the old file
 // is untouched. A device or a pipe, such as /dev/stdout, is simply written to.
 func Write(path string, data []byte) error {
 	target, existing, err := resolve(path)
-	switch {
-	case err != nil:
-	case isStream(existing):
-		err = os.WriteFile(path, data, 0o600)
-	default:
-		err = replace(target, existing, data)
+	if err != nil {
+		return explain(path, err)
 	}
-	return explain(path, err)
+	if isStream(existing) {
+		return explain(path, os.WriteFile(path, data, 0o600))
+	}
+	return explain(path, replace(target, existing, data))
 }
 
 func replace(target string, existing fs.FileInfo, data []byte) error {
-	draft, err := createBeside(target)
+	temporary, err := createBeside(target)
 	if err != nil {
 		return err
 	}
 	if existing != nil {
-		_ = draft.Chmod(existing.Mode().Perm()) // some file systems have no permissions to keep
+		_ = temporary.Chmod(existing.Mode().Perm()) // some file systems have no permissions to keep
 	}
-	_, err = draft.Write(data)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), target)
+	_, err = temporary.Write(data)
+	err = errors.Join(err, temporary.Sync(), temporary.Close())
+	if err == nil {
+		err = os.Rename(temporary.Name(), target)
 	}
 	if err != nil {
-		_ = os.Remove(draft.Name())
+		_ = os.Remove(temporary.Name())
 	}
 	return err
 }
@@ -92,7 +92,7 @@ func createBeside(target string) (*os.File, error) {
 	return file, err
 }
 
-// explain names the user's path in the place of the draft's.
+// explain names the user's path instead of the temporary file's.
 func explain(path string, err error) error {
 	if err == nil {
 		return nil

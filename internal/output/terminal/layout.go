@@ -16,7 +16,8 @@ func Columns(rows []Line, left ...int) []Line {
 	lines := make([]Line, len(rows))
 	for i, row := range rows {
 		for column, cell := range row {
-			fill, gap := Plain.Of(strings.Repeat(" ", widths[column]-cell.Width())), Plain.Of("  ")
+			fill := Plain.Of(strings.Repeat(" ", widths[column]-cell.Width()))
+			gap := Plain.Of("  ")
 			if slices.Contains(left, column) {
 				lines[i] = append(lines[i], cell, fill, gap)
 			} else {
@@ -38,7 +39,8 @@ func Wrap(label, text Span, width int) []Line {
 			next.text = " " + word
 			if used+next.Width() > width {
 				lines = append(lines, Line{Plain.Of(strings.Repeat(" ", label.Width()))})
-				next.text, used = word, label.Width()
+				next.text = word
+				used = label.Width()
 			}
 		}
 		lines[len(lines)-1] = append(lines[len(lines)-1], next)

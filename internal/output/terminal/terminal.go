@@ -28,6 +28,14 @@ const (
 	Cyan   Style = "36"
 )
 
+// The escape sequences that Redraw uses.
+const (
+	noWrap     = "\x1b[?7l"
+	wrap       = "\x1b[?7h"
+	eraseLine  = "\x1b[K"
+	eraseBelow = "\x1b[J"
+)
+
 // Span is text in one style.
 type Span struct {
 	style Style
@@ -58,7 +66,11 @@ type Screen struct {
 func New(out io.Writer) *Screen {
 	screen := &Screen{out: out}
 	file, isFile := out.(*os.File)
-	if !isFile || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" || !enableEscapes(file) {
+	if !isFile || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
+		return screen
+	}
+	hasEscapes := enableEscapes(file)
+	if !hasEscapes {
 		return screen
 	}
 	screen.colour = os.Getenv("NO_COLOR") == ""
@@ -87,7 +99,6 @@ func (s *Screen) Redraw(lines []Line) {
 		return
 	}
 	// A line that wraps or scrolls off the top could not be found again.
-	const noWrap, wrap, eraseLine, eraseBelow = "\x1b[?7l", "\x1b[?7h", "\x1b[K", "\x1b[J"
 	_, height := s.size()
 	lines = lines[:min(len(lines), height-1)]
 	frame := "\r"
