@@ -4,20 +4,12 @@ import (
 	"errors"
 	"strconv"
 	"strings"
-
-	"github.com/spf13/pflag"
 )
 
 // A Format is what the user says of a file. Its zero value leaves everything to the rule.
 type Format struct {
 	Separator Separator
 	Header    HeaderLine
-}
-
-// AddFlags defines the flags that decide a file which the rule cannot.
-func (f *Format) AddFlags(flags *pflag.FlagSet) {
-	flags.Var(&f.Separator, "csv-separator", "a CSV file's separator: comma, semicolon, tab, bar, or none for a single column")
-	flags.Var(&f.Header, "csv-header", "the number of the line that names a CSV file's columns, or none")
 }
 
 // A Separator sets cells apart. It is the value of --csv-separator.
