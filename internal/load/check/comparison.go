@@ -115,9 +115,9 @@ func (l Limit) maskingNoise(c *result.Comparison, r stats.Ratio) string {
 		return ""
 	}
 	// At worst the first side's latency holds all of the lag, and the second side's holds none.
-	latency, lag := c.First.Histogram.Quantile(l.quantile), c.SendLag(l.quantile)
+	latency, lag := c.First.Histogram.Quantile(l.quantile), c.GeneratorDelay(l.quantile)
 	if lag > 0 && (lag >= latency || !l.holds(r.High*float64(latency)/float64(latency-lag)-1)) {
-		return "the load tester sent " + figure.Duration(lag.Round(100*time.Microsecond)) + " late at " + l.name +
+		return "the load tester ran " + figure.Duration(lag.Round(100*time.Microsecond)) + " late at " + l.name +
 			", which could hide a change past the limit; use a quieter machine, or widen the limit"
 	}
 	calmFirst, calmSecond := c.CalmQuantiles(l.quantile)

@@ -43,6 +43,14 @@ func slightlyLate(run *result.Run) {
 	}
 }
 
+// stalling delays one probe in twenty.
+func stalling(run *result.Run) {
+	for range 19 {
+		run.Generator.ProbeDelays.Record(0)
+	}
+	run.Generator.ProbeDelays.Record(4 * ms)
+}
+
 type expectation struct {
 	checks  string
 	outcome result.Outcome
@@ -120,7 +128,9 @@ func TestAComparisonPassesOnlyWhatItProved(t *testing.T) {
 		"a rise, allowed":         {good, paced(200, 1), expectation{"p50<+10% failed<3%", result.Held, ""}},
 		"a rise, no upper bound":  {good, paced(200, 1), expectation{"p50<+10% failed>0", result.Missed, "failures rose"}},
 		"a rise, past its limit":  {good, paced(200, 3), expectation{"p50<+10% failed<2%", result.Missed, "failures rose"}},
-		"lag could hide it":       {with(paced(200, 0), slightlyLate), good, expectation{"p99<+10%", result.Inconclusive, "sent 2 ms late at p99"}},
+		"lag could hide it":       {with(paced(200, 0), slightlyLate), good, expectation{"p99<+10%", result.Inconclusive, "ran 2 ms late at p99"}},
+		"stalls could hide it":    {good, with(paced(200, 0), stalling), expectation{"p99<+10%", result.Inconclusive, "ran 4 ms late at p99"}},
+		"stalls spare p50":        {good, with(paced(200, 0), stalling), expectation{"p50<+10%", result.Held, ""}},
 		"lag is within the limit": {with(paced(200, 0), slightlyLate), good, expectation{"p99<+50%", result.Held, ""}},
 		"a large rise":            {good, paced(200, 30), expectation{"p99<+10% failed<50%", result.Missed, "failures rose"}},
 		"a fall":                  {paced(200, 10), good, expectation{"p50<+10%", result.Held, ""}},

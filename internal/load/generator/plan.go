@@ -27,6 +27,8 @@ type Plan struct {
 	Used uint64
 	// Dedicated says that the process does nothing else, so that all its CPU time is the generator's.
 	Dedicated bool
+	// ProbeStalls fills the result's Generator.ProbeDelays.
+	ProbeStalls bool
 	// Observer may be nil.
 	Observer Observer
 }

@@ -41,6 +41,11 @@ func (r *run) report() *Report {
 	run.Shard = r.Shard
 	run.Partial = r.stopped != 0
 	run.Generator.CPUShare = r.cpuShare
+	for _, w := range r.workers {
+		if w.probe != nil {
+			run.Generator.ProbeDelays.Merge(&w.probe.delays)
+		}
+	}
 	report := &Report{Run: run, Halted: r.gaveUp, Used: r.Used + used}
 	if r.Rate > 0 && run.DurationSeconds > 0 {
 		r.judgeRate(report, &t)

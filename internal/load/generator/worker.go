@@ -37,6 +37,8 @@ type worker struct {
 
 	pacing, flushing, leaving       loop.Timer
 	pumping, exhausted, ended, done bool
+
+	probe *stallProbe // nil unless the plan asks for one
 }
 
 func newWorker(r *run, l *loop.Loop) *worker {
@@ -71,6 +73,9 @@ func (w *worker) launch(begin loop.Time) {
 	w.begin, w.start, w.cutoff = begin, begin.Add(w.run.Warmup), loop.Never
 	if w.run.Duration > 0 {
 		w.cutoff = w.start.Add(w.run.Duration).Add(w.run.catchUp())
+	}
+	if w.run.ProbeStalls {
+		w.probe = startStallProbe(w.loop, w.start)
 	}
 	w.pacing.SetAt(begin)
 	w.flush()

@@ -38,6 +38,7 @@ func (l *Load) Compare(ctx context.Context, first, second *Subject, limits []che
 		return nil, exit.BadInputf("compare holds the load still, so it takes no --ramp; use --warmup")
 	}
 	whole := plans[0]
+	whole.ProbeStalls = whole.Rate == 0 && len(limits) > 0
 	sides := [2]*series{{subject: first, progress: progress}, {subject: second, progress: progress}}
 	for round := 1; ; round++ {
 		finished, err := alternate(ctx, sides, sliced(whole, rand.Float64), time.Duration(round)*whole.Duration)

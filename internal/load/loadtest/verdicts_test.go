@@ -45,6 +45,22 @@ func TestAServerThatPausesPassesNoCheckOnP99(t *testing.T) {
 	}
 }
 
+func TestAClosedLoopComparisonProbesForStalls(t *testing.T) {
+	t.Parallel()
+	subject, err := new(loadtest.Request).Subject(t.Context(), serve(t, delay(4*result.ProbeInterval)).URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	limits, _ := check.ParseForComparison([]string{"p99<+10%"})
+	c, err := (&loadtest.Load{Requests: 20}).Compare(t.Context(), subject, subject, limits, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c.First.Generator.ProbeDelays.Count() == 0 || c.Second.Generator.ProbeDelays.Count() == 0 {
+		t.Error("a side has no probes")
+	}
+}
+
 func TestARiseInFailuresMissesEveryCheck(t *testing.T) {
 	t.Parallel()
 	working, failing := serve(t, nil), serve(t, failingNineOfTen())

@@ -9,6 +9,9 @@ import (
 // saturatedShare is the share of its cores from which the generator may be what limits a run.
 const saturatedShare = 0.9
 
+// ProbeInterval is the time between two samples of Generator.ProbeDelays.
+const ProbeInterval = 5 * time.Millisecond
+
 // Generator tells how well the load tester itself kept up.
 type Generator struct {
 	// CPUShare is the part of the cores available to the generator that it used, from 0 to 1.
@@ -16,6 +19,8 @@ type Generator struct {
 	// Lag is how long after its planned time the generator got to each send. Only a fixed rate has one.
 	Lag          Percentiles     `json:"lag_ms,omitzero"`
 	LagHistogram stats.Histogram `json:"lag_histogram,omitzero"`
+	// ProbeDelays is how late a timer fired that was set every ProbeInterval. Only a live comparison in a closed loop has it.
+	ProbeDelays stats.Histogram `json:"-"`
 }
 
 // GeneratorMissedRate reports whether a fixed rate was missed because of the load tester, and not of the server.

@@ -101,6 +101,7 @@ func (r *Run) add(run *Run, offset time.Duration) {
 	r.Bytes.Received += run.Bytes.Received
 	r.Histogram.Merge(&run.Histogram)
 	r.Generator.LagHistogram.Merge(&run.Generator.LagHistogram)
+	r.Generator.ProbeDelays.Merge(&run.Generator.ProbeDelays)
 	r.Generator.CPUShare = max(r.Generator.CPUShare, run.Generator.CPUShare)
 	for status, n := range run.Status {
 		r.Status[status] += n

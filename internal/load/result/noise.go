@@ -8,15 +8,25 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/stats"
 )
 
-// SendLag returns how late the load tester sent at a quantile, on the side where that was worse. It returns zero for a
-// closed loop, and for the small lag that timers have on any machine.
-func (c *Comparison) SendLag(q float64) time.Duration {
-	const usualLag = time.Millisecond
-	lag := max(c.First.Generator.LagHistogram.Quantile(q), c.Second.Generator.LagHistogram.Quantile(q))
-	if lag <= usualLag {
+// GeneratorDelay estimates how much the load tester's own lateness added to a quantile of the latency, on the side
+// where that was worse. It returns zero for the small delay that timers have on any machine.
+func (c *Comparison) GeneratorDelay(q float64) time.Duration {
+	const usualDelay = time.Millisecond
+	delay := max(c.First.generatorDelay(q), c.Second.generatorDelay(q))
+	if delay <= usualDelay {
 		return 0
 	}
-	return lag
+	return delay
+}
+
+func (r *Run) generatorDelay(q float64) time.Duration {
+	if r.Generator.ProbeDelays.Count() == 0 {
+		return r.Generator.LagHistogram.Quantile(q)
+	}
+	// A stall delays one probe, and one request on each connection. Where requests are more frequent than probes, it
+	// hits a smaller share of them.
+	requestsPerProbe := max(float64(ProbeInterval)/float64(max(r.Histogram.Mean(), 1)), 1)
+	return r.Generator.ProbeDelays.Quantile(max(1-(1-q)*requestsPerProbe, 0))
 }
 
 // CalmQuantiles returns a quantile of each side's latency in the calmer half of its time, which leaves stalls out.
