@@ -38,6 +38,8 @@ type Driver interface {
 	// Wait returns at the deadline, on Wake, or with events. These are edge-triggered, and valid until
 	// the next call. hold says how long other goroutines can do without the processor.
 	Wait(deadline Time, hold Hold) []Event
+	// WaitBegan is when the latest Wait was called.
+	WaitBegan() Time
 	Wake()
 	Listen(address string) (Acceptor, error)
 	// Connect starts a connection, whose first event says that Established can be asked.

@@ -36,6 +36,7 @@ type epoll struct {
 	spares            spares
 
 	armed       Time
+	waitBegan   Time
 	sliceStart  Time
 	heldAt      Time // when it last began to hold
 	shortSleeps int
@@ -83,6 +84,8 @@ func control(set, op, fd int, events uint32, token Token) error {
 
 func (e *epoll) Now() Time { return Clock() }
 
+func (e *epoll) WaitBegan() Time { return e.waitBegan }
+
 func (e *epoll) Watch(source Source, token Token) error {
 	if a, ok := source.(*acceptor); ok {
 		return control(e.set, unix.EPOLL_CTL_ADD, int(a.descriptor), unix.EPOLLIN|unix.EPOLLET, token)
@@ -98,6 +101,7 @@ func (e *epoll) Wake() {
 
 func (e *epoll) Wait(deadline Time, hold Hold) []Event {
 	now, sliceEnd := Clock(), e.sliceStart.Add(max(slice, time.Duration(hold)))
+	e.waitBegan = now
 	if now < sliceEnd {
 		if hold != Shared && e.shortSleeps >= busyAfter && deadline > now {
 			e.arm(min(deadline, sliceEnd), now)

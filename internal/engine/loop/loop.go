@@ -25,8 +25,9 @@ type Loop struct {
 	now       Time
 	stopped   bool
 
-	meter    meter
-	recovery recovery
+	readLimit int
+	meter     meter
+	recovery  recovery
 
 	slots     []slot
 	freeSlots []int32
@@ -58,7 +59,7 @@ func newLoop(driver Driver, index int, options Options) *Loop {
 	scheduler, _ := driver.(Scheduler)
 	return &Loop{
 		driver: driver, scheduler: scheduler, index: index, hold: options.Hold, log: options.Log,
-		now: driver.Now(), slots: make([]slot, 1), mailbox: mailbox{closed: make(chan struct{})},
+		readLimit: readSize, now: driver.Now(), slots: make([]slot, 1), mailbox: mailbox{closed: make(chan struct{})},
 		plaintext: make([]byte, largeReadSize+maxCarry), ciphertext: make([]byte, readSize+maxCarry),
 		arena: make([]byte, arenaSize),
 	}
@@ -90,7 +91,11 @@ func (l *Loop) Turn(limit Time) {
 	events := l.driver.Wait(deadline, hold)
 	previous := l.now
 	l.now = l.driver.Now()
-	l.noteWait(previous, deadline, len(events))
+	if l.now.Sub(previous) >= minStall {
+		l.noteLongGap(previous, deadline, len(events))
+	} else {
+		l.recovery.unpolled = len(events) >= maxEvents
+	}
 	for _, e := range events {
 		if s := &l.slots[e.Token.Slot]; s.generation == e.Token.Generation && s.tenant != nil {
 			s.tenant.onEvent(e.Ready)
@@ -101,7 +106,6 @@ func (l *Loop) Turn(limit Time) {
 	l.fireTimers()
 	l.each(&l.ready, (*Conn).serve) // what was resumed meanwhile
 	l.each(&l.dirty, (*Conn).flush)
-	l.noteTurnEnd()
 }
 
 // each empties a list. Connections that join it meanwhile wait for the next pass, so none can hog the loop.
@@ -196,6 +200,7 @@ func (l *Loop) watch(source Source, t tenant) (int32, error) {
 		return 0, err
 	}
 	l.meterInput(0) // even a socket that stays silent takes memory
+	l.checkBudgetIfDue()
 	return i, nil
 }
 

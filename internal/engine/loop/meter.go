@@ -84,16 +84,19 @@ func (l *Loop) readAheadLimit() int {
 	switch m := &l.meter; {
 	case m.budget == nil:
 		return arenaSize
-	case m.exhausted:
+	case m.headroom == 0, m.exhausted:
 		return 0
 	default:
-		return int(min(arenaSize, readSize+m.headroom/growth))
+		return int(min(arenaSize, readSize+m.allowance))
 	}
 }
 
-// meterInput follows each read, and each new socket.
-func (l *Loop) meterInput(n int) {
-	l.meter.allowance -= int64(n + readCost)
+// meterInput counts a read, or a new socket, against the allowance.
+func (l *Loop) meterInput(n int) { l.meter.allowance -= int64(n + readCost) }
+
+// checkBudgetIfDue is called once input has been handled. Right after the read, a check would not yet
+// see the memory that the input costs.
+func (l *Loop) checkBudgetIfDue() {
 	if l.meter.allowance < 0 {
 		l.checkBudget()
 	}
@@ -101,12 +104,13 @@ func (l *Loop) meterInput(n int) {
 
 func (l *Loop) checkBudget() {
 	m := &l.meter
+	m.allowance = math.MaxInt64
 	if m.budget == nil {
-		m.allowance = math.MaxInt64
 		return
 	}
 	m.budget.Check()
 	l.followBudget()
+	m.allowance -= int64(len(l.ahead)) // read, but not yet handled
 	l.sweepSoon()
 }
 
@@ -114,10 +118,11 @@ func (l *Loop) checkBudget() {
 func (l *Loop) followBudget() {
 	m := &l.meter
 	m.headroom = m.budget.Headroom() / m.loops
-	allowance := max(m.headroom/growth, minAllowance)
-	if m.allowance <= 0 || m.allowance > allowance {
-		m.allowance = allowance
+	l.readLimit = readSize
+	if m.headroom == 0 {
+		l.readLimit = smallReadSize
 	}
+	m.allowance = min(m.allowance, max(m.headroom/growth, minAllowance))
 	if m.budget.Tight() {
 		m.tightEnd = l.now.Add(tightFor)
 	}

@@ -11,9 +11,10 @@ import (
 
 // portable is the driver for any system: goroutines block on package net, and report as events.
 type portable struct {
-	signal  chan struct{}
-	timer   *time.Timer
-	reserve reserve
+	signal    chan struct{}
+	timer     *time.Timer
+	reserve   reserve
+	waitBegan Time
 
 	mu      sync.Mutex
 	pending []Event
@@ -27,8 +28,9 @@ func Portable() (Driver, error) {
 	return p, nil
 }
 
-func (p *portable) Now() Time { return Clock() }
-func (p *portable) Wake()     { nudge(p.signal) }
+func (p *portable) Now() Time       { return Clock() }
+func (p *portable) WaitBegan() Time { return p.waitBegan }
+func (p *portable) Wake()           { nudge(p.signal) }
 
 func (p *portable) Close() {
 	p.timer.Stop()
@@ -43,7 +45,8 @@ func nudge(c chan struct{}) {
 }
 
 func (p *portable) Wait(deadline Time, _ Hold) []Event {
-	if wait := deadline.Sub(Clock()); wait > 0 {
+	p.waitBegan = Clock()
+	if wait := deadline.Sub(p.waitBegan); wait > 0 {
 		p.timer.Reset(wait)
 		select {
 		case <-p.signal:

@@ -10,6 +10,9 @@ const (
 	readSize = 64 << 10
 	// largeReadSize takes its place under ReadLarge.
 	largeReadSize = 256 << 10
+	// smallReadSize takes its place while memory is short. One read of HTTP/2 headers can allocate
+	// over a hundred times its size before the budget is checked again.
+	smallReadSize = 16 << 10
 	// maxCarry is the largest leftover that is copied in front of the next read: a TLS record or an
 	// HTTP/2 frame. A larger one is appended to, so that dribbled input costs no more than its size.
 	maxCarry = 19 << 10
@@ -63,6 +66,7 @@ func (c *Conn) serve() {
 	if c.readable {
 		c.meterTraffic()
 	}
+	c.loop.checkBudgetIfDue()
 }
 
 func (c *Conn) receive(ahead []byte) {
@@ -109,7 +113,7 @@ func (c *Conn) read() {
 	case c.large:
 		n = c.readSocket(buf[carried : carried+largeReadSize])
 	default:
-		n = c.readSocket(buf[carried : carried+readSize])
+		n = c.readSocket(buf[carried : carried+c.loop.readLimit])
 	}
 	if n == 0 {
 		return
@@ -151,6 +155,7 @@ func (c *Conn) offerLeftover() {
 		c.in = in
 	}()
 	used = c.handler.OnData(in.Bytes())
+	c.loop.meterInput(used) // it costs memory only now, as when HTTP/2 takes over a connection
 }
 
 // readSocket reads once, and notes what that shows about the socket.

@@ -94,3 +94,53 @@ func TestNothingIsReadWhileMemoryIsExhausted(t *testing.T) {
 		expectAll(t, client, []byte("held"))
 	})
 }
+
+// Many connections are ready at once, and each byte of their input costs much memory.
+func TestCostlyInputDoesNotOverrunTheBudget(t *testing.T) {
+	t.Run("handled as it is read", func(t *testing.T) { testCostlyInput(t, false) })
+	t.Run("left for the next handler", func(t *testing.T) { testCostlyInput(t, true) })
+}
+
+func testCostlyInput(t *testing.T, handsOver bool) {
+	const clients, inputSize, costPerByte, limit = 4 * few, 32 << 10, 200, 128 << 20
+	r := newRig(t, Options{Loops: 1})
+	var heap atomic.Int64
+	budget := memory.New(memory.Options{Heap: heap.Load}) // which nobody relieves
+	defer budget.Close()
+	budget.SetLimit(limit)
+	var scripts []*script
+	address := r.serve(nil, func(s *script) {
+		scripts = append(scripts, s)
+		sniffing := handsOver
+		s.data = func(p []byte) int {
+			if sniffing {
+				sniffing = false
+				s.Handle(s)
+				return 0
+			}
+			heap.Add(int64(len(p)) * costPerByte)
+			return len(p)
+		}
+	})
+	var conns []io.Writer
+	for range clients {
+		conns = append(conns, dial(t, address))
+	}
+	testenv.Eventually(t, "all are accepted", func() bool { return r.sum(func(*Loop) int { return len(scripts) }) == clients })
+	r.Each(func(l *Loop) {
+		l.spend(budget, 1)
+		l.checkBudget()
+		for _, c := range conns {
+			_, _ = c.Write(noise[:inputSize])
+		}
+	})
+	testenv.Eventually(t, "memory is exhausted", func() bool { return budget.Level() == memory.Exhausted })
+	r.Each(func(*Loop) {
+		if used := heap.Load(); used > limit*85/100 {
+			t.Errorf("reading stopped only at %d%% of the budget", 100*used/limit)
+		}
+		for _, s := range scripts {
+			s.Abort()
+		}
+	})
+}

@@ -8,6 +8,8 @@ import "time"
 const (
 	// minStall is the least delay that counts as a stall.
 	minStall = 10 * time.Millisecond
+	// minStalledTurn is the least length of a turn that counts as a stall within it.
+	minStalledTurn = 5 * minStall
 	// maxGrace bounds the time that timeouts then wait for the goroutines which stalled too: a handler,
 	// a handshake, or the portable driver's readers.
 	maxGrace = 250 * time.Millisecond
@@ -27,30 +29,26 @@ type recovery struct {
 	unpolled bool
 }
 
-// noteWait follows the wait of a turn. The last turn began at previous, and this one was due by deadline.
-func (l *Loop) noteWait(previous, deadline Time, events int) {
+// noteLongGap starts a turn that begins minStall or more after the previous one. The loop was either
+// idle or stalled. It was stalled if it woke well after its deadline.
+func (l *Loop) noteLongGap(previous, deadline Time, events int) {
 	r := &l.recovery
-	longGap := l.now.Sub(previous) >= minStall
-	r.unpolled = longGap && !r.unpolled || events >= maxEvents
-	if !longGap {
-		return
-	}
+	r.unpolled = !r.unpolled || events >= maxEvents // poll once more, but not for ever
 	if late := l.now.Sub(max(previous, deadline)); late >= minStall {
 		r.graceEnd = max(r.graceEnd, l.now.Add(min(late, maxGrace)))
 		r.catchUpEnd = l.now.Add(catchUpTime)
 	}
+	if took := l.driver.WaitBegan().Sub(previous); took >= minStalledTurn {
+		l.extendTimeouts(previous, took)
+	}
 }
 
-// noteTurnEnd gives a stall within the turn back to the timeouts that were set in it. They count from
-// the turn's start, though their requests may have left only now.
-func (l *Loop) noteTurnEnd() {
-	took := l.driver.Now().Sub(l.now)
-	if took < 5*minStall {
-		return
-	}
+// extendTimeouts adds the length of a stalled turn to the timeouts that were set in it. They count from
+// the turn's start, though their requests may have been sent only at its end.
+func (l *Loop) extendTimeouts(turnBegan Time, by time.Duration) {
 	for _, entry := range l.timers {
-		if t := entry.timer; t.setAt == l.now && !t.punctual {
-			t.due = t.due.Add(took)
+		if t := entry.timer; t.setAt == turnBegan && !t.punctual {
+			t.due = t.due.Add(by)
 		}
 	}
 }

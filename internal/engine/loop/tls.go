@@ -79,7 +79,7 @@ func (s *secure) read(plain []byte) (total int) {
 	raw := c.loop.ciphertext
 	n := copy(raw, s.partial.Bytes())
 	s.partial.Release(pool)
-	n += c.readSocket(raw[n:min(n+readSize, len(raw))])
+	n += c.readSocket(raw[n:min(n+c.loop.readLimit, len(raw))])
 	whole := wholeRecords(raw[:n])
 	s.records = raw[:whole]
 	s.partial.Append(pool, raw[whole:n])

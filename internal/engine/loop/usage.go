@@ -8,7 +8,7 @@ import (
 const (
 	// socketCost is what Linux charges for an empty TCP socket with its file, inode and epoll entry.
 	socketCost = 4 << 10
-	// probeEvery is the traffic after which a connection asks the kernel what that holds for it.
+	// probeEvery is the least traffic after which a connection asks the kernel what that holds for it.
 	probeEvery = 128 << 10
 	// minBacklog is the least memory that counts as a backlog, and minProgress the least traffic that
 	// counts as progress with one.
@@ -71,10 +71,21 @@ func (c *Conn) probe() {
 		c.usage.measuredAt = c.traffic()
 		return
 	}
+	if l.canSkipProbe(c.traffic() - c.usage.measuredAt) {
+		return
+	}
 	c.measure()
 	l.tellKernel()
 	l.followBudget()
 	l.sweepSoon()
+}
+
+// canSkipProbe reports whether the headroom would hardly notice if every socket had this much
+// unmeasured traffic. So a few large transfers in a process with memory to spare make few system calls.
+func (l *Loop) canSkipProbe(unmeasured uint32) bool {
+	const headroomDivisor, maxUnmeasured = 32, 64 << 20
+	allowed := min(l.meter.headroom/headroomDivisor, maxUnmeasured/l.meter.loops)
+	return !l.tight() && int64(unmeasured)*int64(l.Sockets()) < allowed
 }
 
 // measure asks the kernel what it holds for c, and keeps that small while memory is tight.

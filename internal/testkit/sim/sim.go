@@ -42,6 +42,7 @@ type Network struct {
 	OnSettle func()
 
 	now       loop.Time
+	waitBegan loop.Time
 	agenda    agenda
 	sequence  int
 	events    []loop.Event
@@ -105,9 +106,10 @@ func (n *Network) soon(happen func()) { n.at(n.now.Add(n.upTo(n.Faults.Latency))
 
 type driver struct{ *Network }
 
-func (d driver) Now() loop.Time { return d.now }
-func (d driver) Wake()          { d.woken.Store(true) }
-func (d driver) Close()         {}
+func (d driver) Now() loop.Time       { return d.now }
+func (d driver) WaitBegan() loop.Time { return d.waitBegan }
+func (d driver) Wake()                { d.woken.Store(true) }
+func (d driver) Close()               {}
 
 // Go runs work on the loop's own goroutine, after a random delay. So work must not wait for anything.
 func (d driver) Go(work func()) { d.After(d.upTo(d.Faults.WorkTime), work) }
@@ -121,6 +123,7 @@ func (d driver) Settle() {
 // Wait jumps the clock to the next thing that happens. Each turn takes a microsecond.
 func (d driver) Wait(deadline loop.Time, _ loop.Hold) []loop.Event {
 	d.Settle()
+	d.waitBegan = d.now
 	d.now = d.now.Add(time.Microsecond)
 	for {
 		for len(d.agenda) > 0 && d.agenda[0].due <= d.now {
