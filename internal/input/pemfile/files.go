@@ -23,7 +23,7 @@ type Files struct {
 	chains       memo[[2]string, *Chain]
 }
 
-// A Chain is a certificate with its intermediates and its key.
+// A Chain is a certificate with its intermediates and its key. It is shared, and must not be changed.
 type Chain struct {
 	tls.Certificate
 	// Parsed has the leaf first, and then its issuers.
@@ -78,6 +78,10 @@ func (f *Files) KeyPair(certPath, keyPath string) (*Chain, error) {
 		if err := errors.Join(certErr, keyErr); err != nil {
 			return nil, err
 		}
+		id := idOf(certificates, keyPEM)
+		if chain := chainInUse(id); chain != nil {
+			return chain, nil
+		}
 		leaf := certificates[0]
 		pair, err := tls.X509KeyPair(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf.Raw}), keyPEM)
 		if err != nil {
@@ -91,7 +95,9 @@ func (f *Files) KeyPair(certPath, keyPath string) (*Chain, error) {
 		for _, issuer := range certificates[1:] {
 			pair.Certificate = append(pair.Certificate, issuer.Raw)
 		}
-		return &Chain{pair, certificates}, nil
+		chain := &Chain{pair, certificates}
+		rememberChain(id, chain)
+		return chain, nil
 	})
 }
 
