@@ -11,72 +11,80 @@ import (
 // allocation finds the lines whose garbage costs CPU. Each is charged its part, by bytes, of the time in the
 // allocator and the collector.
 func (a *analysis) allocation() (found []*candidate) {
-	m, price := a.allocated, a.usage.gc+a.usage.malloc
+	m, garbageCost := a.allocated, a.usage.gcShare+a.usage.mallocShare
 	switch {
 	case m.total() == 0:
 		return a.allocationInCPU()
-	case a.usage.known && (!a.working() || price < 0.1 || a.cpu != nil && price*a.cpu.total() < 0.08):
-		if !a.lavish() {
+	case a.usage.known && a.isNegligible(garbageCost):
+		if !a.allocatesHeavily() {
 			return nil
 		}
-		price = 0.1 // too few samples to measure it: enough for a line with 70% of the bytes
-	case !a.usage.known && m.total() < max(16*mebibyte, 3*a.heap.kept.total()):
+		garbageCost = 0.1 // too few samples to measure it: enough for a line with 70% of the bytes
+	case !a.usage.known && m.total() < max(16*mebibyte, 3*a.heap.liveSamples.total()):
 		return nil // most of it is still in use, so it is no garbage
 	case !a.usage.known:
-		price = 0.3 // unmeasured: enough for the lines with a quarter of the bytes
+		garbageCost = 0.3 // unmeasured: enough for the lines with a quarter of the bytes
 	}
-	sites := sitesOf(&a.program, filter(m, a.avoidable))
-	sites = filter(sites, (*site[sample]).changeable)
+	sites := sitesOf(&a.program, filter(m, a.isAvoidable))
+	sites = filter(sites, (*site[sample]).outsideStdlib)
 	for _, s := range sites {
 		share := s.amount / m.total()
-		// Where garbage costs much and no line stands out, the largest is still the place to start.
-		if share*price < 0.07 && (found != nil || share < 0.1 || price < 0.25 || !a.usage.known) {
+		// If garbage is costly and no line stands out, the largest line is still the place to start.
+		garbageIsCostly := a.usage.known && garbageCost >= 0.25
+		placeToStart := garbageIsCostly && found == nil && share >= 0.1
+		if share*garbageCost < 0.07 && !placeToStart {
 			break
 		}
-		c := &candidate{Finding: s.finding(Allocation), measure: m}
+		c := &candidate{Finding: s.finding(Allocation), samples: m}
 		c.Share = share
 		c.ShareOf = "allocated bytes"
-		c.Cost = share * price
+		c.Cost = share * garbageCost
 		c.Evidence, c.Advice = a.describeAllocation(s), allocationAdvice(s)
 		if !a.usage.known {
-			c.doubt("What that costs is unknown, and may be little. A CPU profile would settle it.")
+			c.markTentative("What that costs is unknown, and may be little. A CPU profile would settle it.")
 		}
 		c.explains = explainsCPUOf(s.Frame)
 		found = append(found, c)
 	}
 	for _, s := range sites[len(found):min(len(sites), len(found)+3)] {
 		if share := s.amount / m.total(); found != nil && share >= 0.03 {
-			found[0].relate("also allocates", s.Frame, share)
+			found[0].addRelated("also allocates", s.Frame, share)
 		}
 	}
 	return found
 }
 
-// lavish reports whether a service whose CPU profile is too thin to price its garbage makes so much of it, for the
-// CPU that it uses, that more load would show the cost.
-func (a *analysis) lavish() bool {
+// isNegligible reports whether a share of the CPU time is too small, or rests on too few samples, to report.
+func (a *analysis) isNegligible(share float64) bool {
+	fewSamples := a.cpu != nil && share*a.cpu.total() < 0.08
+	return !a.usesEnoughCPU() || share < 0.1 || fewSamples
+}
+
+// allocatesHeavily reports whether a service allocates a lot for the CPU that it uses, although its CPU profile has too few
+// samples to show the cost. More load would show it.
+func (a *analysis) allocatesHeavily() bool {
 	return a.CPU != nil && a.cpu.total() < 0.8 && a.usage.allocRate >= max(8, 128*a.usage.cores)*mebibyte
 }
 
-// avoidable leaves out the small things that net/http allocates for any request, under whichever line makes or
-// answers it.
-func (a *analysis) avoidable(s sample) bool {
+// isAvoidable reports whether the program could avoid an allocation. The small objects that net/http allocates for every
+// request are not avoidable.
+func (a *analysis) isAvoidable(s sample) bool {
 	i, _ := a.program.Blame(s.stack)
 	return i <= 0 || !s.stack[i-1].In("net/http.", "net/textproto.") || ratio(s.amount, s.count) >= 8<<10
 }
 
-// allocationInCPU is for a CPU profile without a heap profile: the allocator's own time shows who calls it.
+// allocationInCPU works from a CPU profile alone: the time in the allocator shows who calls it.
 func (a *analysis) allocationInCPU() []*candidate {
-	m := filter(a.cpu.under(allocating...), func(s sample) bool { return a.avoidable(s) })
-	s, price := a.heaviest(m), a.usage.gc+a.usage.malloc
-	share := ratio(s.amount, a.cpu.under(allocating...).total())
-	if a.Allocs != nil || !a.working() || share*price < 0.1 {
+	m := filter(a.cpu.under(allocatorFunctions...), func(s sample) bool { return a.isAvoidable(s) })
+	s, garbageCost := a.topSite(m), a.usage.gcShare+a.usage.mallocShare
+	share := ratio(s.amount, a.cpu.under(allocatorFunctions...).total())
+	if a.Allocs != nil || !a.usesEnoughCPU() || share*garbageCost < 0.1 {
 		return nil
 	}
-	c := &candidate{Finding: s.finding(Allocation), measure: m, explains: explainsCPUOf(s.Frame)}
+	c := &candidate{Finding: s.finding(Allocation), samples: m, explains: explainsCPUOf(s.Frame)}
 	c.Share = share
 	c.ShareOf = "the time in the allocator"
-	c.Cost = share * price
+	c.Cost = share * garbageCost
 	c.Evidence = fmt.Sprintf("%s causes %s of the time in the allocator. %s", s, figure.Percent(share), a.describeGarbageCost())
 	c.Advice = allocationAdvice(s)
 	return []*candidate{c}
@@ -105,12 +113,12 @@ func (a *analysis) describeAllocation(s *site[sample]) string {
 }
 
 func (a *analysis) describeGarbageCost() string {
-	text := "The collector takes " + figure.Percent(a.usage.gc) + " of the CPU time"
+	text := "The collector takes " + figure.Percent(a.usage.gcShare) + " of the CPU time"
 	if a.heap.cycleRate > 0 {
 		text += ", in " + figure.Number(a.heap.cycleRate) + " cycles a second"
 	}
-	if a.usage.malloc > 0 {
-		text += ", and the allocator " + figure.Percent(a.usage.malloc)
+	if a.usage.mallocShare > 0 {
+		text += ", and the allocator " + figure.Percent(a.usage.mallocShare)
 	}
 	return text + "."
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/diagnose/tracedigest"
 )
 
-// maxOfKind bounds the findings of one kind. Lesser lines appear as related sites.
-const maxOfKind = 3
+// maxFindingsPerKind is how many findings of one kind are reported at most.
+const maxFindingsPerKind = 3
 
 // An analysis is the evidence in the forms that the rules share.
 type analysis struct {
@@ -21,13 +21,15 @@ type analysis struct {
 	trace        *tracedigest.Digest // nil without one
 	traceDamaged bool
 
-	// These leave out the work of being profiled. cpu is in seconds, and allocated and grown in bytes.
-	cpu, allocated, grown measure
-	crowds                [][]crowd // a list for each snapshot of the goroutines, oldest first
-	waits                 []wait
-	stalls                stalls // only without a trace
-	usage                 usage
-	heap                  heap
+	// These leave out the profiler's own work.
+	cpu       sampleSet          // seconds
+	allocated sampleSet          // bytes
+	heapDelta sampleSet          // the change in live bytes between the first heap profile and the last
+	snapshots [][]goroutineGroup // oldest first
+	waits     []wait
+	profiled  profiledWaits // set only without a trace
+	usage     usage
+	heap      heap
 
 	// idleByEntry is how many goroutines of each entry function wait for work. It is made on first use.
 	idleByEntry map[string]float64
@@ -35,29 +37,46 @@ type analysis struct {
 	notes []string
 }
 
-// A candidate is a finding, with what it takes to rank and annotate it.
+// A candidate is a finding, with the data needed to rank and annotate it.
 type candidate struct {
 	Finding
-	// measure gives the shares of the lines around it.
-	measure measure
+	// samples is what the finding was computed from. It gives each line of the source excerpt its share.
+	samples sampleSet
 	// explains reports whether another finding is a symptom of this one. It may be nil.
 	explains func(*candidate) bool
 }
 
-// Analyse judges whatever evidence there is. What it cannot judge, it lists in NotJudged.
+// Analyse runs every rule on the evidence. Kinds that the evidence cannot decide are listed in NotJudged.
 func Analyse(e *evidence.Evidence, options Options) *Diagnosis {
 	digest, problem := readTrace(e.Trace)
 	return prepare(e, digest, problem).conclude(options)
 }
 
+// A rule finds the candidates of one Kind, the most costly first.
+type rule func() []*candidate
+
+// rules has one rule for each Kind. A cause must come before its symptoms: see rank.
+func (a *analysis) rules() []rule {
+	return []rule{
+		a.cpuThrottled,
+		a.connectionChurn,
+		a.goroutineLeak,
+		a.heapGrowth,
+		a.gc,
+		a.allocation,
+		a.stackGrowth,
+		a.smallIO,
+		a.lockContention,
+		a.blocked,
+		a.hotCode,
+	}
+}
+
 func (a *analysis) conclude(options Options) *Diagnosis {
 	var found []*candidate
-	for _, rule := range []func() []*candidate{
-		a.cpuThrottled, a.connectionChurn, a.goroutineLeak, a.heapGrowth, a.gc, a.allocation,
-		a.stackGrowth, a.smallIO, a.lockContention, a.blocked, a.hotCode,
-	} {
+	for _, rule := range a.rules() {
 		ofKind := rule()
-		found = append(found, ofKind[:min(len(ofKind), maxOfKind)]...)
+		found = append(found, ofKind[:min(len(ofKind), maxFindingsPerKind)]...)
 	}
 	gaps := a.gaps(found)
 	found = rank(found)
@@ -68,7 +87,7 @@ func (a *analysis) conclude(options Options) *Diagnosis {
 	d := &Diagnosis{
 		Format: 1, Findings: []Finding{}, Notes: append([]string{}, a.notes...),
 		GC: a.gcLog(), Usage: a.summary(), PerRequest: a.perRequest(), Timeline: a.timeline(), Trace: a.trace, Program: a.program,
-		RawCalls: a.usage.raw > 0, NotJudged: gaps, analysis: a,
+		RawCalls: a.usage.rawCallShare > 0, NotJudged: gaps, analysis: a,
 	}
 	d.Limit, d.Why = a.limit(found)
 	for _, c := range found {
@@ -81,16 +100,19 @@ func (a *analysis) conclude(options Options) *Diagnosis {
 	return d
 }
 
-// rank drops the symptoms, and puts the most costly first. A cause takes over the cost of its symptoms, since
-// its fix is theirs too. The rules run from causes to symptoms, so a finding explains only later ones.
+// rank drops each finding that an earlier one explains, and sorts the rest by cost. A cause takes over the cost of its
+// symptoms, since fixing it fixes them too.
 func rank(found []*candidate) []*candidate {
 	var kept []*candidate
 	for _, c := range found {
 		cause := slices.IndexFunc(kept, func(k *candidate) bool { return k.explains != nil && k.explains(c) })
 		if cause < 0 {
 			kept = append(kept, c)
-		} else {
-			kept[cause].Cost = max(kept[cause].Cost, c.Cost)
+			continue
+		}
+		kept[cause].Cost = max(kept[cause].Cost, c.Cost)
+		if c.is(HeapGrowth) { // leaked goroutines may hold these bytes, but so may a cache beside them
+			kept[cause].addRelated("the live heap also grows at", c.Frame, 0)
 		}
 	}
 	slices.SortStableFunc(kept, func(x, y *candidate) int { return cmp.Compare(y.Cost, x.Cost) })
@@ -99,14 +121,14 @@ func rank(found []*candidate) []*candidate {
 
 func (c *candidate) is(kinds ...Kind) bool { return slices.Contains(kinds, c.Kind) }
 
-// doubt marks a finding as tentative, with what else it may be and what would settle that.
-func (c *candidate) doubt(text string) {
+// markTentative marks a finding as unconfirmed. text says what else it may be, and what would settle that.
+func (c *candidate) markTentative(text string) {
 	c.Tentative = true
 	c.Evidence += " " + text
 }
 
-// relate adds a line to the finding, unless it is there already.
-func (c *candidate) relate(role string, frame callstack.Frame, share float64) {
+// addRelated adds a line to the finding, unless it is there already.
+func (c *candidate) addRelated(role string, frame callstack.Frame, share float64) {
 	if frame.Function != "" && frame != c.Frame && !slices.ContainsFunc(c.Related, func(s Site) bool { return s.Frame == frame }) {
 		c.Related = append(c.Related, Site{Role: role, Frame: frame, Share: fraction(share)})
 	}
@@ -116,7 +138,7 @@ func (a *analysis) note(format string, args ...any) {
 	a.notes = append(a.notes, fmt.Sprintf(format, args...))
 }
 
-// ratio is 0 where there is no whole to divide by.
+// ratio returns part/whole, or 0 if whole is not positive.
 func ratio(part, whole float64) float64 {
 	if whole <= 0 {
 		return 0
@@ -124,4 +146,5 @@ func ratio(part, whole float64) float64 {
 	return part / whole
 }
 
+// fraction clamps a share to the range from 0 to 1, and rounds it to four decimals.
 func fraction(share float64) float64 { return math.Round(min(1, max(0, share))*1e4) / 1e4 }

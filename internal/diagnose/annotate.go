@@ -17,7 +17,7 @@ const (
 	compileLimit  = 2 * time.Minute
 )
 
-// annotate adds each finding's source, and for an allocation the compiler's reason.
+// annotate adds a source excerpt to each finding, and to an allocation the compiler's reason why the value escapes.
 func (a *analysis) annotate(found []*candidate, options Options) {
 	tree := sourcetree.New(options.Source)
 	logs := map[string]*escape.Log{}
@@ -34,7 +34,7 @@ func (a *analysis) annotate(found []*candidate, options Options) {
 			continue
 		}
 		for n := max(1, c.Line-excerptRadius); n <= min(len(lines), c.Line+excerptRadius); n++ {
-			c.Source = append(c.Source, SourceLine{n, lines[n-1], fraction(ratio(c.measure.through(c.File, n), c.measure.total()))})
+			c.Source = append(c.Source, SourceLine{n, lines[n-1], fraction(ratio(c.samples.totalAtLine(c.File, n), c.samples.total()))})
 		}
 		if options.Source != "" && c.is(Allocation, GC, HeapGrowth) && a.program.Author(c.Frame) == callstack.Own {
 			a.explainEscape(c, filepath.Dir(file), logs)
@@ -70,7 +70,8 @@ func (a *analysis) explainEscape(c *candidate, dir string, logs map[string]*esca
 	}
 }
 
-// allocatesItself is false where the bytes are a library's: what else escapes on the line is beside the point.
+// allocatesItself reports whether the finding's line allocates directly. If a library allocates for it, the escape
+// analysis of the line does not explain those bytes.
 func (a *analysis) allocatesItself(c *candidate) bool {
 	for _, f := range c.Stack {
 		if a.program.Author(f) != callstack.Runtime {

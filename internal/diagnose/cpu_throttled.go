@@ -18,7 +18,7 @@ func (a *analysis) cpuThrottled() []*candidate {
 	if q.Throttled < 2 || share < 0.1 || a.usage.known && a.usage.cores < min(0.05, q.Cores()/4) {
 		return nil
 	}
-	c := &candidate{Finding: a.heaviest(a.cpu).finding(CPUThrottled), measure: a.cpu}
+	c := &candidate{Finding: a.topSite(a.cpu).finding(CPUThrottled), samples: a.cpu}
 	c.Share = share
 	c.ShareOf = "the quota's periods"
 	c.Cost = min(1, 2*share)

@@ -1,5 +1,7 @@
-// Package diagnose reasons from the evidence about a Go service to the limit that it is at, and to the lines
-// that cost it most.
+// Package diagnose analyses the evidence about a Go service: it names the bottleneck, and the source lines that cost most.
+//
+// A new kind of finding needs a Kind below, a rule in a file of that name, and an entry in analysis.rules. gaps.go says
+// which evidence it needs, limit.go which Limit it implies, and level.go how two runs are compared.
 package diagnose
 
 import (
@@ -25,7 +27,7 @@ const (
 // A Verdict is the outcome of a diagnosis in one word.
 type Verdict string
 
-// The verdicts. Clear takes a service at work, and the evidence for every kind.
+// The verdicts. Clear requires a service that is not idle, and the evidence for every kind.
 const (
 	HasFindings  Verdict = "findings"
 	Clear        Verdict = "clear"
@@ -63,7 +65,7 @@ type Diagnosis struct {
 	Usage     Usage  `json:"usage"`
 	// PerRequest is set when a load drove the service.
 	PerRequest *PerRequest `json:"per_request,omitempty"`
-	// Notes open with those of the evidence.
+	// Notes start with those of the evidence.
 	Notes []string `json:"notes"`
 	// Timeline has the collections of the gctrace log, or else of the execution trace.
 	Timeline []Cycle `json:"-"`
@@ -78,7 +80,7 @@ type Diagnosis struct {
 
 // A Gap is evidence that is missing.
 type Gap struct {
-	// Kinds are those that it leaves open. It is empty for a loss that may touch any.
+	// Kinds are those that cannot be judged without it. It is empty if the loss may affect any kind.
 	Kinds   []Kind `json:"kinds"`
 	Missing string `json:"missing"` // "there is no CPU profile"
 	Fix     string `json:"fix"`

@@ -31,8 +31,8 @@ func (a *analysis) gaps(found []*candidate) []Gap {
 	return gaps
 }
 
-// A gapSink takes what is missing, how to get it, and the kinds that cannot be judged without it.
-type gapSink func(missing, fix string, kinds ...Kind)
+// A addGap records what is missing, how to get it, and the kinds that cannot be judged without it.
+type addGap func(missing, fix string, kinds ...Kind)
 
 func covers(gaps []Gap, kind Kind) bool {
 	return slices.ContainsFunc(gaps, func(g Gap) bool { return slices.Contains(g.Kinds, kind) })
@@ -41,7 +41,7 @@ func covers(gaps []Gap, kind Kind) bool {
 // Judged reports whether the evidence could have shown a finding of a kind.
 func (d *Diagnosis) Judged(kind Kind) bool { return !covers(d.NotJudged, kind) }
 
-// howToGet names the page of net/http/pprof, unless a live run has asked for it already.
+// howToGet returns advice that names the net/http/pprof page to fetch, unless a live run has already tried that page.
 func (a *analysis) howToGet(what, page string) string {
 	if a.Live {
 		return "see the notes for why the service gave none"
@@ -49,7 +49,7 @@ func (a *analysis) howToGet(what, page string) string {
 	return fmt.Sprintf("give %s (/debug/pprof/%s)", what, page)
 }
 
-func (a *analysis) gapsInCPU(add gapSink) {
+func (a *analysis) gapsInCPU(add addGap) {
 	kinds := []Kind{CPU, StackGrowth}
 	if a.Allocs == nil || a.usage.known && a.trace == nil {
 		kinds = append(kinds, Allocation)
@@ -60,7 +60,7 @@ func (a *analysis) gapsInCPU(add gapSink) {
 	if a.trace == nil && a.GC == nil {
 		kinds = append(kinds, GC)
 	}
-	busy := !a.usage.known || a.saturated() || a.usage.cores >= 0.25
+	busy := !a.usage.known || a.isSaturated() || a.usage.cores >= 0.25
 	switch {
 	case a.CPU == nil && len(a.cpu) == 0:
 		add("there is no CPU profile", a.howToGet("one", "profile"), kinds...)
@@ -71,28 +71,35 @@ func (a *analysis) gapsInCPU(add gapSink) {
 	case !a.usage.known:
 		add("the CPU profile does not say how long it took", "give a profile as the program wrote it", Allocation, GC, StackGrowth, SmallIO, ConnectionChurn)
 	}
-	if a.usage.raw > 0 {
+	if a.usage.rawCallShare > 0 {
 		add("the service makes raw system calls, which no trace has", "count them with strace -c -f -p PID", SmallIO, ConnectionChurn)
 	}
-	// Goroutines that hold a processor and get no CPU time are stopped from outside.
-	deprived := a.trace != nil && a.CPU != nil && a.usage.busy >= 0.5 && a.perTraceSecond(a.trace.Running.Seconds()) >= 2*a.usage.cores
-	if a.Host == nil && deprived && a.usage.raw == 0 {
+	if a.Host == nil && a.usage.rawCallShare == 0 && a.isStarvedOfCPU() {
 		add("the service gets less CPU time than it asks for, as under a quota or on a crowded machine", "run on its machine, with --pid", CPUThrottled)
 	}
+}
+
+// isStarvedOfCPU reports whether goroutines hold processors for much longer than the CPU time that they get. Something
+// outside the process is then stopping them.
+func (a *analysis) isStarvedOfCPU() bool {
+	if a.trace == nil || a.CPU == nil {
+		return false
+	}
+	return a.usage.busy >= 0.5 && a.perTraceSecond(a.trace.Running.Seconds()) >= 2*a.usage.cores
 }
 
 func hasFiles(s sample) bool {
 	return slices.ContainsFunc(s.stack, func(f callstack.Frame) bool { return f.File != "" })
 }
 
-func (a *analysis) gapsInMemory(add gapSink) {
-	growth := a.grown.total()
+func (a *analysis) gapsInMemory(add addGap) {
+	growth := a.heapDelta.total()
 	switch {
-	case a.comparesHeaps() && growth >= max(2*leastGroupGrowth, 0.1*a.heap.kept.total()):
+	case a.hasHeapDelta() && growth >= max(2*minGroupGrowth, 0.1*a.heap.liveSamples.total()):
 		add(fmt.Sprintf("the live heap rose by %s, which may be only garbage or a pool that fills", figure.Bytes(growth)), "watch it for longer", HeapGrowth)
-	case !a.comparesHeaps() && a.roseInLog():
+	case !a.hasHeapDelta() && a.heapRisesInLog():
 		add("the live heap is still rising where the log ends", "give a longer log", HeapGrowth)
-	case a.comparesHeaps() || len(a.latestCycles()) >= leastCycles:
+	case a.hasHeapDelta() || len(a.latestCycles()) >= minTrendCycles:
 	case a.Allocs != nil:
 		add("one heap profile shows no trend", a.howToGet("a second, taken later", "heap?gc=1"), HeapGrowth)
 	default:
@@ -100,40 +107,42 @@ func (a *analysis) gapsInMemory(add gapSink) {
 	}
 }
 
-// roseInLog compares the least live heap in the last quarter of the log's cycles with that in the quarter before.
-func (a *analysis) roseInLog() bool {
-	const leastMB = 4
+// heapRisesInLog compares the least live heap in the last quarter of the log's cycles with that in the quarter before.
+func (a *analysis) heapRisesInLog() bool {
+	const minGrowthMB = 4
 	points := a.latestCycles()
 	n := len(points)
-	if n < leastCycles {
+	if n < minTrendCycles {
 		return false
 	}
 	floor := func(points []gctrace.Point) float64 {
 		return slices.MinFunc(points, func(x, y gctrace.Point) int { return cmp.Compare(x.MinLiveMB, y.MinLiveMB) }).MinLiveMB
 	}
 	earlier, later := floor(points[n/2:3*n/4]), floor(points[3*n/4:])
-	return later-earlier >= max(leastMB, 0.1*earlier)
+	return later-earlier >= max(minGrowthMB, 0.1*earlier)
 }
 
-func (a *analysis) gapsInWaiting(add gapSink) {
+func (a *analysis) gapsInWaiting(add addGap) {
 	if a.trace != nil {
 		return
 	}
 	kinds := []Kind{Blocked}
-	if len(a.crowds) == 0 && len(delays(a.Mutex)) == 0 && len(delays(a.Block)) == 0 {
+	if len(a.snapshots) == 0 && len(delays(a.Mutex)) == 0 && len(delays(a.Block)) == 0 {
 		kinds = append(kinds, LockContention)
 	}
-	if len(a.crowds) < 2 {
+	if len(a.snapshots) < 2 {
 		kinds = append(kinds, GoroutineLeak)
 	}
 	add("there is no execution trace", a.howToGet("one", "trace?seconds=1"), kinds...)
 }
 
 func (a *analysis) lostEvidence() bool {
-	return a.Partial || a.traceDamaged || a.trace != nil && a.trace.Incomplete ||
-		a.Load != nil && a.Load.Requests > 0 && a.Load.FailedShare() >= 0.01 ||
-		slices.ContainsFunc(a.Notes, func(n evidence.Note) bool { return n.Lost }) ||
-		slices.ContainsFunc(a.Dumps, func(d *evidence.Dump) bool { return d.Truncated })
+	traceIncomplete := a.traceDamaged || a.trace != nil && a.trace.Incomplete
+	loadFailed := a.Load != nil && a.Load.Requests > 0 && a.Load.FailedShare() >= 0.01
+	lossNoted := slices.ContainsFunc(a.Notes, func(n evidence.Note) bool { return n.Lost })
+	dumpTruncated := slices.ContainsFunc(a.Dumps, func(d *evidence.Dump) bool { return d.Truncated })
+	lostInput := traceIncomplete || lossNoted || dumpTruncated
+	return a.Partial || loadFailed || lostInput
 }
 
 func verdictOf(d *Diagnosis) Verdict {

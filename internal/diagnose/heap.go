@@ -11,25 +11,25 @@ import (
 
 const mebibyte = 1 << 20
 
-// heap is how the collector paces itself. Sizes are bytes, and what the evidence does not give is zero.
+// heap describes the heap and the collector's pacing. Sizes are bytes. A figure that the evidence does not give is zero.
 type heap struct {
 	live, goal float64
 	// liveRange is set if live is an estimate from samples.
 	liveRange   Range
 	cycleRate   float64 // collections a second
 	longestMark time.Duration
-	// kept is the live heap by where it was allocated.
-	kept measure
+	// liveSamples is the live heap by where it was allocated.
+	liveSamples sampleSet
 }
 
-// headroom is how far the heap may grow over what is live: 1 under GOGC=100, unless GOMEMLIMIT takes some away.
+// headroom is how far the heap may grow, as a multiple of the live heap. It is 1 under GOGC=100, or less near GOMEMLIMIT.
 func (h heap) headroom() float64 { return ratio(h.goal-h.live, h.live) }
 
 func (a *analysis) readHeap() (h heap) {
 	if n := len(a.Heaps); n > 0 {
-		h.kept = measureOf(a.Heaps[n-1], "inuse_space", "inuse_objects", 1)
-		h.live = h.kept.total()
-		h.liveRange, _ = heapRanges(a.Heaps[n-1], h.kept)
+		h.liveSamples = samplesOf(a.Heaps[n-1], "inuse_space", "inuse_objects", 1)
+		h.live = h.liveSamples.total()
+		h.liveRange, _ = heapRanges(a.Heaps[n-1], h.liveSamples)
 	}
 	// Each source below is more exact than the one before it.
 	if n := len(a.MemStats); n > 0 {
@@ -60,8 +60,8 @@ func (a *analysis) readHeap() (h heap) {
 	return h
 }
 
-// loggedGoal is the goal that follows from the last live size. A line gives the goal that the cycle before it set,
-// so its own two figures compare only while the heap is steady.
+// loggedGoal estimates the goal that follows from the last live size. The goal on a gctrace line was set by the cycle
+// before, so it matches that line's live size only while the heap is steady.
 func (a *analysis) loggedGoal() float64 {
 	last, points := a.GC.Last, a.GC.Timeline
 	if n := len(points); n > 1 && !points[n-1].Restart && points[n-2].MaxLiveMB > 0 {
@@ -70,7 +70,7 @@ func (a *analysis) loggedGoal() float64 {
 	return last.GoalMB * mebibyte
 }
 
-// gogc is the setting if the host told it, or else the one that the headroom amounts to.
+// gogc returns GOGC from the process's environment if that fits the headroom, and otherwise the value that would fit.
 func (a *analysis) gogc() int {
 	estimate := int(100*a.heap.headroom() + 0.5)
 	if a.Host != nil {

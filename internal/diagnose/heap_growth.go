@@ -13,17 +13,17 @@ import (
 
 const (
 	// A heap profile takes one sample for so many bytes, unless the program says otherwise.
-	samplingStep = 512 << 10
-	leastGrowth  = 3 * samplingStep
-	// leastGroupGrowth is for many lines together, which include the runtime's own.
-	leastGroupGrowth = 2 * leastGrowth
-	// leastCycles is how many points of a GC log show a trend.
-	leastCycles = 8
+	heapSampleBytes = 512 << 10
+	minHeapGrowth   = 3 * heapSampleBytes
+	// minGroupGrowth is for many lines together, which include the runtime's own.
+	minGroupGrowth = 2 * minHeapGrowth
+	// minTrendCycles is how many points a GC log needs to show a trend.
+	minTrendCycles = 8
 )
 
 // heapGrowth finds the lines whose live bytes grow.
 func (a *analysis) heapGrowth() []*candidate {
-	if !a.comparesHeaps() {
+	if !a.hasHeapDelta() {
 		return append(a.heapGrowthInLog(), a.heapInOneProfile()...)
 	}
 	found := a.heapGrowthInProfiles()
@@ -34,13 +34,13 @@ func (a *analysis) heapGrowth() []*candidate {
 }
 
 func (a *analysis) heapGrowthInProfiles() (found []*candidate) {
-	total := a.grown.total()
+	total := a.heapDelta.total()
 	var others []*site[sample]
-	for _, s := range sitesOf(&a.program, a.grown) {
+	for _, s := range sitesOf(&a.program, a.heapDelta) {
 		// Growth that is much more than the total only took the place of something else.
-		stands := s.amount >= leastGrowth && s.amount >= 0.1*total && s.amount <= 2*total
-		if stands && s.changeable() && !s.stack.Has("sync.(*Pool).Get") {
-			if g := a.growthWhere(passing(s.File, s.Line), s.amount); a.retains(g) {
+		significant := s.amount >= minHeapGrowth && s.amount >= 0.1*total && s.amount <= 2*total
+		if significant && s.outsideStdlib() && !s.stack.Has("sync.(*Pool).Get") {
+			if g := a.growthWhere(passesThrough(s.File, s.Line), s.amount); a.isRetained(g) {
 				found = append(found, a.growthAt(s, g, "from "+s.String()))
 				continue
 			}
@@ -48,7 +48,7 @@ func (a *analysis) heapGrowthInProfiles() (found []*candidate) {
 		others = append(others, s)
 	}
 	// What a program keeps is often allocated by a library before the program sees it, or by many lines.
-	standard := filter(others, func(s *site[sample]) bool { return !s.changeable() })
+	standard := filter(others, func(s *site[sample]) bool { return !s.outsideStdlib() })
 	for _, group := range [][]*site[sample]{standard, others} {
 		if c := a.spreadGrowth(group, total); c != nil {
 			return append(found, c)
@@ -57,11 +57,11 @@ func (a *analysis) heapGrowthInProfiles() (found []*candidate) {
 	return found
 }
 
-// spreadGrowth judges some sites as one, and names the heaviest.
+// spreadGrowth judges several sites as one, and reports the largest of them.
 func (a *analysis) spreadGrowth(sites []*site[sample], total float64) *candidate {
 	sites = filter(sites, func(s *site[sample]) bool { return !s.stack.Has("sync.(*Pool).Get") })
 	amount := sum(sites, func(s *site[sample]) float64 { return s.amount })
-	if amount < leastGroupGrowth || amount < 0.3*total || amount > 2*total {
+	if amount < minGroupGrowth || amount < 0.3*total || amount > 2*total {
 		return nil
 	}
 	lines := map[callstack.Frame]bool{}
@@ -72,21 +72,21 @@ func (a *analysis) spreadGrowth(sites []*site[sample], total float64) *candidate
 		i, _ := a.program.Blame(stack)
 		return i >= 0 && lines[lineOf(stack[i])]
 	}, amount)
-	if !a.retains(g) {
+	if !a.isRetained(g) {
 		return nil
 	}
 	top := sites[0]
 	source := fmt.Sprintf("from %s, led by %s,", figure.Plural(len(sites), "line"), top)
-	if !slices.ContainsFunc(sites, (*site[sample]).changeable) {
+	if !slices.ContainsFunc(sites, (*site[sample]).outsideStdlib) {
 		source = fmt.Sprintf("that the standard library allocated, led by %s,", top)
 	}
 	c := a.growthAt(top, g, source)
 	for _, s := range sites[1:min(len(sites), 4)] {
 		if s.amount >= 0.05*amount {
-			c.relate("also grows", s.Frame, s.amount/total)
+			c.addRelated("also grows", s.Frame, s.amount/total)
 		}
 	}
-	if top.stack.Has("net/http.(*conn).readRequest", "net/http.(*conn).serve", "net/http.(*http2serverConn).", "net/http/internal/http2.(*serverConn).") && !top.changeable() {
+	if top.stack.Has("net/http.(*conn).readRequest", "net/http.(*conn).serve", "net/http.(*http2serverConn).", "net/http/internal/http2.(*serverConn).") && !top.outsideStdlib() {
 		c.Advice = "net/http allocates this for each request or connection. Look for a handler that stores the *http.Request, its Header, URL " +
 			"or Context, and copy out only what it needs. " + growthAdvice
 	}
@@ -96,23 +96,23 @@ func (a *analysis) spreadGrowth(sites []*site[sample], total float64) *candidate
 // A growth is what the heap profiles say of some stacks, in bytes.
 type growth struct {
 	amount, allocated float64
-	// held has the live bytes of each profile.
-	held []float64
+	// liveBytes has the live bytes of each profile.
+	liveBytes []float64
 }
 
 func (a *analysis) growthWhere(keep func(callstack.Stack) bool, amount float64) growth {
 	g := growth{amount: amount, allocated: totalWhere(a.Allocs, "alloc_space", keep)}
 	for _, p := range a.Heaps {
-		g.held = append(g.held, totalWhere(p, "inuse_space", keep))
+		g.liveBytes = append(g.liveBytes, totalWhere(p, "inuse_space", keep))
 	}
 	return g
 }
 
 func (a *analysis) growthAt(s *site[sample], g growth, source string) *candidate {
-	c := &candidate{Finding: s.finding(HeapGrowth), measure: a.grown}
-	c.Share, c.ShareOf = g.amount/a.grown.total(), "the growth of the live heap"
+	c := &candidate{Finding: s.finding(HeapGrowth), samples: a.heapDelta}
+	c.Share, c.ShareOf = g.amount/a.heapDelta.total(), "the growth of the live heap"
 	c.Cost = 0.55 + 0.05*min(1, c.Share) // as with a leak of goroutines, the price is paid later
-	window, bytes := a.Allocs.Window, countRange(g.amount, cmp.Or(float64(a.Allocs.Period), samplingStep))
+	window, bytes := a.Allocs.Window, countRange(g.amount, cmp.Or(float64(a.Allocs.Period), heapSampleBytes))
 	c.Evidence = fmt.Sprintf("The live bytes %s grew by %s", source, figure.Bytes(g.amount))
 	if window.Duration > 0 {
 		c.Evidence += " in " + figure.Duration(window.Duration)
@@ -121,78 +121,78 @@ func (a *analysis) growthAt(s *site[sample], g growth, source string) *candidate
 		c.Evidence += fmt.Sprintf(", or %s a request", describeBytes(g.amount, bytes, window.Requests))
 	}
 	c.Evidence += "."
-	if n := len(g.held); n > 1 {
-		c.Evidence += fmt.Sprintf(" They now come to %s.", figure.Bytes(g.held[n-1]))
-		if n > 3 && g.held[n-1]-g.held[n/2] < 0.05*g.amount {
+	if n := len(g.liveBytes); n > 1 {
+		c.Evidence += fmt.Sprintf(" They now come to %s.", figure.Bytes(g.liveBytes[n-1]))
+		if n > 3 && g.liveBytes[n-1]-g.liveBytes[n/2] < 0.05*g.amount {
 			c.Evidence += " They did not grow in the second half of that time."
 		}
 	}
-	c.doubt(mayBeACache)
+	c.markTentative(cacheCaveat)
 	c.Advice = growthAdvice
 	// What is kept was first allocated, and is marked in every cycle.
 	c.explains = func(other *candidate) bool {
-		return other.is(Allocation, CPU) && other.Frame == c.Frame || other.is(GC) && !a.cramped()
+		return other.is(Allocation, CPU) && other.Frame == c.Frame || other.is(GC) && !a.lacksHeadroom()
 	}
 	return c
 }
 
 const (
-	mayBeACache = "That may be a leak, or a bounded cache that is still filling. To settle it, diagnose again later or for longer: " +
+	cacheCaveat = "That may be a leak, or a bounded cache that is still filling. To settle it, diagnose again later or for longer: " +
 		"a cache levels off, and a leak keeps growing."
 	growthAdvice = "If it keeps growing, bound the map, slice or cache that holds the values: delete entries when their work is done, or evict by size or age."
 )
 
-// retains tells growth from the garbage that happens to be live at a snapshot: what requests in flight hold, and
-// all that was allocated while the collector marked.
-func (a *analysis) retains(g growth) bool {
+// isRetained reports whether growth is memory that is really kept. A snapshot also counts floating garbage: what requests
+// in flight hold, and all that was allocated while the collector marked.
+func (a *analysis) isRetained(g growth) bool {
 	floating := max(0.05, 1.5*ratio(a.heap.longestMark.Seconds(), a.Allocs.Window.Duration.Seconds()))
-	if a.heap.longestMark == 0 && a.usage.gc >= 0.2 && a.cramped() {
+	if a.heap.longestMark == 0 && a.usage.gcShare >= 0.2 && a.lacksHeadroom() {
 		floating = 0.5 // the trace was too short to hold a whole cycle
 	}
-	held := g.held
-	if len(held) > 0 {
-		// Values that replace others are sampled afresh, so a steady total wavers. Three deviations are asked for.
-		replaced := min(held[0], max(0, g.allocated-g.amount))
+	liveBytes := g.liveBytes
+	if len(liveBytes) > 0 {
+		// Values that replace others are sampled anew, so even a steady total varies. Growth must exceed three standard deviations.
+		replaced := min(liveBytes[0], max(0, g.allocated-g.amount))
 		// New connections and filling pools make one step up from nothing, at the start.
-		oneStep := len(held) > 3 && held[0] < g.amount/4 && held[1]-held[0] > 0.9*g.amount
-		if g.amount < 3*math.Sqrt(samplingStep*replaced) || oneStep {
+		oneStep := len(liveBytes) > 3 && liveBytes[0] < g.amount/4 && liveBytes[1]-liveBytes[0] > 0.9*g.amount
+		if g.amount < 3*math.Sqrt(heapSampleBytes*replaced) || oneStep {
 			return false
 		}
 	}
-	rises, steady := 0, slices.IsSorted(held)
-	for i := 1; i < len(held); i++ {
-		if held[i]-held[i-1] > 0.05*g.amount {
+	rises, steady := 0, slices.IsSorted(liveBytes)
+	for i := 1; i < len(liveBytes); i++ {
+		if liveBytes[i]-liveBytes[i-1] > 0.05*g.amount {
 			rises++
 		}
 	}
-	if g.amount < 2*leastGrowth {
+	if g.amount < 2*minHeapGrowth {
 		floating = 0.5
 	}
-	return ratio(g.amount, g.allocated) >= min(floating, 0.5) || steady && rises >= 3 && g.amount >= 6*leastGrowth
+	return ratio(g.amount, g.allocated) >= min(floating, 0.5) || steady && rises >= 3 && g.amount >= 6*minHeapGrowth
 }
 
 // heapInOneProfile names a line that holds most of a large heap and has freed little. It may be a full cache.
 func (a *analysis) heapInOneProfile() []*candidate {
-	s := a.heaviest(a.heap.kept)
-	share := ratio(s.amount, a.heap.kept.total())
-	if a.Live || s.amount < 16*mebibyte || share < 0.5 || s.amount < 0.5*a.allocated.through(s.File, s.Line) {
+	s := a.topSite(a.heap.liveSamples)
+	share := ratio(s.amount, a.heap.liveSamples.total())
+	if a.Live || s.amount < 16*mebibyte || share < 0.5 || s.amount < 0.5*a.allocated.totalAtLine(s.File, s.Line) {
 		return nil
 	}
-	c := &candidate{Finding: s.finding(HeapGrowth), measure: a.heap.kept}
+	c := &candidate{Finding: s.finding(HeapGrowth), samples: a.heap.liveSamples}
 	c.Share = share
 	c.ShareOf = "the live heap"
 	c.Cost = 0.05
 	c.Advice = growthAdvice
 	c.Evidence = fmt.Sprintf("%s holds %s, which is most of all that it has ever allocated.", s, figure.Bytes(s.amount))
-	c.doubt("One profile cannot show whether that still grows, and it may be a full cache. A second, taken later, would settle it.")
+	c.markTentative("One profile cannot show whether that still grows, and it may be a full cache. A second, taken later, would settle it.")
 	return []*candidate{c}
 }
 
-// heapGrowthInLog looks at the least live heap in each quarter of the latest process's life. A start-up rises and
-// then levels off.
+// heapGrowthInLog compares the smallest live heap in each quarter of the latest process's life. It ignores the first
+// quarter, since the heap also rises at start-up.
 func (a *analysis) heapGrowthInLog() []*candidate {
 	points := a.latestCycles()
-	if len(points) < leastCycles {
+	if len(points) < minTrendCycles {
 		return nil
 	}
 	begin, span := points[0].Seconds, points[len(points)-1].Seconds-points[0].Seconds
@@ -212,7 +212,7 @@ func (a *analysis) heapGrowthInLog() []*candidate {
 			figure.Bytes(points[0].MinLiveMB*mebibyte), figure.Bytes(a.GC.Last.LiveMB*mebibyte), figure.Milliseconds(1000*span)),
 		Advice: growthAdvice + " Two heap profiles, taken some time apart, will name the line.",
 	}}
-	c.doubt(mayBeACache)
+	c.markTentative(cacheCaveat)
 	return []*candidate{c}
 }
 

@@ -7,15 +7,15 @@ import (
 	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
 )
 
-// A Level is how much a finding's function takes of what its kind is about. Unlike a share it does not move when
-// something else is fixed, so it is what two runs are compared by. The zero value is none.
+// A Level is the absolute cost of a finding's function, such as CPU seconds a request. Two runs are compared by it,
+// because a share also changes when something else is fixed. The zero value means unknown.
 type Level struct {
 	Range Range  `json:"range"`
 	Unit  string `json:"unit"` // "CPU seconds a request"
 }
 
-// LevelOf measures a finding of another run in this one, where it need not be a finding. A diagnosis that was read
-// from JSON knows only the levels of its own.
+// LevelOf measures the function of another run's finding in this run, whether or not it is a finding here. A diagnosis
+// that was read from JSON has only the levels of its own findings.
 func (d *Diagnosis) LevelOf(f Finding) Level {
 	if d.analysis != nil {
 		return d.analysis.level(f.Kind, f.Function)
@@ -32,13 +32,13 @@ func (d *Diagnosis) LevelOf(f Finding) Level {
 func (k Kind) IsOfProcess() bool { return k == GC || k == CPUThrottled }
 
 func (a *analysis) level(kind Kind, function string) Level {
-	// Work that moved into a helper is still under the function.
-	under := func(m measure) measure {
+	// Callees count too, so that moving work into a helper does not look like a fix.
+	under := func(m sampleSet) sampleSet {
 		return filter(m, func(s sample) bool {
 			return slices.ContainsFunc(s.stack, func(f callstack.Frame) bool { return f.Function == function })
 		})
 	}
-	cpu := func(m measure) Level {
+	cpu := func(m sampleSet) Level {
 		if a.CPU == nil {
 			return Level{}
 		}
@@ -46,30 +46,30 @@ func (a *analysis) level(kind Kind, function string) Level {
 	}
 	switch {
 	case kind == GC:
-		return cpu(a.cpu.under(collecting...))
+		return cpu(a.cpu.under(collectorFunctions...))
 	case kind == StackGrowth:
 		return cpu(a.copyingStacks())
 	case kind == CPUThrottled && a.Host != nil && a.Host.Quota != nil:
-		return Level{countRange(float64(a.Host.Quota.Throttled), 1).over(float64(a.Host.Quota.Periods)), "of periods"}
+		return Level{countRange(float64(a.Host.Quota.Throttled), 1).dividedBy(float64(a.Host.Quota.Periods)), "of periods"}
 	case function == "":
 		return Level{}
 	case kind == CPU:
 		return cpu(under(a.cpu))
 	case kind == SmallIO:
-		return cpu(filter(under(a.cpu), func(s sample) bool { return a.unbuffered(s.stack) || s.stack.InRawCall() }))
-	case kind == Allocation && a.comparesHeaps():
-		bytes, _ := heapRanges(a.Allocs, filter(a.allocated, func(s sample) bool { return a.blame(s.stack).Function == function }))
+		return cpu(filter(under(a.cpu), func(s sample) bool { return a.isUnbuffered(s.stack) || s.stack.InRawCall() }))
+	case kind == Allocation && a.hasHeapDelta():
+		bytes, _ := heapRanges(a.Allocs, filter(a.allocated, func(s sample) bool { return a.blamedLine(s.stack).Function == function }))
 		return levelIn(a.Allocs.Window, bytes, "bytes")
-	case kind == HeapGrowth && a.comparesHeaps():
-		return levelIn(a.Allocs.Window, countRange(max(0, under(a.grown).total()), samplingStep), "bytes kept")
-	case kind == ConnectionChurn && a.trace != nil && a.usage.raw == 0:
+	case kind == HeapGrowth && a.hasHeapDelta():
+		return levelIn(a.Allocs.Window, countRange(max(0, under(a.heapDelta).total()), heapSampleBytes), "bytes kept")
+	case kind == ConnectionChurn && a.trace != nil && a.usage.rawCallShare == 0:
 		return levelIn(a.traceWindow(), countRange(under(a.dials()).total(), 1), "dials")
 	case (kind == Blocked || kind == LockContention) && a.trace != nil:
 		waits := filter(a.waits, func(w wait) bool { return (w.kind == onLock) == (kind == LockContention) })
-		seconds := under(weigh(waits)).total() * a.trace.Duration.Seconds()
+		seconds := under(toSamples(waits)).total() * a.trace.Duration.Seconds()
 		// A trace misses no wait, but queues vary much from one second to the next.
-		const spread, least = 1.5, 0.001
-		return levelIn(a.traceWindow(), Range{seconds / spread, max(least, seconds*spread)}, "seconds of waiting")
+		const spread, minSeconds = 1.5, 0.001
+		return levelIn(a.traceWindow(), Range{seconds / spread, max(minSeconds, seconds*spread)}, "seconds of waiting")
 	}
 	return Level{}
 }
@@ -78,12 +78,13 @@ func (a *analysis) traceWindow() evidence.Window {
 	return evidence.Window{Duration: a.trace.Duration, Requests: a.Trace.Window.Requests}
 }
 
+// levelIn divides a total by the window's requests if there was a load, and otherwise by its seconds.
 func levelIn(window evidence.Window, total Range, unit string) Level {
 	switch {
 	case window.Requests > 0:
-		return Level{total.over(window.Requests), unit + " a request"}
+		return Level{total.dividedBy(window.Requests), unit + " a request"}
 	case window.Duration > 0:
-		return Level{total.over(window.Duration.Seconds()), unit + " a second"}
+		return Level{total.dividedBy(window.Duration.Seconds()), unit + " a second"}
 	}
 	return Level{}
 }

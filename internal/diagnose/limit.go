@@ -6,7 +6,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
-// limit names what holds the service back: what the costliest finding implies, or else what its use of CPU does.
+// limit names the bottleneck and explains it. The costliest finding that implies one decides; without any, CPU usage does.
 func (a *analysis) limit(found []*candidate) (Limit, string) {
 	for _, c := range found {
 		switch {
@@ -19,15 +19,15 @@ func (a *analysis) limit(found []*candidate) (Limit, string) {
 			return LimitWaiting, fmt.Sprintf("Work stands waiting at %s%s.", c.Frame, a.whileUsing())
 		case c.is(GC):
 			return LimitGC, fmt.Sprintf("The garbage collector takes %s of %s.", figure.Percent(c.Share), c.ShareOf)
-		case c.is(Allocation) && a.CPU != nil && !a.working():
+		case c.is(Allocation) && a.CPU != nil && !a.usesEnoughCPU():
 			return a.limitByUsage(true)
-		case c.is(Allocation) && a.usage.gc+a.usage.malloc == 0:
+		case c.is(Allocation) && a.usage.gcShare+a.usage.mallocShare == 0:
 			return LimitUnknown, "The evidence shows garbage being made, though not what it costs: that takes a CPU profile."
-		case c.is(Allocation) && a.usage.gc < 0.08 && a.usage.gc+a.usage.malloc < 0.25:
+		case c.is(Allocation) && a.usage.gcShare < 0.08 && a.usage.gcShare+a.usage.mallocShare < 0.25:
 			return a.limitByUsage(true)
 		case c.is(Allocation):
-			return LimitGC, fmt.Sprintf("Allocating and collecting garbage take %s of the CPU time%s.", figure.Percent(a.usage.gc+a.usage.malloc), a.whileUsing())
-		case c.is(ConnectionChurn, StackGrowth, SmallIO, CPU) && a.usage.known && a.working() && !a.saturated():
+			return LimitGC, fmt.Sprintf("Allocating and collecting garbage take %s of the CPU time%s.", figure.Percent(a.usage.gcShare+a.usage.mallocShare), a.whileUsing())
+		case c.is(ConnectionChurn, StackGrowth, SmallIO, CPU) && a.usage.known && a.usesEnoughCPU() && !a.isSaturated():
 			return LimitCPU, a.describeSpareCPU()
 		case c.is(ConnectionChurn, StackGrowth, SmallIO, CPU):
 			return a.limitByUsage(true)
@@ -36,27 +36,33 @@ func (a *analysis) limit(found []*candidate) (Limit, string) {
 	return a.limitByUsage(len(found) > 0)
 }
 
-func (a *analysis) limitByUsage(faulty bool) (Limit, string) {
+func (a *analysis) limitByUsage(hasFindings bool) (Limit, string) {
 	switch {
 	case !a.usage.known && a.cpu.total() > 0:
 		return LimitUnknown, "The CPU profile shows where the time goes, but not how busy the service was."
-	case !a.usage.known && a.GC != nil && !faulty:
+	case !a.usage.known && a.GC != nil && !hasFindings:
 		return LimitUnknown, fmt.Sprintf("The collector is no limit, at %s of the CPU. Finding the limit takes a CPU profile or a trace.", figure.Percent(a.GC.Last.CPUPercent/100))
-	case !a.usage.known && faulty:
+	case !a.usage.known && hasFindings:
 		return LimitUnknown, "The evidence shows a fault, but not how busy the service is: that takes a CPU profile or a trace."
 	case !a.usage.known:
 		return LimitUnknown, "The evidence does not show how busy the service is: that takes a CPU profile or a trace."
-	case a.saturated():
+	case a.isSaturated():
 		return LimitCPU, fmt.Sprintf("The service uses %s, and has work for its processors %s of the time.", a.coresUsed(), figure.Percent(a.usage.busy))
 	case a.usage.cores >= 0.25:
 		return LimitCPU, a.describeSpareCPU()
-	case a.Load != nil || faulty || a.working():
+	case !hasFindings && a.keepsUpWithSetRate():
+		return LimitWaiting, fmt.Sprintf("The service keeps up with the rate of -R on %s, and waits for more work. Raise -R or leave it out to find its limit.", a.coresUsed())
+	case a.Load != nil || hasFindings || a.usesEnoughCPU():
 		return LimitWaiting, fmt.Sprintf("The service uses only %s, and spends the rest of its time waiting for the network or for more work.", a.coresUsed())
 	}
-	if a.trace == nil && len(a.crowds) == 0 {
+	if a.trace == nil && len(a.snapshots) == 0 {
 		return LimitUnknown, fmt.Sprintf("The service uses only %s. Whether it is idle or its work is waiting takes a trace to tell.", a.coresUsed())
 	}
 	return LimitIdle, fmt.Sprintf("The service is idle: it uses %s, and no work is waiting. Diagnose it under load, with --load.", a.coresUsed())
+}
+
+func (a *analysis) keepsUpWithSetRate() bool {
+	return a.Load != nil && a.Load.Settings.Rate > 0 && a.Load.Rate >= 0.95*a.Load.Settings.Rate
 }
 
 func (a *analysis) describeSpareCPU() string {

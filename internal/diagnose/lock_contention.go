@@ -10,8 +10,8 @@ import (
 
 // The functions that run only when a lock is contended.
 var (
-	acquiring = []string{"internal/sync.(*Mutex).lockSlow", "sync.(*Mutex).lockSlow", "sync.runtime_SemacquireRWMutex"}
-	releasing = []string{"internal/sync.(*Mutex).unlockSlow", "sync.(*Mutex).unlockSlow", "sync.(*RWMutex).rUnlockSlow"}
+	lockSlowPaths   = []string{"internal/sync.(*Mutex).lockSlow", "sync.(*Mutex).lockSlow", "sync.runtime_SemacquireRWMutex"}
+	unlockSlowPaths = []string{"internal/sync.(*Mutex).unlockSlow", "sync.(*Mutex).unlockSlow", "sync.(*RWMutex).rUnlockSlow"}
 )
 
 // lockContention finds the locks that goroutines queue or spin for. It needs no mutex profile.
@@ -25,21 +25,23 @@ func (a *analysis) lockContention() []*candidate {
 	return a.lockSpinning()
 }
 
-const leastSpinning = 0.18
+const minSpinningShare = 0.18
 
-// spinning is the share of CPU time that contention itself takes.
-func (a *analysis) spinning() float64 {
-	return a.cpu.shareUnder(slices.Concat(acquiring, releasing)...)
+// spinningShare is the share of CPU time that contention itself takes.
+func (a *analysis) spinningShare() float64 {
+	return a.cpu.shareUnder(slices.Concat(lockSlowPaths, unlockSlowPaths)...)
 }
 
-// lockSpinning is for a lock that is held so briefly that the cost is CPU time, and not waiting.
+// lockSpinning finds a lock that is held so briefly that contention costs CPU time, and not waiting.
 func (a *analysis) lockSpinning() []*candidate {
-	share, s := a.spinning(), a.heaviest(a.cpu.under(acquiring...))
-	if a.cpu.total() < 2*minCPU || !a.working() || share < leastSpinning || s.amount == 0 {
+	share, s := a.spinningShare(), a.topSite(a.cpu.under(lockSlowPaths...))
+	if a.cpu.total() < 2*minCPU || !a.usesEnoughCPU() || share < minSpinningShare || s.amount == 0 {
 		return nil
 	}
-	c := &candidate{Finding: s.finding(LockContention), measure: a.cpu}
-	c.Share, c.ShareOf, c.Cost, c.Advice = share, "CPU time", share, a.lockAdvice(s.stack)
+	c := &candidate{Finding: s.finding(LockContention), samples: a.cpu}
+	c.Share, c.ShareOf = share, "CPU time"
+	c.Cost = share
+	c.Advice = a.lockAdvice(s.stack)
 	c.Evidence = fmt.Sprintf("Spinning for locks, parking at them and waking their waiters take %s of the CPU time, most of it at %s.", figure.Percent(share), s)
 	c.explains = explainsCPUOf(c.Frame)
 	return []*candidate{c}
@@ -47,38 +49,39 @@ func (a *analysis) lockSpinning() []*candidate {
 
 func (a *analysis) lockQueues() (found []*candidate) {
 	waits := filter(a.waits, func(w wait) bool { return w.kind == onLock })
-	waiting := weigh(waits).total()
-	whole := waiting + a.active() + sum(a.queues(), func(s *site[wait]) float64 { return s.amount })
-	leastWaiting := 0.5
+	waiting := toSamples(waits).total()
+	whole := waiting + a.activeGoroutines() + sum(a.queues(), func(s *site[wait]) float64 { return s.amount })
+	minWaiting := 0.5
 	if a.trace == nil {
-		leastWaiting = 3
+		minWaiting = 3
 	}
-	if waiting < leastWaiting || waiting < 0.25*whole {
+	if waiting < minWaiting || waiting < 0.25*whole {
 		return nil
 	}
 	sites := sitesOf(&a.program, waits)
-	if own := filter(sites, (*site[wait]).changeable); len(own) > 0 && own[0].amount >= 0.2*waiting {
+	if own := filter(sites, (*site[wait]).outsideStdlib); len(own) > 0 && own[0].amount >= 0.2*waiting {
 		sites = own // a library's goroutines queue at the same lock as its callers
 	}
 	for _, s := range sites {
 		if s.amount < 0.2*waiting && found != nil {
 			break
 		}
-		// A holder that loses its processor gathers a queue at any lock, so a busy service has to show more.
-		if a.saturated() && (!a.serialises(s.Function) || waiting < 0.5*whole && a.coresHolding(s) < 0.6) {
+		// On a saturated service any lock gets a queue when its holder is preempted, so more evidence is required.
+		if a.isSaturated() && (!a.lockSerialises(s.Function) || waiting < 0.5*whole && a.coresHolding(s) < 0.6) {
 			continue
 		}
-		c := &candidate{Finding: s.finding(LockContention), measure: weigh(waits)}
-		c.Share, c.ShareOf, c.Cost = s.amount/whole, activeTime, a.waitCost(s.amount/whole)
+		c := &candidate{Finding: s.finding(LockContention), samples: toSamples(waits)}
+		c.Share, c.ShareOf = s.amount/whole, activeTime
+		c.Cost = a.waitCost(c.Share)
 		c.Evidence, c.Advice = a.describeWait(s), a.lockAdvice(s.stack)
 		if holder := a.holder(s); holder.Function != "" {
 			c.Evidence += fmt.Sprintf(" The lock is released at %s.", holder)
-			c.relate("released at", holder, 0)
+			c.addRelated("released at", holder, 0)
 		}
-		if a.trace == nil && len(a.crowds) == 1 {
-			c.doubt(oneMoment)
+		if a.trace == nil && len(a.snapshots) == 1 {
+			c.markTentative(singleSnapshotCaveat)
 		}
-		// Those who wait for the goroutines in this queue wait for the lock too, and the work under it is no news.
+		// The lock explains waits for the goroutines in its queue, and hot code in the function that takes it.
 		c.explains = func(other *candidate) bool {
 			return other.is(Blocked) || other.is(CPU) && sameFunction(other.Stack, callstack.Stack{c.Frame})
 		}
@@ -87,16 +90,16 @@ func (a *analysis) lockQueues() (found []*candidate) {
 	return found
 }
 
-// serialises asks of a service whose processors are all taken whether the lock is still at fault. It is not if
-// the function that takes it runs on several at once, as under a sharded lock, unless they only spin.
-func (a *analysis) serialises(function string) bool {
+// lockSerialises reports whether a lock limits a service whose processors are all busy. It does not if the function that takes
+// it runs on several processors at once, as with a sharded lock, unless they only spin.
+func (a *analysis) lockSerialises(function string) bool {
 	if a.usage.procs == 1 {
 		return false
 	}
 	inside := filter(a.cpu, func(sample sample) bool {
 		return slices.ContainsFunc(sample.stack, func(f callstack.Frame) bool { return f.Function == function })
 	})
-	return a.spinning() >= leastSpinning || a.processorsIn(inside) < 1.4
+	return a.spinningShare() >= minSpinningShare || a.processorsIn(inside) < 1.4
 }
 
 // coresHolding is how many processors run the lines from a Lock to its Unlock. It is 0 unless one function has both.
@@ -113,8 +116,9 @@ func (a *analysis) coresHolding(s *site[wait]) float64 {
 	return a.processorsIn(between)
 }
 
-// processorsIn goes by wall time, which holds on a crowded machine.
-func (a *analysis) processorsIn(part measure) float64 {
+// processorsIn returns how many processors run a part of the CPU profile. It uses wall time, so that other load on the
+// machine does not lower it.
+func (a *analysis) processorsIn(part sampleSet) float64 {
 	return ratio(part.total(), a.cpu.total()) * a.usage.busy * float64(a.usage.procs)
 }
 
@@ -122,10 +126,10 @@ func (a *analysis) holder(s *site[wait]) callstack.Frame {
 	if a.trace != nil {
 		return a.waker(s)
 	}
-	return a.heaviest(delays(a.Mutex)).Frame
+	return a.topSite(delays(a.Mutex)).Frame
 }
 
-// lockAdvice goes by whose lock it is: the first caller outside package sync.
+// lockAdvice picks advice by the lock's owner, which is the first caller outside package sync.
 func (a *analysis) lockAdvice(stack callstack.Stack) string {
 	var owner callstack.Frame
 	for _, owner = range stack {

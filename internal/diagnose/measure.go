@@ -8,22 +8,22 @@ import (
 	"github.com/fullbore-go/fullbore/internal/diagnose/evidence"
 )
 
-// A sample is an amount of something at a stack, and the number of events that it came in.
+// A sample is a quantity at one stack, such as seconds or bytes, and the number of events that make it up.
 type sample struct {
 	stack         callstack.Stack
 	amount, count float64
 }
 
-func (s sample) weighed() sample { return s }
+func (s sample) asSample() sample { return s }
 
-// A measure is one quantity over all stacks.
-type measure []sample
+// A sampleSet is the samples of one quantity, such as CPU time.
+type sampleSet []sample
 
-// maxFrames bounds the memory and the time that one measure takes. A larger profile is thinned.
+// maxFrames bounds the memory and the time that one sampleSet takes. A larger profile is downsampled.
 const maxFrames = 1 << 19
 
-// measureOf reads two columns of a profile, and leaves out the work of being profiled.
-func measureOf(p *evidence.Profile, amount, count string, scale float64) (m measure) {
+// samplesOf reads two columns of a profile, and leaves out the profiler's own work.
+func samplesOf(p *evidence.Profile, amount, count string, scale float64) (m sampleSet) {
 	amounts, counts := p.Column(amount), p.Column(count)
 	if amounts < 0 || counts < 0 {
 		return nil
@@ -36,7 +36,7 @@ func measureOf(p *evidence.Profile, amount, count string, scale float64) (m meas
 	return m
 }
 
-// totalWhere adds up a column over some stacks, with no thinning. It leaves out the work of being profiled.
+// totalWhere adds up a column over the stacks that keep selects, without downsampling or the profiler's own work.
 func totalWhere(p *evidence.Profile, amount string, keep func(callstack.Stack) bool) (total float64) {
 	column := p.Column(amount)
 	if column < 0 {
@@ -57,55 +57,56 @@ func totalWhere(p *evidence.Profile, amount string, keep func(callstack.Stack) b
 
 func anyStack(callstack.Stack) bool { return true }
 
-// passing selects the stacks that are in or under one line.
-func passing(file string, line int) func(callstack.Stack) bool {
+// passesThrough returns a filter for the stacks that have a frame at a source line.
+func passesThrough(file string, line int) func(callstack.Stack) bool {
 	return func(stack callstack.Stack) bool {
 		return slices.ContainsFunc(stack, func(f callstack.Frame) bool { return f.Line == line && f.File == file })
 	}
 }
 
-func (m measure) total() float64 { return sum(m, func(s sample) float64 { return s.amount }) }
-func (m measure) count() float64 { return sum(m, func(s sample) float64 { return s.count }) }
+func (m sampleSet) total() float64 { return sum(m, func(s sample) float64 { return s.amount }) }
+func (m sampleSet) count() float64 { return sum(m, func(s sample) float64 { return s.count }) }
 
 // under keeps the samples with a function that starts with one of the prefixes.
-func (m measure) under(prefixes ...string) measure {
+func (m sampleSet) under(prefixes ...string) sampleSet {
 	return filter(m, func(s sample) bool { return s.stack.Has(prefixes...) })
 }
 
-func (m measure) inKernel() measure {
+func (m sampleSet) inKernel() sampleSet {
 	return filter(m, func(s sample) bool { return s.stack.InKernel() })
 }
 
-func (m measure) shareUnder(prefixes ...string) float64 {
+func (m sampleSet) shareUnder(prefixes ...string) float64 {
 	return ratio(m.under(prefixes...).total(), m.total())
 }
 
-// through is the amount in or under one line.
-func (m measure) through(file string, line int) float64 {
-	passes := passing(file, line)
+// totalAtLine returns the amount at a source line, including what the line calls.
+func (m sampleSet) totalAtLine(file string, line int) float64 {
+	passes := passesThrough(file, line)
 	return filter(m, func(s sample) bool { return passes(s.stack) }).total()
 }
 
-type weighable interface{ weighed() sample }
+// A sampled is anything that has a stack and an amount, and so can be grouped into sites.
+type sampled interface{ asSample() sample }
 
-// A site is everything that is blamed on one line.
-type site[T weighable] struct {
+// A site is the items that are attributed to one source line.
+type site[T sampled] struct {
 	callstack.Frame
 	author        callstack.Author
 	amount, count float64
-	// items has the heaviest first, and stack is that one's.
+	// items is sorted by amount, the largest first. stack is the stack of items[0].
 	items []T
 	stack callstack.Stack
 }
 
-// sitesOf groups items by the line to blame, the heaviest first.
-func sitesOf[T weighable](program *callstack.Program, items []T) []*site[T] {
+// sitesOf groups items by the source line that they are attributed to, the largest site first.
+func sitesOf[T sampled](program *callstack.Program, items []T) []*site[T] {
 	items = slices.Clone(items)
-	slices.SortStableFunc(items, func(x, y T) int { return cmp.Compare(y.weighed().amount, x.weighed().amount) })
+	slices.SortStableFunc(items, func(x, y T) int { return cmp.Compare(y.asSample().amount, x.asSample().amount) })
 	var sites []*site[T]
 	byLine := map[callstack.Frame]*site[T]{}
 	for _, item := range items {
-		s := item.weighed()
+		s := item.asSample()
 		i, author := program.Blame(s.stack)
 		if i < 0 {
 			continue
@@ -116,15 +117,16 @@ func sitesOf[T weighable](program *callstack.Program, items []T) []*site[T] {
 			at = &site[T]{Frame: s.stack[i], author: author, stack: s.stack}
 			byLine[key], sites = at, append(sites, at)
 		}
-		at.amount = at.amount + s.amount
-		at.count = at.count + s.count
+		at.amount += s.amount
+		at.count += s.count
 		at.items = append(at.items, item)
 	}
 	slices.SortStableFunc(sites, func(x, y *site[T]) int { return cmp.Compare(y.amount, x.amount) })
 	return sites
 }
 
-// lineOf drops the function, since one line has several names where it is generic or is inlined as a closure.
+// lineOf returns a key for a frame's source line. It drops the function's name, since a line in generic code or in an
+// inlined closure appears under several names.
 func lineOf(f callstack.Frame) callstack.Frame {
 	if f.File != "" {
 		f.Function = ""
@@ -132,8 +134,8 @@ func lineOf(f callstack.Frame) callstack.Frame {
 	return f
 }
 
-// changeable reports whether the line is outside the standard library.
-func (s *site[T]) changeable() bool { return s.author >= callstack.Dependency }
+// outsideStdlib reports whether the line is in the program or a dependency, where a user can change it.
+func (s *site[T]) outsideStdlib() bool { return s.author >= callstack.Dependency }
 
 // callee is the library function that the line calls, or the zero frame if the cost is the line's own.
 func (s *site[T]) callee() callstack.Frame {
@@ -147,18 +149,18 @@ func (s *site[T]) finding(kind Kind) Finding {
 	return Finding{Kind: kind, Frame: s.Frame, Stack: s.stack}
 }
 
-// blame is the line to blame on a stack, or the zero frame if the stack is all the standard library's.
-func (a *analysis) blame(stack callstack.Stack) callstack.Frame {
+// blamedLine is the line to blame on a stack, or the zero frame if the stack is all the standard library's.
+func (a *analysis) blamedLine(stack callstack.Stack) callstack.Frame {
 	if i, author := a.program.Blame(stack); author >= callstack.Dependency {
 		return stack[i]
 	}
 	return callstack.Frame{}
 }
 
-// heaviest is the changeable line with the most of a measure, or an empty site.
-func (a *analysis) heaviest(m measure) *site[sample] {
+// topSite returns the largest site outside the standard library, or an empty site.
+func (a *analysis) topSite(m sampleSet) *site[sample] {
 	sites := sitesOf(&a.program, m)
-	if i := slices.IndexFunc(sites, (*site[sample]).changeable); i >= 0 {
+	if i := slices.IndexFunc(sites, (*site[sample]).outsideStdlib); i >= 0 {
 		return sites[i]
 	}
 	return &site[sample]{}
@@ -180,9 +182,9 @@ func sum[T any, N int | float64](items []T, of func(T) N) (total float64) {
 	return total
 }
 
-func weigh[T weighable](items []T) (m measure) {
+func toSamples[T sampled](items []T) (m sampleSet) {
 	for _, item := range items {
-		m = append(m, item.weighed())
+		m = append(m, item.asSample())
 	}
 	return m
 }

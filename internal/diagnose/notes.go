@@ -5,7 +5,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
-// noteHost tells of what slows the service from outside it.
+// noteHost adds notes on what slows the service from outside: its clients, the kernel and the hypervisor.
 func (a *analysis) noteHost() {
 	if a.trace != nil {
 		accepted, served := a.callsUnder("net/http.(*conn).close"), a.requestsServed()
@@ -21,7 +21,8 @@ func (a *analysis) noteHost() {
 	if h.ListenOverflows > 0 {
 		a.note("%s connections in the service's network namespace met a full accept queue. Accept faster, or raise net.core.somaxconn.", figure.Count(h.ListenOverflows))
 	}
-	if waited := h.RunQueueWait.Seconds(); a.working() && waited > used/2 && (h.Quota == nil || h.Quota.Throttled == 0) {
+	throttled := h.Quota != nil && h.Quota.Throttled > 0
+	if a.usesEnoughCPU() && h.RunQueueWait.Seconds() > used/2 && !throttled {
 		a.note("The machine is crowded: the service's threads ran for %s and waited %s for a core, and were preempted %s times a second.",
 			figure.Milliseconds(1000*used), figure.Duration(h.RunQueueWait), figure.Number(float64(h.InvoluntarySwitches)/h.Window.Duration.Seconds()))
 	}
@@ -33,14 +34,14 @@ func (a *analysis) noteHost() {
 	}
 }
 
-// noteEvidence says how to read the figures.
+// noteEvidence adds notes on how to read the figures.
 func (a *analysis) noteEvidence() {
 	if a.GC != nil && a.GC.Cycles > 0 {
 		a.note("%s", a.describePauses())
 	}
-	if a.usage.raw > 0 && a.trace != nil {
+	if a.usage.rawCallShare > 0 && a.trace != nil {
 		a.note("System calls are not counted: raw ones (syscall.RawSyscall) take %s of the CPU time, and a trace has none of those. "+
-			"strace -c -f -p PID counts them.", figure.Percent(a.usage.raw))
+			"strace -c -f -p PID counts them.", figure.Percent(a.usage.rawCallShare))
 	}
 	if a.CPU == nil && len(a.cpu) > 0 {
 		a.note("The shares of CPU time come from the %s samples that another profiler took during the trace.", figure.Number(a.cpu.count()))

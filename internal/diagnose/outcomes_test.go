@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,29 @@ func TestMissingEvidenceIsNeverHealth(t *testing.T) {
 		if d.Verdict != Inconclusive || len(d.NotJudged) == 0 || d.NotJudged[0].Fix == "" || c.open != "" && d.Judged(c.open) {
 			t.Errorf("%s: %s, with %+v and %+v", name, d.Verdict, d.Findings, d.NotJudged)
 		}
+	}
+}
+
+func TestAServiceThatKeepsUpWithASetRateIsToldSo(t *testing.T) {
+	for rate, want := range map[float64]bool{300: true, 200: false} {
+		var s scene
+		s.spends(0.05, "syscall.write net/http.(*conn).serve")
+		s.Load = &result.Run{Requests: 900, Succeeded: 900, Rate: rate}
+		s.Load.Settings.Rate = 300
+		if why := s.diagnose().Why; strings.Contains(why, "keeps up") != want {
+			t.Errorf("at %v of 300 a second: %s", rate, why)
+		}
+	}
+}
+
+func TestAGoroutineLeakDoesNotHideWhereTheHeapGrows(t *testing.T) {
+	s := healthy()
+	s.allocates(40, 40, 8192, "main.store:21"+handler)
+	s.dumps(1, 100, "sleep", "time.Sleep main.expire:30", "main.store:22")
+	s.dumps(1, 900, "sleep", "time.Sleep main.expire:30", "main.store:22")
+	leak := s.diagnose().Findings[0]
+	if leak.Kind != GoroutineLeak || !slices.ContainsFunc(leak.Related, func(site Site) bool { return site.Line == 21 }) {
+		t.Errorf("%+v", leak)
 	}
 }
 
@@ -131,7 +155,7 @@ func TestRangesHoldTheTruth(t *testing.T) {
 	for range runs {
 		var rows []row
 		for _, size := range sizes {
-			chance, sampled := -math.Expm1(-size/samplingStep), 0.0
+			chance, sampled := -math.Expm1(-size/heapSampleBytes), 0.0
 			for range requests {
 				if random.Float64() < chance {
 					sampled++

@@ -12,32 +12,33 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
-// A crowd is the goroutines at one stack in one snapshot. Only a dump gives state, creator and ids.
-type crowd struct {
+// A goroutineGroup is the goroutines that share a stack in one snapshot. Only a dump gives state, creator and ids.
+type goroutineGroup struct {
 	sample
 	state   string
 	creator callstack.Frame
 	ids     []int64
-	// old is how many have waited a minute or more.
-	old int
+	// longWaiters is how many have waited a minute or more.
+	longWaiters int
 	// leaked is how many the runtime has proved can never wake.
 	leaked int
 }
 
+// prepare converts the evidence into the forms that the rules use.
 func prepare(e *evidence.Evidence, trace *tracedigest.Digest, traceProblem string) *analysis {
 	a := &analysis{
 		Evidence:     e,
 		trace:        trace,
 		traceDamaged: traceProblem != "",
-		cpu:          measureOf(e.CPU, "cpu", "samples", 1e-9),
-		allocated:    measureOf(e.Allocs, "alloc_space", "alloc_objects", 1),
-		crowds:       crowdsOf(e),
+		cpu:          samplesOf(e.CPU, "cpu", "samples", 1e-9),
+		allocated:    samplesOf(e.Allocs, "alloc_space", "alloc_objects", 1),
+		snapshots:    snapshotsOf(e),
 	}
 	if e.CPU == nil && trace != nil {
-		a.cpu = cpuIn(trace)
+		a.cpu = cpuSamplesIn(trace)
 	}
-	if a.comparesHeaps() {
-		a.grown = measureOf(e.Allocs, "inuse_space", "inuse_objects", 1)
+	if a.hasHeapDelta() {
+		a.heapDelta = samplesOf(e.Allocs, "inuse_space", "inuse_objects", 1)
 	}
 	for _, n := range e.Notes {
 		text := strings.TrimSuffix(n.Text, ".")
@@ -51,9 +52,9 @@ func prepare(e *evidence.Evidence, trace *tracedigest.Digest, traceProblem strin
 	}
 	a.waits = a.gatherWaits()
 	if trace == nil {
-		a.stalls = a.readStalls()
+		a.profiled = a.readProfiledWaits()
 	}
-	for _, m := range []measure{a.cpu, a.allocated, a.grown, weigh(a.lastCrowds()), weigh(a.waits), a.stalls.atLocks, a.stalls.elsewhere} {
+	for _, m := range []sampleSet{a.cpu, a.allocated, a.heapDelta, toSamples(a.lastSnapshot()), toSamples(a.waits), a.profiled.atLocks, a.profiled.elsewhere} {
 		for _, s := range m {
 			a.program.Learn(s.stack)
 		}
@@ -63,8 +64,8 @@ func prepare(e *evidence.Evidence, trace *tracedigest.Digest, traceProblem strin
 	return a
 }
 
-// cpuIn returns the samples that a trace has when another profiler holds the CPU profile.
-func cpuIn(trace *tracedigest.Digest) (m measure) {
+// cpuSamplesIn returns the samples that a trace has when another profiler holds the CPU profile.
+func cpuSamplesIn(trace *tracedigest.Digest) (m sampleSet) {
 	for _, s := range trace.Samples {
 		if !s.Stack.Profiling() {
 			m = append(m, sample{s.Stack, float64(s.Count) * evidence.CPUPeriod.Seconds(), float64(s.Count)})
@@ -73,10 +74,10 @@ func cpuIn(trace *tracedigest.Digest) (m measure) {
 	return m
 }
 
-// comparesHeaps reports whether Allocs is what happened between two heap profiles.
-func (a *analysis) comparesHeaps() bool { return a.Allocs != nil && !a.Allocs.Cumulative }
+// hasHeapDelta reports whether Allocs is the difference between two heap profiles.
+func (a *analysis) hasHeapDelta() bool { return a.Allocs != nil && !a.Allocs.Cumulative }
 
-// readTrace may return both a digest and a problem, for a trace that is sound in part.
+// readTrace parses an execution trace. If only its start is intact, it returns both a digest and a problem.
 func readTrace(t *evidence.Trace) (digest *tracedigest.Digest, problem string) {
 	if t == nil {
 		return nil, ""
@@ -94,34 +95,34 @@ func readTrace(t *evidence.Trace) (digest *tracedigest.Digest, problem string) {
 	return digest, problem
 }
 
-// crowdsOf prefers dumps, which say more than goroutine profiles do.
-func crowdsOf(e *evidence.Evidence) (snapshots [][]crowd) {
+// snapshotsOf returns the goroutine snapshots, oldest first. It prefers dumps, which say more than goroutine profiles do.
+func snapshotsOf(e *evidence.Evidence) (snapshots [][]goroutineGroup) {
 	if len(e.Dumps) < min(2, len(e.Goroutines)) {
-		for _, p := range spaced(e.Goroutines) {
-			var crowds []crowd
+		for _, p := range evenlySpaced(e.Goroutines) {
+			var groups []goroutineGroup
 			for _, s := range goroutinesOf(p) {
-				crowds = append(crowds, crowd{sample: s})
+				groups = append(groups, goroutineGroup{sample: s})
 			}
-			snapshots = append(snapshots, crowds)
+			snapshots = append(snapshots, groups)
 		}
 		return snapshots
 	}
 	for _, dump := range e.Dumps {
-		var crowds []crowd
+		var groups []goroutineGroup
 		for _, g := range dump.Groups {
 			n := float64(len(g.IDs))
-			c := crowd{sample{g.Stack, n, n}, g.State, g.CreatedBy, g.IDs, g.LongWaiters, g.Leaked}
+			c := goroutineGroup{sample{g.Stack, n, n}, g.State, g.CreatedBy, g.IDs, g.LongWaiters, g.Leaked}
 			if !c.stack.Profiling() && !c.creator.In("runtime/pprof.", "runtime/trace.") {
-				crowds = append(crowds, c)
+				groups = append(groups, c)
 			}
 		}
-		snapshots = append(snapshots, crowds)
+		snapshots = append(snapshots, groups)
 	}
 	return snapshots
 }
 
-// spaced picks snapshots evenly, from the first to the last, since each becomes a measure.
-func spaced(series []*evidence.Profile) (picked []*evidence.Profile) {
+// evenlySpaced picks a few evenly spaced profiles, including the first and the last, to bound the memory that they take.
+func evenlySpaced(series []*evidence.Profile) (picked []*evidence.Profile) {
 	const maxSnapshots = 5
 	if len(series) <= maxSnapshots {
 		return series
@@ -132,16 +133,16 @@ func spaced(series []*evidence.Profile) (picked []*evidence.Profile) {
 	return picked
 }
 
-func goroutinesOf(p *evidence.Profile) measure {
+func goroutinesOf(p *evidence.Profile) sampleSet {
 	if len(p.SampleType) == 0 {
 		return nil
 	}
-	return measureOf(p, p.SampleType[0].Type, p.SampleType[0].Type, 1)
+	return samplesOf(p, p.SampleType[0].Type, p.SampleType[0].Type, 1)
 }
 
-func (a *analysis) lastCrowds() []crowd {
-	if len(a.crowds) == 0 {
+func (a *analysis) lastSnapshot() []goroutineGroup {
+	if len(a.snapshots) == 0 {
 		return nil
 	}
-	return a.crowds[len(a.crowds)-1]
+	return a.snapshots[len(a.snapshots)-1]
 }

@@ -10,23 +10,23 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
-// A Range holds the least and the most that a figure may be, with 99% confidence. The zero value is none.
+// A Range is a 99% confidence interval: its lower bound, then its upper. The zero value means unknown.
 type Range [2]float64
 
 // Known reports whether there is a range.
 func (r Range) Known() bool { return r[1] > 0 }
 
-// Below reports whether r is lower than other by more than two runs of one service differ. Beside the noise of
-// sampling, which the ranges hold, there is that of the machine.
+// Below reports whether r is clearly lower than other. The ranges cover sampling noise, and a margin on top covers the
+// machine's drift between two runs.
 func (r Range) Below(other Range) bool {
 	const drift = 1.15
 	return r.Known() && other.Known() && r[1]*drift < other[0]
 }
 
-// IsWide reports whether a figure is too unsure to be shown without its range.
+// IsWide reports whether a figure is too uncertain to be shown without its range.
 func (r Range) IsWide() bool { return r[1] > 1.4*r[0] }
 
-// describeBytes divides an estimate by something, and gives its range in its place if that is wide.
+// describeBytes formats estimate/per, or the range divided by per if the range is wide.
 func describeBytes(estimate float64, r Range, per float64) string {
 	if r.IsWide() {
 		return figure.Bytes(r[0]/per) + " to " + figure.Bytes(r[1]/per)
@@ -34,7 +34,7 @@ func describeBytes(estimate float64, r Range, per float64) string {
 	return figure.Bytes(estimate / per)
 }
 
-func (r Range) over(whole float64) Range { return Range{ratio(r[0], whole), ratio(r[1], whole)} }
+func (r Range) dividedBy(whole float64) Range { return Range{ratio(r[0], whole), ratio(r[1], whole)} }
 
 // deviations is how many standard deviations hold 99%.
 const deviations = 2.58
@@ -42,26 +42,26 @@ const deviations = 2.58
 // sampledRange is Wilson's score interval for a Poisson count, in which each event has a weight. A heavy event may
 // have been missed altogether, so the upper end goes by maxWeight.
 func sampledRange(total, variance, maxWeight float64) Range {
-	reach := func(weight float64) (shift, radius float64) {
+	wilsonTerms := func(weight float64) (shift, radius float64) {
 		shift = deviations * deviations * weight / 2
 		return shift, math.Sqrt(deviations*deviations*variance + shift*shift)
 	}
-	lowShift, lowRadius := reach(ratio(variance, total))
-	highShift, highRadius := reach(maxWeight)
+	lowShift, lowRadius := wilsonTerms(ratio(variance, total))
+	highShift, highRadius := wilsonTerms(maxWeight)
 	return Range{max(0, total+lowShift-lowRadius), total + highShift + highRadius}
 }
 
-// countRange is for a total that came in steps of one size.
+// countRange returns the range of a total in which each sample stands for step.
 func countRange(total, step float64) Range { return sampledRange(total, total*step, step) }
 
-// cpuRange is for a part of a.cpu, in seconds. The profiler's timer beats against the kernel's tick and against paced
-// work, so its samples come in clumps, and vary more than independent ones would.
+// cpuRange returns the range of some seconds of a.cpu. The profiler's timer is correlated with the kernel's tick and with
+// paced work, so its samples come in clusters and vary more than independent ones would.
 func (a *analysis) cpuRange(seconds float64) Range {
-	const clump = 2
-	return countRange(seconds, clump*cmp.Or(ratio(a.cpu.total(), a.cpu.count()), evidence.CPUPeriod.Seconds()))
+	const clusterSize = 2
+	return countRange(seconds, clusterSize*cmp.Or(ratio(a.cpu.total(), a.cpu.count()), evidence.CPUPeriod.Seconds()))
 }
 
-// describeFewSamples is empty unless a share of the CPU time is too unsure to stand alone.
+// describeFewSamples returns a sentence with the range of a CPU share that rests on few samples, and otherwise "".
 func (a *analysis) describeFewSamples(c *candidate) string {
 	const enough = 100
 	total, samples := a.cpu.total(), a.cpu.count()
@@ -77,9 +77,9 @@ func (a *analysis) describeFewSamples(c *candidate) string {
 
 // heapRanges bounds the bytes and the objects of a part of a heap profile. The runtime samples an object with
 // probability 1-exp(-size/step), and scales what it counted by the inverse.
-func heapRanges(p *evidence.Profile, m measure) (bytes, objects Range) {
+func heapRanges(p *evidence.Profile, m sampleSet) (bytes, objects Range) {
 	const smallestObject = 16 // smaller ones are packed into blocks of this size, or are rare
-	step := cmp.Or(float64(p.Period), samplingStep)
+	step := cmp.Or(float64(p.Period), heapSampleBytes)
 	var bytesVariance, objectsVariance float64
 	for _, s := range m {
 		if size := ratio(s.amount, s.count); size > 0 {
@@ -91,7 +91,7 @@ func heapRanges(p *evidence.Profile, m measure) (bytes, objects Range) {
 	return sampledRange(m.total(), bytesVariance, step), sampledRange(m.count(), objectsVariance, step/smallestObject)
 }
 
-// rateRange runs from the load's slowest second to its fastest. The first and the last are not whole.
+// rateRange runs from the load's slowest second to its fastest. It skips the first and last intervals, which are partial.
 func (a *analysis) rateRange() Range {
 	rates := []float64{a.Load.Rate}
 	timeline := a.Load.Timeline

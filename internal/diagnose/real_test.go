@@ -131,7 +131,7 @@ func TestAHandlerThatSleepsIsBlocked(t *testing.T) {
 		var d *Diagnosis
 		testenv.Eventually(t, "the machine lets the goroutines run", func() bool {
 			d = Analyse(read(t, traceOf(t, func() { together(16, 6, call) })), Options{})
-			return !d.analysis.saturated() && d.analysis.active() < 2
+			return !d.analysis.isSaturated() && d.analysis.activeGoroutines() < 2
 		})
 		if _, found := findingIn(d, Blocked, ".nap"); !found || d.Limit != LimitWaiting {
 			t.Errorf("%s: the limit is %s, with %+v", name, d.Limit, d.Findings)
@@ -220,7 +220,7 @@ func TestEachWaitIsKnownInADump(t *testing.T) {
 	} {
 		waiters.Go(func() { waitHere(wait) })
 	}
-	want := []waitKind{onBackend, onBackend, onBackend, onBackend, onHTTPPool, onSQLPool, onSlot, onLock, onGroup, onReceive}
+	want := []waitKind{onBackend, onBackend, onBackend, onBackend, onHTTPPool, onSQLPool, onSemaphore, onLock, onWaitGroup, onReceive}
 	slices.Sort(want)
 	var got []waitKind
 	defer func() { t.Logf("last seen: %q", got) }()

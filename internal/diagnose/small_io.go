@@ -12,21 +12,21 @@ import (
 // An ioCall is the reads or the writes from one stack. Its amount is their number.
 type ioCall struct{ *tracedigest.Syscall }
 
-func (c ioCall) weighed() sample { return sample{c.Stack, float64(c.Count), float64(c.Count)} }
+func (c ioCall) asSample() sample { return sample{c.Stack, float64(c.Count), float64(c.Count)} }
 
-// smallIO finds reads and writes that a buffer would merge. Only the host knows their sizes, so the main sign is
-// their order: one after another with no wait between, and no buffer on the stack.
+// smallIO finds reads and writes that a buffer would merge. A trace does not have their sizes, so the main sign is their
+// order: one after another with no wait between, and no buffer on the stack.
 func (a *analysis) smallIO() []*candidate {
-	m := filter(a.cpu, func(s sample) bool { return a.unbuffered(s.stack) })
+	m := filter(a.cpu, func(s sample) bool { return a.isUnbuffered(s.stack) })
 	share := ratio(m.total(), a.cpu.total())
-	if !a.working() || a.bytesPerCall() > 2048 {
+	if !a.usesEnoughCPU() || a.bytesPerCall() > 2048 {
 		return nil
 	}
 	if a.trace == nil {
 		return a.smallIOInCPU(m, share)
 	}
 	calls := a.mergeableCalls()
-	sites, n := sitesOf(&a.program, calls), weigh(calls).total()
+	sites, n := sitesOf(&a.program, calls), toSamples(calls).total()
 	if a.cpu.total() < minCPU {
 		share = ratio(sum(calls, func(c ioCall) float64 { return c.Time.Seconds() }), (a.trace.Running + a.trace.InSyscall).Seconds())
 	}
@@ -36,7 +36,7 @@ func (a *analysis) smallIO() []*candidate {
 	// Of the lines, the one with most time is the one to show: a write costs several reads.
 	s := slices.MaxFunc(sites, func(x, y *site[ioCall]) int { return int(timeIn(x) - timeIn(y)) })
 	c := a.smallIOAt(s.finding(SmallIO), share)
-	c.measure = weigh(calls)
+	c.samples = toSamples(calls)
 	c.Evidence = fmt.Sprintf("Unbuffered reads and writes take %s of the CPU time, in %s system calls a second",
 		figure.Percent(share), figure.Number(a.perTraceSecond(n)))
 	if requests := a.Trace.Window.Requests; requests > 0 {
@@ -46,19 +46,19 @@ func (a *analysis) smallIO() []*candidate {
 	if size := a.bytesPerCall(); size > 0 {
 		c.Evidence += fmt.Sprintf(" The process's reads and writes carry %s on average.", figure.Bytes(size))
 	} else {
-		c.doubt("Their sizes are unknown, and a buffer gains little over 2 KiB each. --pid would settle it.")
+		c.markTentative("Their sizes are unknown, and a buffer gains little over 2 KiB each. --pid would settle it.")
 	}
 	for _, other := range sites[:min(len(sites), 4)] {
 		role := "also writes"
 		if other.stack.Reads() {
 			role = "also reads"
 		}
-		c.relate(role, other.Frame, ratio(m.through(other.File, other.Line), a.cpu.total()))
+		c.addRelated(role, other.Frame, ratio(m.totalAtLine(other.File, other.Line), a.cpu.total()))
 	}
 	return []*candidate{c}
 }
 
-// bytesPerCall is 0 without the host's counts.
+// bytesPerCall returns the mean size of the process's reads and writes, or 0 without the host's counters.
 func (a *analysis) bytesPerCall() float64 {
 	if a.Host == nil {
 		return 0
@@ -70,8 +70,8 @@ func timeIn(s *site[ioCall]) float64 {
 	return sum(s.items, func(c ioCall) int { return int(c.Time.Microseconds()) })
 }
 
-// unbuffered reports whether a read or a write goes to the kernel in just the pieces that the program asked for.
-func (a *analysis) unbuffered(stack callstack.Stack) bool {
+// isUnbuffered reports whether a read or a write goes to the kernel in just the pieces that the program asked for.
+func (a *analysis) isUnbuffered(stack callstack.Stack) bool {
 	i, author := a.program.Blame(stack)
 	if author < callstack.Dependency || !stack.Reads() && !stack.Writes() {
 		return false
@@ -84,8 +84,8 @@ func (a *analysis) unbuffered(stack callstack.Stack) bool {
 		!stack[:i].Has("net/http.(*body).", "internal/poll.(*FD).ReadFrom", "internal/poll.(*FD).ReadMsg", "internal/poll.(*FD).WriteTo", "internal/poll.(*FD).WriteMsg")
 }
 
-// mergeableCalls judges the goroutines that run one function together. One that reads a message, answers it and
-// waits makes three calls for each wait, none the same as the last, and has nothing to merge.
+// mergeableCalls returns the calls that a buffer would merge, judging the goroutines of each entry function together. One
+// that reads a message, answers it and waits has nothing to merge: it makes three calls a wait, and repeats none.
 func (a *analysis) mergeableCalls() (mergeable []ioCall) {
 	byEntry := map[string][]ioCall{}
 	var entries []string
@@ -99,39 +99,39 @@ func (a *analysis) mergeableCalls() (mergeable []ioCall) {
 	servers := a.connectionServers()
 	var serving []ioCall
 	for _, entry := range entries {
-		bare := filter(byEntry[entry], func(c ioCall) bool { return a.unbuffered(c.Stack) })
-		n, repeats := weigh(bare).total(), sum(bare, func(c ioCall) int { return c.Repeats })
+		unbufferedCalls := filter(byEntry[entry], func(c ioCall) bool { return a.isUnbuffered(c.Stack) })
+		n, repeats := toSamples(unbufferedCalls).total(), sum(unbufferedCalls, func(c ioCall) int { return c.Repeats })
 		waits := sum(byEntry[entry], func(c ioCall) int { return c.AfterWait })
-		if n > 0 && (repeats >= 0.15*n || leavesInput(bare, ratio(n, max(1, waits)))) {
-			mergeable = append(mergeable, bare...)
+		if n > 0 && (repeats >= 0.15*n || readsTooLittle(unbufferedCalls, ratio(n, max(1, waits)))) {
+			mergeable = append(mergeable, unbufferedCalls...)
 			if slices.Contains(servers, entry) {
-				serving = append(serving, bare...)
+				serving = append(serving, unbufferedCalls...)
 			}
 		}
 	}
-	if weigh(serving).total() >= 0.2*weigh(mergeable).total() {
+	if toSamples(serving).total() >= 0.2*toSamples(mergeable).total() {
 		return serving // and not the clients that a process runs against itself
 	}
 	return mergeable
 }
 
-// leavesInput reports whether reads take less than has come, judging by the calls from one wait to the next. A
-// read of an exact size is likely to. Any other may just have a quick peer, and has to show more.
-func leavesInput(calls []ioCall, perWait float64) bool {
-	reads := filter(weigh(calls), func(s sample) bool { return s.stack.Reads() })
+// readsTooLittle reports whether reads take less than has arrived, judging by the number of calls between two waits. The
+// threshold is lower for reads of an exact size, since other reads may be frequent only because the peer is fast.
+func readsTooLittle(calls []ioCall, perWait float64) bool {
+	reads := filter(toSamples(calls), func(s sample) bool { return s.stack.Reads() })
 	return len(reads) > 0 && perWait >= 16 || len(reads.under("io.ReadAtLeast", "io.ReadFull")) > 0 && perWait >= 5
 }
 
-func (a *analysis) smallIOInCPU(m measure, share float64) []*candidate {
+func (a *analysis) smallIOInCPU(m sampleSet, share float64) []*candidate {
 	m = filter(m, func(s sample) bool { return !s.stack.Has("bufio.") })
 	if m.total() < max(minCPU, 0.4*a.cpu.total()) {
 		return nil
 	}
-	s := a.heaviest(m)
+	s := a.topSite(m)
 	c := a.smallIOAt(s.finding(SmallIO), share)
-	c.measure = a.cpu
+	c.samples = a.cpu
 	c.Evidence = fmt.Sprintf("Unbuffered reads and writes take %s of the CPU time, most of it at %s. An execution trace would count them, and settle it.", figure.Percent(share), s)
-	c.doubt("Without one, one read and one write for each message look the same.")
+	c.markTentative("Without one, one read and one write for each message look the same.")
 	return []*candidate{c}
 }
 

@@ -12,15 +12,15 @@ import (
 func (a *analysis) stackGrowth() []*candidate {
 	m := a.copyingStacks()
 	share := ratio(m.total(), a.cpu.total())
-	if !a.working() || m.count() < 5 || share < 0.06 {
+	if !a.usesEnoughCPU() || m.count() < 5 || share < 0.06 {
 		return nil
 	}
-	deep := a.heaviest(m)
-	start, rate := a.starter(m)
+	deep := a.topSite(m)
+	start, rate := a.findGoStatement(m)
 	if start.Function == "" && (deep.Function == "" || share < 0.1) {
 		return nil
 	}
-	c := &candidate{Finding: deep.finding(StackGrowth), measure: a.cpu}
+	c := &candidate{Finding: deep.finding(StackGrowth), samples: a.cpu}
 	c.Share, c.ShareOf = share, "CPU time"
 	c.Cost = share + a.cpu.shareUnder("runtime.newproc", "runtime.goexit0")
 	c.Evidence = fmt.Sprintf("Copying goroutine stacks to larger ones takes %s of the CPU time", figure.Percent(share))
@@ -32,7 +32,7 @@ func (a *analysis) stackGrowth() []*candidate {
 		"Smaller frames help too: keep large arrays off the stack."
 	if start.Function != "" {
 		c.Frame, c.Stack = start.Frame, start.stack
-		c.relate("the stack grows at", deep.Frame, ratio(deep.amount, a.cpu.total()))
+		c.addRelated("the stack grows at", deep.Frame, ratio(deep.amount, a.cpu.total()))
 		c.Evidence += fmt.Sprintf(" The goroutines start at %s", start)
 		if rate > 0 {
 			c.Evidence += fmt.Sprintf(", %s a second", figure.Number(rate))
@@ -45,14 +45,15 @@ func (a *analysis) stackGrowth() []*candidate {
 	return []*candidate{c}
 }
 
-// copyingStacks asks for both functions, since newstack also serves preemption, and copystack the collector's shrinking.
-func (a *analysis) copyingStacks() measure {
+// copyingStacks returns the CPU time of growing stacks. It requires both functions: newstack alone also handles
+// preemption, and copystack alone also shrinks stacks.
+func (a *analysis) copyingStacks() sampleSet {
 	return a.cpu.under("runtime.newstack").under("runtime.copystack")
 }
 
-// starter finds the go statement behind the samples, and how often it runs in a second if a trace tells.
-func (a *analysis) starter(growth measure) (*site[sample], float64) {
-	var named, all measure
+// findGoStatement finds the go statement behind the samples, and how often it runs in a second if a trace tells.
+func (a *analysis) findGoStatement(growth sampleSet) (*site[sample], float64) {
+	var named, all sampleSet
 	consider := func(statement callstack.Stack, entry string, n float64) {
 		// A library's go statement counts only as a helper of the program's, as sync.WaitGroup.Go is.
 		if len(statement) == 0 || statement[0].In("net/http.", "net/http/internal/", "net.", "runtime.") {
@@ -80,7 +81,7 @@ func (a *analysis) starter(growth measure) (*site[sample], float64) {
 	if named == nil {
 		named = all
 	}
-	s := a.heaviest(named)
+	s := a.topSite(named)
 	switch {
 	case a.trace == nil:
 		return s, 0

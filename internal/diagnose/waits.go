@@ -14,23 +14,23 @@ import (
 type waitKind string
 
 const (
-	notWaiting waitKind = ""
-	onLock     waitKind = "a lock"
-	onSQLPool  waitKind = "a connection from the database/sql pool"
-	onHTTPPool waitKind = "a connection from the http.Transport"
-	onBackend  waitKind = "a backend's reply"
-	onSlot     waitKind = "a semaphore"
-	onSend     waitKind = "room in a channel"
-	onReceive  waitKind = "a value from a channel"
-	onSelect   waitKind = "a select"
-	onCond     waitKind = "a sync.Cond"
-	onGroup    waitKind = "a sync.WaitGroup"
-	onSleep    waitKind = "a time.Sleep"
-	onNetwork  waitKind = "the network"
+	notWaiting  waitKind = ""
+	onLock      waitKind = "a lock"
+	onSQLPool   waitKind = "a connection from the database/sql pool"
+	onHTTPPool  waitKind = "a connection from the http.Transport"
+	onBackend   waitKind = "a backend's reply"
+	onSemaphore waitKind = "a semaphore"
+	onSend      waitKind = "room in a channel"
+	onReceive   waitKind = "a value from a channel"
+	onSelect    waitKind = "a select"
+	onCond      waitKind = "a sync.Cond"
+	onWaitGroup waitKind = "a sync.WaitGroup"
+	onSleep     waitKind = "a time.Sleep"
+	onNetwork   waitKind = "the network"
 )
 
-// waitKinds is tried in order, from the most telling function to the least. A dump hides the runtime's frames,
-// and gives a state in their place.
+// waitKinds is tried in order, from the most specific function to the least. A dump omits the runtime's frames, so the
+// goroutine's state is matched as well.
 var waitKinds = []struct {
 	kind      waitKind
 	state     string
@@ -45,9 +45,9 @@ var waitKinds = []struct {
 	{onBackend, "", []string{"net/http.(*Transport).roundTrip", "google.golang.org/grpc.(*ClientConn).Invoke", "net/rpc.(*Client).Call",
 		"golang.org/x/net/http2.(*Transport).RoundTrip", "net/http/internal/http2.(*Transport).RoundTrip",
 		"database/sql.(*DB).", "database/sql.(*Tx).", "database/sql.(*Stmt).", "database/sql.(*Conn)."}},
-	{onSlot, "", []string{"golang.org/x/sync/semaphore.(*Weighted).Acquire"}},
+	{onSemaphore, "", []string{"golang.org/x/sync/semaphore.(*Weighted).Acquire"}},
 	{onCond, "", []string{"sync.(*Cond).Wait"}},
-	{onGroup, "", []string{"sync.(*WaitGroup).Wait"}},
+	{onWaitGroup, "", []string{"sync.(*WaitGroup).Wait"}},
 	{onSleep, "", []string{"time.Sleep"}},
 	{onSend, "chan send", []string{"runtime.chansend"}},
 	{onReceive, "chan receive", []string{"runtime.chanrecv"}},
@@ -75,20 +75,20 @@ func inPoolItself(stack callstack.Stack) bool {
 	return stack[i].In("database/sql.")
 }
 
-// A wait is the blocking at one stack. Its amount is how many goroutines wait there on average, and its count
-// how many begin to each second, where that is known. By Little's law the quotient is the mean wait.
+// A wait is the blocking at one stack. Its amount is the mean number of goroutines that wait there. Its count is how many
+// start to wait each second, if known. By Little's law, amount/count is the mean wait.
 type wait struct {
 	sample
 	kind waitKind
-	// turns is what the trace saw of it, or all zeros.
-	turns *tracedigest.Wait
+	// traced has the trace's counts for this stack. Without a trace they are zero.
+	traced *tracedigest.Wait
 }
 
-// gatherWaits takes the best source there is. Goroutine snapshots are a coarse sample of what a trace records.
+// gatherWaits reads the waits from the trace. Without one it estimates them from the goroutine snapshots.
 func (a *analysis) gatherWaits() (waits []wait) {
-	add := func(s sample, state string, turns *tracedigest.Wait) {
+	add := func(s sample, state string, traced *tracedigest.Wait) {
 		if kind := waitKindOf(s.stack, state); kind != notWaiting && !s.stack.Profiling() {
-			waits = append(waits, wait{s, kind, turns})
+			waits = append(waits, wait{s, kind, traced})
 		}
 	}
 	if a.trace != nil {
@@ -97,11 +97,11 @@ func (a *analysis) gatherWaits() (waits []wait) {
 		}
 		return waits
 	}
-	for _, crowds := range a.crowds {
-		for _, c := range crowds {
+	for _, groups := range a.snapshots {
+		for _, c := range groups {
 			// A goroutine profile has no states, but a goroutine that waits has parked.
 			if c.state != "" || c.stack.Has("runtime.gopark", "sync.runtime_", "internal/sync.runtime_", "internal/poll.runtime_pollWait", "time.Sleep") {
-				add(sample{stack: c.stack, amount: c.amount / float64(len(a.crowds))}, c.state, &tracedigest.Wait{})
+				add(sample{stack: c.stack, amount: c.amount / float64(len(a.snapshots))}, c.state, &tracedigest.Wait{})
 			}
 		}
 	}
@@ -109,17 +109,17 @@ func (a *analysis) gatherWaits() (waits []wait) {
 }
 
 // delays reads a mutex or a block profile, in seconds.
-func delays(p *evidence.Profile) measure { return measureOf(p, "delay", "contentions", 1e-9) }
+func delays(p *evidence.Profile) sampleSet { return samplesOf(p, "delay", "contentions", 1e-9) }
 
-// mainWaits are those of a site's costliest kind. One call may wait in several ways in turn, such as for a
-// connection and then for a reply.
+// mainWaits returns a site's waits of its largest kind. One call may wait in several ways, such as for a connection and
+// then for a response.
 func mainWaits(s *site[wait]) []wait {
 	return filter(s.items, func(w wait) bool { return w.kind == s.items[0].kind })
 }
 
-// turns adds up one of the trace's counts over a site.
-func turns(s *site[wait], of func(*tracedigest.Wait) int) float64 {
-	return sum(mainWaits(s), func(w wait) int { return of(w.turns) })
+// countWaits adds up one of the trace's counts over a site. The functions below select the count.
+func countWaits(s *site[wait], of func(*tracedigest.Wait) int) float64 {
+	return sum(mainWaits(s), func(w wait) int { return of(w.traced) })
 }
 
 func began(w *tracedigest.Wait) int      { return w.Began }
@@ -130,21 +130,21 @@ func byReceiver(w *tracedigest.Wait) int { return w.ByReceiver }
 func byRuntime(w *tracedigest.Wait) int  { return w.ByRuntime }
 
 // arrivals is how many goroutines come to a site in a second.
-func arrivals(s *site[wait]) float64 { return weigh(mainWaits(s)).count() }
+func arrivals(s *site[wait]) float64 { return toSamples(mainWaits(s)).count() }
 
-// meanWait is in seconds, and 0 without a trace.
+// meanWait returns a site's mean wait in seconds, or 0 without a trace.
 func meanWait(s *site[wait]) float64 { return ratio(s.amount, arrivals(s)) }
 
-// active is how many goroutines on average run, or are ready to.
-func (a *analysis) active() float64 {
+// activeGoroutines returns the mean number of goroutines that are running or runnable.
+func (a *analysis) activeGoroutines() float64 {
 	if t := a.trace; t != nil {
 		return a.perTraceSecond((t.Running + t.Runnable + t.InSyscall).Seconds())
 	}
-	ready := filter(slices.Concat(a.crowds...), func(c crowd) bool { return strings.HasPrefix(c.state, "runn") })
-	return max(a.usage.cores, ratio(weigh(ready).total(), float64(len(a.crowds))))
+	ready := filter(slices.Concat(a.snapshots...), func(c goroutineGroup) bool { return strings.HasPrefix(c.state, "runn") })
+	return max(a.usage.cores, ratio(toSamples(ready).total(), float64(len(a.snapshots))))
 }
 
-// waitCost is what a share of waiting is worth: the less CPU is left, the less an end to it would gain.
+// waitCost converts a share of waiting into a Finding.Cost. The busier the CPU, the less removing the wait would gain.
 func (a *analysis) waitCost(share float64) float64 { return share * (1 - 0.6*a.usage.busy) }
 
 const activeTime = "the time that goroutines spend on work or waiting within it"
@@ -162,4 +162,4 @@ func (a *analysis) describeWait(s *site[wait]) string {
 }
 
 // waker is the line that ends most of a site's waits.
-func (a *analysis) waker(s *site[wait]) callstack.Frame { return a.blame(s.items[0].turns.Waker) }
+func (a *analysis) waker(s *site[wait]) callstack.Frame { return a.blamedLine(s.items[0].traced.Waker) }
