@@ -60,7 +60,7 @@ execution trace or a saved run, and - is standard input. A PROGRAM is started wi
 }
 
 func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) error {
-	if err := cmp.Or(c.take(cmd, args), c.check()); err != nil {
+	if err := cmp.Or(c.parseArgs(cmd, args), c.check()); err != nil {
 		return exit.BadInput(err)
 	}
 	if c.live.Load == nil { // a load must not be slowed by collections
@@ -94,7 +94,7 @@ func (c *diagnoseCommand) run(cmd *cobra.Command, args []string) error {
 	return errors.Join(append(errs, write(cmd.OutOrStdout()), failure)...)
 }
 
-// limitMemory has the collector work harder near the size of the largest input, in place of letting the heap double.
+// limitMemory sets a soft memory limit, so that the heap does not double when the input is near its size limits.
 func limitMemory() {
 	const limit = 640 << 20
 	if debug.SetMemoryLimit(-1) > limit {
@@ -102,7 +102,7 @@ func limitMemory() {
 	}
 }
 
-// writerOf is nil for a name that says nothing of what to write.
+// writerOf picks the output format by a file's extension. It returns nil for an unknown one.
 func writerOf(path string, report *diagnoseview.Report) func(io.Writer) error {
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".html", ".htm":
@@ -115,7 +115,7 @@ func writerOf(path string, report *diagnoseview.Report) func(io.Writer) error {
 	return nil
 }
 
-// check finds before the run what would spoil its end.
+// check validates the output paths and --source before the run, so that a mistake does not waste it.
 func (c *diagnoseCommand) check() error {
 	for _, path := range c.output.Files {
 		if writerOf(path, &diagnoseview.Report{}) == nil {

@@ -46,8 +46,8 @@ func (in *diagnoseInput) addFlags(flags *pflag.FlagSet) {
 	flags.AddFlagSet(in.loadFlags)
 }
 
-// take sorts the arguments, and checks that the flags suit them.
-func (in *diagnoseInput) take(cmd *cobra.Command, args []string) error {
+// parseArgs splits the arguments into an address, files and a program, and checks the flags against them.
+func (in *diagnoseInput) parseArgs(cmd *cobra.Command, args []string) error {
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 		args, in.live.Command = args[:dash], args[dash:]
 		if len(in.live.Command) == 0 {
@@ -73,7 +73,7 @@ func (in *diagnoseInput) take(cmd *cobra.Command, args []string) error {
 	return in.prepareClient()
 }
 
-// isAddress tells localhost:6060 from a file, which need not exist to be meant.
+// isAddress reports whether an argument is an address such as localhost:6060. Anything else is a file, even a missing one.
 func isAddress(arg string) bool {
 	if _, err := os.Stat(arg); err == nil {
 		return false
@@ -81,7 +81,9 @@ func isAddress(arg string) bool {
 	authority, _, _ := strings.Cut(arg, "/")
 	colon := strings.LastIndexByte(authority, ':')
 	_, err := strconv.ParseUint(authority[colon+1:], 10, 64)
-	return strings.Contains(arg, "://") || colon >= 0 && err == nil || authority != "" && strings.Contains(arg, "/debug/pprof")
+	hasPort := colon >= 0 && err == nil
+	hasPprofPath := authority != "" && strings.Contains(arg, "/debug/pprof")
+	return strings.Contains(arg, "://") || hasPort || hasPprofPath
 }
 
 func (in *diagnoseInput) isLive() bool {
@@ -128,7 +130,7 @@ func (in *diagnoseInput) prepareClient() error {
 	return err
 }
 
-// gather returns whatever could be had, with an error for the rest.
+// gather returns the evidence that could be collected, with an error for the rest.
 func (in *diagnoseInput) gather(cmd *cobra.Command) (found *evidence.Evidence, err error) {
 	if in.isLive() {
 		in.live.Progress = cmd.ErrOrStderr()

@@ -23,7 +23,7 @@ func WriteJSON(w io.Writer, r *experiment.Report) error {
 func WriteHTML(w io.Writer, r *experiment.Report) error {
 	p := &page.Page{
 		Kind: "Causal profile", Title: r.Program, Facts: facts(r), Warnings: r.Warnings, Tiles: tiles(r),
-		Verdict: page.Verdict{Headline: finding(r)},
+		Verdict: page.Verdict{Headline: headline(r)},
 		Cards:   []page.Card{{Title: "Targets", Note: strings.Join(append([]string{legend(r)}, notes(r)...), " "), Wide: true, Content: table(r, label)}},
 	}
 	if r.Partial {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/fullbore-go/fullbore/internal/causal/experiment"
+	"github.com/fullbore-go/fullbore/internal/output/page"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
@@ -57,19 +58,28 @@ func TestText(t *testing.T) {
 	}
 }
 
+func TestARecommendationWithAWarningIsNotGreen(t *testing.T) {
+	r := sample()
+	warned := headline(r).Tone
+	r.Warnings = nil
+	if clean := headline(r).Tone; warned != page.Caution || clean != page.Good {
+		t.Errorf("the tone is %v with a warning, and %v without", warned, clean)
+	}
+}
+
 func TestNothingIsRecommendedOnUnclearData(t *testing.T) {
 	r := sample()
 	r.Targets = r.Targets[1:]
-	if !strings.Contains(finding(r).Text, "cannot tell") {
-		t.Error(finding(r))
+	if !strings.Contains(headline(r).Text, "cannot tell") {
+		t.Error(headline(r))
 	}
 	r.Targets = r.Targets[1:]
-	if !strings.Contains(finding(r).Text, "None of these would") {
-		t.Error(finding(r))
+	if !strings.Contains(headline(r).Text, "None of these would") {
+		t.Error(headline(r))
 	}
 	r.Targets = r.Targets[1:]
-	if !strings.Contains(finding(r).Text, "nothing was measured") {
-		t.Error(finding(r))
+	if !strings.Contains(headline(r).Text, "nothing was measured") {
+		t.Error(headline(r))
 	}
 }
 

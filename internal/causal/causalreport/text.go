@@ -29,7 +29,7 @@ func WriteText(w io.Writer, r *experiment.Report) error {
 	}
 	paragraph(terminal.Span{}, terminal.Plain.Of(legend(r)))
 	lines = append(append(lines, nil), table(r, func(t experiment.Target) string { return printable.Clip(label(t), nameWidth) }).Lines()...)
-	paragraph(terminal.Span{}, terminal.Bold.Of(finding(r).Text))
+	paragraph(terminal.Span{}, terminal.Bold.Of(headline(r).Text))
 	for _, note := range notes(r) {
 		lines = append(lines, terminal.Wrap(terminal.Span{}, terminal.Faint.Of(note), screenWidth)...)
 	}

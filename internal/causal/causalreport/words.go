@@ -41,7 +41,7 @@ func label(t experiment.Target) string {
 	return t.Name()
 }
 
-// measured is what a gain lowers.
+// measured names the quantity that a gain lowers.
 func measured(m experiment.Measure) string {
 	if m.Kind == experiment.Latency {
 		return fmt.Sprintf("the mean latency of %q", m.Name)
@@ -70,9 +70,11 @@ func table(r *experiment.Report, name func(experiment.Target) string) page.Table
 		verdict := verdicts[t.Verdict]
 		quarter, half, between := page.Muted.Of("-"), page.Muted.Of("-"), page.Muted.Of("-")
 		if p, ok := t.At(experiment.Headline); ok {
-			quarter, half, between = page.Plain.Of(percent(t.Points[0].Gain)), verdict.Tone.Of(percent(p.Gain)), page.Muted.Of(interval(p))
+			quarter = page.Plain.Of(percent(t.Points[0].Gain))
+			half = verdict.Tone.Of(percent(p.Gain))
+			between = page.Muted.Of(interval(p))
 		}
-		if isMarked(t) {
+		if showsUnderestimate(t) {
 			verdict.Text += " *"
 		}
 		table.Rows = append(table.Rows, []page.Text{page.Plain.Of(name(t)), page.Plain.Of(percent(t.Share)), quarter, half, between, verdict})
@@ -80,19 +82,23 @@ func table(r *experiment.Report, name func(experiment.Target) string) page.Table
 	return table
 }
 
-func isMarked(t experiment.Target) bool { return t.Underestimated && len(t.Points) > 0 }
+func showsUnderestimate(t experiment.Target) bool { return t.Underestimated && len(t.Points) > 0 }
 
 func legend(r *experiment.Report) string {
 	return "How far " + measured(r.Measure) + " would fall, if a target took 25% or 50% less time."
 }
 
-// finding is the report in a sentence.
-func finding(r *experiment.Report) page.Text {
+// headline sums up the report in one sentence.
+func headline(r *experiment.Report) page.Text {
 	first := r.Targets[0]
 	p, _ := first.At(experiment.Headline)
 	switch {
 	case first.Verdict == experiment.Helps:
-		return page.Good.Of(fmt.Sprintf("Start with %s: halving its time would gain about %s.", label(first), wholePercent(p.Gain)))
+		tone := page.Good
+		if len(r.Warnings) > 0 { // the prediction may be spoilt
+			tone = page.Caution
+		}
+		return tone.Of(fmt.Sprintf("Start with %s: halving its time would gain about %s.", label(first), wholePercent(p.Gain)))
 	case has(r, experiment.Unclear) || has(r, experiment.Unmeasured):
 		return page.Caution.Of("The data cannot tell whether any of these would help.")
 	case !has(r, experiment.Little) && !has(r, experiment.Hurts):
@@ -106,7 +112,7 @@ func has(r *experiment.Report, verdict experiment.Verdict) bool {
 }
 
 func notes(r *experiment.Report) (notes []string) {
-	if slices.ContainsFunc(r.Targets, isMarked) {
+	if slices.ContainsFunc(r.Targets, showsUnderestimate) {
 		notes = append(notes, "* Underestimated: it allocates, and allocating less would also save work in the collector.")
 	}
 	if has(r, experiment.Unclear) || has(r, experiment.Unmeasured) {

@@ -29,20 +29,20 @@ type Traffic struct {
 	Request loadtest.Request
 }
 
-// A load sends Traffic to a program, and counts the replies on the program's clock.
+// A load sends Traffic to a program, and counts the responses on the program's clock.
 type load struct {
 	*Traffic
-	address        string
-	subject        *loadtest.Subject
-	answeredBefore bool
-	program        *overlay.Program
+	address      string
+	subject      *loadtest.Subject
+	portWasTaken bool
+	program      *overlay.Program
 
 	mutex     sync.Mutex
 	succeeded overlay.Tally
 	failed    uint64
 }
 
-// prepare finds wrong input before the build. It returns nil if there is nothing to send.
+// prepare validates the load's flags before the build. It returns nil if there is no load to send.
 func (t *Traffic) prepare(ctx context.Context) (l *load, err error) {
 	if t.URL == "" {
 		return nil, nil
@@ -88,23 +88,24 @@ func (l *load) listening(ctx context.Context) bool {
 
 func (l *load) awaitServer(ctx context.Context, plan experiment.Plan) error {
 	plan.Watch(experiment.Status{Doing: "waiting for the program to listen on " + l.address})
-	for patience := time.After(plan.Patience()); !l.listening(ctx); {
+	timeout := time.After(plan.StartTimeout())
+	for !l.listening(ctx) {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-l.program.Done():
 			return l.program.Err()
-		case <-patience:
+		case <-timeout:
 			return fmt.Errorf("nothing listened on %s within %s; check the address in --load, and see what the program says with --show-output",
-				l.address, figure.Duration(plan.Patience()))
+				l.address, figure.Duration(plan.StartTimeout()))
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
 	return nil
 }
 
-// during runs the experiments under the load.
-func (l *load) during(ctx context.Context, program *overlay.Program, plan experiment.Plan) (_ *experiment.Report, err error) {
+// runExperiments runs the experiments under the load.
+func (l *load) runExperiments(ctx context.Context, program *overlay.Program, plan experiment.Plan) (_ *experiment.Report, err error) {
 	l.program = program
 	if err := l.awaitServer(ctx, plan); err != nil {
 		return nil, err
@@ -138,7 +139,7 @@ func (l *load) during(ctx context.Context, program *overlay.Program, plan experi
 		l.warn(report, sent.Run)
 	}
 	if err != nil && report == nil {
-		err = blame(err, sent)
+		err = withLoadFailures(err, sent)
 	}
 	if err != nil {
 		err = cmp.Or(program.Err(), sendErr, err)
@@ -146,18 +147,18 @@ func (l *load) during(ctx context.Context, program *overlay.Program, plan experi
 	return report, err
 }
 
-// blame adds what only the load knows to the error of a run that has no report.
-func blame(err error, sent *generator.Report) error {
+// withLoadFailures adds the load's failures to the error of a run that produced no report.
+func withLoadFailures(err error, sent *generator.Report) error {
 	switch {
 	case sent.Succeeded == 0 && (sent.Halted || errors.Is(err, experiment.ErrNoProgress)):
 		return fmt.Errorf("no request succeeded (%s); try the same URL and flags with fullbore load", failures(sent.Run))
-	case sent.FailedShare() > tolerableFailures:
+	case sent.FailedShare() > maxFailedShare:
 		return fmt.Errorf("%w\n%s of the requests failed (%s)", err, figure.Percent(sent.FailedShare()), failures(sent.Run))
 	}
 	return err
 }
 
-// checkRate fails if the server fell behind a fixed rate, which no measurement survives.
+// checkRate fails if the server fell behind a fixed rate. Its latency is then only the length of a growing queue.
 func (l *load) checkRate(sent *result.Run) error {
 	const keptUp = 0.9
 	if rate := float64(l.succeeded.Count+l.failed) / (sent.DurationSeconds - l.Delay().Seconds()); rate < keptUp*l.Load.Rate {
@@ -167,23 +168,24 @@ func (l *load) checkRate(sent *result.Run) error {
 	return nil
 }
 
-// warn adds what only the load knows to a report.
+// warn adds the load's warnings to a report.
 func (l *load) warn(report *experiment.Report, sent *result.Run) {
-	if share := sent.FailedShare(); share > tolerableFailures {
+	if share := sent.FailedShare(); share > maxFailedShare {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("%s of the requests failed (%s), and did not count as progress", figure.Percent(share), failures(sent)))
 	}
-	if l.answeredBefore {
+	if l.portWasTaken {
 		report.Warnings = append(report.Warnings, "something listened on "+l.address+" before the program began; unless that is a proxy for it, the load went elsewhere")
 	}
 }
 
-const tolerableFailures = 0.01
+const maxFailedShare = 0.01
 
 func failures(run *result.Run) string {
 	var causes []string
 	var explained uint64
 	for _, cause := range slices.Sorted(maps.Keys(run.Errors)) {
-		causes, explained = append(causes, cmp.Or(run.ErrorSamples[cause], cause)), explained+run.Errors[cause]
+		causes = append(causes, cmp.Or(run.ErrorSamples[cause], cause))
+		explained += run.Errors[cause]
 	}
 	if len(run.Status) > 0 && (run.Failed > explained || run.Succeeded == 0) {
 		causes = append(causes, "replies had status "+strings.Join(slices.Sorted(maps.Keys(run.Status)), ", "))

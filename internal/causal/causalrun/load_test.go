@@ -30,10 +30,10 @@ func TestTheLoadExplainsWhyTheExperimentsEnded(t *testing.T) {
 		return &generator.Report{Run: run, Halted: halted}
 	}
 	for want, got := range map[string]error{
-		"stalled\n10% of the requests failed (connection refused)": blame(errors.New("stalled"), sent(false, 90, 10, 0)),
-		"no request succeeded (connection refused);":               blame(context.Canceled, sent(true, 0, 10, 0)),
-		"no request succeeded (replies had status 503);":           blame(experiment.ErrNoProgress, sent(false, 0, 0, 10)),
-		"context canceled": blame(context.Canceled, sent(false, 90, 0, 0)),
+		"stalled\n10% of the requests failed (connection refused)": withLoadFailures(errors.New("stalled"), sent(false, 90, 10, 0)),
+		"no request succeeded (connection refused);":               withLoadFailures(context.Canceled, sent(true, 0, 10, 0)),
+		"no request succeeded (replies had status 503);":           withLoadFailures(experiment.ErrNoProgress, sent(false, 0, 0, 10)),
+		"context canceled": withLoadFailures(context.Canceled, sent(false, 90, 0, 0)),
 	} {
 		if !strings.HasPrefix(got.Error(), want) {
 			t.Errorf("the error is %q, and should begin %q", got, want)

@@ -56,7 +56,7 @@ func (o *Options) run(ctx context.Context, stderr io.Writer) (*experiment.Report
 	if err != nil {
 		return nil, err
 	}
-	if err := overlay.Supported(); err != nil {
+	if err := overlay.Check(ctx, o.Source); err != nil {
 		return nil, err
 	}
 	fmt.Fprintln(stderr, "Building the program; the first build with a Go release takes up to a minute.")
@@ -93,7 +93,7 @@ func (o *Options) run(ctx context.Context, stderr io.Writer) (*experiment.Report
 
 func profile(ctx context.Context, binary *overlay.Binary, options overlay.Options, plan experiment.Plan, load *load) (*experiment.Report, error) {
 	if load != nil {
-		options.Outside, load.answeredBefore = load.tally, load.listening(ctx)
+		options.Outside, load.portWasTaken = load.tally, load.listening(ctx)
 	}
 	program, err := binary.Start(ctx, options)
 	if err != nil {
@@ -101,7 +101,7 @@ func profile(ctx context.Context, binary *overlay.Binary, options overlay.Option
 	}
 	defer program.Stop()
 	if load != nil {
-		return load.during(ctx, program, plan)
+		return load.runExperiments(ctx, program, plan)
 	}
 	return experiment.Run(ctx, program, plan)
 }

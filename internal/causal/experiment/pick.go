@@ -11,18 +11,18 @@ import (
 )
 
 const (
-	// leastShare of the CPU time makes a target. Less can still matter where it holds a lock, but is too often noise.
-	leastShare = 0.01
-	// A function is a mere wrapper if less than ownPart of its time is outside the targets that it calls.
-	ownPart = 0.3
-	// Two targets that have samePart of their samples in common are one.
-	samePart = 0.85
-	// leastCPU is some twenty samples.
-	leastCPU = 10 * time.Millisecond
+	// minShare is the share of CPU time that a target needs. Less can matter under a lock, but is too often noise.
+	minShare = 0.01
+	// A function is a mere wrapper if less than minSelfShare of its time is outside the targets that it calls.
+	minSelfShare = 0.3
+	// Two targets that have duplicateOverlap of their samples in common are one.
+	duplicateOverlap = 0.85
+	// minCPU is the CPU time that a profile needs: about twenty samples.
+	minCPU = 10 * time.Millisecond
 )
 
-// landmarks are the runtime's costs that a program can do something about.
-var landmarks = []string{"runtime.newstack", "runtime.mallocgc", "runtime.gcBgMarkWorker", "runtime.schedule", "runtime.newproc"}
+// actionableRuntime are the runtime functions whose cost a program can reduce.
+var actionableRuntime = []string{"runtime.newstack", "runtime.mallocgc", "runtime.gcBgMarkWorker", "runtime.schedule", "runtime.newproc"}
 
 // trampolines only lead to other code.
 var trampolines = []string{
@@ -76,17 +76,17 @@ type picker struct {
 
 // pick returns the most promising targets of a profile: the functions that do work and do not merely pass it on,
 // and then the heavy lines of those. Where several are the same samples, the program's own code stands for them.
-func pick(profile *overlay.Profile, most int) (shares []overlay.Share) {
-	if profile.CPU < leastCPU {
+func pick(profile *overlay.Profile, limit int) (shares []overlay.Share) {
+	if profile.CPU < minCPU {
 		return nil
 	}
 	p := newPicker(profile)
 	functions := p.matching(func(c *candidate) bool { return !c.IsLine })
-	p.admit(p.workers(slices.DeleteFunc(slices.Clone(functions), func(c *candidate) bool { return !c.Own })))
-	p.admit(p.matching(func(c *candidate) bool { return !c.IsLine && slices.Contains(landmarks, c.Function) }))
-	p.admit(slices.DeleteFunc(p.workers(functions), func(c *candidate) bool { return c.Own }))
+	p.admit(p.withoutWrappers(slices.DeleteFunc(slices.Clone(functions), func(c *candidate) bool { return !c.Own })))
+	p.admit(p.matching(func(c *candidate) bool { return !c.IsLine && slices.Contains(actionableRuntime, c.Function) }))
+	p.admit(slices.DeleteFunc(p.withoutWrappers(functions), func(c *candidate) bool { return c.Own }))
 	p.admit(p.matching(p.isHeavyLine))
-	promise := func(c *candidate) float64 {
+	score := func(c *candidate) float64 {
 		switch {
 		case c.IsLine:
 			return c.share / 4
@@ -95,8 +95,8 @@ func pick(profile *overlay.Profile, most int) (shares []overlay.Share) {
 		}
 		return c.share
 	}
-	slices.SortStableFunc(p.picked, func(a, b *candidate) int { return cmp.Compare(promise(b), promise(a)) })
-	for _, c := range p.picked[:min(most, len(p.picked))] {
+	slices.SortStableFunc(p.picked, func(a, b *candidate) int { return cmp.Compare(score(b), score(a)) })
+	for _, c := range p.picked[:min(limit, len(p.picked))] {
 		shares = append(shares, c.Share)
 	}
 	return shares
@@ -105,18 +105,18 @@ func pick(profile *overlay.Profile, most int) (shares []overlay.Share) {
 func newPicker(profile *overlay.Profile) *picker {
 	p := &picker{candidates: map[key]*candidate{}}
 	for _, share := range profile.Shares {
-		if share.Total >= leastShare {
+		if share.Total >= minShare {
 			p.candidates[keyOf(share.Target)] = &candidate{Share: share}
 		}
 	}
 	for i, stack := range profile.Stacks {
 		p.weights = append(p.weights, stack.Share)
-		frames := withoutMachinery(stack.Lines)
+		frames := foldRuntimeFrames(stack.Lines)
 		for at, frame := range frames {
 			for _, k := range []key{{name: frame.Function}, {frame.File, frame.Line}} {
 				if c := p.candidates[k]; c != nil && (len(c.stacks) == 0 || c.stacks[len(c.stacks)-1] != i) {
 					c.stacks = append(c.stacks, i)
-					c.share = c.share + stack.Share
+					c.share += stack.Share
 					c.depth = max(c.depth, len(frames)-at)
 				}
 			}
@@ -125,24 +125,24 @@ func newPicker(profile *overlay.Profile) *picker {
 	return p
 }
 
-// matching lists candidates so that a function comes before those that hold all its samples.
+// matching returns the wanted candidates, smallest first, so that a function comes before callers that hold all its samples.
 func (p *picker) matching(wanted func(*candidate) bool) []*candidate {
-	all := slices.DeleteFunc(slices.Collect(maps.Values(p.candidates)), func(c *candidate) bool { return c.share < leastShare || !wanted(c) })
+	all := slices.DeleteFunc(slices.Collect(maps.Values(p.candidates)), func(c *candidate) bool { return c.share < minShare || !wanted(c) })
 	slices.SortFunc(all, func(a, b *candidate) int {
 		return cmp.Or(cmp.Compare(a.share, b.share), b.depth-a.depth, cmp.Compare(a.Function, b.Function), a.Line-b.Line)
 	})
 	return all
 }
 
-// workers keeps the functions with enough time that no smaller one of them accounts for.
-func (p *picker) workers(functions []*candidate) (kept []*candidate) {
+// withoutWrappers keeps the functions with enough time that no smaller one of them accounts for.
+func (p *picker) withoutWrappers(functions []*candidate) (kept []*candidate) {
 	unclaimed := slices.Clone(p.weights)
 	for _, c := range functions {
 		var rest float64
 		for _, i := range c.stacks {
 			rest += unclaimed[i]
 		}
-		if rest < max(leastShare, ownPart*c.share) {
+		if rest < max(minShare, minSelfShare*c.share) {
 			continue
 		}
 		kept = append(kept, c)
@@ -155,7 +155,7 @@ func (p *picker) workers(functions []*candidate) (kept []*candidate) {
 
 func (p *picker) isHeavyLine(c *candidate) bool {
 	function := p.candidates[key{name: c.Function}]
-	return c.IsLine && slices.Contains(p.picked, function) && !isMachinery(c.Function) && c.share >= max(2*leastShare, function.share/5)
+	return c.IsLine && slices.Contains(p.picked, function) && !isRuntimeCode(c.Function) && c.share >= max(2*minShare, function.share/5)
 }
 
 func (p *picker) admit(candidates []*candidate) {
@@ -173,21 +173,21 @@ func (p *picker) same(a, b *candidate) bool {
 			common += p.weights[i]
 		}
 	}
-	return common >= samePart*(a.share+b.share-common)
+	return common >= duplicateOverlap*(a.share+b.share-common)
 }
 
-// withoutMachinery folds the innermost frames that are in the runtime or the kernel's interface into the one that
-// names the cost best, since nobody can act on what lies below it.
-func withoutMachinery(frames []overlay.Target) []overlay.Target {
+// foldRuntimeFrames replaces the innermost frames that are in the runtime or in system call wrappers by the one that names
+// the cost best. Nobody can act on the others.
+func foldRuntimeFrames(frames []overlay.Target) []overlay.Target {
 	frames = slices.DeleteFunc(slices.Clone(frames), func(f overlay.Target) bool {
 		return slices.Contains(trampolines, f.Function) || strings.Contains(f.Function, ".gowrap")
 	})
 	inner := 0
-	for inner < len(frames) && isMachinery(frames[inner].Function) {
+	for inner < len(frames) && isRuntimeCode(frames[inner].Function) {
 		inner++
 	}
 	for _, names := range []func(string) bool{
-		func(function string) bool { return slices.Contains(landmarks, function) },
+		func(function string) bool { return slices.Contains(actionableRuntime, function) },
 		func(function string) bool { return !strings.Contains(packageOf(function), "/") },
 	} {
 		for _, frame := range slices.Backward(frames[:inner]) {
@@ -199,7 +199,7 @@ func withoutMachinery(frames []overlay.Target) []overlay.Target {
 	return frames[inner:]
 }
 
-func isMachinery(function string) bool {
+func isRuntimeCode(function string) bool {
 	pkg := packageOf(function)
 	return pkg == "runtime" || pkg == "syscall" || pkg == function || // assembly may have no package
 		strings.HasPrefix(pkg, "internal/") || strings.HasPrefix(pkg, "crypto/internal/")

@@ -15,7 +15,7 @@ func TestRuntimeHasTheFunctionsThatPickingNames(t *testing.T) {
 	program, err := overlay.Build(t.Context(), overlay.Source{Package: "../overlay/testdata/subject"})
 	testenv.Must(t, err)
 	defer program.Close()
-	for _, name := range slices.Concat(landmarks, trampolines) {
+	for _, name := range slices.Concat(actionableRuntime, trampolines) {
 		if target, err := program.Resolve(name); err != nil || target.Function != name {
 			t.Errorf("%s resolves to %q: %v", name, target.Function, err)
 		}

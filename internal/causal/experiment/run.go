@@ -31,7 +31,7 @@ type Plan struct {
 	Point string
 	// Loaded makes requests from outside the default measure: their rate, or if they are Paced their latency.
 	Loaded, Paced bool
-	// Watch hears of each step.
+	// Watch is called at each step.
 	Watch func(Status)
 	Now   func() time.Time
 	Rand  *rand.Rand
@@ -43,8 +43,8 @@ type Status struct {
 	Doing   string
 }
 
-// Patience is how long a program may take to show its first progress.
-func (plan *Plan) Patience() time.Duration {
+// StartTimeout is how long a program may take to show its first progress.
+func (plan *Plan) StartTimeout() time.Duration {
 	return max(min(plan.Duration, 15*time.Second), plan.Duration/2)
 }
 
@@ -55,13 +55,13 @@ type run struct {
 	program Program
 	began   time.Time
 	seen    markers
-	gauge   gauge
-	pace    pace
+	metric  metric
+	timing  timing
 	trials  []*trial
 
-	experiments int
-	progressed  time.Time
-	// latest had the last round that saw progress. If the program then stalls, it did so during that round or just after.
+	experiments  int
+	lastProgress time.Time
+	// latest is the trial of the last round that saw progress. If the program then stalls, it did so during that round or just after.
 	latest *trial
 	// These sum up all baselines.
 	baseline            stats.Cost
@@ -80,8 +80,8 @@ func Run(ctx context.Context, program Program, plan Plan) (*Report, error) {
 		return nil, err
 	}
 	var err error
-	for err == nil && r.left() > roundOf(r.pace.slot())/2 {
-		err = r.round(ctx, neediest(r.trials))
+	for err == nil && r.left() > roundLength(r.timing.slot())/2 {
+		err = r.round(ctx, nextTrial(r.trials))
 	}
 	report := r.report(err != nil)
 	switch first := report.Targets[0]; {
@@ -97,41 +97,41 @@ func Run(ctx context.Context, program Program, plan Plan) (*Report, error) {
 
 func (r *run) left() time.Duration { return r.Duration - r.Now().Sub(r.began) }
 
-func (r *run) tell(doing string) { r.Watch(Status{r.Duration - r.left(), doing}) }
+func (r *run) reportStatus(doing string) { r.Watch(Status{r.Duration - r.left(), doing}) }
 
 func (r *run) awaitProgress(ctx context.Context) error {
 	r.Watch(Status{Doing: "waiting for the first progress"})
-	for since := r.Now(); r.Now().Sub(since) < r.Patience(); {
+	for since := r.Now(); r.Now().Sub(since) < r.StartTimeout(); {
 		m, err := r.program.Run(ctx, overlay.Experiment{Duration: 100 * time.Millisecond})
 		if err != nil {
 			return err
 		}
 		r.seen.add(m)
 		var moving bool
-		r.gauge, moving = r.choose(r.seen, m)
+		r.metric, moving = r.choose(r.seen, m)
 		if moving {
 			r.began = r.Now()
 			return nil
 		}
 	}
-	return r.noProgress(r.seen, r.Patience())
+	return r.noProgress(r.seen, r.StartTimeout())
 }
 
-// prepare takes the first profile, and settles the measure, the targets and the pace by it.
+// prepare takes the first profile, and uses it to choose the metric, the targets and the length of experiments.
 func (r *run) prepare(ctx context.Context) error {
-	r.tell("taking a CPU profile")
+	r.reportStatus("taking a CPU profile")
 	profile, err := r.program.Profile(ctx, min(max(r.Duration/12, 200*time.Millisecond), 30*time.Second))
 	if err != nil {
 		return err
 	}
 	r.seen.add(profile.Measurement)
-	r.gauge, _ = r.choose(r.seen, profile.Measurement)
-	r.pace.latency = r.gauge.Kind == overlay.Latency
-	r.pace.observe(profile.Elapsed, r.gauge.cost(profile.Measurement))
-	r.pace.backlog = profile.Backlog
+	r.metric, _ = r.choose(r.seen, profile.Measurement)
+	r.timing.latency = r.metric.Kind == overlay.Latency
+	r.timing.observe(profile.Elapsed, r.metric.cost(profile.Measurement))
+	r.timing.backlog = profile.Backlog
 	shares := sharesOf(profile, r.Targets)
 	if len(r.Targets) == 0 {
-		shares = pick(profile, r.pace.affordable(r.left()))
+		shares = pick(profile, r.timing.maxTargets(r.left()))
 	}
 	if len(shares) == 0 {
 		return errors.New("the program used next to no CPU, so none of its code has time to save; give it more work")
@@ -139,21 +139,21 @@ func (r *run) prepare(ctx context.Context) error {
 	for _, share := range shares {
 		r.trials = append(r.trials, newTrial(share))
 	}
-	r.progressed = r.Now()
-	return r.pace.fit(len(r.trials), r.left())
+	r.lastProgress = r.Now()
+	return r.timing.fit(len(r.trials), r.left())
 }
 
-// round runs a baseline and two speed-ups of one target, close together and in random order, so that the
-// machine's drift and the wake of the experiment before favour none of them.
+// round runs a baseline and two speed-ups of one target. They run close together and in random order, so that neither
+// the machine's drift nor the after-effects of the previous experiment favour one of them.
 func (r *run) round(ctx context.Context, t *trial) error {
-	r.tell(t.target().Name())
-	speedups := [slotsInRound]float64{0, Headline, t.nextSide()}
+	r.reportStatus(t.target().Name())
+	speedups := [slotsInRound]float64{0, Headline, t.nextSecondSpeedup()}
 	costs := map[float64]stats.Cost{}
 	var baseline overlay.Measurement
 	var units float64
-	backlog := r.pace.backlog
+	backlog := r.timing.backlog
 	for _, i := range r.Rand.Perm(slotsInRound) {
-		m, err := r.program.Run(ctx, r.pace.experiment(t.Target, speedups[i]))
+		m, err := r.program.Run(ctx, r.timing.experiment(t.Target, speedups[i]))
 		if err != nil {
 			return err
 		}
@@ -163,21 +163,21 @@ func (r *run) round(ctx context.Context, t *trial) error {
 		r.seen.add(m)
 		t.inTarget += m.InTarget
 		backlog = max(backlog, m.Backlog)
-		costs[speedups[i]] = r.gauge.cost(m)
+		costs[speedups[i]] = r.metric.cost(m)
 		units += costs[speedups[i]].Units
 	}
-	r.pace.observe(baseline.Elapsed, costs[0])
-	r.pace.backlog = backlog
+	r.timing.observe(baseline.Elapsed, costs[0])
+	r.timing.backlog = backlog
 	if units == 0 {
-		if r.Now().Sub(r.progressed) > max(r.Duration/4, 3*roundOf(r.pace.slot())) {
+		if r.Now().Sub(r.lastProgress) > max(r.Duration/4, 3*roundLength(r.timing.slot())) {
 			if r.latest != nil {
-				r.latest.retract()
+				r.latest.dropLastRound()
 			}
 			return errStalled
 		}
 		return nil
 	}
-	r.progressed = r.Now()
+	r.lastProgress = r.Now()
 	r.experiments += slotsInRound
 	r.baseline = r.baseline.Plus(costs[0])
 	r.measured += baseline.Elapsed.Seconds()
@@ -192,11 +192,11 @@ func (r *run) report(partial bool) *Report {
 	report := &Report{
 		Format: 1, DurationSeconds: r.Now().Sub(r.began).Seconds(), Experiments: r.experiments, Partial: partial, Warnings: r.warnings(),
 		Measure: Measure{
-			Name: r.gauge.Name, Kind: Throughput, Others: r.seen.namesBut(r.gauge),
+			Name: r.metric.Name, Kind: Throughput, Others: r.seen.namesExcept(r.metric),
 			Milliseconds: r.baseline.Each() / float64(time.Millisecond), Rate: r.baseline.Units / r.measured,
 		},
 	}
-	if r.gauge.Kind == overlay.Latency {
+	if r.metric.Kind == overlay.Latency {
 		report.Measure.Kind = Latency
 	}
 	for _, t := range r.trials {
@@ -214,9 +214,9 @@ func (r *run) warnings() []string {
 		warnings = append(warnings, fmt.Sprintf(
 			"other programs took %s of the processors' time, which spoils predictions; run again on a quiet machine", figure.Percent(other)))
 	}
-	if r.pace.unsettled() {
+	if r.timing.unsettled() {
 		warnings = append(warnings, fmt.Sprintf("a buffered channel holds up to %s of work, which carries one experiment into the next; "+
-			"if progress goes through it, give a longer -d, fewer targets with --func, or a smaller buffer", figure.Milliseconds(r.pace.backlog.Seconds()*1000)))
+			"if progress goes through it, give a longer -d, fewer targets with --func, or a smaller buffer", figure.Milliseconds(r.timing.backlog.Seconds()*1000)))
 	}
 	if float64(r.ownPolls) > idlePolls*r.measured {
 		warnings = append(warnings, "the program waits in an epoll loop of its own, where other processes' answers cannot be held back; "+

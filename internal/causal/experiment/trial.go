@@ -9,10 +9,10 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/stats"
 )
 
-// sideSpeedups take turns beside Headline, which is in every round. The first is the one that a report must have.
-var sideSpeedups = []float64{0.25, 1, 0.75}
+// secondSpeedups take turns as the second speed-up of a round; Headline is in every round. A report needs the first of them.
+var secondSpeedups = []float64{0.25, 1, 0.75}
 
-// fullRounds give each speed-up an interval.
+// fullRounds is how many rounds it takes for every speed-up to have an interval.
 const fullRounds = 3 * stats.FewestPairs
 
 // A trial gathers the rounds of one target.
@@ -22,8 +22,8 @@ type trial struct {
 	pairs    map[float64][]stats.Pair
 	inTarget time.Duration
 	headline Point
-	// lastSide was beside Headline in the last round.
-	lastSide float64
+	// lastSecondSpeedup is the second speed-up of the last round.
+	lastSecondSpeedup float64
 }
 
 func newTrial(share overlay.Share) *trial {
@@ -32,16 +32,16 @@ func newTrial(share overlay.Share) *trial {
 
 func (t *trial) rounds() int { return len(t.pairs[Headline]) }
 
-// nextSide completes one speed-up before it begins another, so that a run cut short has something to show.
-func (t *trial) nextSide() float64 {
-	if i := t.rounds() / stats.FewestPairs; i < len(sideSpeedups) {
-		return sideSpeedups[i]
+// nextSecondSpeedup completes one speed-up before it begins another, so that a run cut short has something to show.
+func (t *trial) nextSecondSpeedup() float64 {
+	if i := t.rounds() / stats.FewestPairs; i < len(secondSpeedups) {
+		return secondSpeedups[i]
 	}
-	return sideSpeedups[t.rounds()%len(sideSpeedups)]
+	return secondSpeedups[t.rounds()%len(secondSpeedups)]
 }
 
 func (t *trial) record(costs map[float64]stats.Cost) {
-	t.lastSide = t.nextSide()
+	t.lastSecondSpeedup = t.nextSecondSpeedup()
 	for speedup, cost := range costs {
 		if speedup > 0 {
 			t.pairs[speedup] = append(t.pairs[speedup], stats.Pair{First: costs[0], Second: cost})
@@ -50,9 +50,9 @@ func (t *trial) record(costs map[float64]stats.Cost) {
 	t.headline, _ = t.estimate(Headline)
 }
 
-// retract takes back the last round.
-func (t *trial) retract() {
-	for _, speedup := range []float64{Headline, t.lastSide} {
+// dropLastRound takes back the last round.
+func (t *trial) dropLastRound() {
+	for _, speedup := range []float64{Headline, t.lastSecondSpeedup} {
 		t.pairs[speedup] = t.pairs[speedup][:len(t.pairs[speedup])-1]
 	}
 	t.headline, _ = t.estimate(Headline)
@@ -77,7 +77,7 @@ func (t *trial) target() Target {
 	if t.IsLine {
 		target.Kind = Line
 	}
-	if _, ok := t.estimate(sideSpeedups[0]); !ok || t.headline.Rounds == 0 {
+	if _, ok := t.estimate(secondSpeedups[0]); !ok || t.headline.Rounds == 0 {
 		return target
 	}
 	if t.inTarget == 0 {
@@ -85,7 +85,7 @@ func (t *trial) target() Target {
 		return target
 	}
 	target.Verdict = judge(t.headline)
-	for _, speedup := range slices.Sorted(slices.Values(append([]float64{Headline}, sideSpeedups...))) {
+	for _, speedup := range slices.Sorted(slices.Values(append([]float64{Headline}, secondSpeedups...))) {
 		if p, ok := t.estimate(speedup); ok {
 			target.Points = append(target.Points, p)
 		}
@@ -93,18 +93,18 @@ func (t *trial) target() Target {
 	return target
 }
 
-// neediest returns the trial that the next round should go to. All get their full rounds in turn. After that, time
-// goes where it narrows an interval most, and above all to a target that is undecided or might be the best.
-func neediest(trials []*trial) *trial {
-	if least := slices.MinFunc(trials, func(a, b *trial) int { return a.rounds() - b.rounds() }); least.rounds() < fullRounds {
-		return least
+// nextTrial returns the trial for the next round. First every trial gets fullRounds. After that a round goes where it
+// narrows an interval most, favouring a target that is undecided or might be the best.
+func nextTrial(trials []*trial) *trial {
+	if fewest := slices.MinFunc(trials, func(a, b *trial) int { return a.rounds() - b.rounds() }); fewest.rounds() < fullRounds {
+		return fewest
 	}
 	best := slices.MaxFunc(trials, func(a, b *trial) int { return cmp.Compare(a.headline.Low, b.headline.Low) }).headline
 	need := func(t *trial) float64 {
 		// A few rounds may agree by chance, and must not shut a target out for good.
-		const leastWidth = 0.01
+		const minWidth = 0.01
 		p := t.headline
-		width := (p.High - p.Low + leastWidth) / float64(t.rounds())
+		width := (p.High - p.Low + minWidth) / float64(t.rounds())
 		switch {
 		case t.inTarget == 0:
 			return width / 4

@@ -1,9 +1,10 @@
 // Package overlay builds a Go program with a runtime that can make any of its code seem faster, and runs
-// experiments on it. Whenever the target runs, all else is held back, and the program's clock leaves out the held time.
-// That runtime is the user's own, with the hooks of hooks.go and the files in _std, where delay.go explains the accounts.
+// experiments on it. This is a virtual speed-up: whenever the target runs, all other threads are delayed, and the
+// program's clock leaves out that delay. The runtime is the user's own, patched with the hooks of hooks.go and the files
+// in _std. _std/runtime/delay.go explains the accounting.
 //
 // The order of calls is Build, Binary.Start, Program.Profile, any number of Program.Run, Program.Stop, Binary.Close.
-// Errors name the cause and the way out, and those that are the caller's fault are marked with exit.BadInput.
+// Errors name the cause and what to try, and those that are the caller's fault are marked with exit.BadInput.
 package overlay
 
 import (
@@ -36,11 +37,20 @@ type Binary struct {
 	work      *workFolder
 	symbols   *symbols
 	benchmark string
-	pkg       listed
+	pkg       listedPackage
 }
 
-// Build checks that this system can run experiments, and builds the program. The first build with a
-// toolchain compiles the standard library anew, which takes up to a minute.
+// Check reports whether this system and the source's Go toolchain can run experiments. It builds nothing.
+func Check(ctx context.Context, source Source) error {
+	if err := Supported(); err != nil {
+		return err
+	}
+	_, err := findToolchain(ctx, source.fromItsFolder().Dir)
+	return err
+}
+
+// Build builds the program, and fails as Check does. The first build with a toolchain compiles the standard library
+// again, which takes up to a minute.
 func Build(ctx context.Context, source Source) (*Binary, error) {
 	if err := Supported(); err != nil {
 		return nil, err
@@ -75,7 +85,7 @@ func Build(ctx context.Context, source Source) (*Binary, error) {
 // Close removes the binary.
 func (b *Binary) Close() { b.work.remove() }
 
-// fromItsFolder lets a folder be named from outside its module.
+// fromItsFolder makes go run in the package's folder, if Package names one. That works from outside its module too.
 func (s Source) fromItsFolder() Source {
 	folder := s.Package
 	if !filepath.IsAbs(folder) {

@@ -73,11 +73,11 @@ func (p *Program) Run(ctx context.Context, e Experiment) (Measurement, error) {
 	if err := p.calibrate(ctx); err != nil {
 		return Measurement{}, err
 	}
-	p.aim(e.Target)
+	p.setTarget(e.Target)
 	p.setSpeedup(e.Speedup)
 	defer p.setSpeedup(0)
 	began := time.Now()
-	p.forgetQueues()
+	p.resetQueues()
 	if p.binary.benchmark == "" {
 		if err := p.sleep(ctx, e.Settle); err != nil {
 			return Measurement{}, err
@@ -92,29 +92,30 @@ func (p *Program) Run(ctx context.Context, e Experiment) (Measurement, error) {
 	return m, nil
 }
 
-func (p *Program) forgetQueues() {
+func (p *Program) resetQueues() {
 	for i := range p.page.queues {
 		atomic.StoreUint64(&p.page.queues[i].channel, 0)
 	}
 }
 
-// backlog leaves out a channel that was filled only once, as one that gathers results is.
+// backlog returns Measurement.Backlog. It ignores a channel that was filled only once, such as one that gathers results.
 func (p *Program) backlog(watched time.Duration) (longest time.Duration) {
-	const leastSwing = 4
+	const minSwing = 4
 	for _, q := range &p.page.queues {
-		if swing := q.most - q.least; q.channel != 0 && swing >= leastSwing && swing <= q.sends/2 {
+		swing := q.maxLength - q.minLength
+		if q.channel != 0 && swing >= minSwing && swing <= q.sends/2 {
 			longest = max(longest, time.Duration(float64(watched)*float64(swing)/float64(q.sends)))
 		}
 	}
 	return longest
 }
 
-func (p *Program) aim(target Target) {
+func (p *Program) setTarget(target Target) {
 	if target == p.marked {
 		return
 	}
-	p.mark(p.marked, causalInTarget)
-	p.mark(target, causalInTarget)
+	p.toggleMark(p.marked, causalInTarget)
+	p.toggleMark(target, causalInTarget)
 	p.marked = target
 	clear(p.page.sites[:])
 	atomic.StoreInt64(&p.page.allocatedInTarget, 0)
@@ -123,7 +124,7 @@ func (p *Program) aim(target Target) {
 
 func (p *Program) setSpeedup(speedup float64) {
 	atomic.StoreInt64(&p.page.floor, int64(p.Delay()))
-	atomic.StoreInt64(&p.page.speedup, int64(speedup*causalWhole))
+	atomic.StoreInt64(&p.page.speedup, int64(speedup*causalFractionOne))
 	runtime.KeepAlive(p)
 }
 
@@ -132,7 +133,7 @@ func (p *Program) work(ctx context.Context, d time.Duration) error {
 	if p.binary.benchmark == "" {
 		return p.sleep(ctx, d)
 	}
-	return p.iterate(ctx, max(int64(float64(d)/p.iteration), 1))
+	return p.iterate(ctx, max(int64(float64(d)/p.iterationNanos), 1))
 }
 
 func (p *Program) iterate(ctx context.Context, n int64) error {
@@ -142,8 +143,8 @@ func (p *Program) iterate(ctx context.Context, n int64) error {
 
 // calibrate times a benchmark once, so that runs of the same length have the same iterations, and the same share of fixed costs.
 func (p *Program) calibrate(ctx context.Context) error {
-	const enough, mostIterations = 50 * time.Millisecond, 1e9
-	for n := int64(1); p.binary.benchmark != "" && p.iteration == 0; {
+	const enough, maxIterations = 50 * time.Millisecond, 1e9
+	for n := int64(1); p.binary.benchmark != "" && p.iterationNanos == 0; {
 		before := p.read()
 		if err := p.iterate(ctx, n); err != nil {
 			return p.explainBenchmark(err)
@@ -154,15 +155,15 @@ func (p *Program) calibrate(ctx context.Context) error {
 				took = max(took, tally.Time)
 			}
 		}
-		if took >= enough || n >= mostIterations {
-			p.iteration = max(float64(took), float64(enough)) / float64(n)
+		if took >= enough || n >= maxIterations {
+			p.iterationNanos = max(float64(took), float64(enough)) / float64(n)
 		}
-		n = min(n*100, int64(2*float64(enough)/float64(took)*float64(n)), mostIterations)
+		n = min(n*100, int64(2*float64(enough)/float64(took)*float64(n)), maxIterations)
 	}
 	return nil
 }
 
-// explainBenchmark knows that a test binary succeeds only if it found no benchmark to run.
+// explainBenchmark rewords a clean exit of the test binary, which happens only if it found no benchmark to run.
 func (p *Program) explainBenchmark(err error) error {
 	if p.binary.benchmark != "" && errors.Is(err, p.Err()) && p.exit.Status == "exit status 0" {
 		return exit.BadInputf("%s has no benchmark that matches %q and is not skipped; \"go test -list Benchmark\" names them",
@@ -171,8 +172,8 @@ func (p *Program) explainBenchmark(err error) error {
 	return err
 }
 
-// A reading is the running totals at one moment.
-type reading struct {
+// A snapshot is the running totals at one moment.
+type snapshot struct {
 	at              time.Time
 	delay, inTarget time.Duration
 	ownPolls        uint64
@@ -187,12 +188,14 @@ type usage struct {
 	explained  time.Duration
 }
 
-func (p *Program) read() reading {
-	r := reading{usage: readUsage(p.process.Pid), ownPolls: atomic.LoadUint64(&p.page.ownPolls), points: map[Point]Tally{}}
+func (p *Program) read() snapshot {
+	r := snapshot{usage: readUsage(p.process.Pid), ownPolls: atomic.LoadUint64(&p.page.ownPolls), points: map[Point]Tally{}}
 	if p.outside != nil {
 		r.outside = p.outside()
 	}
-	r.at, r.delay, r.inTarget = time.Now(), p.Delay(), time.Duration(atomic.LoadInt64(&p.page.inTarget))
+	r.at = time.Now()
+	r.delay = p.Delay()
+	r.inTarget = time.Duration(atomic.LoadInt64(&p.page.inTarget))
 	for i := range p.page.points {
 		point := &p.page.points[i]
 		if atomic.LoadUint64(&point.named) == 0 {
@@ -205,7 +208,7 @@ func (p *Program) read() reading {
 	return r
 }
 
-func (r reading) since(before reading) Measurement {
+func (r snapshot) since(before snapshot) Measurement {
 	passed := r.at.Sub(before.at)
 	m := Measurement{
 		Delay: r.delay - before.delay, InTarget: r.inTarget - before.inTarget, OwnPolls: r.ownPolls - before.ownPolls,

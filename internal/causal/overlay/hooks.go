@@ -18,32 +18,36 @@ import (
 	"strings"
 )
 
-// added holds the files that join the standard library, in a folder for each package.
+// addedFiles holds the files that join the standard library, in a folder for each package.
 //
 //go:embed _std/*/*.go page.go
-var added embed.FS
+var addedFiles embed.FS
 
 // addedPrefix starts their names there.
 const addedPrefix = "fullbore_"
 
 // A hook is one change to a declaration of the standard library. None adds a line, so line numbers hold.
 type hook struct {
-	// in is a function, a method such as "B.launch", or a struct.
+	// in names the declaration: a function, a method such as "B.launch", or a struct.
 	in string
-	// Either first becomes a function's first statement, or last its last statement or a struct's last field, or
-	// the function's calls of call go to instead. $0 is the receiver, and $1 the first parameter.
-	first, last   string
+	// One of the following changes is made. In its code, $0 is the receiver and $1 the first parameter.
+
+	// first becomes the function's first statement.
+	first string
+	// last becomes the function's last statement, or the struct's last field.
+	last string
+	// The function's calls of call are redirected to instead.
 	call, instead string
 }
 
 func hooksOf(pkg string) []hook {
-	const meet = "causalMeet()"
+	const syncPoint = "causalSyncPoint()"
 	switch pkg {
 	case "sync":
 		return []hook{
-			{in: "Mutex.Lock", first: meet}, {in: "Mutex.Unlock", first: meet},
-			{in: "RWMutex.RLock", first: meet}, {in: "RWMutex.RUnlock", first: meet},
-			{in: "WaitGroup.Add", first: meet},
+			{in: "Mutex.Lock", first: syncPoint}, {in: "Mutex.Unlock", first: syncPoint},
+			{in: "RWMutex.RLock", first: syncPoint}, {in: "RWMutex.RUnlock", first: syncPoint},
+			{in: "WaitGroup.Add", first: syncPoint},
 		}
 	case "syscall":
 		const timed = "if r1, r2, errno, made := causalRawCall($1, $2, $3, $4, $5, $6, $7); made { return r1, r2, Errno(errno) }"
@@ -68,13 +72,13 @@ func hooksOf(pkg string) []hook {
 		{in: "g", last: "causal causalGoroutine"},
 		{in: "gdestroy", first: "$1.causal = causalGoroutine{}"},
 
-		{in: "ready", first: meet},
-		{in: "newproc", first: meet},
+		{in: "ready", first: syncPoint},
+		{in: "newproc", first: syncPoint},
 		{in: "chansend", first: "causalSend($1)"},
-		{in: "chanrecv", first: meet},
-		{in: "closechan", first: meet},
+		{in: "chanrecv", first: syncPoint},
+		{in: "closechan", first: syncPoint},
 		{in: "selectgo", first: "causalSelect($1, $4)"},
-		{in: "semacquire1", first: meet},
+		{in: "semacquire1", first: syncPoint},
 
 		{in: "nanotime", call: "nanotime1", instead: "causalNanotime"},
 		{in: "time_runtimeNow", call: "time_now", instead: "causalNow"},
@@ -102,7 +106,7 @@ type patch struct {
 }
 
 // patchPackage returns the files that change or are added, or an error that names the hooks not found.
-func patchPackage(pkg listed) (map[string][]byte, error) {
+func patchPackage(pkg listedPackage) (map[string][]byte, error) {
 	p, missing := patch{files: map[string][]byte{}}, hooksOf(pkg.ImportPath)
 	for _, name := range pkg.GoFiles {
 		var err error
@@ -153,7 +157,7 @@ func (p *patch) hookFile(name string, hooks []hook) ([]hook, error) {
 	return hooks, nil
 }
 
-// mayBeIn saves parsing most files.
+// mayBeIn is a quick text search for the declaration, which saves parsing most files.
 func (h hook) mayBeIn(source []byte) bool {
 	name := h.in[strings.IndexByte(h.in, '.')+1:]
 	return slices.ContainsFunc([]string{"\nfunc " + name + "(", ") " + name + "(", "\ntype " + name + " struct"},
@@ -220,9 +224,9 @@ func withParameters(text string, function *ast.FuncDecl) string {
 	return text
 }
 
-// addFiles gives a file that uses the name causalsys the import for it.
-func (p *patch) addFiles(pkg listed) error {
-	names, err := fs.Glob(added, "_std/"+pkg.ImportPath+"/*.go")
+// addFiles adds the package's files from _std. A file that uses the name causalsys gets the import for it.
+func (p *patch) addFiles(pkg listedPackage) error {
+	names, err := fs.Glob(addedFiles, "_std/"+pkg.ImportPath+"/*.go")
 	if err != nil {
 		return err
 	}
@@ -230,7 +234,7 @@ func (p *patch) addFiles(pkg listed) error {
 		names = append(names, "page.go")
 	}
 	for _, name := range names {
-		source, err := added.ReadFile(name)
+		source, err := addedFiles.ReadFile(name)
 		if err != nil {
 			return err
 		}

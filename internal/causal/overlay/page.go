@@ -8,8 +8,8 @@ const (
 	causalPageFD = 3
 	causalMagic  = 0x66756c6c626f7265
 
-	// causalWhole is 1 in a fraction.
-	causalWhole = 1 << 16
+	// causalFractionOne is 1 in a fraction.
+	causalFractionOne = 1 << 16
 )
 
 // A causalPage is the start of the shared memory. One mark for each byte of the program's code follows it.
@@ -20,7 +20,7 @@ type causalPage struct {
 	period         int64
 	paced          uint64
 
-	// The experiment. Delay from before it began, which is floor, is no longer owed.
+	// These describe the experiment. floor is the delay when it began: no thread has to catch up on delay below that.
 	speedup   int64
 	floor     int64
 	recording uint64
@@ -32,7 +32,7 @@ type causalPage struct {
 	errno uint64
 	_     [64]byte
 
-	// delay is the most that any thread's clock is behind the real one. A thread that is behind by less is in debt.
+	// delay is the global delay: the most that any thread's clock is behind the real one. The others must catch up.
 	delay int64
 	_     [64]byte
 
@@ -75,12 +75,12 @@ type causalPoint struct {
 	_    [48]byte
 }
 
-// A causalQueue watches how full a channel gets. The first to hash to it keeps it until the profiler clears it.
+// A causalQueue records how full a channel gets. The first channel that hashes to it owns it until the profiler clears it.
 type causalQueue struct {
-	channel            uint64
-	least, most, sends uint64
-	_                  [32]byte
+	channel                     uint64
+	minLength, maxLength, sends uint64
+	_                           [32]byte
 }
 
-// A causalSite counts the samples in the stretches of work that begin at one place. inTarget is a sum of fractions.
+// A causalSite counts the samples in the segments of work that begin at one place. inTarget is a sum of fractions.
 type causalSite struct{ samples, inTarget int64 }

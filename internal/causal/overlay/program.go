@@ -43,8 +43,8 @@ type Program struct {
 	marks []byte
 	// marked is the target whose code is marked.
 	marked Target
-	// iteration is about how long a benchmark takes for one.
-	iteration float64
+	// iterationNanos is about how many nanoseconds one iteration of the benchmark takes.
+	iterationNanos float64
 }
 
 // Start runs the program in a process group of its own, and returns once its runtime is being sampled.
@@ -78,23 +78,26 @@ func (p *Program) share(paced bool) (*os.File, error) {
 	}
 	runtime.AddCleanup(p, unmap, memory)
 	p.page, p.marks = (*causalPage)(unsafe.Pointer(&memory[0])), memory[pageSize:]
-	p.page.magic, p.page.text, p.page.textSize, p.page.period = causalMagic, code.text, code.textSize, int64(max(samplePeriod, leastPeriod()))
+	p.page.magic = causalMagic
+	p.page.text = code.text
+	p.page.textSize = code.textSize
+	p.page.period = int64(max(samplePeriod, minSamplePeriod()))
 	if paced {
 		p.page.paced = 1
 	}
-	for _, name := range collector() {
-		p.mark(Target{Function: name}, causalInCollector)
+	for _, name := range collectorFunctions() {
+		p.toggleMark(Target{Function: name}, causalInCollector)
 	}
 	return file, nil
 }
 
-// collector lists the functions under which the garbage collector works.
-func collector() []string {
+// collectorFunctions lists the functions under which the garbage collector works.
+func collectorFunctions() []string {
 	return []string{"runtime.gcBgMarkWorker", "runtime.gcAssistAlloc", "runtime.gcStart", "runtime.bgsweep", "runtime.bgscavenge"}
 }
 
-// mark turns a mark over in all of a target's code.
-func (p *Program) mark(target Target, mark byte) {
+// toggleMark toggles a mark on every byte of a target's code.
+func (p *Program) toggleMark(target Target, mark byte) {
 	code := p.binary.symbols
 	for _, r := range code.ranges(target) {
 		for pc := max(r[0], code.text); pc < min(r[1], code.text+code.textSize); pc++ {
@@ -118,22 +121,23 @@ func (p *Program) supervise(cmd *exec.Cmd, output io.Writer, started chan<- erro
 	// The kernel kills the program when the thread that started it ends, so that must last.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	last := &tail{also: output}
+	last := &tail{copyTo: output}
 	cmd.Stdout, cmd.Stderr = last, last
 	cmd.WaitDelay = 100 * time.Millisecond // for a child that left the group and keeps the pipe open
-	began, err := time.Now(), cmd.Start()
+	began := time.Now()
+	err := cmd.Start()
 	p.process = cmd.Process
 	if err != nil {
 		started <- err
 		return
 	}
-	children := sweepGroup(cmd.Process)
+	children := watchGroup(cmd.Process)
 	started <- nil
 	awaitEnd(cmd.Process)
 	after := time.Since(began)
-	_ = killGroup(cmd.Process) // while its number cannot yet be another's
-	children.dismiss()
-	_ = cmd.Wait() // whose news is in ProcessState
+	_ = killGroup(cmd.Process) // before Wait, while its PID cannot be reused
+	children.stop()
+	_ = cmd.Wait() // ProcessState has the outcome
 	p.exit = &ExitError{Status: cmd.ProcessState.String(), After: after, Output: last.String()}
 	close(p.done)
 }
@@ -164,7 +168,7 @@ func (p *Program) Delay() time.Duration {
 	return time.Duration(delay)
 }
 
-// sleep fails if the program has ended or could not be sampled.
+// sleep waits for d. It fails if the program has ended or could not be sampled.
 func (p *Program) sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
@@ -179,9 +183,9 @@ func (p *Program) sleep(ctx context.Context, d time.Duration) error {
 	return p.Err()
 }
 
-func (p *Program) await(ctx context.Context, holds func() bool) error {
+func (p *Program) await(ctx context.Context, isDone func() bool) error {
 	for {
-		if err := p.sleep(ctx, 5*time.Millisecond); err != nil || holds() {
+		if err := p.sleep(ctx, 5*time.Millisecond); err != nil || isDone() {
 			return err
 		}
 	}
@@ -206,8 +210,8 @@ func (e *ExitError) Error() string {
 
 // A tail keeps the end of what is written to it.
 type tail struct {
-	also io.Writer
-	text []byte
+	copyTo io.Writer
+	text   []byte
 }
 
 func (t *tail) Write(text []byte) (int, error) {
@@ -216,8 +220,8 @@ func (t *tail) Write(text []byte) (int, error) {
 	if len(t.text) > 2*kept {
 		t.text = append(t.text[:0], t.text[len(t.text)-kept:]...)
 	}
-	if t.also != nil {
-		_, _ = t.also.Write(text) // the program must not die of a closed terminal
+	if t.copyTo != nil {
+		_, _ = t.copyTo.Write(text) // the program must not die of a closed terminal
 	}
 	return len(text), nil
 }

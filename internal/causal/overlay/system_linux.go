@@ -29,15 +29,16 @@ func Supported() error {
 	return unix.Close(fd)
 }
 
-// leastPeriod keeps clear of the rate at which the kernel drops samples. It lowers that by itself on a slow machine.
-func leastPeriod() time.Duration {
+// minSamplePeriod returns the shortest sampling period that stays well below the rate at which the kernel drops samples. The
+// kernel lowers that rate by itself on a slow machine.
+func minSamplePeriod() time.Duration {
 	if rate := kernelSetting("perf_event_max_sample_rate"); rate > 0 {
 		return 2 * time.Second / time.Duration(rate)
 	}
 	return 0
 }
 
-// kernelSetting is zero if it cannot be read.
+// kernelSetting reads a sysctl under kernel. It returns 0 if it cannot.
 func kernelSetting(name string) int {
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
@@ -96,7 +97,7 @@ func detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: tru
 
 func killGroup(leader *os.Process) error { return unix.Kill(-leader.Pid, unix.SIGKILL) }
 
-// awaitEnd leaves the process to be waited for.
+// awaitEnd waits until the process has exited, without reaping it.
 func awaitEnd(process *os.Process) {
 	var info unix.Siginfo
 	for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {

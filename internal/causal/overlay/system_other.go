@@ -21,7 +21,7 @@ func Supported() error {
 func samplingError(uint64) error                 { return Supported() }
 func sharedMemory(int) (*os.File, []byte, error) { return nil, nil, Supported() }
 func killGroup(*os.Process) error                { return Supported() }
-func leastPeriod() time.Duration                 { return 0 }
+func minSamplePeriod() time.Duration             { return 0 }
 func unmap([]byte)                               {}
 func isolate(*exec.Cmd)                          {}
 func detach(*exec.Cmd)                           {}

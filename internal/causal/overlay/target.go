@@ -39,7 +39,7 @@ func (b *Binary) Resolve(name string) (Target, error) {
 }
 
 func (b *Binary) resolveFunction(name string) (Target, error) {
-	home, ending := "main.", plain(withoutTypeArguments(name))
+	home, ending := "main.", withoutPunctuation(withoutTypeArguments(name))
 	if b.benchmark != "" { // a test binary names even a main package by its path
 		home = b.pkg.ImportPath + "."
 		if rest, found := strings.CutPrefix(ending, "main."); found && b.pkg.Name == "main" {
@@ -51,7 +51,7 @@ func (b *Binary) resolveFunction(name string) (Target, error) {
 	}
 	var matches, known []string
 	for _, full := range slices.Sorted(maps.Keys(b.symbols.functions)) {
-		switch whole := "/" + plain(full); {
+		switch whole := "/" + withoutPunctuation(full); {
 		case strings.HasPrefix(full, "type:"): // the compiler's, which bears the name of a type
 			continue
 		case whole == "/"+home+ending:
@@ -71,8 +71,8 @@ func (b *Binary) resolveFunction(name string) (Target, error) {
 	return Target{}, ambiguous(name, matches)
 }
 
-// plain leaves out of a name what a shell would need quoted.
-func plain(name string) string {
+// withoutPunctuation removes from a function's name the characters that a shell would need quoted.
+func withoutPunctuation(name string) string {
 	if !strings.ContainsAny(name, "([") {
 		return name
 	}
@@ -83,10 +83,10 @@ func plain(name string) string {
 }
 
 func ambiguous(name string, matches []string) error {
-	const most = 5
-	list := strings.Join(matches[:min(len(matches), most)], ", ")
-	if len(matches) > most {
-		list += fmt.Sprintf(" and %d more", len(matches)-most)
+	const maxListed = 5
+	list := strings.Join(matches[:min(len(matches), maxListed)], ", ")
+	if len(matches) > maxListed {
+		list += fmt.Sprintf(" and %d more", len(matches)-maxListed)
 	}
 	return exit.BadInputf("%q may mean %s; write more of the name", name, list)
 }

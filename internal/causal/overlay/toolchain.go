@@ -21,8 +21,8 @@ import (
 // The releases of Go that the hooks were tested on. Hooks can fit a later runtime and still be wrong there.
 const oldestGo, newestGo = "go1.24", "go1.27"
 
-// listed is a package as go list describes it.
-type listed struct {
+// listedPackage is a package as go list describes it.
+type listedPackage struct {
 	ImportPath, Name, Dir              string
 	GoFiles, TestGoFiles, XTestGoFiles []string
 	Module                             struct{ Dir string }
@@ -31,8 +31,8 @@ type listed struct {
 // A toolchain is the go command, as it works in one folder.
 type toolchain struct {
 	dir string
-	// temporary is where go works, if set. A go that is killed leaves its files behind.
-	temporary string
+	// tempDir is where go works, if set. A go that is killed leaves its files behind.
+	tempDir string
 	// linkedRoot, if set, is a link to GOROOT that go is run from.
 	linkedRoot string
 
@@ -69,9 +69,9 @@ func (t *toolchain) check() error {
 	return nil
 }
 
-// leaveModuleCache lets a toolchain that GOTOOLCHAIN downloaded take an overlay. go allows none for paths
-// in the module cache, so from here on it is run through a link in the given folder.
-func (t *toolchain) leaveModuleCache(folder string) error {
+// linkGOROOT makes overlays work with a toolchain that GOTOOLCHAIN downloaded. go refuses to overlay files in the
+// module cache, so later commands run through a link to GOROOT in the given folder.
+func (t *toolchain) linkGOROOT(folder string) error {
 	if !inFolder(t.GOROOT, t.GOMODCACHE) {
 		return nil
 	}
@@ -79,7 +79,7 @@ func (t *toolchain) leaveModuleCache(folder string) error {
 	return os.Symlink(t.GOROOT, t.linkedRoot)
 }
 
-// truePath undoes leaveModuleCache in the name of a source file.
+// truePath undoes linkGOROOT in the name of a source file.
 func (t *toolchain) truePath(file string) string {
 	if inFolder(file, t.linkedRoot) {
 		return t.GOROOT + file[len(t.linkedRoot):]
@@ -91,7 +91,7 @@ func inFolder(file, folder string) bool {
 	return folder != "" && strings.HasPrefix(file, filepath.Clean(folder)+string(filepath.Separator))
 }
 
-// run returns what go printed. If it fails, that is the error.
+// run runs the go command and returns its stdout. If it fails, its stderr becomes the error.
 func (t *toolchain) run(ctx context.Context, args ...string) ([]byte, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "go", args...)
@@ -102,8 +102,8 @@ func (t *toolchain) run(ctx context.Context, args ...string) ([]byte, error) {
 	if t.linkedRoot != "" {
 		cmd.Env = append(cmd.Environ(), "GOROOT="+t.linkedRoot, "GOTOOLCHAIN=local")
 	}
-	if t.temporary != "" {
-		cmd.Env = append(cmd.Environ(), "GOTMPDIR="+t.temporary)
+	if t.tempDir != "" {
+		cmd.Env = append(cmd.Environ(), "GOTMPDIR="+t.tempDir)
 	}
 	isolate(cmd)
 	cmd.Cancel = func() error { return killGroup(cmd.Process) }
@@ -117,26 +117,33 @@ func (t *toolchain) run(ctx context.Context, args ...string) ([]byte, error) {
 	return out, err
 }
 
-func (t *toolchain) list(ctx context.Context, patterns ...string) (packages []listed, err error) {
+func (t *toolchain) list(ctx context.Context, patterns ...string) (packages []listedPackage, err error) {
 	const fields = "-json=ImportPath,Name,Dir,GoFiles,TestGoFiles,XTestGoFiles,Module"
 	out, err := t.run(ctx, append([]string{"list", fields, "--"}, patterns...)...)
-	for decoder := json.NewDecoder(bytes.NewReader(out)); err == nil; {
-		var pkg listed
-		if err = decoder.Decode(&pkg); errors.Is(err, io.EOF) {
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(out))
+	for {
+		var pkg listedPackage
+		err := decoder.Decode(&pkg)
+		if errors.Is(err, io.EOF) {
 			return packages, nil
+		}
+		if err != nil {
+			return nil, err
 		}
 		packages = append(packages, pkg)
 	}
-	return nil, err
 }
 
-func (t *toolchain) findPackage(ctx context.Context, source Source) (listed, error) {
+func (t *toolchain) findPackage(ctx context.Context, source Source) (listedPackage, error) {
 	packages, err := t.list(ctx, source.Package)
 	switch {
 	case err != nil:
-		return listed{}, exit.BadInputf("cannot build the program:\n%w", err)
+		return listedPackage{}, exit.BadInputf("cannot build the program:\n%w", err)
 	case len(packages) != 1:
-		return listed{}, exit.BadInputf("%s matches %d packages; name one", source.Package, len(packages))
+		return listedPackage{}, exit.BadInputf("%s matches %d packages; name one", source.Package, len(packages))
 	}
 	pkg := packages[0]
 	switch {
@@ -149,7 +156,7 @@ func (t *toolchain) findPackage(ctx context.Context, source Source) (listed, err
 }
 
 func (t *toolchain) build(ctx context.Context, source Source, work, program string) error {
-	if err := t.leaveModuleCache(work); err != nil {
+	if err := t.linkGOROOT(work); err != nil {
 		return err
 	}
 	overlay, err := t.writeOverlay(ctx, work)
@@ -165,13 +172,13 @@ func (t *toolchain) build(ctx context.Context, source Source, work, program stri
 	}
 	// With the true paths and fixed addresses, the file's symbols are those of the running program.
 	args = append(args, "-overlay", overlay, "-trimpath=false", "-buildmode=exe", "-o", program, source.Package)
-	t.temporary = work
+	t.tempDir = work
 	_, err = t.run(ctx, args...)
 	switch {
 	case err == nil:
 		return nil
 	case strings.HasPrefix(err.Error(), "# runtime\n") || strings.Contains(err.Error(), addedPrefix):
-		return t.unfit(fmt.Errorf("the hooks do not compile:\n%w", err))
+		return t.unsupportedError(fmt.Errorf("the hooks do not compile:\n%w", err))
 	}
 	return exit.BadInputf("cannot build the program:\n%w", err)
 }
@@ -186,7 +193,7 @@ func (t *toolchain) writeOverlay(ctx context.Context, folder string) (string, er
 	for _, pkg := range packages {
 		files, err := patchPackage(pkg)
 		if err != nil {
-			return "", t.unfit(err)
+			return "", t.unsupportedError(err)
 		}
 		for name, content := range files {
 			replace[name] = filepath.Join(folder, strconv.Itoa(len(replace))+"_"+path.Base(name))
@@ -203,7 +210,7 @@ func (t *toolchain) writeOverlay(ctx context.Context, folder string) (string, er
 	return name, os.WriteFile(name, text, 0o600)
 }
 
-func (t *toolchain) unfit(cause error) error {
+func (t *toolchain) unsupportedError(cause error) error {
 	return fmt.Errorf("this fullbore cannot profile with %s; use a Go from %s to %s, or a newer fullbore: %w",
 		t.GOVERSION, oldestGo, newestGo, cause)
 }

@@ -45,7 +45,7 @@ func TestUnfitToolchains(t *testing.T) {
 // The toolchain may be a downloaded one, which is run through a link.
 func TestRuntimeFunctionsAreFoundInTheirSource(t *testing.T) {
 	b := subject(t)
-	for _, name := range append(collector(), allocator) {
+	for _, name := range append(collectorFunctions(), allocator) {
 		if _, err := os.Stat(resolve(t, b, name).File); err != nil || inFolder(resolve(t, b, name).File, b.work.path) {
 			t.Errorf("%s is in %s: %v", name, resolve(t, b, name).File, err)
 		}
@@ -87,6 +87,6 @@ func TestMissingHooksAreNamed(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(folder, "time.go"), []byte(source), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, err := patchPackage(listed{ImportPath: "runtime", Dir: folder, GoFiles: []string{"time.go"}})
+	_, err := patchPackage(listedPackage{ImportPath: "runtime", Dir: folder, GoFiles: []string{"time.go"}})
 	wantError(t, err, "runtime.timeSleep", "runtime.nanotime", "runtime.netpoll")
 }

@@ -75,23 +75,24 @@ func match(before, after *diagnose.Diagnosis) []Finding {
 		}
 		at, known := places[k]
 		if !known {
-			at, all = len(all), append(all, Finding{Trend: trend, Kind: f.Kind, Frame: f.Frame})
+			at = len(all)
+			all = append(all, Finding{Trend: trend, Kind: f.Kind, Frame: f.Frame})
 			places[k] = at
 		}
 		return &all[at]
 	}
-	priced := cpuOf(before) > 0 && cpuOf(after) > 0
+	hasCPUCost := cpuOf(before) > 0 && cpuOf(after) > 0
 	for _, f := range after.Findings {
 		found := entry(f, New)
 		found.After += f.Cost
-		if priced {
+		if hasCPUCost {
 			found.CPUAfter += cpuShare(f) * cpuOf(after)
 		}
 	}
 	for _, f := range before.Findings {
 		found := entry(f, Gone)
 		found.Before += f.Cost
-		if priced {
+		if hasCPUCost {
 			found.CPUBefore += cpuShare(f) * cpuOf(before)
 		}
 		if found.Trend == New {
@@ -122,17 +123,18 @@ func cpuShare(f diagnose.Finding) float64 {
 	return 0
 }
 
-// provenTrend takes a finding that is Gone, New, or Same for being in both runs, and returns what the evidence bears out.
+// provenTrend checks a provisional trend against the evidence. f.Trend is New or Gone if only one run has the finding,
+// and Same if both do.
 func (f *Finding) provenTrend(before, after *diagnose.Diagnosis) Trend {
 	rose, fell := f.movement(before, after)
 	// One function may be measured where its kind as a whole cannot be judged.
-	looked := after.Judged(f.Kind) || after.LevelOf(diagnose.Finding{Kind: f.Kind, Frame: f.Frame}).Unit != ""
+	measured := after.Judged(f.Kind) || after.LevelOf(diagnose.Finding{Kind: f.Kind, Frame: f.Frame}).Unit != ""
 	switch {
 	case f.Trend == New && !before.Judged(f.Kind):
 		return Unclear
 	case f.Trend == New:
 		return New
-	case f.Trend == Gone && fell && looked && after.Limit != diagnose.LimitIdle:
+	case f.Trend == Gone && fell && measured && after.Limit != diagnose.LimitIdle:
 		return Gone
 	case f.Trend == Gone:
 		return Unclear
@@ -152,10 +154,10 @@ func (f *Finding) movement(before, after *diagnose.Diagnosis) (rose, fell bool) 
 		return was.Range.Below(is.Range), is.Range.Below(was.Range)
 	}
 	// Without levels the noise is unknown, so only a large change of a large cost counts.
-	const factor, least = 2, 0.2
+	const factor, minCost = 2, 0.2
 	from, to := f.Before, f.After
 	if f.CPUBefore > 0 {
 		from, to = f.CPUBefore, f.CPUAfter
 	}
-	return to > from*factor && f.After >= least, from > to*factor && f.Before >= least
+	return to > from*factor && f.After >= minCost, from > to*factor && f.Before >= minCost
 }

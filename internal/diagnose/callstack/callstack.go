@@ -52,7 +52,7 @@ func Of(s *profile.Sample) Stack {
 	return Append(make(Stack, 0, depth), s)
 }
 
-// Append is Of for a caller that reuses one stack's memory.
+// Append appends a sample's frames to stack, so that a caller can reuse its memory.
 func Append(stack Stack, s *profile.Sample) Stack {
 	for _, location := range s.Location {
 		for _, line := range location.Line {
@@ -94,7 +94,7 @@ func (s Stack) InHandler() bool {
 // AwaitsMessage reports whether a gRPC handler is reading its client's next message.
 func (s Stack) AwaitsMessage() bool { return s.Has("google.golang.org/grpc.(*serverStream).RecvMsg") }
 
-// Profiling reports whether the stack is the work of being profiled or traced.
+// Profiling reports whether the stack is the profiler's or the tracer's own work.
 func (s Stack) Profiling() bool {
 	for _, f := range s {
 		switch {
@@ -111,7 +111,7 @@ func (s Stack) Profiling() bool {
 // InKernel reports whether the stack is in a system call of Linux that the program made, and not the runtime.
 func (s Stack) InKernel() bool { return s.Has("syscall.RawSyscall") }
 
-// InRawCall reports whether that call is one of which the scheduler is not told, so that no trace has it.
+// InRawCall reports whether the stack is in a raw system call. The scheduler is not told of those, so no trace has them.
 func (s Stack) InRawCall() bool { return s.InKernel() && !s.Has("syscall.Syscall") }
 
 // Reads reports whether the stack is in a read of a socket or a file.

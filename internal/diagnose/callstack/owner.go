@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// An Author is whose code a frame is. The greater, the nearer to the person who asks.
+// An Author says whose code a frame is. A greater value is closer to the program's own code.
 type Author int
 
 // The authors.
@@ -75,7 +75,7 @@ func (p *Program) standard(f Frame) bool {
 }
 
 func (p *Program) dependency(file string) bool {
-	// A version begins with a digit, and a folder such as ci@vm does not.
+	// A module's version has a digit after @v, unlike a folder such as ci@vm.
 	if i := strings.LastIndex(file, "@v"); i >= 0 && strings.IndexAny(file[i:], "0123456789") == len("@v") {
 		return !strings.HasPrefix(p.mainFile, file[:i]+"@v") // go install builds the main module in the cache too
 	}
@@ -102,8 +102,8 @@ func repository(file string) string {
 	return path.Join(parts[:min(depth, len(parts))]...)
 }
 
-// Blame is the index of the innermost frame by the greatest author on the stack, and that author. It is -1 for
-// an empty stack. Middleware is not blamed for a dependency's handler that it passes a request to.
+// Blame picks the frame that a stack's cost is attributed to: the innermost one with the greatest Author. It returns its
+// index, or -1 for an empty stack, and that author. Middleware is not blamed for a dependency's handler that it calls.
 func (p *Program) Blame(s Stack) (int, Author) {
 	best, greatest := -1, Runtime
 	for i, f := range s {

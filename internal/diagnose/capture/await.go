@@ -17,18 +17,18 @@ import (
 )
 
 const (
-	// startup is how long a program may take to listen.
-	startup = time.Minute
-	// settling is how long a program that has started to listen gets to fill its pools and tables, which would pass
-	// for leaks.
-	settling = time.Second
-	// probeTime is how long one of the program's own ports has to show that it serves pprof.
-	probeTime = 2 * time.Second
+	// listenTimeout is how long a program may take to listen.
+	listenTimeout = time.Minute
+	// startupWait is how long to wait after a started program listens, so that the filling of its pools and tables is not
+	// mistaken for a leak.
+	startupWait = time.Second
+	// probeTimeout is how long one of the program's own ports has to show that it serves pprof.
+	probeTimeout = 2 * time.Second
 )
 
 // awaitProgram waits until the addresses that were named answer. It returns the program's pprof, if any is up.
 func (s *session) awaitProgram(ctx context.Context, server *pprofServer) (*pprofServer, error) {
-	s.sayf("started %s with GODEBUG=%s", s.found.Target, s.program.godebug)
+	s.progressf("started %s with GODEBUG=%s", s.evidence.Target, s.program.godebug)
 	for runtime.GOOS == "linux" && isGoRun(s.Command) && s.program.mainProcess() == 0 && wait.For(ctx, 50*time.Millisecond) {
 		continue // it is being compiled
 	}
@@ -45,7 +45,7 @@ func (s *session) awaitProgram(ctx context.Context, server *pprofServer) (*pprof
 			return nil, err
 		}
 		s.PID = s.program.listeningOn(server.endpoint.Port)
-		return server, explain(server.find(ctx))
+		return server, withAdvice(server.find(ctx))
 	}
 	for range 4 { // most programs that listen do so at once
 		if !wait.For(ctx, 25*time.Millisecond) {
@@ -61,7 +61,7 @@ func (s *session) awaitProgram(ctx context.Context, server *pprofServer) (*pprof
 }
 
 func awaitListener(ctx context.Context, address string) error {
-	ctx, cancel := context.WithTimeout(ctx, startup)
+	ctx, cancel := context.WithTimeout(ctx, listenTimeout)
 	defer cancel()
 	for {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
@@ -79,7 +79,7 @@ func awaitListener(ctx context.Context, address string) error {
 
 // discover asks each socket that the program has opened since the last call whether it serves pprof.
 func (s *session) discover(ctx context.Context) (found *pprofServer) {
-	ctx, cancel := context.WithTimeout(ctx, probeTime)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var probes sync.WaitGroup
 	var first sync.Once
@@ -93,7 +93,11 @@ func (s *session) discover(ctx context.Context) (found *pprofServer) {
 			probes.Go(func() {
 				defer server.client.CloseIdleConnections()
 				if server.find(ctx) == nil {
-					first.Do(func() { found, s.PID = server, pid; cancel() })
+					first.Do(func() {
+						found = server
+						s.PID = pid
+						cancel()
+					})
 				}
 			})
 		}

@@ -41,28 +41,28 @@ type Options struct {
 // A session is one run.
 type session struct {
 	Options
-	found evidence.Evidence
-	// end stops the run early, with its cause.
-	end context.CancelCauseFunc
-	// failure is what makes the outcome bad, although there may be evidence.
+	evidence evidence.Evidence
+	// cancel stops the run early, with its cause.
+	cancel context.CancelCauseFunc
+	// failure is the error to return along with whatever evidence was gathered.
 	failure error
 	program *program
 	watch   *host.Watch
-	// slices are the times that the CPU profile covers.
-	slices []evidence.Window
+	// cpuWindows are the times that the CPU profile covers.
+	cpuWindows []evidence.Window
 }
 
 // Run gathers evidence until the time is up, ctx ends, or the process does. It may return both evidence and an
 // error, if the process or the load failed midway. Wrong input is marked for package exit.
 func Run(ctx context.Context, options Options) (*evidence.Evidence, error) {
-	s := &session{Options: options, found: evidence.Evidence{Live: true}}
+	s := &session{Options: options, evidence: evidence.Evidence{Live: true}}
 	server, err := s.check()
 	if err != nil {
 		return nil, exit.BadInput(err)
 	}
 	running, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	s.end = end
+	s.cancel = end
 	if len(s.Command) > 0 {
 		s.program, err = startProgram(s.Command, s.Progress, func() { end(errExited) })
 		if err != nil {
@@ -70,20 +70,20 @@ func Run(ctx context.Context, options Options) (*evidence.Evidence, error) {
 		}
 	}
 	err = s.run(running, server)
-	s.found.Partial = running.Err() != nil
+	s.evidence.Partial = running.Err() != nil
 	s.stopProgram()
-	if err != nil && !s.found.Partial {
+	if err != nil && !s.evidence.Partial {
 		return nil, err
 	}
 	switch {
-	case !s.found.Empty():
-		return &s.found, s.failure
+	case !s.evidence.Empty():
+		return &s.evidence, s.failure
 	case s.failure != nil:
 		return nil, s.failure
 	case ctx.Err() != nil:
 		return nil, errors.New("interrupted before anything was measured")
 	}
-	return nil, fmt.Errorf("%s gave nothing to diagnose: no garbage collection and no profile", s.found.Target)
+	return nil, fmt.Errorf("%s gave nothing to diagnose: no garbage collection and no profile", s.evidence.Target)
 }
 
 func (s *session) check() (server *pprofServer, err error) {
@@ -91,7 +91,7 @@ func (s *session) check() (server *pprofServer, err error) {
 		if _, err := host.Start(s.PID); err != nil {
 			return nil, fmt.Errorf("--pid %d: %w", s.PID, err)
 		}
-		s.found.Target = fmt.Sprint("process ", s.PID)
+		s.evidence.Target = fmt.Sprint("process ", s.PID)
 	}
 	if s.Address != "" {
 		server, err = newPprofServer(s.Address, s.TLS, s.Header)
@@ -100,9 +100,9 @@ func (s *session) check() (server *pprofServer, err error) {
 		}
 	}
 	if len(s.Command) > 0 {
-		s.found.Target = s.Command[0] // its arguments may hold secrets
+		s.evidence.Target = s.Command[0] // its arguments may hold secrets
 		if isGoRun(s.Command) {
-			s.found.Target = "go run"
+			s.evidence.Target = "go run"
 		}
 	}
 	return server, nil
@@ -112,8 +112,8 @@ func (s *session) run(ctx context.Context, server *pprofServer) (err error) {
 	if s.program != nil {
 		server, err = s.awaitProgram(ctx, server)
 	} else if server != nil {
-		err = explain(server.find(ctx))
-		s.found.Target = server.String()
+		err = withAdvice(server.find(ctx))
+		s.evidence.Target = server.String()
 	}
 	if server != nil {
 		defer server.client.CloseIdleConnections()
@@ -121,30 +121,32 @@ func (s *session) run(ctx context.Context, server *pprofServer) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.program != nil && server != nil && !wait.For(ctx, settling) {
+	if s.program != nil && server != nil && !wait.For(ctx, startupWait) {
 		return nil
 	}
 	stopLoad, err := s.startLoad(ctx)
 	if err != nil {
 		return err
 	}
-	s.found.Window.Start = time.Now()
+	s.evidence.Window.Start = time.Now()
 	if server == nil && ctx.Err() == nil {
 		server = s.watchOnly(ctx)
 	}
 	if server != nil && ctx.Err() == nil {
 		s.collect(ctx, server)
 	}
-	s.found.Window.Duration = time.Since(s.found.Window.Start)
+	s.evidence.Window.Duration = time.Since(s.evidence.Window.Start)
 	stopLoad()
 	return nil
 }
 
-// watchOnly reads the host for the length of the run. A program's pprof may yet come up, and is then returned.
+// watchOnly reads only the host's counters for the length of the run. If a started program begins to serve pprof
+// meanwhile, it returns that server at once.
 func (s *session) watchOnly(ctx context.Context) *pprofServer {
-	s.sayf("watching %s for %s", s.found.Target, figure.Duration(s.Duration))
+	s.progressf("watching %s for %s", s.evidence.Target, figure.Duration(s.Duration))
 	s.watchHost()
-	for end := time.Now().Add(s.Duration); time.Now().Before(end) && wait.For(ctx, min(time.Until(end), 200*time.Millisecond)); {
+	end := time.Now().Add(s.Duration)
+	for time.Now().Before(end) && wait.For(ctx, min(time.Until(end), 200*time.Millisecond)) {
 		s.readHost()
 		if s.program == nil {
 			continue
@@ -158,7 +160,7 @@ func (s *session) watchOnly(ctx context.Context) *pprofServer {
 		}
 	}
 	fix := "name the address of its pprof as well. These lines add one: " + strings.ReplaceAll(howToAddPprof, "\n", "; ")
-	s.found.Note("profiles", "there are none, so no line of the program can be named", fix)
+	s.evidence.Note("profiles", "there are none, so no line of the program can be named", fix)
 	return nil
 }
 
@@ -166,7 +168,7 @@ func (s *session) watchHost() {
 	s.watch = nil
 	if s.PID != 0 {
 		s.watch, _ = host.Start(s.PID) // it has ended, and the cause is reported elsewhere
-		s.found.GoVersion = host.GoVersion(s.PID)
+		s.evidence.GoVersion = host.GoVersion(s.PID)
 	}
 }
 
@@ -176,37 +178,37 @@ func (s *session) readHost() {
 		return
 	}
 	if reading, err := s.watch.Since(); err == nil {
-		s.found.Host = reading
+		s.evidence.Host = reading
 	} else if s.program == nil {
-		s.lose(err)
+		s.abort(err)
 	}
 }
 
-// lose ends a run whose subject has gone.
-func (s *session) lose(err error) {
+// abort ends the run because the watched process is gone.
+func (s *session) abort(err error) {
 	if s.program == nil && s.failure == nil { // a program's exit says more
 		s.failure = err
-		s.found.NoteLoss("run", err.Error(), "")
+		s.evidence.NoteLoss("run", err.Error(), "")
 	}
-	s.end(err)
+	s.cancel(err)
 }
 
-func (s *session) sayf(format string, args ...any) {
+func (s *session) progressf(format string, args ...any) {
 	fmt.Fprintln(s.Progress, printable.Line(fmt.Sprintf(format, args...)))
 }
 
-// isGone reports whether nothing listens.
-func isGone(err error) bool {
+// isDialFailure reports whether an error means that nothing listens at the address.
+func isDialFailure(err error) bool {
 	failure, is := errors.AsType[*net.OpError](err)
 	return is && failure.Op == "dial" && !failure.Timeout()
 }
 
-// explain adds what to try to the error of finding pprof.
-func explain(err error) error {
+// withAdvice adds what to try to the error of finding pprof.
+func withAdvice(err error) error {
 	if err == nil || errors.Is(err, errNoPprof) {
 		return err
 	}
-	if _, answered := errors.AsType[*refusal](err); answered {
+	if _, answered := errors.AsType[*statusError](err); answered {
 		return err
 	}
 	if advice := tlscompat.Advice(err, tlscompat.Flag); advice != "" {

@@ -122,7 +122,7 @@ func TestAnAddressThatGivesNoProfile(t *testing.T) {
 		{address: guarded.URL, tls: trusting, header: http.Header{"Token": {"secret"}}},
 	} {
 		server, _ := newPprofServer(c.address, c.tls, c.header)
-		err := explain(server.find(t.Context()))
+		err := withAdvice(server.find(t.Context()))
 		if text := fmt.Sprint(err); (err == nil) != (c.want == "") || !strings.Contains(text, c.want) || strings.Contains(text, "secret") {
 			t.Errorf("%s: %v", c.address, err)
 		}

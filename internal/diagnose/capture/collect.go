@@ -16,153 +16,154 @@ import (
 )
 
 const (
-	// mostLooks bounds the heap and goroutine profiles between the first and the last.
-	mostLooks = 8
-	// longestTrace is the most bytes that a trace may take.
-	longestTrace = 64 << 20
-	// lastLook is how long the closing profiles may take after Ctrl-C.
-	lastLook = 3 * time.Second
+	// maxSnapshots limits how many heap and goroutine profiles are taken between the first and the last.
+	maxSnapshots = 8
+	// maxTraceSize is the size limit of a live trace.
+	maxTraceSize = 64 << 20
+	// closingTimeout is how long the closing profiles may take after Ctrl-C.
+	closingTimeout = 3 * time.Second
 
-	// A dump stops the world for some microseconds a goroutine. Under load of our own making that harms nobody.
-	mostDumped, mostDumpedUnderLoad = 10_000, 100_000
+	// A dump stops the world for some microseconds for each goroutine. A longer stop is acceptable under --load,
+	// where no real client is waiting.
+	maxDumpGoroutines, maxDumpGoroutinesUnderLoad = 10_000, 100_000
 
 	mutexPart, blockPart = "mutex profile", "block profile"
 )
 
 // A collector takes the profiles of one run.
 //
-// The CPU profile comes in slices. All else is asked for between them, and the trace after them, so that none of
-// it counts in the shares of CPU time. Slices also leave something to report after Ctrl-C or a crash, and pass
-// under most values of WriteTimeout.
+// The CPU profile is taken in short slices. The other profiles are fetched between them and the trace after them, so
+// that their cost is not in the CPU profile. Slices also leave something to report after Ctrl-C or a crash, and fit
+// within most servers' WriteTimeout.
 type collector struct {
 	*session
 	server                   *pprofServer
 	cpu, heaps, mutex, block []*evidence.Profile
-	// missing has the parts that have a note already.
-	missing map[string]bool
-	// slice is the seconds of CPU profile that are asked for at once.
-	slice int
+	// noted has the parts that have a note already.
+	noted map[string]bool
+	// sliceSeconds is the seconds of CPU profile that are asked for at once.
+	sliceSeconds int
 }
 
 func (s *session) collect(ctx context.Context, server *pprofServer) {
-	c := &collector{session: s, server: server, missing: map[string]bool{}, slice: 1}
+	c := &collector{session: s, server: server, noted: map[string]bool{}, sliceSeconds: 1}
 	seconds := int((s.Duration + time.Second - 1) / time.Second)
 	if seconds > 5 {
-		c.slice = min(max(2, seconds/10), 10)
+		c.sliceSeconds = min(max(2, seconds/10), 10)
 	}
-	s.sayf("profiling %s for %s, then tracing it", server, figure.Duration(time.Duration(seconds)*time.Second))
-	c.lookAtGoroutines(ctx, true)
-	c.lookAtLocks(ctx)
-	c.lookAtHeap(ctx, "heap?gc=1")
+	s.progressf("profiling %s for %s, then tracing it", server, figure.Duration(time.Duration(seconds)*time.Second))
+	c.fetchGoroutines(ctx, true)
+	c.fetchLockProfiles(ctx)
+	c.fetchHeap(ctx, "heap?gc=1")
 	c.readMemStats(ctx, true)
 	s.watchHost()
-	for done, looks := 0, 1; done < seconds && ctx.Err() == nil; {
-		done += c.takeSlice(ctx, min(c.slice, seconds-done, done+1)) // the first are short, in case they are the last
+	for done, snapshots := 0, 1; done < seconds && ctx.Err() == nil; {
+		done += c.fetchCPUSlice(ctx, min(c.sliceSeconds, seconds-done, done+1)) // the first are short, in case they are the last
 		s.readHost()
-		if done < seconds && done*mostLooks >= looks*seconds && !server.budget.HalfSpent() {
-			looks++
-			c.lookAtHeap(ctx, "heap")
-			c.lookAtGoroutines(ctx, false)
+		if done < seconds && done*maxSnapshots >= snapshots*seconds && !server.budget.HalfSpent() {
+			snapshots++
+			c.fetchHeap(ctx, "heap")
+			c.fetchGoroutines(ctx, false)
 		}
 	}
-	closing, cancel := outlive(ctx, lastLook)
+	closing, cancel := withGracePeriod(ctx, closingTimeout)
 	defer cancel()
 	c.readMemStats(closing, false)
-	c.lookAtHeap(closing, "heap?gc=1")
-	c.lookAtLocks(closing)
-	c.lookAtGoroutines(ctx, true)
-	c.takeTrace(ctx)
-	s.found.SetProfiles(c.cpu, c.heaps, c.mutex, c.block)
+	c.fetchHeap(closing, "heap?gc=1")
+	c.fetchLockProfiles(closing)
+	c.fetchGoroutines(ctx, true)
+	c.fetchTrace(ctx)
+	s.evidence.SetProfiles(c.cpu, c.heaps, c.mutex, c.block)
 	c.noteSwitchedOff()
 }
 
-// outlive returns a context that ends some time after ctx does.
-func outlive(ctx context.Context, by time.Duration) (context.Context, func()) {
+// withGracePeriod returns a context that ends some time after ctx does.
+func withGracePeriod(ctx context.Context, by time.Duration) (context.Context, func()) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
 	return longer, func() { stop(); cancel() }
 }
 
-// took reports whether there was no error, and notes the first error of each part.
-func (c *collector) took(ctx context.Context, part string, err error) bool {
-	if err == nil || ctx.Err() != nil || c.missing[part] {
+// succeeded reports whether fetching a part succeeded. It adds a note for the first error of each part.
+func (c *collector) succeeded(ctx context.Context, part string, err error) bool {
+	if err == nil || ctx.Err() != nil || c.noted[part] {
 		return err == nil
 	}
-	if isGone(err) {
-		c.lose(fmt.Errorf("%s stopped answering: %w", c.server, errors.Unwrap(err)))
+	if isDialFailure(err) {
+		c.abort(fmt.Errorf("%s stopped answering: %w", c.server, errors.Unwrap(err)))
 		return false
 	}
-	c.missing[part] = true
+	c.noted[part] = true
 	text, fix := err.Error(), ""
-	switch answer, _ := errors.AsType[*refusal](err); {
-	case answer != nil && answer.status == http.StatusNotFound:
+	switch response, _ := errors.AsType[*statusError](err); {
+	case response != nil && response.status == http.StatusNotFound:
 		text, fix = "the service does not serve it", "register pprof.Index, pprof.Profile and pprof.Trace under /debug/pprof/"
 	case strings.Contains(text, "already"):
 		text, fix = "somebody else was taking one, and Go allows one at a time", "run again when that has ended, or pause the continuous profiler"
 	case strings.Contains(text, "WriteTimeout"):
 		fix = "serve pprof from an http.Server with no WriteTimeout"
 	}
-	if part == mutexPart || part == blockPart { // the trace has what they have
-		c.found.Note(part, text, fix)
+	if part == mutexPart || part == blockPart { // no loss, since the trace shows the same waits
+		c.evidence.Note(part, text, fix)
 	} else {
-		c.found.NoteLoss(part, text, fix)
+		c.evidence.NoteLoss(part, text, fix)
 	}
 	return false
 }
 
-// takeSlice returns how many seconds of the run have passed.
-func (c *collector) takeSlice(ctx context.Context, seconds int) int {
-	length, asked := time.Duration(seconds)*time.Second, time.Now()
+// fetchCPUSlice fetches one slice of the CPU profile, and returns how many seconds of the run that used up.
+func (c *collector) fetchCPUSlice(ctx context.Context, seconds int) int {
+	length, requested := time.Duration(seconds)*time.Second, time.Now()
 	p, err := c.server.profile(ctx, fmt.Sprint("profile?seconds=", seconds), length)
 	// Before Go 1.23 a profile had to fit in the server's WriteTimeout. A proxy has a timeout of its own.
 	if err != nil && seconds > 1 && ctx.Err() == nil {
-		c.slice = 1
-		return int(time.Since(asked) / time.Second)
+		c.sliceSeconds = 1
+		return int(time.Since(requested) / time.Second)
 	}
-	if c.took(ctx, "CPU profile", err) {
-		c.slices = append(c.slices, p.Window)
+	if c.succeeded(ctx, "CPU profile", err) {
+		c.cpuWindows = append(c.cpuWindows, p.Window)
 		c.cpu = c.server.budget.Compact(append(c.cpu, p))
 	} else {
-		wait.For(ctx, length-time.Since(asked))
+		wait.For(ctx, length-time.Since(requested))
 	}
 	return seconds
 }
 
-func (c *collector) lookAt(ctx context.Context, part, name string, series *[]*evidence.Profile) bool {
+func (c *collector) fetchProfile(ctx context.Context, part, name string, series *[]*evidence.Profile) bool {
 	p, err := c.server.profile(ctx, name, 0)
-	if c.took(ctx, part, err) {
+	if c.succeeded(ctx, part, err) {
 		*series = append(*series, p)
 	}
 	return err == nil
 }
 
-func (c *collector) lookAtHeap(ctx context.Context, name string) {
-	c.lookAt(ctx, "heap profile", name, &c.heaps)
+func (c *collector) fetchHeap(ctx context.Context, name string) {
+	c.fetchProfile(ctx, "heap profile", name, &c.heaps)
 }
 
-func (c *collector) lookAtLocks(ctx context.Context) {
-	c.lookAt(ctx, mutexPart, "mutex", &c.mutex)
-	c.lookAt(ctx, blockPart, "block", &c.block)
+func (c *collector) fetchLockProfiles(ctx context.Context) {
+	c.fetchProfile(ctx, mutexPart, "mutex", &c.mutex)
+	c.fetchProfile(ctx, blockPart, "block", &c.block)
 }
 
-func (c *collector) lookAtGoroutines(ctx context.Context, dump bool) {
-	if !c.lookAt(ctx, "goroutine profile", "goroutine", &c.found.Goroutines) || !dump {
+func (c *collector) fetchGoroutines(ctx context.Context, dump bool) {
+	if !c.fetchProfile(ctx, "goroutine profile", "goroutine", &c.evidence.Goroutines) || !dump {
 		return
 	}
 	var count int64
-	for _, sample := range c.found.Goroutines[len(c.found.Goroutines)-1].Sample {
+	for _, sample := range c.evidence.Goroutines[len(c.evidence.Goroutines)-1].Sample {
 		count += sample.Value[0]
 	}
 	const part = "goroutine dump"
-	if count > mostDumpedUnderLoad || count > mostDumped && c.Load == nil {
-		c.took(ctx, part, fmt.Errorf("left out, since dumping %s goroutines would stop the service for too long", figure.Count(uint64(count))))
+	if count > maxDumpGoroutinesUnderLoad || count > maxDumpGoroutines && c.Load == nil {
+		c.succeeded(ctx, part, fmt.Errorf("left out, since dumping %s goroutines would stop the service for too long", figure.Count(uint64(count))))
 		return
 	}
-	c.took(ctx, part, c.server.get(ctx, "goroutine?debug=2", 0, func(body io.Reader) error {
+	c.succeeded(ctx, part, c.server.get(ctx, "goroutine?debug=2", 0, func(body io.Reader) error {
 		at := time.Now()
 		dump, err := c.server.budget.ReadDump(io.LimitReader(body, evidence.MaxSize))
 		if dump != nil {
-			dump.At, c.found.Dumps = at, append(c.found.Dumps, dump)
+			dump.At, c.evidence.Dumps = at, append(c.evidence.Dumps, dump)
 		}
 		switch {
 		case err == nil && dump == nil:
@@ -178,40 +179,40 @@ func (c *collector) readMemStats(ctx context.Context, afterGC bool) {
 	if len(c.heaps) == 0 {
 		return
 	}
-	c.took(ctx, "memory statistics", c.server.get(ctx, "heap?debug=1", 0, func(body io.Reader) error {
+	c.succeeded(ctx, "memory statistics", c.server.get(ctx, "heap?debug=1", 0, func(body io.Reader) error {
 		at := time.Now()
 		stats, err := evidence.ReadMemStats(io.LimitReader(body, evidence.MaxSize))
 		stats.At, stats.AfterGC = at, afterGC
 		if err == nil {
-			c.found.MemStats = append(c.found.MemStats, stats)
+			c.evidence.MemStats = append(c.evidence.MemStats, stats)
 		}
 		return err
 	}))
 }
 
-// takeTrace tries a shorter trace if one is too large, since a trace that is cut off cannot be read.
-func (c *collector) takeTrace(ctx context.Context) {
+// fetchTrace tries a shorter trace if one is too large, since a trace that is cut off cannot be read.
+func (c *collector) fetchTrace(ctx context.Context) {
 	var err error
 	for _, length := range []time.Duration{time.Second, 100 * time.Millisecond} {
 		window := evidence.Window{Start: time.Now(), Duration: length}
 		err = c.server.get(ctx, fmt.Sprint("trace?seconds=", length.Seconds()), length, func(body io.Reader) error {
-			data, err := io.ReadAll(io.LimitReader(body, longestTrace+1))
+			data, err := io.ReadAll(io.LimitReader(body, maxTraceSize+1))
 			switch {
 			case err != nil:
 				return err
-			case len(data) > longestTrace:
+			case len(data) > maxTraceSize:
 				return errors.New("left out, since a tenth of a second took more than 64 MiB")
 			case !evidence.IsTrace(data):
 				return errors.New("the answer was something else")
 			}
-			c.found.Trace = &evidence.Trace{Data: data, Window: window}
+			c.evidence.Trace = &evidence.Trace{Data: data, Window: window}
 			return nil
 		})
 		if err == nil || !wait.For(ctx, 200*time.Millisecond) { // for the service to end the first
 			break
 		}
 	}
-	c.took(ctx, "execution trace", err)
+	c.succeeded(ctx, "execution trace", err)
 }
 
 func (c *collector) noteSwitchedOff() {
@@ -220,9 +221,9 @@ func (c *collector) noteSwitchedOff() {
 	}
 	const text = "the program has not turned it on"
 	if off(c.mutex) {
-		c.found.Note(mutexPart, text, "call runtime.SetMutexProfileFraction(100) at the start")
+		c.evidence.Note(mutexPart, text, "call runtime.SetMutexProfileFraction(100) at the start")
 	}
 	if off(c.block) {
-		c.found.Note(blockPart, text, "call runtime.SetBlockProfileRate(10000) at the start")
+		c.evidence.Note(blockPart, text, "call runtime.SetBlockProfileRate(10000) at the start")
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
-// settle is the least time for which load runs before anything is measured, so that connections and pools exist.
-const settle = 500 * time.Millisecond
+// minLoadWarmup is the least time for which load runs before anything is measured, so that connections and pools exist.
+const minLoadWarmup = 500 * time.Millisecond
 
 // A Load drives the process for as long as it is watched.
 type Load struct {
@@ -44,27 +44,27 @@ func (s *session) startLoad(ctx context.Context) (stop func(), err error) {
 		return nil, fmt.Errorf("--load: %w", err)
 	}
 	options := s.Load.Options
-	lead := max(settle, options.Warmup, options.Ramp)
-	options.Duration = lead + s.Duration + time.Hour // it is stopped long before
+	warmup := max(minLoadWarmup, options.Warmup, options.Ramp)
+	options.Duration = warmup + s.Duration + time.Hour // it is stopped long before
 	loading, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	var sweep *result.Sweep
 	var byItself bool
-	s.sayf("loading %s", result.RedactURL(subject.About.Target))
+	s.progressf("loading %s", result.RedactURL(subject.About.Target))
 	go func() {
 		defer close(done)
 		sweep, err = options.Run(loading, subject, io.Discard)
 		byItself = loading.Err() == nil
 		if byItself {
-			s.end(err)
+			s.cancel(err)
 		}
 	}()
-	wait.For(ctx, lead)
+	wait.For(ctx, warmup)
 	return func() {
 		cancel()
 		<-done
 		if sweep != nil && len(sweep.Runs) > 0 && sweep.Runs[0].Requests > 0 {
-			s.account(sweep.Runs[0], byItself)
+			s.recordLoad(sweep.Runs[0], byItself)
 			if err == nil {
 				err = options.Verdict(sweep, subject)
 			}
@@ -73,7 +73,7 @@ func (s *session) startLoad(ctx context.Context) (stop func(), err error) {
 		}
 		if err != nil {
 			s.failure = errors.Join(s.failure, fmt.Errorf("--load: %w", err))
-			s.found.NoteLoss("load", err.Error(), "")
+			s.evidence.NoteLoss("load", err.Error(), "")
 		} else if byItself {
 			s.failure = errors.Join(s.failure, s.endedEarly())
 		}
@@ -82,16 +82,16 @@ func (s *session) startLoad(ctx context.Context) (stop func(), err error) {
 
 func (s *session) endedEarly() error {
 	const text, fix = "its requests were all sent before the run was over", "raise -n, or leave it out"
-	s.found.NoteLoss("load", text, fix)
-	if s.found.Empty() {
+	s.evidence.NoteLoss("load", text, fix)
+	if s.evidence.Empty() {
 		return errors.New("--load: " + text + "; " + fix)
 	}
 	return nil
 }
 
-// account gives each window its part of the requests.
-func (s *session) account(run *result.Run, byItself bool) {
-	e := &s.found
+// recordLoad stores the load's result, and sets the number of requests in each window of the evidence.
+func (s *session) recordLoad(run *result.Run, byItself bool) {
+	e := &s.evidence
 	e.Load = run
 	run.Partial = run.Partial && byItself
 	run.Settings.DurationSeconds = run.DurationSeconds
@@ -111,7 +111,7 @@ func (s *session) account(run *result.Run, byItself bool) {
 		window.Requests = requestsIn(run, *window)
 	}
 	if e.CPU != nil {
-		for _, slice := range s.slices {
+		for _, slice := range s.cpuWindows {
 			e.CPU.Window.Requests += requestsIn(run, slice)
 		}
 	}
@@ -120,7 +120,7 @@ func (s *session) account(run *result.Run, byItself bool) {
 	}
 }
 
-// requestsIn takes the requests of each interval of the timeline as evenly spread.
+// requestsIn estimates the requests in a window, assuming that they are spread evenly within each interval of the timeline.
 func requestsIn(run *result.Run, window evidence.Window) (requests float64) {
 	from := window.Start.Sub(run.Start).Seconds()
 	to := from + window.Duration.Seconds()

@@ -19,8 +19,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/printable"
 )
 
-// patience is how much longer than it should an answer may take. A service worth diagnosing is slow.
-const patience = 30 * time.Second
+// responseTimeout is how long a response may take beyond its expected time. It is generous, since the service may be overloaded.
+const responseTimeout = 30 * time.Second
 
 const howToAddPprof = `import _ "net/http/pprof"
 go func() { log.Println(http.ListenAndServe("localhost:6060", nil)) }()`
@@ -63,8 +63,8 @@ func (s *pprofServer) String() string {
 	return s.endpoint.Scheme() + "://" + s.endpoint.Authority() + s.folder
 }
 
-// folders lists where pprof may be, given a path that someone typed or copied.
-func folders(given string) []string {
+// candidateFolders lists where pprof may be, given a path that someone typed or copied.
+func candidateFolders(given string) []string {
 	const usual = "/debug/pprof"
 	if before, _, found := strings.Cut(given+"/", usual+"/"); found {
 		return []string{before + usual}
@@ -75,14 +75,14 @@ func folders(given string) []string {
 	return slices.Compact([]string{given + usual, cmp.Or(given, usual), usual})
 }
 
-// find sets the folder to the one that gives a profile. A status alone says nothing: many servers answer any path.
+// find sets s.folder to the path that serves a valid profile. Status 200 is not enough, since many servers answer any path.
 func (s *pprofServer) find(ctx context.Context) error {
 	given, typed := s.folder, s.String()
 	var refused error
 	for _, name := range []string{"goroutine", "heap", "profile?seconds=1"} {
-		for _, s.folder = range folders(given) {
+		for _, s.folder = range candidateFolders(given) {
 			_, err := s.profile(ctx, name, time.Second)
-			answer, isAnswer := errors.AsType[*refusal](err)
+			response, hasStatus := errors.AsType[*statusError](err)
 			if _, unreached := errors.AsType[*url.Error](err); unreached || ctx.Err() != nil {
 				s.folder = given
 				return fmt.Errorf("%s: %w", typed, cmp.Or(ctx.Err(), errors.Unwrap(err)))
@@ -90,13 +90,14 @@ func (s *pprofServer) find(ctx context.Context) error {
 			if err == nil {
 				return nil
 			}
-			if isAnswer && answer.status != http.StatusNotFound && refused == nil {
+			if hasStatus && response.status != http.StatusNotFound && refused == nil {
 				refused = fmt.Errorf("%s/%s: %w", s, name, err)
 			}
 		}
 	}
 	s.folder = given
-	if answer, is := errors.AsType[*refusal](refused); is && (answer.status == http.StatusUnauthorized || answer.status == http.StatusForbidden) {
+	response, isRefusal := errors.AsType[*statusError](refused)
+	if isRefusal && (response.status == http.StatusUnauthorized || response.status == http.StatusForbidden) {
 		return fmt.Errorf("%w\ngive credentials in the URL, with --pprof-header, or with --cert", refused)
 	}
 	return errors.Join(refused, fmt.Errorf("%s %w", typed, errNoPprof))
@@ -104,19 +105,19 @@ func (s *pprofServer) find(ctx context.Context) error {
 
 var errNoPprof = errors.New("answers, but serves no pprof. Add these two lines to the program, and name that address:\n" + howToAddPprof)
 
-// A refusal is an answer other than 200.
-type refusal struct {
+// A statusError is a response with a status other than 200.
+type statusError struct {
 	status int
 	text   string
 }
 
-func (r *refusal) Error() string {
+func (r *statusError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("the answer was %d %s: %s", r.status, http.StatusText(r.status), r.text), ": ")
 }
 
-// get hands read the body of a page, which is meant to take as long as takes.
-func (s *pprofServer) get(ctx context.Context, name string, takes time.Duration, read func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, takes+patience, fmt.Errorf("no whole answer within %s", takes+patience))
+// get fetches a pprof page and passes its body to read. expected is how long the page should take to produce.
+func (s *pprofServer) get(ctx context.Context, name string, expected time.Duration, read func(io.Reader) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, expected+responseTimeout, fmt.Errorf("no whole answer within %s", expected+responseTimeout))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.String()+"/"+name, nil)
 	if err != nil {
@@ -141,19 +142,19 @@ func (s *pprofServer) get(ctx context.Context, name string, takes time.Duration,
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") {
 		text, _ = io.ReadAll(io.LimitReader(response.Body, 512))
 	}
-	return &refusal{response.StatusCode, printable.Clip(strings.TrimSpace(string(text)), 200)}
+	return &statusError{response.StatusCode, printable.Clip(strings.TrimSpace(string(text)), 200)}
 }
 
-// profile stamps a profile with this machine's time, which is also the load's.
-func (s *pprofServer) profile(ctx context.Context, name string, takes time.Duration) (p *evidence.Profile, err error) {
-	asked := time.Now()
-	err = s.get(ctx, name, takes, func(body io.Reader) error {
-		if takes == 0 {
-			asked = time.Now() // a forced collection is over when the answer starts
+// profile fetches and parses a profile. It sets the start time from this machine's clock, which the load uses too.
+func (s *pprofServer) profile(ctx context.Context, name string, expected time.Duration) (p *evidence.Profile, err error) {
+	requested := time.Now()
+	err = s.get(ctx, name, expected, func(body io.Reader) error {
+		if expected == 0 {
+			requested = time.Now() // a forced collection is over when the answer starts
 		}
 		p, err = s.budget.ReadProfile(body)
 		if err == nil {
-			p.Window.Start = asked
+			p.Window.Start = requested
 		}
 		return err
 	})

@@ -15,8 +15,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/diagnose/gctrace"
 )
 
-// grace is how long a program has to end once it is asked to.
-const grace = 3 * time.Second
+// stopTimeout is how long a program has to end once it is asked to.
+const stopTimeout = 3 * time.Second
 
 var errExited = errors.New("the program exited")
 
@@ -63,7 +63,7 @@ func startProgram(command []string, output io.Writer, onExit func()) (*program, 
 	return p, nil
 }
 
-// stop reports whether the program had ended by itself.
+// stop ends the program and its process group. It reports whether the program had already exited by itself.
 func (p *program) stop() (byItself bool) {
 	select {
 	case <-p.exited:
@@ -72,7 +72,7 @@ func (p *program) stop() (byItself bool) {
 		p.group.terminate()
 		select {
 		case <-p.exited:
-		case <-time.After(grace):
+		case <-time.After(stopTimeout):
 		}
 	}
 	p.group.kill()
@@ -85,20 +85,20 @@ func (s *session) stopProgram() {
 	if p == nil {
 		return
 	}
-	if s.found.Partial { // the run may have ended because the program is ending
+	if s.evidence.Partial { // the run may have ended because the program is ending
 		select {
 		case <-p.exited:
 		case <-time.After(200 * time.Millisecond):
 		}
 	}
 	if p.stop() {
-		s.found.Note("program", "it ended before the run did, with "+p.cmd.ProcessState.String(), "")
+		s.evidence.Note("program", "it ended before the run did, with "+p.cmd.ProcessState.String(), "")
 		if !p.cmd.ProcessState.Success() {
-			s.failure = errors.Join(fmt.Errorf("%s ended with %s", s.found.Target, p.cmd.ProcessState), s.failure)
+			s.failure = errors.Join(fmt.Errorf("%s ended with %s", s.evidence.Target, p.cmd.ProcessState), s.failure)
 		}
 	}
 	if file := p.log.EndFile(); file.Damaged > 0 {
-		s.found.NoteLoss("gctrace", fmt.Sprintf("lines that the program's own output garbled were left out: %d", file.Damaged), "")
+		s.evidence.NoteLoss("gctrace", fmt.Sprintf("lines that the program's own output garbled were left out: %d", file.Damaged), "")
 	}
-	s.found.SetGC(p.log.Summary())
+	s.evidence.SetGC(p.log.Summary())
 }

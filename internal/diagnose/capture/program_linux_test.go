@@ -73,8 +73,8 @@ func TestAScriptsServerIsFoundAndStopped(t *testing.T) {
 	}
 	s.stopProgram()
 	testenv.Eventually(t, "all have ended", func() bool { return len(host.Members(group)) == 0 })
-	if s.failure != nil || s.found.GC.Forced == 0 || said() != "GODEBUG is madvdontneed=1,gctrace=1\n" {
-		t.Errorf("%v with %+v, after %q", s.failure, s.found.GC, said())
+	if s.failure != nil || s.evidence.GC.Forced == 0 || said() != "GODEBUG is madvdontneed=1,gctrace=1\n" {
+		t.Errorf("%v with %+v, after %q", s.failure, s.evidence.GC, said())
 	}
 }
 

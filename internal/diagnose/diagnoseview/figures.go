@@ -16,8 +16,8 @@ type direction int
 const (
 	lower direction = iota
 	higher
-	// either is for figures of which one run says too little to call a change good or bad.
-	either
+	// neutral is for figures whose change is shown as neither good nor bad.
+	neutral
 	// ignored figures grow with the work done or the time taken, and are not compared.
 	ignored
 )
@@ -36,8 +36,8 @@ const (
 	cpuName     = "CPU a request"
 )
 
-// A measure is one figure of a diagnosis. It is zero if unknown.
-type measure struct {
+// A metric is one figure of a diagnosis. It is zero if unknown.
+type metric struct {
 	group string
 	// name heads the figure in a table, and unit follows it in a sentence.
 	name, unit string
@@ -49,7 +49,7 @@ type measure struct {
 }
 
 // String gives the range in place of a figure that rests on few samples.
-func (m measure) String() string {
+func (m metric) String() string {
 	switch {
 	case !m.bounds.IsWide() || m.better == higher: // a rate is counted exactly, however it varied
 		return m.format(m.value)
@@ -63,8 +63,8 @@ func (m measure) String() string {
 	return low + "–" + high
 }
 
-// measures returns the same figures in the same order for every diagnosis.
-func measures(f baseline.Figures) []measure {
+// metrics returns the same figures in the same order for every diagnosis.
+func metrics(f baseline.Figures) []metric {
 	request, gc := &diagnose.PerRequest{}, &diagnose.GCLog{}
 	if f.PerRequest != nil {
 		request = f.PerRequest
@@ -80,7 +80,7 @@ func measures(f baseline.Figures) []measure {
 	byteRate := func(n float64) string { return figure.Bytes(n) + "/s" }
 	cpuRange := diagnose.Range{request.CPURange[0] / 1000, request.CPURange[1] / 1000}
 	var none diagnose.Range
-	return []measure{
+	return []metric{
 		{perRequest, cpuName, "of CPU", request.CPUMicroseconds / 1000, cpuRange, figure.Milliseconds, lower},
 		{perRequest, bytesName, "allocated", request.AllocBytes, request.AllocBytesRange, size, lower},
 		{perRequest, objectsName, "objects", request.Allocs, request.AllocsRange, count, lower},
@@ -89,12 +89,12 @@ func measures(f baseline.Figures) []measure {
 		{usage, "Cores busy", "cores busy", f.Usage.Cores, none, count, ignored},
 		{usage, gcName, "of CPU in GC", f.Usage.GCShare, f.Usage.GCShareRange, figure.Percent, lower},
 		{usage, "Allocation", "allocated", f.Usage.AllocBytesPerSecond, f.Usage.AllocBytesPerSecondRange, byteRate, ignored},
-		{usage, "Live heap", "live heap", f.Usage.LiveHeapBytes, f.Usage.LiveHeapBytesRange, figure.Bytes, either},
-		{usage, "Goroutines", "goroutines", float64(f.Usage.Goroutines), none, figure.Number, either},
+		{usage, "Live heap", "live heap", f.Usage.LiveHeapBytes, f.Usage.LiveHeapBytesRange, figure.Bytes, neutral},
+		{usage, "Goroutines", "goroutines", float64(f.Usage.Goroutines), none, figure.Number, neutral},
 		{collector, "GC cycles", cycles, float64(gc.Cycles), none, figure.Number, ignored},
-		{collector, "GC since the start", "of all CPU since the start", gc.CPUPercent / 100, none, figure.Percent, either},
-		{collector, "Longest pause", "longest pause", gc.MaxPauseMs, none, figure.Milliseconds, either},
-		{collector, "Longest marking", "longest marking, which is no pause", gc.MaxMarkMs, none, figure.Milliseconds, either},
+		{collector, "GC since the start", "of all CPU since the start", gc.CPUPercent / 100, none, figure.Percent, neutral},
+		{collector, "Longest pause", "longest pause", gc.MaxPauseMs, none, figure.Milliseconds, neutral},
+		{collector, "Longest marking", "longest marking, which is no pause", gc.MaxMarkMs, none, figure.Milliseconds, neutral},
 	}
 }
 
@@ -105,7 +105,7 @@ func size(bytes float64) string {
 	return figure.Bytes(bytes)
 }
 
-// count stops where more digits would only be noise.
+// count formats a number with at most three decimals.
 func count(n float64) string {
 	if 0 < n && n < 0.001 {
 		return "<0.001"
@@ -116,9 +116,9 @@ func count(n float64) string {
 	return figure.Number(n)
 }
 
-func (r *Report) known() (known []measure) {
-	for _, m := range measures(baseline.FiguresOf(r.Diagnosis)) {
-		if r.knows(m) {
+func (r *Report) knownMetrics() (known []metric) {
+	for _, m := range metrics(baseline.FiguresOf(r.Diagnosis)) {
+		if r.isKnown(m) {
 			known = append(known, m)
 		}
 	}
@@ -127,13 +127,15 @@ func (r *Report) known() (known []measure) {
 
 func (r *Report) figureChanges() page.Table {
 	table := page.Table{Columns: []page.Column{{Heading: "Figure"}, {Heading: "Before", Number: true}, {Heading: "Now", Number: true}, {Heading: "Change", Number: true}}}
-	earlier := measures(r.Change.Figures)
-	for i, now := range measures(baseline.FiguresOf(r.Diagnosis)) {
+	earlier := metrics(r.Change.Figures)
+	for i, now := range metrics(baseline.FiguresOf(r.Diagnosis)) {
 		if now.better == higher && (isPaced(r.PerRequest) || isPaced(r.Change.PerRequest)) {
-			now.better = either // a rate that was set is no gain
+			now.better = neutral // a rate that was set is no gain
 			now.bounds, earlier[i].bounds = diagnose.Range{}, diagnose.Range{}
 		}
-		if before := earlier[i]; now.better != ignored && (before.value > 0 || before.bounds.Known()) && r.knows(now) {
+		before := earlier[i]
+		knownBefore := before.value > 0 || before.bounds.Known()
+		if now.better != ignored && knownBefore && r.isKnown(now) {
 			table.Rows = append(table.Rows, append(plain(now.name, before.String(), now.String()), now.since(before)))
 		}
 	}
@@ -142,8 +144,8 @@ func (r *Report) figureChanges() page.Table {
 
 func isPaced(p *diagnose.PerRequest) bool { return p != nil && p.Paced }
 
-// knows tells a cost that a fix has ended from one that the evidence does not give.
-func (r *Report) knows(m measure) bool {
+// isKnown reports whether the evidence gives a figure. A zero may be measured, as after a fix, or may mean unknown.
+func (r *Report) isKnown(m metric) bool {
 	e := r.Evidence
 	switch m.name {
 	case bytesName, objectsName:
@@ -156,19 +158,19 @@ func (r *Report) knows(m measure) bool {
 	return m.value > 0
 }
 
-// since gives a change only if it is beyond the noise of both runs.
-func (m measure) since(before measure) page.Text {
+// since formats the change from an earlier figure, if it is beyond the noise of both runs.
+func (m metric) since(before metric) page.Text {
 	fell, rose := m.bounds.Below(before.bounds), before.bounds.Below(m.bounds)
 	tone := page.Muted
 	switch {
-	case m.better == either && !m.bounds.Known() && !before.bounds.Known():
+	case m.better == neutral && !m.bounds.Known() && !before.bounds.Known():
 	case !m.bounds.Known() || !before.bounds.Known():
 		return page.Muted.Of("unclear")
 	case !fell && !rose:
 		return page.Muted.Of("within noise")
 	case m.better == lower && fell, m.better == higher && rose:
 		tone = page.Good
-	case m.better != either:
+	case m.better != neutral:
 		tone = page.Bad
 	}
 	ratio := m.value / before.value
@@ -176,15 +178,15 @@ func (m measure) since(before measure) page.Text {
 	case before.value == 0:
 		return tone.Of("higher")
 	case m.bounds.IsWide() || before.bounds.IsWide():
-		return tone.Of("at least " + leastChange(before.bounds, m.bounds))
+		return tone.Of("at least " + smallestChange(before.bounds, m.bounds))
 	case ratio > 0 && ratio < 0.0005:
 		return tone.Of("-99.9%") // and not -100%, since some is left
 	}
 	return tone.Of(figure.Change(ratio))
 }
 
-// leastChange is that between the near ends of two ranges that lie apart.
-func leastChange(before, now diagnose.Range) string {
+// smallestChange formats the smallest change that two disjoint ranges allow.
+func smallestChange(before, now diagnose.Range) string {
 	if now[1] < before[0] {
 		return figure.Change(max(0.001, now[1]/before[0]))
 	}

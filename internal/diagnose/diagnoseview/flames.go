@@ -24,7 +24,7 @@ const (
 )
 
 func (r *Report) flameGraphs() (graphs flame.Tabs) {
-	add := func(title string, unit flame.Unit, width string, stacks weights) {
+	add := func(title string, unit flame.Unit, width string, stacks weightedStacks) {
 		graph := &flame.Graph{Title: title, Unit: unit, Note: "Width is " + width + "."}
 		for stack, value := range stacks {
 			if !stack.Profiling() {
@@ -36,14 +36,14 @@ func (r *Report) flameGraphs() (graphs flame.Tabs) {
 		}
 	}
 	e := r.Evidence
-	add(cpuGraph, flame.Nanoseconds, "CPU time", column(e.CPU, "cpu"))
+	add(cpuGraph, flame.Nanoseconds, "CPU time", profileStacks(e.CPU, "cpu"))
 	if e.CPU == nil && r.Trace != nil {
 		add(cpuGraph, flame.Nanoseconds, "CPU time during the trace", r.sampled)
 	}
-	add(allocationGraph, flame.Bytes, "bytes allocated"+period(e.Allocs), column(e.Allocs, "alloc_space"))
-	add(heapGraph, flame.Bytes, "bytes in use at the end", column(latest(e.Heaps), "inuse_space"))
-	add(lockGraph, flame.Nanoseconds, "how long others waited for a lock held here"+period(e.Mutex), column(e.Mutex, "delay"))
-	add(blockGraph, flame.Nanoseconds, "time blocked, added up over goroutines"+period(e.Block), column(e.Block, "delay"))
+	add(allocationGraph, flame.Bytes, "bytes allocated"+period(e.Allocs), profileStacks(e.Allocs, "alloc_space"))
+	add(heapGraph, flame.Bytes, "bytes in use at the end", profileStacks(latest(e.Heaps), "inuse_space"))
+	add(lockGraph, flame.Nanoseconds, "how long others waited for a lock held here"+period(e.Mutex), profileStacks(e.Mutex, "delay"))
+	add(blockGraph, flame.Nanoseconds, "time blocked, added up over goroutines"+period(e.Block), profileStacks(e.Block, "delay"))
 	if r.Trace != nil {
 		add(waitGraph, flame.Nanoseconds, "time spent waiting during the trace, added up over goroutines, idle ones too", r.waits)
 	}
@@ -51,7 +51,7 @@ func (r *Report) flameGraphs() (graphs flame.Tabs) {
 		add(syscallGraph, flame.Count, "the number of system calls during the trace", r.syscalls)
 	}
 	if len(e.Goroutines) > 0 {
-		add(goroutineGraph, flame.Count, "the number of goroutines at the end", column(latest(e.Goroutines), "goroutine"))
+		add(goroutineGraph, flame.Count, "the number of goroutines at the end", profileStacks(latest(e.Goroutines), "goroutine"))
 	} else if len(e.Dumps) > 0 {
 		add(goroutineGraph, flame.Count, "the number of goroutines in the last dump", r.dumped)
 	}
@@ -87,14 +87,14 @@ func latest(snapshots []*evidence.Profile) *evidence.Profile {
 	return snapshots[len(snapshots)-1]
 }
 
-// weights yields stacks, each with its value.
-type weights = iter.Seq2[callstack.Stack, int64]
+// weightedStacks yields stacks, each with its value.
+type weightedStacks = iter.Seq2[callstack.Stack, int64]
 
 // maxFrames bounds the memory of one graph. It draws far fewer.
 const maxFrames = 1 << 18
 
-// column reuses the memory of the stack that it yields.
-func column(p *evidence.Profile, sampleType string) weights {
+// profileStacks reuses the memory of the stack that it yields.
+func profileStacks(p *evidence.Profile, sampleType string) weightedStacks {
 	return func(yield func(callstack.Stack, int64) bool) {
 		i := p.Column(sampleType)
 		if i < 0 {

@@ -60,7 +60,7 @@ func (r *Report) page() *page.Page {
 	graphs := r.flameGraphs()
 	p := &page.Page{
 		Kind: "Diagnosis", Title: strings.TrimSuffix(r.Evidence.Target, "/debug/pprof"), Facts: r.facts(),
-		Verdict: page.Verdict{Headline: r.headline(), Details: append([]string{"Limit: " + limitName(r.Limit) + ". " + r.Why}, r.scope()...)},
+		Verdict: page.Verdict{Headline: r.headline(), Details: append([]string{"Limit: " + limitName(r.Limit) + ". " + r.Why}, r.clearVerdictCaveat()...)},
 		Tiles:   r.tiles(), Warnings: r.warnings(),
 		Cards: slices.Concat(r.changeCards(), r.findingCards(graphs), r.flameCards(graphs), r.timelineCards(), r.closingCards()),
 		Style: template.CSS(css + flame.CSS), //nolint:gosec // both are embedded files
@@ -76,9 +76,9 @@ func (r *Report) page() *page.Page {
 
 // tiles shows the first known figures, which are those of a request if there was a load.
 func (r *Report) tiles() (tiles []page.Tile) {
-	const room = 6
-	known := r.known()
-	for _, m := range known[:min(len(known), room)] {
+	const maxShown = 6
+	known := r.knownMetrics()
+	for _, m := range known[:min(len(known), maxShown)] {
 		tile := page.Tile{Name: strings.TrimSuffix(m.name, " a request"), Value: page.Plain.Of(m.String())}
 		if m.group == perRequest {
 			tile.Note = "for each request"
@@ -118,7 +118,7 @@ func (r *Report) closingCards() (cards []page.Card) {
 	if host := r.Evidence.Host; host != nil {
 		cards = append(cards, page.Card{Title: "Host", Note: "what the kernel counted", Content: hostTable(host)})
 	}
-	if known := r.known(); len(known) > len(r.tiles()) {
+	if known := r.knownMetrics(); len(known) > len(r.tiles()) {
 		table := page.Table{Columns: []page.Column{{}, {Number: true}}}
 		for _, m := range known[len(r.tiles()):] {
 			table.Rows = append(table.Rows, []page.Text{page.Muted.Of(m.name), page.Plain.Of(m.String())})
@@ -128,11 +128,11 @@ func (r *Report) closingCards() (cards []page.Card) {
 	if len(r.Notes) > 0 {
 		cards = append(cards, page.Card{Title: "Notes", Note: "on the evidence", Content: paragraphs(r.Notes)})
 	}
-	return filled(cards)
+	return fillGrid(cards)
 }
 
-// filled widens the last of an odd number of cards.
-func filled(cards []page.Card) []page.Card {
+// fillGrid widens the last card if their number is odd, so that the two-column grid has no hole.
+func fillGrid(cards []page.Card) []page.Card {
 	if len(cards)%2 == 1 {
 		cards[len(cards)-1].Wide = true
 	}

@@ -26,7 +26,7 @@ func (r *Report) text() []terminal.Line {
 		heading = append(heading, terminal.Line{terminal.Faint.Of(printable.Clip(strings.Join(facts, " · "), screenWidth))})
 	}
 	limit := append([]terminal.Line{{label("Limit"), terminal.Bold.Of(limitName(r.Limit))}}, wrapped("", r.Why)...)
-	paragraphs := [][]terminal.Line{page.Verdict{Headline: r.headline(), Details: r.scope()}.Lines(screenWidth), limit}
+	paragraphs := [][]terminal.Line{page.Verdict{Headline: r.headline(), Details: r.clearVerdictCaveat()}.Lines(screenWidth), limit}
 	for i, finding := range r.Findings {
 		paragraphs = append(paragraphs, findingLines(i+1, finding))
 	}
@@ -43,7 +43,7 @@ func label(name string) terminal.Span {
 	return terminal.Faint.Of(fmt.Sprintf("%-*s", labelWidth, name))
 }
 
-// wrapped keeps the line breaks of a text, and leaves whole an indented line, which is code to be copied.
+// wrapped wraps text beside a label. It keeps line breaks, and does not wrap an indented line, which is code to be copied.
 func wrapped(name, text string) (lines []terminal.Line) {
 	for line := range strings.Lines(text) {
 		line = strings.TrimRight(line, "\n")
@@ -60,7 +60,7 @@ func wrapped(name, text string) (lines []terminal.Line) {
 func findingLines(rank int, f diagnose.Finding) []terminal.Line {
 	lines := []terminal.Line{{terminal.Bold.Of(fmt.Sprintf("%d. %s  ", rank, findingName(f))), terminal.Yellow.Of(shareOf(f))}}
 	if f.Function != "" || f.File != "" {
-		lines = append(lines, terminal.Wrap(label("  At"), terminal.Cyan.Of(briefName(f.Function)+" "+nearPosition(f.Frame)), screenWidth)...)
+		lines = append(lines, terminal.Wrap(label("  At"), terminal.Cyan.Of(briefName(f.Function)+" "+relativePosition(f.Frame)), screenWidth)...)
 	}
 	if rank > detailed {
 		return lines
@@ -95,7 +95,7 @@ func abridged(names []string) []string {
 	return []string{names[0], "…", names[len(names)-1]}
 }
 
-// packed joins parts into as few lines as hold them, and breaks none.
+// packed joins parts into as few lines as possible, without breaking any part.
 func packed(name, separator string, parts ...string) (lines []terminal.Line) {
 	var rows []string
 	for _, part := range slices.DeleteFunc(parts, func(part string) bool { return part == "" }) {
@@ -106,14 +106,15 @@ func packed(name, separator string, parts ...string) (lines []terminal.Line) {
 		}
 	}
 	for _, row := range rows {
-		lines, name = append(lines, terminal.Line{label(name), terminal.Plain.Of(row)}), ""
+		lines = append(lines, terminal.Line{label(name), terminal.Plain.Of(row)})
+		name = ""
 	}
 	return lines
 }
 
 func (r *Report) figureLines() (lines []terminal.Line) {
 	parts := map[string][]string{}
-	for _, m := range r.known() {
+	for _, m := range r.knownMetrics() {
 		parts[m.group] = append(parts[m.group], m.String()+" "+m.unit)
 	}
 	for _, group := range []string{perRequest, usage, collector} {

@@ -20,7 +20,7 @@ var (
 )
 
 func (r *Report) timelineCards() []page.Card {
-	cycles := peaks(r.Timeline)
+	cycles := mergeCycles(r.Timeline)
 	if len(cycles) < 3 && len(r.Evidence.Heaps) > 2 && !r.Evidence.Heaps[0].Window.Start.IsZero() { // a large heap is seldom collected within a short trace
 		return r.snapshotCards()
 	}
@@ -49,9 +49,9 @@ func (r *Report) timelineCards() []page.Card {
 		series("pause", chart.Amber, func(c diagnose.Cycle) float64 { return c.PauseMs }),
 	}
 	return []page.Card{
-		{Title: "Heap", Note: when, Content: chart.Lines{Label: "Heap over time", X: timeAxis, Y: heapAxis, Series: measured(heap)}},
+		{Title: "Heap", Note: when, Content: chart.Lines{Label: "Heap over time", X: timeAxis, Y: heapAxis, Series: withoutEmptySeries(heap)}},
 		{Title: "Collections", Note: "the program runs during marking; only the pause stops it", Content: chart.Lines{
-			Label: "Pauses and marking over time", X: timeAxis, Y: chart.Axis{Title: "duration", Scale: chart.LogIfWide, Format: figure.Milliseconds}, Series: measured(times),
+			Label: "Pauses and marking over time", X: timeAxis, Y: chart.Axis{Title: "duration", Scale: chart.LogIfWide, Format: figure.Milliseconds}, Series: withoutEmptySeries(times),
 		}},
 	}
 }
@@ -60,7 +60,7 @@ func (r *Report) snapshotCards() []page.Card {
 	live, heaps := chart.Series{Name: "live", Colour: chart.Blue, Filled: true}, r.Evidence.Heaps
 	for _, heap := range heaps {
 		point := chart.Point{X: heap.Window.Start.Sub(heaps[0].Window.Start).Seconds()}
-		for stack, bytes := range column(heap, "inuse_space") {
+		for stack, bytes := range profileStacks(heap, "inuse_space") {
 			if !stack.Profiling() {
 				point.Y += float64(bytes) / mebibyte
 			}
@@ -72,14 +72,14 @@ func (r *Report) snapshotCards() []page.Card {
 	}}}
 }
 
-func measured(series []chart.Series) []chart.Series {
+func withoutEmptySeries(series []chart.Series) []chart.Series {
 	return slices.DeleteFunc(series, func(s chart.Series) bool {
 		return !slices.ContainsFunc(s.Points, func(p chart.Point) bool { return p.Y > 0 })
 	})
 }
 
-// peaks merges neighbouring cycles until a chart can hold them, and keeps the highest of each figure.
-func peaks(cycles []diagnose.Cycle) (merged []diagnose.Cycle) {
+// mergeCycles merges neighbouring cycles until a chart can hold them, and keeps the highest of each figure.
+func mergeCycles(cycles []diagnose.Cycle) (merged []diagnose.Cycle) {
 	for group := range slices.Chunk(cycles, len(cycles)/chartPoints+1) {
 		peak := group[0]
 		for _, c := range group {

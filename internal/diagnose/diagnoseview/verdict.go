@@ -9,7 +9,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/page"
 )
 
-// headline is green only for a service at work of which everything was judged.
+// headline is the verdict in one line. It is green only if the service was not idle and every kind was judged.
 func (r *Report) headline() page.Text {
 	open := r.kindsNotJudged()
 	switch {
@@ -38,23 +38,23 @@ func (r *Report) headline() page.Text {
 	return page.Caution.Of("Could not tell: some of the evidence is missing")
 }
 
-// scope says what a clear verdict does not cover.
-func (r *Report) scope() []string {
+// clearVerdictCaveat says what a clear verdict does not cover.
+func (r *Report) clearVerdictCaveat() []string {
 	if r.Verdict != diagnose.Clear {
 		return nil
 	}
 	return []string{"That holds for this load and this long. A leak of under 3 MiB or 8 goroutines in that time would not show."}
 }
 
-// kindsNotJudged names the first few.
+// kindsNotJudged lists the first few kinds that could not be judged.
 func (r *Report) kindsNotJudged() string {
-	const room = 3
+	const maxShown = 3
 	var kinds []diagnose.Kind
 	for _, gap := range r.NotJudged {
 		kinds = append(kinds, gap.Kinds...)
 	}
-	if len(kinds) > room+1 {
-		return fmt.Sprintf("%s and %d more", kindNames(kinds[:room]), len(kinds)-room)
+	if len(kinds) > maxShown+1 {
+		return fmt.Sprintf("%s and %d more", kindNames(kinds[:maxShown]), len(kinds)-maxShown)
 	}
 	return kindNames(kinds)
 }

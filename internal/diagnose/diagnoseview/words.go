@@ -65,8 +65,8 @@ func position(frame callstack.Frame) string {
 	return frame.File + ":" + strconv.Itoa(frame.Line)
 }
 
-// nearPosition names a file under the working directory from there.
-func nearPosition(frame callstack.Frame) string {
+// relativePosition is position, relative to the working directory if the file is under it.
+func relativePosition(frame callstack.Frame) string {
 	if here, err := os.Getwd(); err == nil {
 		frame.File = strings.TrimPrefix(frame.File, filepath.ToSlash(here)+"/")
 	}
@@ -125,7 +125,7 @@ func briefName(function string) string {
 	return printable.Clip(callstack.Frame{Function: function}.Name(), 60)
 }
 
-// advice leaves out the reason for an escape, which has a place of its own.
+// advice returns a finding's advice without the escape reason, which is shown separately.
 func advice(f diagnose.Finding) string {
 	return strings.TrimSuffix(f.Advice, " The compiler's reason: "+f.Escape+".")
 }

@@ -25,7 +25,7 @@ type Position struct {
 }
 
 type record struct {
-	// at is where the value is written, and compiledAt the call into which that line was inlined, or at again.
+	// at is the value's source line. compiledAt is the call into which that line was inlined, or else equal to at.
 	at, compiledAt Position
 	reason         string
 }
@@ -44,10 +44,10 @@ func Analyse(ctx context.Context, dir string) (*Log, error) {
 	// go list -export compiles without linking.
 	args := []string{"list", "-export", "-trimpath=false", "-buildvcs=false", "-gcflags=-json=0," + fileURL(out)}
 	cmd := exec.CommandContext(ctx, "go", append(args, packageIn(ctx, dir)...)...)
-	var complaint bytes.Buffer
-	cmd.Dir, cmd.Stderr = dir, &complaint
+	var stderr bytes.Buffer
+	cmd.Dir, cmd.Stderr = dir, &stderr
 	if err := cmd.Run(); err != nil {
-		return nil, fmt.Errorf("compiling %s: %w: %.300s", dir, err, strings.Join(strings.Fields(complaint.String()), " "))
+		return nil, fmt.Errorf("compiling %s: %w: %.300s", dir, err, strings.Join(strings.Fields(stderr.String()), " "))
 	}
 	log := &Log{}
 	return log, filepath.WalkDir(out, func(name string, entry fs.DirEntry, err error) error {
@@ -95,11 +95,14 @@ type span struct{ Start struct{ Line int } }
 
 func (l *Log) read(text []byte) error {
 	var file string
-	for entries := json.NewDecoder(bytes.NewReader(text)); ; {
+	entries := json.NewDecoder(bytes.NewReader(text))
+	for {
 		var e entry
-		if err := entries.Decode(&e); errors.Is(err, io.EOF) {
+		err := entries.Decode(&e)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("reading the compiler's log: %w", err)
 		}
 		if e.File != "" {
@@ -131,8 +134,8 @@ func (e *entry) record(file string) record {
 	return r
 }
 
-// Why gives the reasons for the values of a line. An inlined function is judged afresh at each call, so
-// callers, the lines below it on the stack, picks among those verdicts.
+// Why returns the reasons why a line's values escape. The compiler analyses an inlined function again at each call, so
+// callers, the lines below it on the stack, selects the reasons that apply.
 func (l *Log) Why(at Position, callers []Position) []string {
 	var inlined, plain []string
 	for _, r := range l.records {

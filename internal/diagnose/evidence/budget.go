@@ -6,8 +6,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// maxMemory is the most that the profiles and dumps of one diagnosis may take once they are parsed. The size of a
-// file says little about that: a frame is one byte there, and sixteen in memory.
+// maxMemory is the memory limit for the parsed profiles and dumps of one diagnosis. A limit on file size would not do:
+// a frame can be one byte in a file, and sixteen in memory.
 const maxMemory = 256 << 20
 
 // About how many bytes each part takes in memory, with the garbage of parsing it.
@@ -39,7 +39,7 @@ func (b *Budget) charge(bytes int) error {
 	return nil
 }
 
-// HalfSpent reports whether it is time to do without the profiles that are optional.
+// HalfSpent reports whether half of the budget is used. Optional profiles should then be skipped.
 func (b *Budget) HalfSpent() bool { return b.spent >= maxMemory/2 }
 
 // The numbers of fields in profile.proto.
@@ -83,7 +83,7 @@ func sampleSize(sample []byte) (size int) {
 	return size
 }
 
-// eachField gives a field's content only if it has a length.
+// eachField visits the fields of a protobuf message. content is nil unless the field is length-delimited.
 func eachField(message []byte, visit func(number protowire.Number, content []byte)) {
 	for len(message) > 0 {
 		number, wireType, tagSize := protowire.ConsumeTag(message)

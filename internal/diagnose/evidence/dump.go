@@ -28,25 +28,25 @@ type dumpReader struct {
 	// frameIDs numbers the different frames, so that each is held once.
 	frameIDs map[callstack.Frame]int
 	frames   []callstack.Frame
-	// accountedFor says that the next "created by" without a goroutine needs no note: its heading has one, or it
-	// is an ancestor's.
+	// accountedFor says that the next "created by" outside a goroutine is not to be counted as unread. Either its
+	// header was counted already, or it belongs to an ancestor's stack.
 	accountedFor bool
 
 	// These belong to the last of dumps.
 	groups map[string]int
 	ids    map[int64]bool
-	// charged has the frames that it has paid for: each becomes a location of its profile.
+	// charged has the frames that were charged to the budget for this dump: each becomes a location of its profile.
 	charged map[int]bool
 
 	// These belong to the goroutine being read, if open.
 	open    bool
-	heading heading
+	header  header
 	stack   callstack.Stack
 	creator callstack.Frame
-	// call is the line that waits for its place.
+	// call is the function line of a frame whose file line has not come yet.
 	call string
-	// strays counts the lines since the last frame that are no part of one, and firstStray numbers the first.
-	strays, firstStray int
+	// strayLines counts the lines since the last frame that are no part of one, and firstStray numbers the first.
+	strayLines, firstStray int
 }
 
 // ReadDump reads the text of /debug/pprof/goroutine?debug=2. The dump is nil if there is no goroutine in it, and
@@ -69,7 +69,7 @@ func (r *dumpReader) unreadError() error {
 	return fmt.Errorf("lines of a goroutine dump that were not understood were left out: %d, the first at line %d", r.unread, r.firstUnread)
 }
 
-func (r *dumpReader) leaveOut(count, firstLine int) {
+func (r *dumpReader) countUnread(count, firstLine int) {
 	if count > 0 {
 		r.unread += count
 		r.firstUnread = cmp.Or(r.firstUnread, firstLine)
@@ -88,45 +88,46 @@ func (r *dumpReader) line(raw []byte) error {
 			line = strings.TrimRight(docker.Log, "\r\n")
 		}
 	}
-	h, isHeading := parseHeading(line)
+	h, isHeader := parseHeader(line)
 	switch {
-	case isHeading:
+	case isHeader:
 		r.startGoroutine(h)
 	case strings.Contains(line, "[originating from goroutine "):
 		r.endGoroutine()
 		r.accountedFor = true
-	case r.isUnknownHeading(line):
+	case r.isUnknownHeader(line):
 		r.endGoroutine()
-		r.leaveOut(1, r.lines)
+		r.countUnread(1, r.lines)
 		r.accountedFor = true
 	case r.open:
-		r.frame(withoutPrefix(line, r.heading.prefix))
+		r.frame(withoutPrefix(line, r.header.prefix))
 	case strings.Contains(line, "created by ") && strings.Contains(line, " in goroutine "):
 		if !r.accountedFor {
-			r.leaveOut(1, r.lines)
+			r.countUnread(1, r.lines)
 		}
 		r.accountedFor = false
 	}
 	return r.overBudget
 }
 
-// isUnknownHeading leaves alone a log's own talk of goroutines, and its prefix on an empty line.
-func (r *dumpReader) isUnknownHeading(line string) bool {
+// isUnknownHeader reports whether a line looks like a goroutine header that parseHeader does not know. An ordinary log
+// message about goroutines does not, and nor does a log's prefix on an empty line.
+func (r *dumpReader) isUnknownHeader(line string) bool {
 	if strings.Contains(line, "created by ") {
 		return false
 	}
 	endsInColon := strings.HasSuffix(strings.TrimSpace(line), ":")
-	if strings.Contains(line, "goroutine") && headingStart.MatchString(line) {
+	if strings.Contains(line, "goroutine") && headerStart.MatchString(line) {
 		return r.open && strings.Contains(line, "[") || endsInColon && strings.ContainsAny(line, "[]")
 	}
-	return endsInColon && headingEnd.MatchString(line) && withoutPrefix(line, r.heading.prefix) != ""
+	return endsInColon && headerEnd.MatchString(line) && withoutPrefix(line, r.header.prefix) != ""
 }
 
 func (r *dumpReader) charge(bytes int) {
 	r.overBudget = cmp.Or(r.overBudget, r.budget.charge(bytes))
 }
 
-func (r *dumpReader) startGoroutine(h heading) {
+func (r *dumpReader) startGoroutine(h header) {
 	r.endGoroutine()
 	r.accountedFor = false
 	if h.id == 0 { // a thread's own stack, in a crash
@@ -141,42 +142,42 @@ func (r *dumpReader) startGoroutine(h heading) {
 	}
 	r.charge(goroutineBytes)
 	r.ids[h.id] = true
-	r.open, r.heading = true, h
+	r.open, r.header = true, h
 	r.stack, r.creator = r.stack[:0], callstack.Frame{}
-	r.call, r.strays = "", 0
+	r.call, r.strayLines = "", 0
 }
 
-// frame reads either line of a frame: the call, then its place.
+// frame reads either line of a frame: first the function, then its file and line.
 func (r *dumpReader) frame(text string) {
 	const maxStrays = 4
-	if text == "" || isRemark(text) {
+	if text == "" || isElidedFrames(text) {
 		return
 	}
-	file, line, isPlace := place(text)
+	file, line, isFileLine := parseFileLine(text)
 	isCall := strings.HasSuffix(text, ")") && strings.LastIndexByte(text, '(') > 0 || strings.HasPrefix(text, "created by ")
 	switch {
-	case isPlace && r.call != "":
+	case isFileLine && r.call != "":
 		r.addFrame(file, line)
 	case isCall && r.call == "":
 		r.call = text
 	default:
-		if isCall { // it is the one before that has no place
+		if isCall { // the previous function line had no file line
 			r.call = text
 		}
-		if r.strays == 0 {
+		if r.strayLines == 0 {
 			r.firstStray = r.lines
 		}
-		r.strays++
+		r.strayLines++
 	}
-	if r.strays > maxStrays || len(r.stack) >= maxDumpDepth {
+	if r.strayLines > maxStrays || len(r.stack) >= maxDumpDepth {
 		r.endGoroutine()
 	}
 }
 
 func (r *dumpReader) addFrame(file string, line int) {
-	r.leaveOut(r.strays, r.firstStray)
+	r.countUnread(r.strayLines, r.firstStray)
 	call := r.call
-	r.call, r.strays = "", 0
+	r.call, r.strayLines = "", 0
 	creator, isCreator := strings.CutPrefix(call, "created by ")
 	if !isCreator {
 		r.stack = append(r.stack, callstack.Frame{Function: call[:strings.LastIndexByte(call, '(')], File: file, Line: line})
@@ -193,10 +194,10 @@ func (r *dumpReader) endGoroutine() {
 	}
 	r.open = false
 	// The main goroutine has no creator to end it, so what follows its frames is the rest of the log.
-	if r.heading.id != 1 || len(r.stack) == 0 {
-		r.leaveOut(r.strays, r.firstStray)
+	if r.header.id != 1 || len(r.stack) == 0 {
+		r.countUnread(r.strayLines, r.firstStray)
 	}
-	key := binary.AppendUvarint([]byte(r.heading.state+"\x00"), uint64(r.intern(&r.creator)))
+	key := binary.AppendUvarint([]byte(r.header.state+"\x00"), uint64(r.intern(&r.creator)))
 	for i := range r.stack {
 		key = binary.AppendUvarint(key, uint64(r.intern(&r.stack[i])))
 	}
@@ -206,15 +207,15 @@ func (r *dumpReader) endGoroutine() {
 		r.charge(2*recordBytes + len(key) + frameBytes*len(r.stack))
 		index = len(dump.Groups)
 		r.groups[string(key)] = index
-		dump.Groups = append(dump.Groups, Group{State: strings.Clone(r.heading.state), Stack: slices.Clone(r.stack), CreatedBy: r.creator})
+		dump.Groups = append(dump.Groups, Group{State: strings.Clone(r.header.state), Stack: slices.Clone(r.stack), CreatedBy: r.creator})
 	}
 	group := &dump.Groups[index]
-	group.IDs = append(group.IDs, r.heading.id)
-	group.LongestWait = max(group.LongestWait, r.heading.waited)
-	if r.heading.waited > 0 {
+	group.IDs = append(group.IDs, r.header.id)
+	group.LongestWait = max(group.LongestWait, r.header.waited)
+	if r.header.waited > 0 {
 		group.LongWaiters++
 	}
-	if r.heading.leaked {
+	if r.header.leaked {
 		group.Leaked++
 	}
 }
@@ -241,7 +242,7 @@ func (r *dumpReader) intern(frame *callstack.Frame) int {
 
 func (r *dumpReader) finish() []*Dump {
 	// Every goroutine but the main one ends with its creator. A dump of callbacks from C is too rare to matter.
-	unfinished := r.open && (r.heading.id != 1 || len(r.stack) == 0) && r.strays <= 1
+	unfinished := r.open && (r.header.id != 1 || len(r.stack) == 0) && r.strayLines <= 1
 	if len(r.dumps) > 0 && (unfinished || r.overBudget != nil) {
 		r.dumps[len(r.dumps)-1].Truncated = true
 		r.open = false

@@ -14,9 +14,9 @@ import (
 
 // Evidence is all that is known of a process. Any part may be missing: nil, or empty.
 //
-// The work of being profiled shows in it, under runtime/pprof, runtime/trace and net/http/pprof.
+// It includes the profiler's own work, under runtime/pprof, runtime/trace and net/http/pprof.
 type Evidence struct {
-	// Target is the address, the command or the files, for people.
+	// Target describes the address, the command or the files, for display.
 	Target string
 	// Live says that it was collected from a running process, now or in a saved run.
 	Live bool
@@ -70,11 +70,11 @@ type Window struct {
 type Profile struct {
 	*profile.Profile
 	Window Window
-	// Cumulative says that it counts from the start of the process, for want of an earlier one to subtract.
+	// Cumulative says that it counts from the start of the process, because there was no earlier one to subtract.
 	Cumulative bool
 	// Source is the file that it was read from, if any.
 	Source string
-	// size is what it was charged to a Budget.
+	// size is how many bytes it takes of a Budget.
 	size int
 }
 

@@ -17,9 +17,11 @@ func (e *Evidence) NoteLoss(about, text, fix string) {
 	e.Notes = append(e.Notes, Note{About: about, Text: text, Fix: fix, Lost: true})
 }
 
-// Empty reports whether there is nothing to reason from.
+// Empty reports whether there is nothing to analyse.
 func (e *Evidence) Empty() bool {
-	return cmp.Or(e.CPU, e.Allocs, e.Mutex, e.Block) == nil && len(e.Goroutines)+len(e.Dumps) == 0 && e.Trace == nil && e.GC == nil && e.Host == nil
+	hasProfile := cmp.Or(e.CPU, e.Allocs, e.Mutex, e.Block) != nil || len(e.Goroutines) > 0 || len(e.Dumps) > 0
+	hasOther := e.Trace != nil || e.GC != nil || e.Host != nil
+	return !hasProfile && !hasOther
 }
 
 // SetProfiles adds up the CPU profiles, and takes the change over each of the other series, which are in order.
@@ -31,8 +33,8 @@ func (e *Evidence) SetProfiles(cpu, heaps, mutex, block []*Profile) {
 		}
 		return p
 	}
-	e.CPU, e.Allocs = fold(cpuKind, sum, cpu), fold(heapKind, change, heaps)
-	e.Mutex, e.Block = fold(mutexKind, change, mutex), fold(blockKind, change, block)
+	e.CPU, e.Allocs = fold(cpuKind, merge, cpu), fold(heapKind, difference, heaps)
+	e.Mutex, e.Block = fold(mutexKind, difference, mutex), fold(blockKind, difference, block)
 	e.Heaps = heaps
 	if e.Allocs != nil && e.Allocs.Profile == heaps[len(heaps)-1].Profile {
 		e.Heaps = heaps[len(heaps)-1:] // the others show no trend
@@ -53,7 +55,7 @@ func (e *Evidence) SetGC(log *gctrace.Summary) {
 	}
 }
 
-// Fill takes from other the parts that e lacks, and notes those that it has no room for.
+// Fill copies from other the parts that e lacks. Where both have a part, e keeps its own and gets a note.
 func (e *Evidence) Fill(other *Evidence) {
 	e.Notes = append(e.Notes, other.Notes...)
 	take := func(part string, offered, lacking bool) bool {

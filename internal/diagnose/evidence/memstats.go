@@ -12,8 +12,8 @@ import (
 // A statsReader reads the lines "# Name = value" that end a heap profile's text.
 type statsReader struct {
 	MemStats
-	lengths, ends []string
-	whole         bool
+	pauseDurations, pauseEnds []string
+	complete                  bool
 }
 
 // ReadMemStats reads the end of /debug/pprof/heap?debug=1.
@@ -25,7 +25,7 @@ func ReadMemStats(text io.Reader) (MemStats, error) {
 		}
 		return nil
 	})
-	if err == nil && !reader.whole {
+	if err == nil && !reader.complete {
 		err = errors.New("the heap profile's text does not end with runtime.MemStats")
 	}
 	return reader.finish(), err
@@ -35,9 +35,9 @@ func (r *statsReader) line(text string) {
 	name, value, _ := strings.Cut(strings.TrimSpace(text), " = ")
 	switch name {
 	case "PauseNs":
-		r.lengths = strings.Fields(strings.Trim(value, "[]"))
+		r.pauseDurations = strings.Fields(strings.Trim(value, "[]"))
 	case "PauseEnd":
-		r.ends = strings.Fields(strings.Trim(value, "[]"))
+		r.pauseEnds = strings.Fields(strings.Trim(value, "[]"))
 	case "GCCPUFraction":
 		if share, _ := strconv.ParseFloat(value, 64); share > 0 && share <= 1 {
 			r.GCCPUFraction = share
@@ -51,18 +51,18 @@ func (r *statsReader) line(text string) {
 	if counter := counters[name]; counter != nil {
 		value, _, _ = strings.Cut(value, " / ")
 		*counter, _ = strconv.ParseUint(value, 10, 64)
-		r.whole = r.whole || name == "NumGC"
+		r.complete = r.complete || name == "NumGC"
 	}
 }
 
-// finish unrolls the runtime's ring of pauses.
+// finish returns the statistics, with the runtime's ring buffer of pauses put in order.
 func (r *statsReader) finish() MemStats {
-	size := uint64(len(r.lengths))
+	size := uint64(len(r.pauseDurations))
 	for cycle := r.NumGC - min(r.NumGC, size); cycle < r.NumGC; cycle++ {
-		length, _ := strconv.ParseInt(r.lengths[cycle%size], 10, 64)
+		length, _ := strconv.ParseInt(r.pauseDurations[cycle%size], 10, 64)
 		pause := Pause{Duration: time.Duration(length)}
-		if len(r.ends) == len(r.lengths) {
-			end, _ := strconv.ParseInt(r.ends[cycle%size], 10, 64)
+		if len(r.pauseEnds) == len(r.pauseDurations) {
+			end, _ := strconv.ParseInt(r.pauseEnds[cycle%size], 10, 64)
 			pause.End = time.Unix(0, end).UTC()
 		}
 		r.Pauses = append(r.Pauses, pause)

@@ -24,7 +24,7 @@ const (
 	goroutineKind kind = "goroutine"
 )
 
-// kindOf is empty for a profile that is none of Go's five.
+// kindOf tells a profile's kind from its sample types. It returns "" for a profile that is none of the five.
 func kindOf(p *profile.Profile) kind {
 	switch typesOf(p) {
 	case "samples cpu":
@@ -35,7 +35,7 @@ func kindOf(p *profile.Profile) kind {
 		return goroutineKind
 	case "contentions delay":
 		// The two differ only in their stacks: a mutex profile blames the one who unlocks.
-		if slices.ContainsFunc(p.Sample, unlocks) {
+		if slices.ContainsFunc(p.Sample, isUnlockSample) {
 			return mutexKind
 		}
 		return blockKind
@@ -51,7 +51,7 @@ func typesOf(p *profile.Profile) string {
 	return strings.Join(names, " ")
 }
 
-func unlocks(s *profile.Sample) bool {
+func isUnlockSample(s *profile.Sample) bool {
 	if len(s.Location) == 0 || len(s.Location[0].Line) == 0 {
 		return false
 	}
@@ -59,16 +59,16 @@ func unlocks(s *profile.Sample) bool {
 	return strings.HasSuffix(strings.ToLower(name), "unlock") || name == "runtime._LostContendedRuntimeLock"
 }
 
-// maxProfileSize is the most that is read of one binary profile, once uncompressed. A larger one would not fit a Budget.
+// maxProfileSize is the size limit of one binary profile, once uncompressed. A larger one would not fit a Budget.
 const maxProfileSize = 64 << 20
 
 // ReadProfile reads a pprof profile of one of Go's five kinds, compressed or not.
 func (b *Budget) ReadProfile(input io.Reader) (*Profile, error) {
-	data, err := readAll(input, maxProfileSize)
+	data, err := readAll(input, 0, maxProfileSize)
 	if err == nil && bytes.HasPrefix(data, gzipMagic) {
 		input, err = gzip.NewReader(bytes.NewReader(data))
 		if err == nil {
-			data, err = readAll(input, maxProfileSize)
+			data, err = readAll(input, 0, maxProfileSize)
 		}
 	}
 	if err != nil {
@@ -121,7 +121,7 @@ func (b *Budget) Compact(parts []*Profile) []*Profile {
 	if len(parts) < 2 || size < max(minSize, 2*parts[0].size) {
 		return parts
 	}
-	whole, err := sum(parts)
+	whole, err := merge(parts)
 	var data bytes.Buffer
 	if err != nil || whole.WriteUncompressed(&data) != nil {
 		return parts // SetProfiles will say why
@@ -131,8 +131,8 @@ func (b *Budget) Compact(parts []*Profile) []*Profile {
 	return []*Profile{whole}
 }
 
-// sum adds up profiles of one kind, and their windows. It is nil for none.
-func sum(parts []*Profile) (*Profile, error) {
+// merge adds up profiles of one kind, and their windows. It is nil for none.
+func merge(parts []*Profile) (*Profile, error) {
 	if len(parts) == 0 {
 		return nil, nil
 	}
@@ -156,21 +156,21 @@ func sum(parts []*Profile) (*Profile, error) {
 	return sum, nil
 }
 
-// change returns what happened from the first to the last of some heap, mutex or block profiles, which count from
+// difference returns what happened from the first to the last of some heap, mutex or block profiles, which count from
 // the start of a process. If the two are not of one process, it returns the last with an error. It is nil for none.
-func change(series []*Profile) (*Profile, error) {
+func difference(series []*Profile) (*Profile, error) {
 	if len(series) == 0 {
 		return nil, nil
 	}
 	first, last := series[0], series[len(series)-1]
-	alone := *last
-	alone.Cumulative = last.DurationNanos == 0 // one that was taken with ?seconds= is a difference already
-	if len(series) == 1 || !alone.Cumulative || first.DurationNanos != 0 {
-		return &alone, nil
+	lastOnly := *last
+	lastOnly.Cumulative = last.DurationNanos == 0 // one that was taken with ?seconds= is a difference already
+	if len(series) == 1 || !lastOnly.Cumulative || first.DurationNanos != 0 {
+		return &lastOnly, nil
 	}
 	change, err := profile.Merge([]*profile.Profile{last.Profile, negated(first.Profile)})
-	if err != nil || fell(change, total(first)) {
-		return &alone, errors.New("the first and the last are not of one process, so only the last is used")
+	if err != nil || counterDecreased(change, total(first)) {
+		return &lastOnly, errors.New("the first and the last are not of one process, so only the last is used")
 	}
 	window := Window{Start: first.Window.Start}
 	if !first.Window.Start.IsZero() && !last.Window.Start.IsZero() {
@@ -180,7 +180,7 @@ func change(series []*Profile) (*Profile, error) {
 	return &Profile{Profile: change, Window: window, Source: last.Source}, nil
 }
 
-// negated shares p's stacks, which Profile.Copy would not.
+// negated returns p with its values negated. Unlike Profile.Copy, it shares p's stacks.
 func negated(p *profile.Profile) *profile.Profile {
 	negative := &profile.Profile{
 		SampleType: p.SampleType, PeriodType: p.PeriodType, Period: p.Period, TimeNanos: p.TimeNanos,
@@ -197,8 +197,8 @@ func negated(p *profile.Profile) *profile.Profile {
 	return negative
 }
 
-// fell reports whether a count that a process only adds to went down, by more than rounding explains.
-func fell(change *profile.Profile, before int64) bool {
+// counterDecreased reports whether a counter went down by more than rounding explains, which cannot happen within one process.
+func counterDecreased(change *profile.Profile, before int64) bool {
 	var lost int64
 	for _, sample := range change.Sample {
 		lost -= min(sample.Value[0], 0)
@@ -213,8 +213,9 @@ func total(p *Profile) (sum int64) {
 	return sum
 }
 
-// inOrder sorts profiles by their time. Text has none, but the counts of all kinds except one only rise.
-func inOrder(k kind, series []*Profile) {
+// sortByTime sorts profiles by their time. Text profiles have none, and are sorted by their totals, which only rise. That
+// does not hold for goroutine profiles, which keep the order given.
+func sortByTime(k kind, series []*Profile) {
 	if !slices.ContainsFunc(series, func(p *Profile) bool { return p.Window.Start.IsZero() }) {
 		slices.SortStableFunc(series, func(a, b *Profile) int { return a.Window.Start.Compare(b.Window.Start) })
 	} else if k != goroutineKind {

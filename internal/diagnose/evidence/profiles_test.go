@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -120,7 +121,24 @@ func TestSlicesOfALongRunDoNotPileUp(t *testing.T) {
 	for range 12 {
 		parts = budget.Compact(append(parts, must(budget.ReadProfile(strings.NewReader(slice)))))
 	}
-	if whole := must(sum(parts)); total(whole) != 24_000 || budget.spent > 6<<20 {
+	if whole := must(merge(parts)); total(whole) != 24_000 || budget.spent > 6<<20 {
 		t.Errorf("%d samples take %d bytes", total(whole), budget.spent)
+	}
+}
+
+func TestAFileOfKnownSizeIsReadWithoutACopy(t *testing.T) {
+	const size = 8 << 20
+	content := make([]byte, size)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	data, err := readAll(bytes.NewReader(content), size, size)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || len(data) != size || allocated > size*3/2 {
+		t.Errorf("reading %d bytes allocated %d: %v", len(data), allocated, err)
+	}
+	for _, expected := range []int64{0, 10, size} { // a file may grow while it is read
+		if _, err := readAll(bytes.NewReader(content), expected, size-1); !errors.Is(err, errTooLarge) {
+			t.Errorf("with %d bytes expected: %v", expected, err)
+		}
 	}
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/input/textfile"
 )
 
-// MaxSize is the most that is read of a trace or a saved run, once uncompressed. A gctrace log has no limit, and
-// profiles and dumps have a Budget.
+// MaxSize is the size limit of a trace or a saved run, once uncompressed. A gctrace log has no limit, and profiles and
+// dumps have a Budget.
 const MaxSize = 256 << 20
 
 // ErrResult is the error for a file that --json or -o wrote as JSON.
@@ -34,17 +34,19 @@ var (
 	gzipMagic        = []byte{0x1f, 0x8b}
 )
 
-// A reader gathers files of any kind.
+// A reader collects the evidence from files of any kind.
 type reader struct {
 	Evidence
 	budget   Budget
 	saved    *Evidence
 	log      gctrace.Log
 	profiles map[kind][]*Profile
+	// fileSize is the size of the file being read, or 0 if that is unknown.
+	fileSize int64
 }
 
-// Read knows each file by its content; the path - is stdin. The error names each file that was of no use, or only
-// of some, and the evidence holds the rest. It is nil if there is nothing. The end of ctx is the end of a log.
+// Read reads files, and detects the kind of each from its content. The path - is stdin. The error names each file that
+// could not be read in full, and the evidence holds the rest; it is nil if nothing was read. Cancelling ctx ends a log.
 func Read(ctx context.Context, paths []string, stdin io.Reader) (*Evidence, error) {
 	r := reader{profiles: map[kind][]*Profile{}}
 	var names []string
@@ -72,6 +74,7 @@ func Read(ctx context.Context, paths []string, stdin io.Reader) (*Evidence, erro
 }
 
 func (r *reader) open(ctx context.Context, path, name string, input io.Reader) error {
+	r.fileSize = 0
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
@@ -79,7 +82,10 @@ func (r *reader) open(ctx context.Context, path, name string, input io.Reader) e
 		}
 		defer file.Close()
 		input = file
-		if ctx.Err() != nil { // that Ctrl-C was for something before this file
+		if info, err := file.Stat(); err == nil {
+			r.fileSize = info.Size()
+		}
+		if ctx.Err() != nil { // an earlier Ctrl-C ended a live run or a pipe, and this file is still to be read
 			ctx = context.WithoutCancel(ctx)
 		}
 	}
@@ -113,6 +119,7 @@ func (r *reader) read(name string, input io.Reader, mayUnzip bool) error {
 		if err != nil {
 			return err
 		}
+		r.fileSize = 0
 		return r.read(name, unzipped, false)
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
 		return r.readSaved(buffered)
@@ -125,10 +132,10 @@ func (r *reader) read(name string, input io.Reader, mayUnzip bool) error {
 		}
 		return err
 	}
-	return r.readText(name, buffered, describe(head))
+	return r.readText(name, buffered, notEvidenceError(head))
 }
 
-// IsTrace reports whether data opens as an execution trace of any version does.
+// IsTrace reports whether data starts with the header of an execution trace, of any Go version.
 func IsTrace(data []byte) bool {
 	return bytes.HasPrefix(data, []byte("go 1.")) && bytes.Contains(data[:min(len(data), 16)], []byte(" trace\x00"))
 }
@@ -139,8 +146,8 @@ func isProtobuf(head []byte) bool {
 	return field >= 1 && field <= 15 && (wire == 0 || wire == 2) && slices.ContainsFunc(head, func(c byte) bool { return c >= 1 && c <= 6 })
 }
 
-// describe says what a file is, should nothing of use be found in it.
-func describe(head []byte) error {
+// notEvidenceError returns the error to report if a file with this start turns out to hold no evidence.
+func notEvidenceError(head []byte) error {
 	const wanted = "no gctrace log, pprof profile, goroutine dump, execution trace or saved run"
 	media, _, _ := strings.Cut(http.DetectContentType(head), ";")
 	switch {
@@ -158,10 +165,23 @@ func describe(head []byte) error {
 	return fmt.Errorf("it looks like %s, and is %s", media, wanted)
 }
 
-func readAll(input io.Reader, limit int) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(input, int64(limit)+1))
+// readAll reads up to limit bytes, and fails if there are more. size is how many to expect, or 0 if that is unknown.
+// Knowing it halves the peak memory, since nothing has to be copied.
+func readAll(input io.Reader, size int64, limit int) (data []byte, err error) {
+	tooLarge := fmt.Errorf("it is %w of %d MiB", errTooLarge, limit>>20)
+	input = io.LimitReader(input, int64(limit)+1)
+	switch {
+	case size > int64(limit):
+		return nil, tooLarge
+	case size > 0:
+		buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+		_, err = buffer.ReadFrom(input)
+		data = buffer.Bytes()
+	default:
+		data, err = io.ReadAll(input)
+	}
 	if len(data) > limit {
-		return nil, fmt.Errorf("it is %w of %d MiB", errTooLarge, limit>>20)
+		return nil, tooLarge
 	}
 	return data, err
 }
@@ -170,7 +190,7 @@ func (r *reader) readTrace(name string, input io.Reader) error {
 	if r.Trace != nil {
 		return fmt.Errorf("it is a second execution trace, and only %s is read", r.Trace.Source)
 	}
-	data, err := readAll(input, MaxSize)
+	data, err := readAll(input, r.fileSize, MaxSize)
 	if err != nil {
 		return err
 	}
@@ -182,7 +202,7 @@ func (r *reader) readTrace(name string, input io.Reader) error {
 }
 
 // readText reads a profile's text form, or a log, which may hold both cycles and dumps.
-func (r *reader) readText(name string, input io.Reader, useless error) error {
+func (r *reader) readText(name string, input io.Reader, notEvidence error) error {
 	dumps := dumpReader{budget: &r.budget}
 	var text *textReader
 	err := eachLine(io.TeeReader(textfile.NewReader(input), &r.log), func(line []byte) error {
@@ -206,30 +226,30 @@ func (r *reader) readText(name string, input io.Reader, useless error) error {
 	case unread == nil:
 	case len(found) > 0 || file.Cycles > 0:
 		r.NoteLoss(name, unread.Error(), "")
-	case !errors.Is(useless, errNoBreakSpaces):
-		useless = unread
+	case !errors.Is(notEvidence, errNoBreakSpaces):
+		notEvidence = unread
 	}
 	switch {
 	case err != nil:
 		return err
-	case text != nil && !text.whole():
+	case text != nil && !text.isComplete():
 		return errCutShort
 	case text != nil:
 		r.addProfile(name, &Profile{Profile: text.Profile})
 		if text.unread > 0 {
 			r.NoteLoss(name, fmt.Sprintf("lines of the profile that were not understood were left out: %d", text.unread), "")
 		}
-		if text.stats.whole {
+		if text.stats.complete {
 			r.MemStats = append(r.MemStats, text.stats.finish())
 		}
-	case file.Cycles == 0 && len(found) == 0 && errors.Is(useless, errNoBreakSpaces):
-		return useless
+	case file.Cycles == 0 && len(found) == 0 && errors.Is(notEvidence, errNoBreakSpaces):
+		return notEvidence
 	case file.Damaged > 0 && file.Cycles == 0:
 		return fmt.Errorf("line %d starts as a gctrace line, but is cut short or in the form of a newer Go, and no other can be read", file.FirstDamaged)
 	case file.Damaged > 0:
 		r.NoteLoss(name, fmt.Sprintf("gctrace lines that are cut short or garbled were left out: %d, the first at line %d", file.Damaged, file.FirstDamaged), "")
 	case file.Cycles == 0 && len(found) == 0:
-		return useless
+		return notEvidence
 	}
 	return nil
 }
@@ -246,7 +266,7 @@ func (r *reader) addProfile(name string, p *Profile) {
 
 func (r *reader) finish() *Evidence {
 	for k, series := range r.profiles {
-		inOrder(k, series)
+		sortByTime(k, series)
 	}
 	slices.SortStableFunc(r.MemStats, func(a, b MemStats) int { return cmp.Compare(a.TotalAlloc, b.TotalAlloc) })
 	r.Goroutines = r.profiles[goroutineKind]

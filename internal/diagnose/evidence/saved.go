@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/fullbore-go/fullbore/internal/diagnose/gctrace"
 	"github.com/fullbore-go/fullbore/internal/load/result"
@@ -53,7 +54,7 @@ type entry struct {
 
 // Save writes the evidence as a saved run, which Read takes.
 func (e *Evidence) Save(to io.Writer) error {
-	w := packer{archive: zip.NewWriter(to), window: e.Window}
+	w := archiveWriter{archive: zip.NewWriter(to), window: e.Window}
 	x := index{
 		Format: savedFormat, Target: e.Target, Live: e.Live, Window: e.Window, Partial: e.Partial, GoVersion: e.GoVersion,
 		MemStats: e.MemStats, GC: e.GC, Host: e.Host, Notes: e.Notes,
@@ -74,14 +75,14 @@ func (e *Evidence) Save(to io.Writer) error {
 	return errors.Join(w.err, w.archive.Close())
 }
 
-// A packer keeps its first error.
-type packer struct {
+// A archiveWriter writes the files of a saved run. After an error it writes no more, and keeps that error.
+type archiveWriter struct {
 	archive *zip.Writer
 	window  Window
 	err     error
 }
 
-func (w *packer) file(name string, write func(io.Writer) error) *entry {
+func (w *archiveWriter) file(name string, write func(io.Writer) error) *entry {
 	if w.err == nil {
 		var to io.Writer
 		to, w.err = w.archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: w.window.Start})
@@ -92,7 +93,7 @@ func (w *packer) file(name string, write func(io.Writer) error) *entry {
 	return &entry{File: name}
 }
 
-func (w *packer) profile(name string, p *Profile) *entry {
+func (w *archiveWriter) profile(name string, p *Profile) *entry {
 	if p == nil {
 		return nil
 	}
@@ -101,7 +102,7 @@ func (w *packer) profile(name string, p *Profile) *entry {
 	return saved
 }
 
-func (w *packer) series(name string, series []*Profile) (entries []*entry) {
+func (w *archiveWriter) series(name string, series []*Profile) (entries []*entry) {
 	for i, p := range series {
 		entries = append(entries, w.profile(fmt.Sprintf("%s-%d", name, i+1), p))
 	}
@@ -112,7 +113,7 @@ func (r *reader) readSaved(input io.Reader) error {
 	if r.saved != nil {
 		return errors.New("it is a second saved run; to compare two, name the earlier with --baseline")
 	}
-	data, err := readAll(input, MaxSize)
+	data, err := readAll(input, r.fileSize, MaxSize)
 	if err != nil {
 		return err
 	}
@@ -121,7 +122,7 @@ func (r *reader) readSaved(input io.Reader) error {
 		return errors.New("it is a zip archive that is cut short or damaged")
 	}
 	r.budget.extra = maxMemory / 2 // a run also holds the differences between its profiles
-	u := unpacker{archive: archive, room: 2 * MaxSize, budget: &r.budget}
+	u := archiveReader{archive: archive, bytesLeft: 2 * MaxSize, budget: &r.budget}
 	var x index
 	u.file(&entry{File: indexFile}, func(data []byte) error { return json.Unmarshal(data, &x) })
 	switch {
@@ -134,16 +135,16 @@ func (r *reader) readSaved(input io.Reader) error {
 	return errors.Join(u.errs...)
 }
 
-// An unpacker goes on after a file that it cannot read.
-type unpacker struct {
+// An archiveReader reads the files of a saved run. It collects errors, and goes on with the next file.
+type archiveReader struct {
 	archive *zip.Reader
 	budget  *Budget
-	// room is how many more bytes may be unpacked.
-	room int
-	errs []error
+	// bytesLeft is how many more bytes may be unpacked.
+	bytesLeft int
+	errs      []error
 }
 
-func (u *unpacker) evidence(x *index) *Evidence {
+func (u *archiveReader) evidence(x *index) *Evidence {
 	e := &Evidence{
 		Target: x.Target, Live: x.Live, Window: x.Window, Partial: x.Partial, GoVersion: x.GoVersion,
 		MemStats: x.MemStats, GC: x.GC, Host: x.Host, Notes: x.Notes,
@@ -172,19 +173,19 @@ func (u *unpacker) evidence(x *index) *Evidence {
 	return e
 }
 
-func (u *unpacker) file(saved *entry, read func([]byte) error) {
-	if saved == nil || u.room < 0 {
+func (u *archiveReader) file(saved *entry, read func([]byte) error) {
+	if saved == nil || u.bytesLeft < 0 {
 		return
 	}
 	var data []byte
 	file, err := u.archive.Open(saved.File)
 	if err == nil {
 		defer file.Close()
-		data, err = readAll(file, MaxSize)
+		data, err = readArchived(file)
 	}
-	u.room -= len(data)
-	if u.room < 0 || errors.Is(err, errTooLarge) {
-		u.room, err = -1, errors.New("the run unpacks to more than its limit")
+	u.bytesLeft -= len(data)
+	if u.bytesLeft < 0 || errors.Is(err, errTooLarge) {
+		u.bytesLeft, err = -1, errors.New("the run unpacks to more than its limit")
 	}
 	if err == nil {
 		err = read(data)
@@ -194,7 +195,15 @@ func (u *unpacker) file(saved *entry, read func([]byte) error) {
 	}
 }
 
-func (u *unpacker) profile(saved *entry, want kind) (found *Profile) {
+func readArchived(file fs.File) ([]byte, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return readAll(file, info.Size(), MaxSize)
+}
+
+func (u *archiveReader) profile(saved *entry, want kind) (found *Profile) {
 	u.file(saved, func(data []byte) error {
 		p, err := u.budget.ReadProfile(bytes.NewReader(data))
 		if err != nil {
@@ -211,7 +220,7 @@ func (u *unpacker) profile(saved *entry, want kind) (found *Profile) {
 	return found
 }
 
-func (u *unpacker) series(entries []*entry, want kind) (series []*Profile) {
+func (u *archiveReader) series(entries []*entry, want kind) (series []*Profile) {
 	for _, saved := range entries {
 		if p := u.profile(saved, want); p != nil {
 			series = append(series, p)
@@ -220,7 +229,7 @@ func (u *unpacker) series(entries []*entry, want kind) (series []*Profile) {
 	return series
 }
 
-// is takes a mutex profile and a block profile for one another, since an empty one is both.
+// is reports whether p is of a kind. Mutex and block profiles match each other, since empty ones look the same.
 func (p *Profile) is(want kind) bool {
 	got := kindOf(p.Profile)
 	return got == want || got == blockKind && want == mutexKind || got == mutexKind && want == blockKind

@@ -13,13 +13,13 @@ import (
 	"github.com/fullbore-go/fullbore/internal/diagnose/callstack"
 )
 
-// A builder makes a profile out of names.
+// A builder makes a profile from frames that have names and no addresses.
 type builder struct {
 	*profile.Profile
 	locations map[callstack.Frame]*profile.Location
 }
 
-// newBuilder takes each sample type's name and unit in turn.
+// newBuilder starts a profile. Its arguments are the name and then the unit of each sample type.
 func newBuilder(types ...string) *builder {
 	b := &builder{&profile.Profile{Period: 1}, map[callstack.Frame]*profile.Location{}}
 	for i := 0; i < len(types); i += 2 {
@@ -74,8 +74,8 @@ func newTextReader(line []byte, budget *Budget) *textReader {
 	if !bytes.HasPrefix(line, []byte("heap profile: ")) {
 		return nil
 	}
-	_, twice, _ := bytes.Cut(line, []byte("@ heap/"))
-	rate, _ := strconv.ParseUint(string(bytes.TrimSpace(twice)), 10, 64)
+	_, doubledRate, _ := bytes.Cut(line, []byte("@ heap/"))
+	rate, _ := strconv.ParseUint(string(bytes.TrimSpace(doubledRate)), 10, 64)
 	b := newBuilder("alloc_objects", "count", "alloc_space", "bytes", "inuse_objects", "count", "inuse_space", "bytes")
 	b.PeriodType, b.Period = &profile.ValueType{Type: "space", Unit: "bytes"}, int64(rate/2)
 	return &textReader{builder: b, rate: float64(rate / 2), budget: budget}
@@ -104,7 +104,7 @@ func (r *textReader) comment(text string) error {
 		r.stats.line(text)
 		return nil
 	}
-	file, line, ok := place(strings.Join(fields[2:], " "))
+	file, line, ok := parseFileLine(strings.Join(fields[2:], " "))
 	if !ok {
 		r.unread++
 		return nil
@@ -151,6 +151,6 @@ func unsampled(objects, size int64, rate float64) []int64 {
 	return []int64{int64(float64(objects) / chance), int64(float64(size) / chance)}
 }
 
-func (r *textReader) whole() bool {
-	return r.missing <= 0 && (kindOf(r.Profile) != heapKind || r.stats.whole)
+func (r *textReader) isComplete() bool {
+	return r.missing <= 0 && (kindOf(r.Profile) != heapKind || r.stats.complete)
 }

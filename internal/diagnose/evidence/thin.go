@@ -34,9 +34,9 @@ func depth(s *profile.Sample) (frames int) {
 	return max(1, frames)
 }
 
-// Thinned yields the samples that have a value in a column, each with the factor to multiply its values by. If they
-// have no more than maxFrames, that is all of them, with the factor 1. Otherwise heavy samples stay as they are,
-// and of the light ones about as many as fit stand for the rest.
+// Thinned downsamples a profile to about maxFrames frames. It yields the samples that have a value in a column, each with
+// the factor to multiply its values by. A profile that fits is yielded whole, with the factor 1. Otherwise large samples
+// stay as they are, and a selection of the small ones stands for the rest.
 func (p *Profile) Thinned(column, maxFrames int) iter.Seq2[*profile.Sample, float64] {
 	return func(yield func(*profile.Sample, float64) bool) {
 		samples, threshold := p.Sample, 0.0

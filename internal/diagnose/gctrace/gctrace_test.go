@@ -74,7 +74,7 @@ func TestWhateverStandsAroundALine(t *testing.T) {
 		"slashes":       strings.ReplaceAll(string(docker), "/", `\/`),
 		"prose":         "the gc 7 times\nscvg0: inuse: 3\n" + go110 + "\ngc \n",
 		"carriage":      "one\r" + go110 + "\rtwo\r",
-		"endless line":  strings.Repeat("x", 3*longestLine-20) + go110 + strings.Repeat("\x00", 2*longestLine),
+		"endless line":  strings.Repeat("x", 3*maxLineLength-20) + go110 + strings.Repeat("\x00", 2*maxLineLength),
 		"log inside":    strings.Replace(go110, "+840", "+8402030/01/02 15:04:05 served\n", 1),
 		"twice inside":  strings.NewReplacer(" ms clock, ", " ms clock, {\"msg\":\"a\"}\n200 OK\n", "455", "455level=INFO\n").Replace(go110),
 		"prefix inside": "web | " + strings.Replace(go110, "0.84+", "0.84+INFO ready\nweb | ", 1),
@@ -189,7 +189,7 @@ func FuzzLog(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string, size uint8) {
 		whole, pieces := read(text, 1<<20), read(text, int(size)+1)
-		if len(text) < longestLine && !reflect.DeepEqual(whole, pieces) {
+		if len(text) < maxLineLength && !reflect.DeepEqual(whole, pieces) {
 			t.Fatalf("whole: %+v\nin pieces: %+v", whole, pieces)
 		}
 		if !strings.Contains(text, "gc ") && whole.other != text {

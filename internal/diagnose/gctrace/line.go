@@ -5,26 +5,27 @@ import (
 	"math"
 )
 
-// longestCycle is more than the text of any cycle.
-const longestCycle = 512
+// maxCycleLength is more than the text of any cycle.
+const maxCycleLength = 512
 
 // A scanner reads the text of one cycle. After its first failure it reads nothing more.
 type scanner struct {
-	text []byte
-	at   int
-	// sure is how much of text is certainly the runtime's. The runtime writes each number and each word by
-	// itself, so other output can follow any of them, and digits that follow a number would spoil it.
-	sure   int
-	failed bool
+	text   []byte
+	offset int
+	// trusted is how much of text is certainly the runtime's. The runtime writes each number and word separately, so the
+	// program's own output can follow any of them. Digits that follow a number would change its value.
+	trusted int
+	failed  bool
 }
 
 // accept reads a word if it comes next.
 func (s *scanner) accept(word string) bool {
-	if rest := s.text[s.at:]; s.failed || len(rest) < len(word) || string(rest[:len(word)]) != word {
+	rest := s.text[s.offset:]
+	if s.failed || len(rest) < len(word) || string(rest[:len(word)]) != word {
 		return false
 	}
-	s.at += len(word)
-	s.sure = s.at
+	s.offset += len(word)
+	s.trusted = s.offset
 	return true
 }
 
@@ -40,10 +41,10 @@ func (s *scanner) expect(spellings ...string) {
 
 // number reads a decimal as the runtime prints it: no sign, no exponent.
 func (s *scanner) number() float64 {
-	const mostDigits = 15 // exact in a float64
+	const maxDigits = 15 // exact in a float64
 	value, scale, digits, fraction := 0.0, 1.0, 0, false
-	for ; !s.failed && s.at < len(s.text); s.at++ {
-		c := s.text[s.at]
+	for ; !s.failed && s.offset < len(s.text); s.offset++ {
+		c := s.text[s.offset]
 		if c == '.' && !fraction && digits > 0 {
 			fraction = true
 			continue
@@ -56,12 +57,12 @@ func (s *scanner) number() float64 {
 			scale *= 10
 		}
 	}
-	s.failed = s.failed || digits == 0 || digits > mostDigits
+	s.failed = s.failed || digits == 0 || digits > maxDigits
 	if s.failed {
 		return 0
 	}
-	if s.at == len(s.text) || opensText(s.text[s.at]) {
-		s.sure = s.at
+	if s.offset == len(s.text) || startsLogLine(s.text[s.offset]) {
+		s.trusted = s.offset
 	}
 	return value / scale
 }
@@ -69,19 +70,19 @@ func (s *scanner) number() float64 {
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
 func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
 
-// opensText reports whether c more likely opens a log line than continues a figure that opens one.
-func opensText(c byte) bool { return isLetter(c) || c == '{' || c == '[' || c == 0x1b }
+// startsLogLine reports whether c is likely to be the first character of a log line, so that the number before it is complete.
+func startsLogLine(c byte) bool { return isLetter(c) || c == '{' || c == '[' || c == 0x1b }
 
 // notes reads remarks in brackets, and reports whether one says that the cycle was forced.
 func (s *scanner) notes() (forced bool) {
-	for !s.failed && bytes.HasPrefix(s.text[s.at:], []byte(" (")) {
-		note, _, closed := bytes.Cut(s.text[s.at+2:], []byte(")"))
+	for !s.failed && bytes.HasPrefix(s.text[s.offset:], []byte(" (")) {
+		note, _, closed := bytes.Cut(s.text[s.offset+2:], []byte(")"))
 		if !closed {
 			break
 		}
 		forced = forced || string(note) == "forced"
-		s.at += len(note) + len(" ()")
-		s.sure = s.at
+		s.offset += len(note) + len(" ()")
+		s.trusted = s.offset
 	}
 	return forced
 }
@@ -117,9 +118,9 @@ func (s *scanner) clock(c *Cycle) {
 	s.expect("+")
 	last := s.number()
 	for s.accept("+") {
-		c.MarkMS, last = exact(c.MarkMS+last), s.number()
+		c.MarkMS, last = roundMilliseconds(c.MarkMS+last), s.number()
 	}
-	c.PauseMS = exact(first + last)
+	c.PauseMS = roundMilliseconds(first + last)
 	s.expect(" ms clock, ")
 }
 
@@ -131,11 +132,11 @@ func (s *scanner) cpu(c *Cycle) {
 		c.BackgroundCPUMS, c.AssistCPUMS = c.BackgroundCPUMS+c.AssistCPUMS, s.number()
 	}
 	s.expect("/", `\/`)
-	c.BackgroundCPUMS = exact(c.BackgroundCPUMS + s.number())
+	c.BackgroundCPUMS = roundMilliseconds(c.BackgroundCPUMS + s.number())
 	s.expect("/", `\/`)
 	c.IdleCPUMS = s.number()
 	s.expect("+")
-	c.PauseCPUMS = exact(first + s.number())
+	c.PauseCPUMS = roundMilliseconds(first + s.number())
 	s.expect(" ms cpu, ")
 }
 
@@ -168,19 +169,30 @@ func (s *scanner) arrow() { s.expect("->", `-\u003e`, `-\u003E`, "-&gt;") }
 
 // unknownField passes over the name of a figure that a later Go may add.
 func (s *scanner) unknownField() {
-	sure := s.sure
+	trusted := s.trusted
 	s.expect(" ")
-	for s.at < len(s.text) && (isLetter(s.text[s.at]) || s.text[s.at] == ' ') {
-		s.at++
+	for s.offset < len(s.text) && (isLetter(s.text[s.offset]) || s.text[s.offset] == ' ') {
+		s.offset++
 	}
 	s.expect(", ")
 	if s.failed {
-		s.sure = sure
+		s.trusted = trusted
 	}
 }
 
-// exact undoes the error of adding decimals, of which the runtime prints at most three places.
-func exact(ms float64) float64 { return math.Round(ms*1000) / 1000 }
+// roundMilliseconds removes the rounding error of adding decimals. The runtime prints at most three places.
+func roundMilliseconds(ms float64) float64 { return math.Round(ms*1000) / 1000 }
+
+// fitsDateShape reports whether c matches one character of a date's pattern, where d is a digit and - may also be /.
+func fitsDateShape(c, want byte) bool {
+	switch want {
+	case 'd':
+		return isDigit(c) || c == want
+	case '-':
+		return c == '-' || c == '/'
+	}
+	return c == want
+}
 
 // beforeDate returns text up to the first date, such as the one that opens a line of package log.
 func beforeDate(text []byte) []byte {
@@ -188,7 +200,7 @@ func beforeDate(text []byte) []byte {
 next:
 	for start := 0; start+len(shape) <= len(text); start++ {
 		for i, c := range text[start : start+len(shape)] {
-			if want := shape[i]; c != want && (want != 'd' || !isDigit(c)) && (want != '-' || c != '/') {
+			if !fitsDateShape(c, shape[i]) {
 				continue next
 			}
 		}

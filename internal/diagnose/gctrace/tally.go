@@ -6,14 +6,15 @@ import (
 )
 
 const (
-	// mostProcesses is how many can write to one log at once and be told apart.
-	mostProcesses = 32
-	// heldCycles is how long a cycle waits to be counted, since the go command is known only after it has printed.
+	// maxProcesses is how many processes can write to one log at once and still be told apart.
+	maxProcesses = 32
+	// heldCycles is how many cycles are held before they are counted. The go command's own cycles can be recognised
+	// only from what it prints after them.
 	heldCycles = 512
 )
 
-// A tally tells processes apart by the numbers of their cycles, and sums up those that are not Go's tools.
-type tally struct {
+// A aggregator tells processes apart by the numbers of their cycles, and sums up those that are not Go's tools.
+type aggregator struct {
 	recent []*process // the latest to print is last
 	// toolNext says that the latest line was the go command's heading for a tool's output.
 	toolNext bool
@@ -32,7 +33,7 @@ type process struct {
 	number int64
 	at     float64
 	tool   bool
-	// offset leads from its clock to the timeline's.
+	// offset converts its clock to the timeline's.
 	offset float64
 }
 
@@ -41,21 +42,21 @@ type heldCycle struct {
 	of *process
 }
 
-// notice looks for the "# package" that the go command prints above what the compiler or the linker wrote.
-func (t *tally) notice(line []byte) {
+// detectToolHeading looks for the "# package" that the go command prints above what the compiler or the linker wrote.
+func (t *aggregator) detectToolHeading(line []byte) {
 	name, heading := bytes.CutPrefix(line, []byte("# "))
 	if !heading {
 		t.toolNext = t.toolNext && bytes.HasPrefix(line, []byte("gc 1 @"))
 		return
 	}
 	name = bytes.TrimSpace(name)
-	surely := bytes.ContainsRune(name, '/') || string(name) == "command-line-arguments"
-	// A bare word may be a comment between two logs, so it counts only while the go command would be young.
-	const young = 5 // seconds
-	t.toolNext = len(t.recent) > 0 && !bytes.ContainsAny(name, " :") && (surely || t.recent[len(t.recent)-1].at < young)
+	isPackagePath := bytes.ContainsRune(name, '/') || string(name) == "command-line-arguments"
+	// A bare word may be a comment between two logs, so it counts only in the first seconds of the latest process.
+	const startupSeconds = 5 // seconds
+	t.toolNext = len(t.recent) > 0 && !bytes.ContainsAny(name, " :") && (isPackagePath || t.recent[len(t.recent)-1].at < startupSeconds)
 }
 
-func (t *tally) add(c *Cycle) {
+func (t *aggregator) add(c *Cycle) {
 	if t.toolNext {
 		t.recent[len(t.recent)-1].tool = true
 	}
@@ -74,8 +75,9 @@ func (t *tally) add(c *Cycle) {
 	t.added++
 }
 
-// processOf prefers the process whose very next cycle c is. Failing that, lines may have been lost.
-func (t *tally) processOf(c *Cycle) *process {
+// processOf returns the process that printed c. It prefers one whose next cycle number is c's, and otherwise assumes
+// that lines were lost. If no process fits, c starts a new one.
+func (t *aggregator) processOf(c *Cycle) *process {
 	found := -1
 	for i, p := range slices.Backward(t.recent) {
 		if p.number >= c.Number || p.at > c.AtSeconds {
@@ -93,14 +95,17 @@ func (t *tally) processOf(c *Cycle) *process {
 	if found >= 0 {
 		p = t.recent[found]
 		t.recent = slices.Delete(t.recent, found, found+1)
-	} else if p = new(process); len(t.recent) == mostProcesses {
-		t.recent = slices.Delete(t.recent, 0, 1)
+	} else {
+		p = new(process)
+		if len(t.recent) == maxProcesses {
+			t.recent = slices.Delete(t.recent, 0, 1)
+		}
 	}
 	t.recent = append(t.recent, p)
 	return p
 }
 
-func (t *tally) count(h *heldCycle) {
+func (t *aggregator) count(h *heldCycle) {
 	c, p, sum := &h.Cycle, h.of, &t.sum
 	if p.tool {
 		sum.ToolCycles++
@@ -116,18 +121,22 @@ func (t *tally) count(h *heldCycle) {
 		if c.Number == p.Last.Number+1 {
 			point.AllocatedMB = max(c.EndMB-p.Last.LiveMB, 0)
 		}
-	} else if p.First = *c; sum.Cycles > 0 {
-		sum.Restarts++
-		point.Restart, p.offset = true, now-c.AtSeconds
+	} else {
+		p.First = *c
+		if sum.Cycles > 0 {
+			sum.Restarts++
+			point.Restart = true
+			p.offset = now - c.AtSeconds
+		}
 	}
 	point.Seconds = max(now, p.offset+c.AtSeconds)
 	p.Last, sum.Last = *c, *c
-	p.join(&point.Totals)
-	sum.join(&point.Totals)
+	p.addTotals(&point.Totals)
+	sum.addTotals(&point.Totals)
 	if p.Cycles >= sum.Longest.Cycles {
 		sum.Longest = p.Process
 	}
-	t.plot(&point)
+	t.addToTimeline(&point)
 }
 
 func totalsOf(c *Cycle) Totals {
@@ -142,7 +151,7 @@ func totalsOf(c *Cycle) Totals {
 	return totals
 }
 
-func (t *Totals) join(other *Totals) {
+func (t *Totals) addTotals(other *Totals) {
 	if t.Cycles == 0 {
 		*t = *other
 		return
@@ -164,24 +173,24 @@ func (t *Totals) join(other *Totals) {
 	t.AllocatedMB += other.AllocatedMB
 }
 
-func (p *Point) absorb(later *Point) {
+func (p *Point) merge(later *Point) {
 	p.Seconds = later.Seconds
 	p.CPUPercent = later.CPUPercent
 	p.Restart = p.Restart || later.Restart
-	p.join(&later.Totals)
+	p.addTotals(&later.Totals)
 }
 
-// plot adds a cycle to the timeline, whose points join in pairs whenever it is full.
-func (t *tally) plot(point *Point) {
+// addToTimeline adds a cycle to the timeline, whose points join in pairs whenever it is full.
+func (t *aggregator) addToTimeline(point *Point) {
 	line := t.sum.Timeline
 	if last := len(line) - 1; last >= 0 && line[last].Cycles < t.width {
-		line[last].absorb(point)
+		line[last].merge(point)
 		return
 	}
 	if len(line) == maxPoints {
 		for i := range maxPoints / 2 {
 			line[i] = line[2*i]
-			line[i].absorb(&line[2*i+1])
+			line[i].merge(&line[2*i+1])
 		}
 		line = line[:maxPoints/2]
 		t.width = line[0].Cycles
@@ -189,7 +198,7 @@ func (t *tally) plot(point *Point) {
 	t.sum.Timeline = append(line, *point)
 }
 
-func (t *tally) summary() *Summary {
+func (t *aggregator) summary() *Summary {
 	for i := range t.held {
 		t.count(&t.held[(t.added+i)%len(t.held)])
 	}

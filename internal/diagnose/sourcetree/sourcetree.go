@@ -23,13 +23,13 @@ const (
 	maxFiles    = 200_000
 )
 
-// A Tree is a folder of source, or with an empty name, none: paths then count only as they are.
+// A Tree is a folder of source files. With an empty folder name, a file is found only at the path that a profile gives.
 type Tree struct {
 	dir    string
 	byName map[string][]string
 }
 
-// New reads nothing yet.
+// New returns the tree in dir. The folder is not read until the first Find.
 func New(dir string) *Tree {
 	if abs, err := filepath.Abs(dir); err == nil && dir != "" {
 		dir = abs
@@ -43,8 +43,8 @@ func New(dir string) *Tree {
 func (t *Tree) Find(name string) string {
 	want := strings.Split(filepath.ToSlash(name), "/")
 	best, longest := "", 0
-	for _, candidate := range t.named(want[len(want)-1]) {
-		switch n := t.likeness(candidate, want); {
+	for _, candidate := range t.filesNamed(want[len(want)-1]) {
+		switch n := t.matchLength(candidate, want); {
 		case n > longest:
 			best, longest = candidate, n
 		case n == longest:
@@ -68,9 +68,9 @@ func isRelease(element string) bool {
 	return semver.IsValid(version) && strings.Count(version, ".") >= 2
 }
 
-// likeness is how many elements the paths share at their ends. It is 0 unless they share all that lie below the
-// candidate's module, or below the tree: a/main.go is not b/main.go. A file of a module's release is only that module's.
-func (t *Tree) likeness(candidate string, want []string) int {
+// matchLength returns how many trailing elements two paths share. It is 0 unless they share all below the candidate's module
+// or the tree, so that a/main.go does not match b/main.go. A path in a module's release matches only that module.
+func (t *Tree) matchLength(candidate string, want []string) int {
 	root, module := moduleOf(candidate)
 	if versioned := slices.IndexFunc(want, isRelease); versioned >= 0 {
 		// The module cache writes a capital as "!" and its small letter.
@@ -88,21 +88,21 @@ func (t *Tree) likeness(candidate string, want []string) int {
 		return 0
 	}
 	inside := strings.Split(filepath.ToSlash(below), "/")
-	if commonEnding(inside, want) < min(len(inside), len(want)) {
+	if commonSuffix(inside, want) < min(len(inside), len(want)) {
 		return 0
 	}
 	trimmed := append(strings.Split(module, "/"), inside...) // as -trimpath writes it
-	return max(commonEnding(strings.Split(filepath.ToSlash(candidate), "/"), want), commonEnding(trimmed, want))
+	return max(commonSuffix(strings.Split(filepath.ToSlash(candidate), "/"), want), commonSuffix(trimmed, want))
 }
 
-func commonEnding(a, b []string) (n int) {
+func commonSuffix(a, b []string) (n int) {
 	for n < len(a) && n < len(b) && a[len(a)-1-n] == b[len(b)-1-n] {
 		n++
 	}
 	return n
 }
 
-func (t *Tree) named(base string) []string {
+func (t *Tree) filesNamed(base string) []string {
 	if t.byName == nil && t.dir != "" {
 		t.byName = map[string][]string{}
 		seen := 0

@@ -1,4 +1,4 @@
-// Package tracedigest folds a Go execution trace into totals for each stack: where goroutines wait and who wakes
+// Package tracedigest reduces a Go execution trace into totals for each stack: where goroutines wait and who wakes
 // them, where they start, which system calls they make, and what the collector did.
 package tracedigest
 
@@ -17,7 +17,7 @@ import (
 type Digest struct {
 	Duration time.Duration
 	Procs    int
-	// These add up over goroutines. They are wall time: a thread that the kernel has set aside counts as running.
+	// These are sums over goroutines, in wall time: a thread that the kernel has preempted counts as running.
 	Running, Runnable, InSyscall time.Duration
 	// Collecting is the part of Running that went to the collector's workers, but for idle ones, and to assists.
 	Collecting, Assisting time.Duration
@@ -35,7 +35,7 @@ type Digest struct {
 	Cycles []Cycle
 }
 
-// A Place is a stack, and how its goroutine came to be.
+// A Place is a stack, and the go statements that led to its goroutine.
 type Place struct {
 	Stack callstack.Stack
 	// Origin is the stack of the go statement, then that of its goroutine's go statement, and so on for a few
@@ -59,9 +59,10 @@ type Wait struct {
 	// Waker is the stack that ended most of them, if one did.
 	Waker callstack.Stack
 
-	entry  string
-	leader *stack
-	lead   int
+	entry string
+	// candidateWaker and lead are the state of the majority vote that picks Waker.
+	candidateWaker *stack
+	votes          int
 }
 
 // A Syscall is all the system calls from one place.
@@ -108,13 +109,13 @@ type Cycle struct {
 
 // Read digests a trace. With an error it still returns what came before the fault, or nil if nothing did.
 func Read(r io.Reader) (digest *Digest, err error) {
-	f := newFolder()
+	b := newBuilder()
 	defer func() {
 		// The parser trusts the tables of a trace, and panics at some damage to them.
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the trace is damaged: %v", cause)
 		}
-		digest = f.finish()
+		digest = b.finish()
 	}()
 	events, err := trace.NewReader(r)
 	if err != nil {
@@ -122,12 +123,12 @@ func Read(r io.Reader) (digest *Digest, err error) {
 	}
 	for {
 		event, err := events.ReadEvent()
-		if errors.Is(err, io.EOF) && f.now > f.start {
+		if errors.Is(err, io.EOF) && b.now > b.start {
 			return nil, nil
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the trace is cut short or damaged: %w", err)
 		}
-		f.add(&event)
+		b.add(&event)
 	}
 }

@@ -29,30 +29,30 @@ type goroutine struct {
 	firstWaker *stack
 }
 
-func (f *folder) transition(e *trace.Event, change trace.StateTransition) {
+func (b *builder) transition(e *trace.Event, change trace.StateTransition) {
 	id := change.Resource.Goroutine()
 	from, to := change.Goroutine()
-	g := f.goroutines[id]
+	g := b.goroutines[id]
 	if g == nil {
-		g = &goroutine{state: to, born: f.now, since: f.now}
+		g = &goroutine{state: to, born: b.now, since: b.now}
 		if from == trace.GoUndetermined && to == trace.GoWaiting {
-			g.since = f.start
+			g.since = b.start
 		}
-		f.goroutines[id] = g
+		b.goroutines[id] = g
 	}
-	at := f.stacks.intern(change.Stack)
+	at := b.stacks.intern(change.Stack)
 	switch {
 	case from == trace.GoNotExist:
-		f.create(g, e, at)
+		b.create(g, e, at)
 	case to == trace.GoWaiting && from != trace.GoRunning:
 		if g.wait == nil { // a report of its state, which has a stack if the goroutine slept through a generation
-			g.wait = f.waitAt(g, at)
+			g.wait = b.waitAt(g, at)
 		}
 		return
 	case from == trace.GoWaiting:
-		f.wake(g, e)
+		b.wake(g, e)
 	}
-	f.account(g)
+	b.account(g)
 	g.state, g.wait = to, nil
 	if at != nil && from == trace.GoRunning {
 		g.entry = at.entry
@@ -62,20 +62,20 @@ func (f *folder) transition(e *trace.Event, change trace.StateTransition) {
 	}
 	switch {
 	case to == trace.GoWaiting:
-		f.block(g, at, change.Reason)
+		b.block(g, at, change.Reason)
 	case to == trace.GoSyscall && from == trace.GoRunning:
-		f.call(g, at)
+		b.call(g, at)
 	case to == trace.GoNotExist:
 		g.finishRequest()
-		f.digest.Exited++
-		delete(f.goroutines, id)
+		b.digest.Exited++
+		delete(b.goroutines, id)
 	}
 }
 
 // account charges the time since the goroutine's last event to what it was doing.
-func (f *folder) account(g *goroutine) {
-	d, spent := &f.digest, f.now.Sub(g.since)
-	g.since = f.now
+func (b *builder) account(g *goroutine) {
+	d, spent := &b.digest, b.now.Sub(g.since)
+	g.since = b.now
 	switch g.state {
 	case trace.GoRunning:
 		d.Running += spent
@@ -100,14 +100,14 @@ func (f *folder) account(g *goroutine) {
 	}
 }
 
-func (f *folder) create(g *goroutine, e *trace.Event, start *stack) {
-	f.digest.Created++
-	key := placeKey{stack: f.stacks.intern(e.Stack())}
-	if parent := f.goroutines[e.Goroutine()]; parent != nil {
+func (b *builder) create(g *goroutine, e *trace.Event, start *stack) {
+	b.digest.Created++
+	key := placeKey{stack: b.stacks.intern(e.Stack())}
+	if parent := b.goroutines[e.Goroutine()]; parent != nil {
 		key.origin = parent.origin
 	}
 	g.origin = key.origin.child(key.stack)
-	g.spawn = f.spawns.at(key, func(p Place) *Spawn { return &Spawn{Place: p} })
+	g.spawn = b.spawns.at(key, func(p Place) *Spawn { return &Spawn{Place: p} })
 	if g.spawn != nil {
 		g.spawn.Count++
 		if start != nil {
@@ -116,27 +116,27 @@ func (f *folder) create(g *goroutine, e *trace.Event, start *stack) {
 	}
 }
 
-func (f *folder) waitAt(g *goroutine, at *stack) *Wait {
-	return f.waits.at(placeKey{at, g.origin}, func(p Place) *Wait { return &Wait{Place: p, entry: at.entry} })
+func (b *builder) waitAt(g *goroutine, at *stack) *Wait {
+	return b.waits.at(placeKey{at, g.origin}, func(p Place) *Wait { return &Wait{Place: p, entry: at.entry} })
 }
 
-func (f *folder) block(g *goroutine, at *stack, reason string) {
+func (b *builder) block(g *goroutine, at *stack, reason string) {
 	if reason == preemptedReason || reason == assistReason {
 		return // the runtime's doing, at whatever line the goroutine had reached
 	}
 	g.lastCall, g.justWaited = neither, true
-	g.wait = f.waitAt(g, at)
+	g.wait = b.waitAt(g, at)
 	if g.wait != nil {
 		g.wait.Began++
 		g.wait.Reason = reason
 	}
 }
 
-func (f *folder) wake(g *goroutine, e *trace.Event) {
-	waker, w := f.stacks.intern(e.Stack()), g.wait
+func (b *builder) wake(g *goroutine, e *trace.Event) {
+	waker, w := b.stacks.intern(e.Stack()), g.wait
 	if w == nil {
-		if g.since == f.start {
-			g.firstWait, g.firstWaker = f.now.Sub(f.start), waker
+		if g.since == b.start {
+			g.firstWait, g.firstWaker = b.now.Sub(b.start), waker
 		}
 		return
 	}
@@ -161,19 +161,19 @@ func (w *Wait) end(waker *stack) {
 	}
 	// Boyer and Moore's vote finds a majority without a count for each candidate.
 	switch {
-	case w.lead == 0:
-		w.leader = waker
-		w.lead = 1
+	case w.votes == 0:
+		w.candidateWaker = waker
+		w.votes = 1
 		w.Waker = waker.frames
-	case w.leader == waker:
-		w.lead++
+	case w.candidateWaker == waker:
+		w.votes++
 	default:
-		w.lead--
+		w.votes--
 	}
 }
 
-func (f *folder) call(g *goroutine, at *stack) {
-	g.syscall = f.syscalls.at(placeKey{at, g.origin}, func(p Place) *Syscall { return &Syscall{Place: p} })
+func (b *builder) call(g *goroutine, at *stack) {
+	g.syscall = b.syscalls.at(placeKey{at, g.origin}, func(p Place) *Syscall { return &Syscall{Place: p} })
 	if g.syscall == nil {
 		return
 	}
@@ -194,21 +194,28 @@ func (g *goroutine) finishRequest() {
 	clear(g.unfinished)
 }
 
-func (f *folder) outlive(g *goroutine) {
-	f.account(g)
+// finishGoroutine accounts for a goroutine that is still alive when the trace ends.
+func (b *builder) finishGoroutine(g *goroutine) {
+	b.account(g)
 	if g.wait != nil {
 		g.wait.Open++
 	}
 	if g.spawn != nil {
-		g.spawn.Alive[min(3, max(0, 4*g.born.Sub(f.start)/f.digest.Duration))]++
+		g.spawn.Alive[min(3, max(0, 4*g.born.Sub(b.start)/b.digest.Duration))]++
 	}
 }
 
-// placeFirstWait deals with a queue that takes longer than the trace. No wait in it is seen from start to end, so
-// it would look as if nobody ever left. A goroutine that a peer let go, and that now stands in such a queue,
-// is taken to have come round to the same one.
-func (g *goroutine) placeFirstWait() {
-	if w := g.wait; w != nil && g.firstWaker != nil && g.firstWaker.entry == w.entry && w.Ended < w.Began && 2*w.Open > w.Began {
+// attributeFirstWait handles a queue whose waits are longer than the trace. None of them is seen from start to end, so the
+// queue would look like a leak. If a peer woke a goroutine from a wait that began before the trace, and the goroutine now
+// waits in such a queue, its first wait is counted for that queue.
+func (g *goroutine) attributeFirstWait() {
+	w := g.wait
+	if w == nil || g.firstWaker == nil {
+		return
+	}
+	wokenByPeer := g.firstWaker.entry == w.entry
+	outlastsTrace := w.Ended < w.Began && 2*w.Open > w.Began
+	if wokenByPeer && outlastsTrace {
 		w.Time += g.firstWait
 		w.Finished++
 		w.end(g.firstWaker)

@@ -23,7 +23,7 @@ const (
 	writing
 )
 
-// A stack is kept once, with the answers that every event would ask of it.
+// A stack is an interned stack, with the properties that events need computed once.
 type stack struct {
 	frames    callstack.Stack
 	entry     string
@@ -32,8 +32,8 @@ type stack struct {
 	receives  bool
 }
 
-// stacks interns across generations of a trace, each of which numbers its stacks afresh.
-type stacks struct {
+// stackTable interns across generations of a trace, each of which numbers its stacks afresh.
+type stackTable struct {
 	current map[trace.Stack]*stack
 	byPCs   map[string]*stack
 	frames  int
@@ -41,8 +41,8 @@ type stacks struct {
 	full bool
 }
 
-// intern returns nil for no stack.
-func (t *stacks) intern(s trace.Stack) *stack {
+// intern returns the one copy of a stack. It returns nil for an empty stack, and for a new one once the table is full.
+func (t *stackTable) intern(s trace.Stack) *stack {
 	if s == trace.NoStack {
 		return nil
 	}
@@ -51,9 +51,9 @@ func (t *stacks) intern(s trace.Stack) *stack {
 	}
 	var key []byte
 	var frames callstack.Stack
-	for f := range s.Frames() {
-		key = binary.AppendUvarint(binary.AppendUvarint(key, f.PC), f.Line)
-		frames = append(frames, callstack.Frame{Function: f.Func, File: f.File, Line: int(f.Line)})
+	for frame := range s.Frames() {
+		key = binary.AppendUvarint(binary.AppendUvarint(key, frame.PC), frame.Line)
+		frames = append(frames, callstack.Frame{Function: frame.Func, File: frame.File, Line: int(frame.Line)})
 	}
 	known := t.byPCs[string(key)]
 	switch {
@@ -62,14 +62,14 @@ func (t *stacks) intern(s trace.Stack) *stack {
 		t.full = true
 	default:
 		t.frames += len(frames)
-		known = describe(slices.Clone(frames))
+		known = newStack(slices.Clone(frames))
 		t.byPCs[string(key)] = known
 	}
 	t.current[s] = known
 	return known
 }
 
-func describe(frames callstack.Stack) *stack {
+func newStack(frames callstack.Stack) *stack {
 	s := &stack{frames: frames, entry: frames.Entry(), inHandler: frames.InHandler(), receives: frames.Has("runtime.chanrecv")}
 	if frames.Reads() {
 		s.direction = reading
@@ -112,7 +112,7 @@ type table[T any] struct {
 	full bool
 }
 
-// at returns nil for no stack, and for a new place once the table is full.
+// at returns the total for a place, and creates it if it is new. It returns nil if there is no stack or the table is full.
 func (t *table[T]) at(key placeKey, create func(Place) *T) *T {
 	total := t.byPlace[key]
 	if total != nil || key.stack == nil {

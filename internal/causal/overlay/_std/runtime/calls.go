@@ -1,4 +1,4 @@
-// The program's system calls are timed, since no sample falls in the kernel. Each is also a point where a thread pays.
+// The program's system calls are timed, since no sample falls in the kernel. Each is also a sync point.
 
 package runtime
 
@@ -17,11 +17,11 @@ func causalEnterCall() {
 func causalEnterCallNow() {
 	t := &getg().m.causal
 	t.updating = true
-	t.stretches++
-	t.endStretch()
-	t.pay(false)
+	t.segments++
+	t.endSegment()
+	t.catchUp(false)
 	t.lap()
-	t.callBegan, t.site = t.lapped, 0
+	t.callBegan, t.site = t.lastLap, 0
 	t.updating = false
 }
 
@@ -48,8 +48,9 @@ func causalExitCallNow() {
 	t.endCall(gp, spent, frames[:n], frames[min(n, causalSiteFrames):n])
 }
 
-// causalRawCall makes and times a system call of which the scheduler is not told. It leaves to its caller one that is
-// timed already, and one in the child of a fork, where the thread is locked and its accounts are the parent's.
+// causalRawCall makes and times a raw system call, of which the scheduler is not told. It returns made == false, and
+// leaves the call to its caller, if the call is already being timed or is in the child of a fork. There the thread is
+// locked, and its counters are the parent's.
 //
 //go:linkname causalRawCall syscall.causalRawCall
 //go:nosplit
@@ -82,22 +83,22 @@ func causalExitRawCall() {
 	t.endCall(gp, spent, frames[:n], frames[:n])
 }
 
-// endCall accounts for the CPU time of a call, and ends the update. The frames of site name the stretch that follows.
+// endCall accounts for the CPU time of a call, and ends the update. The frames of site name the segment that follows.
 func (t *causalThread) endCall(gp *g, spent int64, frames, site []uintptr) {
 	t.callTime += spent
 	if t.callTime >= causalShared.period {
 		causalRecord(t.callTime, frames)
 		t.callTime = 0
 	}
-	if inTarget := spent * causalFraction(frames) / causalWhole; inTarget > 0 {
+	if inTarget := spent * causalFraction(frames) / causalFractionOne; inTarget > 0 {
 		atomic.Xaddint64(&causalShared.inTarget, inTarget)
-		t.save(inTarget)
+		t.credit(inTarget)
 	}
-	// A disk or another process was not held back during the wait, so the thread is now, before it goes on.
-	if !gp.causal.polled && t.lapped-t.callBegan-spent > causalOversleep {
-		t.pay(true)
+	// The disk or the other process was not delayed during the wait, so the thread pauses now instead.
+	if !gp.causal.polled && t.lastLap-t.callBegan-spent > causalOversleep {
+		t.catchUp(true)
 	}
 	t.callBegan, gp.causal = 0, causalGoroutine{site: causalSiteOf(site)}
-	t.beginStretch(gp)
+	t.beginSegment(gp)
 	t.updating = false
 }

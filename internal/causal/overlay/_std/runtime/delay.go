@@ -1,6 +1,7 @@
-// Each thread has a clock of its own: the real one, less the thread's delay. Time that the target saves adds to the
-// delay of the thread that ran it. Every other thread then owes as much, and pays by standing still, at the latest
-// before it does anything that another could see. So the threads' clocks agree wherever it matters.
+// Each thread has a virtual clock: the real one, less the thread's delay. The time that the target would save is added
+// to the delay of the thread that ran it; this is called crediting the thread. The largest delay is the global delay.
+// Every other thread must catch up with it by pausing, at the latest before it does anything that another thread could
+// observe. So the virtual clocks agree wherever it matters.
 //
 // Much of this runs in a signal handler or without a P: it cannot allocate, store a pointer to the heap, or grow a stack.
 
@@ -12,9 +13,10 @@ import (
 )
 
 const (
-	// causalLeastDebt is not worth paying yet. causalSmallDebt is not worth stopping the samples for, which takes a good part of that.
-	causalLeastDebt, causalSmallDebt = 2_000, 50_000
-	// causalShortWait is the longest time that a thread is taken not to have left its processor.
+	// A pause shorter than causalMinPause is put off. One shorter than causalShortPause is made with sampling left on,
+	// since turning it off would take much of that time. All times here are nanoseconds.
+	causalMinPause, causalShortPause = 2_000, 50_000
+	// Over a time shorter than causalShortWait, a thread is assumed to have stayed on its processor.
 	causalShortWait = 30_000
 	// causalOversleep is how late the kernel may wake a thread. So much of a wait is spent spinning.
 	causalOversleep = 120_000
@@ -25,7 +27,7 @@ var causalShared *causalPage
 
 // causalGoroutine is a field of g.
 type causalGoroutine struct {
-	// site stands for the place where it last might have met another.
+	// site is a hash of the stack at its last sync point.
 	site uint32
 	// polled says that its next system call is on a descriptor that never blocks.
 	polled bool
@@ -33,7 +35,7 @@ type causalGoroutine struct {
 
 // causalThread is a field of m.
 type causalThread struct {
-	// sampled is set from the first goroutine that the thread runs. Until then it neither owes nor pays.
+	// sampled is set from the first goroutine that the thread runs. Until then it is never paused.
 	sampled bool
 	// updating keeps the thread's own signal handler out.
 	updating         bool
@@ -42,27 +44,30 @@ type causalThread struct {
 	delay, idleSince int64
 	// callBegan is the real time at which the system call began, if the thread is in one.
 	callBegan int64
-	// lapped is the real time of the last lap. cpuLag is the real time less the thread's CPU time, as it was at lagTaken.
-	lapped, cpuLag, lagTaken int64
+	// lastLap is the real time of the last call of lap.
+	lastLap int64
+	// cpuLag is the real time less the thread's CPU time, as it was at the real time lagTaken.
+	cpuLag, lagTaken int64
 
-	// site is where the stretch began, and expected the fraction of it that is credited as it runs.
+	// site identifies where the current segment began. expected is the fraction of it that is credited as it runs.
 	site     uint32
 	expected int64
-	// overdrawn is CPU time that was credited and proved not to be the target's. Later credit makes up for it.
-	overdrawn int64
-	// stretches is about twice their number in a period. If that is crowded, they are not followed.
-	stretches uint32
-	crowded   bool
-	// frame is the argument of causalMeetNow and causalExitRawCall.
+	// overcredited is CPU time that was credited and proved not to be the target's. Later credit makes up for it.
+	overcredited int64
+	// segments is about twice the number of segments in a sampling period. If there are too many, tooManySegments is set, and
+	// segments are not tracked.
+	segments        uint32
+	tooManySegments bool
+	// frame is the argument of causalSyncPointNow and causalExitRawCall.
 	frame uintptr
 
-	// callTime is CPU time in system calls that is too little yet for a record.
+	// callTime adds up CPU time in system calls until it is enough for a record.
 	callTime int64
 }
 
 func init() {
 	var head [3]uint64 // magic, text, textSize
-	n, _ := causalCall(causalSysPread, causalPageFD, uintptr(unsafe.Pointer(&head)), unsafe.Sizeof(head), 0)
+	n, _ := causalSyscall(causalSysPread, causalPageFD, uintptr(unsafe.Pointer(&head)), unsafe.Sizeof(head), 0)
 	if n != unsafe.Sizeof(head) || head[0] != causalMagic {
 		return
 	}
@@ -77,10 +82,10 @@ func init() {
 	atomic.Store64(&causalShared.started, 1)
 }
 
-// causalRaise makes *word at least value, and returns what it then is.
+// causalAtomicMax makes *word at least value, and returns what it then is.
 //
 //go:nosplit
-func causalRaise(word *int64, value int64) int64 {
+func causalAtomicMax(word *int64, value int64) int64 {
 	for {
 		old := atomic.Loadint64(word)
 		if old >= value {
@@ -92,30 +97,31 @@ func causalRaise(word *int64, value int64) int64 {
 	}
 }
 
-// save credits the thread for CPU time in the target.
-func (t *causalThread) save(spent int64) {
-	spent, t.overdrawn = max(spent-t.overdrawn, 0), max(t.overdrawn-spent, 0)
-	if saved := spent * atomic.Loadint64(&causalShared.speedup) / causalWhole; saved > 0 {
+// credit credits the thread for CPU time in the target.
+func (t *causalThread) credit(spent int64) {
+	spent, t.overcredited = max(spent-t.overcredited, 0), max(t.overcredited-spent, 0)
+	if saved := spent * atomic.Loadint64(&causalShared.speedup) / causalFractionOne; saved > 0 {
 		core := &causalCores[t.core].delay
 		t.delay = max(t.delay, atomic.Loadint64(core)) + saved
-		causalRaise(core, t.delay)
-		causalRaise(&causalShared.delay, t.delay)
+		causalAtomicMax(core, t.delay)
+		causalAtomicMax(&causalShared.delay, t.delay)
 	}
 }
 
-// causalCores has the delay of each processor. Threads that take turns on one are held back together, so only one of them pays.
+// causalCores has the delay of each processor. A pause holds back all threads that share a processor, so only one of them
+// has to make it.
 var causalCores [1024]struct {
 	delay int64
 	_     [56]byte
 }
 
 func (t *causalThread) findCore() {
-	causalCall(causalSysGetcpu, uintptr(unsafe.Pointer(&t.core)), 0, 0, 0)
+	causalSyscall(causalSysGetcpu, uintptr(unsafe.Pointer(&t.core)), 0, 0, 0)
 	t.core %= uint32(len(causalCores))
 }
 
-// rest counts idle time against the debt, up to the given delay. It is never saved up against a later debt.
-func (t *causalThread) rest(upTo int64) {
+// countIdleTime counts the thread's idle time as a pause, until its delay reaches upTo. Idle time is never saved for later.
+func (t *causalThread) countIdleTime(upTo int64) {
 	if t.idleSince != 0 {
 		now := nanotime1()
 		t.delay = max(t.delay, min(t.delay+now-t.idleSince, upTo))
@@ -123,29 +129,30 @@ func (t *causalThread) rest(upTo int64) {
 	}
 }
 
-// pay stands still until nothing is owed. A thread that holds a processor spins: if it slept, it would lend
-// the processor to others, and wake late. One that was blocked has no part in what its processor has paid meanwhile.
-func (t *causalThread) pay(wasBlocked bool) {
-	if t.debt() < causalLeastDebt {
+// catchUp pauses the thread until it has caught up with the global delay. A thread that holds a processor spins: if it slept,
+// it would lend the processor to others, and wake late. A thread that was blocked gets no credit for the pauses that its
+// processor made meanwhile.
+func (t *causalThread) catchUp(wasBlocked bool) {
+	if t.pauseDue() < causalMinPause {
 		return
 	}
 	t.lap()
-	began := t.lapped
-	if causalLead.rate != 0 && causalLead.core == t.core {
-		t.lead(0) // that thread has lost the processor to this one
+	began := t.lastLap
+	if causalLeader.rate != 0 && causalLeader.core == t.core {
+		t.publishRate(0) // that thread has lost the processor to this one
 	}
 	core := &causalCores[t.core].delay
 	if !wasBlocked {
 		t.delay = max(t.delay, min(atomic.Loadint64(core), causalDelay()))
 	}
-	long := causalDelay()-t.delay >= causalSmallDebt
+	long := causalDelay()-t.delay >= causalShortPause
 	if long {
-		t.control(causalEventDisable) // so that samples stay evenly spread over the time spent working
+		t.ioctlEvent(causalEventDisable) // so that samples stay evenly spread over the time spent working
 	}
-	var owed int64
-	for debt := causalDelay() - t.delay; ; debt = causalDelay() - t.delay {
-		owed = max(owed, debt)
-		left := debt - (nanotime1() - began)
+	var longestPause int64
+	for due := causalDelay() - t.delay; ; due = causalDelay() - t.delay {
+		longestPause = max(longestPause, due)
+		left := due - (nanotime1() - began)
 		if left <= 0 {
 			break
 		}
@@ -154,21 +161,23 @@ func (t *causalThread) pay(wasBlocked bool) {
 		}
 	}
 	if long {
-		t.control(causalEventEnable)
+		t.ioctlEvent(causalEventEnable)
 	}
-	// CPU time beyond the debt is paid in advance. Time lost to another process is not, since the baseline loses it too.
-	t.delay += max(t.lap(), owed)
+	// CPU time beyond the pause counts towards the next one. Time lost to another process does not, since the baseline
+	// loses it too.
+	t.delay += max(t.lap(), longestPause)
 	if !wasBlocked {
-		causalRaise(core, min(t.delay, causalDelay()))
+		causalAtomicMax(core, min(t.delay, causalDelay()))
 	}
 	if t.idleSince != 0 {
-		t.idleSince = t.lapped
+		t.idleSince = t.lastLap
 	}
 }
 
-func (t *causalThread) debt() int64 {
+// pauseDue returns how long the thread must pause to catch up with the global delay.
+func (t *causalThread) pauseDue() int64 {
 	delay := causalDelay()
-	t.rest(delay)
+	t.countIdleTime(delay)
 	t.delay = max(t.delay, atomic.Loadint64(&causalShared.floor))
 	return delay - t.delay
 }
@@ -185,7 +194,7 @@ func causalIdle() {
 // causalDelayAtWake is the delay when a parked thread was last asked to run.
 var causalDelayAtWake int64
 
-// causalPark stands for notesleep where a thread parks. The time it takes to wake is not idle, since work waits for it.
+// causalPark replaces notesleep where a thread parks. The time it takes to wake is not idle, since work waits for it.
 //
 //go:nosplit
 func causalPark(n *note) {
@@ -193,7 +202,7 @@ func causalPark(n *note) {
 	notesleep(n)
 	if t := &getg().m.causal; t.sampled {
 		t.updating = true
-		t.rest(atomic.Loadint64(&causalDelayAtWake))
+		t.countIdleTime(atomic.Loadint64(&causalDelayAtWake))
 		t.updating = false
 	}
 }
@@ -209,13 +218,13 @@ func causalExecute(gp *g) {
 		t.delay = causalDelay()
 		t.startSampling()
 	}
-	t.endStretch()
+	t.endSegment()
 	if t.idleSince != 0 {
-		t.rest(causalDelay())
+		t.countIdleTime(causalDelay())
 		t.idleSince = 0
 	}
-	t.stretches++
-	t.beginStretch(gp)
+	t.segments++
+	t.beginSegment(gp)
 	t.updating = false
 }
 
@@ -226,7 +235,7 @@ var causalLatest struct {
 	_    [64]byte
 }
 
-// causalNanotime is the program's clock. Where a saving would turn it back, it stands still.
+// causalNanotime is the program's virtual clock. It stands still where a growing delay would turn it back.
 //
 //go:nosplit
 func causalNanotime() int64 {
@@ -234,24 +243,24 @@ func causalNanotime() int64 {
 		return nanotime1()
 	}
 	now := nanotime1()
-	return causalRaise(&causalLatest.time, now-causalDelay())
+	return causalAtomicMax(&causalLatest.time, now-causalDelay())
 }
 
 // causalNow moves only the monotonic reading. Dates stay true, since other machines compare them with their own.
 func causalNow() (sec int64, nsec int32, mono int64) {
 	sec, nsec, mono = time_now()
 	if causalShared != nil {
-		mono = causalRaise(&causalLatest.time, mono-causalDelay())
+		mono = causalAtomicMax(&causalLatest.time, mono-causalDelay())
 	}
 	return sec, nsec, mono
 }
 
-// causalSleep shortens a sleep by as much as the program's clock is ahead for standing still.
+// causalSleep shortens a sleep by the time that causalNanotime is ahead because it stood still.
 func causalSleep(ns int64) int64 {
 	if causalShared == nil || ns <= 0 {
 		return ns
 	}
-	causalMeet()
+	causalSyncPoint()
 	ahead := atomic.Loadint64(&causalLatest.time) - (nanotime1() - causalDelay())
 	return max(ns-max(ahead, 0), 1)
 }

@@ -22,10 +22,10 @@ var causalBeginHook = causalBegin
 //go:linkname causalEndHook fullbore_causal.end
 var causalEndHook = causalEnd
 
-var causalNaming mutex
+var causalPointsLock mutex
 
-// causalFind returns nil if there is no room for another point.
-func causalFind(kind uint64, name string) *causalPoint {
+// causalFindPoint returns nil if there is no room for another point.
+func causalFindPoint(kind uint64, name string) *causalPoint {
 	if causalShared == nil {
 		return nil
 	}
@@ -33,12 +33,12 @@ func causalFind(kind uint64, name string) *causalPoint {
 	for i := range causalShared.points {
 		point := &causalShared.points[i]
 		if atomic.Load64(&point.named) == 0 {
-			lock(&causalNaming)
+			lock(&causalPointsLock)
 			if point.named == 0 {
 				point.kind, point.length = kind, uint64(copy(point.name[:], name))
 				atomic.Store64(&point.named, 1)
 			}
-			unlock(&causalNaming)
+			unlock(&causalPointsLock)
 		}
 		if point.kind == kind && unsafe.String(&point.name[0], point.length) == name {
 			return point
@@ -51,7 +51,7 @@ func causalFind(kind uint64, name string) *causalPoint {
 //
 //go:nosplit
 func causalThreadTime() int64 {
-	causalMeet()
+	causalSyncPoint()
 	now := nanotime1()
 	if t := &getg().m.causal; t.sampled {
 		return now - t.delay
@@ -60,14 +60,14 @@ func causalThreadTime() int64 {
 }
 
 func causalProgress(name string) {
-	if point := causalFind(causalThroughput, name); point != nil {
+	if point := causalFindPoint(causalThroughput, name); point != nil {
 		atomic.Storeint64(&point.time, causalThreadTime())
 		atomic.Xadd64(&point.count, 1)
 	}
 }
 
 func causalBegin(name string) causalSpan {
-	point := causalFind(causalLatency, name)
+	point := causalFindPoint(causalLatency, name)
 	if point == nil {
 		return causalSpan{}
 	}
@@ -80,12 +80,14 @@ func causalEnd(span causalSpan) {
 	atomic.Xadd64(&point.count, 1)
 }
 
-//go:linkname causalAsked testing.causalAsked
-func causalAsked() (iterations int64) { return atomic.Loadint64(&causalShared.iterations) }
+//go:linkname causalRequestedIterations testing.causalRequestedIterations
+func causalRequestedIterations() (iterations int64) {
+	return atomic.Loadint64(&causalShared.iterations)
+}
 
-//go:linkname causalRan testing.causalRan
-func causalRan(name string, iterations, ns int64) {
-	if point := causalFind(causalIterations, name); point != nil {
+//go:linkname causalReportIterations testing.causalReportIterations
+func causalReportIterations(name string, iterations, ns int64) {
+	if point := causalFindPoint(causalIterations, name); point != nil {
 		atomic.Xaddint64(&point.time, ns)
 		atomic.Xadd64(&point.count, iterations)
 	}

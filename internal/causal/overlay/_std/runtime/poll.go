@@ -1,5 +1,5 @@
-// The poller waits on the program's clock. A peer in another process is not held back, and would seem faster than
-// it is. So its answer is kept from the program until as much time has passed on the program's clock as the peer really took.
+// The poller waits on the program's virtual clock. A peer in another process is not delayed, and would seem faster than
+// it is. So its response is held until as much time has passed on the virtual clock as the peer really took.
 
 package runtime
 
@@ -14,15 +14,15 @@ const causalNever = 1<<63 - 1
 type causalSocket struct {
 	// wrote is the real time of the last write, and delay the delay at that time.
 	wrote, delay int64
-	// reverse names the connection as its other end would. It is zero if the other end is known to be outside.
+	// reverse is the connection's hash as its other end would compute it. It is zero unless the socket is TCP or UDP.
 	reverse uint64
-	// mayBeOutside is unset until the first write, and for whatever is never held.
+	// known is set at the first write. mayBeOutside says that the peer may be another process, so that input is held.
 	known, mayBeOutside bool
 }
 
 var (
-	// causalEnds has the names of the connections that this process wrote to lately.
-	causalEnds [1 << 16]uint64
+	// causalLocalConns has the hashes of the connections that this process wrote to lately.
+	causalLocalConns [1 << 16]uint64
 	// causalListening has the ports on which paced clients arrive.
 	causalListening [1 << 16]bool
 
@@ -47,11 +47,11 @@ const (
 	causalPeerCred, causalAcceptConn    = 17, 30
 )
 
-// causalAddress returns the family, and the port and the last four bytes of the address, which IPv4 shares with its mapped form.
-func causalAddress(call, fd uintptr) (family uint16, address uint64) {
+// causalSocketAddress returns the family, and the port and the last four bytes of the address, which IPv4 shares with its mapped form.
+func causalSocketAddress(call, fd uintptr) (family uint16, address uint64) {
 	var raw [32]uint32
 	size := uint32(unsafe.Sizeof(raw))
-	if _, errno := causalCall(call, fd, uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)), 0); errno != 0 {
+	if _, errno := causalSyscall(call, fd, uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)), 0); errno != 0 {
 		return 0, 0
 	}
 	family, host := uint16(raw[0]), raw[1]
@@ -61,15 +61,15 @@ func causalAddress(call, fd uintptr) (family uint16, address uint64) {
 	return family, uint64(host)<<16 | uint64(raw[0]>>16)
 }
 
-// causalOption returns the first word of a socket's option.
-func causalOption(fd, option uintptr) (value uint32) {
+// causalSocketOption returns the first word of a socket's option.
+func causalSocketOption(fd, option uintptr) (value uint32) {
 	const socketLevel = 1
 	size := uint32(unsafe.Sizeof(value))
 	causalsys.Syscall6(causalSysGetsockopt, fd, socketLevel, option, uintptr(unsafe.Pointer(&value)), uintptr(unsafe.Pointer(&size)), 0)
 	return value
 }
 
-func causalName(local, remote uint64) uint64 {
+func causalHash(local, remote uint64) uint64 {
 	const odd = 0x9e3779b97f4a7c15
 	name := local * odd
 	return (name^name>>32+remote)*odd | 1
@@ -77,8 +77,8 @@ func causalName(local, remote uint64) uint64 {
 
 func causalOpen(fd uintptr, pd *pollDesc) {
 	pd.causal = causalSocket{}
-	if causalShared != nil && causalShared.paced != 0 && causalOption(fd, causalAcceptConn) != 0 {
-		_, local := causalAddress(causalSysGetsockname, fd)
+	if causalShared != nil && causalShared.paced != 0 && causalSocketOption(fd, causalAcceptConn) != 0 {
+		_, local := causalSocketAddress(causalSysGetsockname, fd)
 		causalListening[uint16(local)] = true
 	}
 }
@@ -94,7 +94,7 @@ func causalPrepare(pd *pollDesc, mode int) {
 		systemstack(func() { s.identify(pd.fd) })
 	}
 	if s.mayBeOutside {
-		causalMeet()
+		causalSyncPoint()
 		atomic.Storeint64(&s.delay, causalDelay())
 		atomic.Storeint64(&s.wrote, nanotime1())
 	}
@@ -102,21 +102,21 @@ func causalPrepare(pd *pollDesc, mode int) {
 
 func (s *causalSocket) identify(fd uintptr) {
 	s.known = true
-	switch family, remote := causalAddress(causalSysGetpeername, fd); family {
+	switch family, remote := causalSocketAddress(causalSysGetpeername, fd); family {
 	case causalUnix:
-		s.mayBeOutside = int(causalOption(fd, causalPeerCred)) != getpid()
+		s.mayBeOutside = int(causalSocketOption(fd, causalPeerCred)) != getpid()
 	case causalInet, causalInet6:
-		_, local := causalAddress(causalSysGetsockname, fd)
-		name := causalName(local, remote)
-		atomic.Store64(&causalEnds[name>>48], name)
-		s.reverse, s.mayBeOutside = causalName(remote, local), !causalListening[uint16(local)]
+		_, local := causalSocketAddress(causalSysGetsockname, fd)
+		name := causalHash(local, remote)
+		atomic.Store64(&causalLocalConns[name>>48], name)
+		s.reverse, s.mayBeOutside = causalHash(remote, local), !causalListening[uint16(local)]
 	}
 }
 
-// due is when, on the program's clock, input should arrive that really did between two times. It is zero for at once.
+// due returns the virtual time at which to deliver input that really arrived between from and to. Zero means at once.
 func (s *causalSocket) due(from, to int64) int64 {
-	// A peer that has sent something has written, so if it is in this process, its end has a name.
-	if s.reverse != 0 && atomic.Load64(&causalEnds[s.reverse>>48]) == s.reverse {
+	// A peer that has sent something has written, so if it is in this process, its end is in causalLocalConns.
+	if s.reverse != 0 && atomic.Load64(&causalLocalConns[s.reverse>>48]) == s.reverse {
 		s.mayBeOutside = false
 	}
 	wrote := atomic.Loadint64(&s.wrote)
@@ -126,8 +126,8 @@ func (s *causalSocket) due(from, to int64) int64 {
 	return (max(from, wrote)+to)/2 - max(atomic.Loadint64(&s.delay), atomic.Loadint64(&causalShared.floor))
 }
 
-// causalHold takes out the events that came early, and returns how many are left.
-func causalHold(events []causalsys.EpollEvent, from, now int64) (left int32) {
+// causalHoldEarlyEvents takes out the events that came early, and returns how many are left.
+func causalHoldEarlyEvents(events []causalsys.EpollEvent, from, now int64) (left int32) {
 	virtual := now - causalDelay()
 	for _, event := range events {
 		if event.Events&causalsys.EPOLLIN != 0 && *(*uintptr)(unsafe.Pointer(&event.Data)) != uintptr(unsafe.Pointer(&netpollEventFd)) {
@@ -136,7 +136,7 @@ func causalHold(events []causalsys.EpollEvent, from, now int64) (left int32) {
 			if pd != nil { // from Go 1.27 on, nil stands for netpollEventFd
 				due = pd.causal.due(from, now)
 			}
-			if due-virtual >= causalLeastDebt && causalKeep(causalHeldEvent{event, due}) {
+			if due-virtual >= causalMinPause && causalHoldEvent(causalHeldEvent{event, due}) {
 				continue
 			}
 		}
@@ -146,7 +146,7 @@ func causalHold(events []causalsys.EpollEvent, from, now int64) (left int32) {
 	return left
 }
 
-func causalKeep(held causalHeldEvent) bool {
+func causalHoldEvent(held causalHeldEvent) bool {
 	h := &causalHeld
 	lock(&h.lock)
 	room := h.count < len(h.events)
@@ -187,10 +187,10 @@ func causalRelease(events []causalsys.EpollEvent, virtual int64) (n int32) {
 	return n
 }
 
-// causalEpollWait stands for epoll_wait, with the timeout on the program's clock.
-func causalEpollWait(epfd int32, events []causalsys.EpollEvent, most, waitms int32) (int32, uintptr) {
+// causalEpollWait replaces epoll_wait, with the timeout on the program's clock.
+func causalEpollWait(epfd int32, events []causalsys.EpollEvent, maxEvents, waitms int32) (int32, uintptr) {
 	if causalShared == nil {
-		return causalsys.EpollWait(epfd, events, most, waitms)
+		return causalsys.EpollWait(epfd, events, maxEvents, waitms)
 	}
 	now, deadline := nanotime1(), int64(causalNever)
 	if waitms >= 0 {
@@ -215,7 +215,7 @@ func causalEpollWait(epfd int32, events []causalsys.EpollEvent, most, waitms int
 			from = now
 		}
 		atomic.Storeint64(&causalPolled, now)
-		left := causalHold(events[:n], from, now)
+		left := causalHoldEarlyEvents(events[:n], from, now)
 		if left < n && waitms == 0 && sched.lastpoll.Load() == 0 {
 			netpollBreak() // the thread that waits must learn what is held
 		}
@@ -240,7 +240,7 @@ func causalWait(epfd int32, events []causalsys.EpollEvent, ns int64) (int32, uin
 		poll := [2]int32{epfd, causalsys.EPOLLIN} // struct pollfd
 		var timeout timespec
 		timeout.setNsec(ns)
-		if ready, errno := causalCall(causalSysPpoll, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&timeout)), 0); ready == 0 || errno != 0 {
+		if ready, errno := causalSyscall(causalSysPpoll, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&timeout)), 0); ready == 0 || errno != 0 {
 			return 0, errno
 		}
 		ns = 0

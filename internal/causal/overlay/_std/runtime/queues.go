@@ -4,26 +4,27 @@ package runtime
 
 import "unsafe"
 
-// causalSend takes no lock, since a count that is lost does no harm.
+// causalSend is the sync point of a channel send, and records the channel's length. It takes no lock, since a lost update
+// does no harm.
 //
 //go:nosplit
 func causalSend(c *hchan) {
-	const leastBuffer = 8
-	causalMeet()
-	if c == nil || c.dataqsiz < leastBuffer || causalShared == nil {
+	const minBuffer = 8
+	causalSyncPoint()
+	if c == nil || c.dataqsiz < minBuffer || causalShared == nil {
 		return
 	}
 	channel, length := uint64(uintptr(unsafe.Pointer(c))), uint64(c.qcount)
-	switch q := &causalShared.queues[causalName(channel, 0)>>56]; q.channel {
+	switch q := &causalShared.queues[causalHash(channel, 0)>>56]; q.channel {
 	case 0:
 		q.channel = channel
-		q.least = length
-		q.most = length
+		q.minLength = length
+		q.maxLength = length
 		q.sends = 1
 	case channel:
-		q.least = min(q.least, length)
-		q.most = max(q.most, length)
-		q.sends = q.sends + 1
+		q.minLength = min(q.minLength, length)
+		q.maxLength = max(q.maxLength, length)
+		q.sends++
 	}
 }
 
@@ -32,7 +33,7 @@ func causalSend(c *hchan) {
 //go:nosplit
 func causalSelect(cases *scase, sends int) {
 	if sends == 0 {
-		causalMeet()
+		causalSyncPoint()
 	}
 	for i := range uintptr(sends) {
 		causalSend((*scase)(add(unsafe.Pointer(cases), i*unsafe.Sizeof(*cases))).c)

@@ -43,9 +43,9 @@ func (t *causalThread) startSampling() {
 	}
 	t.event = int32(fd)
 	owner := [2]uint32{0, gettid()} // F_OWNER_TID
-	causalCall(causalSysFcntl, fd, setOwnerEx, uintptr(unsafe.Pointer(&owner)), 0)
-	causalCall(causalSysFcntl, fd, setSignal, _SIGPROF, 0)
-	causalCall(causalSysFcntl, fd, setFlags, async, 0)
+	causalSyscall(causalSysFcntl, fd, setOwnerEx, uintptr(unsafe.Pointer(&owner)), 0)
+	causalSyscall(causalSysFcntl, fd, setSignal, _SIGPROF, 0)
+	causalSyscall(causalSysFcntl, fd, setFlags, async, 0)
 }
 
 //go:nosplit
@@ -57,8 +57,8 @@ func causalThreadExit() {
 	}
 }
 
-func (t *causalThread) control(request uintptr) {
-	causalCall(causalSysIoctl, uintptr(t.event), request, 0, 0)
+func (t *causalThread) ioctlEvent(request uintptr) {
+	causalSyscall(causalSysIoctl, uintptr(t.event), request, 0, 0)
 }
 
 // causalSignal takes a sample, if the signal is the perf event's. The program's own CPU profile goes on working.
@@ -96,17 +96,17 @@ func causalSignal(sig uint32, info *siginfo, ctxt unsafe.Pointer, gp *g) bool {
 	}
 	causalRecord(spent, frames[:n])
 	t.findCore()
-	t.debt()
-	inStretch := t.site != 0 || t.crowded
+	t.pauseDue()
+	inSegment := t.site != 0 || t.tooManySegments
 	t.sample(spent, causalFraction(frames[:n]))
-	if t.debt() >= causalSmallDebt {
-		t.pay(false)
+	if t.pauseDue() >= causalShortPause {
+		t.catchUp(false)
 	}
 	if t.callBegan != 0 {
 		t.lap()
-		t.callBegan = t.lapped
-	} else if inStretch {
-		t.beginStretch(mp.curg)
+		t.callBegan = t.lastLap
+	} else if inSegment {
+		t.beginSegment(mp.curg)
 	}
 	return true
 }
@@ -124,10 +124,10 @@ func causalFraction(frames []uintptr) int64 {
 	for _, pc := range frames {
 		switch mark := causalMark(pc); {
 		case mark&causalInTarget != 0:
-			return causalWhole
+			return causalFractionOne
 		case mark&causalInCollector != 0:
 			own, all := atomic.Loadint64(&causalShared.allocatedInTarget), atomic.Loadint64(&causalShared.allocated)
-			return min(own*causalWhole/max(all, 1), causalWhole)
+			return min(own*causalFractionOne/max(all, 1), causalFractionOne)
 		}
 	}
 	return 0
@@ -163,7 +163,7 @@ func causalCallers(gp *g, fp uintptr, frames []uintptr) (n int) {
 func causalThreadCPU() int64 {
 	const threadClock = 3
 	var ts timespec
-	causalCall(causalSysClockGettime, threadClock, uintptr(unsafe.Pointer(&ts)), 0, 0)
+	causalSyscall(causalSysClockGettime, threadClock, uintptr(unsafe.Pointer(&ts)), 0, 0)
 	return ts.tv_sec*1e9 + ts.tv_nsec
 }
 
@@ -182,7 +182,7 @@ func causalAllocate(bytes uintptr) {
 		var frames [causalMaxFrames]uintptr
 		n := causalCallers(gp, fp, frames[:])
 		atomic.Xaddint64(&page.allocated, int64(bytes))
-		if causalFraction(frames[:n]) == causalWhole {
+		if causalFraction(frames[:n]) == causalFractionOne {
 			atomic.Xaddint64(&page.allocatedInTarget, int64(bytes))
 		}
 	})

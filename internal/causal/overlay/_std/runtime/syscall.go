@@ -21,11 +21,11 @@ const (
 	causalSysEpollPwait2   = 441
 )
 
-// causalCall does not grow the stack, so its arguments may point there.
+// causalSyscall does not grow the stack, so its arguments may point there.
 //
 //go:nosplit
 //go:uintptrkeepalive
-func causalCall(number, a, b, c, d uintptr) (result, errno uintptr) {
+func causalSyscall(number, a, b, c, d uintptr) (result, errno uintptr) {
 	result, _, errno = causalsys.Syscall6(number, a, b, c, d, 0, 0)
 	return result, errno
 }

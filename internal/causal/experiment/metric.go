@@ -19,13 +19,13 @@ import (
 // ErrNoProgress is in the error of a run whose program never passed a marker or answered a request.
 var ErrNoProgress = errors.New("no progress was seen")
 
-// A gauge reads the one measure of a run out of each measurement.
-type gauge struct {
+// A metric selects what a run measures: a marker in the program, or the requests counted outside it.
+type metric struct {
 	overlay.Point
 	outside bool
 }
 
-func (g gauge) cost(m overlay.Measurement) stats.Cost {
+func (g metric) cost(m overlay.Measurement) stats.Cost {
 	tally := m.Points[g.Point]
 	if g.outside {
 		tally = m.Outside
@@ -63,7 +63,7 @@ func (seen markers) name(p overlay.Point) string {
 	return p.Name
 }
 
-func (seen markers) namesBut(chosen gauge) []string {
+func (seen markers) namesExcept(chosen metric) []string {
 	names := []string{}
 	for _, p := range seen.byPreference() {
 		if chosen.outside || p != chosen.Point {
@@ -73,10 +73,10 @@ func (seen markers) namesBut(chosen gauge) []string {
 	return names
 }
 
-// choose returns the gauge that the plan asks for, if it has moved yet.
-func (plan *Plan) choose(seen markers, latest overlay.Measurement) (gauge, bool) {
+// choose returns the metric that the plan asks for, and whether it has shown progress yet.
+func (plan *Plan) choose(seen markers, latest overlay.Measurement) (metric, bool) {
 	if plan.Loaded && plan.Point == "" {
-		g := gauge{overlay.Point{Name: "requests", Kind: overlay.Throughput}, true}
+		g := metric{overlay.Point{Name: "requests", Kind: overlay.Throughput}, true}
 		if plan.Paced {
 			g.Kind = overlay.Latency
 		}
@@ -84,14 +84,14 @@ func (plan *Plan) choose(seen markers, latest overlay.Measurement) (gauge, bool)
 	}
 	for _, p := range seen.byPreference() {
 		if plan.Point == "" || plan.Point == seen.name(p) || p.Kind == overlay.Latency && plan.Point == "latency:"+p.Name {
-			return gauge{Point: p}, true
+			return metric{Point: p}, true
 		}
 	}
-	return gauge{}, false
+	return metric{}, false
 }
 
 func (plan *Plan) noProgress(seen markers, waited time.Duration) error {
-	names, after := seen.namesBut(gauge{outside: true}), figure.Duration(waited)
+	names, after := seen.namesExcept(metric{outside: true}), figure.Duration(waited)
 	switch {
 	case plan.Point != "" && len(names) > 0:
 		return exit.BadInputf("--point: no marker named %q was passed in %s, only %s%s", plan.Point, after, strings.Join(names, ", "), suggest.Hint(plan.Point, names))

@@ -1,6 +1,0 @@
-package sync
-
-import _ "unsafe" // for go:linkname
-
-//go:linkname causalMeet
-func causalMeet()

@@ -1,0 +1,6 @@
+package sync
+
+import _ "unsafe" // for go:linkname
+
+//go:linkname causalSyncPoint
+func causalSyncPoint()
