@@ -28,7 +28,7 @@ type timing struct {
 	cost    stats.Cost
 	// backlog is the longest that was seen.
 	backlog time.Duration
-	// maxSlot is the longest slot that leaves time for fullRounds of every target, and utmost the longest that leaves
+	// maxSlot is the longest slot that leaves time for fullRounds of every target, and maxSettlingSlot the longest that leaves
 	// time for minRounds. Both are zero until fit is called.
 	maxSlot, maxSettlingSlot time.Duration
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 )
 
-// A watchdog is a shell that cleans up if this process is killed. A nil sweeper does nothing: without a shell, only an
+// A watchdog is a shell that cleans up if this process is killed. A nil watchdog does nothing: without a shell, only an
 // orderly exit cleans up.
 type watchdog struct {
 	shell *exec.Cmd

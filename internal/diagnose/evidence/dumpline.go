@@ -24,7 +24,7 @@ type header struct {
 //	goroutine 7 [chan receive, 3 minutes] {route: x}:
 var headerPattern = regexp.MustCompile(`goroutine (\d+) (?:\w+=\w+ )*\[([\w .,()-]+?)(?: labels:\{.*\})?\](?: \{.*\})?:\s*$`)
 
-// The two ends of a heading, either of which may be all that is left of one that is damaged or is from a newer Go.
+// The two ends of a header, either of which may be all that is left of one that is damaged or is from a newer Go.
 var (
 	headerStart = regexp.MustCompile(`goroutine\W{0,2}\d`)
 	headerEnd   = regexp.MustCompile(`\[[a-zA-Z].*\](?: \{.*\})?:\s*$`)

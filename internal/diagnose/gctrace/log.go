@@ -139,7 +139,7 @@ func (l *Log) keepPossibleCycle(text []byte, indent int) {
 	}
 }
 
-// trustedLength returns how much of a broken cycle's text is the runtime's.
+// trustedLength returns how much of an interrupted cycle's text is the runtime's.
 func trustedLength(text []byte) int {
 	var cycle Cycle
 	s := scanner{text: beforeDate(text)}

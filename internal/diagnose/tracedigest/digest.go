@@ -60,7 +60,7 @@ type Wait struct {
 	Waker callstack.Stack
 
 	entry string
-	// candidateWaker and lead are the state of the majority vote that picks Waker.
+	// candidateWaker and votes are the state of the majority vote that picks Waker.
 	candidateWaker *stack
 	votes          int
 }
