@@ -38,7 +38,8 @@ func newCheck() *cobra.Command {
 			if err != nil {
 				return exit.BadInputf("--explain: %w", err)
 			}
-			if _, err := fmt.Fprint(cmd.OutOrStdout(), text); err != nil || routed {
+			_, err = fmt.Fprint(cmd.OutOrStdout(), text)
+			if err != nil || routed {
 				return err
 			}
 			return exit.ErrReported

@@ -33,33 +33,35 @@ func (r *reloader) run(ctx context.Context) {
 		polls = time.Tick(watchInterval)
 	}
 	for {
-		asked := true
+		isRetry := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.hangUps:
 		case <-retry:
-			asked = false
+			isRetry = true
 		case <-polls:
 			if !r.watcher.Poll() {
 				continue
 			}
 		}
 		retry = nil
-		if !r.reload(asked) && r.watcher != nil {
+		succeeded := r.reload(isRetry)
+		if !succeeded && r.watcher != nil {
 			retry = time.After(watchRetry)
 		}
 	}
 }
 
-func (r *reloader) reload(asked bool) bool {
+// reload reports whether it succeeded. A retry that fails as the last reload did is not logged again.
+func (r *reloader) reload(isRetry bool) bool {
 	var cfg *gateway.Config
 	err := r.gateway.ReloadFrom(func() (_ *gateway.Config, err error) {
 		cfg, err = r.load()
 		return cfg, err
 	})
 	if err != nil {
-		if asked || err.Error() != r.failure {
+		if !isRetry || err.Error() != r.failure {
 			for problem := range strings.SplitSeq(err.Error(), "\n") {
 				r.log.Error("reload failed; the old configuration goes on", "problem", problem)
 			}

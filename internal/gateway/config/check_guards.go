@@ -45,7 +45,8 @@ func (rt *Route) checkGuards(r *report, at yamlfile.Path, hasClientCerts bool) {
 	}
 	if forward := rt.Auth.Forward; forward != nil {
 		checkService(r, auth.Key("forward"), "url", forward.URL, forward.CA)
-		if u, err := url.Parse(forward.URL); err == nil && u.User != nil {
+		u, err := url.Parse(forward.URL)
+		if err == nil && u.User != nil {
 			r.Addf(auth.Key("forward").Key("url"), "url cannot hold a user or password, since the service is sent the client's Authorization")
 		}
 		for i, name := range forward.CopyHeaders {
@@ -127,11 +128,12 @@ func (k *APIKeys) check(r *report, at yamlfile.Path) {
 		r.Addf(at.Key("keys"), "api_keys has no keys")
 	}
 	for i, key := range k.Keys {
-		switch at := at.Key("keys").Index(i); {
+		item := at.Key("keys").Index(i)
+		switch {
 		case key == "":
-			r.Addf(at, "API key %d is empty", i+1)
+			r.Addf(item, "API key %d is empty", i+1)
 		case !isHeaderValue(key):
-			r.Addf(at, "API key %d has a control character, or a space or line break at one end", i+1)
+			r.Addf(item, "API key %d has a control character, or a space or line break at one end", i+1)
 		}
 	}
 }
@@ -171,7 +173,8 @@ func (j *JWT) checkKeys(r *report, at yamlfile.Path) {
 			sources++
 		}
 	}
-	switch secret := at.Key("secret"); {
+	secret := at.Key("secret")
+	switch {
 	case sources != 1:
 		if !r.HasUnread(at) {
 			r.Addf(at, "jwt takes exactly one of jwks_url, key_file and secret")
@@ -222,7 +225,8 @@ func KeysOf(j *JWT) (*token.Keys, error) {
 
 // checkService checks a URL that the gateway itself will ask. It may hold a secret, so it is not repeated.
 func checkService(r *report, at yamlfile.Path, key, address, ca string) {
-	switch u, err := url.Parse(address); {
+	u, err := url.Parse(address)
+	switch {
 	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
 		r.Addf(at.Key(key), "%s must be a URL that starts with https:// or http://", key)
 	case ca != "" && u.Scheme != "https":

@@ -63,12 +63,12 @@ func (s sockets) claim(address, owner string) error {
 	if want.port == 0 { // the system picks a free one
 		return nil
 	}
-	rivals := []socket{want, {"", want.port}}
+	conflicts := []socket{want, {"", want.port}}
 	if want.host == "" {
-		rivals = append(rivals, socket{anyHost, want.port})
+		conflicts = append(conflicts, socket{anyHost, want.port})
 	}
-	for _, rival := range rivals {
-		if other, taken := s[rival]; taken {
+	for _, conflict := range conflicts {
+		if other, taken := s[conflict]; taken {
 			return fmt.Errorf("%s cannot listen on %q: it overlaps %s", owner, address, other)
 		}
 	}

@@ -13,7 +13,8 @@ func (c *Config) checkRelayLoops(r *report) {
 	for i, l := range c.Listen {
 		s, err := parseSocket(l.Address)
 		if err == nil && Relays(l) {
-			sockets[i], onPort[s.port] = s, append(onPort[s.port], i)
+			sockets[i] = s
+			onPort[s.port] = append(onPort[s.port], i)
 		}
 	}
 	visited, onPath := map[int]bool{}, map[int]bool{}
@@ -22,7 +23,8 @@ func (c *Config) checkRelayLoops(r *report) {
 		if visited[listener] {
 			return
 		}
-		visited[listener], onPath[listener] = true, true
+		visited[listener] = true
+		onPath[listener] = true
 		upstream := c.Listen[listener].Upstream
 		for i, server := range c.Upstreams[upstream].Servers {
 			target := socketOf(server)

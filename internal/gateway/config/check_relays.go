@@ -34,7 +34,8 @@ func (c *Config) checkRelays(r *report) {
 			r.Addf(routesPath.Index(i).Key("match").Key("listener"), "listener %q speaks no HTTP, so it has no routes", rt.Match.Listener)
 		}
 		for _, share := range Shares(*rt) {
-			if p := protocols[share.Upstream]; p == Frame || p == TCP {
+			p := protocols[share.Upstream]
+			if p == Frame || p == TCP {
 				r.Addf(routesPath.Index(i).Key("upstream"), "upstream %q speaks no HTTP; name it on a listener with protocol: %s", share.Upstream, p)
 			}
 		}
@@ -72,13 +73,16 @@ func (c *Config) checkRelayUpstream(r *report, name string, protocol Protocol) *
 	if u.StallTimeout == 0 && r.Written(at.Key("stall_timeout")) {
 		r.Addf(at.Key("stall_timeout"), "stall_timeout must be more than zero; remove it to turn it off")
 	}
-	return c.checkDialect(r, name)
+	return c.checkUpstreamLayout(r, name)
 }
 
-func (c *Config) checkDialect(r *report, name string) *frame.Layout {
-	u, at := c.Upstreams[name], upstreamsPath.Key(name)
-	path, named := c.layoutOf(name), at
-	if i := slices.IndexFunc(c.Listen, func(l Listener) bool { return l.Upstream == name && l.Layout != "" }); i >= 0 && u.Layout == "" {
+func (c *Config) checkUpstreamLayout(r *report, name string) *frame.Layout {
+	u := c.Upstreams[name]
+	at := upstreamsPath.Key(name)
+	path := c.layoutOf(name)
+	named := at
+	i := slices.IndexFunc(c.Listen, func(l Listener) bool { return l.Upstream == name && l.Layout != "" })
+	if i >= 0 && u.Layout == "" {
 		named = listenPath.Index(i)
 	}
 	layout := checkLayout(r, named.Key("layout"), path)
@@ -95,7 +99,8 @@ func (c *Config) checkDialect(r *report, name string) *frame.Layout {
 }
 
 func (c *Config) checkRelayListener(r *report, i int, protocol Protocol, layout *frame.Layout) {
-	l, at := c.Listen[i], listenPath.Index(i)
+	l := c.Listen[i]
+	at := listenPath.Index(i)
 	u, known := c.Upstreams[l.Upstream]
 	switch {
 	case r.IsUnread(at.Key("protocol")) || l.Protocol != "" && !slices.Contains(l.Protocol.Choices(), string(l.Protocol)):
@@ -116,26 +121,29 @@ func (c *Config) checkRelayListener(r *report, i int, protocol Protocol, layout 
 		refuseKeys(r, at, &l, "needs protocol: frame", "layout", "auth", "max_frame_size")
 		return
 	}
-	if path := c.layoutOf(l.Upstream); l.Layout != "" && l.Layout != path {
+	path := c.layoutOf(l.Upstream)
+	if l.Layout != "" && l.Layout != path {
 		r.Addf(at.Key("layout"), "upstream %q already has the layout %s; the gateway does not translate", l.Upstream, path)
 	}
 	if layout != nil {
 		checkFrameSize(r, at.Key("max_frame_size"), l.MaxFrameSize, layout.RequestHeader)
 		l.Auth.check(r, at.Key("auth"), layout)
 	}
-	if u.Credential != "" && len(l.Auth.Credentials) == 0 && !bool(l.Auth.None) && !r.Written(at.Key("auth")) {
+	hasAuth := len(l.Auth.Credentials) > 0 || bool(l.Auth.None) || r.Written(at.Key("auth"))
+	if u.Credential != "" && !hasAuth {
 		r.Addf(at.Key("auth"), "upstream %q logs in with a credential, which listener %d would lend to anyone; "+
 			`give it auth: {credentials: ["${NAME}"]}, or auth: none if that is meant`, l.Upstream, i+1)
 	}
 }
 
 func (a ListenerAuth) check(r *report, at yamlfile.Path, layout *frame.Layout) {
-	switch some := len(a.Credentials) > 0; {
-	case some && bool(a.None):
+	hasCredentials := len(a.Credentials) > 0
+	switch {
+	case hasCredentials && bool(a.None):
 		r.Addf(at, "auth has both credentials and none; remove one of them")
-	case some && !layout.Login.Exists:
+	case hasCredentials && !layout.Login.Exists:
 		r.Addf(at, "the layout has no command to log in with; give it requests.login")
-	case !some && !bool(a.None) && r.Written(at) && !r.IsUnread(at.Key("none")):
+	case !hasCredentials && !bool(a.None) && r.Written(at) && !r.IsUnread(at.Key("none")):
 		r.Addf(at, "auth is empty; give it credentials, or write auth: none")
 	}
 	for i, credential := range a.Credentials {
@@ -163,13 +171,13 @@ func refuseKeys[T any](r *report, at yamlfile.Path, settings *T, why string, key
 
 // checkLayout returns nil if the file is bad. Its problems keep their own lines and columns.
 func checkLayout(r *report, at yamlfile.Path, path string) *frame.Layout {
-	dialect, err := layout.Load(path)
+	loaded, err := layout.Load(path)
 	if err != nil {
 		for line := range strings.Lines(err.Error()) {
 			r.Addf(at, "%s", strings.TrimSpace(line))
 		}
 	}
-	return dialect
+	return loaded
 }
 
 func checkFrameSize(r *report, at yamlfile.Path, size units.Size, header int) {
@@ -185,8 +193,8 @@ func (c *Config) warnOfOpenCommands(r *report) {
 		if l.Protocol != Frame {
 			continue
 		}
-		dialect, err := layout.Load(c.layoutOf(l.Upstream))
-		if err == nil && dialect.Login.Exists && dialect.Known == nil {
+		loaded, err := layout.Load(c.layoutOf(l.Upstream))
+		if err == nil && loaded.Login.Exists && loaded.Known == nil {
 			r.Addf(listenPath.Index(i), "listener %d passes any command on to connections that its clients share, even a second kind of log-in; "+
 				"list the harmless ones in the layout's requests.known", i+1)
 		}

@@ -35,7 +35,7 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path) {
 		}
 		rt.Match.check(r, match)
 		rt.checkGuards(r, at, askForCerts[listener])
-		rt.checkShaping(r, at)
+		rt.checkRewrites(r, at)
 	}
 }
 
@@ -169,7 +169,7 @@ func (c *Config) checkTargets(r *report, at yamlfile.Path, i int, upstreams []st
 	}
 	if len(rt.Split) == 0 {
 		otherTargetUnread := r.IsUnread(at.Key("split")) || r.IsUnread(at.Key("redirect")) || r.IsUnread(at.Key("respond"))
-		if !rt.answers() && !otherTargetUnread {
+		if !rt.respondsItself() && !otherTargetUnread {
 			checkKnown(at.Key("upstream"), rt.Upstream)
 		}
 		if rt.SplitBy != nil {
@@ -178,7 +178,7 @@ func (c *Config) checkTargets(r *report, at yamlfile.Path, i int, upstreams []st
 		return
 	}
 	if rt.SplitBy != nil {
-		rt.SplitBy.checkSpreads(r, at, "split_by")
+		rt.SplitBy.checkHashable(r, at, "split_by")
 	}
 	if rt.Upstream != "" {
 		r.Addf(at.Key("split"), "a route takes upstream or split, not both")

@@ -19,12 +19,12 @@ func (u Upstream) check(r *report, name string) {
 		r.Addf(at.Key("servers"), "upstream %q has no servers", name)
 	}
 	u.checkServers(r, name)
-	hashed := u.HashBy != Key{} || r.Written(at.Key("hash_by"))
-	otherRule := u.Balance == "" && !r.IsUnread(at.Key("balance")) || u.Balance == LeastRequests || u.Balance == RoundRobin
-	if hashed && otherRule {
+	hasHashBy := u.HashBy != Key{} || r.Written(at.Key("hash_by"))
+	defaultRule := u.Balance == "" && !r.IsUnread(at.Key("balance"))
+	if hasHashBy && (defaultRule || u.Balance == LeastRequests || u.Balance == RoundRobin) {
 		r.Addf(at.Key("hash_by"), "hash_by has no effect without balance: hash")
 	}
-	u.HashBy.checkSpreads(r, at, "hash_by")
+	u.HashBy.checkHashable(r, at, "hash_by")
 	if u.Connections.Min > maxMinConnections {
 		r.Addf(at.Key("connections").Key("min"), "min cannot be more than %d", maxMinConnections)
 	}
@@ -62,7 +62,8 @@ func (u Upstream) checkSchemes(r *report, at yamlfile.Path, endpoints []endpoint
 	if !anyTLS && u.TLS != (UpstreamTLS{}) {
 		r.Addf(at.Key("tls"), "tls is set, but no server uses it; start their URLs with https://, grpcs:// or frames://")
 	}
-	switch version := at.Key("http_version"); {
+	version := at.Key("http_version")
+	switch {
 	case u.HTTPVersion == HTTP2 && anyPlainHTTP:
 		r.Addf(version, "http_version 2 needs https:// servers; for HTTP/2 without TLS, write h2c://")
 	case u.HTTPVersion == HTTP11 && !anyHTTP && r.Written(version):
@@ -76,7 +77,8 @@ func (u UpstreamTLS) check(r *report, at yamlfile.Path) {
 	if u.InsecureSkipVerify && u.CA != "" {
 		r.Addf(at.Key("insecure_skip_verify"), "insecure_skip_verify would ignore ca; remove one of them")
 	}
-	if _, notIP := netip.ParseAddr(u.ServerName); notIP != nil && u.ServerName != "" {
+	_, notIP := netip.ParseAddr(u.ServerName)
+	if notIP != nil && u.ServerName != "" {
 		if name, err := endpoint.ParseHost(u.ServerName); err != nil {
 			r.Addf(at.Key("server_name"), "server_name: %v", err)
 		} else if !message.EqualFold([]byte(name), u.ServerName) {
@@ -87,7 +89,7 @@ func (u UpstreamTLS) check(r *report, at yamlfile.Path) {
 
 func (u Upstream) checkResilience(r *report, at yamlfile.Path) {
 	if u.Health != nil {
-		u.Health.checkAt(r, at.Key("health"))
+		u.Health.check(r, at.Key("health"))
 	}
 	checkStatuses(r, at.Key("ejection").Key("statuses"), u.Ejection.Statuses, 400)
 	retry := at.Key("retry")
@@ -115,7 +117,7 @@ func checkStatuses(r *report, list yamlfile.Path, statuses []int, lowest int) {
 	}
 }
 
-func (h *Health) checkAt(r *report, at yamlfile.Path) {
+func (h *Health) check(r *report, at yamlfile.Path) {
 	overHTTP := h.Type == HealthHTTP || h.Type == "" && h.Path != ""
 	_, badURL := url.ParseRequestURI(h.Path)
 	switch {

@@ -19,14 +19,17 @@ import (
 // A Config describes a gateway. Each field stands for the key of a config file that its tag names.
 // Throughout it, a zero value means the default, and a nil pointer a feature that is off.
 type Config struct {
+	// Listen needs at least one listener.
 	Listen    []Listener `key:"listen"`
 	Admin     Admin      `key:"admin"`
 	AccessLog AccessLog  `key:"access_log"`
 	// TrustedProxies are the clients whose forwarding headers are believed.
-	TrustedProxies []netip.Prefix      `key:"trusted_proxies"`
-	Shutdown       Shutdown            `key:"shutdown"`
-	Upstreams      map[string]Upstream `key:"upstreams"`
-	Routes         []Route             `key:"routes"`
+	TrustedProxies []netip.Prefix `key:"trusted_proxies"`
+	Shutdown       Shutdown       `key:"shutdown"`
+	// Upstreams are known to routes and listeners by their names here.
+	Upstreams map[string]Upstream `key:"upstreams"`
+	// Routes are for the listeners that speak HTTP. A request takes the most specific one that it matches.
+	Routes []Route `key:"routes"`
 	// MaxMemory is the budget of the whole process. By default, and at most, it is the limit of the
 	// process's cgroup, or else the machine's memory.
 	MaxMemory units.Size `key:"max_memory"`
@@ -74,7 +77,7 @@ type KeyPair struct {
 
 // ClientTimeouts bound how long a client may hold a connection without a request in progress.
 type ClientTimeouts struct {
-	// Head is the time to send a whole request head.
+	// Head is the time to send a request's line and all its headers.
 	Head time.Duration `key:"head" default:"10s"`
 	// Idle is the time between requests.
 	Idle time.Duration `key:"idle" default:"75s"`
@@ -82,6 +85,7 @@ type ClientTimeouts struct {
 
 // Admin is the port for metrics and health. It is off unless it has an address.
 type Admin struct {
+	// Address is host:port.
 	Address string `key:"address,short"`
 	// Pprof serves /debug/pprof/ even if the address is not a loopback one.
 	Pprof bool `key:"pprof"`
@@ -137,6 +141,7 @@ type Upstream struct {
 
 // A Server is one backend, or all the addresses of a name.
 type Server struct {
+	// URL has a scheme, a host and a port, as in http://10.0.0.1:9000. The scheme decides the protocol.
 	URL string `key:"url,short"`
 	// Weight is the server's share of the requests, against the others' weights.
 	Weight int `key:"weight" default:"1"`
@@ -158,17 +163,18 @@ type UpstreamTLS struct {
 
 // Timeouts bound the waits for a server. Any bytes that move restart Response and StreamIdle.
 type Timeouts struct {
+	// Connect is the time to open a connection.
 	Connect time.Duration `key:"connect" default:"5s"`
-	// Response is the longest silence before the reply's head. The default does not bind gRPC calls.
+	// Response is the longest silence before the response's headers. The default does not apply to gRPC calls.
 	Response time.Duration `key:"response" default:"60s"`
-	// StreamIdle is the longest silence after it.
+	// StreamIdle is the longest silence after them.
 	StreamIdle time.Duration `key:"stream_idle" default:"1h"`
 
 	// defaultResponse says that Response was not set, but filled in.
 	defaultResponse bool
 }
 
-// Connections shapes the pool of connections to each server.
+// Connections configures the pool of connections to each server.
 type Connections struct {
 	// Min is the number of HTTP/2 connections that requests are spread over.
 	Min int `key:"min"`
@@ -178,17 +184,18 @@ type Connections struct {
 	IdleTimeout time.Duration `key:"idle_timeout" default:"60s"`
 }
 
-// A Route sends the requests that it matches to an upstream.
+// A Route sends the requests that it matches to an upstream or a handler, or answers them itself.
 type Route struct {
 	// Name is what metrics call the route; by default route-N, counting from 1.
-	Name     string `key:"name"`
-	Match    Match  `key:"match"`
+	Name  string `key:"name"`
+	Match Match  `key:"match"`
+	// Upstream is a name in Config.Upstreams.
 	Upstream string `key:"upstream"`
 	// Handler answers the requests in this process, in place of Upstream. A file cannot set it.
 	Handler http.Handler
 	// Split shares the requests among several upstreams, in place of Upstream.
 	Split []Share `key:"split"`
-	// SplitBy keeps the requests that agree in this part on one side of the split. By default each falls by chance.
+	// SplitBy sends requests with the same key to the same upstream of Split. By default the choice is random.
 	SplitBy *Key `key:"split_by"`
 	// MaxRequests is how many of the route's requests may be in flight; more get 503.
 	MaxRequests int `key:"max_requests"`
@@ -201,12 +208,13 @@ type Route struct {
 	Allow []netip.Prefix `key:"allow"`
 	Deny  []netip.Prefix `key:"deny"`
 	// MaxBody is the size of the largest request body; by default any.
-	MaxBody   units.Size  `key:"max_body"`
-	Auth      *Auth       `key:"auth"`
+	MaxBody units.Size `key:"max_body"`
+	Auth    *Auth      `key:"auth"`
+	// RateLimit lists limits that a request must all pass.
 	RateLimit []RateLimit `key:"rate_limit"`
 	CORS      *CORS       `key:"cors"`
 
-	// RequestID gives each request an X-Request-Id, and returns it in the reply.
+	// RequestID gives each request an X-Request-Id, and returns it in the response.
 	RequestID       bool        `key:"request_id"`
 	RequestHeaders  HeaderEdits `key:"request_headers"`
 	ResponseHeaders HeaderEdits `key:"response_headers"`
@@ -219,14 +227,19 @@ type Route struct {
 
 // A Match holds conditions that must all be met. With none, it matches every request.
 type Match struct {
+	// Listener is the name of a listener.
 	Listener string `key:"listener"`
 	// Host is a name, or "*.name" for the names at any depth below it.
 	Host string `key:"host"`
+	// Path matches exactly. A Match has at most one of Path, PathPrefix and GRPCService.
 	Path string `key:"path"`
 	// PathPrefix matches whole segments.
-	PathPrefix  string            `key:"path_prefix"`
-	Methods     []string          `key:"methods"`
-	Headers     map[string]string `key:"headers"`
-	GRPCService string            `key:"grpc_service"`
-	GRPCMethod  string            `key:"grpc_method"`
+	PathPrefix string `key:"path_prefix"`
+	// Methods lists those of which a request must have one.
+	Methods []string `key:"methods"`
+	// Headers must each be present with exactly that value.
+	Headers map[string]string `key:"headers"`
+	// GRPCService is a full name, such as helloworld.Greeter. GRPCMethod narrows it to one method.
+	GRPCService string `key:"grpc_service"`
+	GRPCMethod  string `key:"grpc_method"`
 }

@@ -100,8 +100,9 @@ func (c *Config) listenerFor(target endpoint.Endpoint) int {
 }
 
 func (c *Config) describeOutcome(e route.Explanation) []string {
-	switch i := e.Winner.Rule; {
-	case i >= 0 && c.Routes[i].answers():
+	i := e.Winner.Rule
+	switch {
+	case i >= 0 && c.Routes[i].respondsItself():
 		return []string{fmt.Sprintf("takes %s, which answers by itself", c.routeAndLine(i)), "  matched: " + e.Winner.Reason}
 	case i >= 0:
 		return []string{

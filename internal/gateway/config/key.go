@@ -51,7 +51,9 @@ func (k Key) Check() error {
 	if int(k.From) >= len(keySources) {
 		return fmt.Errorf("%d is not the source of a key", k.From)
 	}
-	switch source, named := keySources[k.From], k.From >= FromHeader; {
+	source := keySources[k.From]
+	named := k.From >= FromHeader
+	switch {
 	case named && k.Name == "":
 		return fmt.Errorf("%s needs a name, as in %s:NAME", source, source)
 	case !named && k.Name != "":
@@ -62,7 +64,7 @@ func (k Key) Check() error {
 	return nil
 }
 
-// FindKey finds the key in a request's head, or returns nil.
+// FindKey finds the key in a request's target or headers, or returns nil.
 func FindKey(k Key, h *message.Head) []byte {
 	path, query, _ := bytes.Cut(h.Target, []byte{'?'})
 	switch k.From {
@@ -100,8 +102,8 @@ func pairValue(list []byte, separator byte, name string) []byte {
 	return nil
 }
 
-// checkSpreads refuses the keys that only a rate limit can go by.
-func (k Key) checkSpreads(r *report, at yamlfile.Path, key string) {
+// checkHashable refuses, for hash_by and split_by, the keys that only a rate limit can use.
+func (k Key) checkHashable(r *report, at yamlfile.Path, key string) {
 	if k.From == FromRoute || k.From == FromAPIKey {
 		r.Addf(at.Key(key), "%s is for rate limits; %s takes client_ip, path, header:NAME, cookie:NAME or query:NAME", keySources[k.From], key)
 	}

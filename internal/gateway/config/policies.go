@@ -59,7 +59,7 @@ type JWT struct {
 	Algorithms []string `key:"algorithms"`
 	// Leeway allows for the difference between clocks. For nbf it is at least 5s.
 	Leeway time.Duration `key:"leeway"`
-	// ClaimHeaders maps the name of a header to the claim that the server is told in it.
+	// ClaimHeaders maps the name of a header to the claim whose value the server gets in it.
 	ClaimHeaders map[string]string `key:"claim_headers"`
 }
 
@@ -73,7 +73,7 @@ type ForwardAuth struct {
 	CopyHeaders []string `key:"copy_headers"`
 }
 
-// A RateLimit holds the requests that share a key to a rate.
+// A RateLimit limits the rate of the requests that share a key.
 type RateLimit struct {
 	Rate Rate `key:"rate,short"`
 	// Burst is how many requests may come at once; by default Rate.Count.
@@ -105,7 +105,7 @@ func (r *Rate) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// CORS lets the scripts of other sites read a route's replies.
+// CORS lets the scripts of other sites read a route's responses.
 type CORS struct {
 	// Origins are written as https://app.example.com, https://*.example.com, or "*" for all.
 	Origins []string `key:"origins"`
@@ -119,7 +119,7 @@ type CORS struct {
 	MaxAge time.Duration `key:"max_age" default:"10m"`
 }
 
-// HeaderEdits change the headers of a request or a reply.
+// HeaderEdits change the headers of a request or a response.
 type HeaderEdits struct {
 	// Set replaces all lines of each name with one.
 	Set    map[string]string `key:"set"`
@@ -145,19 +145,19 @@ type Redirect struct {
 	Status int    `key:"status" default:"308"`
 }
 
-// A Response is a fixed reply.
+// A Response is a fixed answer, given in place of an upstream's.
 type Response struct {
 	Status int    `key:"status,short" default:"200"`
 	Body   string `key:"body"`
 }
 
-// Compress encodes the replies that servers left plain.
+// Compress encodes the responses that servers sent uncompressed.
 type Compress struct {
 	// Encodings are in the order of preference; by default zstd, then gzip.
 	Encodings []Encoding `key:"encodings"`
 	// Types are media types such as text/html, text/* or */*+json; by default the usual ones of text.
 	Types []string `key:"types"`
-	// MinSize is the smallest declared length that is worth it.
+	// MinSize is the smallest Content-Length that is compressed.
 	MinSize units.Size `key:"min_size" default:"1KiB"`
 }
 
@@ -173,19 +173,19 @@ const (
 // Choices lists the values that a file may give.
 func (Encoding) Choices() []string { return []string{string(Zstd), string(Gzip)} }
 
-// keepsOut reports whether the route serves only some clients.
-func (r *Route) keepsOut() bool { return r.Auth != nil || len(r.Allow) > 0 || len(r.Deny) > 0 }
+// restrictsClients reports whether the route serves only some clients.
+func (r *Route) restrictsClients() bool { return r.Auth != nil || len(r.Allow) > 0 || len(r.Deny) > 0 }
 
 // Guarded reports whether a client would gain by reaching the route's paths through another route.
 func Guarded(r *Route) bool {
-	return r.keepsOut() || len(r.RateLimit) > 0 || r.MaxBody > 0 || r.refuses()
+	return r.restrictsClients() || len(r.RateLimit) > 0 || r.MaxBody > 0 || r.alwaysRefuses()
 }
 
-// refuses reports whether the route answers every request with an error.
-func (r *Route) refuses() bool { return r.Respond != nil && r.Respond.Status >= 400 }
+// alwaysRefuses reports whether the route answers every request with an error.
+func (r *Route) alwaysRefuses() bool { return r.Respond != nil && r.Respond.Status >= 400 }
 
-// answers reports whether the route replies by itself, and so has no upstream.
-func (r *Route) answers() bool { return r.Redirect != nil || r.Respond != nil }
+// respondsItself reports whether the route responds by itself, and so has no upstream.
+func (r *Route) respondsItself() bool { return r.Redirect != nil || r.Respond != nil }
 
 // replacesPrefix reports whether the server is sent something else in place of Match.PathPrefix.
 func (r *Route) replacesPrefix() bool { return r.StripPrefix || r.Rewrite.Prefix != "" }

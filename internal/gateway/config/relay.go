@@ -26,14 +26,14 @@ func (Protocol) Choices() []string { return []string{string(HTTP), string(Frame)
 type ListenerAuth struct {
 	// Credentials are the payloads with which a client may log in. With any, every client must.
 	Credentials []string `key:"credentials"`
-	// None lets any client use the upstream's log-in.
+	// None lets any client use the upstream's login.
 	None OpenToAll `key:"none,short"`
 }
 
 // OpenToAll is set by the word none.
 type OpenToAll bool
 
-// UnmarshalText takes nothing else, since a mistaken credential must not open the door.
+// UnmarshalText takes nothing else, since a mistaken credential must not let everyone in.
 func (o *OpenToAll) UnmarshalText(text []byte) error {
 	*o = string(text) == "none" || string(text) == "true"
 	if !*o {

@@ -7,7 +7,7 @@ const (
 	maxAttempts = 10
 )
 
-// Health has each server checked, so that one which is down is known before a request meets it.
+// Health turns on active health checks, which find a server that is down before a request does.
 type Health struct {
 	// Type is by default HTTP if there is a Path, gRPC for gRPC servers, and otherwise TCP.
 	Type HealthType `key:"type"`
@@ -60,9 +60,9 @@ type Ejection struct {
 type Retry struct {
 	// Attempts is how often a request that may have been processed is sent in all.
 	Attempts int `key:"attempts" default:"3"`
-	// Statuses are replies after which an idempotent request is sent again.
+	// Statuses are those after which an idempotent request is sent again.
 	Statuses []int `key:"statuses"`
-	// OnTimeout does the same when no reply begins in time.
+	// OnTimeout does the same when no response begins in time.
 	OnTimeout bool `key:"on_timeout"`
 	// GRPCStatuses are names such as UNAVAILABLE, after which any call that got no message is sent again.
 	GRPCStatuses []string `key:"grpc_statuses"`

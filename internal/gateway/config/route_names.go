@@ -59,7 +59,8 @@ func newRouteNamer(routes, former []Route) *routeNamer {
 		}
 	}
 	for i := range former {
-		if name := former[i].Name; isNumbered(name) && !n.given[name] {
+		name := former[i].Name
+		if isNumbered(name) && !n.given[name] {
 			n.free = append(n.free, i)
 		}
 	}

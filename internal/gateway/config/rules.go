@@ -85,7 +85,7 @@ func (n *guardNumbers) checksOf(r *Route) []route.Check {
 	}
 	// No other route can stand in for these: each has its own buckets, and an auth service may judge by path.
 	asksService := r.Auth != nil && r.Auth.Forward != nil
-	if len(r.RateLimit) > 0 || asksService || r.refuses() {
+	if len(r.RateLimit) > 0 || asksService || r.alwaysRefuses() {
 		n.last++
 		return append(n.shared, route.Check{ID: n.last})
 	}

@@ -7,15 +7,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/input/pemfile"
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
-// Certificates are the validity of the chains and CA files that listeners and upstreams name.
+// Certificates holds the validity of each chain and CA file that a Config names.
 type Certificates []certificateUse
 
-// A certificateUse is one place that names a file of certificates.
+// A certificateUse is one place that names a file of certificates, or holds one in memory.
 type certificateUse struct {
-	at       yamlfile.Path
+	at yamlfile.Path
+	// file is, for a certificate in memory, the same as at.
 	file     string
 	validity validity
 	roles    []role
@@ -23,59 +25,104 @@ type certificateUse struct {
 
 // A role is a job that a certificate does, by which a reload knows what it replaces.
 type role struct {
+	kind  roleKind
 	owner string // a listener's address, or an upstream's name
-	job   string
 	name  string // the host name that it serves, or the file that it is read from
 }
 
+type roleKind uint8
+
 const (
-	servesName    = "serves"
-	servesOthers  = "serves other names"
-	fillsFile     = "fills"
-	judgesClients = "judges clients"
-	identifiesUs  = "identifies the gateway"
-	judgesServers = "judges servers"
+	serverCertForName roleKind = iota
+	defaultServerCert
+	contentOfFile
+	clientCA
+	upstreamClientCert
+	upstreamCA
 )
 
 // Certificates lists those of a valid Config.
 func (f *TLSFiles) Certificates(c *Config) Certificates {
-	var uses Certificates
-	// add passes over a file that cannot be read, which is for the checks to report.
-	add := func(at yamlfile.Path, key, path string, judge func([]*x509.Certificate) validity, roles ...role) {
-		certificates, err := f.pem.Certificates(key, path)
-		if err != nil {
-			return
-		}
-		uses = append(uses, certificateUse{at.Key(key), path, judge(certificates), roles})
-	}
+	list := certificateList{files: &f.pem}
 	for i, l := range c.Listen {
-		at := listenPath.Index(i)
-		for j, pair := range l.TLS {
-			add(at.Key("tls").Index(j), "cert", pair.Cert, chainValidity, f.serverRoles(l, j)...)
-		}
-		if l.ClientCerts != nil {
-			add(at.Key("client_certs"), "ca", l.ClientCerts.CA, bundleValidity, role{owner: l.Address, job: judgesClients})
-		}
+		list.addListener(listenPath.Index(i), l)
 	}
 	for _, name := range c.upstreamNames() {
-		at, u := upstreamsPath.Key(name).Key("tls"), c.Upstreams[name].TLS
-		add(at, "cert", u.Cert, chainValidity, role{owner: name, job: identifiesUs})
-		add(at, "ca", u.CA, bundleValidity, role{owner: name, job: judgesServers})
+		u := c.Upstreams[name].TLS
+		if u.Cert == "" && u.CA == "" {
+			continue
+		}
+		at := upstreamsPath.Key(name).Key("tls")
+		list.addFile(at, "cert", u.Cert, chainValidity, role{kind: upstreamClientCert, owner: name})
+		list.addFile(at, "ca", u.CA, bundleValidity, role{kind: upstreamCA, owner: name})
 	}
-	return uses
+	list.addAuthServices(c.Routes)
+	return list.uses
 }
 
-// serverRoles are those of a listener's certificate number i.
-func (f *TLSFiles) serverRoles(l Listener, i int) []role {
-	path := l.TLS[i].Cert
-	roles := []role{{job: fillsFile, name: path}}
-	if i == 0 {
-		roles = append(roles, role{owner: l.Address, job: servesOthers})
+// A certificateList passes over what cannot be read, which is for the checks to report.
+type certificateList struct {
+	files *pemfile.Files
+	uses  Certificates
+}
+
+func (list *certificateList) addFile(at yamlfile.Path, key, path string, validityOf func([]*x509.Certificate) validity, roles ...role) {
+	certificates, err := list.files.Certificates(key, path)
+	if err == nil {
+		list.uses = append(list.uses, certificateUse{at.Key(key), path, validityOf(certificates), roles})
 	}
-	if certificates, err := f.pem.Certificates("cert", path); err == nil {
-		for _, name := range namesIn(certificates[0]) {
-			roles = append(roles, role{l.Address, servesName, name})
+}
+
+func (list *certificateList) addListener(at yamlfile.Path, l Listener) {
+	for i, pair := range l.TLS {
+		certificates, err := list.files.Certificates("cert", pair.Cert)
+		if err != nil {
+			continue
 		}
+		roles := append(serverRoles(l, certificates[0], i == 0), role{kind: contentOfFile, name: pair.Cert})
+		list.addFile(at.Key("tls").Index(i), "cert", pair.Cert, chainValidity, roles...)
+	}
+	for i, certificate := range l.Certificates {
+		chain, err := chainInMemory(certificate)
+		if err != nil {
+			continue
+		}
+		item := at.Key("certificates").Index(i)
+		roles := serverRoles(l, chain.Leaf, i == 0 && len(l.TLS) == 0)
+		list.uses = append(list.uses, certificateUse{item, string(item), chainValidity(chain.Parsed), roles})
+	}
+	if l.ClientCerts != nil {
+		list.addFile(at.Key("client_certs"), "ca", l.ClientCerts.CA, bundleValidity, role{kind: clientCA, owner: l.Address})
+	}
+}
+
+// addAuthServices adds the CA files for key sets and forward auth, each once.
+func (list *certificateList) addAuthServices(routes []Route) {
+	seen := map[string]bool{"": true}
+	add := func(route int, method, path string) {
+		if !seen[path] {
+			seen[path] = true
+			list.addFile(routesPath.Index(route).Key("auth").Key(method), "ca", path, bundleValidity, role{kind: contentOfFile, name: path})
+		}
+	}
+	for i := range routes {
+		auth := routes[i].Auth
+		if auth != nil && auth.JWT != nil {
+			add(i, "jwt", auth.JWT.CA)
+		}
+		if auth != nil && auth.Forward != nil {
+			add(i, "forward", auth.Forward.CA)
+		}
+	}
+}
+
+func serverRoles(l Listener, leaf *x509.Certificate, isFirst bool) []role {
+	var roles []role
+	if isFirst {
+		roles = append(roles, role{kind: defaultServerCert, owner: l.Address})
+	}
+	for _, name := range namesIn(leaf) {
+		roles = append(roles, role{kind: serverCertForName, owner: l.Address, name: name})
 	}
 	return roles
 }
@@ -119,7 +166,8 @@ func (u certificateUse) problem(now time.Time) string { return u.file + ": " + u
 // CheckReplaces refuses to put a certificate that is not valid in the place of a former one that is.
 // One that replaces nothing valid does no harm, and must not hold up other changes.
 func (c Certificates) CheckReplaces(former Certificates, now time.Time) error {
-	before, after := former.validRoles(now), c.validRoles(now)
+	before := former.validRoles(now)
+	after := c.validRoles(now)
 	lost := func(r role) bool { return before[r] && !after[r] }
 	harmful := slices.DeleteFunc(slices.Clone(c), func(use certificateUse) bool { return !slices.ContainsFunc(use.roles, lost) })
 	var errs []error
@@ -144,6 +192,10 @@ func (c Certificates) validRoles(now time.Time) map[role]bool {
 func (c *Config) warnOfCertificates(r *report) {
 	now := time.Now()
 	for _, use := range r.files.Certificates(c).outOfDate(now) {
-		r.Addf(use.at, "%s, so handshakes that rely on it will fail", use.problem(now))
+		problem := use.problem(now)
+		if use.file == string(use.at) {
+			problem = use.validity.problem(now) // the warning starts with its place already
+		}
+		r.Addf(use.at, "%s, so handshakes that rely on it will fail", problem)
 	}
 }

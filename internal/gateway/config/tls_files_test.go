@@ -172,3 +172,13 @@ func TestOnlyAValidCertificateIsProtectedFromReplacement(t *testing.T) {
 		}
 	}
 }
+
+func TestExpiredAuthorityOfAnAuthServiceIsWarnedOf(t *testing.T) {
+	ca := save(t, expired(t, nil, "root")).Cert
+	for _, auth := range []*Auth{{JWT: &JWT{JWKSURL: "https://a", CA: ca}}, {Forward: &ForwardAuth{URL: "https://a", CA: ca}}} {
+		c := &Config{Routes: []Route{{Auth: auth}}}
+		if got := strings.Join(c.Warnings(), "\n"); !strings.Contains(got, "its last authority expired") {
+			t.Errorf("got %q", got)
+		}
+	}
+}

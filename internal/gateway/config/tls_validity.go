@@ -47,10 +47,12 @@ func chainValidity(certificates []*x509.Certificate) validity {
 		current = longestLasting(issuers)
 		title := fmt.Sprintf("the intermediate certificate %q", current.Subject)
 		if current.NotBefore.After(v.from) {
-			v.from, v.startsLast = current.NotBefore, title
+			v.from = current.NotBefore
+			v.startsLast = title
 		}
 		if current.NotAfter.Before(v.until) {
-			v.until, v.expiresFirst = current.NotAfter, title
+			v.until = current.NotAfter
+			v.expiresFirst = title
 		}
 	}
 	return v

@@ -17,7 +17,8 @@ func (c *Config) warnOfWeakGuards(r *report) {
 		if rt.Auth == nil || rt.Auth.JWT == nil {
 			continue
 		}
-		if u, err := url.Parse(rt.Auth.JWT.JWKSURL); err == nil && u.Scheme == "http" && u.Hostname() != "localhost" {
+		u, err := url.Parse(rt.Auth.JWT.JWKSURL)
+		if err == nil && u.Scheme == "http" && u.Hostname() != "localhost" {
 			if ip, _ := netip.ParseAddr(u.Hostname()); !ip.IsLoopback() {
 				r.Addf(routesPath.Index(i).Key("auth").Key("jwt").Key("jwks_url"),
 					"jwks_url has no TLS, so whoever can alter the traffic can forge tokens")

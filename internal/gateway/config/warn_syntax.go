@@ -9,10 +9,11 @@ import (
 // What other proxies and routers would expand, and we take as written. These leave out what real paths
 // and values hold, such as /v1/job:cancel, /c++, /Products(1), /$metadata, $5 and JSON.
 var (
-	pathPattern   = regexp.MustCompile(`\[.+\]|\*|\\[dwsDWS.]|\.\+|\(.*\|.*\)|\^|\$$|\{\d+(,\d*)?\}`)
+	pathPattern   = regexp.MustCompile(`\[.+\]|\*|\\[dwsDWS.]|\.\+|\(.*\|.*\)|\|/|\^|\$$|\{\d+(,\d*)?\}`)
 	pathParameter = regexp.MustCompile(`\{[^/]*\}|/:[A-Za-z]|<[^/]+>`)
 	valuePattern  = regexp.MustCompile(`^\^|^~|\.[*+]|\\[dws.]|\[\w-\w.*\]|^\(.*\|.*\)$|^\*$|[^*]/\*$| \*$`)
 	pathVariable  = regexp.MustCompile(`\$\d|\\\d|` + nginxVariable + `|` + placeholder)
+	bodyVariable  = regexp.MustCompile(nginxVariable)
 	valueVariable = regexp.MustCompile(nginxVariable + `|` + placeholder + `|^(\w+ )?\$([a-z][a-z\d_]+|[A-Z][A-Z\d_]+|\d)$`)
 )
 
@@ -27,11 +28,15 @@ const (
 // value may be a secret, so it is not repeated.
 func (c *Config) warnOfForeignSyntax(r *report) {
 	for i := range c.Routes {
-		rt, at := &c.Routes[i], routesPath.Index(i)
+		rt := &c.Routes[i]
+		at := routesPath.Index(i)
 		rt.Match.warnOfPatterns(r, at.Key("match"))
 		warnOfVariables(r, at.Key("request_headers").Key("set"), rt.RequestHeaders.Set)
 		warnOfVariables(r, at.Key("response_headers").Key("set"), rt.ResponseHeaders.Set)
 		warnOfPathVariable(r, at.Key("rewrite").Key("prefix"), rt.Rewrite.Prefix)
+		if rt.Respond != nil && bodyVariable.MatchString(rt.Respond.Body) {
+			r.Addf(at.Key("respond").Key("body"), "body seems to hold a variable, but is sent as written; only ${NAME} is replaced, from the environment")
+		}
 		if rt.Redirect != nil {
 			warnOfPathVariable(r, at.Key("redirect").Key("path"), rt.Redirect.Path)
 			warnOfPathVariable(r, at.Key("redirect").Key("prefix"), rt.Redirect.Prefix)
@@ -52,7 +57,8 @@ func (m Match) warnOfPatterns(r *report, match yamlfile.Path) {
 		r.Addf(match.Key(key), "%s %q seems to have a parameter, %s", key, path, advice)
 	}
 	for _, name := range sortedNames(m.Headers) {
-		if value := m.Headers[name]; valuePattern.MatchString(value) || valueVariable.MatchString(value) {
+		value := m.Headers[name]
+		if valuePattern.MatchString(value) || valueVariable.MatchString(value) {
 			r.Addf(match.Key("headers").Key(name), "the value of header %q looks like a pattern or a variable, but matches only that very text", name)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 func (c *Config) Warnings() []string {
 	r := newReport(c.Source)
 	table := route.NewTable(Rules(c))
-	c.warnOfOpenDoors(r, table)
+	c.warnOfBypasses(r, table)
 	c.warnOfWeakGuards(r)
 	c.warnOfMixedAuthorities(r)
 	c.warnOfForeignSyntax(r)

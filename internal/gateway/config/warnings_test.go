@@ -23,7 +23,7 @@ func TestWarningOfPatternsAndVariables(t *testing.T) {
 	}{
 		{
 			"match: {path_prefix: '%s'}", "regular expression",
-			[]string{"/api/[0-9]+/", `/a/\d+`, "/a/.*/b", "/a/*/b", "/*.php", "/(a|b)", `/a\.php`, "/a/.+", "/a$"},
+			[]string{"/api/[0-9]+/", `/a/\d+`, "/a/.*/b", "/a/*/b", "/*.php", "/(a|b)", `/a\.php`, "/a/.+", "/a$", "/a|/b"},
 			[]string{"/v1/job:cancel", "/c++", "/Products(1)", "/odata/$metadata", "/~ada/.well-known", "/a/%5B0%5D", "/@me"},
 		},
 		{"match: {path: '%s'}", "a parameter", []string{"/users/{id}", "/users/:id/posts", "/users/<int:id>"}, nil},
@@ -47,6 +47,8 @@ func TestWarningOfPatternsAndVariables(t *testing.T) {
 		}
 	}
 	wantWarning(t, withAnswer("redirect: {path: /new$request_uri}"), "used as written")
+	wantWarning(t, withAnswer("respond: {body: 'you are $remote_addr'}"), "sent as written")
+	wantWarning(t, withAnswer(`respond: {body: '{"price": "$5", "$ref": "{id}"}'}`), "")
 }
 
 func TestWarningsAndExplanationsKnowTheRedirectToHTTPS(t *testing.T) {

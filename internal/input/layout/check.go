@@ -66,7 +66,8 @@ func checkFields(r *yamlfile.Report, fields []placedField) {
 
 func (f *layoutFile) checkSizes(r *yamlfile.Report, l *frame.Layout, fields []placedField) {
 	for _, field := range fields {
-		switch repliesOnly := field.at == "status" && f.Status.RepliesOnly; {
+		repliesOnly := field.at == "status" && f.Status.RepliesOnly
+		switch {
 		case repliesOnly && field.Offset < l.RequestHeader:
 			r.Addf("status.replies_only", "a status that only replies have must follow the %d bytes of a request's header", l.RequestHeader)
 		case !repliesOnly && field.End() > l.RequestHeader:
@@ -99,7 +100,8 @@ func (f *layoutFile) checkCommands(r *yamlfile.Report, l *frame.Layout) {
 	for i, command := range []number{f.Requests.Submit, f.Requests.Login, f.Requests.Ping, f.Requests.Logout} {
 		role := []string{"submit", "login", "ping", "logout"}[i]
 		checkFits(r, yamlfile.Path("requests").Key(role), command, l.Command)
-		if other, taken := roles[command.value]; taken && command.given {
+		other, taken := roles[command.value]
+		if taken && command.given {
 			r.Addf(yamlfile.Path("requests").Key(role), "%s has the same command as %s", role, other)
 		} else if command.given {
 			roles[command.value] = role

@@ -144,20 +144,26 @@ func (f *layoutFile) field(offset, size int, order byteOrder) frame.Field {
 
 func (f *layoutFile) layout() *frame.Layout {
 	l := &frame.Layout{
-		Length:  f.field(f.Length.Offset, f.Length.Size, f.Length.ByteOrder),
-		Command: f.field(f.Command.Offset, f.Command.Size, f.Command.ByteOrder),
-		ID:      f.field(f.ID.Offset, f.ID.Size, f.ID.ByteOrder),
-		Status:  f.field(f.Status.Offset, f.Status.Size, f.Status.ByteOrder),
-		Adjust:  f.Length.Adjust, Digits: f.ID.Digits,
-		Submit: f.Requests.Submit.value, Login: f.Requests.Login.optional(),
-		Ping: f.Requests.Ping.optional(), Logout: f.Requests.Logout.optional(),
-		ReplyAdd: f.Replies.Add.value, ReplySet: f.Replies.Set.value, Pairs: map[uint64]uint64{},
+		Length:   f.field(f.Length.Offset, f.Length.Size, f.Length.ByteOrder),
+		Command:  f.field(f.Command.Offset, f.Command.Size, f.Command.ByteOrder),
+		ID:       f.field(f.ID.Offset, f.ID.Size, f.ID.ByteOrder),
+		Status:   f.field(f.Status.Offset, f.Status.Size, f.Status.ByteOrder),
+		Adjust:   f.Length.Adjust,
+		Digits:   f.ID.Digits,
+		Submit:   f.Requests.Submit.value,
+		Login:    f.Requests.Login.optional(),
+		Ping:     f.Requests.Ping.optional(),
+		Logout:   f.Requests.Logout.optional(),
+		ReplyAdd: f.Replies.Add.value,
+		ReplySet: f.Replies.Set.value,
+		Pairs:    map[uint64]uint64{},
 	}
 	l.ID.Little = l.ID.Little && !l.Digits // text has no byte order
 	end := max(l.Length.End(), l.Command.End(), l.ID.End())
 	for _, m := range f.Magic {
 		magic := frame.Constant{Field: f.field(m.Offset, m.Size, m.ByteOrder), Value: m.Value.value}
-		l.Magic, end = append(l.Magic, magic), max(end, magic.End())
+		l.Magic = append(l.Magic, magic)
+		end = max(end, magic.End())
 	}
 	if !f.Status.RepliesOnly {
 		end = max(end, l.Status.End())

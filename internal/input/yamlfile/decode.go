@@ -64,7 +64,8 @@ func (d *decoder) refuse(n *yaml.Node, at Path, format string, args ...any) {
 }
 
 func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, at Path, f Field, fields []Field) {
-	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Short }); i >= 0 && n.Kind == yaml.ScalarNode {
+	i := slices.IndexFunc(fields, func(f Field) bool { return f.Short })
+	if i >= 0 && n.Kind == yaml.ScalarNode {
 		short := fields[i]
 		at = at.Key(short.Key)
 		short.Key = f.Key // problems name the key that was written
@@ -78,7 +79,7 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, at Path, f Field, 
 	for _, e := range d.entries(n, at) {
 		if i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == e.key.Value }); i >= 0 {
 			d.decode(e.value, v.Field(fields[i].Index), at.Key(fields[i].Key), fields[i])
-		} else if isStray(e.key, e.value, n, fields) {
+		} else if isValueWithoutKey(e.key, e.value, n, fields) {
 			d.refuse(e.key, at, "this text has no key; write a list in [ ], and a value with a comma in quotes")
 		} else {
 			d.unknownKey(e.key, v.Type(), at)
@@ -86,8 +87,8 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, at Path, f Field, 
 	}
 }
 
-// isStray finds the b of {keys: a, b}, which YAML reads as a key. It may be a secret, so no error repeats it.
-func isStray(key, value, mapping *yaml.Node, fields []Field) bool {
+// isValueWithoutKey finds the b of {keys: a, b}, which YAML reads as a key. It may be a secret, so no error repeats it.
+func isValueWithoutKey(key, value, mapping *yaml.Node, fields []Field) bool {
 	return mapping.Style&yaml.FlowStyle != 0 && isNull(value) && value.Value == "" &&
 		!strings.Contains(key.Value, ":") && suggest.Nearest(key.Value, keysOf(fields)) == ""
 }

@@ -68,7 +68,8 @@ func (d *decoder) appendEntries(entries []entry, mapping *yaml.Node, at Path, ta
 	var merges []*yaml.Node
 	lines := map[string]int{}
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		key, value := d.visit(mapping.Content[i]), mapping.Content[i+1]
+		key := d.visit(mapping.Content[i])
+		value := mapping.Content[i+1]
 		switch {
 		case key == nil:
 			return nil

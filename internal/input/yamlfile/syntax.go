@@ -70,7 +70,8 @@ func describeSyntax(err error, text []byte) (Position, string) {
 	}
 	at := Position{max(1, syntax.Mark.Line), max(1, syntax.Mark.Column)}
 	what := "bad YAML: " + syntax.Message
-	if start := syntax.ContextMark.Line; start > 0 && start != at.Line {
+	start := syntax.ContextMark.Line
+	if start > 0 && start != at.Line {
 		what += fmt.Sprintf(" (%s from line %d)", syntax.ContextMsg, start)
 	}
 	line := lineOf(text, at.Line)

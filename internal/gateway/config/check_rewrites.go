@@ -14,7 +14,7 @@ import (
 
 const maxResponseBody = 1 << 20
 
-func (rt *Route) checkShaping(r *report, at yamlfile.Path) {
+func (rt *Route) checkRewrites(r *report, at yamlfile.Path) {
 	rt.RequestHeaders.check(r, at.Key("request_headers"))
 	rt.ResponseHeaders.check(r, at.Key("response_headers"))
 	rt.checkRewrite(r, at.Key("rewrite"))
@@ -34,7 +34,7 @@ func (rt *Route) checkShaping(r *report, at yamlfile.Path) {
 	if rt.Respond != nil {
 		rt.Respond.check(r, at.Key("respond"))
 	}
-	if !rt.answers() {
+	if !rt.respondsItself() {
 		return
 	}
 	edits := len(rt.RequestHeaders.Set)+len(rt.RequestHeaders.Remove) > 0
@@ -72,7 +72,8 @@ func checkEditedNames(r *report, mapping yamlfile.Path, headers map[string]strin
 
 // checkEditable checks the name of a header that a policy reads or writes.
 func checkEditable(r *report, at yamlfile.Path, name string) {
-	switch kind := message.KindOf([]byte(name)); {
+	kind := message.KindOf([]byte(name))
+	switch {
 	case !message.IsToken([]byte(name)) || strings.Contains(name, "*"):
 		r.Addf(at, "%q is not the name of a header", name)
 	case kind == message.Host:
@@ -130,7 +131,8 @@ func (d *Redirect) check(r *report, at yamlfile.Path, m Match) {
 }
 
 func (d *Response) check(r *report, at yamlfile.Path) {
-	switch status := d.Status; {
+	status := d.Status
+	switch {
 	case status > 0 && (status < 200 || status > 599):
 		r.Addf(at.Key("status"), "status must be from 200 to 599")
 	case d.Body != "" && (status == http.StatusNoContent || status == http.StatusResetContent || status == http.StatusNotModified):
@@ -145,27 +147,36 @@ func (c *CORS) check(r *report, at yamlfile.Path) {
 		r.Addf(at.Key("origins"), `cors needs origins, such as [https://app.example.com], or "*" for all`)
 	}
 	for i, origin := range c.Origins {
-		switch at := at.Key("origins").Index(i); {
+		item := at.Key("origins").Index(i)
+		switch {
 		case origin == "*" && c.Credentials:
-			r.Addf(at, `with credentials, "*" would let every site act as your users; list the origins`)
+			r.Addf(item, `with credentials, "*" would let every site act as your users; list the origins`)
 		case origin != "*" && !isOrigin(strings.Replace(origin, "://*.", "://", 1)):
-			r.Addf(at, "%q is not an origin as browsers send it; write it like https://app.example.com, with no path or default port", origin)
+			r.Addf(item, "%q is not an origin as browsers send it; write it like https://app.example.com, with no path or default port", origin)
 		}
 	}
-	for key, names := range map[string][]string{"methods": c.Methods, "headers": c.Headers, "expose_headers": c.ExposeHeaders} {
-		refuseEmpty(r, at, key, len(names), "remove it for the default")
-		for i, name := range names {
-			if !message.IsToken([]byte(name)) {
-				r.Addf(at.Key(key).Index(i), "%q in %s is not one name; list them as in [A, B]", name, key)
-			}
+	checkTokens(r, at, "methods", c.Methods)
+	checkTokens(r, at, "headers", c.Headers)
+	checkTokens(r, at, "expose_headers", c.ExposeHeaders)
+}
+
+// checkTokens checks a list of methods or header names.
+func checkTokens(r *report, mapping yamlfile.Path, key string, names []string) {
+	refuseEmpty(r, mapping, key, len(names), "remove it for the default")
+	for i, name := range names {
+		if !message.IsToken([]byte(name)) {
+			r.Addf(mapping.Key(key).Index(i), "%q in %s is not one name; list them as in [A, B]", name, key)
 		}
 	}
 }
 
 func isOrigin(text string) bool {
 	u, err := url.Parse(text)
-	return err == nil && u.Host != "" && message.IsAuthority([]byte(u.Host)) && strings.EqualFold(text, u.Scheme+"://"+u.Host) &&
-		u.Scheme+u.Port() != "https443" && u.Scheme+u.Port() != "http80"
+	if err != nil || u.Host == "" || !message.IsAuthority([]byte(u.Host)) {
+		return false
+	}
+	hasDefaultPort := u.Scheme+u.Port() == "https443" || u.Scheme+u.Port() == "http80"
+	return !hasDefaultPort && strings.EqualFold(text, u.Scheme+"://"+u.Host)
 }
 
 func (c *Compress) check(r *report, at yamlfile.Path) {
@@ -175,7 +186,8 @@ func (c *Compress) check(r *report, at yamlfile.Path) {
 		r.Addf(at.Key("encodings"), "encodings has an empty item")
 	}
 	for i, name := range c.Types {
-		if kind, subtype, _ := strings.Cut(name, "/"); !message.IsToken([]byte(kind)) || !message.IsToken([]byte(subtype)) {
+		kind, subtype, _ := strings.Cut(name, "/")
+		if !message.IsToken([]byte(kind)) || !message.IsToken([]byte(subtype)) {
 			r.Addf(at.Key("types").Index(i), "%q is not a media type such as text/html, text/* or */*+json", name)
 		}
 	}
