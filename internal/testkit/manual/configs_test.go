@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/input/layout"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
@@ -29,7 +30,7 @@ func TestConfigsLoad(t *testing.T) {
 		case named == nil || named[1] == "fullbore.yaml":
 			err = loadConfig(t, block, certificate)
 		case strings.HasSuffix(named[1], ".layout.yaml"):
-			_, err = config.ParseLayout(named[1], []byte(block.text))
+			_, err = layout.Parse(named[1], []byte(block.text))
 		default:
 			err = yaml.Unmarshal([]byte(block.text), new(yaml.Node))
 		}
