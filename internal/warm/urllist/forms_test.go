@@ -118,3 +118,18 @@ func TestKeyThatMayMeanAnActionIsABadLine(t *testing.T) {
 	n, _ := read("f", strings.NewReader(index(tea)), map[URL]string{tea: `{"url":"` + home + `","action":"purge"}`})
 	n.want(t, "a fetched task", nil, "cannot choose the action")
 }
+
+func TestEntriesBelowUnclosedMarkupAreRead(t *testing.T) {
+	first := "<urlset><url><loc>" + home + "</loc>"
+	second := "<url><loc>" + tea + "</loc><image:image><image:loc>" + home + "a.png</image:loc><url>x</url></image:image></url></urlset>"
+	for _, between := range []string{"</url><b>Notice</b>: no index<br>", "</url><p>", ""} {
+		readWith(t, Reader{}, first+between+second, []string{home, tea})
+	}
+}
+
+func TestPurgeInsideAnUnknownKeyIsABadLine(t *testing.T) {
+	for _, keys := range []string{`"options":{"action":"purge"}`, `"steps":["PURGE"]`, `"flags":{"purge":true}`} {
+		readWith(t, Reader{}, `{"url":"`+home+`",`+keys+"}", nil, "f:1: unknown key")
+	}
+	readWith(t, Reader{}, `{"url":"`+home+`","tags":["clear","The Purge"]}`, []string{home})
+}

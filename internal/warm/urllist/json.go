@@ -77,13 +77,16 @@ func checkOtherKey(key string, value json.RawMessage) error {
 	switch {
 	case isMisspelled:
 		return fmt.Errorf("unknown key %.40q; did you mean %q?", key, meant)
-	case isActionWord(name), isActionWord(word), isOtherMethod:
+	case isActionWord(name), isActionWord(word), isOtherMethod, nestedPurge().Match(value):
 		return fmt.Errorf(`unknown key %.40q; say what to do with "action", which is warm, purge or purge+warm`, key)
 	}
 	return nil
 }
 
 var actionWord = pattern.Lazy(`(?i)^\s*(warm|(soft[ _-]?)?purge(\W*warm)?|ban|invalidate|evict|flush|refresh|expire|delete|remove|clear)\s*$`)
+
+// nestedPurge finds a purge inside a list or an object, as in {"options": {"action": "purge"}}.
+var nestedPurge = pattern.Lazy(`(?i)[\[{,:]\s*"(soft[ _-]?)?purge(\W*warm)?"`)
 
 func isActionWord(word string) bool { return actionWord().MatchString(word) }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/html/charset"
@@ -139,11 +140,10 @@ func (b *tokenBudget) ReadByte() (byte, error) {
 	return b.Reader.ReadByte()
 }
 
-// The depths of a sitemap's elements. A loc that is deeper is that of an image or a video.
+// The depths of a sitemap's elements.
 const (
 	rootDepth  = 1
 	entryDepth = 2
-	locDepth   = 3
 )
 
 // readSitemap reads a urlset or a sitemapindex (sitemaps.org), and stops at its end.
@@ -166,7 +166,7 @@ func (r *lineReader) readSitemap(text *bufio.Reader) error {
 		case xml.CharData:
 			parser.addText(t)
 		case xml.EndElement:
-			if parser.depth == rootDepth {
+			if len(parser.open) == rootDepth {
 				r.number = line - 1
 				return nil
 			}
@@ -178,35 +178,47 @@ func (r *lineReader) readSitemap(text *bufio.Reader) error {
 	}
 }
 
-// A sitemapParser follows the elements of one sitemap.
+// A sitemapParser follows the elements of one sitemap. It knows an entry by its name, at any depth, since
+// stray markup that is never closed puts all later entries below it.
 type sitemapParser struct {
 	source  *source
 	isIndex bool
-	depth   int
-	// entryLine is where the current entry began, or 0 once it has had a loc.
-	entryLine int
-	// loc gathers the text of a loc element, and is nil outside one.
+	open    []element // from the root inward
+	// loc gathers the text of an entry's loc, and is nil outside one.
 	loc *strings.Builder
 }
 
+type element struct {
+	line    int
+	isEntry bool
+	isLoc   bool
+	hasURL  bool
+}
+
 func (p *sitemapParser) startElement(name string, line int) error {
-	p.depth++
-	if p.depth > maxNesting {
+	depth := len(p.open) + 1
+	if depth > maxNesting {
 		return fmt.Errorf("line %d: elements are nested more than %d deep", line, maxNesting)
 	}
-	switch p.depth {
-	case rootDepth:
+	e := element{line: line}
+	switch {
+	case depth == rootDepth:
 		p.isIndex = name == "sitemapindex"
-	case entryDepth:
-		if name == "url" || name == "sitemap" || name == "loc" {
-			p.entryLine = line
-		}
-	case locDepth:
-		if name == "loc" {
-			p.loc = new(strings.Builder)
-		}
+	case name == "url", name == "sitemap":
+		e.isEntry = true
+	case name == "loc" && depth == entryDepth:
+		e.isEntry = true // so that it is reported
+	case name == "loc" && p.isInEntry():
+		e.isLoc = true
+		p.loc = new(strings.Builder)
 	}
+	p.open = append(p.open, e)
 	return nil
+}
+
+// isInEntry is false inside an entry's image or video, which have a loc of their own.
+func (p *sitemapParser) isInEntry() bool {
+	return len(p.open) == entryDepth || p.open[len(p.open)-1].isEntry
 }
 
 func (p *sitemapParser) addText(text []byte) {
@@ -216,16 +228,20 @@ func (p *sitemapParser) addText(text []byte) {
 }
 
 func (p *sitemapParser) endElement(line int) error {
-	depth := p.depth
-	p.depth--
-	if depth == locDepth && p.loc != nil {
+	e := p.open[len(p.open)-1]
+	p.open = p.open[:len(p.open)-1]
+	if e.isLoc && p.loc != nil {
 		return p.endLoc(line)
 	}
-	if depth == entryDepth && p.entryLine > 0 {
-		p.source.Sink.Problem(p.source.place(p.entryLine), errNoLoc)
-		p.entryLine = 0
+	if e.isEntry && !e.hasURL && !p.isInEntryWithURL() {
+		p.source.Sink.Problem(p.source.place(e.line), errNoLoc)
 	}
 	return nil
+}
+
+// isInEntryWithURL finds a url element that belongs to an extension, and is no entry.
+func (p *sitemapParser) isInEntryWithURL() bool {
+	return slices.ContainsFunc(p.open, func(e element) bool { return e.hasURL })
 }
 
 func (p *sitemapParser) endLoc(line int) error {
@@ -234,7 +250,7 @@ func (p *sitemapParser) endLoc(line int) error {
 	if strings.TrimSpace(url) == "" {
 		return nil
 	}
-	p.entryLine = 0
+	p.open[len(p.open)-1].hasURL = true
 	if p.isIndex {
 		return p.source.addSitemap(line, url)
 	}
