@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// recheckEvery bounds how long a waiting call overlooks what nobody announces:
+// recheckEvery bounds how long a waiting call can miss a change that sends no notification:
 // a service config arriving, or a stream freed just before it began to wait.
 const recheckEvery = 50 * time.Millisecond
 
@@ -29,15 +29,16 @@ func (p *Pool) await(ctx context.Context, method string, opts []grpc.CallOption)
 		if m := p.pick(); m != nil {
 			return m, nil
 		}
-		if !p.provide() {
+		grew := p.growForWaiters()
+		if !grew {
 			break
 		}
-		c := p.census()
-		if c.free > 0 || c.coming == 0 && p.mayGrow(c) {
+		c := p.countStates()
+		if c.free > 0 || c.connecting == 0 && p.mayGrow(c) {
 			continue // things have moved since the pick
 		}
-		waitForReady, timeout := p.patience(method, opts)
-		if c.coming == 0 && (c.ready > 0 || c.broken == 0 || !waitForReady) {
+		waitForReady, timeout := p.waitPolicy(method, opts)
+		if c.connecting == 0 && (c.ready > 0 || c.broken == 0 || !waitForReady) {
 			break
 		}
 		left := timeout - time.Since(began)
@@ -53,7 +54,7 @@ func (p *Pool) await(ctx context.Context, method string, opts []grpc.CallOption)
 		case <-ctx.Done():
 		}
 	}
-	return p.overbook(), nil
+	return p.pickEvenIfFull(), nil
 }
 
 // wakeIdle covers a member that connected and fell idle again so fast that its
@@ -66,8 +67,8 @@ func (p *Pool) wakeIdle() {
 	}
 }
 
-// patience returns what the service config and the options say about waiting.
-func (p *Pool) patience(method string, opts []grpc.CallOption) (waitForReady bool, timeout time.Duration) {
+// waitPolicy returns what the service config and the options say about waiting.
+func (p *Pool) waitPolicy(method string, opts []grpc.CallOption) (waitForReady bool, timeout time.Duration) {
 	config := p.first.conn.GetMethodConfig(method)
 	timeout = math.MaxInt64
 	if config.Timeout != nil && *config.Timeout >= 0 {
@@ -93,9 +94,9 @@ func timedOut(opts []grpc.CallOption) error {
 	return err
 }
 
-// overbook counts a call against the least busy ready member, full or not, and
-// failing that against the first, which is never sealed.
-func (p *Pool) overbook() *member {
+// pickEvenIfFull counts a call against the least busy ready member, full or not, and
+// failing that against the first, which is never closed early.
+func (p *Pool) pickEvenIfFull() *member {
 	best := p.first
 	for _, m := range p.active() {
 		if m.ready() && (!best.ready() || m.busy.Load() < best.busy.Load()) {

@@ -28,17 +28,20 @@ func (s *limitScanner) scan(b []byte) {
 	for len(b) > 0 {
 		switch {
 		case s.left == 0:
-			if s.gather(&b, frameHeaderSize) {
+			complete := s.gather(&b, frameHeaderSize)
+			if complete {
 				s.beginFrame()
 			}
 		case s.settings:
-			if s.gather(&b, settingSize) {
+			complete := s.gather(&b, settingSize)
+			if complete {
 				s.left -= settingSize
 				s.applySetting()
 			}
 		default:
 			n := min(s.left, len(b))
-			s.left, b = s.left-n, b[n:]
+			s.left -= n
+			b = b[n:]
 		}
 	}
 }

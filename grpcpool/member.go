@@ -11,21 +11,21 @@ import (
 
 const (
 	unlimited = math.MaxInt32
-	// sealed is the busy count of a member that is being closed. It turns away
+	// closing is the busy count of a member that is being closed. It turns away
 	// a call that picked the member from an older list.
-	sealed = -1
+	closing = -1
 )
 
 // A member is one connection and what the pool knows of it.
 type member struct {
-	conn  *grpc.ClientConn
-	state atomic.Int32   // a copy of conn's, because GetState takes a lock
-	woken atomic.Bool    // told to connect since the state last changed
-	aside atomic.Bool    // retired: it takes no new calls
-	limit atomic.Int64   // the streams that the server allows
-	busy  atomic.Int64   // calls in progress
-	peak  atomic.Int64   // about the most calls at once since the pool last looked
-	_     [128 - 48]byte // no two members' counts share a cache line
+	conn    *grpc.ClientConn
+	state   atomic.Int32   // a copy of conn's, because GetState takes a lock
+	woken   atomic.Bool    // told to connect since the state last changed
+	retired atomic.Bool    // it takes no new calls
+	limit   atomic.Int64   // the streams that the server allows
+	busy    atomic.Int64   // calls in progress
+	peak    atomic.Int64   // about the most calls at once since the pool last looked
+	_       [128 - 48]byte // no two members' counts share a cache line
 }
 
 func (m *member) getState() connectivity.State { return connectivity.State(m.state.Load()) }
@@ -36,7 +36,7 @@ func (m *member) ready() bool { return m.getState() == connectivity.Ready }
 func (m *member) take(limit int64) bool {
 	for {
 		n := m.busy.Load()
-		if n >= limit || n == sealed {
+		if n >= limit || n == closing {
 			return false
 		}
 		if m.busy.CompareAndSwap(n, n+1) {
@@ -54,7 +54,7 @@ func (m *member) take(limit int64) bool {
 func (m *member) load() int64 {
 	switch m.getState() {
 	case connectivity.Ready:
-		if n := m.busy.Load(); n != sealed && n < m.limit.Load() {
+		if n := m.busy.Load(); n != closing && n < m.limit.Load() {
 			return n
 		}
 	case connectivity.Idle:

@@ -54,7 +54,9 @@ func newSettings(options []grpc.DialOption) (settings, error) {
 		own, ok := o.(option)
 		if !ok {
 			s.dialOptions = append(s.dialOptions, o)
-		} else if err := own.set(&s); err != nil {
+			continue
+		}
+		if err := own.set(&s); err != nil {
 			return s, err
 		}
 	}

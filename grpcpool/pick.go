@@ -50,8 +50,8 @@ func (p *Pool) pick() *member {
 			return nil
 		}
 	}
-	if load >= crowd && len(members) < p.spread {
-		p.relieve()
+	if load >= busyThreshold && len(members) < p.maxSizeForLoad {
+		p.growIfBusy()
 	}
 	return m
 }
@@ -62,7 +62,7 @@ func (p *Pool) sample(members []*member) (m *member, load int64) {
 	// Callers whose replies came together send together if they stay where they
 	// were, and so share system calls. They move if another member is idle, or
 	// clearly less busy.
-	if m, ok := p.recent.Get().(*member); ok && !m.aside.Load() {
+	if m, ok := p.recent.Get().(*member); ok && !m.retired.Load() {
 		i := rand.IntN(n)
 		if members[i] == m {
 			i = (i + 1) % n

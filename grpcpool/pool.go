@@ -41,8 +41,8 @@ type Pool struct {
 	// credentials returns the dial option through which a member learns the
 	// server's limit on streams.
 	credentials func(*member) grpc.DialOption
-	// spread is the size up to which crowding alone adds connections.
-	spread int
+	// maxSizeForLoad is the size up to which crowding alone adds connections.
+	maxSizeForLoad int
 
 	// Every call enters through the first member, whose ClientConn runs the
 	// caller's interceptors. The pool's own runs last and picks the connection,
@@ -76,7 +76,7 @@ func New(target string, options ...grpc.DialOption) (*Pool, error) {
 	}
 	p := &Pool{settings: s, target: target, freed: make(chan *member), closed: make(chan struct{})}
 	// A connection's reader and writer can keep nearly two cores busy.
-	p.spread = min(runtime.GOMAXPROCS(0)/2+1, p.maxSize)
+	p.maxSizeForLoad = min(runtime.GOMAXPROCS(0)/2+1, p.maxSize)
 	p.changed.Store(new(make(chan struct{})))
 	p.members.Store(new([]*member))
 	p.credentials, err = watchedCredentials(p.dialOptions)

@@ -8,19 +8,19 @@ import (
 	"google.golang.org/grpc/connectivity"
 )
 
-// crowd is how many calls at once count as saturating a connection. Fewer are
+// busyThreshold is how many calls at once count as saturating a connection. Fewer are
 // better off together, where they share system calls.
-const crowd = 6
+const busyThreshold = 6
 
-// A census counts the active members by state.
-type census struct {
-	ready, coming, broken int
-	limit                 int64 // the fewest streams that a ready member allows
-	free                  int64 // the unused streams of the ready members
+// A stateCounts counts the active members by state.
+type stateCounts struct {
+	ready, connecting, broken int
+	limit                     int64 // the fewest streams that a ready member allows
+	free                      int64 // the unused streams of the ready members
 }
 
-func (p *Pool) census() census {
-	c := census{limit: unlimited}
+func (p *Pool) countStates() stateCounts {
+	c := stateCounts{limit: unlimited}
 	for _, m := range p.active() {
 		switch m.getState() {
 		case connectivity.Ready:
@@ -28,7 +28,7 @@ func (p *Pool) census() census {
 			c.free += max(0, m.limit.Load()-m.busy.Load())
 			c.limit = min(c.limit, m.limit.Load())
 		case connectivity.Idle, connectivity.Connecting:
-			c.coming++
+			c.connecting++
 		case connectivity.TransientFailure:
 			c.broken++
 		}
@@ -37,40 +37,41 @@ func (p *Pool) census() census {
 }
 
 // mayGrow asks for more only of a server that takes most connections.
-func (p *Pool) mayGrow(c census) bool {
+func (p *Pool) mayGrow(c stateCounts) bool {
 	return c.ready > 0 && c.broken <= c.ready && len(p.active()) < p.maxSize
 }
 
-// short reports whether the waiting calls need another member, and may have it.
+// needsMore reports whether the waiting calls need another member, and may have it.
 // It asks for a quarter more, since the last free streams are slow to find.
-func (p *Pool) short() bool {
-	c, waiting := p.census(), p.waiting.Load()
-	return p.mayGrow(c) && c.free+int64(c.coming)*c.limit < waiting+waiting/4
+func (p *Pool) needsMore() bool {
+	c, waiting := p.countStates(), p.waiting.Load()
+	return p.mayGrow(c) && c.free+int64(c.connecting)*c.limit < waiting+waiting/4
 }
 
-// provide grows the pool to fit the waiting calls. It returns false if a member
+// growForWaiters grows the pool to fit the waiting calls. It returns false if a member
 // could not be made.
-func (p *Pool) provide() bool {
-	if !p.short() {
+func (p *Pool) growForWaiters() bool {
+	if !p.needsMore() {
 		return true
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.short() {
-		if !p.grow() {
+	for p.needsMore() {
+		grew := p.grow()
+		if !grew {
 			return false
 		}
 	}
 	return true
 }
 
-// relieve adds one member to a crowded pool, without making the caller wait.
-func (p *Pool) relieve() {
-	if p.census().ready < len(p.active()) || !p.mu.TryLock() {
+// growIfBusy adds one member to a crowded pool, without making the caller wait.
+func (p *Pool) growIfBusy() {
+	if p.countStates().ready < len(p.active()) || !p.mu.TryLock() {
 		return
 	}
 	defer p.mu.Unlock()
-	if n := len(p.active()); n < p.spread && p.census().ready == n {
+	if n := len(p.active()); n < p.maxSizeForLoad && p.countStates().ready == n {
 		p.grow()
 	}
 }
@@ -83,7 +84,7 @@ func (p *Pool) grow() bool {
 	if n := len(p.retired); n > 0 {
 		p.activate(p.retired[n-1])
 		p.retired = slices.Delete(p.retired, n-1, n)
-		p.announce()
+		p.notifyWaiters()
 		return true
 	}
 	m, err := p.add()
@@ -104,17 +105,17 @@ func (p *Pool) add() (*member, error) {
 		return nil, err
 	}
 	p.activate(m)
-	p.tasks.Go(func() { m.watch(p.announce) })
+	p.tasks.Go(func() { m.watch(p.notifyWaiters) })
 	return m, nil
 }
 
 func (p *Pool) activate(m *member) {
-	m.aside.Store(false)
+	m.retired.Store(false)
 	p.members.Store(new(append(slices.Clip(p.active()), m)))
 }
 
-// announce makes the waiting calls look again.
-func (p *Pool) announce() {
+// notifyWaiters makes the waiting calls look again.
+func (p *Pool) notifyWaiters() {
 	close(*p.changed.Swap(new(make(chan struct{}))))
 }
 
@@ -141,7 +142,7 @@ func (p *Pool) shrink() (drained []*member) {
 	for _, m := range p.active() {
 		working := m.getState() != connectivity.TransientFailure
 		if m != p.first && (wanted <= 0 || !working) {
-			m.aside.Store(true)
+			m.retired.Store(true)
 			p.retired = append(p.retired, m)
 			continue
 		}
@@ -152,7 +153,7 @@ func (p *Pool) shrink() (drained []*member) {
 	}
 	p.members.Store(&kept)
 	p.retired = slices.DeleteFunc(p.retired, func(m *member) bool {
-		if !m.busy.CompareAndSwap(0, sealed) {
+		if !m.busy.CompareAndSwap(0, closing) {
 			return false
 		}
 		drained = append(drained, m)
@@ -162,7 +163,7 @@ func (p *Pool) shrink() (drained []*member) {
 }
 
 // needed returns how many members the peak since the last call of it asks for.
-// Half a crowd is enough to keep a member, so that steady load does not make
+// Half of busyThreshold is enough to keep a member, so that steady load does not make
 // the pool close and open one by turns.
 func (p *Pool) needed() int {
 	var peak int64
@@ -170,5 +171,5 @@ func (p *Pool) needed() int {
 		peak += m.peak.Swap(m.busy.Load())
 	}
 	membersFor := func(each int64) int { return int((peak + each - 1) / each) }
-	return max(1, membersFor(p.census().limit), min(membersFor(crowd/2), p.spread))
+	return max(1, membersFor(p.countStates().limit), min(membersFor(busyThreshold/2), p.maxSizeForLoad))
 }

@@ -60,12 +60,12 @@ func TestColdBurstGrowsWithABundle(t *testing.T) {
 
 func TestCrowdingGrowsWithCores(t *testing.T) {
 	p := newServer(t).pool(t)
-	p.spread = 3
-	for range 4 * crowd {
+	p.maxSizeForLoad = 3
+	for range 4 * busyThreshold {
 		hold(t, p)
 		awaitStats(t, p, Stats{Size: len(p.active()), Ready: len(p.active()), InFlight: p.Stats().InFlight})
 	}
-	awaitStats(t, p, Stats{Size: 3, Ready: 3, InFlight: 4 * crowd})
+	awaitStats(t, p, Stats{Size: 3, Ready: 3, InFlight: 4 * busyThreshold})
 }
 
 func TestMaxSizeQueues(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 const (
 	// defaultIdle is how many idle connections a transport keeps unless told.
 	defaultIdle = 1024
-	// leastShare is the smallest part of an idle limit that a transport gets.
+	// minIdleShare is the smallest part of an idle limit that a transport gets.
 	// With less it would close connections that the whole limit had room for.
-	leastShare = 4 * crowd
+	minIdleShare = 4 * busyThreshold
 )
 
 // An Option changes how [New] builds a pool.
@@ -60,7 +60,7 @@ func (s *settings) shardCount() int {
 	}
 	for _, limit := range []int{s.template.MaxIdleConns, s.template.MaxIdleConnsPerHost} {
 		if limit > 0 {
-			n = min(n, max(1, limit/leastShare))
+			n = min(n, max(1, limit/minIdleShare))
 		}
 	}
 	return n

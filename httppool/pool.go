@@ -20,21 +20,21 @@ import (
 	"sync/atomic"
 )
 
-// crowd is how many requests a transport carries before the pool brings in
+// busyThreshold is how many requests a transport carries before the pool brings in
 // another. So few seldom meet at a lock, and they share its connections.
-const crowd = 8
+const busyThreshold = 8
 
 // A Pool sends each request through one of several transports. Make one with
 // [New] and share it: it is safe for concurrent use.
 type Pool struct {
 	shards []shard
-	// width is how many of the shards take requests. Steady load only reads it.
-	width atomic.Int32
+	// activeShards is how many of the shards take requests. Steady load only reads it.
+	activeShards atomic.Int32
 	// recent holds a *shard for each request that has just ended, where its
 	// processor finds it first.
 	recent sync.Pool
-	// foreign is the template, if it owns connections that the shards open.
-	foreign *http.Transport
+	// sharedTemplate is the template, if it owns connections that the shards open.
+	sharedTemplate *http.Transport
 }
 
 // A shard is one transport and its counts.
@@ -67,9 +67,9 @@ func New(options ...Option) *Pool {
 	// Clones share the handlers in TLSNextProto, such as those installed by
 	// golang.org/x/net/http2, and those keep connections for the template.
 	if len(p.shards[0].transport.TLSNextProto) > 0 {
-		p.foreign = s.template
+		p.sharedTemplate = s.template
 	}
-	p.width.Store(1)
+	p.activeShards.Store(1)
 	return p
 }
 
@@ -95,20 +95,21 @@ func (p *Pool) RoundTrip(req *http.Request) (*http.Response, error) {
 // The two also stand for the whole: if both are crowded the pool widens, and if
 // both are idle it narrows.
 func (p *Pool) pick() *shard {
-	width := p.width.Load()
+	activeShards := p.activeShards.Load()
 	random := rand.Uint64()
-	i, slack := (random>>32)*uint64(width)>>32, int64(0)
-	if sh, ok := p.recent.Get().(*shard); ok && sh.index < uint64(width) {
-		i, slack = sh.index, crowd
+	i := (random >> 32) * uint64(activeShards) >> 32 // a random index, without a division
+	var slack int64
+	if sh, ok := p.recent.Get().(*shard); ok && sh.index < uint64(activeShards) {
+		i, slack = sh.index, busyThreshold
 	}
-	j := another(i, uint64(width), uint32(random))
+	j := otherIndex(i, uint64(activeShards), uint32(random))
 	load, other := p.shards[i].inFlight.Load(), p.shards[j].inFlight.Load()
 	switch {
-	case min(load, other) >= crowd+slack/2 && int(width) < len(p.shards):
-		p.width.CompareAndSwap(width, width+1)
-		return &p.shards[width]
-	case load == 0 && other == 0 && width > 1:
-		p.width.CompareAndSwap(width, width-1)
+	case min(load, other) >= busyThreshold+slack/2 && int(activeShards) < len(p.shards):
+		p.activeShards.CompareAndSwap(activeShards, activeShards+1)
+		return &p.shards[activeShards]
+	case load == 0 && other == 0 && activeShards > 1:
+		p.activeShards.CompareAndSwap(activeShards, activeShards-1)
 		return &p.shards[min(i, j)]
 	case other+slack < load:
 		return &p.shards[j]
@@ -116,8 +117,8 @@ func (p *Pool) pick() *shard {
 	return &p.shards[i]
 }
 
-// another returns a random number below n, which differs from i unless n is 1.
-func another(i, n uint64, random uint32) uint64 {
+// otherIndex returns a random number below n, which differs from i unless n is 1.
+func otherIndex(i, n uint64, random uint32) uint64 {
 	j := i + 1 + uint64(random)*(n-1)>>32
 	if j >= n {
 		j -= n
@@ -131,8 +132,8 @@ func (p *Pool) CloseIdleConnections() {
 	for i := range p.shards {
 		p.shards[i].transport.CloseIdleConnections()
 	}
-	if p.foreign != nil {
-		p.foreign.CloseIdleConnections()
+	if p.sharedTemplate != nil {
+		p.sharedTemplate.CloseIdleConnections()
 	}
 }
 
@@ -148,7 +149,7 @@ type Stats struct {
 // Stats returns the pool's counts. It does not hold up requests, so the counts
 // may be from slightly different moments.
 func (p *Pool) Stats() Stats {
-	s := Stats{Transports: int(p.width.Load())}
+	s := Stats{Transports: int(p.activeShards.Load())}
 	for i := range p.shards {
 		sh := &p.shards[i]
 		s.InFlight += int(sh.inFlight.Load())

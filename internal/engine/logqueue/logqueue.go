@@ -49,8 +49,8 @@ type handler struct {
 	next  slog.Handler
 }
 
-// Enabled leaves the question to the queue's goroutine, since the answer may need the lock that a
-// stuck write holds.
+// Enabled is always true, and the queue's goroutine asks the real handler. Its Enabled may need the lock
+// that a stuck write holds.
 func (*handler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h *handler) Handle(_ context.Context, r slog.Record) error {
@@ -91,13 +91,18 @@ func (q *queue) add(e entry) {
 		return
 	}
 	q.entries = append(q.entries, e)
-	if !q.running.Swap(true) {
+	wasRunning := q.running.Swap(true)
+	if !wasRunning {
 		go q.run()
 	}
 }
 
 func (q *queue) run() {
-	for e, ok := q.next(); ok; e, ok = q.next() {
+	for {
+		e, ok := q.next()
+		if !ok {
+			return
+		}
 		q.writes.Begin()
 		written := e.write()
 		q.writes.End()
@@ -107,7 +112,7 @@ func (q *queue) run() {
 	}
 }
 
-// next ends each run of records with one that tells of any that were dropped.
+// next takes the oldest record. Once the queue is empty, it returns a warning if any were dropped.
 func (q *queue) next() (e entry, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -1,9 +1,9 @@
 package loop
 
 const (
-	// few is the most ready connections that are served one by one. Holding their output to the end of the
-	// turn would make them travel on as a convoy, which adds about 5% to latency in bench's p99.
-	few = 16
+	// maxUnbatched is the most ready connections whose output is written at once. Holding it to the end of
+	// the turn would bunch their requests together, which adds about 5% to latency in bench's p99.
+	maxUnbatched = 16
 	// arenaSize bounds what is read ahead in a turn.
 	arenaSize = 3 * readSize
 )
@@ -12,20 +12,23 @@ const (
 // A loop with little to do then writes that at once.
 func (c *Conn) Unshared(on bool) { c.unshared = on }
 
-// serveReady serves a few connections for the least delay, and many for the least work.
+// serveReady serves the ready list. It aims for low latency while the list is short, and for the least
+// CPU once it is long.
 func (l *Loop) serveReady() {
-	if len(l.ready) <= few {
-		l.each(&l.ready, (*Conn).serveAndPassOn)
+	if len(l.ready) <= maxUnbatched {
+		l.drainList(&l.ready, (*Conn).serveAndWrite)
 		return
 	}
 	l.readAhead()
-	l.each(&l.ready, (*Conn).serve)
+	l.drainList(&l.ready, (*Conn).serve)
 }
 
-// serveAndPassOn leaves to the end of the turn what follows a write, and any connection that has yet
-// to be read: if its peer has hung up, its output must still count as never sent.
-func (c *Conn) serveAndPassOn() {
-	l, before := c.loop, len(c.loop.dirty)
+// serveAndWrite serves c, and at once writes the output that this gave to unshared connections. It skips
+// one that has yet to be read: if its peer has hung up, its output must still count as never sent. The
+// rest of flush waits for the end of the turn.
+func (c *Conn) serveAndWrite() {
+	l := c.loop
+	before := len(l.dirty)
 	c.serve()
 	for _, to := range l.dirty[before:] {
 		if to.unshared && to.phase == open && !to.isReady {
@@ -34,7 +37,7 @@ func (c *Conn) serveAndPassOn() {
 	}
 }
 
-// readAhead makes the plain reads of a turn in a row, so that the kernel's code and the handlers' do
+// readAhead does the plain reads of a turn one after another, so that the kernel's code and the handlers' do
 // not keep driving each other out of the processor's caches. That saves bench's load-h1 4%.
 func (l *Loop) readAhead() {
 	used, limit := 0, l.readAheadLimit()
@@ -42,12 +45,20 @@ func (l *Loop) readAhead() {
 		if used+readSize > limit {
 			break
 		}
-		if c.phase == open && c.readable && !c.paused && !c.gotEOF && c.in.Len() == 0 && c.secure == nil && c.splicer == nil && !c.large {
+		if c.wantsInput() && c.readsPlainly() {
 			n := c.readSocket(l.arena[used : used+readSize])
-			c.ahead, used = int32(n), used+n
+			c.ahead = int32(n)
+			used += n
 		}
 	}
 	l.ahead = l.arena[:used]
+}
+
+func (c *Conn) wantsInput() bool { return c.phase == open && c.readable && !c.paused && !c.gotEOF }
+
+// readsPlainly reports whether the next read is of the usual size, and goes to the handler as it is.
+func (c *Conn) readsPlainly() bool {
+	return c.in.Len() == 0 && c.secure == nil && c.splicer == nil && !c.largeReads
 }
 
 // takeAhead returns what was read ahead for c. Connections are served in the order of the reads.
@@ -57,6 +68,7 @@ func (c *Conn) takeAhead() []byte {
 		return nil
 	}
 	p := l.ahead[:n:n]
-	l.ahead, c.ahead = l.ahead[n:], 0
+	l.ahead = l.ahead[n:]
+	c.ahead = 0
 	return p
 }

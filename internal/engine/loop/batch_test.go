@@ -32,7 +32,7 @@ func inOneTurn(t *testing.T, r *rig, n int, setUp func(all []*script, i int)) (c
 
 func TestInputThatWasReadAheadSurvivesWhatOthersDo(t *testing.T) {
 	r := newRig(t, Options{Loops: 1})
-	clients := inOneTurn(t, r, 4*few, func(all []*script, i int) {
+	clients := inOneTurn(t, r, 4*maxUnbatched, func(all []*script, i int) {
 		s := all[i]
 		s.data = func(p []byte) int {
 			if s.paused {

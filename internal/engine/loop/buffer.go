@@ -12,7 +12,7 @@ const (
 	keptPerClass  = 1 << 20
 )
 
-// overflow takes what a loop has no room for, and lets the collector free it after a burst. It holds
+// overflow takes the buffers that a Pool does not keep, so the collector can free them after a burst. It holds
 // pointers to first bytes, because putting a slice in an interface would allocate.
 var overflow [sizeClasses]sync.Pool
 
@@ -49,8 +49,9 @@ func (p *Pool) Put(b []byte) {
 		return
 	}
 	p.lent--
-	switch class := sizeClass(cap(b)); {
-	case class >= sizeClasses || cap(b) != 1<<(class+smallestShift):
+	class := sizeClass(cap(b))
+	switch {
+	case class >= sizeClasses || cap(b) != 1<<(class+smallestShift): // left to the collector
 	case len(p.free[class])*cap(b) < keptPerClass:
 		p.free[class] = append(p.free[class], b[:0])
 	default:
@@ -100,13 +101,16 @@ func (q *Queue) Release(pool *Pool) {
 // reserve returns the buffer with room to append n bytes.
 func (q *Queue) reserve(pool *Pool, n int) []byte {
 	switch {
-	case cap(q.buf)-len(q.buf) >= n && q.buf != nil:
-	case q.start >= q.Len() && q.Len()+n <= cap(q.buf) && q.buf != nil: // what was discarded pays for the move
-		q.buf, q.start = q.buf[:copy(q.buf, q.Bytes())], 0
+	case cap(q.buf)-len(q.buf) >= n && q.buf != nil: // it has room
+	case q.start >= q.Len() && q.Len()+n <= cap(q.buf) && q.buf != nil: // moving costs no more than what was discarded
+		kept := copy(q.buf, q.Bytes())
+		q.buf = q.buf[:kept]
+		q.start = 0
 	default:
 		grown := append(pool.Get(max(q.Len()+n, q.Len()*3/2)), q.Bytes()...)
 		pool.Put(q.buf)
-		q.buf, q.start = grown, 0
+		q.buf = grown
+		q.start = 0
 	}
 	return q.buf
 }

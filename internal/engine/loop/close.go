@@ -3,17 +3,17 @@ package loop
 import "time"
 
 const (
-	closeStall = 30 * time.Second // for a peer that takes none of the last output
-	lingerTime = 5 * time.Second  // for a peer that goes on sending
+	closeTimeout = 30 * time.Second // for a peer that takes none of the last output
+	lingerTime   = 5 * time.Second  // for a peer that goes on sending
 )
 
 // CloseWrite ends the output, after what is queued. Reading goes on.
 func (c *Conn) CloseWrite() {
-	c.wantShut = true
+	c.wantCloseWrite = true
 	c.markDirty()
 }
 
-// Close lets go of a connection whose peer has nothing more to send. Queued output is still written.
+// Close closes a connection whose peer has nothing more to send. Queued output is still written.
 func (c *Conn) Close() {
 	switch c.phase {
 	case open:
@@ -21,7 +21,7 @@ func (c *Conn) Close() {
 		c.handler = nil
 		c.splicer = nil
 		c.paused = false
-		c.setTimer(closeStall)
+		c.setTimer(closeTimeout)
 		c.CloseWrite()
 		c.markReady()
 	case connecting, handshaking:
@@ -30,7 +30,7 @@ func (c *Conn) Close() {
 }
 
 // Linger is Close for a peer that may still be sending. Its input is read and dropped for a while,
-// because closing on unread input sends a reset, which can destroy the reply (RFC 9112 §9.6).
+// because closing on unread input sends a reset, which can destroy the response (RFC 9112 §9.6).
 func (c *Conn) Linger() {
 	c.linger = true
 	c.Close()
@@ -39,14 +39,14 @@ func (c *Conn) Linger() {
 // Abort drops queued output and resets the connection.
 func (c *Conn) Abort() { c.release(true) }
 
-// finishShut follows the last byte of output.
-func (c *Conn) finishShut() {
+// finishCloseWrite ends the output once all of it has been written, and closes the socket unless it lingers.
+func (c *Conn) finishCloseWrite() {
 	if c.phase == closing && (!c.linger || c.gotEOF) {
 		c.release(false)
 		return
 	}
-	if !c.shut {
-		c.shut = true
+	if !c.writeClosed {
+		c.writeClosed = true
 		c.socket.CloseWrite()
 	}
 	if c.phase == closing {
@@ -54,12 +54,14 @@ func (c *Conn) finishShut() {
 	}
 }
 
+// expireClosing gives up on a closing connection, unless its peer is still taking output.
 func (c *Conn) expireClosing() {
-	if quiet := c.SinceSent(); !c.shut && quiet < closeStall {
-		c.setTimer(closeStall - quiet)
+	quiet := c.SinceSent()
+	if !c.writeClosed && quiet < closeTimeout {
+		c.setTimer(closeTimeout - quiet)
 		return
 	}
-	c.release(!c.shut)
+	c.release(!c.writeClosed)
 }
 
 // discardInput serves a closing connection.
@@ -71,23 +73,26 @@ func (c *Conn) discardInput() {
 	switch {
 	case c.err != nil:
 		c.release(true)
-	case c.gotEOF && c.shut:
+	case c.gotEOF && c.writeClosed:
 		c.release(false)
 	case c.readable && !c.gotEOF:
 		c.markReady()
 	}
 }
 
-func (c *Conn) evict() { c.fail(ErrStopped) }
+func (c *Conn) forceClose() { c.fail(ErrStopped) }
 
+// fail closes the connection, and tells its handler why.
 func (c *Conn) fail(err error) {
 	h := c.handler
-	c.release(c.phase >= open) // a failed handshake's alert must get through
+	reset := c.phase >= open // a reset would destroy the alert of a failed handshake
+	c.release(reset)
 	if h != nil {
 		h.OnClose(err)
 	}
 }
 
+// release closes the socket, and frees all that the connection holds. It does not call the handler.
 func (c *Conn) release(reset bool) {
 	if c.phase == closed {
 		return
@@ -98,7 +103,7 @@ func (c *Conn) release(reset bool) {
 	c.splicer = nil
 	c.timer.Release()
 	if c.slot != 0 {
-		l.vacate(c.slot)
+		l.freeSlot(c.slot)
 	}
 	if c.socket != nil {
 		c.closeSocket(reset)

@@ -31,63 +31,92 @@ type Handler interface {
 	OnClose(err error)
 }
 
+// A phase is a stage in a connection's life. It only moves forward, except that ServeTLS takes an
+// accepted connection from open back to handshaking.
 type phase uint8
 
 const (
 	connecting phase = iota
 	handshaking
 	open
-	closing // the handler has let go, and output is still leaving
+	closing // the handler has called Close, and output is still being written
 	closed
 )
 
 // A Conn is a socket on a loop, with or without TLS. While idle it holds no buffer.
+//
+// Its methods only change its state and put it on one of the loop's two lists. The loop then calls serve
+// (read.go) for each connection on the ready list, and flush (write.go) for each on the dirty list.
 type Conn struct {
 	loop    *Loop
 	socket  Socket
 	handler Handler
-	secure  *secure
-	splicer Splicer
-	pipe    *pipe // spliced bytes, which leave before out
-	in, out Queue
-	timer   Timer
-	usage   usage
-	remote  netip.AddrPort
+	secure  *tlsLayer // nil without TLS
+	err     error     // the first failure, which is reported once the input has been read
+	phase   phase
+	inbound bool // it was accepted, not dialed
+	isReady bool // it is on the loop's ready list
+	isDirty bool // it is on the loop's dirty list
 
-	sent, received int64
-	burst          int   // bytes written early in this turn
-	err            error // the first failure, which is reported once the input has been read
-	slot           int32
-	ahead          int32 // bytes that wait in the loop's arena
-	phase          phase
+	// The flags of reading.
+	readable     bool // the socket may have input
+	peerClosing  bool // an EOF or an error is waiting, so a short read does not mean that the socket is empty
+	paused       bool // see Pause
+	offerPending bool // the handler is to be offered the input that it left
+	largeReads   bool // see ReadLarge
+	gotEOF       bool // the input has ended
+	reportedEOF  bool // and the handler has had OnEOF
 
-	inbound            bool
-	readable, writable bool // what the socket is believed to be
-	ending             bool // a short read proves nothing
-	isReady, isDirty   bool // on the loop's lists
-	paused, reoffer    bool
-	gotEOF, toldEOF    bool
-	wantDrain          bool
-	wantShut, shut     bool
-	linger, large      bool
-	unshared           bool
+	// The flags of writing and closing.
+	writable       bool // the socket may have room
+	unshared       bool // see Unshared
+	wantDrain      bool // the handler is owed OnDrain
+	wantCloseWrite bool // the output is to end once it has all been written
+	writeClosed    bool // the output has ended
+	linger         bool // see Linger
+
+	in         Queue  // input that the handler has left
+	ahead      int32  // bytes that were read ahead, and wait in the loop's arena
+	measuredAt uint32 // the connection's traffic when its kernel buffers were last measured
+	received   int64
+	splicer    Splicer // nil unless input may be spliced
+
+	out   Queue // output that the socket has not taken
+	pipe  *pipe // spliced output, which is written before out
+	sent  int64
+	burst int // bytes written in this turn, ahead of its flush
+
+	timer Timer
+
+	// A request does not touch these, so they come last and stay out of the processor's cache.
+	slot   int32 // in the loop's table of sockets
+	remote netip.AddrPort
+	usage  usage
 }
 
 // Dial starts a connection. h gets OnOpen or OnClose, within the time given to SetTimeout if any.
 func (l *Loop) Dial(to Address, h Handler) *Conn {
 	c := &Conn{loop: l, handler: h, remote: to.TCP}
-	if l.stopped {
-		c.err = ErrStopped
-	} else if c.socket, c.err = l.driver.Connect(to); c.err == nil {
-		c.slot, c.err = l.watch(c.socket, c)
-	}
+	c.err = c.connect(to)
 	if c.err != nil {
 		c.markReady()
 	}
 	return c
 }
 
-// Handle sets or replaces the handler. Input that the former one left is offered to h.
+func (c *Conn) connect(to Address) (err error) {
+	if c.loop.stopped {
+		return ErrStopped
+	}
+	c.socket, err = c.loop.driver.Connect(to)
+	if err != nil {
+		return err
+	}
+	c.slot, err = c.loop.register(c.socket, c)
+	return err
+}
+
+// Handle sets or replaces the handler. Input that the previous one left is offered to h.
 func (c *Conn) Handle(h Handler) {
 	c.handler = h
 	c.offerAgain()
@@ -131,10 +160,12 @@ func (c *Conn) ClearTimeout() {
 }
 
 func (c *Conn) setTimer(d time.Duration) {
-	c.timer.loop, c.timer.conn = c.loop, c
+	c.timer.loop = c.loop
+	c.timer.conn = c
 	c.timer.Set(d)
 }
 
+// expire is called by the connection's timer.
 func (c *Conn) expire() {
 	switch c.phase {
 	case open:
@@ -146,12 +177,13 @@ func (c *Conn) expire() {
 	}
 }
 
+// onEvent notes what the driver has reported. The work follows in serve and flush.
 func (c *Conn) onEvent(ready Readiness) {
 	if ready&(Ending|Broken) != 0 {
-		c.ending = true
+		c.peerClosing = true
 	}
-	if ready&Broken != 0 && c.phase != connecting && (c.gotEOF || c.paused && c.inbound) {
-		c.broke(errPeerReset) // no read is coming that would find it
+	if ready&Broken != 0 && c.wouldMissReset() {
+		c.setError(errPeerReset)
 	}
 	if ready&(Readable|Ending|Broken) != 0 {
 		c.readable = true
@@ -167,17 +199,25 @@ func (c *Conn) onEvent(ready Readiness) {
 	}
 }
 
+// wouldMissReset reports whether no read is coming that would find that the peer has reset the connection.
+func (c *Conn) wouldMissReset() bool {
+	pausedClient := c.paused && c.inbound
+	return c.phase != connecting && (c.gotEOF || pausedClient)
+}
+
 var errPeerReset = errors.New("connection reset by peer")
 
-// broke notes a failure. A server may have replied before it hung up, so input is still read.
-func (c *Conn) broke(err error) {
+// setError records a failure. A server may have responded before it hung up, so the input is still read.
+func (c *Conn) setError(err error) {
 	if c.err == nil {
 		c.err = err
 	}
-	c.readable, c.ending = true, true
+	c.readable = true
+	c.peerClosing = true
 	c.markReady()
 }
 
+// markReady has the loop call serve.
 func (c *Conn) markReady() {
 	if !c.isReady {
 		c.isReady = true
@@ -185,6 +225,7 @@ func (c *Conn) markReady() {
 	}
 }
 
+// markDirty has the loop call flush, at the end of the turn.
 func (c *Conn) markDirty() {
 	if !c.isDirty {
 		c.isDirty = true
@@ -211,7 +252,7 @@ func (c *Conn) becomeOpen() {
 	c.phase = open
 	c.timer.Stop()
 	c.markReady()
-	if c.out.Len() > 0 || c.wantShut { // written before it could leave
+	if c.out.Len() > 0 || c.wantCloseWrite { // Write or CloseWrite was called while connecting
 		c.markDirty()
 	}
 	c.handler.OnOpen()

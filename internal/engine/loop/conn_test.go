@@ -25,7 +25,7 @@ func checkBackPressure(t *testing.T, serve func(func(*script)) halfCloser) {
 			}
 			copyOut(p)
 			if s.paused {
-				nudge(paused)
+				trySignal(paused)
 			}
 			return len(p)
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A Time is nanoseconds on a driver's monotonic clock. All loops of a process share one origin.
+// A Time is nanoseconds on a driver's monotonic clock. All loops of a process share one epoch.
 type Time int64
 
 // Never is later than any reading of the clock.
@@ -24,12 +24,12 @@ func (t Time) Add(d time.Duration) Time {
 // Sub returns the time from earlier to t.
 func (t Time) Sub(earlier Time) time.Duration { return time.Duration(t - earlier) }
 
-var origin = time.Now()
+var epoch = time.Now()
 
 // Clock reads the real monotonic clock.
-func Clock() Time { return Time(time.Since(origin)) }
+func Clock() Time { return Time(time.Since(epoch)) }
 
-// ErrWouldBlock is a socket's answer when it has nothing to give, or no room. An event follows.
+// ErrWouldBlock is a socket's answer when it has no input, or no room for output. An event follows.
 var ErrWouldBlock = errors.New("operation would block")
 
 // A Driver is what a loop needs from the system. Only Wake and Listen are called from other goroutines.
@@ -44,7 +44,7 @@ type Driver interface {
 	Listen(address string) (Acceptor, error)
 	// Connect starts a connection, whose first event says that Established can be asked.
 	Connect(to Address) (Socket, error)
-	// Watch ties a Socket or an Acceptor to this driver, for good.
+	// Watch ties a Socket or an Acceptor to this driver, until it is closed.
 	Watch(source Source, token Token) error
 	Close()
 }
@@ -97,7 +97,7 @@ func (a Address) String() string {
 	return a.TCP.String()
 }
 
-// A Token names a slot of the loop, and which of its tenants is meant. Slot 0 is never given out.
+// A Token names a slot of the loop, and which use of that slot is meant. Slot 0 is never given out.
 type Token struct{ Slot, Generation int32 }
 
 // An Event says that a source's state changed.

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// slice is the longest that a loop keeps its processor from other goroutines, unless its Hold is longer.
-	slice = time.Millisecond
+	// timeSlice is the longest that a loop keeps its processor from other goroutines, unless its Hold is longer.
+	timeSlice = time.Millisecond
 	// busyAfter is how many short sleeps in a row show that the next will be short too.
 	busyAfter = 4
 
@@ -23,19 +23,21 @@ const (
 //
 // It has two ways to wait. Holding blocks in epoll_wait without telling the runtime, which costs what
 // it costs in C. Parking sleeps on Go's own poller, so that other goroutines run and an idle process
-// is really idle. A busy loop holds, and parks once in each slice.
+// is really idle. A busy loop holds, and parks once in each timeSlice.
 //
 // Go's poller watches the doorbell, a second epoll set that holds the first and is armed only for
 // a park. Watching the first directly would wake an idle thread for every event of a holding loop.
 type epoll struct {
-	set, waker, timer int
-	doorbell          *os.File
-	parker            syscall.RawConn
-	ring              func(doorbell uintptr) bool
-	rung              bool
-	spares            spares
+	set          int // the epoll set of all sockets
+	waker        int // an eventfd, for Wake
+	timer        int // a timerfd, for deadlines
+	doorbell     *os.File
+	parker       syscall.RawConn
+	parkCallback func(doorbell uintptr) bool // onPark, kept so that a park allocates nothing
+	parking      bool                        // onPark was called in this park
+	spares       spares
 
-	armed       Time
+	armed       Time // when the timer fires
 	waitBegan   Time
 	sliceStart  Time
 	heldAt      Time // when it last began to hold
@@ -58,9 +60,9 @@ func Native() (Driver, error) {
 	if err == nil {
 		// Edge-triggered, the waker and the timer never need reading.
 		err = errors.Join(
-			control(e.set, unix.EPOLL_CTL_ADD, e.waker, unix.EPOLLIN|unix.EPOLLET, Token{0, wakeGeneration}),
-			control(e.set, unix.EPOLL_CTL_ADD, e.timer, unix.EPOLLIN|unix.EPOLLET, Token{0, timerGeneration}),
-			control(bell, unix.EPOLL_CTL_ADD, e.set, unix.EPOLLONESHOT, Token{}),
+			epollControl(e.set, unix.EPOLL_CTL_ADD, e.waker, unix.EPOLLIN|unix.EPOLLET, Token{0, wakeGeneration}),
+			epollControl(e.set, unix.EPOLL_CTL_ADD, e.timer, unix.EPOLLIN|unix.EPOLLET, Token{0, timerGeneration}),
+			epollControl(bell, unix.EPOLL_CTL_ADD, e.set, unix.EPOLLONESHOT, Token{}),
 			unix.SetNonblock(bell, true))
 	}
 	e.doorbell = os.NewFile(uintptr(bell), "epoll")
@@ -71,15 +73,15 @@ func Native() (Driver, error) {
 		e.Close()
 		return nil, err
 	}
-	e.ring = e.armOrAnswer
+	e.parkCallback = e.onPark
 	e.spares.refill(e.waker)
 	return e, nil
 }
 
-func control(set, op, fd int, events uint32, token Token) error {
+func epollControl(set, op, fd int, events uint32, token Token) error {
 	event := unix.EpollEvent{Events: events, Fd: token.Slot, Pad: token.Generation}
 	_, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(set), uintptr(op), uintptr(fd), uintptr(unsafe.Pointer(&event)), 0, 0)
-	return failure("epoll_ctl", errno)
+	return syscallError("epoll_ctl", errno)
 }
 
 func (e *epoll) Now() Time { return Clock() }
@@ -88,10 +90,10 @@ func (e *epoll) WaitBegan() Time { return e.waitBegan }
 
 func (e *epoll) Watch(source Source, token Token) error {
 	if a, ok := source.(*acceptor); ok {
-		return control(e.set, unix.EPOLL_CTL_ADD, int(a.descriptor), unix.EPOLLIN|unix.EPOLLET, token)
+		return epollControl(e.set, unix.EPOLL_CTL_ADD, int(a.descriptor), unix.EPOLLIN|unix.EPOLLET, token)
 	}
 	const all = unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLET
-	return control(e.set, unix.EPOLL_CTL_ADD, int(*source.(*descriptor)), all, token)
+	return epollControl(e.set, unix.EPOLL_CTL_ADD, int(*source.(*descriptor)), all, token)
 }
 
 func (e *epoll) Wake() {
@@ -100,7 +102,8 @@ func (e *epoll) Wake() {
 }
 
 func (e *epoll) Wait(deadline Time, hold Hold) []Event {
-	now, sliceEnd := Clock(), e.sliceStart.Add(max(slice, time.Duration(hold)))
+	now := Clock()
+	sliceEnd := e.sliceStart.Add(max(timeSlice, time.Duration(hold)))
 	e.waitBegan = now
 	if now < sliceEnd {
 		if hold != Shared && e.shortSleeps >= busyAfter && deadline > now {
@@ -108,36 +111,37 @@ func (e *epoll) Wait(deadline Time, hold Hold) []Event {
 			e.heldAt = now
 			return e.poll(-1)
 		}
-		if n := e.collect(e.set, 0); n > 0 || deadline <= now {
+		n := e.collect(e.set, 0)
+		if n > 0 || deadline <= now {
 			return e.translate(n)
 		}
 	}
 
 	// A loop that had work a moment ago comes straight back, so that the next request finds it holding.
-	if deadline <= now || hold != Shared && now.Sub(e.heldAt) < slice/2 {
+	if deadline <= now || hold != Shared && now.Sub(e.heldAt) < timeSlice/2 {
 		e.Wake()
 	} else {
 		e.arm(deadline, now)
 	}
-	e.rung = false
-	_ = e.parker.Read(e.ring)
+	e.parking = false
+	_ = e.parker.Read(e.parkCallback)
 	e.sliceStart = Clock()
 	e.shortSleeps++
-	if e.sliceStart.Sub(now) > slice {
+	if e.sliceStart.Sub(now) > timeSlice {
 		e.shortSleeps = 0
 	}
 	return e.poll(0)
 }
 
-// armOrAnswer is called by Go's poller on the way into a park and on the way out. It arms only here,
-// because entering the poller forgets any earlier readiness.
-func (e *epoll) armOrAnswer(doorbell uintptr) (done bool) {
-	if e.rung {
+// onPark is called by Go's poller on the way into a park and on the way out. It arms only here,
+// because entering the poller discards any earlier readiness.
+func (e *epoll) onPark(doorbell uintptr) (done bool) {
+	if e.parking {
 		e.collect(int(doorbell), 0) // disarms
 		return true
 	}
-	e.rung = true
-	return control(int(doorbell), unix.EPOLL_CTL_MOD, e.set, unix.EPOLLIN|unix.EPOLLONESHOT, Token{}) != nil
+	e.parking = true
+	return epollControl(int(doorbell), unix.EPOLL_CTL_MOD, e.set, unix.EPOLLIN|unix.EPOLLONESHOT, Token{}) != nil
 }
 
 // arm makes the timer fire no later than at. Unlike a timeout on each wait, that seldom reprograms

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// Options shape a Group. The zero value suits loops inside another program.
+// Options configure a Group. The zero value suits loops inside another program.
 type Options struct {
 	// Loops defaults to GOMAXPROCS.
 	Loops int
@@ -28,7 +28,7 @@ const (
 	Shared Hold = 0
 	// Dedicated is for a process that exists for its loops. Other goroutines get a turn once a millisecond.
 	Dedicated = Hold(time.Millisecond)
-	// Exclusive is for loops beside which nothing urgent runs. A park delays the requests that meet it by
+	// Exclusive is for a process with no other urgent work. A park delays the requests that meet it by
 	// about 100 µs, so these park as seldom as they can before the runtime, at 10 ms, preempts them.
 	Exclusive = Hold(8 * time.Millisecond)
 )
@@ -77,7 +77,11 @@ func (g *Group) on(loops []*Loop, f func(*Loop)) {
 			continue
 		}
 		pending.Add(1)
-		if !l.Post(func() { defer pending.Done(); f(l) }) {
+		posted := l.Post(func() {
+			defer pending.Done()
+			f(l)
+		})
+		if !posted {
 			pending.Done()
 		}
 	}
@@ -93,7 +97,7 @@ func (g *Group) Stop() {
 		l.stopped = true
 	})
 	for _, l := range g.Loops {
-		<-l.mailbox.closed
+		<-l.taskQueue.closed
 	}
 }
 
@@ -105,7 +109,7 @@ func (g *Group) Accepted() (n int) {
 	return n
 }
 
-// leastLoaded picks the loop with the fewest accepted connections, and home among equals.
+// leastLoaded picks the loop with the fewest accepted connections, and prefers home in a tie.
 func (g *Group) leastLoaded(home *Loop) *Loop {
 	best, load := home, home.accepted.Load()
 	for _, l := range g.Loops {

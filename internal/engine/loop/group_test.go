@@ -13,12 +13,12 @@ import (
 
 func TestMailKeepsItsOrder(t *testing.T) {
 	onDrivers(t, func(t *testing.T, r *rig) {
-		const letters = 5000
+		const tasks = 5000
 		var next [4]int
 		var senders sync.WaitGroup
 		for sender := range next {
 			senders.Go(func() {
-				for i := range letters {
+				for i := range tasks {
 					r.Loops[0].Post(func() {
 						if next[sender] == i {
 							next[sender]++
@@ -29,7 +29,7 @@ func TestMailKeepsItsOrder(t *testing.T) {
 		}
 		senders.Wait()
 		r.Each(func(*Loop) {})
-		if next != [4]int{letters, letters, letters, letters} {
+		if next != [4]int{tasks, tasks, tasks, tasks} {
 			t.Errorf("in order: %v", next)
 		}
 	})

@@ -19,13 +19,13 @@ func (e *HandshakeError) Error() string { return "TLS handshake: " + e.Err.Error
 func (e *HandshakeError) Unwrap() error { return e.Err }
 
 // A handshake runs on a goroutine, because signatures are slow, while the loop keeps the socket. The
-// two take turns: the goroutine owns the tls.Conn, the records and the output until it posts to the
-// loop, and again once it is sent more records.
+// two never run at once: the goroutine owns the tls.Conn, the records and the output until it posts to
+// the loop, and again once it is sent more records.
 type handshake struct {
 	input   chan []byte // nil until the goroutine starts; closed to end it
 	output  []byte
 	lent    int  // bytes of the partial queue that the goroutine has a copy of
-	running bool // the goroutine has the turn, or is queued for it
+	running bool // the goroutine has control, or is queued to start
 }
 
 func (h *handshake) abandon() {
@@ -34,6 +34,7 @@ func (h *handshake) abandon() {
 	}
 }
 
+// A handshakeQueue limits the handshakes that compute at once.
 type handshakeQueue struct {
 	computing int
 	waiting   []*Conn
@@ -41,7 +42,8 @@ type handshakeQueue struct {
 
 func (q *handshakeQueue) start(c *Conn) {
 	s, l := c.secure, c.loop
-	s.handshake.running, s.greeted = true, true
+	s.handshake.running = true
+	s.greeted = true
 	if q.computing >= maxHandshakes {
 		if len(q.waiting) == cap(q.waiting) {
 			q.waiting = slices.DeleteFunc(q.waiting, func(c *Conn) bool { return c.phase == closed })
@@ -53,29 +55,30 @@ func (q *handshakeQueue) start(c *Conn) {
 	s.records = s.lendRecords()
 	go func() {
 		err := ErrPanic
-		l.call(func() { err = s.tls.Handshake() })
+		l.callRecovering(func() { err = s.tls.Handshake() })
 		l.Post(func() {
-			s.takeTurn()
-			l.protect(c, func(*Conn) { s.finishHandshake(err) })
+			s.takeControl()
+			l.stepRecovering(c, func(*Conn) { s.finishHandshake(err) })
 		})
 	}()
 }
 
-// yield follows a goroutine's turn.
+// yield notes that a handshake has stopped computing, and starts those that waited for its place.
 func (q *handshakeQueue) yield() {
 	q.computing--
 	for len(q.waiting) > 0 && q.computing < maxHandshakes {
 		c := q.waiting[0]
-		q.waiting[0], q.waiting = nil, q.waiting[1:]
+		q.waiting[0] = nil
+		q.waiting = q.waiting[1:]
 		if c.phase != closed {
 			q.start(c)
 		}
 	}
 }
 
-// feedHandshake gives the goroutine the turn once a whole record has come. A client that sends
-// nothing so costs no goroutine.
-func (s *secure) feedHandshake() {
+// feedHandshake gives the goroutine control once a whole record has arrived. So a client that
+// sends nothing costs no goroutine.
+func (s *tlsLayer) feedHandshake() {
 	c, h := s.conn, s.handshake
 	if h.running {
 		return
@@ -84,7 +87,8 @@ func (s *secure) feedHandshake() {
 		raw := c.loop.ciphertext[:readSize]
 		s.partial.Append(&c.loop.Buffers, raw[:c.readSocket(raw)])
 	}
-	switch whole := wholeRecords(s.partial.Bytes()) > 0; {
+	whole := wholeRecords(s.partial.Bytes()) > 0
+	switch {
 	case whole && h.input == nil:
 		c.loop.handshakes.start(c)
 	case whole:
@@ -96,42 +100,46 @@ func (s *secure) feedHandshake() {
 	}
 }
 
-func (s *secure) lendRecords() []byte {
+// lendRecords returns a copy of the whole records for the goroutine, and notes that it is computing.
+func (s *tlsLayer) lendRecords() []byte {
 	h := s.handshake
-	h.lent, h.running = wholeRecords(s.partial.Bytes()), true
-	s.conn.loop.beside++
+	h.lent = wholeRecords(s.partial.Bytes())
+	h.running = true
+	s.conn.loop.offLoopJobs++
 	s.conn.loop.handshakes.computing++
 	return bytes.Clone(s.partial.Bytes()[:h.lent])
 }
 
-// awaitRecords is the goroutine's side of passing the turn.
-func (s *secure) awaitRecords() (ok bool) {
+// awaitRecords runs on the goroutine. It gives control to the loop, and waits for more records.
+func (s *tlsLayer) awaitRecords() (ok bool) {
 	input := s.handshake.input
-	if s.conn.loop.Post(s.takeTurn) {
+	posted := s.conn.loop.Post(s.takeControl)
+	if posted {
 		s.records, ok = <-input
 	}
 	return ok
 }
 
-// takeTurn is the loop's side.
-func (s *secure) takeTurn() {
+// takeControl runs on the loop. It takes control back from the goroutine, and sends what that wrote.
+func (s *tlsLayer) takeControl() {
 	c, h := s.conn, s.handshake
 	if h.running {
 		h.running = false
-		c.loop.beside--
+		c.loop.offLoopJobs--
 		c.loop.handshakes.yield()
 	}
 	if c.phase == closed {
 		return
 	}
 	s.partial.Discard(&c.loop.Buffers, h.lent-len(s.records))
-	s.sealed.Append(&c.loop.Buffers, h.output)
-	h.lent, h.output = 0, nil
+	s.encrypted.Append(&c.loop.Buffers, h.output)
+	h.lent = 0
+	h.output = nil
 	s.send()
 	c.markReady()
 }
 
-func (s *secure) finishHandshake(err error) {
+func (s *tlsLayer) finishHandshake(err error) {
 	c := s.conn
 	switch {
 	case c.phase == closed:

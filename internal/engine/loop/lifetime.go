@@ -2,9 +2,9 @@ package loop
 
 // A Lifetime tells the uses of a reusable object apart. It carries the one rule for re-entrancy on a loop:
 //
-// A call to another party may come back, end this object's present use, and even begin its next. So code
-// brings its own state up to date before such a call, and if it has more to do afterwards, it takes a
-// Watch before the call and goes on only while that is Alive.
+// A call to another object may call back, end this object's current use, and even begin its next. So code
+// updates its own state before such a call. If it has more to do afterwards, it takes a Watch before the
+// call, and continues only if that is still Alive.
 type Lifetime struct{ generation uint32 }
 
 // A Watch is on one use of an object.
@@ -13,11 +13,11 @@ type Watch struct {
 	generation uint32
 }
 
-// Watch watches the present use.
+// Watch returns a Watch on the current use.
 func (l *Lifetime) Watch() Watch { return Watch{l, l.generation} }
 
-// End ends the present use, and begins the next.
+// End ends the current use, and begins the next.
 func (l *Lifetime) End() { l.generation++ }
 
-// Alive reports whether the use that is watched goes on.
+// Alive reports whether the watched use has not ended.
 func (w Watch) Alive() bool { return w.lifetime.generation == w.generation }

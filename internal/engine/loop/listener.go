@@ -14,14 +14,14 @@ const (
 
 // A Listener accepts on the first loop of its Group, and gives each connection to the least loaded one.
 type Listener struct {
-	group    *Group
-	home     *Loop
-	acceptor Acceptor
-	serve    func(*Conn)
-	slot     int32
-	timer    Timer
-	nextLog  Time
-	knocked  bool // a connection came before Serve
+	group      *Group
+	home       *Loop // the one that accepts
+	acceptor   Acceptor
+	serve      func(*Conn)
+	slot       int32
+	timer      Timer
+	nextLog    Time
+	hasBacklog bool // a connection arrived before Serve
 }
 
 // Listen opens a TCP port. serve is called on each connection's own loop, and must Handle it.
@@ -45,7 +45,7 @@ func (g *Group) Bind(address string) (*Listener, error) {
 	ln.timer.Init(home, ln.accept)
 	ln.timer.Punctual()
 	err = ErrStopped
-	g.on(g.Loops[:1], func(l *Loop) { ln.slot, err = l.watch(acceptor, ln) })
+	g.on(g.Loops[:1], func(l *Loop) { ln.slot, err = l.register(acceptor, ln) })
 	if err != nil {
 		acceptor.Close(false)
 		return nil, err
@@ -53,11 +53,11 @@ func (g *Group) Bind(address string) (*Listener, error) {
 	return ln, nil
 }
 
-// Serve is the other half.
+// Serve starts accepting on a listener from Bind.
 func (ln *Listener) Serve(serve func(*Conn)) {
 	ln.group.on(ln.group.Loops[:1], func(*Loop) {
 		ln.serve = serve
-		if ln.knocked {
+		if ln.hasBacklog {
 			ln.accept()
 		}
 	})
@@ -66,20 +66,29 @@ func (ln *Listener) Serve(serve func(*Conn)) {
 // Address is where the listener was bound.
 func (ln *Listener) Address() netip.AddrPort { return ln.acceptor.Address() }
 
-// Close takes in the connections that were waiting, and frees the port. Never call it on a loop.
+// Close accepts the connections that were waiting, and frees the port. Never call it on a loop.
 func (ln *Listener) Close() {
 	ln.group.on(ln.group.Loops[:1], func(*Loop) {
-		for i := 0; ln.slot != 0 && ln.serve != nil && i < 4096 && ln.acceptOne() == nil; i++ {
-			continue
+		if ln.slot != 0 && ln.serve != nil {
+			ln.acceptBacklog()
 		}
-		ln.evict()
+		ln.forceClose()
 	})
 }
 
-func (ln *Listener) evict() {
+func (ln *Listener) acceptBacklog() {
+	const maxBacklog = 4096
+	for range maxBacklog {
+		if err := ln.acceptOne(); err != nil {
+			return
+		}
+	}
+}
+
+func (ln *Listener) forceClose() {
 	if ln.slot != 0 {
 		ln.timer.Release()
-		ln.home.vacate(ln.slot)
+		ln.home.freeSlot(ln.slot)
 		ln.acceptor.Close(false)
 		ln.slot = 0
 	}
@@ -87,7 +96,7 @@ func (ln *Listener) evict() {
 
 func (ln *Listener) onEvent(Readiness) {
 	if ln.serve == nil {
-		ln.knocked = true
+		ln.hasBacklog = true
 	} else if !ln.timer.Pending() {
 		ln.accept()
 	}
@@ -99,7 +108,8 @@ func (ln *Listener) accept() {
 		return
 	}
 	for range acceptsPerTurn {
-		switch err := ln.acceptOne(); {
+		err := ln.acceptOne()
+		switch {
 		case err == nil:
 		case errors.Is(err, ErrWouldBlock):
 			return
@@ -124,19 +134,23 @@ func (ln *Listener) acceptOne() error {
 	l.accepted.Add(1)
 	if l == ln.home {
 		l.adopt(socket, remote, ln.serve)
-	} else if !l.Post(func() { l.adopt(socket, remote, ln.serve) }) {
+		return nil
+	}
+	posted := l.Post(func() { l.adopt(socket, remote, ln.serve) })
+	if !posted {
 		socket.Close(true)
 	}
 	return nil
 }
 
+// adopt makes an accepted socket one of the loop's connections.
 func (l *Loop) adopt(socket Socket, remote netip.AddrPort, serve func(*Conn)) {
 	c := &Conn{loop: l, socket: socket, remote: remote, inbound: true, phase: open, writable: true}
 	var err error
-	c.slot, err = l.watch(socket, c)
+	c.slot, err = l.register(socket, c)
 	if err != nil {
 		c.release(true)
 		return
 	}
-	l.protect(c, serve)
+	l.stepRecovering(c, serve)
 }

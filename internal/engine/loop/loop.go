@@ -1,20 +1,25 @@
 // Package loop runs sockets and timers on one goroutine for each core.
 //
-// A connection, its buffers and its timers belong to one Loop and are touched only on it; other
-// goroutines reach it through Post. Each turn waits for events, reads what is ready, runs mail and
-// timers, and then writes every socket that gathered output, once.
+// A connection, its buffers and its timers belong to one Loop and are touched only on it. Other
+// goroutines reach it through Post. One iteration of a loop is a turn; Loop.Turn shows its steps.
+//
+// Where to look:
+//   - loop.go, group.go, listener.go: a loop, the loops of a process, and accepting
+//   - conn.go, read.go, write.go, close.go: a connection; tls.go, handshake.go and splice.go add to it
+//   - timer.go, tasks.go, recover.go: timers, work from other goroutines, and panics
+//   - driver.go: what a loop needs from the system; epoll_linux.go and portable.go provide it
+//   - meter.go, usage.go, shed.go: keeping to a memory budget
+//   - stall.go: timeouts after the process was paused
 package loop
 
 import (
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"sync/atomic"
 )
 
-// A Loop serves its share of a process's connections.
+// A Loop serves its share of a process's connections, on one goroutine.
 type Loop struct {
-	// Buffers lends memory for the length of a wait.
+	// Buffers lends memory to connections, for as long as bytes wait in them.
 	Buffers Pool
 
 	driver    Driver
@@ -22,46 +27,64 @@ type Loop struct {
 	index     int
 	hold      Hold
 	log       *slog.Logger
-	now       Time
+	now       Time // when this turn began
 	stopped   bool
 
-	readLimit int
-	meter     meter
-	recovery  recovery
-
+	// The table of sockets.
 	slots     []slot
 	freeSlots []int32
-	accepted  atomic.Int32 // read by the loop that shares out new connections
+	accepted  atomic.Int32 // open inbound connections; the accepting loop reads it
 
-	ready, dirty, batch []*Conn
-	timers              timerHeap
-	mailbox             mailbox
-	beside              int // goroutines that are working for this loop just now
+	// The work of a turn.
+	ready       []*Conn // to be served
+	dirty       []*Conn // to be flushed
+	batch       []*Conn // the list that is being worked through
+	timers      timerHeap
+	taskQueue   taskQueue
+	offLoopJobs int // goroutines that are working for this loop just now
 
-	plaintext, ciphertext []byte // a read lands in these, unless it is ahead of its turn
-	arena, ahead          []byte // for those that are, and the part that is yet to be served
-	handshakes            handshakeQueue
-	pipes                 pipePool
+	// Read buffers, which all connections share.
+	readLimit  int    // the most that is read at once
+	plaintext  []byte // what a handler is given
+	ciphertext []byte // TLS records, and input that is thrown away
+	arena      []byte // what readAhead reads into
+	ahead      []byte // the part of arena that has not been served yet
+
+	meter         meter
+	stallRecovery stallRecovery
+	handshakes    handshakeQueue
+	pipes         pipePool
 }
 
-// A slot leads from an event to its source. Its generation outdates the events of former tenants.
+// A slot leads from an Event to its socket's owner. The generation changes each time the slot is
+// freed, so an event for an earlier owner is ignored.
 type slot struct {
-	tenant     tenant
+	owner      slotOwner // nil while the slot is free
 	generation int32
 }
 
-type tenant interface {
+// A slotOwner is a Conn or a Listener.
+type slotOwner interface {
 	onEvent(ready Readiness)
-	evict()
+	// forceClose closes the socket.
+	forceClose()
 }
 
 func newLoop(driver Driver, index int, options Options) *Loop {
 	scheduler, _ := driver.(Scheduler)
 	return &Loop{
-		driver: driver, scheduler: scheduler, index: index, hold: options.Hold, log: options.Log,
-		readLimit: readSize, now: driver.Now(), slots: make([]slot, 1), mailbox: mailbox{closed: make(chan struct{})},
-		plaintext: make([]byte, largeReadSize+maxCarry), ciphertext: make([]byte, readSize+maxCarry),
-		arena: make([]byte, arenaSize),
+		driver:     driver,
+		scheduler:  scheduler,
+		index:      index,
+		hold:       options.Hold,
+		log:        options.Log,
+		now:        driver.Now(),
+		slots:      make([]slot, 1), // slot 0 is the driver's own
+		taskQueue:  taskQueue{closed: make(chan struct{})},
+		readLimit:  readSize,
+		plaintext:  make([]byte, largeReadSize+maxCarry),
+		ciphertext: make([]byte, readSize+maxCarry),
+		arena:      make([]byte, arenaSize),
 	}
 }
 
@@ -80,51 +103,63 @@ func (l *Loop) Sockets() int { return len(l.slots) - 1 - len(l.freeSlots) }
 // Turn waits, no later than limit, for something to do, and does it. Group.Start calls it over and
 // over; a simulation calls it by hand.
 func (l *Loop) Turn(limit Time) {
+	// Wait for events, unless work is left over from the last turn.
 	deadline := min(limit, l.timers.next())
 	if len(l.ready) > 0 || len(l.dirty) > 0 {
 		deadline = 0
 	}
 	hold := l.hold
-	if l.beside > 0 {
-		hold = Shared
+	if l.offLoopJobs > 0 {
+		hold = Shared // they need a processor
 	}
 	events := l.driver.Wait(deadline, hold)
+
+	// Read the clock, and notice if the process was stalled.
 	previous := l.now
 	l.now = l.driver.Now()
 	if l.now.Sub(previous) >= minStall {
 		l.noteLongGap(previous, deadline, len(events))
 	} else {
-		l.recovery.unpolled = len(events) >= maxEvents
+		l.stallRecovery.unpolled = len(events) >= maxEvents
 	}
+
+	// Put the connections that have events on the ready and dirty lists.
 	for _, e := range events {
-		if s := &l.slots[e.Token.Slot]; s.generation == e.Token.Generation && s.tenant != nil {
-			s.tenant.onEvent(e.Ready)
+		s := &l.slots[e.Token.Slot]
+		if s.generation == e.Token.Generation && s.owner != nil {
+			s.owner.onEvent(e.Ready)
 		}
 	}
-	l.serveReady() // before the timers, so that bytes which waited count as progress
-	l.readMail()
+
+	// Read before the timers fire, so that bytes which were waiting count as progress.
+	l.serveReady()
+	l.runTasks()
 	l.fireTimers()
-	l.each(&l.ready, (*Conn).serve) // what was resumed meanwhile
-	l.each(&l.dirty, (*Conn).flush)
+	l.drainList(&l.ready, (*Conn).serve) // what was resumed meanwhile
+
+	// Write each socket that has gathered output, once.
+	l.drainList(&l.dirty, (*Conn).flush)
 }
 
-// each empties a list. Connections that join it meanwhile wait for the next pass, so none can hog the loop.
-func (l *Loop) each(list *[]*Conn, step func(*Conn)) {
+// drainList empties a list, and calls step for each connection that was on it. Those that are added
+// meanwhile wait for the next call, so none can hog the loop.
+func (l *Loop) drainList(list *[]*Conn, step func(*Conn)) {
 	if len(*list) == 0 {
 		return
 	}
 	l.batch, *list = *list, l.batch[:0]
 	for next := 0; next < len(l.batch); {
-		next = l.stepThrough(next, step)
+		next = l.runBatch(next, step)
 	}
 	clear(l.batch)
 }
 
-// stepThrough goes through the batch until its end or a panic, and returns where to go on.
-func (l *Loop) stepThrough(from int, step func(*Conn)) (next int) {
+// runBatch calls step until the batch ends or a call panics, and returns the index to continue at.
+// One deferred recover thus serves the whole batch.
+func (l *Loop) runBatch(from int, step func(*Conn)) (next int) {
 	defer func() {
 		if r := recover(); r != nil {
-			l.contain(l.batch[next], r)
+			l.failOnPanic(l.batch[next], r)
 			next++
 		}
 	}()
@@ -132,37 +167,6 @@ func (l *Loop) stepThrough(from int, step func(*Conn)) (next int) {
 		step(l.batch[next])
 	}
 	return next
-}
-
-// protect takes one step with a connection outside a batch.
-func (l *Loop) protect(c *Conn, step func(*Conn)) {
-	defer func() {
-		if r := recover(); r != nil {
-			l.contain(c, r)
-		}
-	}()
-	step(c)
-}
-
-// contain confines a panic to the connection that was being served.
-func (l *Loop) contain(c *Conn, recovered any) {
-	err := fmt.Errorf("%w: %v", ErrPanic, recovered)
-	l.logPanic(err)
-	l.call(func() { c.fail(err) })
-}
-
-// call runs f, which belongs to no connection, and outlives its panic.
-func (l *Loop) call(f func()) {
-	defer func() {
-		if r := recover(); r != nil {
-			l.logPanic(fmt.Errorf("%w: %v", ErrPanic, r))
-		}
-	}()
-	f()
-}
-
-func (l *Loop) logPanic(err error) {
-	l.log.Error("recovered from a bug; please report it", "error", err, "stack", string(debug.Stack()))
 }
 
 func (l *Loop) run() {
@@ -173,10 +177,10 @@ func (l *Loop) run() {
 }
 
 func (l *Loop) shutDown() {
-	l.closeMailbox()
+	l.closeTaskQueue()
 	for i := 0; i < len(l.slots); i++ {
-		if t := l.slots[i].tenant; t != nil {
-			l.call(t.evict)
+		if t := l.slots[i].owner; t != nil {
+			l.callRecovering(t.forceClose)
 		}
 	}
 	for _, o := range l.meter.orphans {
@@ -184,19 +188,22 @@ func (l *Loop) shutDown() {
 	}
 	l.pipes.close()
 	l.driver.Close()
-	close(l.mailbox.closed)
+	close(l.taskQueue.closed)
 }
 
-func (l *Loop) watch(source Source, t tenant) (int32, error) {
+// register gives a source a slot, and asks the driver for its events.
+func (l *Loop) register(source Source, owner slotOwner) (int32, error) {
 	var i int32
 	if n := len(l.freeSlots); n > 0 {
-		i, l.freeSlots = l.freeSlots[n-1], l.freeSlots[:n-1]
+		i = l.freeSlots[n-1]
+		l.freeSlots = l.freeSlots[:n-1]
 	} else {
-		i, l.slots = int32(len(l.slots)), append(l.slots, slot{})
+		i = int32(len(l.slots))
+		l.slots = append(l.slots, slot{})
 	}
-	l.slots[i].tenant = t
+	l.slots[i].owner = owner
 	if err := l.driver.Watch(source, Token{i, l.slots[i].generation}); err != nil {
-		l.vacate(i)
+		l.freeSlot(i)
 		return 0, err
 	}
 	l.meterInput(0) // even a socket that stays silent takes memory
@@ -204,7 +211,7 @@ func (l *Loop) watch(source Source, t tenant) (int32, error) {
 	return i, nil
 }
 
-func (l *Loop) vacate(i int32) {
+func (l *Loop) freeSlot(i int32) {
 	l.slots[i] = slot{generation: l.slots[i].generation + 1}
 	l.freeSlots = append(l.freeSlots, i)
 }

@@ -8,16 +8,16 @@ import (
 )
 
 const (
-	// growth is about the most memory that one byte of input can cause to be allocated, as in a
+	// bytesPerInputByte is about the most memory that one byte of input can cause to be allocated, as in a
 	// header block of many tiny fields. readCost stands for what any read can, such as a request's state.
-	growth   = 256
-	readCost = 256
+	bytesPerInputByte = 256
+	readCost          = 256
 	// minAllowance is the input between two checks of a budget that has no headroom.
 	minAllowance = 16 << 10
 
 	// fillRate is the fastest that peers can fill the kernel's buffers, in bytes a nanosecond.
 	fillRate = 8
-	// A sweep of the sockets comes sooner the less headroom is left, and takes at most a tenth of the time.
+	// A sweep measures all sockets. It comes sooner when little headroom is left, and takes at most a tenth of the time.
 	minSweepGap, maxSweepGap = 10 * time.Millisecond, 250 * time.Millisecond
 	idleSweepGap             = time.Second
 	gapPerSweepCost          = 10
@@ -36,24 +36,24 @@ type meter struct {
 	headroom  int64          // the loop's share, as last seen
 	allowance int64          // input until the next check
 	exhausted bool           // nothing is read
-	tightEnd  Time
+	tightEnd  Time           // socket buffers are kept small until then
 
 	queued    int64 // in the kernel, for the loop's sockets and pipes
 	overhead  int64 // what those sockets take even when empty
-	kernel    int64 // the sum of both, as the budget last heard it
+	kernel    int64 // the sum of both, as last reported to the budget
 	orphans   []*orphan
 	sweeper   Timer
 	sweptAt   Time
 	sweepCost time.Duration
 }
 
-// Spend makes the loops keep to a budget, which they relieve by shedding their clients.
+// Spend makes the loops keep to a budget. Near its limit they close client connections.
 func (g *Group) Spend(budget *memory.Budget) {
-	g.Each(func(l *Loop) { l.spend(budget, len(g.Loops)) })
+	g.Each(func(l *Loop) { l.useBudget(budget, len(g.Loops)) })
 	budget.Watch(consumer{g})
 }
 
-func (l *Loop) spend(budget *memory.Budget, loops int) {
+func (l *Loop) useBudget(budget *memory.Budget, loops int) {
 	l.meter = meter{budget: budget, loops: int64(loops), headroom: budget.Headroom() / int64(loops)}
 	l.meter.sweeper.Init(l, l.sweep)
 	l.meter.sweeper.Punctual()
@@ -81,7 +81,8 @@ func (l *Loop) Headroom() int64 {
 
 // readAheadLimit is how much input a turn may read before it has seen what any of it costs.
 func (l *Loop) readAheadLimit() int {
-	switch m := &l.meter; {
+	m := &l.meter
+	switch {
 	case m.budget == nil:
 		return arenaSize
 	case m.headroom == 0, m.exhausted:
@@ -122,7 +123,7 @@ func (l *Loop) followBudget() {
 	if m.headroom == 0 {
 		l.readLimit = smallReadSize
 	}
-	m.allowance = min(m.allowance, max(m.headroom/growth, minAllowance))
+	m.allowance = min(m.allowance, max(m.headroom/bytesPerInputByte, minAllowance))
 	if m.budget.Tight() {
 		m.tightEnd = l.now.Add(tightFor)
 	}
@@ -146,7 +147,7 @@ func (c *Conn) mustWaitForMemory() bool {
 
 func (l *Loop) conns(yield func(*Conn) bool) {
 	for i := 0; i < len(l.slots); i++ {
-		if c, ok := l.slots[i].tenant.(*Conn); ok && !yield(c) {
+		if c, ok := l.slots[i].owner.(*Conn); ok && !yield(c) {
 			return
 		}
 	}
@@ -166,7 +167,8 @@ func (l *Loop) sweepSoon() {
 func (l *Loop) sweep() {
 	m := &l.meter
 	before := m.kernel
-	m.sweptAt, m.sweepCost = l.now, 0
+	m.sweptAt = l.now
+	m.sweepCost = 0
 	for c := range l.conns {
 		if c.mayHoldKernelMemory() {
 			c.measure()
@@ -177,7 +179,7 @@ func (l *Loop) sweep() {
 	}
 	l.sweepOrphans()
 	m.overhead = int64(l.Sockets()+len(m.orphans)) * socketCost
-	l.tellKernel()
+	l.reportKernelMemory()
 	m.budget.Check()
 	l.followBudget()
 
@@ -187,8 +189,8 @@ func (l *Loop) sweep() {
 	}
 }
 
-// tellKernel passes on the change in the loop's own figure.
-func (l *Loop) tellKernel() {
+// reportKernelMemory tells the budget how the kernel's memory for this loop has changed.
+func (l *Loop) reportKernelMemory() {
 	m := &l.meter
 	if total := m.queued + m.overhead; total != m.kernel {
 		m.budget.AddKernel(total - m.kernel)

@@ -36,14 +36,14 @@ func openPipe() *pipe {
 
 func (p *pipe) fill(from Socket, limit int64) (int, error) {
 	moved, errno := splice(int(*from.(*descriptor)), p.writer, int(min(limit, pipeSize)))
-	n, err := received("splice", moved, errno)
+	n, err := readResult("splice", moved, errno)
 	p.filled += n
 	return n, err
 }
 
 func (p *pipe) drain(to Socket) (int, error) {
 	moved, errno := splice(p.reader, int(*to.(*descriptor)), p.filled)
-	n, err := received("splice", moved, errno)
+	n, err := readResult("splice", moved, errno)
 	p.filled -= n
 	return n, err
 }

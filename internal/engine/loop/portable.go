@@ -30,14 +30,15 @@ func Portable() (Driver, error) {
 
 func (p *portable) Now() Time       { return Clock() }
 func (p *portable) WaitBegan() Time { return p.waitBegan }
-func (p *portable) Wake()           { nudge(p.signal) }
+func (p *portable) Wake()           { trySignal(p.signal) }
 
 func (p *portable) Close() {
 	p.timer.Stop()
 	p.reserve.close()
 }
 
-func nudge(c chan struct{}) {
+// trySignal sends on c, unless a signal is already waiting there.
+func trySignal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
@@ -88,7 +89,7 @@ func (p *portable) Listen(address string) (Acceptor, error) {
 
 func listenTCP(address string) (*net.TCPListener, error) {
 	var config net.ListenConfig
-	config.SetMultipathTCP(false) // it makes each accept dearer, and cannot always splice
+	config.SetMultipathTCP(false) // it makes each accept slower, and cannot always splice
 	listener, err := config.Listen(context.Background(), "tcp", address)
 	if err != nil {
 		return nil, err
@@ -96,7 +97,7 @@ func listenTCP(address string) (*net.TCPListener, error) {
 	return listener.(*net.TCPListener), nil
 }
 
-func addrPort(addr net.Addr) netip.AddrPort { return bare(addr.(*net.TCPAddr).AddrPort()) }
+func addrPort(addr net.Addr) netip.AddrPort { return canonicalAddress(addr.(*net.TCPAddr).AddrPort()) }
 
 type portableAcceptor struct {
 	listener *net.TCPListener

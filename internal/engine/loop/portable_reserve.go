@@ -42,27 +42,24 @@ func (r *reserve) dial(ctx context.Context, network, address string) (net.Conn, 
 	dialer := net.Dialer{Control: func(string, string, syscall.RawConn) error { opened(); return nil }}
 	for {
 		conn, err := dialer.DialContext(ctx, network, address)
-		if !errors.Is(err, syscall.EMFILE) || !r.spend() { // EMFILE comes before Control, so the lock is held
+		if !errors.Is(err, syscall.EMFILE) || len(r.files) == 0 { // EMFILE comes before Control, so the lock is held
 			return conn, err
 		}
+		r.closeOne()
 	}
 }
 
-// spend frees one descriptor, and reports whether there was one.
-func (r *reserve) spend() bool {
-	n := len(r.files)
-	if n > 0 {
-		_ = r.files[n-1].Close()
-		r.files = r.files[:n-1]
-	}
-	return n > 0
+func (r *reserve) closeOne() {
+	last := len(r.files) - 1
+	_ = r.files[last].Close()
+	r.files = r.files[:last]
 }
 
 func (r *reserve) close() {
 	opening.Lock()
 	defer opening.Unlock()
 	r.closed = true
-	for r.spend() {
-		continue
+	for len(r.files) > 0 {
+		r.closeOne()
 	}
 }

@@ -28,7 +28,7 @@ type portableSocket struct {
 	lastSent time.Time
 
 	dialErr, readErr, writeErr error
-	shut, closed               bool
+	writeClosed, closed        bool
 }
 
 func newPortableSocket(conn net.Conn) *portableSocket {
@@ -108,7 +108,8 @@ func (s *portableSocket) keepWriting(conn net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
-		switch piece := s.unsent; {
+		piece := s.unsent
+		switch {
 		case len(piece) > 0:
 			s.mu.Unlock()
 			_, err := conn.Write(piece)
@@ -123,8 +124,8 @@ func (s *portableSocket) keepWriting(conn net.Conn) {
 			}
 		case s.closed:
 			return
-		case s.shut:
-			s.shut = false
+		case s.writeClosed:
+			s.writeClosed = false
 			_ = conn.(interface{ CloseWrite() error }).CloseWrite()
 		default:
 			s.changed.Wait()
@@ -155,7 +156,7 @@ func (s *portableSocket) Read(p []byte) (int, error) {
 	return 0, s.readErr
 }
 
-// Write keeps a failure to itself until the input has ended, so that a last reply is still read.
+// Write reports a failure only once the input has ended, so that a last response is still read.
 func (s *portableSocket) Write(p []byte, _ bool) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -173,7 +174,7 @@ func (s *portableSocket) Write(p []byte, _ bool) (int, error) {
 func (s *portableSocket) CloseWrite() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.shut = true
+	s.writeClosed = true
 	s.changed.Broadcast()
 }
 
@@ -199,6 +200,6 @@ func (s *portableSocket) Close(reset bool) {
 	case reset || s.notify == nil:
 		_ = s.conn.Close()
 	default:
-		_ = s.conn.SetWriteDeadline(time.Now().Add(closeStall))
+		_ = s.conn.SetWriteDeadline(time.Now().Add(closeTimeout))
 	}
 }

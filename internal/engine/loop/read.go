@@ -8,9 +8,9 @@ import (
 const (
 	// readSize is the most that one connection is read in one pass.
 	readSize = 64 << 10
-	// largeReadSize takes its place under ReadLarge.
+	// largeReadSize takes the place of readSize under ReadLarge.
 	largeReadSize = 256 << 10
-	// smallReadSize takes its place while memory is short. One read of HTTP/2 headers can allocate
+	// smallReadSize takes the place of readSize while memory is short. One read of HTTP/2 headers can allocate
 	// over a hundred times its size before the budget is checked again.
 	smallReadSize = 16 << 10
 	// maxCarry is the largest leftover that is copied in front of the next read: a TLS record or an
@@ -18,7 +18,7 @@ const (
 	maxCarry = 19 << 10
 )
 
-// Pause stops OnData and OnEOF, and so in time the peer.
+// Pause stops OnData and OnEOF. The socket is not read, so the peer stops once its buffers are full.
 func (c *Conn) Pause() { c.paused = c.phase < closing }
 
 // Resume undoes Pause.
@@ -31,22 +31,23 @@ func (c *Conn) Resume() {
 
 // ReadLarge lets a plain connection be read four times as much at once, which saves system calls. A
 // handler asks for it only while it keeps up, since what it leaves is held in memory.
-func (c *Conn) ReadLarge(on bool) { c.large = on }
+func (c *Conn) ReadLarge(on bool) { c.largeReads = on }
 
 // Ending reports whether the peer is known to have stopped sending, even behind input that is paused.
-func (c *Conn) Ending() bool { return c.ending }
+func (c *Conn) Ending() bool { return c.peerClosing }
 
 // Unread counts the bytes that OnData was offered and left. Inside OnData it is 0.
 func (c *Conn) Unread() int { return c.in.Len() }
 
+// offerAgain has the handler offered the input that it left, and any that waits in the socket.
 func (c *Conn) offerAgain() {
-	c.reoffer = true
+	c.offerPending = true
 	if c.in.Len() > 0 || c.readable || c.gotEOF {
 		c.markReady()
 	}
 }
 
-// serve takes one step with a connection that is ready.
+// serve does what is next for a connection on the ready list. It reads at most once.
 func (c *Conn) serve() {
 	c.isReady = false
 	ahead := c.takeAhead()
@@ -69,37 +70,46 @@ func (c *Conn) serve() {
 	c.loop.checkBudgetIfDue()
 }
 
+// receive gives the handler one piece of input. Then it comes back for more, or reports the input's end.
 func (c *Conn) receive(ahead []byte) {
 	switch {
 	case ahead != nil:
 		c.received += int64(len(ahead))
 		c.offer(ahead)
-	case c.paused:
-	case c.reoffer && c.in.Len() > 0:
+	case c.paused: // nothing is read
+	case c.hasLeftoverToOffer():
 		c.offerLeftover()
-	case c.gotEOF || !c.readable:
-	case c.splicer != nil && c.in.Len() == 0 && c.splice():
+	case c.gotEOF || !c.readable: // there is nothing to read
+	case c.splicer != nil && c.in.Len() == 0:
+		spliced := c.splice()
+		if !spliced {
+			c.read()
+		}
 	default:
 		c.read()
 	}
 
 	switch {
-	case c.phase != open:
+	case c.phase != open: // the handler has closed it
 	case c.paused:
-		// A server's reply is worth waiting for. Nothing that a vanished client sent is.
-		if c.err != nil && (c.inbound || c.toldEOF) {
+		// A failed server may have sent its response first, so its error waits until that is read.
+		// What a failed client sent is of no use.
+		if c.err != nil && (c.inbound || c.reportedEOF) {
 			c.fail(c.err)
 		}
-	case c.reoffer && c.in.Len() > 0, c.readable && !c.gotEOF:
+	case c.hasLeftoverToOffer(), c.readable && !c.gotEOF:
 		c.markReady()
 	case c.err != nil:
 		c.fail(c.err)
-	case c.gotEOF && !c.toldEOF:
-		c.toldEOF = true
+	case c.gotEOF && !c.reportedEOF:
+		c.reportedEOF = true
 		c.handler.OnEOF()
 	}
 }
 
+func (c *Conn) hasLeftoverToOffer() bool { return c.offerPending && c.in.Len() > 0 }
+
+// read reads once, and offers the handler what it left before together with the new bytes.
 func (c *Conn) read() {
 	pool, buf := &c.loop.Buffers, c.loop.plaintext
 	carried := 0
@@ -110,7 +120,7 @@ func (c *Conn) read() {
 	switch {
 	case c.secure != nil:
 		n = c.secure.read(buf[carried:])
-	case c.large:
+	case c.largeReads:
 		n = c.readSocket(buf[carried : carried+largeReadSize])
 	default:
 		n = c.readSocket(buf[carried : carried+c.loop.readLimit])
@@ -131,11 +141,11 @@ func (c *Conn) read() {
 	c.offer(buf[:carried+n])
 }
 
-// offer hands over input that has no leftover before it.
+// offer gives the handler input that has no leftover before it, and keeps what it does not use.
 func (c *Conn) offer(p []byte) {
 	used := 0
 	if !c.paused { // another connection's handler may have paused it since it was read ahead
-		c.reoffer = false
+		c.offerPending = false
 		used = c.handler.OnData(p)
 	}
 	if c.phase == open {
@@ -145,7 +155,8 @@ func (c *Conn) offer(p []byte) {
 
 func (c *Conn) offerLeftover() {
 	in := c.in // taken out, so that closing in the handler cannot free what it is reading
-	c.in, c.reoffer = Queue{}, false
+	c.in = Queue{}
+	c.offerPending = false
 	used := in.Len()
 	defer func() { // after a panic too
 		if c.phase != open {
@@ -165,7 +176,7 @@ func (c *Conn) readSocket(p []byte) int {
 		c.readFailed(err)
 		return 0
 	}
-	c.readable = n == len(p) || c.ending
+	c.readable = n == len(p) || c.peerClosing
 	c.loop.meterInput(n)
 	return n
 }

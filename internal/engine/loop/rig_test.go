@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const patience = 20 * time.Second
+const testTimeout = 20 * time.Second
 
 // noise is larger than what the kernel holds for a loopback connection that nobody reads.
 var noise = func() []byte {
@@ -62,7 +62,7 @@ func (r *rig) awaitEmpty() {
 	testenv.Eventually(r.t, "no connection, buffer or goroutine is left", func() bool {
 		return r.sum((*Loop).Sockets) <= r.listeners && r.Accepted() == 0 &&
 			r.sum(func(l *Loop) int { return l.Buffers.Lent() }) == 0 &&
-			r.sum(func(l *Loop) int { return l.beside }) == 0 &&
+			r.sum(func(l *Loop) int { return l.offLoopJobs }) == 0 &&
 			r.sum(func(l *Loop) int { return l.handshakes.computing }) == 0
 	})
 }
@@ -110,7 +110,7 @@ func (r *rig) connect(to Address, config *tls.Config, setUp func(*script)) {
 
 func dial(t *testing.T, to Address) *net.TCPConn {
 	c := must(net.Dial("tcp", to.String())).(*net.TCPConn)
-	_ = c.SetDeadline(time.Now().Add(patience))
+	_ = c.SetDeadline(time.Now().Add(testTimeout))
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -125,7 +125,7 @@ func await[T any](t *testing.T, c <-chan T) T {
 	select {
 	case value := <-c:
 		return value
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("nothing came")
 		panic("unreachable")
 	}

@@ -16,7 +16,7 @@ const holdingCost = 8 << 10
 
 var errShed = errors.New("closed for lack of memory")
 
-// A Holding is memory that one cut would free: a client's connection, or one of its streams.
+// A Holding is the memory that shedding one thing would free: a client's connection, or one of its streams.
 type Holding struct {
 	// Bytes wait in buffers, including those of the upstream connection that serves it alone.
 	Bytes int
@@ -24,20 +24,21 @@ type Holding struct {
 	Since Time
 	// Idle says that it carries no request.
 	Idle bool
-	// Shed makes the cut. It does nothing if that has happened in the meantime.
+	// Shed closes or resets it. It does nothing if that has happened in the meantime.
 	Shed func()
 }
 
 // A Holder is the Handler of an accepted connection that knows more about its memory than the loop does.
 type Holder interface {
-	// Holdings is given the connection as the loop sees it. It reports that, amended, and any parts
-	// that can be cut by themselves.
+	// Holdings is given the loop's estimate for the connection. It reports a corrected one, and one
+	// for each stream that can be shed by itself.
 	Holdings(own Holding, report func(Holding))
 }
 
 func (h *Holding) cost() int64 { return int64(h.Bytes) + holdingCost }
 
-// stalled leaves out a request that holds little, however long it waits: a long poll, or a quiet tunnel.
+// stalled reports whether h has made no progress for d. It is false for a request
+// that holds little, however long it waits: a long poll, or a quiet tunnel.
 func (h *Holding) stalled(now Time, d time.Duration) bool {
 	if h.Idle {
 		return now.Sub(h.Since) >= max(d, time.Second) // a new client needs a few round trips
@@ -45,13 +46,13 @@ func (h *Holding) stalled(now Time, d time.Duration) bool {
 	return h.Bytes >= minBacklog && now.Sub(h.Since) >= d
 }
 
-// harm ranks holdings by how much they have held for how long.
-func (h *Holding) harm(now Time) float64 {
+// shedPriority ranks holdings by how much they have held for how long.
+func (h *Holding) shedPriority(now Time) float64 {
 	return float64(h.cost()) * float64(now.Sub(h.Since)+minSweepGap)
 }
 
-// survey reports every holding, and returns the bytes that traffic holds on the loop.
-func (l *Loop) survey(report func(Holding)) (held int64) {
+// listHoldings reports every holding, and returns the bytes that traffic holds on the loop.
+func (l *Loop) listHoldings(report func(Holding)) (held int64) {
 	l.sweep()
 	count := func(h Holding) {
 		held += h.cost()
@@ -77,24 +78,25 @@ func (l *Loop) survey(report func(Holding)) (held int64) {
 
 func (c *Conn) shed() { c.fail(errShed) }
 
+// shed closes the worst holdings, until a share of what the loop holds is freed. See memory.Consumer.
 func (l *Loop) shed(share float64, stalledFor time.Duration) (freed memory.Freed) {
 	var candidates []Holding
-	held := l.survey(func(h Holding) {
+	held := l.listHoldings(func(h Holding) {
 		if stalledFor == 0 || h.stalled(l.now, stalledFor) {
 			candidates = append(candidates, h)
 		}
 	})
-	slices.SortFunc(candidates, func(a, b Holding) int { return cmp.Compare(b.harm(l.now), a.harm(l.now)) })
+	slices.SortFunc(candidates, func(a, b Holding) int { return cmp.Compare(b.shedPriority(l.now), a.shedPriority(l.now)) })
 	for _, h := range candidates {
 		if freed.Bytes >= int64(share*float64(held)) {
 			break
 		}
-		l.call(h.Shed)
+		l.callRecovering(h.Shed)
 		freed.Bytes += h.cost()
 		freed.Cuts++
 	}
 	l.Buffers.trim()
-	l.tellKernel()
+	l.reportKernelMemory()
 	return freed
 }
 
@@ -103,7 +105,7 @@ type consumer struct{ *Group }
 
 func (g consumer) Held() int64 {
 	var held atomic.Int64
-	g.Each(func(l *Loop) { held.Add(l.survey(func(Holding) {})) })
+	g.Each(func(l *Loop) { held.Add(l.listHoldings(func(Holding) {})) })
 	return held.Load()
 }
 

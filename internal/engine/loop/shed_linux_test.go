@@ -15,8 +15,8 @@ import (
 
 const testBudget = 16 << 20
 
-// spend gives a rig a budget in which only the kernel's memory is real.
-func (r *rig) spend(heap *atomic.Int64) *memory.Budget {
+// useBudget gives a rig a budget in which only the kernel's memory is real.
+func (r *rig) useBudget(heap *atomic.Int64) *memory.Budget {
 	budget := memory.New(memory.Options{Log: slog.New(slog.DiscardHandler), Heap: heap.Load})
 	r.t.Cleanup(budget.Close)
 	budget.SetLimit(testBudget)
@@ -27,7 +27,7 @@ func (r *rig) spend(heap *atomic.Int64) *memory.Budget {
 func TestStalledClientIsShedAndAQuietOneIsNot(t *testing.T) {
 	onDrivers(t, func(t *testing.T, r *rig) {
 		var heap atomic.Int64
-		budget, lost := r.spend(&heap), make(chan error, 1)
+		budget, lost := r.useBudget(&heap), make(chan error, 1)
 		quiet := dial(t, r.serve(nil, echo))
 		expectEcho(t, quiet, "before")
 		dial(t, r.serve(nil, func(s *script) {
@@ -48,7 +48,7 @@ func TestClosedSocketCountsUntilItsOutputIsGone(t *testing.T) {
 	const size = 600 << 10 // more than the peer's kernel takes, and less than ours
 	r := newRig(t, Options{Loops: 1})
 	var heap atomic.Int64
-	budget := r.spend(&heap)
+	budget := r.useBudget(&heap)
 	address := r.serve(nil, func(s *script) {
 		_ = syscall.SetsockoptInt(int(*s.socket.(*descriptor)), syscall.SOL_SOCKET, syscall.SO_SNDBUF, size)
 		s.Write(noise[:size])
@@ -80,7 +80,7 @@ func TestNothingIsReadWhileMemoryIsExhausted(t *testing.T) {
 		defer budget.Close()
 		budget.SetLimit(testBudget)
 		r.Each(func(l *Loop) {
-			l.spend(budget, 1)
+			l.useBudget(budget, 1)
 			l.checkBudget()
 		})
 		_, _ = io.WriteString(client, "held")
@@ -89,7 +89,7 @@ func TestNothingIsReadWhileMemoryIsExhausted(t *testing.T) {
 			t.Fatal("the input was read")
 		}
 		heap.Store(0)
-		_ = client.SetReadDeadline(time.Now().Add(patience))
+		_ = client.SetReadDeadline(time.Now().Add(testTimeout))
 		_ = client.CloseWrite()
 		expectAll(t, client, []byte("held"))
 	})
@@ -102,7 +102,7 @@ func TestCostlyInputDoesNotOverrunTheBudget(t *testing.T) {
 }
 
 func testCostlyInput(t *testing.T, handsOver bool) {
-	const clients, inputSize, costPerByte, limit = 4 * few, 32 << 10, 200, 128 << 20
+	const clients, inputSize, costPerByte, limit = 4 * maxUnbatched, 32 << 10, 200, 128 << 20
 	r := newRig(t, Options{Loops: 1})
 	var heap atomic.Int64
 	budget := memory.New(memory.Options{Heap: heap.Load}) // which nobody relieves
@@ -128,7 +128,7 @@ func testCostlyInput(t *testing.T, handsOver bool) {
 	}
 	testenv.Eventually(t, "all are accepted", func() bool { return r.sum(func(*Loop) int { return len(scripts) }) == clients })
 	r.Each(func(l *Loop) {
-		l.spend(budget, 1)
+		l.useBudget(budget, 1)
 		l.checkBudget()
 		for _, c := range conns {
 			_, _ = c.Write(noise[:inputSize])

@@ -18,7 +18,7 @@ import (
 // no wrapper: after a system call, each return on the way back is mispredicted.
 type descriptor int32
 
-func failure(call string, errno syscall.Errno) error {
+func syscallError(call string, errno syscall.Errno) error {
 	switch errno {
 	case 0:
 		return nil
@@ -28,16 +28,16 @@ func failure(call string, errno syscall.Errno) error {
 	return os.NewSyscallError(call, errno)
 }
 
-// Read uses recvfrom, and Write sendto, to go round the file layer's checks.
+// Read uses recvfrom, and Write sendto, to bypass the file layer's checks.
 func (d *descriptor) Read(p []byte) (int, error) {
 	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(*d), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0)
-	return received("read", n, errno)
+	return readResult("read", n, errno)
 }
 
-func received(call string, n uintptr, errno syscall.Errno) (int, error) {
+func readResult(call string, n uintptr, errno syscall.Errno) (int, error) {
 	switch {
 	case errno != 0:
-		return 0, failure(call, errno)
+		return 0, syscallError(call, errno)
 	case n == 0:
 		return 0, io.EOF
 	}
@@ -51,7 +51,7 @@ func (d *descriptor) Write(p []byte, last bool) (int, error) {
 	}
 	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(*d), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
 	if errno != 0 {
-		return 0, failure("write", errno)
+		return 0, syscallError("write", errno)
 	}
 	return int(n), nil
 }
@@ -61,7 +61,7 @@ func (d *descriptor) Established() error {
 	if err != nil {
 		return err
 	}
-	return failure("connect", syscall.Errno(errno))
+	return syscallError("connect", syscall.Errno(errno))
 }
 
 func (d *descriptor) CloseWrite() {
@@ -112,7 +112,8 @@ func (e *epoll) Connect(to Address) (Socket, error) {
 	if err == nil {
 		e.spares.refill(e.waker)
 	}
-	for errors.Is(err, unix.EMFILE) && e.spares.spend() { // another loop may take what was freed
+	for errors.Is(err, unix.EMFILE) && len(e.spares) > 0 { // repeated, since another loop may take what was freed
+		e.spares.closeOne()
 		fd, err = unix.Socket(family, kind, 0)
 	}
 	if err != nil {
@@ -138,11 +139,11 @@ func socketAddress(to Address) (family int, address unix.Sockaddr, err error) {
 	}
 	v6 := &unix.SockaddrInet6{Addr: ip.As16(), Port: port}
 	if ip.Zone() != "" {
-		link, err := net.InterfaceByName(ip.Zone())
+		device, err := net.InterfaceByName(ip.Zone())
 		if err != nil {
 			return 0, nil, err
 		}
-		v6.ZoneId = uint32(link.Index)
+		v6.ZoneId = uint32(device.Index)
 	}
 	return unix.AF_INET6, v6, nil
 }
@@ -162,13 +163,10 @@ func (s *spares) refill(original int) {
 	}
 }
 
-func (s *spares) spend() bool {
-	n := len(*s)
-	if n > 0 {
-		_ = unix.Close((*s)[n-1])
-		*s = (*s)[:n-1]
-	}
-	return n > 0
+func (s *spares) closeOne() {
+	last := len(*s) - 1
+	_ = unix.Close((*s)[last])
+	*s = (*s)[:last]
 }
 
 type acceptor struct {
@@ -191,7 +189,8 @@ func (e *epoll) Listen(address string) (Acceptor, error) {
 	var fd int
 	var dupErr error
 	err = raw.Control(func(original uintptr) { fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(err, dupErr); err != nil {
+	err = errors.Join(err, dupErr)
+	if err != nil {
 		return nil, err
 	}
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // inherited by each connection
@@ -212,7 +211,7 @@ func (a *acceptor) Accept() (Socket, netip.AddrPort, error) {
 			return new(descriptor(fd)), peerAddress(&raw), nil
 		case unix.ECONNABORTED, unix.EINTR:
 		default:
-			return nil, netip.AddrPort{}, failure("accept", errno)
+			return nil, netip.AddrPort{}, syscallError("accept", errno)
 		}
 	}
 }

@@ -6,7 +6,7 @@ import "errors"
 // descriptors. Bodies beyond it are copied.
 const maxPipes = 32
 
-// A Splicer lets input pass from one socket to another inside the kernel, unseen.
+// A Splicer lets input pass from one socket to another inside the kernel, without being copied.
 type Splicer interface {
 	// SpliceTo says where the next bytes go, and how many at most. With nil they come to OnData.
 	SpliceTo() (to *Conn, limit int64)
@@ -29,7 +29,11 @@ func (c *Conn) canSplice() bool {
 // splice takes the place of one read, and reports whether it could.
 func (c *Conn) splice() bool {
 	to, limit := c.splicer.SpliceTo()
-	if to == nil || !to.canSplice() || !to.send() {
+	if to == nil || !to.canSplice() {
+		return false
+	}
+	sentAll := to.send() // spliced bytes must not overtake queued ones
+	if !sentAll {
 		return false
 	}
 	p := c.loop.pipes.get()
@@ -50,23 +54,21 @@ func (c *Conn) splice() bool {
 	return true
 }
 
-// drainPipe reports whether the pipe is gone.
-func (c *Conn) drainPipe() bool {
+// drainPipe writes spliced output, and gives the pipe back once it is empty.
+func (c *Conn) drainPipe() {
 	for c.writable && c.err == nil && c.pipe.filled > 0 {
 		n, err := c.pipe.drain(c.socket)
 		c.sent += int64(n)
 		if errors.Is(err, ErrWouldBlock) {
 			c.writable = false
 		} else if err != nil {
-			c.broke(err)
+			c.setError(err)
 		}
 	}
-	if c.pipe.filled > 0 {
-		return false
+	if c.pipe.filled == 0 {
+		c.loop.pipes.put(c.pipe)
+		c.pipe = nil
 	}
-	c.loop.pipes.put(c.pipe)
-	c.pipe = nil
-	return true
 }
 
 type pipePool struct {
@@ -100,7 +102,8 @@ func (pp *pipePool) put(p *pipe) {
 		return
 	}
 	p.close()
-	pp.open, pp.refused = pp.open-1, false
+	pp.open--
+	pp.refused = false
 }
 
 func (pp *pipePool) close() {

@@ -3,8 +3,8 @@ package loop
 import "time"
 
 // A process can lose the processor for any length of time: to a stop signal, a frozen cgroup or
-// virtual machine, or a CPU quota. What its peers sent meanwhile came in time, so it is read before a
-// timeout is judged.
+// virtual machine, or a CPU quota. What its peers sent meanwhile came in time, so it is read before any
+// timeout fires.
 const (
 	// minStall is the least delay that counts as a stall.
 	minStall = 10 * time.Millisecond
@@ -18,13 +18,14 @@ const (
 	deferStep   = 50 * time.Millisecond
 	// maxDeferrals makes a timeout fire even on a loop that never catches up.
 	maxDeferrals = 8
-	// maxEvents is as many as epoll gives at once. More may then be waiting.
+	// maxEvents is the most that one wait returns. More may then be waiting.
 	maxEvents = 256
 )
 
-// A recovery is what a loop remembers of its last stall.
-type recovery struct {
-	graceEnd, catchUpEnd Time
+// A stallRecovery is what a loop remembers of its last stall.
+type stallRecovery struct {
+	graceEnd   Time // no timeout fires before this
+	catchUpEnd Time // until this, unread input defers timeouts
 	// unpolled says that input may have come which the turn's events do not show.
 	unpolled bool
 }
@@ -32,7 +33,7 @@ type recovery struct {
 // noteLongGap starts a turn that begins minStall or more after the previous one. The loop was either
 // idle or stalled. It was stalled if it woke well after its deadline.
 func (l *Loop) noteLongGap(previous, deadline Time, events int) {
-	r := &l.recovery
+	r := &l.stallRecovery
 	r.unpolled = !r.unpolled || events >= maxEvents // poll once more, but not for ever
 	if late := l.now.Sub(max(previous, deadline)); late >= minStall {
 		r.graceEnd = max(r.graceEnd, l.now.Add(min(late, maxGrace)))
@@ -53,12 +54,12 @@ func (l *Loop) extendTimeouts(turnBegan Time, by time.Duration) {
 	}
 }
 
-// deferTimeout moves a timer that is due to a later turn if input may still answer it, and reports whether it did.
-func (l *Loop) deferTimeout(t *Timer) bool {
-	r := &l.recovery
+// deferTimeout moves a timer that is due to a later turn if input may still answer it.
+func (l *Loop) deferTimeout(t *Timer) {
+	r := &l.stallRecovery
 	switch {
 	case t.punctual || t.deferrals == maxDeferrals:
-		return false
+		return
 	case l.now < r.graceEnd:
 		t.due = r.graceEnd
 	case l.meter.exhausted, l.now < r.catchUpEnd && (r.unpolled || len(l.ready) > 0):
@@ -66,8 +67,7 @@ func (l *Loop) deferTimeout(t *Timer) bool {
 	case r.unpolled:
 		t.due = l.now + 1
 	default:
-		return false
+		return
 	}
 	t.deferrals++
-	return true
 }

@@ -12,32 +12,34 @@ import (
 const (
 	recordHeader = 5
 	maxRecord    = 16<<10 + 2048 // RFC 5246 §6.2.3
-	// maxUnasked bounds the answers to key updates that a peer provokes without reading them.
-	maxUnasked = 64 << 10
+	// maxUnsolicited bounds the answers to key updates that a peer provokes without reading them.
+	maxUnsolicited = 64 << 10
 )
 
 var errKeyUpdateFlood = errors.New("tls: the peer asks for key updates and does not read the answers")
 
-// secure runs crypto/tls on the loop, as the net.Conn beneath it. It hands over whole records, one
+// A tlsLayer runs crypto/tls on the loop, as the net.Conn beneath it. It hands over whole records, one
 // at a time: so a tls.Conn never holds input back, and is not asked to read when nothing has come,
 // which would allocate an error.
-type secure struct {
+type tlsLayer struct {
 	conn      *Conn
 	tls       *tls.Conn
 	handshake *handshake // nil once it is over
 
-	partial    Queue  // input that is not yet a whole record
-	records    []byte // whole records that crypto/tls has yet to read
-	recordLeft int
-	sealed     Queue // encrypted output
-	unasked    int
+	partial     Queue  // input that is not yet a whole record
+	records     []byte // whole records that crypto/tls has yet to read
+	recordLeft  int    // bytes of the first of them
+	encrypted   Queue  // encrypted output
+	unsolicited int    // output that the peer's key updates have caused, since the socket last took everything
 
-	greeted, gotNotify, sentNotify bool
+	greeted    bool // the handshake has begun
+	gotNotify  bool // the peer sent close_notify
+	sentNotify bool
 }
 
 // ServeTLS starts the handshake on an accepted connection. The handler gets OnOpen or OnClose.
 func (c *Conn) ServeTLS(config *tls.Config) {
-	c.secure = &secure{conn: c, handshake: &handshake{}}
+	c.secure = &tlsLayer{conn: c, handshake: &handshake{}}
 	c.secure.tls = tls.Server(c.secure, config)
 	c.phase = handshaking
 }
@@ -52,7 +54,7 @@ func (c *Conn) FeedHandshake(early []byte) {
 func (l *Loop) DialTLS(to Address, config *tls.Config, h Handler) *Conn {
 	c := l.Dial(to, h)
 	if config != nil {
-		c.secure = &secure{conn: c, handshake: &handshake{}}
+		c.secure = &tlsLayer{conn: c, handshake: &handshake{}}
 		c.secure.tls = tls.Client(c.secure, config)
 	}
 	return c
@@ -74,7 +76,7 @@ func (c *Conn) Greeted() bool { return c.secure != nil && c.secure.greeted }
 func (c *Conn) Truncated() bool { return c.secure != nil && !c.secure.gotNotify }
 
 // read decrypts into plain every whole record that one read of the socket completes.
-func (s *secure) read(plain []byte) (total int) {
+func (s *tlsLayer) read(plain []byte) (total int) {
 	c, pool := s.conn, &s.conn.loop.Buffers
 	raw := c.loop.ciphertext
 	n := copy(raw, s.partial.Bytes())
@@ -84,7 +86,7 @@ func (s *secure) read(plain []byte) (total int) {
 	s.records = raw[:whole]
 	s.partial.Append(pool, raw[whole:n])
 
-	sealedBefore := s.sealed.Len()
+	sealedBefore := s.encrypted.Len()
 	for len(s.records) > 0 {
 		n, err := s.tls.Read(plain[total:])
 		total += n
@@ -94,18 +96,18 @@ func (s *secure) read(plain []byte) (total int) {
 		}
 	}
 	s.records = nil
-	if answers := s.sealed.Len() - sealedBefore; answers > 0 {
+	if answers := s.encrypted.Len() - sealedBefore; answers > 0 {
 		c.markDirty()
-		s.unasked += answers
-		if s.unasked > maxUnasked {
+		s.unsolicited += answers
+		if s.unsolicited > maxUnsolicited {
 			s.readFailed(errKeyUpdateFlood)
 		}
 	}
 	return total
 }
 
-func (s *secure) readFailed(err error) {
-	if !errors.Is(err, drained{}) {
+func (s *tlsLayer) readFailed(err error) {
+	if !errors.Is(err, noRecordError{}) {
 		s.gotNotify = errors.Is(err, io.EOF)
 		s.conn.readFailed(err)
 	}
@@ -135,21 +137,21 @@ func recordSize(raw []byte) int {
 }
 
 // send encrypts only while the socket takes the result, so that back-pressure holds plaintext.
-func (s *secure) send() {
+func (s *tlsLayer) send() {
 	c, pool := s.conn, &s.conn.loop.Buffers
 	for c.writable && c.err == nil {
-		if s.sealed.Len() == 0 && s.handshake == nil {
-			s.seal()
+		if s.encrypted.Len() == 0 && s.handshake == nil {
+			s.encrypt()
 		}
-		if s.sealed.Len() == 0 {
-			s.unasked = 0
+		if s.encrypted.Len() == 0 {
+			s.unsolicited = 0
 			return
 		}
-		s.sealed.Discard(pool, c.writeSocket(s.sealed.Bytes(), s.sentNotify))
+		s.encrypted.Discard(pool, c.writeSocket(s.encrypted.Bytes(), s.sentNotify))
 	}
 }
 
-func (s *secure) seal() {
+func (s *tlsLayer) encrypt() {
 	c := s.conn
 	var err error
 	if n := min(c.out.Len(), HighWater); n > 0 {
@@ -157,16 +159,16 @@ func (s *secure) seal() {
 		c.sent += int64(n)
 		c.out.Discard(&c.loop.Buffers, n)
 	}
-	if err == nil && c.wantShut && c.out.Len() == 0 && !s.sentNotify {
+	if err == nil && c.wantCloseWrite && c.out.Len() == 0 && !s.sentNotify {
 		s.sentNotify = true
 		err = s.tls.CloseWrite()
 	}
 	if err != nil {
-		c.broke(err)
+		c.setError(err)
 	}
 }
 
-func (s *secure) release() {
+func (s *tlsLayer) release() {
 	s.partial.Release(&s.conn.loop.Buffers)
 	if s.handshake != nil {
 		s.handshake.abandon()
@@ -174,12 +176,13 @@ func (s *secure) release() {
 }
 
 // Read gives crypto/tls no more than the rest of one record.
-func (s *secure) Read(p []byte) (int, error) {
+func (s *tlsLayer) Read(p []byte) (int, error) {
 	if len(s.records) == 0 {
 		if s.handshake == nil {
-			return 0, drained{}
+			return 0, noRecordError{}
 		}
-		if !s.awaitRecords() {
+		arrived := s.awaitRecords()
+		if !arrived {
 			return 0, net.ErrClosed
 		}
 	}
@@ -187,30 +190,31 @@ func (s *secure) Read(p []byte) (int, error) {
 		s.recordLeft = recordSize(s.records)
 	}
 	n := copy(p, s.records[:s.recordLeft])
-	s.records, s.recordLeft = s.records[n:], s.recordLeft-n
+	s.records = s.records[n:]
+	s.recordLeft -= n
 	return n, nil
 }
 
 // Write takes everything, because crypto/tls never recovers from a failed write.
-func (s *secure) Write(p []byte) (int, error) {
+func (s *tlsLayer) Write(p []byte) (int, error) {
 	if h := s.handshake; h != nil {
 		h.output = append(h.output, p...)
 	} else {
-		s.sealed.Append(&s.conn.loop.Buffers, p)
+		s.encrypted.Append(&s.conn.loop.Buffers, p)
 	}
 	return len(p), nil
 }
 
-func (s *secure) RemoteAddr() net.Addr           { return net.TCPAddrFromAddrPort(s.conn.remote) }
-func (*secure) LocalAddr() net.Addr              { return &net.TCPAddr{} }
-func (*secure) Close() error                     { return nil }
-func (*secure) SetDeadline(time.Time) error      { return nil }
-func (*secure) SetReadDeadline(time.Time) error  { return nil }
-func (*secure) SetWriteDeadline(time.Time) error { return nil }
+func (s *tlsLayer) RemoteAddr() net.Addr           { return net.TCPAddrFromAddrPort(s.conn.remote) }
+func (*tlsLayer) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (*tlsLayer) Close() error                     { return nil }
+func (*tlsLayer) SetDeadline(time.Time) error      { return nil }
+func (*tlsLayer) SetReadDeadline(time.Time) error  { return nil }
+func (*tlsLayer) SetWriteDeadline(time.Time) error { return nil }
 
-// drained is the temporary net.Error after which a tls.Conn can be read again.
-type drained struct{}
+// noRecordError is the temporary net.Error after which a tls.Conn can be read again.
+type noRecordError struct{}
 
-func (drained) Error() string   { return "no whole record is waiting" }
-func (drained) Timeout() bool   { return true }
-func (drained) Temporary() bool { return true }
+func (noRecordError) Error() string   { return "no whole record is waiting" }
+func (noRecordError) Timeout() bool   { return true }
+func (noRecordError) Temporary() bool { return true }

@@ -32,11 +32,10 @@ type meteredSocket interface {
 
 // usage is what a sweep remembers of a connection. Its counts of traffic wrap round.
 type usage struct {
-	since      Time   // of its last progress, or zero before the first sweep
-	progress   uint32 // its traffic by then
-	measuredAt uint32 // its traffic when the kernel was last asked
-	input      int32
-	output     int32
+	since    Time   // of its last progress, or zero before the first sweep
+	progress uint32 // its traffic by then
+	input    int32  // in the kernel's receive buffer
+	output   int32  // in its send buffer
 
 	inputLimited, outputLimited bool
 }
@@ -47,20 +46,20 @@ func (c *Conn) traffic() uint32 { return uint32(c.sent + c.received) }
 func (c *Conn) Held() int {
 	n := cap(c.in.buf) + cap(c.out.buf) + int(c.usage.input) + int(c.usage.output)
 	if c.secure != nil {
-		n += cap(c.secure.partial.buf) + cap(c.secure.sealed.buf)
+		n += cap(c.secure.partial.buf) + cap(c.secure.encrypted.buf)
 	}
 	return n
 }
 
-// mayHoldKernelMemory spares an idle connection the system call.
+// mayHoldKernelMemory is false for an idle connection, which saves a system call.
 func (c *Conn) mayHoldKernelMemory() bool {
 	u := &c.usage
-	return c.readable || c.traffic() != u.measuredAt || u.input > 0 || u.output > 0
+	return c.readable || c.traffic() != c.measuredAt || u.input > 0 || u.output > 0
 }
 
-// meterTraffic follows each write, and each read that leaves more to read.
+// meterTraffic is called after each write, and after each read that leaves more to read.
 func (c *Conn) meterTraffic() {
-	if c.traffic()-c.usage.measuredAt >= probeEvery {
+	if c.traffic()-c.measuredAt >= probeEvery {
 		c.probe()
 	}
 }
@@ -68,14 +67,14 @@ func (c *Conn) meterTraffic() {
 func (c *Conn) probe() {
 	l := c.loop
 	if l.meter.budget == nil {
-		c.usage.measuredAt = c.traffic()
+		c.measuredAt = c.traffic()
 		return
 	}
-	if l.canSkipProbe(c.traffic() - c.usage.measuredAt) {
+	if l.canSkipProbe(c.traffic() - c.measuredAt) {
 		return
 	}
 	c.measure()
-	l.tellKernel()
+	l.reportKernelMemory()
 	l.followBudget()
 	l.sweepSoon()
 }
@@ -91,7 +90,7 @@ func (l *Loop) canSkipProbe(unmeasured uint32) bool {
 // measure asks the kernel what it holds for c, and keeps that small while memory is tight.
 func (c *Conn) measure() {
 	u, tight := &c.usage, c.loop.tight()
-	u.measuredAt = c.traffic()
+	c.measuredAt = c.traffic()
 	socket, ok := c.socket.(meteredSocket)
 	if !ok || c.phase == closed {
 		return
@@ -120,7 +119,7 @@ func (c *Conn) setBuffered(input, output int) {
 	u.input, u.output = int32(input), int32(output)
 }
 
-// noteProgress counts output only once the peer has taken it, and does not count dribbling.
+// noteProgress counts output only once the peer has taken it, and ignores a trickle beside a backlog.
 func (c *Conn) noteProgress() {
 	u := &c.usage
 	progress := c.traffic() - uint32(u.output)
@@ -134,23 +133,28 @@ func (c *Conn) noteProgress() {
 }
 
 // An orphan is the socket of a closed connection whose peer has yet to take much output. Closing it
-// would free nothing, and would put that memory out of sight and out of reach.
+// would free nothing, and the loop could then neither measure nor shed that memory.
 type orphan struct {
-	socket          meteredSocket
-	output          int
-	closedAt, since Time
+	socket   meteredSocket
+	output   int
+	closedAt Time
+	since    Time // of its last progress
 }
 
-// closeSocket lets go of c's socket, and of what was counted for it.
+// closeSocket closes c's socket or keeps it as an orphan, and stops counting it as c's.
 func (c *Conn) closeSocket(reset bool) {
 	l := c.loop
 	c.setBuffered(0, 0)
-	if !reset && c.sent >= minOrphan && l.meter.budget != nil && l.adoptOrphan(c.socket) {
-		return
+	kept := false
+	if !reset && c.sent >= minOrphan && l.meter.budget != nil {
+		kept = l.adoptOrphan(c.socket)
 	}
-	c.socket.Close(reset)
+	if !kept {
+		c.socket.Close(reset)
+	}
 }
 
+// adoptOrphan keeps a socket as an orphan if it has enough output, and reports whether it did.
 func (l *Loop) adoptOrphan(s Socket) bool {
 	socket, ok := s.(meteredSocket)
 	if !ok {
@@ -163,7 +167,7 @@ func (l *Loop) adoptOrphan(s Socket) bool {
 	socket.CloseWrite()
 	l.meter.orphans = append(l.meter.orphans, &orphan{socket, output, l.now, l.now})
 	l.meter.queued += int64(output)
-	l.tellKernel()
+	l.reportKernelMemory()
 	l.sweepSoon()
 	return true
 }

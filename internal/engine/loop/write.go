@@ -7,7 +7,7 @@ const (
 	HighWater = 64 << 10
 	// directWrite is the size from which copying a piece costs more than its own system call.
 	directWrite = 16 << 10
-	// maxBurst bounds what a connection writes before the end of a turn, so that others get theirs.
+	// maxBurst bounds what a connection writes before the end of a turn, so that it cannot starve the others.
 	maxBurst = 1 << 20
 )
 
@@ -19,8 +19,8 @@ func (c *Conn) Write(p []byte) {
 	c.markDirty()
 	if len(p) >= directWrite && c.secure == nil && c.burst < maxBurst && c.Queued() == 0 {
 		n := c.writeSocket(p, false)
-		c.sent = c.sent + int64(n)
-		c.burst = c.burst + n
+		c.sent += int64(n)
+		c.burst += n
 		p = p[n:]
 	}
 	c.out.Append(&c.loop.Buffers, p)
@@ -47,7 +47,7 @@ func (c *Conn) Commit(b []byte) {
 func (c *Conn) Queued() int {
 	n := c.out.Len()
 	if c.secure != nil {
-		n += c.secure.sealed.Len()
+		n += c.secure.encrypted.Len()
 	} else if c.pipe != nil {
 		n += c.pipe.filled
 	}
@@ -56,14 +56,14 @@ func (c *Conn) Queued() int {
 
 // Full reports whether the writer should stop. If so, OnDrain follows, unless the connection fails.
 func (c *Conn) Full() bool {
-	if c.pipe == nil && c.Queued() < HighWater && c.err == nil {
+	if c.hasRoom() {
 		return false
 	}
 	if c.burst < maxBurst {
 		c.burst += c.Queued()
 		c.send()
 	}
-	if c.pipe == nil && c.Queued() < HighWater && c.err == nil {
+	if c.hasRoom() {
 		return false
 	}
 	c.wantDrain = true
@@ -71,13 +71,21 @@ func (c *Conn) Full() bool {
 	return true
 }
 
+func (c *Conn) hasRoom() bool { return c.pipe == nil && c.Queued() < HighWater && c.err == nil }
+
+// flush writes the output of a connection on the dirty list. Once all is written, it does what was waiting for that.
 func (c *Conn) flush() {
-	c.isDirty, c.burst = false, 0
-	if c.phase == closed || c.phase == connecting || !c.send() || c.phase == handshaking {
+	c.isDirty = false
+	c.burst = 0
+	if c.phase == closed || c.phase == connecting {
 		return
 	}
-	if c.wantShut {
-		c.finishShut()
+	sentAll := c.send()
+	if !sentAll || c.phase == handshaking {
+		return
+	}
+	if c.wantCloseWrite {
+		c.finishCloseWrite()
 	}
 	if c.wantDrain && c.phase == open {
 		c.wantDrain = false
@@ -87,12 +95,13 @@ func (c *Conn) flush() {
 
 // send writes what it can, and reports whether that was everything.
 func (c *Conn) send() bool {
-	switch {
-	case c.secure != nil:
+	if c.pipe != nil {
+		c.drainPipe()
+	}
+	if c.secure != nil {
 		c.secure.send()
-	case c.pipe != nil && !c.drainPipe():
-	default:
-		n := c.writeSocket(c.out.Bytes(), c.wantShut)
+	} else if c.pipe == nil {
+		n := c.writeSocket(c.out.Bytes(), c.wantCloseWrite)
 		c.sent += int64(n)
 		c.out.Discard(&c.loop.Buffers, n)
 	}
@@ -112,7 +121,7 @@ func (c *Conn) writeSocket(p []byte, last bool) int {
 	n, err := c.socket.Write(p, last)
 	c.writable = n == len(p)
 	if err != nil && !errors.Is(err, ErrWouldBlock) {
-		c.broke(err)
+		c.setError(err)
 	}
 	return n
 }
@@ -124,6 +133,6 @@ func (c *Conn) dropOutput() {
 		c.pipe = nil
 	}
 	if c.secure != nil {
-		c.secure.sealed.Release(&c.loop.Buffers)
+		c.secure.encrypted.Release(&c.loop.Buffers)
 	}
 }

@@ -39,7 +39,7 @@ const (
 // maxKernel is the most socket memory that ever counts as ample, since the kernel has a limit for the whole machine.
 const maxKernel = 256 << 20
 
-// Options are the surroundings of a Budget.
+// Options configure a Budget.
 type Options struct {
 	// Dedicated says that the consumers are all that the process does, so the collector may be tuned for them.
 	Dedicated bool
@@ -52,11 +52,13 @@ type Options struct {
 type Budget struct {
 	options Options
 
-	limit, heap, kernel atomic.Int64
-	collected           atomic.Int64 // the heap after the last forced collection
-	level               atomic.Int32
-	ceiling             atomic.Int32 // the highest Level that the consumers can do anything about
-	refused, shed       atomic.Uint64
+	limit         atomic.Int64
+	heap          atomic.Int64 // what the Go runtime holds
+	kernel        atomic.Int64 // what sockets and pipes hold
+	collected     atomic.Int64 // the heap after the last forced collection
+	level         atomic.Int32
+	ceiling       atomic.Int32  // the highest Level to report; it is lowered while shedding would not help
+	refused, shed atomic.Uint64 // see Stats
 
 	mu         sync.Mutex // for the fields below
 	configured int64
@@ -64,7 +66,7 @@ type Budget struct {
 	// ownsGCLimit says that the runtime's memory limit follows the budget, as nobody else had set one.
 	ownsGCLimit bool
 
-	wake, stop chan struct{}
+	wake, stop chan struct{} // for the goroutine of Watch
 	watching   sync.WaitGroup
 }
 
@@ -109,13 +111,13 @@ func (b *Budget) used() int64 { return b.heap.Load() + b.kernel.Load() }
 // Level is as of the last Check or AddKernel.
 func (b *Budget) Level() Level { return Level(b.level.Load()) }
 
-// Headroom is how much more can be used before memory is Short. Until then, there is room for as much as
-// a consumer may hold without blame.
+// Headroom is how much more can be used before memory is Short. Until then it is at least a 32nd of the
+// limit, which traffic may always use.
 func (b *Budget) Headroom() int64 {
 	if b.Level() >= Short {
 		return 0
 	}
-	return max(b.percent(shortPercent)-b.used(), b.limit.Load()/blamelessDivisor)
+	return max(b.percent(shortPercent)-b.used(), b.limit.Load()/minorShareDivisor)
 }
 
 // Tight reports whether the kernel's buffers should be kept small.
@@ -154,9 +156,10 @@ func (b *Budget) readHeap() int64 {
 	return int64(b.samples[0].Value.Uint64() - b.samples[1].Value.Uint64())
 }
 
-// measured is the Level by the figures alone.
+// measured is the Level before the ceiling is applied.
 func (b *Budget) measured() Level {
-	switch used := b.used(); {
+	used := b.used()
+	switch {
 	case used >= b.percent(exhaustedPercent):
 		return Exhausted
 	case used >= b.percent(fullPercent):
@@ -168,9 +171,10 @@ func (b *Budget) measured() Level {
 }
 
 func (b *Budget) grewSinceCollection() bool {
-	return b.heap.Load() >= b.collected.Load()+b.limit.Load()/blamelessDivisor
+	return b.heap.Load() >= b.collected.Load()+b.limit.Load()/minorShareDivisor
 }
 
+// publish updates the Level, and wakes the shedding goroutine if memory is short.
 func (b *Budget) publish() {
 	measured := b.measured()
 	level := min(int32(measured), b.ceiling.Load())

@@ -24,7 +24,8 @@ func For(ctx context.Context, d time.Duration) bool {
 // Until polls, and reports whether a condition came to hold before ctx ended.
 func Until(ctx context.Context, holds func() bool) bool {
 	for !holds() {
-		if !For(ctx, pollEvery) {
+		slept := For(ctx, pollEvery)
+		if !slept {
 			return false
 		}
 	}

@@ -12,15 +12,15 @@ const (
 	maxFinish  = 2 * time.Second
 )
 
-// Writes follows the writes of one goroutine, so that another can tell a slow destination from a stuck one.
+// Writes times the writes of one goroutine, so that another can tell a slow destination from a stuck one.
 type Writes struct {
 	began atomic.Pointer[time.Time] // nil between writes
 }
 
-// Begin precedes a write.
+// Begin is called before each write.
 func (w *Writes) Begin() { w.began.Store(new(time.Now())) }
 
-// End follows it.
+// End is called after each write.
 func (w *Writes) End() { w.began.Store(nil) }
 
 // Finish waits until done, for at most two seconds. It gives up once a write has taken half a

@@ -20,9 +20,9 @@ const openTimeout = time.Second
 func Open(path string) (io.WriteCloser, error) {
 	switch path {
 	case "stdout":
-		return unclosed{os.Stdout}, nil
+		return nopCloser{os.Stdout}, nil
 	case "stderr":
-		return unclosed{os.Stderr}, nil
+		return nopCloser{os.Stderr}, nil
 	}
 	f := &file{path: path}
 	opened := make(chan error, 1)
@@ -40,9 +40,9 @@ func Open(path string) (io.WriteCloser, error) {
 	return f, nil
 }
 
-type unclosed struct{ io.Writer }
+type nopCloser struct{ io.Writer }
 
-func (unclosed) Close() error { return nil }
+func (nopCloser) Close() error { return nil }
 
 var errNoReader = errors.New("the FIFO has no reader")
 
@@ -75,25 +75,26 @@ func (f *file) open() (*os.File, error) {
 		return nil, err
 	}
 	info, err := handle.Stat()
-	if err == nil && f.keep(handle, info) {
-		return handle, nil
+	if err == nil {
+		f.keep(handle, info)
 	}
-	_ = handle.Close()
-	if kept, _ := f.state(); kept != nil {
+	kept, _ := f.state()
+	if kept != handle {
+		_ = handle.Close()
+	}
+	if kept != nil {
 		return kept, nil
 	}
 	return nil, cmp.Or(err, fs.ErrClosed)
 }
 
-// keep reports false if the file was closed or opened meanwhile.
-func (f *file) keep(handle *os.File, info fs.FileInfo) bool {
+// keep stores the handle, unless the file was closed or opened meanwhile.
+func (f *file) keep(handle *os.File, info fs.FileInfo) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.closed || f.handle != nil {
-		return false
+	if !f.closed && f.handle == nil {
+		f.handle, f.info = handle, info
 	}
-	f.handle, f.info = handle, info
-	return true
 }
 
 func isFIFO(path string) bool {
@@ -121,7 +122,7 @@ func (f *file) Close() error {
 }
 
 // sameDestination reports whether two destinations lead to one file. Two writers of one pipe would
-// tear each other's lines.
+// split each other's lines.
 func sameDestination(a, b io.WriteCloser) bool {
 	first, isFile := a.(*file)
 	second, bothFiles := b.(*file)

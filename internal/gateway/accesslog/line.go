@@ -22,10 +22,12 @@ const (
 	requestIDKey = `,"request_id":"`
 )
 
-// AppendRequest appends the part of a line that the request's head gives, to be kept until it ends.
-// The query and all fields but two stay out, since that is where credentials travel.
+// AppendRequest appends the part of a line that comes from the request's headers, to be kept until it ends.
+// The query and all headers but two stay out, since that is where credentials travel.
 func AppendRequest(b []byte, h *message.Head, client netip.Addr) []byte {
-	b = append(client.AppendTo(append(b, `,"client":"`...)), '"')
+	b = append(b, `,"client":"`...)
+	b = client.AppendTo(b)
+	b = append(b, '"')
 	b = appendText(b, `,"protocol":"`, h.Version.String())
 	path, _, _ := bytes.Cut(h.Target, []byte{'?'})
 	b = appendText(b, `,"method":"`, h.Method)
@@ -47,8 +49,9 @@ func appendText[Text string | []byte](b []byte, key string, text Text) []byte {
 	if len(text) == 0 {
 		return b
 	}
-	b, text = append(b, key...), text[:min(len(text), maxText)]
-	plain := 0
+	b = append(b, key...)
+	text = text[:min(len(text), maxText)]
+	plain := 0 // the start of the bytes that need no escape, and are yet to be appended
 	for i := 0; i < len(text); {
 		if c := text[i]; c >= ' ' && c < 0x7f && c != '"' && c != '\\' {
 			i++
@@ -57,7 +60,8 @@ func appendText[Text string | []byte](b []byte, key string, text Text) []byte {
 		r, size := utf8.DecodeRuneInString(string(text[i:min(i+utf8.UTFMax, len(text))]))
 		b = append(b, text[plain:i]...)
 		if high, low := utf16.EncodeRune(r); high != utf8.RuneError {
-			b, r = appendEscape(b, high), low
+			b = appendEscape(b, high)
+			r = low
 		}
 		b = appendEscape(b, r)
 		i += size
@@ -81,8 +85,8 @@ type Buffer struct {
 	batch []byte
 	timer loop.Timer
 
-	stamp   []byte // the start of a line
-	stampAt loop.Time
+	timestamp   []byte // the start of a line
+	timestampAt loop.Time
 }
 
 // NewBuffer makes the Buffer of a loop.
@@ -95,13 +99,17 @@ func (l *Log) NewBuffer(on *loop.Loop) *Buffer {
 
 // Add writes the line of a request that has ended, from what AppendRequest gave and its record.
 func (b *Buffer) Add(request []byte, r *record.Request) {
-	if now := b.loop.Now(); now.Sub(b.stampAt) >= time.Millisecond || b.stamp == nil {
-		b.stampAt, b.stamp = now, time.Now().UTC().AppendFormat(append(b.stamp[:0], `{"time":"`...), `2006-01-02T15:04:05.000Z"`)
+	now := b.loop.Now()
+	if now.Sub(b.timestampAt) >= time.Millisecond || b.timestamp == nil {
+		b.timestampAt = now
+		b.timestamp = time.Now().UTC().AppendFormat(append(b.timestamp[:0], `{"time":"`...), `2006-01-02T15:04:05.000Z"`)
 	}
 	if len(r.ID) > 0 {
 		request, _, _ = bytes.Cut(request, []byte(requestIDKey))
 	}
-	line := appendText(append(append(b.batch, b.stamp...), request...), requestIDKey, r.ID)
+	line := append(b.batch, b.timestamp...)
+	line = append(line, request...)
+	line = appendText(line, requestIDKey, r.ID)
 	line = appendNumber(line, `,"status":`, int64(r.Status))
 	if r.GRPC {
 		line = appendText(line, `,"grpc_status":"`, r.GRPCCode.String())
@@ -136,6 +144,6 @@ func appendNumber(b []byte, key string, n int64) []byte {
 // Flush hands the gathered lines to the Log.
 func (b *Buffer) Flush() {
 	if len(b.batch) > 0 {
-		b.batch = b.log.take(b.batch)
+		b.batch = b.log.submit(b.batch)
 	}
 }

@@ -20,10 +20,10 @@ const (
 
 // A Log is the writing end, shared by all loops. It outlives its destinations.
 type Log struct {
-	free     chan []byte
-	dropped  atomic.Uint64
-	log      *slog.Logger
-	retiring sync.WaitGroup
+	free       chan []byte // written batches, for reuse
+	dropped    atomic.Uint64
+	log        *slog.Logger
+	oldWriters sync.WaitGroup
 
 	mu     sync.Mutex // never held during I/O
 	writer *writer    // nil once closed
@@ -31,26 +31,26 @@ type Log struct {
 
 // A writer is the goroutine of one destination. One that is stuck holds up no later one.
 type writer struct {
-	to     io.WriteCloser
-	writes wait.Writes
-	full   chan []byte // closed once the writer is replaced
-	done   atomic.Bool
+	to      io.WriteCloser
+	writes  wait.Writes
+	batches chan []byte // batches to write; closed once the writer is replaced
+	done    atomic.Bool
 
-	failing bool
-	torn    bool // the last write ended inside a line
+	failing bool // the last write failed, and that was logged
+	midLine bool // the last write ended inside a line
 }
 
-// New starts a Log with no destination. Its own trouble goes to log.
+// New starts a Log with no destination. Its own errors go to log.
 func New(log *slog.Logger) *Log {
 	l := &Log{free: make(chan []byte, 8), log: log}
 	l.start(nowhere)
 	return l
 }
 
-var nowhere = unclosed{io.Discard}
+var nowhere = nopCloser{io.Discard}
 
 func (l *Log) start(to io.WriteCloser) {
-	l.writer = &writer{to: to, full: make(chan []byte, maxBatches)}
+	l.writer = &writer{to: to, batches: make(chan []byte, maxBatches)}
 	go l.run(l.writer)
 }
 
@@ -59,7 +59,7 @@ func closeInBackground(to io.Closer) {
 	go func() { _ = to.Close() }()
 }
 
-// MoveTo makes the log go on in another destination, and closes the last. It does not wait. With nil,
+// MoveTo switches the log to another destination, and closes the previous one. It does not wait. With nil,
 // lines go nowhere.
 func (l *Log) MoveTo(to io.WriteCloser) {
 	if to == nil {
@@ -71,25 +71,25 @@ func (l *Log) MoveTo(to io.WriteCloser) {
 }
 
 func (l *Log) moveTo(to io.WriteCloser) {
-	former := l.writer
-	if former == nil || sameDestination(former.to, to) {
+	previous := l.writer
+	if previous == nil || sameDestination(previous.to, to) {
 		closeInBackground(to)
 		return
 	}
-	close(former.full)
-	l.retiring.Go(func() { l.finish(former) })
+	close(previous.batches)
+	l.oldWriters.Go(func() { l.finish(previous) })
 	l.start(to)
 }
 
-// Reopen opens the log's file again, so that it can be rotated. If that fails, the old file goes on.
+// Reopen opens the log's file again, so that it can be rotated. If that fails, the old file stays in use.
 func (l *Log) Reopen() {
 	l.mu.Lock()
-	former := l.writer
+	previous := l.writer
 	l.mu.Unlock()
-	if former == nil {
+	if previous == nil {
 		return
 	}
-	f, isFile := former.to.(*file)
+	f, isFile := previous.to.(*file)
 	if !isFile {
 		return
 	}
@@ -100,7 +100,7 @@ func (l *Log) Reopen() {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.writer == former {
+	if l.writer == previous {
 		l.moveTo(to)
 	} else {
 		closeInBackground(to)
@@ -116,9 +116,9 @@ func (l *Log) Close() {
 	last := l.writer
 	l.writer = nil
 	l.mu.Unlock()
-	close(last.full)
+	close(last.batches)
 	l.finish(last)
-	l.retiring.Wait()
+	l.oldWriters.Wait()
 }
 
 // finish lets a writer that gets no more lines write those that it has, and drops them if it is stuck.
@@ -127,14 +127,14 @@ func (l *Log) finish(w *writer) {
 	if w.done.Load() {
 		return
 	}
-	for batch := range w.full {
+	for batch := range w.batches {
 		l.drop(batch)
 	}
 	closeInBackground(w.to)
 }
 
 func (l *Log) run(w *writer) {
-	for batch := range w.full {
+	for batch := range w.batches {
 		w.writes.Begin()
 		l.write(w, batch)
 		w.writes.End()
@@ -149,13 +149,13 @@ func (l *Log) run(w *writer) {
 }
 
 func (l *Log) write(w *writer, batch []byte) {
-	if w.torn { // a full disk took half a line, which must not spoil the next
+	if w.midLine { // a full disk took half a line, which must not spoil the next
 		_, err := w.to.Write([]byte{'\n'})
-		w.torn = err != nil
+		w.midLine = err != nil
 	}
 	n, err := w.to.Write(batch)
 	if n > 0 {
-		w.torn = batch[n-1] != '\n'
+		w.midLine = batch[n-1] != '\n'
 	}
 	l.drop(batch[n:])
 	if err != nil && !w.failing {
@@ -166,12 +166,12 @@ func (l *Log) write(w *writer, batch []byte) {
 
 func (l *Log) drop(lines []byte) { l.dropped.Add(uint64(bytes.Count(lines, []byte{'\n'}))) }
 
-// take queues a batch, and returns an empty one.
-func (l *Log) take(batch []byte) []byte {
+// submit queues a batch, and returns an empty one.
+func (l *Log) submit(batch []byte) []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	select {
-	case l.writer.full <- batch:
+	case l.writer.batches <- batch:
 	default:
 		l.drop(batch)
 		return batch[:0]

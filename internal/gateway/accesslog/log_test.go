@@ -81,9 +81,9 @@ func (d *fullDisk) Write(p []byte) (int, error) {
 func TestTornLineSpoilsNoOther(t *testing.T) {
 	var disk fullDisk
 	l := New(slog.New(slog.DiscardHandler))
-	l.MoveTo(unclosed{&disk})
-	l.take([]byte("first\n"))
-	l.take([]byte("second\n"))
+	l.MoveTo(nopCloser{&disk})
+	l.submit([]byte("first\n"))
+	l.submit([]byte("second\n"))
 	l.Close()
 	if string(disk.text) != "fi\nsecond\n" || l.Dropped() != 1 {
 		t.Errorf("wrote %q and dropped %d", disk.text, l.Dropped())

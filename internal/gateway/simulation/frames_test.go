@@ -133,7 +133,7 @@ func (f *framing) drawServers(layout string) {
 	f.tune(scheme, func(u *config.Upstream) {
 		u.Balance = oneOf(f.world, config.LeastRequests, config.RoundRobin, config.Hash)
 		u.Connections.MaxAge = oneOf(f.world, 0, 40*time.Millisecond)
-		u.Timeouts.StreamIdle = patience / 2
+		u.Timeouts.StreamIdle = callLimit / 2
 		if f.weather >= foggy {
 			u.Timeouts.Response = f.upTo(3 * time.Second)
 		}
@@ -246,7 +246,7 @@ func TestFrameSeeds(t *testing.T) {
 			w.after(w.upTo(span), func() { f.startFrameClient(gatewayAddress) })
 		}
 		w.servers = make([]*server, f.ports) // finish counts their listeners
-		w.finish(6 * patience)
+		w.finish(6 * callLimit)
 		f.judge()
 		for _, p := range f.parcels {
 			if p.reply != nil {

@@ -29,8 +29,8 @@ const (
 )
 
 const (
-	span     = 300 * time.Millisecond // in which clients start and servers fail
-	patience = 10 * time.Minute       // for all calls to end
+	span      = 300 * time.Millisecond // in which clients start and servers fail
+	callLimit = 10 * time.Minute       // for all calls to end
 )
 
 var schemes = []string{"http", "h2c"}
@@ -64,7 +64,7 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 		for range 1 + w.Rand.IntN(8) {
 			s.drawClient()
 		}
-		w.finish(patience)
+		w.finish(callLimit)
 		for _, c := range w.calls {
 			if s.weather == fair && !c.endedAsPlanned() {
 				w.failf("call %d failed for no reason: status %d %s, whole %v, processed %d times", c.id, c.status, c.proxyStatus, c.whole, c.processed)
@@ -149,7 +149,7 @@ func (s scenario) drawTimeouts() config.Timeouts {
 	if s.weather >= foggy {
 		return config.Timeouts{Connect: s.upTo(time.Second), Response: s.upTo(3 * time.Second), StreamIdle: s.upTo(3 * time.Second)}
 	}
-	return config.Timeouts{Connect: 2 * patience, Response: 2 * patience, StreamIdle: 2 * patience}
+	return config.Timeouts{Connect: 2 * callLimit, Response: 2 * callLimit, StreamIdle: 2 * callLimit}
 }
 
 // reload changes an upstream or a route's policies, while calls are under way.

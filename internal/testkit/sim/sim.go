@@ -1,4 +1,4 @@
-// Package sim is a loop driver with a made-up network and clock. From a seed it splits, delays,
+// Package sim is a loop driver with a simulated network and clock. From a seed it splits, delays,
 // stalls and resets connections, so the real engine can be run through hours of trouble in
 // milliseconds, and the same way again.
 package sim
@@ -41,30 +41,35 @@ type Network struct {
 	// has goroutines of its own waits there until they are blocked.
 	OnSettle func()
 
-	now       loop.Time
-	waitBegan loop.Time
-	agenda    agenda
-	sequence  int
-	events    []loop.Event
-	taken     []loop.Event
-	woken     atomic.Bool
-	listeners map[netip.AddrPort]*listener
-	nextPort  uint16
-	accepted  map[netip.AddrPort][]*socket
-	silent    map[netip.AddrPort]bool
+	now        loop.Time
+	waitBegan  loop.Time
+	schedule   schedule
+	sequence   int
+	events     []loop.Event
+	taken      []loop.Event
+	woken      atomic.Bool
+	listeners  map[netip.AddrPort]*listener
+	nextPort   uint16
+	accepted   map[netip.AddrPort][]*socket
+	blackholes map[netip.AddrPort]bool
 }
 
 // New makes a network whose loop the caller drives with Run. The loop logs to log.
 func New(seed uint64, log *slog.Logger) *Network {
-	n := &Network{Rand: rand.New(rand.NewPCG(seed, 0)), now: 1, listeners: map[netip.AddrPort]*listener{}}
-	n.accepted, n.silent = map[netip.AddrPort][]*socket{}, map[netip.AddrPort]bool{}
+	n := &Network{
+		Rand:       rand.New(rand.NewPCG(seed, 0)),
+		now:        1,
+		listeners:  map[netip.AddrPort]*listener{},
+		accepted:   map[netip.AddrPort][]*socket{},
+		blackholes: map[netip.AddrPort]bool{},
+	}
 	driver := func() (loop.Driver, error) { return driver{n}, nil }
 	n.Group, _ = loop.NewGroup(loop.Options{Loops: 1, Driver: driver, Log: log}) // only a driver can fail
 	n.Loop = n.Group.Loops[0]
 	return n
 }
 
-// Run turns the loop until d has passed on the made-up clock.
+// Run turns the loop until d has passed on the simulated clock.
 func (n *Network) Run(d time.Duration) {
 	for end := n.now.Add(d); n.now < end; {
 		n.Loop.Turn(end)
@@ -78,18 +83,18 @@ func (n *Network) After(d time.Duration, f func()) { n.at(n.now.Add(d), f) }
 func (n *Network) Crash(address netip.AddrPort) {
 	for _, s := range n.accepted[address] {
 		if !s.closed {
-			s.transmit((*socket).breakOff)
-			s.breakOff()
+			s.transmit((*socket).reset)
+			s.reset()
 		}
 	}
 	delete(n.accepted, address)
 }
 
 // Blackhole leaves every attempt to connect to an address unanswered.
-func (n *Network) Blackhole(address netip.AddrPort) { n.silent[address] = true }
+func (n *Network) Blackhole(address netip.AddrPort) { n.blackholes[address] = true }
 
 // LiftBlackholes undoes every Blackhole.
-func (n *Network) LiftBlackholes() { clear(n.silent) }
+func (n *Network) LiftBlackholes() { clear(n.blackholes) }
 
 func (n *Network) chance(p float64) bool { return p > 0 && n.Rand.Float64() < p }
 
@@ -97,12 +102,12 @@ func (n *Network) upTo(d time.Duration) time.Duration {
 	return time.Duration(n.Rand.Int64N(int64(d) + 1))
 }
 
-func (n *Network) at(due loop.Time, happen func()) {
+func (n *Network) at(due loop.Time, run func()) {
 	n.sequence++
-	heap.Push(&n.agenda, happening{due, n.sequence, happen})
+	heap.Push(&n.schedule, action{due, n.sequence, run})
 }
 
-func (n *Network) soon(happen func()) { n.at(n.now.Add(n.upTo(n.Faults.Latency)), happen) }
+func (n *Network) soon(run func()) { n.at(n.now.Add(n.upTo(n.Faults.Latency)), run) }
 
 type driver struct{ *Network }
 
@@ -126,15 +131,15 @@ func (d driver) Wait(deadline loop.Time, _ loop.Hold) []loop.Event {
 	d.waitBegan = d.now
 	d.now = d.now.Add(time.Microsecond)
 	for {
-		for len(d.agenda) > 0 && d.agenda[0].due <= d.now {
-			heap.Pop(&d.agenda).(happening).happen()
+		for len(d.schedule) > 0 && d.schedule[0].due <= d.now {
+			heap.Pop(&d.schedule).(action).run()
 		}
 		if len(d.events) > 0 || d.woken.Load() || d.now >= deadline {
 			break
 		}
 		d.now = deadline
-		if len(d.agenda) > 0 {
-			d.now = min(deadline, d.agenda[0].due)
+		if len(d.schedule) > 0 {
+			d.now = min(deadline, d.schedule[0].due)
 		}
 	}
 	d.woken.Store(false)
@@ -176,14 +181,16 @@ func (n *Network) newPort(host netip.Addr) netip.AddrPort {
 func (d driver) Connect(to loop.Address) (loop.Socket, error) {
 	s := &socket{network: d.Network, address: d.newPort(netip.AddrFrom4([4]byte{127, 0, 0, 1}))}
 	d.soon(func() {
-		switch l := d.listeners[to.TCP]; {
-		case s.closed, d.silent[to.TCP]:
+		l := d.listeners[to.TCP]
+		switch {
+		case s.closed, d.blackholes[to.TCP]:
 		case l == nil:
 			s.refused = true
 			s.notify(loop.Broken)
 		default:
 			s.peer = &socket{network: d.Network, peer: s}
-			l.backlog, d.accepted[to.TCP] = append(l.backlog, s.peer), append(d.accepted[to.TCP], s.peer)
+			l.backlog = append(l.backlog, s.peer)
+			d.accepted[to.TCP] = append(d.accepted[to.TCP], s.peer)
 			d.events = append(d.events, loop.Event{Token: l.token, Ready: loop.Readable})
 			s.notify(loop.Writable)
 		}
@@ -216,24 +223,24 @@ func (l *listener) Close(bool) {
 	}
 }
 
-// An agenda is a heap of what will happen, in order of time and then of planning.
-type agenda []happening
+// A schedule is a heap of future actions, ordered by time and then by when they were added.
+type schedule []action
 
-type happening struct {
+type action struct {
 	due      loop.Time
 	sequence int
-	happen   func()
+	run      func()
 }
 
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a *agenda) Push(x any)   { *a = append(*a, x.(happening)) }
+func (a schedule) Len() int      { return len(a) }
+func (a schedule) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a *schedule) Push(x any)   { *a = append(*a, x.(action)) }
 
-func (a agenda) Less(i, j int) bool {
+func (a schedule) Less(i, j int) bool {
 	return a[i].due < a[j].due || a[i].due == a[j].due && a[i].sequence < a[j].sequence
 }
 
-func (a *agenda) Pop() any {
+func (a *schedule) Pop() any {
 	last := (*a)[len(*a)-1]
 	*a = (*a)[:len(*a)-1]
 	return last

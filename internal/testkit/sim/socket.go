@@ -25,8 +25,12 @@ type socket struct {
 	lastArrival loop.Time
 	lastSent    loop.Time
 
-	refused, ended, broken bool
-	blocked, shut, closed  bool
+	refused     bool // nothing listened where it connected to
+	ended       bool // the peer has ended its output
+	broken      bool // it was reset
+	blocked     bool // a write found no room, so a Writable event is owed
+	writeClosed bool
+	closed      bool
 }
 
 func (s *socket) notify(ready loop.Readiness) {
@@ -51,7 +55,7 @@ func (s *socket) transmitData(p []byte) {
 		s.lastSent = s.network.now
 		switch {
 		case peer.closed:
-			s.network.soon(s.breakOff)
+			s.network.soon(s.reset)
 		case !peer.broken:
 			peer.input = append(peer.input, p...)
 			peer.notify(loop.Readable)
@@ -59,7 +63,7 @@ func (s *socket) transmitData(p []byte) {
 	})
 }
 
-func (s *socket) breakOff() {
+func (s *socket) reset() {
 	s.broken = true
 	s.notify(loop.Broken)
 }
@@ -75,7 +79,8 @@ func (s *socket) Read(p []byte) (int, error) {
 	switch {
 	case len(s.input) > 0:
 		n := copy(p, s.input)
-		s.input, s.peer.unread = s.input[n:], s.peer.unread-n
+		s.input = s.input[n:]
+		s.peer.unread -= n
 		s.peer.unblockSoon()
 		return n, nil
 	case s.ended:
@@ -95,7 +100,7 @@ func (s *socket) unblockSoon() {
 
 func (s *socket) Write(p []byte, _ bool) (int, error) {
 	n, faults := s.network, s.network.Faults
-	if s.broken || s.shut {
+	if s.broken || s.writeClosed {
 		return 0, syscall.EPIPE
 	}
 	taken := min(len(p), cmp.Or(faults.Window, 64<<10)-s.unread)
@@ -104,7 +109,8 @@ func (s *socket) Write(p []byte, _ bool) (int, error) {
 		return 0, loop.ErrWouldBlock
 	}
 	if n.chance(faults.ShortWrite) {
-		taken, s.blocked = 1+n.Rand.IntN(taken), true
+		taken = 1 + n.Rand.IntN(taken)
+		s.blocked = true
 		s.unblockSoon()
 	}
 	if n.chance(faults.Stall) {
@@ -114,12 +120,12 @@ func (s *socket) Write(p []byte, _ bool) (int, error) {
 	switch {
 	case n.chance(faults.Reset):
 		s.transmitData(p[:first])
-		s.transmit((*socket).breakOff)
-		s.breakOff()
+		s.transmit((*socket).reset)
+		s.reset()
 	case n.chance(faults.Cut):
 		s.transmitData(p[:first])
 		s.CloseWrite()
-		s.breakOff()
+		s.reset()
 	case first < taken && n.chance(faults.Split):
 		s.transmitData(p[:first])
 		s.transmitData(p[first:taken])
@@ -130,10 +136,10 @@ func (s *socket) Write(p []byte, _ bool) (int, error) {
 }
 
 func (s *socket) CloseWrite() {
-	if s.shut || s.broken {
+	if s.writeClosed || s.broken {
 		return
 	}
-	s.shut = true
+	s.writeClosed = true
 	s.transmit(func(peer *socket) {
 		peer.ended = !peer.broken
 		peer.notify(loop.Ending)
@@ -144,7 +150,7 @@ func (s *socket) Close(reset bool) {
 	switch {
 	case s.peer == nil:
 	case reset || len(s.input) > 0:
-		s.transmit((*socket).breakOff)
+		s.transmit((*socket).reset)
 	default:
 		s.CloseWrite()
 	}

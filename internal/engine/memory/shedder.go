@@ -16,9 +16,9 @@ const (
 	stalledWhenFull  = 250 * time.Millisecond
 	// A consumer that holds less than the limit divided by this is not why memory is short. A large
 	// configuration is, or the program around the gateway, and shedding would not help.
-	blamelessDivisor = 32
+	minorShareDivisor = 32
 
-	minRest        = 10 * time.Millisecond
+	minBackoff     = 10 * time.Millisecond
 	readLimitEvery = 5 * time.Second
 	logEvery       = 10 * time.Second
 )
@@ -27,8 +27,8 @@ const (
 type Consumer interface {
 	// Held estimates its bytes, and brings its part of AddKernel up to date.
 	Held() int64
-	// Shed gives up at most a share of that, from 0 to 1, out of work that has made no progress for
-	// a time. With no time, any work will do.
+	// Shed frees at most a share of that, from 0 to 1, by ending work that has made no progress for
+	// stalledFor. If that is zero, it may end any work.
 	Shed(share float64, stalledFor time.Duration) Freed
 }
 
@@ -38,20 +38,20 @@ type Freed struct {
 	Cuts  int // connections and streams
 }
 
-// Watch has a goroutine relieve the budget at the consumer's cost, whenever memory is short.
+// Watch starts a goroutine that makes the consumer shed work whenever memory is short.
 func (b *Budget) Watch(consumer Consumer) {
-	b.watching.Go((&relief{Budget: b, consumer: consumer}).run)
+	b.watching.Go((&shedder{Budget: b, consumer: consumer}).run)
 }
 
-// relief is the state of that goroutine.
-type relief struct {
+// shedder is the state of that goroutine.
+type shedder struct {
 	*Budget
-	consumer Consumer
-	blamed   bool // the last round found that the consumer holds much
-	loggedAt time.Time
+	consumer        Consumer
+	consumerIsCause bool // the last round found that the consumer holds enough to be the cause
+	loggedAt        time.Time
 }
 
-func (r *relief) run() {
+func (r *shedder) run() {
 	ticker := time.NewTicker(readLimitEvery)
 	defer ticker.Stop()
 	for {
@@ -62,40 +62,42 @@ func (r *relief) run() {
 			r.readLimit()
 		case <-r.wake:
 			began := time.Now()
-			if !r.round() {
-				r.rest(time.Since(began))
+			shed := r.round()
+			if !shed {
+				r.backOff(time.Since(began))
 			}
-			r.repeatIfBlamed()
+			r.repeatIfNeeded()
 		}
 	}
 }
 
-// repeatIfBlamed lets a process that is full of something else sleep, until its consumer next checks.
-func (r *relief) repeatIfBlamed() {
+// repeatIfNeeded asks for another round only if the consumer is the cause of the shortage. Otherwise the
+// goroutine sleeps until the next Check.
+func (r *shedder) repeatIfNeeded() {
 	select {
 	case <-r.wake:
 	default:
 	}
-	if r.blamed {
+	if r.consumerIsCause {
 		r.Check()
 	}
 }
 
-// rest follows a round that shed nothing. It keeps such rounds to a small part of the time, unless things get worse.
-func (r *relief) rest(cost time.Duration) {
-	const restPerCost = 10
+// backOff sleeps after a round that shed nothing, so that such rounds take little CPU. It returns early if the Level rises.
+func (r *shedder) backOff(cost time.Duration) {
+	const backoffPerCost = 10
 	level := r.measured()
 	if level == Ample {
 		return
 	}
-	if level > Short && r.blamed { // requests are being refused meanwhile
-		cost /= restPerCost
+	if level > Short && r.consumerIsCause { // requests are being refused meanwhile
+		cost /= backoffPerCost
 	}
-	for end := time.Now().Add(restPerCost * cost); ; {
+	for end := time.Now().Add(backoffPerCost * cost); ; {
 		select {
 		case <-r.stop:
 			return
-		case <-time.After(minRest):
+		case <-time.After(minBackoff):
 		}
 		if r.measured() > level || time.Now().After(end) {
 			return
@@ -104,24 +106,25 @@ func (r *relief) rest(cost time.Duration) {
 }
 
 // round frees garbage and then, if that is not enough, sheds work. It reports whether it did.
-func (r *relief) round() (shed bool) {
+func (r *shedder) round() (shed bool) {
 	defer r.Check() // for the new ceiling
 	if r.measured() == Ample {
 		return false
 	}
 	held := r.consumer.Held()
-	wasBlamed := r.blamed
-	r.blamed = held >= r.limit.Load()/blamelessDivisor
-	if r.blamed {
+	wasCause := r.consumerIsCause
+	r.consumerIsCause = held >= r.limit.Load()/minorShareDivisor
+	if r.consumerIsCause {
 		r.ceiling.Store(int32(Exhausted))
 	}
-	if r.blamed || wasBlamed || r.options.Dedicated && r.mayHaveGarbage() {
+	if r.consumerIsCause || wasCause || r.options.Dedicated && r.mayHaveGarbage() {
 		r.collect()
 	}
-	switch level := r.measured(); {
+	level := r.measured()
+	switch {
 	case level == Ample:
 		r.ceiling.Store(int32(Exhausted))
-	case r.blamed:
+	case r.consumerIsCause:
 		r.report()
 		return r.shedWork(held, level)
 	case level == Exhausted && r.options.Dedicated:
@@ -133,25 +136,26 @@ func (r *relief) round() (shed bool) {
 	return false
 }
 
-func (r *relief) mayHaveGarbage() bool {
+func (r *shedder) mayHaveGarbage() bool {
 	return r.measured() == Exhausted || r.grewSinceCollection()
 }
 
-func (r *relief) collect() {
+func (r *shedder) collect() {
 	runtime.GC() // a sync.Pool lets go only in the second collection
 	debug.FreeOSMemory()
 	r.Check()
 	r.collected.Store(r.heap.Load())
 }
 
-func (r *relief) shedWork(held int64, level Level) bool {
+func (r *shedder) shedWork(held int64, level Level) bool {
 	used, stalledFor := r.used(), stalledWhenShort
 	if level > Short {
 		stalledFor = stalledWhenFull
 	}
 	freed := r.consumer.Shed(min(1, float64(used-r.percent(targetPercent))/float64(held)), stalledFor)
-	if excess := used - freed.Bytes - r.percent(shortPercent); level == Exhausted && excess > 0 {
-		// This cuts work that may be sound, so it does not trust held, which may be far too low.
+	excess := used - freed.Bytes - r.percent(shortPercent)
+	if level == Exhausted && excess > 0 {
+		// This also cuts healthy work. Its share is of used, since held may be far too low and so cut too much.
 		freed.Cuts += r.consumer.Shed(float64(excess)/float64(used), 0).Cuts
 		if freed.Cuts == 0 { // only reading can free anything now
 			r.ceiling.Store(int32(Full))
@@ -161,7 +165,7 @@ func (r *relief) shedWork(held int64, level Level) bool {
 	return freed.Cuts > 0
 }
 
-func (r *relief) report() {
+func (r *shedder) report() {
 	if time.Since(r.loggedAt) < logEvery {
 		return
 	}
