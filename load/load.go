@@ -34,8 +34,8 @@ type Options struct {
 	Duration time.Duration // -d
 	Requests uint64        // -n
 
-	// Rate is requests in a second, sent on schedule whatever the replies do. Latency then runs from
-	// the planned send. Without it, each reply frees the next request.
+	// Rate is requests in a second, sent on schedule whatever the responses do. Latency then runs from
+	// the planned send. Without it, each response frees the next request.
 	Rate    float64       // -R
 	Ramp    time.Duration // --ramp
 	Warmup  time.Duration // --warmup

@@ -16,7 +16,7 @@ type Result struct {
 	Duration time.Duration
 	// Steps holds a scenario's steps by name.
 	Steps map[string]Figures
-	// Status counts replies, and Errors the failures that no status explains, by cause.
+	// Status counts responses, and Errors the failures that no status explains, by cause.
 	Status, Errors map[string]uint64
 	// Checks has the outcome of each of Options.Checks, and of a Rate that was missed.
 	Checks []Limit
@@ -36,7 +36,7 @@ type Figures struct {
 	Latency       Latency
 }
 
-// Latency covers every request that got a reply or timed out. A percentile is within 1% of a measured value.
+// Latency covers every request that got a response or timed out. A percentile is within 1% of a measured value.
 type Latency struct {
 	Min, Mean, P50, P90, P99, P999, Max time.Duration
 }

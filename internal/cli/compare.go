@@ -56,7 +56,8 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	var comparison *result.Comparison
-	switch saved := isSavedRun(args[0]); {
+	saved := isSavedRun(args[0])
+	switch {
 	case saved != isSavedRun(args[1]):
 		return exit.BadInputf("give two saved runs or two URLs; only one of %s and %s is a file", result.RedactURL(args[0]), result.RedactURL(args[1]))
 	case saved:
@@ -67,7 +68,8 @@ func (c *compareCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	switch err := c.output.Write(cmd.OutOrStdout(), comparison); {
+	err = c.output.Write(cmd.OutOrStdout(), comparison)
+	switch {
 	case err != nil:
 		return err
 	case comparison.First.Succeeded == 0 || comparison.Second.Succeeded == 0:
@@ -83,14 +85,19 @@ func isSavedRun(argument string) bool {
 	if strings.Contains(argument, "://") {
 		return false
 	}
-	if info, err := os.Stat(argument); err == nil && !info.IsDir() || argument == "-" {
+	if argument == "-" {
+		return true
+	}
+	if info, err := os.Stat(argument); err == nil && !info.IsDir() {
 		return true
 	}
 	host, _, _ := strings.Cut(argument, "/")
-	if strings.Contains(host, ":") && filepath.VolumeName(argument) == "" || host == "localhost" {
+	hasPort := strings.Contains(host, ":") && filepath.VolumeName(argument) == ""
+	if hasPort || host == "localhost" {
 		return false
 	}
-	return !strings.Contains(strings.Trim(host, "."), ".") || slices.Contains([]string{".json", ".jsonl", ".log", ".txt", ".html"}, filepath.Ext(argument))
+	looksLikeDomain := strings.Contains(strings.Trim(host, "."), ".")
+	return !looksLikeDomain || slices.Contains([]string{".json", ".jsonl", ".log", ".txt", ".html"}, filepath.Ext(argument))
 }
 
 func compareSaved(cmd *cobra.Command, paths []string, limits []check.Limit) (*result.Comparison, error) {

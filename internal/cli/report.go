@@ -34,10 +34,13 @@ func newReport() *cobra.Command {
 				return err
 			}
 			passed := len(limits) == 0 || judgeAgain(sweep, limits)
-			if err := output.Write(cmd.OutOrStdout(), sweep.Document()); err != nil || passed {
+			if err := output.Write(cmd.OutOrStdout(), sweep.Document()); err != nil {
 				return err
 			}
-			return exit.ErrReported
+			if !passed {
+				return exit.ErrReported
+			}
+			return nil
 		},
 	}
 	cmd.Flags().StringArrayVar(&checks, "check", nil, "a `limit` on the merged result that decides the exit code, such as 'p99<50ms'; may repeat")

@@ -34,7 +34,7 @@ func Comparison(limits []Limit, c *result.Comparison) []result.Check {
 		}
 	}
 	if len(limits) > 0 {
-		checks = slices.Concat(checks, shortfalls(c.First, " in the first run"), shortfalls(c.Second, " in the second run"))
+		checks = slices.Concat(checks, loadChecks(c.First, " in the first run"), loadChecks(c.Second, " in the second run"))
 	}
 	return checks
 }
@@ -93,8 +93,8 @@ func (l Limit) judgeChange(c *result.Comparison) result.Check {
 		check.Passed = true
 		return check
 	}
-	if finest := c.Resolution(); math.Abs(l.bound) < finest && math.Abs(r.Ratio-1) < finest {
-		return inconclusive(check, "no length of run resolves a change under about "+figure.Percent(finest)+"; widen the limit")
+	if resolution := c.Resolution(); math.Abs(l.bound) < resolution && math.Abs(r.Ratio-1) < resolution {
+		return inconclusive(check, "no length of run resolves a change under about "+figure.Percent(resolution)+"; widen the limit")
 	}
 	reason, crossing := "noise reaches past the limit", r.High
 	if !l.holds(r.Ratio - 1) {
@@ -133,7 +133,7 @@ func (l Limit) maskingNoise(c *result.Comparison, r stats.Ratio) string {
 	return ""
 }
 
-// flawOf says why no length of run would let the comparison prove the limit, or nothing.
+// flawOf returns advice if the comparison could not prove the limit however long it ran, or "".
 func (l Limit) flawOf(c *result.Comparison) string {
 	if unlike := c.UnlikeSettings(); unlike != "" {
 		return "the runs differ in " + unlike + ", which can hide a change; make both with the same flags"
@@ -153,11 +153,11 @@ func (l Limit) flawOf(c *result.Comparison) string {
 
 // needsTime makes a check inconclusive, with advice to run about factor times as long.
 func needsTime(check result.Check, c *result.Comparison, reason string, factor float64) result.Check {
-	const least, most, spare = 2, 20, 1.5
+	const minFactor, maxFactor, margin = 2, 20, 1.5
 	if math.IsNaN(factor) {
-		factor = most
+		factor = maxFactor
 	}
-	check.NeedsSeconds = math.Ceil(max(min(c.First.DurationSeconds, c.Second.DurationSeconds)*min(max(spare*factor, least), most), 2))
+	check.NeedsSeconds = math.Ceil(max(min(c.First.DurationSeconds, c.Second.DurationSeconds)*min(max(margin*factor, minFactor), maxFactor), 2))
 	advice := reason + "; try " + durationFlag(check.NeedsSeconds)
 	if c.Pairs == 0 {
 		advice += " for both runs, or compare two URLs, which cancels the machine's drift"

@@ -17,7 +17,7 @@ func Run(limits []Limit, run *result.Run) []result.Check {
 		checks[i] = limit.judgeRun(run, limitsFailures(limits, limit.step))
 	}
 	if len(limits) > 0 {
-		checks = append(checks, shortfalls(run, "")...)
+		checks = append(checks, loadChecks(run, "")...)
 	}
 	return checks
 }
@@ -31,8 +31,8 @@ func ForSearch(limits []Limit) []Limit {
 	return append(slices.Clone(limits), Limit{text: "failed<=1%", name: "failed", operator: "<=", bound: negligibleFailures, unit: share})
 }
 
-// shortfalls holds back a run whose limits were met under less load than was asked for.
-func shortfalls(run *result.Run, side string) (checks []result.Check) {
+// loadChecks returns extra checks that do not pass if the run sent less load than was asked for.
+func loadChecks(run *result.Run, side string) (checks []result.Check) {
 	if run.RateMissed {
 		check := result.Check{Expression: "-R " + figure.Number(run.Settings.Rate), Actual: "the rate was not kept" + side}
 		if run.GeneratorMissedRate() {
@@ -64,9 +64,9 @@ func (l Limit) judgeRun(run *result.Run, failuresLimited bool) result.Check {
 	check := l.judgeFigures(figures)
 	switch check.Outcome() {
 	case result.Held:
-		return l.doubtPass(check, run, figures, failuresLimited)
+		return l.reviewPass(check, run, figures, failuresLimited)
 	case result.Missed:
-		return l.doubtMiss(check, run, figures)
+		return l.reviewMiss(check, run, figures)
 	default:
 		return check
 	}

@@ -37,9 +37,9 @@ const (
 )
 
 var (
-	shape      = pattern.Lazy(`^\s*([^<>=!]*?)\s*([<>=!]+)\s*(.*?)\s*$`)
-	percentile = pattern.Lazy(`^p(?:(100|\d\d?(?:[._]\d+)?)|(99)(9+)|\((\d\d?(?:\.\d+)?)\))$`)
-	number     = pattern.Lazy(`^(\d+\.?\d*|\.\d+)$`)
+	limitSyntax = pattern.Lazy(`^\s*([^<>=!]*?)\s*([<>=!]+)\s*(.*?)\s*$`)
+	percentile  = pattern.Lazy(`^p(?:(100|\d\d?(?:[._]\d+)?)|(99)(9+)|\((\d\d?(?:\.\d+)?)\))$`)
+	number      = pattern.Lazy(`^(\d+\.?\d*|\.\d+)$`)
 )
 
 // Parse reads the limits of a run.
@@ -72,13 +72,16 @@ func parseAll(expressions []string, comparing bool) ([]Limit, error) {
 func (l *Limit) parse(text string, comparing bool) error {
 	rest := text
 	if colon := strings.LastIndexByte(text, ':'); colon >= 0 && strings.ContainsAny(text[colon:], "<>=") {
-		l.step, rest = strings.TrimSpace(text[:colon]), text[colon+1:]
+		l.step = strings.TrimSpace(text[:colon])
+		rest = text[colon+1:]
 	}
-	parts := shape().FindStringSubmatch(rest)
+	parts := limitSyntax().FindStringSubmatch(rest)
 	if parts == nil {
 		return errors.New("write a figure, a sign and a limit, such as 'p99<50ms'; the quotes keep < and > from the shell")
 	}
-	l.text, l.name, l.operator = strings.TrimSpace(text), strings.ToLower(parts[1]), parts[2]
+	l.text = strings.TrimSpace(text)
+	l.name = strings.ToLower(parts[1])
+	l.operator = parts[2]
 	value := strings.ReplaceAll(parts[3], " ", "")
 	switch {
 	case strings.ContainsAny(value, "<>="):
@@ -89,7 +92,8 @@ func (l *Limit) parse(text string, comparing bool) error {
 	if err := l.parseName(); err != nil {
 		return err
 	}
-	if strings.HasSuffix(value, "%") && (l.unit != count || strings.ContainsAny(value, "+-")) {
+	isShareOfRequests := l.unit == count && !strings.ContainsAny(value, "+-")
+	if strings.HasSuffix(value, "%") && !isShareOfRequests {
 		return l.parseChange(value, comparing)
 	}
 	if l.unit != count && l.operator[0] == '=' {
@@ -124,11 +128,11 @@ func (l *Limit) parseName() error {
 }
 
 func unknownName(name string) error {
-	habits := map[string]string{
+	aliases := map[string]string{
 		"avg": "mean", "average": "mean", "median": "p50", "med": "p50", "latency": "p99", "rps": "rate", "qps": "rate",
 		"throughput": "rate", "errors": "failed", "error_rate": "failed", "failures": "failed", "success": "succeeded",
 	}
-	if ours, known := habits[name]; known {
+	if ours, known := aliases[name]; known {
 		return fmt.Errorf("%q is called %q here", name, ours)
 	}
 	name = printable.Clip(name, 30)

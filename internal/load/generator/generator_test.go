@@ -50,18 +50,18 @@ func TestShardsAddUpToTheWhole(t *testing.T) {
 func TestASaturatedCPUIsNamed(t *testing.T) {
 	r, done := &run{cpuShare: 0.97}, &result.Run{DurationSeconds: 1, RateMissed: true, Generator: result.Generator{CPUShare: 0.97}}
 	r.warnOfGenerator(&Report{Run: done})
-	if why := r.shortfall(done, &tally{served: 1}, 1000); !strings.Contains(why, "generator fell short") || !strings.Contains(r.warnings[0], "saturated (97%)") {
+	if why := r.explainMissedRate(done, &counters{served: 1}, 1000); !strings.Contains(why, "generator fell short") || !strings.Contains(r.warnings[0], "saturated (97%)") {
 		t.Errorf("got %q and %q", why, r.warnings)
 	}
 }
 
 func TestOnlyADeadTargetEndsARun(t *testing.T) {
 	lostAfter := func(bounded bool, at func(seconds uint64) result.Snapshot) (seconds uint64) {
-		var p pulse
+		var p outageDetector
 		for seconds = 1; seconds < 60; seconds++ {
 			s := at(seconds)
 			s.Elapsed = time.Duration(seconds) * time.Second
-			if p.lost(s, bounded) {
+			if p.detected(s, bounded) {
 				return seconds
 			}
 		}

@@ -14,7 +14,7 @@ type pacer struct {
 
 // at is when request n, counted from 0, is due.
 func (p pacer) at(n uint64) time.Duration {
-	const farthest = float64(math.MaxInt64 / 4) // leaves room to add a clock reading
+	const maxOffset = float64(math.MaxInt64 / 4) // leaves room to add a clock reading
 	ramp := float64(p.ramp)
 	due := float64(n) * float64(time.Second) / p.rate
 	if due < ramp/2 {
@@ -22,14 +22,15 @@ func (p pacer) at(n uint64) time.Duration {
 	} else {
 		due += ramp / 2
 	}
-	return time.Duration(min(math.Round(due), farthest))
+	return time.Duration(min(math.Round(due), maxOffset))
 }
 
-// before counts the requests that are due before t. It searches, so that no rounding sets it apart from at.
+// before counts the requests that are due before t. It is a binary search over at, so the two round alike.
 func (p pacer) before(t time.Duration) uint64 {
 	low, high := uint64(0), uint64(1)<<62
 	for low < high {
-		if middle := low + (high-low)/2; p.at(middle) < t {
+		middle := low + (high-low)/2
+		if p.at(middle) < t {
 			low = middle + 1
 		} else {
 			high = middle

@@ -37,7 +37,7 @@ type Plan struct {
 type Observer interface {
 	// Delay is how far the target's clock is behind the real one. Schedules and latencies leave that time out.
 	Delay() time.Duration
-	// Finished hears of each request that was sent.
+	// Finished is called for each request that was sent.
 	Finished(latency time.Duration, failed bool)
 }
 
@@ -48,7 +48,7 @@ func (p *Plan) delay() time.Duration {
 	return p.Observer.Delay()
 }
 
-// share is how many of the first n things are this shard's, when they are dealt out in turn.
+// share is how many of n items go to this shard, when they are assigned round-robin.
 func (p *Plan) share(n uint64) uint64 {
 	count := p.shards()
 	if uint64(p.Shard.Index) < n%count {
@@ -59,7 +59,7 @@ func (p *Plan) share(n uint64) uint64 {
 
 func (p *Plan) shards() uint64 { return uint64(max(p.Shard.Count, 1)) }
 
-// overall turns a place among this shard's requests into one among those of all shards.
+// overall turns an index among this shard's requests into an index among those of all shards.
 func (p *Plan) overall(n uint64) uint64 { return n*p.shards() + uint64(p.Shard.Index) }
 
 func (p *Plan) lanes() int {
@@ -72,10 +72,14 @@ func (p *Plan) lanes() int {
 
 // Settings adds this shard's load to a description of what is sent.
 func (p *Plan) Settings(s result.Settings) result.Settings {
-	s.Connections, s.Streams = p.lanes(), p.Streams
-	s.Rate, s.Requests = p.Rate/float64(p.shards()), p.share(p.Requests)
-	s.DurationSeconds, s.TimeoutSeconds = p.Duration.Seconds(), p.Timeout.Seconds()
-	s.RampSeconds, s.WarmupSeconds = p.Ramp.Seconds(), p.Warmup.Seconds()
+	s.Connections = p.lanes()
+	s.Streams = p.Streams
+	s.Rate = p.Rate / float64(p.shards())
+	s.Requests = p.share(p.Requests)
+	s.DurationSeconds = p.Duration.Seconds()
+	s.TimeoutSeconds = p.Timeout.Seconds()
+	s.RampSeconds = p.Ramp.Seconds()
+	s.WarmupSeconds = p.Warmup.Seconds()
 	return s
 }
 

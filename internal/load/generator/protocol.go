@@ -1,5 +1,5 @@
 // Package generator decides when each request of a load run is sent, and records what became of it.
-// What a request is, and how it travels, is a Protocol's business.
+// A Protocol builds the requests and sends them.
 package generator
 
 import (
@@ -10,7 +10,7 @@ import (
 
 // A Protocol makes the clients of a run.
 type Protocol interface {
-	// Attach is called once for each loop of a run. It returns the maker of that loop's clients.
+	// Attach is called once for each loop of a run. It returns a function that makes that loop's clients.
 	Attach(l *loop.Loop) func(*Lane) Client
 }
 
@@ -28,10 +28,10 @@ type Client interface {
 	Cancel(call *Call)
 }
 
-// An Ender is a Client that wants to hear when no further Send will come.
+// An Ender is a Client that must be told when no further Send will come.
 type Ender interface{ End() }
 
-// A Retirer is a Client that ends its connections in good order. Those of others are reset when the run ends.
+// A Retirer is a Client that closes its connections gracefully. Those of other clients are reset when the run ends.
 type Retirer interface {
 	// Retire comes once no call is in flight, and none will follow.
 	Retire()
@@ -39,7 +39,7 @@ type Retirer interface {
 
 // An Outcome is what became of a request.
 type Outcome struct {
-	// Status names the reply, such as "200" or "OK". It is empty if no whole reply came.
+	// Status names the response, such as "200" or "OK". It is empty if no whole response came.
 	Status string
 	Failed bool
 	// Cause and Err explain a failure that Status does not.
@@ -77,7 +77,7 @@ type Call struct {
 // Finish records the call's outcome.
 func (c *Call) Finish(outcome Outcome) { c.FinishAt(outcome, c.lane.worker.loop.Precise()) }
 
-// FinishAt is Finish with a fresh reading of the clock, which the replies of one read can share.
+// FinishAt is Finish with a fresh reading of the clock, which the responses of one read can share.
 func (c *Call) FinishAt(outcome Outcome, now loop.Time) { c.lane.worker.finish(c, &outcome, now) }
 
 func (c *Call) expire() {
@@ -95,9 +95,9 @@ type Lane struct {
 	worker        *worker
 	client        Client
 	active, limit int
-	rest          loop.Timer
+	backoff       loop.Timer
 	next          *Lane
-	listed        bool
+	queued        bool
 }
 
 // Connected answers Client.Connect, with nil for success.
@@ -110,13 +110,15 @@ func (l *Lane) Allow(streams int) {
 		return
 	}
 	w := l.worker
-	l.limit, w.tally.fewestStreams = streams, min(w.tally.fewestStreams, streams)
+	l.limit = streams
+	w.counters.minStreams = min(w.counters.minStreams, streams)
 	l.wake()
 }
 
 // Transfer counts bytes on the lane's sockets.
 func (l *Lane) Transfer(sent, received int) {
-	if w := l.worker; w.loop.Now() >= w.start {
+	w := l.worker
+	if w.loop.Now() >= w.start {
 		w.recorder.Transfer(sent, received)
 	}
 }
@@ -130,21 +132,21 @@ func (l *Lane) Halt(reason string) {
 }
 
 // Warn adds a warning to the run, once however often it is given.
-func (l *Lane) Warn(text string) { l.worker.tally.warnings[text] = true }
+func (l *Lane) Warn(text string) { l.worker.counters.warnings[text] = true }
 
-func (l *Lane) hasRoom() bool { return l.active < l.limit && !l.rest.Pending() }
+func (l *Lane) hasRoom() bool { return l.active < l.limit && !l.backoff.Pending() }
 
 func (l *Lane) wake() {
 	now := l.worker.loop.Precise()
-	l.worker.offer(l, now)
+	l.worker.queueIfFree(l, now)
 	l.worker.pump(now)
 }
 
-// A laneQueue gives the lanes that have room their turns.
+// A laneQueue is a FIFO queue of the lanes that have room for a call.
 type laneQueue struct{ first, last *Lane }
 
 func (q *laneQueue) push(l *Lane) {
-	l.listed = true
+	l.queued = true
 	if q.first == nil {
 		q.first = l
 	} else {
@@ -157,7 +159,7 @@ func (q *laneQueue) pop() *Lane {
 	l := q.first
 	q.first = l.next
 	l.next = nil
-	l.listed = false
+	l.queued = false
 	return l
 }
 

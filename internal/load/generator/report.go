@@ -16,23 +16,24 @@ func (r *run) warnf(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }
 
-func (r *run) refusal(failure *ConnectError) *Report {
+func (r *run) connectFailureReport(failure *ConnectError) *Report {
 	recorder := r.collector.NewRecorder()
 	for range r.lanes {
 		recorder.Fail(result.Failure{Cause: failure.Cause, Err: failure.Err})
 	}
 	recorder.Flush()
 	run := r.collector.Finish(time.Now(), 0)
-	run.Shard, run.Warnings = r.Shard, append(run.Warnings, failure.Error())
+	run.Shard = r.Shard
+	run.Warnings = append(run.Warnings, failure.Error())
 	return &Report{Run: run, Used: r.Used}
 }
 
-// report needs the loops to have stopped.
+// report builds the result. The loops must have stopped.
 func (r *run) report() *Report {
-	t := newTally(r.Streams)
+	t := newCounters(r.Streams)
 	used := r.issued.Load()
 	for _, w := range r.workers {
-		t.add(&w.tally)
+		t.add(&w.counters)
 		if r.Rate > 0 {
 			used = max(used, min(w.round+w.turn, r.schedule.end))
 		}
@@ -46,13 +47,13 @@ func (r *run) report() *Report {
 			run.Generator.ProbeDelays.Merge(&w.probe.delays)
 		}
 	}
-	report := &Report{Run: run, Halted: r.gaveUp, Used: r.Used + used}
+	report := &Report{Run: run, Halted: r.selfStopped, Used: r.Used + used}
 	if r.Rate > 0 && run.DurationSeconds > 0 {
 		r.judgeRate(report, &t)
 	}
 	r.warnOfGenerator(report)
-	if t.fewestStreams < r.Streams {
-		r.warnf("the server allows %d streams on a connection, fewer than the %d of -m; add connections with -c", t.fewestStreams, r.Streams)
+	if t.minStreams < r.Streams {
+		r.warnf("the server allows %d streams on a connection, fewer than the %d of -m; add connections with -c", t.minStreams, r.Streams)
 	}
 	if t.abandoned > 0 {
 		r.warnf("%s in flight when the run was stopped, and not counted", requestsWere(t.abandoned))
@@ -61,8 +62,8 @@ func (r *run) report() *Report {
 	return report
 }
 
-// length is the time that the run's rate is taken over. The wait for the last replies must not dilute it.
-func (r *run) length(t *tally) time.Duration {
+// length is the time that the run's rate is taken over. The wait for the last responses must not dilute it.
+func (r *run) length(t *counters) time.Duration {
 	planned := r.Duration
 	if r.Rate > 0 {
 		planned = r.schedule.length
@@ -76,11 +77,11 @@ func (r *run) length(t *tally) time.Duration {
 	case r.budget.Load() < 0 || planned == 0:
 		return t.lastFinish.Sub(r.start)
 	}
-	// Each place for a request was at work until its own last reply, so the mean of those times counts.
-	return planned + t.overrun/time.Duration(r.lanes*t.fewestStreams)
+	// Each request slot was busy until its own last response, so add the mean overrun of a slot.
+	return planned + t.overrun/time.Duration(r.lanes*t.minStreams)
 }
 
-func (r *run) judgeRate(report *Report, t *tally) {
+func (r *run) judgeRate(report *Report, t *counters) {
 	due, length := r.schedule.end-r.schedule.first, r.schedule.length
 	slack := max(length/100, 50*time.Millisecond)
 	if r.stopped != 0 {
@@ -97,7 +98,7 @@ func (r *run) judgeRate(report *Report, t *tally) {
 	if !report.RateMissed {
 		return
 	}
-	r.warnf("the rate was %s/s, not the %s/s asked for: %s", figure.Number(report.SendRate), figure.Number(asked), r.shortfall(report.Run, t, asked))
+	r.warnf("the rate was %s/s, not the %s/s asked for: %s", figure.Number(report.SendRate), figure.Number(asked), r.explainMissedRate(report.Run, t, asked))
 	if t.overdue > 0 {
 		r.warnf("%s never sent, and counted as timed out, after waiting %s for a turn", requestsWere(t.overdue), figure.Duration(r.Timeout))
 	}
@@ -106,27 +107,27 @@ func (r *run) judgeRate(report *Report, t *tally) {
 	}
 }
 
-// shortfall says what held a fixed rate back. Replies that stay near their best time show a server
+// shortfall says what held a fixed rate back. Responses that stay near their best time show a server
 // with room to spare, which more requests in flight would use.
-func (r *run) shortfall(run *result.Run, t *tally, asked float64) string {
+func (r *run) explainMissedRate(run *result.Run, t *counters, asked float64) string {
 	if run.GeneratorMissedRate() || t.served == 0 {
 		return "the generator fell short; give it more cores, or share the load with --shard"
 	}
-	mean, places := t.service/time.Duration(t.served), r.lanes*t.fewestStreams
+	mean, slots := t.service/time.Duration(t.served), r.lanes*t.minStreams
 	if run.Errors[result.CauseTimeout] > t.overdue {
 		return "the server fell short, and let requests time out"
 	}
-	if places > 1 && mean > 2*t.fastest+time.Millisecond/10 {
+	if slots > 1 && mean > 2*t.fastest+time.Millisecond/10 {
 		return fmt.Sprintf("the server fell short; with %s in flight its replies took %s on average, against %s at best",
-			figure.Count(uint64(places)), milliseconds(mean), milliseconds(t.fastest))
+			figure.Count(uint64(slots)), milliseconds(mean), milliseconds(t.fastest))
 	}
-	if r.beside != nil {
+	if r.goroutines != nil {
 		mean += t.paused / time.Duration(t.served)
 		return fmt.Sprintf("the users fell short; an iteration takes %s with its think time, so that rate needs about %s users, and -c gives %s",
-			milliseconds(mean), figure.Number(max(math.Ceil(asked*mean.Seconds()), float64(places+1))), figure.Count(uint64(places)))
+			milliseconds(mean), figure.Number(max(math.Ceil(asked*mean.Seconds()), float64(slots+1))), figure.Count(uint64(slots)))
 	}
 	return fmt.Sprintf("the connections fell short; replies take %s, so that rate needs about %s requests in flight, and -c and -m allow %s",
-		milliseconds(mean), figure.Number(max(math.Ceil(asked*mean.Seconds()), float64(places+1))), figure.Count(uint64(places)))
+		milliseconds(mean), figure.Number(max(math.Ceil(asked*mean.Seconds()), float64(slots+1))), figure.Count(uint64(slots)))
 }
 
 func (r *run) warnOfGenerator(report *Report) {

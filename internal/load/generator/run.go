@@ -31,7 +31,7 @@ type Report struct {
 	SendRate float64
 	// Halted says that the run ended itself early, since the target had stopped working.
 	Halted bool
-	// Used is for the Plan of a later run.
+	// Used is how many call numbers were used. A later run's Plan takes it, so that no number repeats.
 	Used uint64
 }
 
@@ -39,26 +39,26 @@ type Report struct {
 type run struct {
 	Plan
 	protocol     Protocol
-	beside       Beside // the protocol, if it is one
+	goroutines   GoroutineProtocol // the protocol, if it has goroutines; otherwise nil
 	collector    *result.Collector
 	lanes, loops int
 	schedule     schedule
 	timedOut     Outcome
 	watch        func(result.Snapshot)
 
-	group     *loop.Group
-	workers   []*worker
-	connected chan *ConnectError
-	left      chan struct{}
-	halted    chan string
+	group      *loop.Group
+	workers    []*worker
+	connected  chan *ConnectError
+	workerDone chan struct{}
+	halted     chan string
 
-	start    loop.Time
-	stopped  loop.Time // when the run was cut short, if it was
-	gaveUp   bool      // and not by its caller
-	cpuShare float64
-	warnings []string
+	start       loop.Time
+	stopped     loop.Time // when the run was cut short, if it was
+	selfStopped bool      // the run stopped itself, and not its caller
+	cpuShare    float64
+	warnings    []string
 
-	_      [64]byte // every loop writes what follows, and reads what precedes
+	_      [64]byte // keeps the fields below, which every loop writes, off the cache line of those above
 	budget atomic.Int64
 	issued atomic.Uint64
 }
@@ -88,16 +88,17 @@ func Run(ctx context.Context, plan Plan, protocol Protocol, about result.Setting
 	}
 	group.Stop()
 	if failure != nil {
-		return r.conclude(r.refusal(failure)), failure
+		return r.conclude(r.connectFailureReport(failure)), failure
 	}
 	return r.conclude(r.report()), nil
 }
 
 func newRun(plan Plan, protocol Protocol, about result.Settings) *run {
 	r := &run{Plan: plan, protocol: protocol, collector: result.NewCollector(plan.Settings(about)), lanes: plan.lanes()}
-	r.beside, _ = protocol.(Beside)
+	r.goroutines, _ = protocol.(GoroutineProtocol)
 	r.loops = min(r.lanes, runtime.GOMAXPROCS(0))
-	r.connected, r.left = make(chan *ConnectError, r.lanes), make(chan struct{}, r.loops)
+	r.connected = make(chan *ConnectError, r.lanes)
+	r.workerDone = make(chan struct{}, r.loops)
 	r.halted = make(chan string, 1)
 	r.timedOut = Outcome{Failed: true, Cause: result.CauseTimeout, Err: fmt.Errorf("no whole reply within %s", figure.Duration(plan.Timeout))}
 	r.budget.Store(int64(plan.share(plan.Requests)))
@@ -108,8 +109,9 @@ func newRun(plan Plan, protocol Protocol, about result.Settings) *run {
 }
 
 func (r *run) hold() loop.Hold {
-	switch _, bound := r.protocol.(LoopBound); {
-	case !r.Dedicated || r.beside != nil:
+	_, bound := r.protocol.(LoopBound)
+	switch {
+	case !r.Dedicated || r.goroutines != nil:
 		return loop.Shared
 	case bound && r.Observer == nil:
 		return loop.Exclusive
@@ -144,7 +146,7 @@ func (r *run) connect(ctx context.Context) (failure *ConnectError) {
 		select {
 		case err := <-r.connected:
 			opened = opened || err == nil
-			if err == nil && r.beside == nil {
+			if err == nil && r.goroutines == nil {
 				enough = time.After(stragglerWait)
 			} else if failure == nil {
 				failure = err
@@ -167,11 +169,11 @@ func (r *run) show(snapshot result.Snapshot) {
 	}
 }
 
-func (r *run) beginning() loop.Time {
+func (r *run) startTime() loop.Time {
 	const tolerated = 100 * time.Millisecond
 	var wait time.Duration
 	if r.Rate > 0 {
-		wait = time.Millisecond // for every loop to hear of it
+		wait = time.Millisecond // time for every loop to be started
 	}
 	if !r.StartAt.IsZero() {
 		ahead := time.Until(r.StartAt)
@@ -185,15 +187,16 @@ func (r *run) beginning() loop.Time {
 
 // drive starts the workers and waits for them.
 func (r *run) drive(ctx context.Context) {
-	begin, cpuBefore := r.beginning(), processCPU()
+	begin, cpuBefore := r.startTime(), processCPU()
 	r.start = begin.Add(r.Warmup)
 	r.each(func(w *worker) { w.launch(begin) })
 	ticker := time.NewTicker(watchEvery)
 	defer ticker.Stop()
-	var pulse pulse
-	for working, interrupted := r.loops, ctx.Done(); working > 0; {
+	var outage outageDetector
+	interrupted := ctx.Done()
+	for working := r.loops; working > 0; {
 		select {
-		case <-r.left:
+		case <-r.workerDone:
 			working--
 		case <-interrupted:
 			interrupted = nil
@@ -203,7 +206,7 @@ func (r *run) drive(ctx context.Context) {
 		case <-ticker.C:
 			snapshot := r.collector.Snapshot(loop.Clock().Sub(r.start))
 			r.show(snapshot)
-			if pulse.lost(snapshot, r.Duration > 0) {
+			if outage.detected(snapshot, r.Duration > 0) {
 				r.stop("every request was failing without a reply")
 			}
 		}
@@ -211,7 +214,7 @@ func (r *run) drive(ctx context.Context) {
 	if elapsed := loop.Clock().Sub(begin); r.Dedicated && elapsed > 0 {
 		r.cpuShare = min(1, float64(processCPU()-cpuBefore)/float64(elapsed)/float64(r.cores()))
 	}
-	// A slow schedule's last reply comes well before its time is up.
+	// A slow schedule's last response comes well before its time is up.
 	if r.Rate > 0 && r.stopped == 0 && r.schedule.length == r.Duration {
 		wait.For(ctx, r.start.Add(r.Duration).Sub(loop.Clock()))
 	}
@@ -223,34 +226,37 @@ func (r *run) stop(reason string) {
 	}
 	r.stopped = loop.Clock()
 	if reason != "" {
-		r.gaveUp = true
+		r.selfStopped = true
 		r.warnf("the run was ended early, because %s", reason)
 	}
 	r.each((*worker).interrupt)
 }
 
-// A pulse notices a target that only breaks connections. One that is merely slow is left to the timeout.
-type pulse struct {
-	replies, broken uint64
-	heard           time.Duration
+// An outageDetector notices a target that only breaks connections. One that is merely slow is left to the timeout.
+type outageDetector struct {
+	responses, broken uint64
+	lastResponse      time.Duration
 }
 
-func (p *pulse) lost(s result.Snapshot, bounded bool) bool {
+func (d *outageDetector) detected(s result.Snapshot, bounded bool) bool {
 	const neverAnswered, stoppedAnswering = 3 * time.Second, 10 * time.Second
-	replies := s.Requests - s.Failed
+	responses := s.Requests - s.Failed
 	for _, count := range s.Status {
-		replies += count
+		responses += count
 	}
 	broken := s.Failed - s.Errors[result.CauseTimeout]
-	if replies > p.replies {
-		p.replies = replies
-		p.broken = broken
-		p.heard = s.Elapsed
+	if responses > d.responses {
+		d.responses = responses
+		d.broken = broken
+		d.lastResponse = s.Elapsed
 	}
-	if broken == p.broken {
-		p.heard = max(s.Elapsed, 0)
+	if broken == d.broken {
+		d.lastResponse = max(s.Elapsed, 0)
 	}
-	silence := s.Elapsed - p.heard
-	// An outage in a run of a set length is something to measure.
-	return replies == 0 && silence > neverAnswered || !bounded && silence > stoppedAnswering
+	silence := s.Elapsed - d.lastResponse
+	if responses == 0 {
+		return silence > neverAnswered
+	}
+	// A run of a set length goes on, since an outage is something to measure.
+	return !bounded && silence > stoppedAnswering
 }

@@ -9,10 +9,10 @@ import (
 
 const (
 	flushEvery = 100 * time.Millisecond
-	// restAfterRefusal keeps a closed loop from spinning on a server that is down.
-	restAfterRefusal = 10 * time.Millisecond
-	// mostAtOnce bounds the work on a backlog before the loop reads replies again.
-	mostAtOnce = 4096
+	// backoffAfterRefusal keeps a closed loop from spinning on a server that is down.
+	backoffAfterRefusal = 10 * time.Millisecond
+	// maxSendBatch bounds the work on a backlog before the loop reads responses again.
+	maxSendBatch = 4096
 
 	warmupWarning = "requests of the warm-up timed out after it had ended; they are not counted, and held up those that are"
 )
@@ -22,40 +22,44 @@ type worker struct {
 	run      *run
 	loop     *loop.Loop
 	recorder *result.Recorder
-	tally    tally
+	counters counters
 
 	lanes       []*Lane
 	open        laneQueue
-	roomSince   loop.Time // when open last stopped being empty
+	roomSince   loop.Time // since when some lane has had room
 	calls, free []*Call
 
 	// The first request is sent at begin, measuring starts at start, and none is sent from cutoff on.
 	begin, start, cutoff loop.Time
-	// A fixed rate deals its requests to the lanes in turn, and each worker takes those of its own
-	// lanes. The next is round+turn, so a backlog of any size is two numbers.
+	// A fixed rate assigns its requests to the lanes round-robin, and each worker sends those of its own lanes.
+	// This worker's next request has the number round+turn, so a backlog needs no queue.
 	round, turn uint64
 
-	pacing, flushing, leaving       loop.Timer
-	pumping, exhausted, ended, done bool
+	sendTimer, flushTimer, stopTimer loop.Timer
+
+	pumping   bool // pump is on the stack
+	exhausted bool // no request is left to send
+	ended     bool // the clients know that
+	done      bool // the worker has stopped
 
 	probe *stallProbe // nil unless the plan asks for one
 }
 
 func newWorker(r *run, l *loop.Loop) *worker {
 	w := &worker{
-		run: r, loop: l, recorder: r.collector.NewRecorder(), tally: newTally(r.Streams),
+		run: r, loop: l, recorder: r.collector.NewRecorder(), counters: newCounters(r.Streams),
 		begin: loop.Never, start: loop.Never, turn: uint64(l.Index()),
 	}
-	w.pacing.Init(l, func() { w.pump(l.Precise()) })
-	w.flushing.Init(l, w.flush)
-	w.leaving.Init(l, w.leave)
-	w.pacing.Punctual()
-	w.flushing.Punctual()
+	w.sendTimer.Init(l, func() { w.pump(l.Precise()) })
+	w.flushTimer.Init(l, w.flush)
+	w.stopTimer.Init(l, w.stop)
+	w.sendTimer.Punctual()
+	w.flushTimer.Punctual()
 	newClient := r.protocol.Attach(l)
 	for i := l.Index(); i < r.lanes; i += r.loops {
 		lane := &Lane{Index: i, Streams: r.Streams, worker: w, limit: r.Streams}
-		lane.rest.Init(l, lane.wake)
-		lane.rest.Punctual()
+		lane.backoff.Init(l, lane.wake)
+		lane.backoff.Punctual()
 		lane.client = newClient(lane)
 		w.lanes = append(w.lanes, lane)
 		w.open.push(lane)
@@ -70,25 +74,30 @@ func (w *worker) connect() {
 }
 
 func (w *worker) launch(begin loop.Time) {
-	w.begin, w.start, w.cutoff = begin, begin.Add(w.run.Warmup), loop.Never
+	w.begin = begin
+	w.start = begin.Add(w.run.Warmup)
+	w.cutoff = loop.Never
 	if w.run.Duration > 0 {
 		w.cutoff = w.start.Add(w.run.Duration).Add(w.run.catchUp())
 	}
 	if w.run.ProbeStalls {
 		w.probe = startStallProbe(w.loop, w.start)
 	}
-	w.pacing.SetAt(begin)
+	w.sendTimer.SetAt(begin)
 	w.flush()
 }
 
 func (w *worker) flush() {
 	w.recorder.Flush()
-	w.flushing.Set(flushEvery)
-	// With every lane full and silent, nothing else would notice that the last request has been sent.
-	if r, now := w.run, w.loop.Now(); now >= w.cutoff || r.Rate == 0 && r.Requests > 0 && r.budget.Load() <= 0 {
+	w.flushTimer.Set(flushEvery)
+	// If every lane is full and no response comes, only this timer can notice that the last request has been sent.
+	if w.loop.Now() >= w.cutoff || w.run.budgetSpent() {
 		w.end()
 	}
 }
+
+// budgetSpent reports whether a closed loop has sent all the requests of -n.
+func (r *run) budgetSpent() bool { return r.Rate == 0 && r.Requests > 0 && r.budget.Load() <= 0 }
 
 // end tells the clients that they have been given their last request.
 func (w *worker) end() {
@@ -103,8 +112,8 @@ func (w *worker) end() {
 	}
 }
 
-func (w *worker) offer(lane *Lane, now loop.Time) {
-	if lane.listed || !lane.hasRoom() {
+func (w *worker) queueIfFree(lane *Lane, now loop.Time) {
+	if lane.queued || !lane.hasRoom() {
 		return
 	}
 	if w.open.first == nil {
@@ -129,7 +138,7 @@ func (w *worker) pump(now loop.Time) {
 	}
 	w.pumping = false
 	if w.exhausted && len(w.free) == len(w.calls) {
-		w.leaving.SetAt(w.loop.Now()) // not from within a client's call
+		w.stopTimer.SetAt(w.loop.Now()) // by timer, since a client may be on the stack
 	} else if w.exhausted {
 		w.end()
 	}
@@ -138,16 +147,19 @@ func (w *worker) pump(now loop.Time) {
 func (w *worker) fillLanes(now loop.Time) {
 	r := w.run
 	for sent := 0; w.open.ready(); sent++ {
-		if sent == mostAtOnce {
-			w.pacing.SetAt(now)
+		if sent == maxSendBatch {
+			w.sendTimer.SetAt(now)
 			return
 		}
 		if sent > 0 {
 			now = w.loop.Precise()
 		}
-		if r.Requests > 0 && now >= w.start && r.budget.Add(-1) < 0 {
-			w.exhausted = true
-			return
+		if r.Requests > 0 && now >= w.start {
+			left := r.budget.Add(-1)
+			if left < 0 {
+				w.exhausted = true
+				return
+			}
 		}
 		w.send(r.issued.Add(1)-1, now, now)
 	}
@@ -155,48 +167,50 @@ func (w *worker) fillLanes(now loop.Time) {
 
 func (w *worker) sendDue(now loop.Time) {
 	r := w.run
-	for range mostAtOnce {
+	for range maxSendBatch {
 		n := w.round + w.turn
 		if n >= r.schedule.end {
 			w.exhausted = true
 			return
 		}
 		planned := w.begin.Add(r.schedule.at(r.overall(n)) + r.delay())
-		switch overdue := planned.Add(r.Timeout); {
+		overdue := planned.Add(r.Timeout)
+		switch {
 		case planned > now:
-			w.pacing.SetAt(planned)
+			w.sendTimer.SetAt(planned)
 			return
 		case overdue <= now:
-			w.giveUp(planned, now)
+			w.failUnsent(planned, now)
 		case !w.open.ready():
-			w.pacing.SetAt(min(overdue, w.cutoff))
+			w.sendTimer.SetAt(min(overdue, w.cutoff))
 			return
 		default:
-			w.noteSend(planned, now)
+			w.recordSend(planned, now)
 			w.send(n, planned, now)
 			now = w.loop.Precise() // the time to make one request is lag for the next
 		}
 		w.turn += uint64(r.loops)
 		if w.turn >= uint64(r.lanes) {
-			w.round, w.turn = w.round+uint64(r.lanes), uint64(w.loop.Index())
+			w.round = w.round + uint64(r.lanes)
+			w.turn = uint64(w.loop.Index())
 		}
 	}
-	w.pacing.SetAt(now)
+	w.sendTimer.SetAt(now)
 }
 
-// noteSend counts as the generator's lag only the time in which a lane was free.
-func (w *worker) noteSend(planned, now loop.Time) {
+// recordSend records a send. Only the time in which a lane was free counts as the generator's lag.
+func (w *worker) recordSend(planned, now loop.Time) {
 	if planned >= w.start {
 		w.recorder.Lag(now.Sub(max(planned, w.roomSince)))
-		w.tally.sent++
-		w.tally.lastSend = now
+		w.counters.sent++
+		w.counters.lastSend = now
 	}
 }
 
-// giveUp fails a request whose whole timeout passed before it could be sent.
-func (w *worker) giveUp(planned, now loop.Time) {
+// failUnsent fails a request whose whole timeout passed before it could be sent.
+func (w *worker) failUnsent(planned, now loop.Time) {
 	if planned >= w.start {
-		w.tally.overdue++
+		w.counters.overdue++
 		w.recorder.Fail(result.Failure{At: now.Sub(w.start), Latency: now.Sub(planned), Cause: result.CauseTimeout, Err: errOverdue})
 	}
 }
@@ -212,7 +226,8 @@ func (w *worker) send(n uint64, planned, now loop.Time) {
 	call.lane = lane
 	call.planned = planned
 	call.sent = now
-	call.paused, call.delay = 0, w.run.delay()
+	call.paused = 0
+	call.delay = w.run.delay()
 	call.timer.SetAt(now.Add(w.run.Timeout))
 	lane.client.Send(call)
 }
@@ -238,12 +253,12 @@ func (w *worker) finish(call *Call, outcome *Outcome, now loop.Time) {
 	if call.planned >= w.start {
 		w.record(call, outcome, now)
 	} else if now >= w.start && outcome.Cause == result.CauseTimeout {
-		w.tally.warnings[warmupWarning] = true
+		w.counters.warnings[warmupWarning] = true
 	}
 	if outcome.Unsent && w.run.Rate == 0 {
-		lane.rest.Set(restAfterRefusal)
+		lane.backoff.Set(backoffAfterRefusal)
 	}
-	w.offer(lane, now)
+	w.queueIfFree(lane, now)
 	w.pump(now)
 }
 
@@ -258,22 +273,22 @@ func (w *worker) record(call *Call, o *Outcome, now loop.Time) {
 	} else {
 		w.recorder.Succeed(at, latency, o.Status)
 	}
-	w.tally.finished(call, now, w.cutoff)
+	w.counters.finished(call, now, w.cutoff)
 }
 
 // interrupt sends no more, and waits a moment for what is in flight.
 func (w *worker) interrupt() {
-	const patience = time.Second
+	const gracePeriod = time.Second
 	now := w.loop.Precise()
 	w.cutoff = min(w.cutoff, now)
 	if now < w.begin {
-		w.leave()
+		w.stop()
 	}
-	w.leaving.Set(patience)
+	w.stopTimer.Set(gracePeriod)
 	w.pump(now)
 }
 
-func (w *worker) leave() {
+func (w *worker) stop() {
 	if w.done {
 		return
 	}
@@ -282,7 +297,7 @@ func (w *worker) leave() {
 		if call.lane != nil {
 			call.timer.Stop()
 			call.lane.client.Cancel(call)
-			w.tally.abandoned++
+			w.counters.abandoned++
 		}
 	}
 	for _, lane := range w.lanes {
@@ -291,5 +306,5 @@ func (w *worker) leave() {
 		}
 	}
 	w.recorder.Flush()
-	w.run.left <- struct{}{}
+	w.run.workerDone <- struct{}{}
 }

@@ -52,8 +52,8 @@ func (s *Schema) addProtoset(path string) error {
 	if len(data) > maxFileSize || proto.Unmarshal(data, &set) != nil || len(set.GetFile()) == 0 {
 		return fmt.Errorf("%s is not a descriptor set of at most 64 MiB; make one with protoc --include_imports -o, or give a .proto file to --proto", path)
 	}
-	for _, described := range set.GetFile() {
-		s.add(described)
+	for _, descriptor := range set.GetFile() {
+		s.add(descriptor)
 	}
 	return nil
 }

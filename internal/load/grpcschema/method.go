@@ -20,12 +20,12 @@ import (
 
 // A Method encodes the requests of one gRPC method. It is safe for concurrent use.
 type Method struct {
-	described protoreflect.MethodDescriptor
-	types     anyTypes
+	descriptor protoreflect.MethodDescriptor
+	types      anyTypes
 }
 
-func newMethod(described protoreflect.MethodDescriptor, files *protoregistry.Files) *Method {
-	return &Method{described, anyTypes{dynamicpb.NewTypes(files)}}
+func newMethod(descriptor protoreflect.MethodDescriptor, files *protoregistry.Files) *Method {
+	return &Method{descriptor, anyTypes{dynamicpb.NewTypes(files)}}
 }
 
 // anyTypes lets an Any hold a well-known type that the schema does not import.
@@ -38,8 +38,8 @@ func (t anyTypes) FindMessageByURL(url string) (protoreflect.MessageType, error)
 	return protoregistry.GlobalTypes.FindMessageByURL(url)
 }
 
-// RepliesOnce reports whether a call that succeeds has exactly one reply.
-func (m *Method) RepliesOnce() bool { return !m.described.IsStreamingServer() }
+// UnaryResponse reports whether a call that succeeds has exactly one response.
+func (m *Method) UnaryResponse() bool { return !m.descriptor.IsStreamingServer() }
 
 // Encode appends the framed messages for a body. For a method that takes a stream, that is a list of
 // JSON objects, or several one after another. No text at all is one empty message.
@@ -47,11 +47,11 @@ func (m *Method) Encode(dst, body []byte) ([]byte, error) {
 	if len(bytes.TrimSpace(body)) == 0 {
 		return append(dst, 0, 0, 0, 0, 0), nil
 	}
-	if !m.described.IsStreamingClient() {
+	if !m.descriptor.IsStreamingClient() {
 		framed, err := m.appendMessage(dst, body)
 		if err != nil {
 			if messages, _ := split(body); len(messages) > 1 {
-				err = fmt.Errorf("%s takes one message, not a stream of %d", m.described.Name(), len(messages))
+				err = fmt.Errorf("%s takes one message, not a stream of %d", m.descriptor.Name(), len(messages))
 			}
 		}
 		return framed, err
@@ -86,13 +86,13 @@ func split(body []byte) (messages []json.RawMessage, err error) {
 }
 
 func (m *Method) appendMessage(dst, text []byte) ([]byte, error) {
-	input := dynamicpb.NewMessage(m.described.Input())
+	input := dynamicpb.NewMessage(m.descriptor.Input())
 	if err := (protojson.UnmarshalOptions{Resolver: m.types}).Unmarshal(text, input); err != nil {
-		if wrong := m.wrongField(m.described.Input(), text); wrong != nil {
+		if wrong := m.unknownField(m.descriptor.Input(), text); wrong != nil {
 			return nil, wrong
 		}
 		detail := strings.TrimLeft(strings.TrimPrefix(err.Error(), "proto:"), " \u00a0")
-		return nil, fmt.Errorf("it is not JSON for %s: %s", m.described.Input().FullName(), detail)
+		return nil, fmt.Errorf("it is not JSON for %s: %s", m.descriptor.Input().FullName(), detail)
 	}
 	dst = append(dst, 0, 0, 0, 0, 0)
 	start := len(dst)
@@ -104,40 +104,40 @@ func (m *Method) appendMessage(dst, text []byte) ([]byte, error) {
 	return dst, nil
 }
 
-// wrongField finds a key that names no field, at any depth, so that the error can list those that do.
-func (m *Method) wrongField(described protoreflect.MessageDescriptor, text []byte) error {
+// unknownField finds a key that names no field, at any depth, so that the error can list those that do.
+func (m *Method) unknownField(descriptor protoreflect.MessageDescriptor, text []byte) error {
 	var object map[string]json.RawMessage
 	if json.Unmarshal(text, &object) != nil {
 		return nil
 	}
-	if described.FullName() == "google.protobuf.Any" {
+	if descriptor.FullName() == "google.protobuf.Any" {
 		var url string
 		_ = json.Unmarshal(object["@type"], &url)
 		if held, err := m.types.FindMessageByURL(url); err == nil {
-			described = held.Descriptor()
+			descriptor = held.Descriptor()
 			delete(object, "@type")
 		}
 	}
-	if described.ParentFile().Package() == "google.protobuf" { // these have JSON forms of their own
+	if descriptor.ParentFile().Package() == "google.protobuf" { // these have JSON forms of their own
 		return nil
 	}
-	fields := described.Fields()
+	fields := descriptor.Fields()
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		field := fields.ByJSONName(key)
 		if field == nil {
 			field = fields.ByTextName(key)
 		}
 		if field == nil && !strings.HasPrefix(key, "[") {
-			return unknown("field", key, string(described.FullName()), names(fields.Len(), func(i int) string { return string(fields.Get(i).Name()) }))
+			return unknown("field", key, string(descriptor.FullName()), names(fields.Len(), func(i int) string { return string(fields.Get(i).Name()) }))
 		}
-		if err := m.wrongFieldIn(field, object[key]); err != nil {
+		if err := m.unknownFieldIn(field, object[key]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *Method) wrongFieldIn(field protoreflect.FieldDescriptor, text json.RawMessage) error {
+func (m *Method) unknownFieldIn(field protoreflect.FieldDescriptor, text json.RawMessage) error {
 	if field == nil {
 		return nil
 	}
@@ -154,7 +154,7 @@ func (m *Method) wrongFieldIn(field protoreflect.FieldDescriptor, text json.RawM
 		return nil
 	}
 	for _, value := range values {
-		if err := m.wrongField(field.Message(), value); err != nil {
+		if err := m.unknownField(field.Message(), value); err != nil {
 			return err
 		}
 	}

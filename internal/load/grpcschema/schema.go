@@ -94,11 +94,11 @@ func SplitPath(path string) (service, method string, err error) {
 // Method finds a method, or lists those that there are.
 func (s *Schema) Method(service, name string) (*Method, error) {
 	found, _ := s.files.FindDescriptorByName(protoreflect.FullName(service))
-	described, ok := found.(protoreflect.ServiceDescriptor)
+	descriptor, ok := found.(protoreflect.ServiceDescriptor)
 	if !ok {
 		return nil, unknown("service", service, "the schema", s.services())
 	}
-	methods := described.Methods()
+	methods := descriptor.Methods()
 	method := methods.ByName(protoreflect.Name(name))
 	if method == nil {
 		return nil, unknown("method", name, service, names(methods.Len(), func(i int) string { return string(methods.Get(i).Name()) }))
@@ -127,7 +127,7 @@ func names(count int, name func(int) string) (all []string) {
 }
 
 func unknown(kind, name, owner string, valid []string) error {
-	const longest = 2000
+	const maxListLength = 2000
 	return fmt.Errorf("%s has no %s %q (it has: %s)%s", owner, kind, name,
-		cmp.Or(printable.Clip(strings.Join(valid, ", "), longest), "none"), suggest.Hint(name, valid))
+		cmp.Or(printable.Clip(strings.Join(valid, ", "), maxListLength), "none"), suggest.Hint(name, valid))
 }

@@ -84,7 +84,8 @@ func (c *Compiler) header(line string) (compiledHeader, error) {
 func (c *Compiler) body(r *Request, text string) (compiledText, error) {
 	key := bodyKey{text: IDOf(text), place: r.bodyPlace()}
 	if r.grpc {
-		key.server, key.method = r.Endpoint.Address(), r.Endpoint.Target
+		key.server = r.Endpoint.Address()
+		key.method = r.Endpoint.Target
 	}
 	if known, found := c.bodies[key]; found {
 		return known, nil

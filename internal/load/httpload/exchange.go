@@ -7,45 +7,47 @@ import (
 )
 
 const (
-	// bodyPiece bounds how much of a large body is copied to a socket's queue at once.
-	bodyPiece = 64 << 10
-	// mostRefusals is how often a request is sent again to a server that answers nothing in between.
-	mostRefusals = 5
+	// bodyChunkSize bounds how much of a large body is copied to a socket's queue at once.
+	bodyChunkSize = 64 << 10
+	// maxRefusals is how often a request is sent again to a server that answers nothing in between.
+	maxRefusals = 5
 
 	reuseWarning = "the server closed connections that it had kept alive just as a request was sent, without an answer; " +
 		"it may have seen those requests, so they count as connection_lost and were not sent again"
 )
 
-// An exchange is one request and its reply.
+// An exchange is one request and its response.
 type exchange struct {
 	call    *generator.Call
 	request *Request
-	link    *link
-	next    *exchange // in the link's queue
+	dialer  *dialer
+	next    *exchange // in the dialer's queue
 
 	connection *connection
 	stream     conn.Stream // nil while it waits
-	// attempt changes when the stream is let go, which may happen inside any call to it.
+	// attempt changes when the stream is released, which may happen inside any call to it.
 	attempt uint32
 	unsent  []byte
 	body    []byte // holds a body that varies
 	writing bool
 
-	refusals    int
-	repliesSeen uint64
+	refusals      int
+	responsesSeen uint64
 
-	reply reply
+	response response
 }
 
 func (x *exchange) begin(c *connection) {
-	head, body, err := x.request.render(x.call.Number, &x.link.client.scratch, &x.body)
+	head, body, err := x.request.render(x.call.Number, &x.dialer.client.scratch, &x.body)
 	if err != nil {
 		x.finish(generator.Outcome{Failed: true, Cause: message.BadRequest.String(), Err: err, Unsent: true})
 		return
 	}
-	x.reply.clear()
-	x.reply.once = x.request.once
-	x.connection, x.unsent, x.stream = c, body, c.side.Open(x)
+	x.response.clear()
+	x.response.unary = x.request.unary
+	x.connection = c
+	x.unsent = body
+	x.stream = c.client.Open(x)
 	attempt := x.attempt
 	x.stream.Head(head, len(body) == 0)
 	if x.attempt == attempt {
@@ -59,10 +61,11 @@ func (x *exchange) Resume() {
 		return
 	}
 	x.writing = true
-	for attempt, more := x.attempt, true; more && len(x.unsent) > 0; {
-		piece := x.unsent[:min(len(x.unsent), bodyPiece)]
-		x.unsent = x.unsent[len(piece):]
-		more = x.stream.Data(piece, len(x.unsent) == 0)
+	attempt := x.attempt
+	for more := true; more && len(x.unsent) > 0; {
+		chunk := x.unsent[:min(len(x.unsent), bodyChunkSize)]
+		x.unsent = x.unsent[len(chunk):]
+		more = x.stream.Data(chunk, len(x.unsent) == 0)
 		if x.attempt != attempt {
 			return
 		}
@@ -74,14 +77,14 @@ func (x *exchange) Head(h *message.Head, end bool) {
 	if h.Interim() {
 		return
 	}
-	x.reply.status = h.Status
+	x.response.status = h.Status
 	if end {
 		x.Trailers(h.Fields)
 	}
 }
 
 func (x *exchange) Data(p []byte, end bool) bool {
-	x.reply.read(p, x.request.grpc, x.link.client.options.Expect.Body)
+	x.response.read(p, x.request.grpc, x.dialer.client.options.Expect.Body)
 	if end {
 		x.Trailers(nil)
 	}
@@ -89,34 +92,36 @@ func (x *exchange) Data(p []byte, end bool) bool {
 }
 
 func (x *exchange) Trailers(fields []message.Field) {
-	outcome := x.link.client.options.Expect.judge(&x.reply, x.request.grpc, fields)
+	outcome := x.dialer.client.options.Expect.judge(&x.response, x.request.grpc, fields)
 	if outcome.Failed && outcome.Status == message.GRPCUnimplemented.String() {
-		x.link.client.noteUnimplemented()
+		x.dialer.client.noteUnimplemented()
 	} else {
-		x.link.client.implemented = true
+		x.dialer.client.implemented = true
 	}
-	x.link.replies++
-	x.connection.replied = true
+	x.dialer.responses++
+	x.connection.responded = true
 	early := len(x.unsent) > 0
-	if stream := x.release(); early {
+	stream := x.release()
+	if early {
 		stream.Reset(message.Fault{Cause: message.Finished})
 	}
 	x.finish(outcome)
 }
 
 func (x *exchange) Reset(fault message.Fault) {
-	k, reused := x.link, x.connection.replied
+	d, reused := x.dialer, x.connection.responded
 	x.release()
-	if x.repliesSeen != k.replies {
-		x.repliesSeen, x.refusals = k.replies, 0
+	if x.responsesSeen != d.responses {
+		x.responsesSeen = d.responses
+		x.refusals = 0
 	}
 	x.refusals++
-	if fault.Unprocessed && x.refusals <= mostRefusals {
-		k.enqueue(x)
+	if fault.Unprocessed && x.refusals <= maxRefusals {
+		d.enqueue(x)
 		return
 	}
-	if fault.Cause == message.ConnectionLost && reused && k.origin.protocol == conn.HTTP1 {
-		k.client.lane.Warn(reuseWarning)
+	if fault.Cause == message.ConnectionLost && reused && d.upstream.protocol == conn.HTTP1 {
+		d.client.lane.Warn(reuseWarning)
 	}
 	unsent := fault.Unprocessed || fault.Cause == message.HeadTooLarge
 	x.finish(generator.Outcome{Failed: true, Cause: fault.Cause.String(), Err: fault.Err, Unsent: unsent})
@@ -124,7 +129,7 @@ func (x *exchange) Reset(fault message.Fault) {
 
 func (x *exchange) cancel() {
 	if x.stream == nil {
-		x.link.remove(x)
+		x.dialer.remove(x)
 		return
 	}
 	x.release().Reset(message.Fault{Cause: message.ClientGone})
@@ -141,5 +146,5 @@ func (x *exchange) release() conn.Stream {
 	return stream
 }
 
-// finish is the last use of x, which the next request may have by the time that it returns.
+// finish must be the last use of x, since the next request may reuse x before finish returns.
 func (x *exchange) finish(outcome generator.Outcome) { x.call.Finish(outcome) }

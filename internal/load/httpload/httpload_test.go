@@ -70,7 +70,7 @@ func TestARequestAllocatesNothing(t *testing.T) {
 
 func TestANameFallsBackOnTheAddressThatListens(t *testing.T) {
 	w := workload(t, "http://"+startEcho(t), "")
-	o := w.origins[0]
+	o := w.upstreams[0]
 	o.addresses, o.preferred = nil, 0
 	o.setAddresses([]netip.Addr{netip.IPv6Loopback(), netip.MustParseAddr("127.0.0.1")})
 	o.addresses[0], o.addresses[1] = o.addresses[1], o.addresses[0]
@@ -108,13 +108,13 @@ func TestAReplyReadsTheSameHoweverItIsSplit(t *testing.T) {
 		}
 		body = body[:rapid.IntRange(0, len(body)).Draw(t, "cut")]
 		wanted := rapid.SliceOfN(letters, 1, 6).Draw(t, "wanted")
-		var r reply
+		var r response
 		for rest := body; len(rest) > 0; {
 			n := rapid.IntRange(0, len(rest)).Draw(t, "piece")
 			r.read(rest[:n], true, wanted)
 			rest = rest[n:]
 		}
-		if whole := r.owed == 0 && r.prefixRead == 0; r.found != bytes.Contains(body, wanted) || whole != ends[len(body)] {
+		if whole := r.remaining == 0 && r.prefixRead == 0; r.found != bytes.Contains(body, wanted) || whole != ends[len(body)] {
 			t.Fatalf("found is %v, and whole is %v", r.found, whole)
 		}
 	})

@@ -30,20 +30,20 @@ type Spec struct {
 	// Encode appends the gRPC messages for a body of JSON. Loops call it at the same time. Without it a
 	// gRPC request is one empty message.
 	Encode func(dst, json []byte) ([]byte, error)
-	// RepliesOnce says that a gRPC method is known not to reply with a stream.
-	RepliesOnce bool
+	// UnaryResponse says that a gRPC method is known not to respond with a stream.
+	UnaryResponse bool
 }
 
 // A Request is a Spec that is ready to send.
 type Request struct {
 	Endpoint endpoint.Endpoint
 
-	head   message.Head
-	body   []byte
-	grpc   bool
-	once   bool
-	weight uint64
-	origin int
+	head     message.Head
+	body     []byte
+	grpc     bool
+	unary    bool
+	weight   uint64
+	upstream int
 
 	// Templates are nil for the parts that are always the same.
 	varies               bool
@@ -57,7 +57,7 @@ type fieldTemplate struct {
 	*vary.Template
 }
 
-// A scratch holds a varied head for as long as it takes to write it.
+// A scratch holds the headers of a request with placeholders until they are written.
 type scratch struct {
 	head   message.Head
 	fields []message.Field
@@ -67,8 +67,9 @@ type scratch struct {
 // Compile checks a request and prepares it.
 func (c *Compiler) Compile(spec Spec) (*Request, error) {
 	r := &Request{Endpoint: spec.Endpoint, grpc: spec.Endpoint.Protocol == endpoint.GRPC, weight: max(spec.Weight, 1), encode: spec.Encode}
-	r.once = spec.RepliesOnce
-	r.head.Authority, r.head.AcceptsTrailers = []byte(spec.Endpoint.Authority()), r.grpc
+	r.unary = spec.UnaryResponse
+	r.head.Authority = []byte(spec.Endpoint.Authority())
+	r.head.AcceptsTrailers = r.grpc
 	if err := r.setMethod(spec); err != nil {
 		return nil, err
 	}
@@ -76,7 +77,8 @@ func (c *Compiler) Compile(spec Spec) (*Request, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the URL: %w", err)
 	}
-	r.head.Target, r.target = target.first, target.template
+	r.head.Target = target.first
+	r.target = target.template
 	for _, line := range withDefaults(spec) {
 		header, err := c.header(line)
 		if err == nil {
@@ -159,7 +161,8 @@ func (r *Request) addHeader(h compiledHeader, bodySize int) error {
 		if !message.IsAuthority(h.Value) || len(h.Value) == 0 {
 			return fmt.Errorf("%q is not a host", h.Value)
 		}
-		r.head.Authority, r.host = h.Value, h.template
+		r.head.Authority = h.Value
+		r.host = h.template
 	case kind == message.ContentLength && string(h.Value) != strconv.Itoa(bodySize):
 		return errors.New("it is set from the body; leave it out")
 	case kind == message.Connection:
@@ -168,7 +171,8 @@ func (r *Request) addHeader(h compiledHeader, bodySize int) error {
 		r.head.AcceptsTrailers = true
 	case kind == message.TransferEncoding, kind == message.Upgrade:
 		return errors.New("it would change the protocol; leave it out")
-	case kind == message.ContentLength, len(h.Value) == 0 && h.template == nil && message.EqualFold(h.Name, "user-agent"):
+	case kind == message.ContentLength: // the encoder writes it
+	case len(h.Value) == 0 && h.template == nil && message.EqualFold(h.Name, "user-agent"): // an empty one means none
 	default:
 		if h.template != nil {
 			r.values = append(r.values, fieldTemplate{len(r.head.Fields), h.template})
@@ -182,7 +186,8 @@ func (r *Request) addHeader(h compiledHeader, bodySize int) error {
 }
 
 func (r *Request) setBody(body compiledText) {
-	r.body, r.bodies = body.first, body.template
+	r.body = body.first
+	r.bodies = body.template
 	r.head.Length = int64(len(r.body))
 	takesBody := slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.Method())
 	if r.grpc || len(r.body) == 0 && !takesBody { // RFC 9110 §8.6
@@ -204,7 +209,7 @@ func (r *Request) bodyPlace() vary.Place {
 	return vary.Plain
 }
 
-// render returns the request of a number. The head lasts until s is used again, and the body as long as store.
+// render fills in the placeholders for a call's number. head is valid until s is reused, and body until store is.
 func (r *Request) render(number uint64, s *scratch, store *[]byte) (head *message.Head, body []byte, err error) {
 	if !r.varies {
 		return &r.head, r.body, nil
@@ -233,7 +238,8 @@ func (r *Request) render(number uint64, s *scratch, store *[]byte) (head *messag
 		body = *store
 	default:
 		*store = r.bodies.Append((*store)[:0], number)
-		body, s.head.Length = *store, int64(len(*store))
+		body = *store
+		s.head.Length = int64(len(*store))
 	}
 	return &s.head, body, err
 }

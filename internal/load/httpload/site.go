@@ -10,28 +10,29 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/generator"
 )
 
-// A Site lets a load in another protocol find its server, and explain failures, as HTTP's does.
-type Site struct{ origin *origin }
+// A Site resolves a server and explains connection failures, for a workload whose protocol is not HTTP.
+type Site struct{ upstream *upstream }
 
 // Locate looks up a server that speaks the protocol of this name.
-func Locate(ctx context.Context, server endpoint.Endpoint, name string, secure *tls.Config) Site {
-	o := newOrigin(server, Options{TLS: secure})
-	o.name, o.lookupErr = name, o.resolve(ctx)
-	if o.tls != nil {
-		o.tls.NextProtos = nil
+func Locate(ctx context.Context, server endpoint.Endpoint, name string, tlsConfig *tls.Config) Site {
+	u := newUpstream(server, Options{TLS: tlsConfig})
+	u.name = name
+	u.lookupErr = u.resolve(ctx)
+	if u.tls != nil {
+		u.tls.NextProtos = nil
 	}
-	return Site{o}
+	return Site{u}
 }
 
 // Target is where a lane connects after so many attempts in a row have failed. It reports false when
 // no address is left, with the failure of the lookup if that is why.
 func (s Site) Target(lane, failed int) (conn.Target, bool, error) {
-	o := s.origin
-	if failed >= len(o.addresses) {
-		return conn.Target{}, false, o.lookupErr
+	u := s.upstream
+	if failed >= len(u.addresses) {
+		return conn.Target{}, false, u.lookupErr
 	}
-	return conn.Target{Address: o.addresses[(lane%o.preferred+failed)%len(o.addresses)], TLS: o.tls}, true, nil
+	return conn.Target{Address: u.addresses[(lane%u.preferred+failed)%len(u.addresses)], TLS: u.tls}, true, nil
 }
 
 // Explain says why a connection could not be opened, and what to try.
-func (s Site) Explain(fault message.Fault) *generator.ConnectError { return s.origin.explain(fault) }
+func (s Site) Explain(fault message.Fault) *generator.ConnectError { return s.upstream.explain(fault) }

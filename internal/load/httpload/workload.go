@@ -1,4 +1,4 @@
-// Package httpload sends a load run's requests over HTTP/1.1, HTTP/2 and gRPC, and judges the replies.
+// Package httpload sends a load run's requests over HTTP/1.1, HTTP/2 and gRPC, and judges the responses.
 package httpload
 
 import (
@@ -22,12 +22,12 @@ type Options struct {
 
 // A Workload is a mix of requests, and a generator.Protocol.
 type Workload struct {
-	options  Options
-	requests []*Request
-	origins  []*origin
+	options   Options
+	requests  []*Request
+	upstreams []*upstream
 
-	// A request's number picks a place among the weights, laid end to end. Stepping by a stride that
-	// shares no factor with their sum visits each place once in a round, and mixes the requests.
+	// ends holds the cumulative weights. A call's number times stride, modulo their sum, picks a request. The stride
+	// is coprime with the sum, so each round visits every position once, in a mixed order.
 	ends   []uint64
 	stride uint64
 }
@@ -42,12 +42,13 @@ func New(requests []*Request, options Options) *Workload {
 	}
 	for _, r := range requests {
 		server := r.Endpoint
-		server.Target, server.User = "", nil
+		server.Target = ""
+		server.User = nil
 		if _, found := known[server]; !found {
-			known[server] = len(w.origins)
-			w.origins = append(w.origins, newOrigin(server, options))
+			known[server] = len(w.upstreams)
+			w.upstreams = append(w.upstreams, newUpstream(server, options))
 		}
-		r.origin = known[server]
+		r.upstream = known[server]
 		sum += r.weight / unit
 		w.ends = append(w.ends, sum)
 	}
@@ -78,9 +79,9 @@ func (w *Workload) pick(number uint64) *Request {
 
 // Protocols names those that the workload speaks, for people.
 func (w *Workload) Protocols() (names []string) {
-	for _, o := range w.origins {
-		if !slices.Contains(names, o.name) {
-			names = append(names, o.name)
+	for _, u := range w.upstreams {
+		if !slices.Contains(names, u.name) {
+			names = append(names, u.name)
 		}
 	}
 	return names
@@ -88,51 +89,51 @@ func (w *Workload) Protocols() (names []string) {
 
 // Multiplexed reports whether every connection can carry several requests at once.
 func (w *Workload) Multiplexed() bool {
-	return !slices.ContainsFunc(w.origins, func(o *origin) bool { return o.protocol == conn.HTTP1 })
+	return !slices.ContainsFunc(w.upstreams, func(u *upstream) bool { return u.protocol == conn.HTTP1 })
 }
 
-// LoopBound is for the generator.
+// LoopBound implements generator.LoopBound.
 func (*Workload) LoopBound() {}
 
-// Attach is for the generator.
+// Attach implements generator.Protocol.
 func (w *Workload) Attach(l *loop.Loop) func(*generator.Lane) generator.Client {
-	shared := &local{Workload: w, conns: conn.NewLocal(l)}
+	shared := &loopState{Workload: w, conns: conn.NewLocal(l)}
 	shared.conns.Unfold = true
 	return func(lane *generator.Lane) generator.Client {
-		return &client{local: shared, lane: lane, links: make([]*link, len(w.origins))}
+		return &client{loopState: shared, lane: lane, dialers: make([]*dialer, len(w.upstreams))}
 	}
 }
 
-// A local is what the clients of one loop share.
-type local struct {
+// A loopState is what the clients of one loop share.
+type loopState struct {
 	*Workload
 	conns     *conn.Local
 	exchanges []*exchange // by the slot of their call
 	scratch   scratch
-	// implemented says that some reply was not gRPC's UNIMPLEMENTED.
+	// implemented says that some response was not gRPC's UNIMPLEMENTED.
 	implemented   bool
 	unimplemented int
 }
 
 // A client is one lane. Like a browser, it keeps a connection to each server that it has used.
 type client struct {
-	*local
-	lane  *generator.Lane
-	links []*link
+	*loopState
+	lane    *generator.Lane
+	dialers []*dialer
 }
 
-func (c *client) link(origin int) *link {
-	if c.links[origin] == nil {
-		o := c.origins[origin]
-		c.links[origin] = &link{client: c, origin: o, address: c.lane.Index % max(o.preferred, 1)}
+func (c *client) dialer(upstream int) *dialer {
+	if c.dialers[upstream] == nil {
+		u := c.upstreams[upstream]
+		c.dialers[upstream] = &dialer{client: c, upstream: u, address: c.lane.Index % max(u.preferred, 1)}
 	}
-	return c.links[origin]
+	return c.dialers[upstream]
 }
 
 func (c *client) Connect() {
-	k := c.link(c.lane.Index % len(c.origins))
-	k.announce = true
-	k.dial()
+	d := c.dialer(c.lane.Index % len(c.upstreams))
+	d.announce = true
+	d.dial()
 }
 
 func (c *client) Send(call *generator.Call) {
@@ -140,23 +141,27 @@ func (c *client) Send(call *generator.Call) {
 		c.exchanges = append(c.exchanges, new(exchange))
 	}
 	x, request := c.exchanges[call.Slot], c.pick(call.Number)
-	x.call, x.request, x.link, x.refusals = call, request, c.link(request.origin), 0
-	x.link.enqueue(x)
+	x.call = call
+	x.request = request
+	x.dialer = c.dialer(request.upstream)
+	x.refusals = 0
+	x.dialer.enqueue(x)
 }
 
-// noteUnimplemented halts a run of a mistyped method, which no schema was there to catch.
+// noteUnimplemented halts a run whose gRPC method is mistyped. Without a schema, nothing finds that earlier.
 func (c *client) noteUnimplemented() {
-	const enough = 100 // more than a proxy's odd reply, or one stale server among many, would give in a row
+	const enough = 100 // more than a proxy's odd response, or one stale server among many, would give in a row
 	c.unimplemented++
-	if c.unimplemented == enough && !c.implemented && len(c.requests) == 1 && c.requests[0].encode == nil {
+	oneMethodWithoutSchema := len(c.requests) == 1 && c.requests[0].encode == nil
+	if c.unimplemented == enough && !c.implemented && oneMethodWithoutSchema {
 		c.lane.Halt("the server does not know the method")
 	}
 }
 
 func (c *client) Retire() {
-	for _, k := range c.links {
-		if k != nil && k.current != nil && k.current.side != nil {
-			k.current.side.Retire()
+	for _, d := range c.dialers {
+		if d != nil && d.isOpen() {
+			d.current.client.Retire()
 		}
 	}
 }

@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	// fewestJudged pairs still give an interval.
-	fewestJudged = 4
-	// hopeless is how long a side may go without its first success.
-	hopeless = 3 * time.Second
-	// mostRounds is how many times the duration is spent on checks that stay inconclusive.
-	mostRounds = 3
+	// minJudgedPairs is the number of pairs that an interval needs.
+	minJudgedPairs = 4
+	// firstSuccessTimeout is how long a side may go without its first success.
+	firstSuccessTimeout = 3 * time.Second
+	// maxRounds bounds how often the duration is repeated while checks stay inconclusive.
+	maxRounds = 3
 )
 
 // Compare loads two subjects in alternating slices, and judges them by limits. The load's duration, or number of
@@ -41,7 +41,7 @@ func (l *Load) Compare(ctx context.Context, first, second *Subject, limits []che
 	whole.ProbeStalls = whole.Rate == 0 && len(limits) > 0
 	sides := [2]*series{{subject: first, progress: progress}, {subject: second, progress: progress}}
 	for round := 1; ; round++ {
-		finished, err := alternate(ctx, sides, sliced(whole, rand.Float64), time.Duration(round)*whole.Duration)
+		finished, err := alternate(ctx, sides, slicePlan(whole, rand.Float64), time.Duration(round)*whole.Duration)
 		if err != nil {
 			return nil, err
 		}
@@ -50,7 +50,8 @@ func (l *Load) Compare(ctx context.Context, first, second *Subject, limits []che
 			return nil, errors.New("interrupted before anything was measured")
 		}
 		c.Checks = check.Comparison(limits, c)
-		if finished && round < mostRounds && whole.Requests == 0 && timeMaySettle(c.Checks) {
+		mayRepeat := finished && round < maxRounds && whole.Requests == 0
+		if mayRepeat && timeMaySettle(c.Checks) {
 			whole.Warmup = 0
 			continue
 		}
@@ -61,12 +62,12 @@ func (l *Load) Compare(ctx context.Context, first, second *Subject, limits []che
 	}
 }
 
-// alternate sends each slice to both sides, and reports whether it got to the last. The sides have so far been
-// promised duration each.
+// alternate sends each slice to both sides, and reports whether it got to the last. duration is the planned
+// time of each side, this round included.
 func alternate(ctx context.Context, sides [2]*series, slices []generator.Plan, duration time.Duration) (finished bool, err error) {
 	before := len(sides[0].runs)
 	for pair, slice := range slices {
-		if enough(duration, sides) {
+		if shouldStopEarly(duration, sides) {
 			return false, nil
 		}
 		partial := false
@@ -79,7 +80,7 @@ func alternate(ctx context.Context, sides [2]*series, slices []generator.Plan, d
 				return false, err
 			}
 			partial = partial || done.Partial
-			// A fixed rate's last reply may come well before the next request is due.
+			// A fixed rate's last response may come well before the next request is due.
 			wait.For(ctx, time.Until(done.Start.Add(done.Duration())))
 		}
 		if partial {
@@ -94,19 +95,21 @@ func timeMaySettle(checks []result.Check) bool {
 	return result.OutcomeOf(checks) == result.Inconclusive && onlyLackTime(checks)
 }
 
-// enough ends a comparison that slow replies draw out, since each slice waits for its last one.
-func enough(duration time.Duration, sides [2]*series) bool {
+// shouldStopEarly reports whether a side never succeeds, or slow responses have made the comparison overrun its
+// time. Each slice waits for its last response.
+func shouldStopEarly(duration time.Duration, sides [2]*series) bool {
 	var total time.Duration
 	for _, side := range sides {
 		var spent time.Duration
 		var succeeded uint64
 		for _, run := range side.runs {
-			spent, succeeded = spent+max(run.Duration(), time.Duration(run.Latency.Max*float64(time.Millisecond))), succeeded+run.Succeeded
+			spent += max(run.Duration(), time.Duration(run.Latency.Max*float64(time.Millisecond)))
+			succeeded += run.Succeeded
 		}
 		total += spent
-		if succeeded == 0 && spent > hopeless {
+		if succeeded == 0 && spent > firstSuccessTimeout {
 			return true
 		}
 	}
-	return duration > 0 && total > 3*duration && len(sides[0].runs) >= fewestJudged
+	return duration > 0 && total > 3*duration && len(sides[0].runs) >= minJudgedPairs
 }

@@ -220,10 +220,10 @@ func TestLargeBodiesAndEarlyReplies(t *testing.T) {
 
 func TestTheServersStreamLimitIsObeyed(t *testing.T) {
 	t.Parallel()
-	var active, most atomic.Int64
+	var active, limit atomic.Int64
 	s := unstarted(t, func(http.ResponseWriter, *http.Request) {
-		if now := active.Add(1); now > most.Load() {
-			most.Store(now)
+		if now := active.Add(1); now > limit.Load() {
+			limit.Store(now)
 		}
 		time.Sleep(5 * time.Millisecond)
 		active.Add(-1)
@@ -233,8 +233,8 @@ func TestTheServersStreamLimitIsObeyed(t *testing.T) {
 	run := load(t, 0, s.h2c(), "-c", "1", "-m", "50", "-n", "100")
 	wantAll(t, run, &s.seen, 100)
 	wantWarning(t, run, "allows 4 streams", "50")
-	if most.Load() > 4 {
-		t.Errorf("%d streams were open at once", most.Load())
+	if limit.Load() > 4 {
+		t.Errorf("%d streams were open at once", limit.Load())
 	}
 }
 

@@ -15,9 +15,9 @@ import (
 
 const (
 	firstTriedRate = 100
-	// closeEnough is how far apart the highest kept rate and the lowest missed one may end.
-	closeEnough = 1.05
-	mostTries   = 24
+	// searchPrecision is the ratio of the lowest missed rate to the highest kept one at which a search ends.
+	searchPrecision = 1.05
+	maxTries        = 24
 )
 
 // A search narrows in on the highest rate that keeps the checks.
@@ -36,10 +36,10 @@ func (s *search) next(rate, reached float64, kept bool) float64 {
 	}
 	switch {
 	case s.missed == 0:
-		return min(rate*growth, highestRate)
-	case s.kept == 0 && rate <= 1, s.kept > 0 && s.missed <= s.kept*closeEnough:
+		return min(rate*growth, maxRate)
+	case s.kept == 0 && rate <= 1, s.kept > 0 && s.missed <= s.kept*searchPrecision:
 		return 0
-	case !kept && reached > s.kept*closeEnough && reached*closeEnough < rate:
+	case !kept && reached > s.kept*searchPrecision && reached*searchPrecision < rate:
 		return max(rounded(reached), min(1, rate/2)) // no higher rate can be sent, let alone kept
 	case s.kept == 0:
 		return max(rounded(rate/growth), 1)
@@ -47,7 +47,7 @@ func (s *search) next(rate, reached float64, kept bool) float64 {
 	return rounded(math.Sqrt(s.kept * s.missed))
 }
 
-// rounded keeps three digits.
+// rounded rounds to three significant digits.
 func rounded(rate float64) float64 {
 	scale := math.Pow(10, 2-math.Floor(math.Log10(rate)))
 	if scale < 1 {
@@ -60,12 +60,12 @@ func rounded(rate float64) float64 {
 func (s *series) findMax(ctx context.Context, plan generator.Plan) error {
 	var bounds search
 	asked := plan.Duration
-	for try := 1; try <= mostTries && plan.Rate > 0; try++ {
+	for try := 1; try <= maxTries && plan.Rate > 0; try++ {
 		s.step = fmt.Sprintf("try %d", try)
 		if bounds.kept > 0 {
 			s.step += ", " + figure.Number(bounds.kept) + "/s kept so far"
 		}
-		plan.Duration = tryLength(asked, plan.Rate, check.FewestLatencies(s.limits))
+		plan.Duration = tryLength(asked, plan.Rate, check.MinLatencies(s.limits))
 		done, err := s.run(ctx, plan)
 		if err != nil || done.Partial {
 			return err
@@ -88,9 +88,9 @@ func (s *series) findMax(ctx context.Context, plan generator.Plan) error {
 
 // tryLength lengthens a try at a low rate until its percentiles exist, unless that would take very long.
 func tryLength(asked time.Duration, rate float64, latencies uint64) time.Duration {
-	const spare, longestFactor = 1.1, 10
-	needed := spare * float64(latencies) / rate
-	if needed > longestFactor*asked.Seconds() {
+	const margin, maxFactor = 1.1, 10
+	needed := margin * float64(latencies) / rate
+	if needed > maxFactor*asked.Seconds() {
 		return asked
 	}
 	return max(asked, time.Duration(needed*float64(time.Second)))

@@ -7,10 +7,10 @@ func TestTheSearchEndsJustUnderTheLimit(t *testing.T) {
 		for _, headroom := range []float64{1, 1.2, 100} { // how much more can be sent than kept
 			var s search
 			tries := 0
-			for rate := float64(firstTriedRate); rate > 0 && tries <= mostTries; tries++ {
+			for rate := float64(firstTriedRate); rate > 0 && tries <= maxTries; tries++ {
 				rate = s.next(rate, min(rate, limit*headroom), rate <= limit)
 			}
-			if tries > 16 || s.kept > limit || limit >= 1 && s.kept*closeEnough < limit {
+			if tries > 16 || s.kept > limit || limit >= 1 && s.kept*searchPrecision < limit {
 				t.Errorf("a limit of %v with headroom %v gave %v in %d tries", limit, headroom, s.kept, tries)
 			}
 		}

@@ -1,5 +1,5 @@
-// Package loadtest is the load command without its entry point: the flags, the order of runs, and the
-// reporting. Whatever has a generator.Protocol gets all of that through a Subject.
+// Package loadtest carries out a load test: it checks the options, makes the runs in order, and reports the
+// result. It works for any generator.Protocol, which a Subject wraps.
 package loadtest
 
 import (
@@ -14,21 +14,21 @@ import (
 )
 
 const (
-	defaultDuration = 10 * time.Second
-	defaultStep     = 3 * time.Second // of --find-max
-	defaultTimeout  = 30 * time.Second
-	longestTime     = 90 * 24 * time.Hour
+	defaultDuration    = 10 * time.Second
+	defaultTryDuration = 3 * time.Second // of --find-max
+	defaultTimeout     = 30 * time.Second
+	maxDuration        = 90 * 24 * time.Hour
 
 	defaultConnections = 10
-	// At a fixed rate, connections only bound how many requests can wait for a reply.
+	// At a fixed rate, connections only bound how many requests can wait for a response.
 	defaultPacedConnections = 64
 
-	mostConnections = 1_000_000
-	mostStreams     = 100_000
-	mostInFlight    = 10_000_000
-	mostRequests    = 1 << 60
-	lowestRate      = 1e-4
-	highestRate     = 1e9
+	maxConnections = 1_000_000
+	maxStreams     = 100_000
+	maxInFlight    = 10_000_000
+	maxRequests    = 1 << 60
+	minRate        = 1e-4
+	maxRate        = 1e9
 )
 
 // A Subject is what a run loads.
@@ -55,7 +55,7 @@ type Load struct {
 	Dedicated bool
 }
 
-// Options are a Load, with what to make of it.
+// Options are a Load with its checks and its output.
 type Options struct {
 	Load
 	Checks  []string
@@ -82,10 +82,12 @@ func (l *Load) plans(subjects ...*Subject) ([]generator.Plan, error) {
 		connections = defaultPacedConnections
 	}
 	var plans []generator.Plan
-	for _, base.Connections = range orDefault(l.Connections, connections) {
-		for _, base.Streams = range orDefault(l.Streams, 1) {
-			if base.Connections > mostInFlight/base.Streams {
-				return nil, fmt.Errorf("-c %d with -m %d is more than the limit of %d requests in flight", base.Connections, base.Streams, mostInFlight)
+	for _, connections := range orDefault(l.Connections, connections) {
+		for _, streams := range orDefault(l.Streams, 1) {
+			base.Connections = connections
+			base.Streams = streams
+			if base.Connections > maxInFlight/base.Streams {
+				return nil, fmt.Errorf("-c %d with -m %d is more than the limit of %d requests in flight", base.Connections, base.Streams, maxInFlight)
 			}
 			for _, subject := range subjects {
 				if base.Streams > 1 && subject.NoStreams != nil {
@@ -106,19 +108,20 @@ func orDefault(list []int, value int) []int {
 }
 
 func (l *Load) validate() error {
-	outside := func(list []int, most int) bool {
-		return slices.ContainsFunc(list, func(n int) bool { return n < 1 || n > most })
+	outside := func(list []int, limit int) bool {
+		return slices.ContainsFunc(list, func(n int) bool { return n < 1 || n > limit })
 	}
-	switch times := []time.Duration{l.Duration, l.Ramp, l.Warmup, l.Timeout}; {
-	case outside(l.Connections, mostConnections):
-		return fmt.Errorf("-c must be from 1 to %d", mostConnections)
-	case outside(l.Streams, mostStreams):
-		return fmt.Errorf("-m must be from 1 to %d", mostStreams)
-	case l.Requests > mostRequests:
-		return fmt.Errorf("-n must be at most %d", uint64(mostRequests))
-	case l.Rate != 0 && !(l.Rate >= lowestRate && l.Rate <= highestRate):
+	times := []time.Duration{l.Duration, l.Ramp, l.Warmup, l.Timeout}
+	switch {
+	case outside(l.Connections, maxConnections):
+		return fmt.Errorf("-c must be from 1 to %d", maxConnections)
+	case outside(l.Streams, maxStreams):
+		return fmt.Errorf("-m must be from 1 to %d", maxStreams)
+	case l.Requests > maxRequests:
+		return fmt.Errorf("-n must be at most %d", uint64(maxRequests))
+	case l.Rate != 0 && !(l.Rate >= minRate && l.Rate <= maxRate):
 		return errors.New("-R must be from 0.0001 to 1000000000 in a second")
-	case slices.Min(times) < 0 || slices.Max(times) > longestTime:
+	case slices.Min(times) < 0 || slices.Max(times) > maxDuration:
 		return errors.New("-d, --ramp, --warmup and --timeout must each be from 0 to 90 days")
 	case l.Ramp > 0 && l.Rate == 0:
 		return errors.New("--ramp raises a fixed rate from zero, so it needs -R")

@@ -92,11 +92,12 @@ func (r *Request) httpSubject(ctx context.Context, url string) (*Subject, error)
 	compiler := httpload.NewCompiler(values)
 	requests := make([]*httpload.Request, len(specs))
 	for i, spec := range specs {
-		if err = schemas.bind(ctx, &spec.Spec); err == nil {
+		err = schemas.bind(ctx, &spec.Spec)
+		if err == nil {
 			requests[i], err = compiler.Compile(spec.Spec)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s%w", spec.place, err)
+			return nil, fmt.Errorf("%s%w", spec.errorPrefix, err)
 		}
 	}
 	workload := httpload.New(requests, options)

@@ -13,7 +13,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/vary"
 )
 
-// readFiles is for a request that has only a body.
+// readFiles reads the body and the CSV file of a request that has no URL or headers to fill.
 func (r *Request) readFiles() (*vary.Values, error) {
 	if err := r.readHeadersAndBody(); err != nil {
 		return nil, err

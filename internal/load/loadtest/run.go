@@ -52,10 +52,12 @@ func (o *Options) Check() error {
 func (o *Options) prepare(subjects ...*Subject) ([]generator.Plan, []check.Limit, error) {
 	load := o.Load
 	if o.FindMax {
-		load.Rate, load.Duration = cmp.Or(load.Rate, firstTriedRate), cmp.Or(load.Duration, defaultStep)
+		load.Rate = cmp.Or(load.Rate, firstTriedRate)
+		load.Duration = cmp.Or(load.Duration, defaultTryDuration)
 	}
 	plans, err := load.plans(subjects...)
-	if err = cmp.Or(err, o.validate()); err != nil {
+	err = cmp.Or(err, o.validate())
+	if err != nil {
 		return nil, nil, err
 	}
 	for i := range plans {
@@ -94,7 +96,8 @@ func (o *Options) Execute(ctx context.Context, subject *Subject, stdout, stderr 
 		}
 		return err
 	}
-	if err := errors.Join(err, o.Write(stdout, document)); err != nil {
+	err = errors.Join(err, o.Write(stdout, document))
+	if err != nil {
 		return err
 	}
 	return o.Verdict(sweep, subject)
@@ -147,7 +150,8 @@ func (s *series) run(ctx context.Context, plan generator.Plan) (*generator.Repor
 	var watch func(result.Snapshot)
 	if live := report.NewLive(s.progress, plan.Settings(s.subject.About)); live.Visible() {
 		defer live.Clear()
-		live.Step, watch = s.step, live.Update
+		live.Step = s.step
+		watch = live.Update
 		if s.subject.About.Scenario {
 			live.Starting()
 		}
@@ -156,7 +160,8 @@ func (s *series) run(ctx context.Context, plan generator.Plan) (*generator.Repor
 	if done == nil {
 		return nil, err
 	}
-	s.used, s.runs = done.Used, append(s.runs, done.Run)
+	s.used = done.Used
+	s.runs = append(s.runs, done.Run)
 	done.Checks = check.Run(s.limits, done.Run)
 	if done.Halted && done.Succeeded > 0 {
 		return done, errHalted

@@ -40,7 +40,8 @@ func (s *schemas) bind(ctx context.Context, spec *httpload.Spec) error {
 		return nil
 	}
 	if err == nil {
-		spec.Encode, spec.RepliesOnce = method.Encode, method.RepliesOnce()
+		spec.Encode = method.Encode
+		spec.UnaryResponse = method.UnaryResponse()
 	}
 	return err
 }

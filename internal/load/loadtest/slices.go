@@ -9,22 +9,22 @@ import (
 
 const (
 	// A side is not watched during the other's slice, so a pause that is shorter than a slice can go unseen.
-	idealSlice  = 200 * time.Millisecond
-	fewestPairs = 10
+	idealSlice = 200 * time.Millisecond
+	minPairs   = 10
 	// Each slice opens its own connections, whose ports stay taken for a minute. So there are more than usualPairs
 	// only as far as portBudget allows.
 	usualPairs = 40
-	mostPairs  = 300
+	maxPairs   = 300
 	portBudget = 10_000
 	// unevenness is how far a slice's length may be from the mean. With equal lengths, a pause that comes at regular
 	// times could fall between the slices of its side every time.
 	unevenness = 0.4
 )
 
-// sliced cuts a plan into plans of uneven length, of which only the first warms up. random gives numbers from 0 to 1.
-func sliced(whole generator.Plan, random func() float64) []generator.Plan {
-	allowed := min(max(portBudget/whole.Connections, usualPairs), mostPairs)
-	pairs := min(max(uint64(whole.Duration/idealSlice), fewestPairs), uint64(allowed))
+// slicePlan cuts a plan into plans of uneven length, of which only the first warms up. random gives numbers from 0 to 1.
+func slicePlan(whole generator.Plan, random func() float64) []generator.Plan {
+	allowed := min(max(portBudget/whole.Connections, usualPairs), maxPairs)
+	pairs := min(max(uint64(whole.Duration/idealSlice), minPairs), uint64(allowed))
 	due := uint64(math.Ceil(whole.Rate * whole.Duration.Seconds()))
 	for _, bound := range []uint64{whole.Requests, due, uint64(whole.Duration)} {
 		if bound > 0 {
@@ -35,11 +35,14 @@ func sliced(whole generator.Plan, random func() float64) []generator.Plan {
 	for i := range weights {
 		weights[i] = 1 + unevenness*(2*random()-1)
 	}
-	requests, gaps, times := deal(whole.Requests, weights), deal(due, weights), deal(uint64(whole.Duration), weights)
+	requests := splitByWeight(whole.Requests, weights)
+	gaps := splitByWeight(due, weights)
+	times := splitByWeight(uint64(whole.Duration), weights)
 	slices := make([]generator.Plan, pairs)
 	for i := range slices {
 		slices[i] = whole
-		slices[i].Requests, slices[i].Duration = requests[i], time.Duration(times[i])
+		slices[i].Requests = requests[i]
+		slices[i].Duration = time.Duration(times[i])
 		if due > 0 {
 			// Each slice begins with a request, so only a whole number of gaps keeps the rate.
 			slices[i].Duration = max(time.Duration(math.Round(float64(gaps[i])*float64(time.Second)/whole.Rate)), 1)
@@ -49,8 +52,8 @@ func sliced(whole generator.Plan, random func() float64) []generator.Plan {
 	return slices
 }
 
-// deal splits a total by weights, with at least one for each part. A total of zero, which is no bound, gives zeros.
-func deal(total uint64, weights []float64) []uint64 {
+// splitByWeight splits a total by weights, with at least one for each part. A total of zero, which is no bound, gives zeros.
+func splitByWeight(total uint64, weights []float64) []uint64 {
 	parts := make([]uint64, len(weights))
 	if total == 0 {
 		return parts

@@ -11,12 +11,12 @@ import (
 func TestSlicesAddUpToThePlan(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, whole := range []generator.Plan{
-		{Duration: 10 * time.Second}, {Duration: 3}, {Duration: longestTime}, {Duration: time.Minute, Rate: 0.25},
-		{Duration: time.Second, Rate: 500}, {Requests: 1}, {Requests: 11}, {Requests: mostRequests}, {Requests: 50, Duration: time.Hour},
+		{Duration: 10 * time.Second}, {Duration: 3}, {Duration: maxDuration}, {Duration: time.Minute, Rate: 0.25},
+		{Duration: time.Second, Rate: 500}, {Requests: 1}, {Requests: 11}, {Requests: maxRequests}, {Requests: 50, Duration: time.Hour},
 	} {
 		whole.Connections = 10
 		var sum generator.Plan
-		for _, slice := range sliced(whole, random.Float64) {
+		for _, slice := range slicePlan(whole, random.Float64) {
 			if (slice.Requests == 0) != (whole.Requests == 0) || (slice.Duration == 0) != (whole.Duration == 0) {
 				t.Fatalf("%+v has the slice %+v", whole, slice)
 			}
@@ -37,7 +37,7 @@ func TestRegularBurstsDoNotHideBetweenSlices(t *testing.T) {
 			var clock time.Duration
 			var bursts, seen int
 			next := time.Duration(random.Int64N(int64(period)))
-			for _, slice := range sliced(generator.Plan{Connections: 64, Duration: 10 * time.Second, Rate: 500}, random.Float64) {
+			for _, slice := range slicePlan(generator.Plan{Connections: 64, Duration: 10 * time.Second, Rate: 500}, random.Float64) {
 				clock += 2 * slice.Duration
 				for ; next < clock; next += period {
 					bursts++

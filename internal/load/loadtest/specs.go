@@ -15,10 +15,10 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/targets"
 )
 
-// A spec is a request and the start of an error about it.
+// A spec is a request, with its file and line as a prefix for errors.
 type spec struct {
 	httpload.Spec
-	place string
+	errorPrefix string
 }
 
 func (s spec) isGRPC() bool { return s.Endpoint.Protocol == endpoint.GRPC }
@@ -46,10 +46,10 @@ func (r *Request) specs(url string) ([]spec, error) {
 	specs, usesBase := make([]spec, len(list)), false
 	for i, target := range list {
 		if r.Targets != "" {
-			specs[i].place = fmt.Sprintf("%s:%d: ", r.Targets, target.Line)
+			specs[i].errorPrefix = fmt.Sprintf("%s:%d: ", r.Targets, target.Line)
 		}
 		if err := r.fill(&specs[i].Spec, target, base); err != nil {
-			return nil, fmt.Errorf("%s%w", specs[i].place, err)
+			return nil, fmt.Errorf("%s%w", specs[i].errorPrefix, err)
 		}
 		usesBase = usesBase || strings.HasPrefix(target.URL, "/")
 	}
@@ -64,7 +64,9 @@ func (r *Request) specs(url string) ([]spec, error) {
 
 // fill takes from the flags whatever a target does not say itself.
 func (r *Request) fill(s *httpload.Spec, target targets.Target, base *endpoint.Endpoint) (err error) {
-	s.Method, s.Body, s.Weight = cmp.Or(target.Method, r.Method), cmp.Or(target.Body, r.Body), target.Weight
+	s.Method = cmp.Or(target.Method, r.Method)
+	s.Body = cmp.Or(target.Body, r.Body)
+	s.Weight = target.Weight
 	for _, line := range r.Headers {
 		if !slices.ContainsFunc(target.Headers, func(own string) bool { return httpload.SameHeader(own, line) }) {
 			s.Headers = append(s.Headers, line)
@@ -75,7 +77,8 @@ func (r *Request) fill(s *httpload.Spec, target targets.Target, base *endpoint.E
 	if err != nil {
 		return err
 	}
-	switch e := &s.Endpoint; {
+	e := &s.Endpoint
+	switch {
 	case e.Protocol == endpoint.GRPC:
 		service, method, err := grpcschema.SplitPath(e.Target)
 		e.Target = "/" + service + "/" + method
@@ -90,8 +93,8 @@ func (r *Request) fill(s *httpload.Spec, target targets.Target, base *endpoint.E
 	return nil
 }
 
-// checkForHTTP2 refuses the fields that make a request malformed there (RFC 9113 §8.2.2). The others of
-// their kind are never sent as they are written.
+// checkForHTTP2 refuses the headers that make an HTTP/2 request malformed (RFC 9113 §8.2.2). The compiler
+// handles the other connection-specific headers.
 func checkForHTTP2(headers []string) error {
 	for _, line := range headers {
 		if f, _ := headerline.Parse(line); f.Kind == message.KeepAlive || f.Kind == message.ProxyConnection {

@@ -21,7 +21,7 @@ func (l *Load) steadyPlan(subjects ...*Subject) (generator.Plan, error) {
 	case len(plans) > 1:
 		return generator.Plan{}, exit.BadInputf("the load must hold still, so -c and -m take one value each")
 	}
-	plans[0].Duration = longestTime
+	plans[0].Duration = maxDuration
 	return plans[0], nil
 }
 

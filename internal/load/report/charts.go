@@ -23,12 +23,12 @@ var (
 
 // spansOf cuts a run into at most limit spans, and fewer if they would hold too few requests for a steady rate.
 func spansOf(run *result.Run, limit int) []result.Span {
-	const fewest = 10
-	// In a closed loop the replies come in waves, one latency apart, which shorter spans would show as bursts.
+	const minSpans = 10
+	// In a closed loop the responses come in waves, one latency apart, which shorter spans would show as bursts.
 	if wave := run.Histogram.Quantile(0.5); run.Settings.Rate == 0 && wave > 0 {
-		limit = min(limit, max(int(run.Duration()/wave), fewest))
+		limit = min(limit, max(int(run.Duration()/wave), minSpans))
 	}
-	return run.Spans(int(min(max(run.Requests/20, fewest), uint64(limit))))
+	return run.Spans(int(min(max(run.Requests/20, minSpans), uint64(limit))))
 }
 
 // measure reads one figure of a span, and reports whether the span has it.
@@ -81,12 +81,12 @@ func percentileChart(series ...chart.Series) chart.Lines {
 		percent := 100 * (1 - math.Pow(10, -nines))
 		return "p" + strconv.FormatFloat(percent, 'f', max(int(math.Ceil(nines))-2, 0), 64)
 	}}
-	var most float64
+	var maxNines float64
 	for _, s := range series {
-		most = max(most, float64(len(s.Points)-1)/pointsPerNine)
+		maxNines = max(maxNines, float64(len(s.Points)-1)/pointsPerNine)
 	}
-	step := max(math.Ceil(most/5.3), 1) // more labels would touch in a narrow window
-	for nines := step; nines <= most; nines += step {
+	step := max(math.Ceil(maxNines/5.3), 1) // more labels would touch in a narrow window
+	for nines := step; nines <= maxNines; nines += step {
 		axis.Ticks = append(axis.Ticks, nines)
 	}
 	return chart.Lines{Label: "Latency by percentile", X: axis, Y: latencyAxis, Series: series}

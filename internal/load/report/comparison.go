@@ -16,29 +16,29 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/terminal"
 )
 
-// contrast is one compared figure.
-type contrast struct {
+// A comparedFigure is one row of a comparison.
+type comparedFigure struct {
 	name, first, second string
 	stats.Ratio
 }
 
-func contrasts(c *result.Comparison) []contrast {
+func comparedFigures(c *result.Comparison) []comparedFigure {
 	a, b := c.First, c.Second
-	return []contrast{
+	return []comparedFigure{
 		{"rate", perSecond(a.Rate), perSecond(b.Rate), c.Rate},
 		{"p50", latency(a, a.Latency.P50), latency(b, b.Latency.P50), c.P50},
 		{"p99", latency(a, a.Latency.P99), latency(b, b.Latency.P99), c.P99},
 	}
 }
 
-func (c contrast) change() string {
+func (c comparedFigure) change() string {
 	if c.Ratio.Ratio == 0 {
-		return nothing
+		return noValue
 	}
 	return figure.Change(c.Ratio.Ratio)
 }
 
-func (c contrast) interval() string {
+func (c comparedFigure) interval() string {
 	if !c.Bounded() {
 		return "too little data"
 	}
@@ -46,23 +46,24 @@ func (c contrast) interval() string {
 }
 
 // largeButUnclear reports whether the measured change is too large to pass over, although it is not proved.
-func (c contrast) largeButUnclear() bool {
+func (c comparedFigure) largeButUnclear() bool {
 	const large = 1.25
 	return c.Verdict == stats.Unclear && c.Ratio.Ratio > 0 && max(c.Ratio.Ratio, 1/c.Ratio.Ratio) > large
 }
 
 var verdictTones = map[stats.Verdict]page.Tone{stats.Better: page.Good, stats.Worse: page.Bad, stats.Unclear: page.Muted}
 
-func (c contrast) tone() page.Tone { return verdictTones[c.Verdict] }
+func (c comparedFigure) tone() page.Tone { return verdictTones[c.Verdict] }
 
 func comparisonTable(c *result.Comparison) page.Table {
 	table := page.Table{Columns: append([]page.Column{{Heading: "Figure"}}, numbers("First", "Second", "Change", "95% interval", "Verdict")...)}
-	for _, row := range contrasts(c) {
+	for _, row := range comparedFigures(c) {
 		table.Rows = append(table.Rows, append(cells(row.name, row.first, row.second, row.change()),
 			page.Muted.Of(row.interval()), row.tone().Of(string(row.Verdict))))
 	}
 	failed := append(cells("failed"), failedShare(c.First), failedShare(c.Second), page.Text{}, page.Text{}, page.Text{})
-	if f := c.Failed; c.First.Failed+c.Second.Failed > 0 {
+	if c.First.Failed+c.Second.Failed > 0 {
+		f := c.Failed
 		failed[3] = page.Plain.Of(fmt.Sprintf("%+.1f pts", 100*f.Rise))
 		failed[4] = page.Muted.Of(fmt.Sprintf("%+.1f to %+.1f", 100*f.Low, 100*f.High))
 		failed[5] = verdictTones[f.Verdict].Of(string(f.Verdict))
@@ -82,7 +83,7 @@ func sideName(run *result.Run) string {
 	return run.Source + " (" + run.Settings.Target + ")"
 }
 
-// sidesTable tells of each side by itself, since saved runs may differ in any setting.
+// sidesTable describes each side separately, since saved runs may differ in any setting.
 func sidesTable(c *result.Comparison) page.Table {
 	table := page.Table{Columns: []page.Column{{Heading: "Side"}, {Heading: "Target"}, {Heading: "Load"}, {Heading: "Outcomes"}}}
 	for i, run := range []*result.Run{c.First, c.Second} {
@@ -90,7 +91,7 @@ func sidesTable(c *result.Comparison) page.Table {
 		maps.Copy(outcomes, run.Status)
 		maps.Copy(outcomes, run.Errors)
 		load := strings.Join(withStart(runFacts(run), run), " · ")
-		table.Rows = append(table.Rows, cells([...]string{"first", "second"}[i], sideName(run), load, tallies(outcomes)))
+		table.Rows = append(table.Rows, cells([...]string{"first", "second"}[i], sideName(run), load, countsLine(outcomes)))
 	}
 	return table
 }
@@ -119,7 +120,7 @@ func comparisonPage(c *result.Comparison) *page.Page {
 	if c.UnlikeSettings() == "" {
 		p.Facts = append(loadFacts(c.Second.Settings), p.Facts...)
 	}
-	for _, row := range contrasts(c) {
+	for _, row := range comparedFigures(c) {
 		name := row.name + " · " + string(row.Verdict)
 		p.Tiles = append(p.Tiles, page.Tile{Name: name, Value: row.tone().Of(row.change()), Note: row.first + " → " + row.second})
 	}
@@ -130,7 +131,8 @@ func comparisonPage(c *result.Comparison) *page.Page {
 	p.Tiles = append(p.Tiles, failed)
 
 	percentiles := percentileChart(sides(percentileCurve(&c.First.Histogram), percentileCurve(&c.Second.Histogram))...)
-	p50, p99 := sidesOverTime(c, "p50", latencyAxis, quantileOf(0.5)), sidesOverTime(c, "p99", latencyAxis, quantileOf(0.99))
+	p50 := sidesOverTime(c, "p50", latencyAxis, quantileOf(0.5))
+	p99 := sidesOverTime(c, "p99", latencyAxis, quantileOf(0.99))
 	shareScale(&p50, &p99)
 	p.Cards = append(checkCards(c.Checks),
 		page.Card{Title: "Change", Note: "where an interval crosses zero, noise may explain it", Wide: true, Content: changeChart(c)},
@@ -155,7 +157,8 @@ func shareScale(a, b *chart.Lines) {
 			reach = append(reach, point.Y)
 		}
 	}
-	a.Y.Reach, b.Y.Reach = reach, reach
+	a.Y.Reach = reach
+	b.Y.Reach = reach
 }
 
 func changeChart(c *result.Comparison) chart.Intervals {
@@ -164,13 +167,14 @@ func changeChart(c *result.Comparison) chart.Intervals {
 		Label: "Changes with their 95% intervals", BandName: "95% interval",
 		X: chart.Axis{Title: "change from the first to the second", Scale: chart.Ratio, Format: ratioTick},
 	}
-	for _, row := range contrasts(c) {
+	for _, row := range comparedFigures(c) {
 		if row.Ratio.Ratio == 0 {
 			continue
 		}
 		interval := chart.Interval{Name: row.name, Colour: colours[row.tone()], Value: row.Ratio.Ratio, Low: row.Ratio.Ratio, High: row.Ratio.Ratio}
 		if row.Bounded() {
-			interval.Low, interval.High = row.Low, row.High
+			interval.Low = row.Low
+			interval.High = row.High
 		}
 		intervals.Rows = append(intervals.Rows, interval)
 	}

@@ -11,9 +11,10 @@ import (
 
 const testerWasLimit = "The load tester itself was the limit, so the server may take more. Give it more cores, or share the load with --shard."
 
-// findHighestRate tells the end of a search. Tries above the highest rate are meant to miss.
+// findHighestRate describes the result of a search. Tries above the highest rate are meant to miss.
 func (v *sweepView) findHighestRate(sweep *result.Sweep) {
-	v.marked, v.mark = sweep.HighestRate(), "highest rate"
+	v.marked = sweep.HighestRate()
+	v.mark = "highest rate"
 	if v.marked == nil {
 		v.finding.Headline = page.Bad.Of("No rate kept every check.")
 		if sweep.SearchOutcome() == result.Inconclusive {
@@ -21,7 +22,7 @@ func (v *sweepView) findHighestRate(sweep *result.Sweep) {
 		}
 		return
 	}
-	rate, next := perSecond(v.marked.Settings.Rate), v.nextUp()
+	rate, next := perSecond(v.marked.Settings.Rate), v.lowestMissedTry()
 	switch {
 	case sweep.Partial():
 		v.mark = "highest so far"
@@ -38,8 +39,8 @@ func (v *sweepView) findHighestRate(sweep *result.Sweep) {
 	}
 }
 
-// nextUp returns the lightest try above the marked one, or nil.
-func (v *sweepView) nextUp() *result.Run {
+// lowestMissedTry returns the lightest try above the marked one, or nil.
+func (v *sweepView) lowestMissedTry() *result.Run {
 	for _, run := range v.runs {
 		if v.marked != nil && run.Settings.Rate > v.marked.Settings.Rate && !result.Passed(run.Checks) {
 			return run
@@ -59,13 +60,15 @@ func (v *sweepView) findKnee(sweep *result.Sweep) {
 	case knee == nil:
 		v.finding.Headline = page.Plain.Of("Throughput was still growing at the heaviest load; try a heavier one.")
 	case knee.Settings.Rate > 0 && !knee.RateMissed && knee.Goodput >= 0.95*knee.Rate:
-		v.marked, v.mark = knee, "keeps the rate"
+		v.marked = knee
+		v.mark = "keeps the rate"
 		v.finding.Headline = page.Plain.Of("The asked rate is kept at " + v.name(knee) + ". To see where throughput stops growing, leave out -R.")
 	case slices.ContainsFunc(v.runs, saturated):
 		v.finding.Headline = page.Caution.Of("Could not tell where the server's throughput stops growing.")
 		v.finding.Details = []string{testerWasLimit}
 	default:
-		v.marked, v.mark = knee, "stops growing"
+		v.marked = knee
+		v.mark = "stops growing"
 		v.finding.Headline = page.Plain.Of("Throughput stops growing at " + v.name(knee) + ", which is within 5% of the best.")
 	}
 }

@@ -51,10 +51,10 @@ func (l *Live) lines(s result.Snapshot) []terminal.Line {
 		requestLine(l.settings, s.Requests, s.Failed),
 		labelled("Latency", recent))
 	if len(s.Status) > 0 && !l.settings.Scenario {
-		lines = append(lines, labelled("Status", terminal.Plain.Of(tallies(s.Status))))
+		lines = append(lines, labelled("Status", terminal.Plain.Of(countsLine(s.Status))))
 	}
 	if len(s.Errors) > 0 {
-		lines = append(lines, labelled("Errors", terminal.Red.Of(tallies(s.Errors))))
+		lines = append(lines, labelled("Errors", terminal.Red.Of(countsLine(s.Errors))))
 	}
 	lines = append(lines, paragraph(stepLines(s.Steps[:min(len(s.Steps), liveSteps)]))...)
 	if more := len(s.Steps) - liveSteps; more > 0 {

@@ -17,12 +17,12 @@ func runPage(run *result.Run) *page.Page {
 		Kind: "Load test", Title: title(run.Settings), Facts: withStart(runFacts(run), run),
 		Badges: badges(run.Partial), Verdict: runVerdict(run), Tiles: runTiles(run), Warnings: run.Warnings,
 		Cards: slices.Concat(checkCards(run.Checks), stepCards(run.Steps), []page.Card{
-			{Title: "Rate", Note: strings.ToLower(counted(run.Settings)) + " that ended in each second", Wide: true, Content: rateChart(run, spans)},
+			{Title: "Rate", Note: strings.ToLower(countedNoun(run.Settings)) + " that ended in each second", Wide: true, Content: rateChart(run, spans)},
 			{Title: "Latency", Note: "by when the request ended", Wide: true, Content: latencyChart(run, spans)},
 			{Title: "Latency by percentile", Content: percentileChart(curve)},
 			{Title: "Percentiles", Note: "each within 1% of a measured value", Content: percentileTable(run)},
 		}, errorCards(run), stackCards(run.PanicStack), []page.Card{
-			{Title: "Statuses", Content: tallyTable("Status", run.Status, run.Requests)},
+			{Title: "Statuses", Content: countsTable("Status", run.Status, run.Requests)},
 			{Title: "Settings and cost", Content: settingsTable(run)},
 		}),
 	}
@@ -35,7 +35,7 @@ func runTiles(run *result.Run) []page.Tile {
 	}
 	return []page.Tile{
 		{Name: "Rate", Value: page.Plain.Of(perSecond(run.Rate)), Note: "goodput " + perSecond(run.Goodput)},
-		{Name: counted(run.Settings), Value: page.Plain.Of(figure.Count(run.Requests)), Note: "in " + figure.Duration(run.Duration())},
+		{Name: countedNoun(run.Settings), Value: page.Plain.Of(figure.Count(run.Requests)), Note: "in " + figure.Duration(run.Duration())},
 		{Name: "Failed", Value: failedShare(run), Note: figure.Count(run.Failed) + " of them"},
 		latencyTile("Latency p50", l.P50, "p90", l.P90),
 		latencyTile("Latency p99", l.P99, "max", l.Max),
@@ -70,7 +70,7 @@ func percentileTable(run *result.Run) page.Table {
 	return table
 }
 
-func tallyTable(heading string, counts map[string]uint64, requests uint64) page.Table {
+func countsTable(heading string, counts map[string]uint64, requests uint64) page.Table {
 	table := page.Table{Columns: append([]page.Column{{Heading: heading}}, numbers("Requests", "Share")...)}
 	for _, name := range byCount(counts) {
 		share := float64(counts[name]) / float64(max(requests, 1))
@@ -86,7 +86,7 @@ func errorCards(run *result.Run) []page.Card {
 	if len(run.Errors) == 0 {
 		return nil
 	}
-	table := tallyTable("Cause", run.Errors, run.Requests)
+	table := countsTable("Cause", run.Errors, run.Requests)
 	table.Columns = append(table.Columns, page.Column{Heading: "Example"})
 	for i, cause := range byCount(run.Errors) {
 		table.Rows[i][0].Tone = page.Bad
@@ -113,6 +113,6 @@ func settingsTable(run *result.Run) page.Table {
 	add("Warm-up", timeAxis.Format(s.WarmupSeconds), s.WarmupSeconds > 0)
 	add("Timeout", timeAxis.Format(s.TimeoutSeconds), s.TimeoutSeconds > 0)
 	add("Traffic", traffic(run), run.Bytes != result.Bytes{})
-	add("Generator", generator(run.Generator), generator(run.Generator) != "")
+	add("Generator", generatorSummary(run.Generator), generatorSummary(run.Generator) != "")
 	return table
 }

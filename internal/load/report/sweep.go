@@ -14,8 +14,8 @@ import (
 
 // sweepView is a sweep in order of load, with what changes from run to run and what it found.
 type sweepView struct {
-	runs  []*result.Run
-	knobs []knob
+	runs       []*result.Run
+	dimensions []dimension
 	// search says that the runs are tries for the highest rate.
 	search  bool
 	marked  *result.Run
@@ -23,33 +23,33 @@ type sweepView struct {
 	finding page.Verdict
 }
 
-// knob is a setting that a sweep may turn.
-type knob struct {
+// A dimension is a setting that a sweep may vary.
+type dimension struct {
 	flag, name string
 	value      func(result.Settings) float64
 }
 
 func newSweepView(sweep *result.Sweep) sweepView {
 	v := sweepView{runs: slices.SortedStableFunc(slices.Values(sweep.Runs), result.CompareLoad)}
-	knobs := []knob{
+	dimensions := []dimension{
 		{"-c", "connections", func(s result.Settings) float64 { return float64(s.Connections) }},
 		{"-m", "streams", func(s result.Settings) float64 { return float64(s.Streams) }},
 		{"-R", "requests per second asked", func(s result.Settings) float64 { return s.Rate }},
 	}
-	for _, k := range knobs {
+	for _, k := range dimensions {
 		if slices.ContainsFunc(v.runs, func(run *result.Run) bool { return k.value(run.Settings) != k.value(v.runs[0].Settings) }) {
-			v.knobs = append(v.knobs, k)
+			v.dimensions = append(v.dimensions, k)
 		}
 	}
 	// Only a search is shown as a sweep when it has one run.
 	v.search = len(v.runs[0].Checks) > 0 && (sweep.IsSearch() || len(v.runs) == 1)
 	if v.search {
-		v.knobs = knobs[2:]
+		v.dimensions = dimensions[2:]
 		v.findHighestRate(sweep)
 		return v
 	}
-	if v.knobs == nil {
-		v.knobs = knobs[:1]
+	if v.dimensions == nil {
+		v.dimensions = dimensions[:1]
 	}
 	v.findKnee(sweep)
 	return v
@@ -58,7 +58,7 @@ func newSweepView(sweep *result.Sweep) sweepView {
 // name gives the flags that set a run apart from the others.
 func (v *sweepView) name(run *result.Run) string {
 	var flags []string
-	for _, k := range v.knobs {
+	for _, k := range v.dimensions {
 		flags = append(flags, k.flag, strconv.FormatFloat(k.value(run.Settings), 'f', -1, 64))
 	}
 	return strings.Join(flags, " ")
@@ -82,13 +82,13 @@ func (v *sweepView) facts() []string {
 
 func (v *sweepView) table() page.Table {
 	var table page.Table
-	for _, k := range v.knobs {
+	for _, k := range v.dimensions {
 		table.Columns = append(table.Columns, numbers(k.flag)...)
 	}
 	table.Columns = append(append(table.Columns, numbers("Rate", "p50", "p99", "max", "Failed")...), page.Column{})
 	for _, run := range v.runs {
 		var row []page.Text
-		for _, k := range v.knobs {
+		for _, k := range v.dimensions {
 			row = append(row, page.Plain.Of(figure.Number(k.value(run.Settings))))
 		}
 		l := run.Latency
@@ -128,7 +128,7 @@ func (v *sweepView) checks(runs []*result.Run) (checks []result.Check) {
 func (v *sweepView) warnings() []string {
 	var warnings []string
 	names := map[string][]string{}
-	next := v.nextUp()
+	next := v.lowestMissedTry()
 	for _, run := range v.runs {
 		if v.search && v.marked != nil && run != v.marked && run != next {
 			continue // it has no bearing on the answer
@@ -202,7 +202,9 @@ func (v *sweepView) tiles() []page.Tile {
 	run := v.runs[len(v.runs)-1]
 	where := page.Tile{Name: "Load", Value: page.Plain.Of(v.name(run)), Note: "the heaviest load"}
 	if v.marked != nil {
-		run, where.Value, where.Note = v.marked, page.Plain.Of(v.name(v.marked)), v.mark
+		run = v.marked
+		where.Value = page.Plain.Of(v.name(v.marked))
+		where.Note = v.mark
 	}
 	return append([]page.Tile{where}, slices.Delete(runTiles(run), 1, 2)...)
 }
@@ -219,7 +221,7 @@ func (v *sweepView) points(of func(*result.Run) float64) (points []chart.Point) 
 // chart spaces the runs evenly, since loads usually grow by a factor.
 func (v *sweepView) chart(label string, y chart.Axis, series ...chart.Series) chart.Lines {
 	var names []string
-	for _, k := range v.knobs {
+	for _, k := range v.dimensions {
 		names = append(names, k.name+" ("+k.flag+")")
 	}
 	x := chart.Axis{
@@ -227,14 +229,14 @@ func (v *sweepView) chart(label string, y chart.Axis, series ...chart.Series) ch
 		Format: func(i float64) string { return v.name(v.runs[int(i)]) },
 		Tick: func(i float64) string {
 			var values []string
-			for _, k := range v.knobs {
+			for _, k := range v.dimensions {
 				values = append(values, figure.Short(k.value(v.runs[int(i)].Settings)))
 			}
 			return strings.Join(values, "×")
 		},
 	}
-	most := 8 / len(v.knobs)
-	for i := 0; i < len(v.runs); i += (len(v.runs) + most - 1) / most {
+	maxTicks := 8 / len(v.dimensions)
+	for i := 0; i < len(v.runs); i += (len(v.runs) + maxTicks - 1) / maxTicks {
 		x.Ticks = append(x.Ticks, float64(i))
 	}
 	lines := chart.Lines{Label: label, X: x, Y: y, Series: series, Until: float64(len(v.runs) - 1)}

@@ -74,7 +74,7 @@ func figureLines(run *result.Run) []terminal.Line {
 	}
 	lines := append([]terminal.Line{rate, requestLine(run.Settings, run.Requests, run.Failed)}, latencyLines(run)...)
 	if len(run.Status) > 0 && !run.Settings.Scenario {
-		lines = append(lines, labelled("Status", terminal.Plain.Of(tallies(run.Status))))
+		lines = append(lines, labelled("Status", terminal.Plain.Of(countsLine(run.Status))))
 	}
 	return lines
 }
@@ -84,7 +84,7 @@ func requestLine(s result.Settings, requests, failed uint64) terminal.Line {
 	if failed > 0 {
 		outcome = terminal.Red.Of(figure.Count(failed) + " failed (" + figure.Percent(float64(failed)/float64(requests)) + ")")
 	}
-	return labelled(counted(s), terminal.Bold.Of(figure.Count(requests)), terminal.Plain.Of(" · "), outcome)
+	return labelled(countedNoun(s), terminal.Bold.Of(figure.Count(requests)), terminal.Plain.Of(" · "), outcome)
 }
 
 func latencyLines(run *result.Run) []terminal.Line {
@@ -100,8 +100,8 @@ func latencyLines(run *result.Run) []terminal.Line {
 	return []terminal.Line{names, values}
 }
 
-// tallies lists as many of the most frequent names as fit on a line.
-func tallies(counts map[string]uint64) string {
+// countsLine lists as many of the most frequent names as fit on a line.
+func countsLine(counts map[string]uint64) string {
 	const roomForRest = len(" · 1,000 more")
 	var parts []string
 	names := byCount(counts)
@@ -129,18 +129,19 @@ func errorLines(run *result.Run, limit int) (lines []terminal.Line) {
 			rest[cause] = run.Errors[cause]
 			continue
 		}
-		count := terminal.Red.Of(tallies(map[string]uint64{cause: run.Errors[cause]}))
-		sample := terminal.Faint.Of("  " + ending(run.ErrorSamples[cause], valueWidth-count.Width()-2))
-		lines, name = append(lines, labelled(name, count, sample)), ""
+		count := terminal.Red.Of(countsLine(map[string]uint64{cause: run.Errors[cause]}))
+		sample := terminal.Faint.Of("  " + clipFront(run.ErrorSamples[cause], valueWidth-count.Width()-2))
+		lines = append(lines, labelled(name, count, sample))
+		name = ""
 	}
 	if len(rest) > 0 {
-		lines = append(lines, labelled(name, terminal.Red.Of(tallies(rest))))
+		lines = append(lines, labelled(name, terminal.Red.Of(countsLine(rest))))
 	}
 	return lines
 }
 
-// ending shortens an error message from the front, since its cause comes last.
-func ending(message string, limit int) string {
+// clipFront shortens an error message from the front, since its cause comes last.
+func clipFront(message string, limit int) string {
 	runes := []rune(printable.Line(message))
 	if len(runes) <= limit {
 		return string(runes)
@@ -156,7 +157,7 @@ func costLines(run *result.Run) (lines []terminal.Line) {
 	if run.Bytes != (result.Bytes{}) {
 		lines = append(lines, labelled("Traffic", terminal.Plain.Of(traffic(run))))
 	}
-	if text := generator(run.Generator); text != "" {
+	if text := generatorSummary(run.Generator); text != "" {
 		lines = append(lines, labelled("Generator", terminal.Plain.Of(text)))
 	}
 	return lines

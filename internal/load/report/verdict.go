@@ -55,7 +55,7 @@ func adviceOf(checks []result.Check) (lines []string) {
 	return lines
 }
 
-// runVerdict does not take saved checks at their word, since earlier releases passed runs that proved nothing.
+// runVerdict looks at the run before its saved checks, since earlier releases passed runs that proved nothing.
 func runVerdict(run *result.Run) page.Verdict {
 	switch {
 	case run.Requests == 0:
@@ -84,9 +84,10 @@ func comparisonVerdict(c *result.Comparison) page.Verdict {
 	return checks
 }
 
-// failureHeadline tells of failures that outweigh any change in speed, if there are such.
+// failureHeadline describes failures that outweigh any change in speed, or returns "".
 func failureHeadline(c *result.Comparison) string {
-	first, second := figure.Percent(c.First.FailedShare()), figure.Percent(c.Second.FailedShare())
+	first := figure.Percent(c.First.FailedShare())
+	second := figure.Percent(c.Second.FailedShare())
 	switch {
 	case c.Failed.Verdict == stats.Worse:
 		return "The second run failed " + second + " of its requests, against " + first + " in the first."
@@ -103,7 +104,7 @@ func failureHeadline(c *result.Comparison) string {
 func changeVerdict(c *result.Comparison) page.Verdict {
 	changes := map[stats.Verdict][]string{}
 	var doubtful []string
-	for _, row := range contrasts(c) {
+	for _, row := range comparedFigures(c) {
 		changes[row.Verdict] = append(changes[row.Verdict], row.name+" "+row.change())
 		if row.largeButUnclear() {
 			doubtful = append(doubtful, row.name+" "+row.change())
@@ -112,7 +113,8 @@ func changeVerdict(c *result.Comparison) page.Verdict {
 	if c.Failed.Verdict == stats.Better {
 		changes[stats.Better] = append(changes[stats.Better], "fewer failures")
 	}
-	better, worse := strings.Join(changes[stats.Better], ", "), strings.Join(changes[stats.Worse], ", ")
+	better := strings.Join(changes[stats.Better], ", ")
+	worse := strings.Join(changes[stats.Worse], ", ")
 	var v page.Verdict
 	if unlike := c.UnlikeSettings(); unlike != "" {
 		v.Details = []string{"The runs differ in " + unlike + "."}

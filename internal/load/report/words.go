@@ -14,7 +14,7 @@ import (
 
 // This file holds the wording that the terminal and the page share.
 
-const nothing = "–"
+const noValue = "–"
 
 func title(s result.Settings) string {
 	return cmp.Or(strings.TrimSpace(s.Method+" "+s.Target), "Saved run")
@@ -44,8 +44,8 @@ func laneNoun(s result.Settings) string {
 	return "connection"
 }
 
-// counted names what a run counts.
-func counted(s result.Settings) string {
+// countedNoun names what a run counts.
+func countedNoun(s result.Settings) string {
 	if s.Scenario {
 		return "Iterations"
 	}
@@ -75,7 +75,7 @@ func perSecond(rate float64) string { return figure.Number(rate) + "/s" }
 // latency writes one of a run's latencies, or a dash if it has none.
 func latency(run *result.Run, ms float64) string {
 	if !run.HasLatency() {
-		return nothing
+		return noValue
 	}
 	return figure.Milliseconds(ms)
 }
@@ -95,8 +95,8 @@ func traffic(run *result.Run) string {
 	return text + " · " + figure.Bytes(float64(run.Bytes.Sent)) + " sent"
 }
 
-// generator tells how the load tester itself kept up, or nothing if that is not known.
-func generator(g result.Generator) string {
+// generatorSummary says how well the load tester kept up, or returns "" if that is not known.
+func generatorSummary(g result.Generator) string {
 	var parts []string
 	if g.CPUShare > 0 {
 		parts = append(parts, figure.Percent(g.CPUShare)+" of its CPU")

@@ -46,7 +46,7 @@ func (c *Collector) take(r *Recorder) {
 	run.Histogram.Merge(&r.current.Histogram)
 	run.Generator.LagHistogram.Merge(r.lag)
 	run.Timeline.at(r.from).add(&r.current)
-	c.remember(r.from, &r.current)
+	c.addToLatest(r.from, &r.current)
 	run.addSteps(r.steps)
 	for _, status := range r.statuses {
 		run.Status[boundedName(run.Status, status.name)] += status.count
@@ -63,7 +63,7 @@ func (c *Collector) take(r *Recorder) {
 // Sample returns an error's message as a run may keep it: short, and without credentials.
 func Sample(err error) string { return printable.Clip(redactText(err.Error()), maxSampleLength) }
 
-func (c *Collector) remember(from time.Duration, interval *Interval) {
+func (c *Collector) addToLatest(from time.Duration, interval *Interval) {
 	slot := &c.latest[int(from/firstInterval)%len(c.latest)]
 	if from > slot.Start {
 		slot.Start = from

@@ -41,14 +41,16 @@ const (
 func Compare(first, second *Run) *Comparison {
 	c := &Comparison{First: first, Second: second}
 	a, b := batchesOf(first), batchesOf(second)
-	p50, p99 := func(s *Span) float64 { return s.P50 }, func(s *Span) float64 { return s.P99 }
+	p50 := func(s *Span) float64 { return s.P50 }
+	p99 := func(s *Span) float64 { return s.P99 }
 	medianA, medianB := a.series(first.Latency.P50, p50), b.series(second.Latency.P50, p50)
 	latency := stats.Metric{Drift: stats.Drift(medianA, medianB)}
 	c.P50 = latency.CompareRuns(medianA, medianB)
 	c.P99 = latency.CompareRuns(a.series(first.Latency.P99, p99), b.series(second.Latency.P99, p99))
 	rate := stats.Metric{HigherIsBetter: true, Drift: latency.Drift}
 	c.Rate = rate.CompareRuns(a.series(first.Rate, (*Span).Rate), b.series(second.Rate, (*Span).Rate))
-	if first.keptRate() && second.keptRate() && enoughForBatches(first) && enoughForBatches(second) {
+	bothKeptRate := first.keptRate() && second.keptRate()
+	if bothKeptRate && enoughForBatches(first) && enoughForBatches(second) {
 		const slack = 0.01 // within which a schedule counts as kept
 		c.Rate = rate.Between(second.Rate/first.Rate, slack, slack)
 	}
@@ -56,14 +58,14 @@ func Compare(first, second *Run) *Comparison {
 	return c
 }
 
-// keptRate reports whether the run's rate is that of its schedule, and so owes nothing to chance.
+// keptRate reports whether the run's rate is that of its schedule, and so has no noise.
 func (r *Run) keptRate() bool { return r.Settings.Rate > 0 && !r.RateMissed }
 
 func enoughForBatches(run *Run) bool {
 	return run.Duration() >= minDuration && run.Requests >= minRequests
 }
 
-func batchesOf(run *Run) cutter {
+func batchesOf(run *Run) splitter {
 	return func(parts int) []Span {
 		if !enoughForBatches(run) {
 			return nil
@@ -81,10 +83,11 @@ func CompareSlices(first, second []*Run) *Comparison {
 	if partial && c.Pairs > 1 {
 		c.Pairs--
 	}
-	c.First, c.Slices[0] = endToEnd(first, c.Pairs)
-	c.Second, c.Slices[1] = endToEnd(second, c.Pairs)
-	c.First.Partial, c.Second.Partial = partial, partial
-	cut := func(slices []Span) cutter {
+	c.First, c.Slices[0] = concatenate(first, c.Pairs)
+	c.Second, c.Slices[1] = concatenate(second, c.Pairs)
+	c.First.Partial = partial
+	c.Second.Partial = partial
+	cut := func(slices []Span) splitter {
 		return func(parts int) []Span {
 			batches := make([]Span, min(parts, len(slices)))
 			for i := range slices {
@@ -112,12 +115,14 @@ func histogramsOf(spans []Span) (histograms []*stats.Histogram) {
 	return histograms
 }
 
-// endToEnd joins the first count slices into one run.
-func endToEnd(slices []*Run, count int) (whole *Run, spans []Span) {
+// concatenate joins the first count slices into one run.
+func concatenate(slices []*Run, count int) (whole *Run, spans []Span) {
 	whole = newRun()
 	if len(slices) > 0 {
-		whole.Start, whole.Settings = slices[0].Start, slices[0].Settings
-		whole.Settings.Requests, whole.Settings.DurationSeconds = 0, 0
+		whole.Start = slices[0].Start
+		whole.Settings = slices[0].Settings
+		whole.Settings.Requests = 0
+		whole.Settings.DurationSeconds = 0
 	}
 	var elapsed time.Duration
 	var missed int
@@ -142,10 +147,10 @@ func endToEnd(slices []*Run, count int) (whole *Run, spans []Span) {
 	return whole, spans
 }
 
-// cutter cuts a run into at most so many parts.
-type cutter func(parts int) []Span
+// A splitter cuts a run into at most so many parts.
+type splitter func(parts int) []Span
 
-func (cut cutter) series(overall float64, of func(*Span) float64) stats.Series {
+func (cut splitter) series(overall float64, of func(*Span) float64) stats.Series {
 	return stats.Series{Overall: overall, Cut: func(parts int) (values []float64) {
 		spans := cut(parts)
 		for i := range spans {
@@ -156,23 +161,23 @@ func (cut cutter) series(overall float64, of func(*Span) float64) stats.Series {
 }
 
 // conclude adds what does not depend on how the runs were made.
-func (c *Comparison) conclude(a, b cutter) {
+func (c *Comparison) conclude(a, b splitter) {
 	c.Format = Format
 	c.Checks = []Check{}
 	c.Warnings = []string{}
-	if c.fewestLatencies() < minTailSamples {
+	if c.minLatencyCount() < minTailSamples {
 		c.P99 = stats.Unbounded(c.First.Latency.P99, c.Second.Latency.P99)
 	}
 	c.Failed = compareFailures(c.First, c.Second, a, b)
-	c.doubtGains()
+	c.discountGains()
 	c.warnOfData()
 }
 
-func (c *Comparison) fewestLatencies() uint64 {
+func (c *Comparison) minLatencyCount() uint64 {
 	return min(c.First.Histogram.Count(), c.Second.Histogram.Count())
 }
 
-// Resolution returns about how far an interval reaches at the least, however long the runs are.
+// Resolution returns about the smallest half-width of an interval, however long the runs are.
 func (c *Comparison) Resolution() float64 {
 	if c.Pairs > 0 {
 		return 0.02 // the histogram's error
@@ -180,20 +185,21 @@ func (c *Comparison) Resolution() float64 {
 	return 0.03 // the least drift
 }
 
-// DataShortfall returns how many times as many latencies an interval takes: one of p99 if tail is set.
+// DataShortfall returns the factor by which the latencies fall short of what an interval needs. tail is for p99.
 func (c *Comparison) DataShortfall(tail bool) float64 {
 	needed := float64(minRequests)
 	if tail {
 		needed = minTailSamples
 	}
-	return needed / float64(max(c.fewestLatencies(), 1))
+	return needed / float64(max(c.minLatencyCount(), 1))
 }
 
-// doubtGains gives a second run no credit for speed that it may owe to failing.
-func (c *Comparison) doubtGains() {
-	const more = 0.01
+// discountGains marks a gain in speed as unclear if failures may explain it.
+func (c *Comparison) discountGains() {
+	const notableRise = 0.01
+	failsMore := c.Failed.Rise > notableRise || c.Failed.Verdict == stats.Worse || c.Second.Succeeded == 0
 	for _, ratio := range []*stats.Ratio{&c.Rate, &c.P50, &c.P99} {
-		if ratio.Verdict == stats.Better && (c.Failed.Rise > more || c.Failed.Verdict == stats.Worse || c.Second.Succeeded == 0) {
+		if ratio.Verdict == stats.Better && failsMore {
 			ratio.Verdict = stats.Unclear
 		}
 	}
@@ -243,14 +249,14 @@ func (c *Comparison) warnOfData() {
 		if run.Partial {
 			warn("the %s run is partial", side)
 		}
-		for _, warning := range oneOfEachKind(run.Warnings) {
+		for _, warning := range distinctWarnings(run.Warnings) {
 			warn("%s run: %s", side, warning)
 		}
 	}
 }
 
-// oneOfEachKind drops warnings that differ from an earlier one only in their numbers, as those of slices do.
-func oneOfEachKind(warnings []string) (kept []string) {
+// distinctWarnings drops warnings that differ from an earlier one only in their numbers, as those of slices do.
+func distinctWarnings(warnings []string) (kept []string) {
 	const shown = 3
 	seen := map[string]bool{}
 	for _, warning := range warnings {

@@ -22,15 +22,17 @@ type FailureChange struct {
 	SecondMargin float64 `json:"-"`
 }
 
-func compareFailures(first, second *Run, a, b cutter) FailureChange {
-	before, after := stats.Share{Part: first.Failed, Whole: first.Requests}, stats.Share{Part: second.Failed, Whole: second.Requests}
+func compareFailures(first, second *Run, a, b splitter) FailureChange {
+	before := stats.Share{Part: first.Failed, Whole: first.Requests}
+	after := stats.Share{Part: second.Failed, Whole: second.Requests}
 	if before.Whole == 0 || after.Whole == 0 {
 		return FailureChange{Low: -1, High: 1, Verdict: stats.Unclear}
 	}
 	change := FailureChange{Rise: after.Value() - before.Value(), Verdict: stats.Unclear, SecondMargin: failureMargin(after, b)}
 	chance := stats.ChanceMargin(before, after)
 	margin := max(chance, math.Hypot(failureMargin(before, a), change.SecondMargin))
-	change.Low, change.High = max(change.Rise-margin, -1), min(change.Rise+margin, 1)
+	change.Low = max(change.Rise-margin, -1)
+	change.High = min(change.Rise+margin, 1)
 	switch {
 	case change.Low > 0, change.Rise > max(chance, LargeRise):
 		change.Verdict = stats.Worse
@@ -42,7 +44,7 @@ func compareFailures(first, second *Run, a, b cutter) FailureChange {
 	return change
 }
 
-func failureMargin(whole stats.Share, cut cutter) float64 {
+func failureMargin(whole stats.Share, cut splitter) float64 {
 	const parts = 20
 	var batches []stats.Share
 	for _, span := range cut(parts) {

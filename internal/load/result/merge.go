@@ -51,9 +51,10 @@ func merge(given []*Run) (*Run, error) {
 		}
 	}
 	merged := newRun()
-	runs := merged.withoutCopies(given)
+	runs := merged.withoutDuplicates(given)
 	slices.SortStableFunc(runs, func(a, b *Run) int { return a.Start.Compare(b.Start) })
-	merged.Start, merged.Settings = runs[0].Start, runs[0].Settings
+	merged.Start = runs[0].Start
+	merged.Settings = runs[0].Settings
 	offsets, duration := align(runs)
 	for i, run := range runs {
 		merged.add(run, offsets[i])
@@ -136,7 +137,7 @@ func (r *Run) Warn(warning string) {
 	}
 }
 
-func (r *Run) withoutCopies(given []*Run) (runs []*Run) {
+func (r *Run) withoutDuplicates(given []*Run) (runs []*Run) {
 	type identity struct {
 		start, duration int64
 		shard           Shard

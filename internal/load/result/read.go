@@ -48,7 +48,8 @@ func Read(name string, input io.Reader) ([]*Sweep, error) {
 	// A bufio.Scanner would search a long line from its start after each read, and a sweep is one line.
 	lines := bufio.NewReaderSize(text, 64<<10)
 	log := logReader{name: name, open: map[string]*object{}}
-	for ended := false; !ended; {
+	ended := false
+	for !ended {
 		line, err := lines.ReadBytes('\n')
 		ended = errors.Is(err, io.EOF)
 		switch {

@@ -6,7 +6,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/stats"
 )
 
-// CauseTimeout is the one cause of failure whose latency counts although no reply came.
+// CauseTimeout is the one cause of failure whose latency counts although no response came.
 const CauseTimeout = "timeout"
 
 // Recorder counts the requests of one loop or goroutine, with no lock and no allocation for a request. It hands them
@@ -19,12 +19,12 @@ type Recorder struct {
 	current   Interval
 	lag       *stats.Histogram
 	bytes     Bytes
-	statuses  []tally
-	causes    []tally
+	statuses  []namedCount
+	causes    []namedCount
 	steps     []Step
 }
 
-type tally struct {
+type namedCount struct {
 	name  string
 	count uint64
 	err   error
@@ -35,7 +35,7 @@ type Failure struct {
 	At time.Duration
 	// Latency counts if there is a Status, or if Cause is CauseTimeout.
 	Latency time.Duration
-	// Status is empty if no reply came.
+	// Status is empty if no response came.
 	Status string
 	// Cause is a key of Run.Errors, such as "connection_refused". It is empty if Status alone is the fault.
 	Cause string
@@ -85,7 +85,8 @@ func (r *Recorder) Flush() {
 	for i := range r.steps {
 		r.steps[i].reset()
 	}
-	r.statuses, r.causes = r.statuses[:0], r.causes[:0]
+	r.statuses = r.statuses[:0]
+	r.causes = r.causes[:0]
 }
 
 func (r *Recorder) advance(at time.Duration) {
@@ -96,12 +97,12 @@ func (r *Recorder) advance(at time.Duration) {
 }
 
 // count searches a list because an interval sees one name or a few, and comparing them is cheaper than hashing one.
-func count(tallies *[]tally, name string, err error) {
-	for i := range *tallies {
-		if t := &(*tallies)[i]; t.name == name {
+func count(counts *[]namedCount, name string, err error) {
+	for i := range *counts {
+		if t := &(*counts)[i]; t.name == name {
 			t.count++
 			return
 		}
 	}
-	*tallies = append(*tallies, tally{name, 1, err})
+	*counts = append(*counts, namedCount{name, 1, err})
 }

@@ -75,7 +75,7 @@ type Bytes struct {
 // Duration returns how long the run took.
 func (r *Run) Duration() time.Duration { return fromSeconds(r.DurationSeconds) }
 
-// HasLatency reports whether any request got a reply or timed out.
+// HasLatency reports whether any request got a response or timed out.
 func (r *Run) HasLatency() bool { return r.Histogram.Count() > 0 || r.Latency.Max > 0 }
 
 // FailedShare returns the part of the requests that failed, from 0 to 1.

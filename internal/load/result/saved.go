@@ -84,14 +84,14 @@ func decodeRun(data []byte) (*Run, error) {
 
 // validate holds a run to what the arithmetic on it relies on.
 func (r *Run) validate() error {
-	const longest = 366 * 24 * time.Hour
+	const maxDuration = 366 * 24 * time.Hour
 	interval := r.Timeline.IntervalSeconds
 	switch {
 	case r.Failed > r.Requests || r.Succeeded != r.Requests-r.Failed:
 		return fmt.Errorf("%d requests are not %d succeeded and %d failed", r.Requests, r.Succeeded, r.Failed)
-	case r.DurationSeconds < 0 || r.DurationSeconds > longest.Seconds() || r.Rate > 0 && r.Duration() == 0:
+	case r.DurationSeconds < 0 || r.DurationSeconds > maxDuration.Seconds() || r.Rate > 0 && r.Duration() == 0:
 		return fmt.Errorf(`"duration_seconds" is %v; it must be above 0 and at most a year`, r.DurationSeconds)
-	case interval < firstInterval.Seconds() || interval > longest.Seconds()/100:
+	case interval < firstInterval.Seconds() || interval > maxDuration.Seconds()/100:
 		return fmt.Errorf(`"interval_seconds" cannot be %v`, interval)
 	case r.Histogram.Count() > r.Requests:
 		return errors.New("the histogram counts more than the requests")

@@ -69,14 +69,17 @@ func stepNamed(steps *[]Step, name string) *Step {
 }
 
 func (s *Step) reset() {
-	s.Requests, s.Failed = 0, 0
+	s.Requests = 0
+	s.Failed = 0
 	s.Histogram.Reset()
 }
 
 func (s *Step) derive(duration time.Duration) {
-	s.Succeeded, s.Latency = s.Requests-s.Failed, percentilesOf(&s.Histogram)
+	s.Succeeded = s.Requests - s.Failed
+	s.Latency = percentilesOf(&s.Histogram)
 	if duration > 0 {
-		s.Rate, s.Goodput = float64(s.Requests)/duration.Seconds(), float64(s.Succeeded)/duration.Seconds()
+		s.Rate = float64(s.Requests) / duration.Seconds()
+		s.Goodput = float64(s.Succeeded) / duration.Seconds()
 	}
 }
 

@@ -31,7 +31,8 @@ func (s *Sweep) Knee() *Run {
 	}
 	var knee *Run
 	for _, run := range s.Runs {
-		if best > 0 && run.Goodput >= 0.95*best && (knee == nil || CompareLoad(run, knee) < 0) {
+		nearBest := best > 0 && run.Goodput >= 0.95*best
+		if nearBest && (knee == nil || CompareLoad(run, knee) < 0) {
 			knee = run
 		}
 	}

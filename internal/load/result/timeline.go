@@ -34,12 +34,14 @@ func (i *Interval) add(other *Interval) {
 }
 
 func (i *Interval) reset() {
-	i.Requests, i.Failed = 0, 0
+	i.Requests = 0
+	i.Failed = 0
 	i.Histogram.Reset()
 }
 
 func (i *Interval) derive() {
-	i.P50, i.P99 = milliseconds(i.Histogram.Quantile(0.5)), milliseconds(i.Histogram.Quantile(0.99))
+	i.P50 = milliseconds(i.Histogram.Quantile(0.5))
+	i.P99 = milliseconds(i.Histogram.Quantile(0.99))
 }
 
 func (t *Timeline) width() time.Duration { return fromSeconds(t.IntervalSeconds) }
@@ -80,16 +82,16 @@ type Span struct {
 func (s *Span) Rate() float64 { return float64(s.Requests) / s.Length.Seconds() }
 
 // Spans cuts the timeline into at most limit stretches of nearly equal length. It goes on past the run's duration for
-// as long as replies still came.
+// as long as responses still came.
 func (r *Run) Spans(limit int) []Span {
 	width := r.Timeline.width()
 	covered := time.Duration(len(r.Timeline.Intervals)) * width
-	// The last reply came within the last interval, and most likely one latency after the last request.
+	// The last response came within the last interval, and most likely one latency after the last request.
 	end := min(max(r.Duration()+r.Histogram.Quantile(0.5), covered-width), covered)
 	return r.cut(0, max(end, r.Duration()), limit)
 }
 
-// steadySpans is Spans for the stretch in which replies flowed. No request ends before one latency has passed, so that
+// steadySpans is Spans for the stretch in which responses flowed. No request ends before one latency has passed, so that
 // stretch begins and ends that much later than the run. Stragglers count in its last span.
 func (r *Run) steadySpans(limit int) []Span {
 	delay := r.Histogram.Min()

@@ -13,8 +13,8 @@ func (u *User) Client() *http.Client {
 	defer u.mutex.Unlock()
 	if u.client == nil {
 		jar, _ := cookiejar.New(nil) // it never fails
-		u.transport = u.seat.protocol.Transport.Clone()
-		u.client = &http.Client{Jar: jar, Transport: tether{u}}
+		u.transport = u.slot.protocol.Transport.Clone()
+		u.client = &http.Client{Jar: jar, Transport: contextTransport{u}}
 	}
 	return u.client
 }
@@ -28,14 +28,14 @@ func (u *User) closeConnections() {
 	}
 }
 
-// A tether gives the user's context to a request that has none, such as one from Client.Get.
-type tether struct{ user *User }
+// A contextTransport gives the user's context to a request that has none, such as one from Client.Get.
+type contextTransport struct{ user *User }
 
-func (t tether) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t contextTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Context() == context.Background() {
 		request = request.WithContext(t.user.Context())
 	}
 	return t.user.transport.RoundTrip(request)
 }
 
-func (t tether) CloseIdleConnections() { t.user.closeConnections() }
+func (t contextTransport) CloseIdleConnections() { t.user.closeConnections() }

@@ -25,19 +25,19 @@ var (
 	errNoLoop  = errors.New("the function returned before it called Next; put the work in a loop, for u.Next() { … }")
 	errGoexit  = errors.New("the user's goroutine exited, as it does in t.Fatal; return an error instead")
 
-	// unwound is the failure of a step that did not return. It is the iteration's only if the scenario recovers.
-	unwound = &failure{cause: causePanic, err: errors.New("a step panicked"), unanswered: true}
+	// stepPanicked is the failure of a step that did not return. It is the iteration's only if the scenario recovers.
+	stepPanicked = &failure{cause: causePanic, err: errors.New("a step panicked"), unanswered: true}
 )
 
 // A failure is why a step or an iteration failed.
 type failure struct {
 	cause string
 	err   error
-	// unanswered says that no reply came, so that the time taken is no latency.
+	// unanswered says that no response came, so that the time taken is no latency.
 	unanswered bool
 }
 
-func explain(cause string, err error) *failure {
+func classify(cause string, err error) *failure {
 	network, isNetwork := errors.AsType[net.Error](err)
 	code := status.Code(err)
 	if errors.Is(err, context.DeadlineExceeded) || isNetwork && network.Timeout() || code == codes.DeadlineExceeded {
@@ -48,7 +48,7 @@ func explain(cause string, err error) *failure {
 	return &failure{cause, err, fromSocket || fromClient || errors.Is(err, io.ErrUnexpectedEOF) || code == codes.Unavailable}
 }
 
-// outcome takes nil for success.
+// outcome converts a failure for the generator. A nil failure is a success.
 func (f *failure) outcome() generator.Outcome {
 	switch {
 	case f == nil:
@@ -59,8 +59,8 @@ func (f *failure) outcome() generator.Outcome {
 	return generator.Outcome{Status: "failed", Failed: true, Cause: f.cause, Err: f.err}
 }
 
-// refusal is the run's error if no user can start.
-func (f *failure) refusal() *generator.ConnectError {
+// connectError is the run's error if no user can start.
+func (f *failure) connectError() *generator.ConnectError {
 	err := errors.New("no user could start: " + result.Sample(f.err))
 	if panicked, ok := errors.AsType[*panicError](f.err); ok {
 		err = fmt.Errorf("%w\n%s", err, panicked.stack)

@@ -13,22 +13,22 @@ import (
 )
 
 const (
-	// longestGrace is how long a user has to come back to Next once its context has ended.
-	longestGrace = 250 * time.Millisecond
-	// longestFarewell is how long the end of a run waits for what users do after their last iteration.
-	longestFarewell = 5 * time.Second
+	// maxGracePeriod is how long a user has to come back to Next once its context has ended.
+	maxGracePeriod = 250 * time.Millisecond
+	// maxCleanupTime is how long the end of a run waits for the cleanup that users do after their last iteration.
+	maxCleanupTime = 5 * time.Second
 
 	stuckWarning = "a user did not return when its context ended, and was left behind; pass the context to whatever waits"
 )
 
-// A Protocol is a scenario as a generator.Beside. It serves one run at a time.
+// A Protocol is a scenario as a generator.GoroutineProtocol. It serves one run at a time.
 type Protocol struct {
 	// Script is the life of one user.
 	Script func(*User) error
 	// Transport is cloned for each user.
 	Transport *http.Transport
 
-	seats []*seat
+	slots []*userSlot
 
 	mutex      sync.Mutex
 	firstPanic *panicError
@@ -37,16 +37,16 @@ type Protocol struct {
 // Attach implements generator.Protocol.
 func (p *Protocol) Attach(l *loop.Loop) func(*generator.Lane) generator.Client {
 	return func(lane *generator.Lane) generator.Client {
-		s := &seat{protocol: p, loop: l, lane: lane}
-		s.patience.Init(l, s.losePatience)
-		p.seats = append(p.seats, s)
+		s := &userSlot{protocol: p, loop: l, lane: lane}
+		s.waitTimer.Init(l, s.onWaitTimeout)
+		p.slots = append(p.slots, s)
 		return s
 	}
 }
 
-// Conclude implements generator.Beside.
+// Conclude implements generator.GoroutineProtocol.
 func (p *Protocol) Conclude(run *result.Run) {
-	if !p.dismissAll() {
+	if !p.stopUsers() {
 		run.Warn(stuckWarning)
 	}
 	p.mutex.Lock()
@@ -57,13 +57,14 @@ func (p *Protocol) Conclude(run *result.Run) {
 			run.Warn("a user panicked outside the measured iterations: " + result.Sample(p.firstPanic))
 		}
 	}
-	p.seats, p.firstPanic = nil, nil
+	p.slots = nil
+	p.firstPanic = nil
 }
 
-// dismissAll ends every user's loop, and reports whether all returned in time.
-func (p *Protocol) dismissAll() bool {
+// stopUsers ends every user's loop, and reports whether all returned in time.
+func (p *Protocol) stopUsers() bool {
 	began, all := time.Now(), true
-	for _, s := range p.seats {
+	for _, s := range p.slots {
 		if s.user == nil {
 			continue
 		}
@@ -72,26 +73,30 @@ func (p *Protocol) dismissAll() bool {
 		} else {
 			s.user.interrupt(errRunOver)
 		}
-		close(s.user.turns)
+		close(s.user.starts)
 	}
-	for _, s := range p.seats {
+	for _, s := range p.slots {
 		if s.user != nil && s.state == ready {
-			s.user.await(began.Add(min(s.lane.Timeout(), longestFarewell)))
+			s.user.await(began.Add(min(s.lane.Timeout(), maxCleanupTime)))
 		}
 	}
-	for _, s := range p.seats {
+	for _, s := range p.slots {
 		if s.user != nil {
 			s.user.interrupt(errRunOver)
 		}
 	}
-	last := time.Now().Add(longestGrace)
-	for _, s := range p.seats {
-		all = (s.user == nil || s.user.await(last)) && all
+	last := time.Now().Add(maxGracePeriod)
+	for _, s := range p.slots {
+		if s.user == nil {
+			continue
+		}
+		returned := s.user.await(last)
+		all = all && returned
 	}
 	return all
 }
 
-func (p *Protocol) keep(panicked *panicError) {
+func (p *Protocol) recordPanic(panicked *panicError) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.firstPanic == nil {

@@ -13,29 +13,29 @@ import (
 )
 
 const (
-	longestName = 100
-	// mostUnrecorded bounds the memory of an iteration with very many steps.
-	mostUnrecorded = 256
+	maxNameLength = 100
+	// maxUnrecordedSteps bounds the memory of an iteration with very many steps.
+	maxUnrecordedSteps = 256
 )
 
 // A step is one call of Step that has not ended.
 type step struct {
-	name    string
-	began   time.Time
-	thought time.Duration // the user's total at the start
-	failure *failure
+	name      string
+	began     time.Time
+	thinkTime time.Duration // the user's total at the start
+	failure   *failure
 }
 
-func bounded(name string) string {
-	if len(name) > longestName {
-		return printable.Clip(name, longestName)
+func clipName(name string) string {
+	if len(name) > maxNameLength {
+		return printable.Clip(name, maxNameLength)
 	}
 	return cmp.Or(name, "(no name)")
 }
 
 // Step times do, and counts its outcome.
 func (u *User) Step(name string, do func(context.Context) error) error {
-	s := &step{name: bounded(name)}
+	s := &step{name: clipName(name)}
 	u.mutex.Lock()
 	ctx := u.ctx
 	if ctx.Err() != nil {
@@ -43,18 +43,18 @@ func (u *User) Step(name string, do func(context.Context) error) error {
 		return fmt.Errorf("%s: %w", s.name, context.Cause(ctx))
 	}
 	s.began = time.Now().Add(-u.waited)
-	s.thought = u.thought
+	s.thinkTime = u.thinkTime
 	u.waited = 0
 	u.open = append(u.open, s)
 	u.mutex.Unlock()
 
-	f := unwound
+	f := stepPanicked
 	defer func() { u.end(s, f) }()
 	err := do(ctx)
 	f = nil
 	if err != nil {
 		err = fmt.Errorf("%s: %w", s.name, err)
-		f = explain("step: "+s.name, err)
+		f = classify("step: "+s.name, err)
 	} else if failed := u.failureOf(s); failed != nil {
 		err = fmt.Errorf("%s: %w", s.name, failed.err)
 	}
@@ -71,21 +71,22 @@ func (u *User) end(s *step, f *failure) {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
 	i := slices.Index(u.open, s)
-	if i < 0 { // it was given up
+	if i < 0 { // interrupt has already ended it
 		return
 	}
 	u.open = slices.Delete(u.open, i, i+1)
-	s.failure, u.failure = cmp.Or(s.failure, f), cmp.Or(u.failure, f)
-	u.note(s)
-	if len(u.ended) == mostUnrecorded {
-		u.tell((*seat).record)
+	s.failure = cmp.Or(s.failure, f)
+	u.failure = cmp.Or(u.failure, f)
+	u.addSample(s)
+	if len(u.ended) == maxUnrecordedSteps {
+		u.post((*userSlot).record)
 	}
 }
 
-// note needs the mutex.
-func (u *User) note(s *step) {
+// addSample queues a step that has ended. The caller holds the mutex.
+func (u *User) addSample(s *step) {
 	u.ended = append(u.ended, result.StepSample{
-		Name: s.name, Latency: time.Since(s.began) - (u.thought - s.thought),
+		Name: s.name, Latency: time.Since(s.began) - (u.thinkTime - s.thinkTime),
 		Failed: s.failure != nil, Unanswered: s.failure != nil && s.failure.unanswered,
 	})
 }
@@ -95,7 +96,7 @@ func (u *User) Check(name string, ok bool) bool {
 	if ok {
 		return true
 	}
-	name = bounded(name)
+	name = clipName(name)
 	f := &failure{cause: "check: " + name, err: fmt.Errorf("the check %q failed", name)}
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
@@ -114,7 +115,7 @@ func (u *User) interrupt(cause error) {
 	if errors.Is(cause, context.DeadlineExceeded) {
 		for _, s := range u.open {
 			s.failure = &failure{cause: result.CauseTimeout, err: cause}
-			u.note(s)
+			u.addSample(s)
 		}
 	}
 	u.open = nil

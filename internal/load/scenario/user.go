@@ -11,15 +11,15 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/result"
 )
 
-// longestThink keeps sums of think times from overflowing.
-const longestThink = 90 * 24 * time.Hour
+// maxThinkTime keeps sums of think times from overflowing.
+const maxThinkTime = 90 * 24 * time.Hour
 
 // A User is one run of a scenario's function. Its exported methods are those of load.User.
 type User struct {
-	seat *seat
-	// turns carries the start of each iteration, and is closed when no more will come.
-	turns chan struct{}
-	done  chan struct{}
+	slot *userSlot
+	// starts carries the start of each iteration, and is closed when no more will come.
+	starts chan struct{}
+	done   chan struct{}
 
 	// The rest is shared by the loop, the user's goroutine and any that it starts.
 	mutex     sync.Mutex
@@ -29,44 +29,44 @@ type User struct {
 	transport *http.Transport
 	iteration uint64
 	// waited is how late the iteration began, until its first step takes that over.
-	waited  time.Duration
-	thought time.Duration
-	failure *failure // the iteration's first
-	open    []*step
-	ended   []result.StepSample
+	waited    time.Duration
+	thinkTime time.Duration
+	failure   *failure // the iteration's first
+	open      []*step
+	ended     []result.StepSample
 }
 
-func newUser(s *seat) *User {
-	u := &User{seat: s, turns: make(chan struct{}, 1), done: make(chan struct{})}
+func newUser(s *userSlot) *User {
+	u := &User{slot: s, starts: make(chan struct{}, 1), done: make(chan struct{})}
 	u.ctx, u.cancel = context.WithCancelCause(context.Background())
 	return u
 }
 
-func (u *User) live() {
+func (u *User) run() {
 	f := &failure{cause: causeError, err: errGoexit}
 	defer func() {
 		if value := recover(); value != nil {
 			panicked := newPanicError(value)
-			u.seat.protocol.keep(panicked)
+			u.slot.protocol.recordPanic(panicked)
 			f = &failure{cause: causePanic, err: panicked, unanswered: true}
 		}
 		u.interrupt(errRunOver)
 		u.closeConnections()
-		u.tell(func(s *seat) { s.left(f) })
+		u.post(func(s *userSlot) { s.onReturn(f) })
 		close(u.done)
 	}()
-	err := u.seat.protocol.Script(u)
+	err := u.slot.protocol.Script(u)
 	f = u.firstFailure()
 	if f == nil && err != nil {
-		f = explain(causeError, err)
+		f = classify(causeError, err)
 	}
 }
 
-// tell runs news on the loop, unless the seat has gone to another user by then.
-func (u *User) tell(news func(*seat)) {
-	u.seat.loop.Post(func() {
-		if u.seat.user == u {
-			news(u.seat)
+// post runs event on the loop, unless another user has the slot by then.
+func (u *User) post(event func(*userSlot)) {
+	u.slot.loop.Post(func() {
+		if u.slot.user == u {
+			event(u.slot)
 		}
 	})
 }
@@ -80,8 +80,8 @@ func (u *User) firstFailure() *failure {
 // Next ends an iteration and waits for another.
 func (u *User) Next() bool {
 	f := u.firstFailure()
-	u.tell(func(s *seat) { s.arrived(f) })
-	_, more := <-u.turns
+	u.post(func(s *userSlot) { s.onNext(f) })
+	_, more := <-u.starts
 	return more
 }
 
@@ -89,9 +89,11 @@ func (u *User) Next() bool {
 func (u *User) begin(call *generator.Call, failed *failure) {
 	u.renewContext()
 	u.mutex.Lock()
-	u.iteration, u.waited, u.failure = call.Number, call.Waited(), failed
+	u.iteration = call.Number
+	u.waited = call.Waited()
+	u.failure = failed
 	u.mutex.Unlock()
-	u.turns <- struct{}{}
+	u.starts <- struct{}{}
 }
 
 // renewContext makes a context only after one has ended, so that an iteration costs none.
@@ -124,8 +126,8 @@ func (u *User) Context() context.Context {
 	return u.ctx
 }
 
-// ID is the seat's number.
-func (u *User) ID() int { return u.seat.lane.Number() }
+// ID is the slot's number.
+func (u *User) ID() int { return u.slot.lane.Number() }
 
 // Iteration is the call's number.
 func (u *User) Iteration() uint64 {
@@ -134,21 +136,21 @@ func (u *User) Iteration() uint64 {
 	return u.iteration
 }
 
-// Think waits, off the clock.
+// Think waits for a time that does not count as latency.
 func (u *User) Think(d time.Duration) {
 	ctx := u.Context()
-	d = min(d, longestThink)
+	d = min(d, maxThinkTime)
 	if d <= 0 || ctx.Err() != nil {
 		return
 	}
 	began := time.Now()
-	u.tell(func(s *seat) { s.paused(d) })
+	u.post(func(s *userSlot) { s.onPause(d) })
 	if !wait.For(ctx, d) {
 		return
 	}
 	slept := time.Since(began)
 	u.mutex.Lock()
-	u.thought += slept
+	u.thinkTime += slept
 	u.mutex.Unlock()
-	u.tell(func(s *seat) { s.paused(slept - d) })
+	u.post(func(s *userSlot) { s.onPause(slept - d) })
 }

@@ -54,7 +54,7 @@ func (h *Histogram) UnmarshalJSON(data []byte) error {
 		return errDamaged
 	}
 	read := Histogram{count: saved.Count, min: saved.Min, max: saved.Max, packed: saved.Buckets}
-	if _, sound := read.unpack(); !sound || !read.parseSum(saved.Sum) {
+	if _, valid := read.unpack(); !valid || !read.parseSum(saved.Sum) {
 		return errDamaged
 	}
 	*h = read
@@ -62,9 +62,11 @@ func (h *Histogram) UnmarshalJSON(data []byte) error {
 }
 
 // unpack returns the buckets from the minimum's to the maximum's, and whether they agree with the count.
-func (h *Histogram) unpack() (buckets []uint64, sound bool) {
+func (h *Histogram) unpack() (buckets []uint64, valid bool) {
 	buckets = make([]uint64, bucketOf(h.max)-bucketOf(h.min)+1)
-	packed, left, next := h.packed, h.count, 0
+	packed := h.packed
+	left := h.count
+	next := 0
 	for len(packed) > 0 {
 		n, size := binary.Uvarint(packed)
 		if size <= 0 || n > left || next >= len(buckets) {
@@ -72,8 +74,8 @@ func (h *Histogram) unpack() (buckets []uint64, sound bool) {
 		}
 		buckets[next] = n
 		packed = packed[size:]
-		left = left - n
-		next = next + 1
+		left -= n
+		next++
 		if n == 0 {
 			gap, size := binary.Uvarint(packed)
 			if size <= 0 || gap > bucketCount {
@@ -95,7 +97,8 @@ func (h *Histogram) parseSum(text string) bool {
 		return false
 	}
 	raw := sum.FillBytes(make([]byte, 16))
-	h.sumHigh, h.sumLow = binary.BigEndian.Uint64(raw), binary.BigEndian.Uint64(raw[8:])
+	h.sumHigh = binary.BigEndian.Uint64(raw)
+	h.sumLow = binary.BigEndian.Uint64(raw[8:])
 	if h.sumHigh >= h.count {
 		return false
 	}

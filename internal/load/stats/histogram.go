@@ -82,7 +82,8 @@ func (h *Histogram) cover(low, high int) {
 	}
 	grown := make([]uint64, end-first)
 	copy(grown[h.first-first:], h.buckets)
-	h.first, h.buckets = first, grown
+	h.first = first
+	h.buckets = grown
 }
 
 // used returns the buckets from the minimum's to the maximum's.

@@ -39,6 +39,7 @@ func RatioOfTotals(pairs []Pair) (ratio, margin float64, ok bool) {
 	}
 	n := float64(len(pairs))
 	variance := stat.Variance(ratios, nil)
-	ratio, margin = all.Second.Each()/all.First.Each(), studentT(n-1)*(n-1)*math.Sqrt(variance/n)
+	ratio = all.Second.Each() / all.First.Each()
+	margin = studentT(n-1) * (n - 1) * math.Sqrt(variance/n)
 	return ratio, margin, ratio+margin < math.MaxFloat64
 }

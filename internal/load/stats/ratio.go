@@ -47,8 +47,8 @@ const (
 	fineParts  = 40
 	minBatches = 4
 	maxBatches = 10
-	// From maxFreedom degrees of freedom on, Student's t is the normal distribution to four digits.
-	maxFreedom = 1e4
+	// From maxDegreesOfFreedom degrees of freedom on, Student's t is the normal distribution to four digits.
+	maxDegreesOfFreedom = 1e4
 )
 
 // The half-widths of the normal distribution's 95% and 99% intervals.
@@ -80,8 +80,8 @@ func (m Metric) CompareRuns(first, second Series) Ratio {
 	}
 	variance := a.variance + b.variance + 2*m.Drift*m.Drift
 	// Welch and Satterthwaite. The drift is given, not estimated, so it costs no degrees of freedom.
-	freedom := variance * variance / (a.variance*a.variance/(a.batches-1) + b.variance*b.variance/(b.batches-1))
-	margin := studentT(freedom) * math.Sqrt(variance)
+	degreesOfFreedom := variance * variance / (a.variance*a.variance/(a.batches-1) + b.variance*b.variance/(b.batches-1))
+	margin := studentT(degreesOfFreedom) * math.Sqrt(variance)
 	return m.Between(second.Overall/first.Overall, margin, margin)
 }
 
@@ -183,9 +183,9 @@ func autocorrelation(values []float64) float64 {
 }
 
 // studentT returns the 97.5th percentile of Student's t, which bounds a 95% interval.
-func studentT(freedom float64) float64 {
-	if !(freedom < maxFreedom) { // also NaN, which data with no variance gives
+func studentT(degreesOfFreedom float64) float64 {
+	if !(degreesOfFreedom < maxDegreesOfFreedom) { // also NaN, which data with no variance gives
 		return normal95
 	}
-	return distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975)
+	return distuv.StudentsT{Sigma: 1, Nu: degreesOfFreedom}.Quantile(0.975)
 }

@@ -74,7 +74,8 @@ func (p *parser) decodeBody(t *Target, object map[string]json.RawMessage) error 
 		return nil
 	}
 	decoded, err := base64.StdEncoding.DecodeString(t.Body)
-	switch isVegeta := p.format == Vegeta || object["header"] != nil; {
+	isVegeta := p.format == Vegeta || object["header"] != nil
+	switch {
 	case isVegeta && err != nil:
 		return errors.New(`"body" is not base64, as vegeta's format has it; give --targets-format fullbore to send it as it is`)
 	case isVegeta:

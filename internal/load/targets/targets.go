@@ -153,7 +153,8 @@ func (p *parser) line(line string, number int) error {
 		return nil
 	}
 	var err error
-	switch last := len(p.targets) - 1; {
+	last := len(p.targets) - 1
+	switch {
 	case last >= 0 && line[0] == '@':
 		p.targets[last].Body, err = p.body(strings.TrimSpace(line[1:]))
 	case last >= 0 && headerLine().MatchString(line):

@@ -15,7 +15,8 @@ func (n Names) Add(text string, place Place) {
 	for _, match := range findPlaceholders(text) {
 		name := strings.ToLower(nameOf(text[match[0]:match[1]], place))
 		word, rest, _ := strings.Cut(name, " ")
-		n[name] = n[name] || word != "raw" && !slices.Contains(builtIn, word)
+		needsColumn := word != "raw" && !slices.Contains(builtIn, word)
+		n[name] = n[name] || needsColumn
 		if word == "raw" {
 			n[strings.TrimSpace(rest)] = true
 		}

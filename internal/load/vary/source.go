@@ -14,7 +14,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/printable"
 )
 
-const longestRandomText = 1 << 20
+const maxRandomText = 1 << 20
 
 var builtIn = []string{"counter", "random", "text", "uuid"}
 
@@ -25,8 +25,8 @@ func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 	word, rest, _ := strings.Cut(name, " ")
 	rest = strings.TrimSpace(rest)
 	switch {
-	case word == "raw" && v.Table.spelled(rest) != "":
-		return v.Table.source(v.Table.spelled(rest), unescaped(place))
+	case word == "raw" && v.Table.findColumn(rest) != "":
+		return v.Table.source(v.Table.findColumn(rest), unescaped(place))
 	case word == "counter":
 		return counter(rest)
 	case word == "random":
@@ -36,8 +36,8 @@ func (v *Values) source(name string, place Place, seed uint64) (source, error) {
 		return asString(s, place), err
 	case name == "uuid":
 		return asString(randomUUID(seed), place), nil
-	case v.Table.spelled(name) != "": // last, so that a column UUID leaves {{uuid}} alone
-		return v.Table.source(v.Table.spelled(name), place)
+	case v.Table.findColumn(name) != "": // last, so that a column UUID leaves {{uuid}} alone
+		return v.Table.source(v.Table.findColumn(name), place)
 	}
 	known := builtIn
 	columns := "a column of --csv"
@@ -99,8 +99,8 @@ func randomNumber(arguments string, seed uint64) (source, error) {
 func randomText(arguments string, seed uint64) (source, error) {
 	const letters = "abcdefghijklmnopqrstuvwxyz234567"
 	length := integers(arguments)
-	if len(length) != 1 || length[0] < 1 || length[0] > longestRandomText {
-		return nil, fmt.Errorf("give a length from 1 to %d, as in {{text 16}}", longestRandomText)
+	if len(length) != 1 || length[0] < 1 || length[0] > maxRandomText {
+		return nil, fmt.Errorf("give a length from 1 to %d, as in {{text 16}}", maxRandomText)
 	}
 	return func(dst []byte, number uint64) []byte {
 		random := generatorOf(seed, number)

@@ -186,8 +186,8 @@ func (t *Table) has(name string) bool {
 	return t != nil && name != "" && slices.Contains(t.names, name)
 }
 
-// spelled returns a column's name as the file has it, in whatever case it is given, or "" unless exactly one fits.
-func (t *Table) spelled(name string) (found string) {
+// findColumn returns a column's name as the file has it, in whatever case it is given, or "" unless exactly one fits.
+func (t *Table) findColumn(name string) (found string) {
 	if t.has(name) {
 		return name
 	}

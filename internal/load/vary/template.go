@@ -77,7 +77,9 @@ func (v *Values) Parse(text string, place Place) (*Template, error) {
 	}
 	end, quoted := 0, false
 	for _, match := range findPlaceholders(text) {
-		before, name, here := text[end:match[0]], nameOf(text[match[0]:match[1]], place), place
+		before := text[end:match[0]]
+		name := nameOf(text[match[0]:match[1]], place)
+		here := place
 		if place == JSON {
 			quoted = endsInString(before, quoted)
 			if quoted {
@@ -88,7 +90,8 @@ func (v *Values) Parse(text string, place Place) (*Template, error) {
 		if err != nil {
 			return nil, fmt.Errorf("{{%s}}: %w", printable.Clip(name, 60), err)
 		}
-		t.parts, end = append(t.parts, part{before, value}), match[1]
+		t.parts = append(t.parts, part{before, value})
+		end = match[1]
 	}
 	t.tail = text[end:]
 	return t, nil

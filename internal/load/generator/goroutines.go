@@ -8,24 +8,24 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/result"
 )
 
-// A Beside is a Protocol whose clients do their work on goroutines beside the loops, as scenarios do.
-// The loops leave them the processors, and the run starts only when every Connect has been answered.
-type Beside interface {
+// A GoroutineProtocol is a Protocol whose clients work on goroutines off the event loops, as scenarios do.
+// The loops share the processors with them, and the run starts only when every Connect has been answered.
+type GoroutineProtocol interface {
 	Protocol
 	// Conclude ends the goroutines of a run whose loops have stopped. It may add to the result.
 	Conclude(*result.Run)
 }
 
 func (r *run) conclude(report *Report) *Report {
-	if r.beside != nil {
-		r.beside.Conclude(report.Run)
+	if r.goroutines != nil {
+		r.goroutines.Conclude(report.Run)
 	}
 	return report
 }
 
 // cores is how many the generator can keep busy.
 func (r *run) cores() int {
-	if r.beside != nil {
+	if r.goroutines != nil {
 		return runtime.GOMAXPROCS(0)
 	}
 	return r.loops
@@ -46,16 +46,16 @@ func (c *Call) Measured() bool { return c.planned >= c.lane.worker.start }
 // Waited is how long after its planned time the call was sent.
 func (c *Call) Waited() time.Duration { return c.sent.Sub(c.planned) }
 
-// TimedOut tells Client.Cancel whether the cause is the timeout, or else the end of the run.
+// TimedOut tells Client.Cancel why the call is cancelled: true for its timeout, false for the end of the run.
 func (c *Call) TimedOut() bool { return !c.lane.worker.done }
 
-// Pause takes a time out of the call's latency and its timeout. A run of a set length still ends
+// Pause excludes d from the call's latency and its timeout. A run of a set length still ends
 // one timeout after its cutoff.
 func (c *Call) Pause(d time.Duration) {
 	w := c.lane.worker
 	c.paused += d
 	c.timer.SetAt(c.sent.Add(w.run.Timeout + c.paused))
-	if w.cutoff != loop.Never && !w.leaving.Pending() {
-		w.leaving.SetAt(w.cutoff.Add(w.run.Timeout))
+	if w.cutoff != loop.Never && !w.stopTimer.Pending() {
+		w.stopTimer.SetAt(w.cutoff.Add(w.run.Timeout))
 	}
 }

@@ -22,13 +22,13 @@ import (
 )
 
 const (
-	longestLookup  = 5 * time.Second
-	longestConnect = 5 * time.Second
-	lookupsAtOnce  = 16
+	lookupTimeout        = 5 * time.Second
+	connectTimeout       = 5 * time.Second
+	maxConcurrentLookups = 16
 )
 
-// An origin is one server of a workload.
-type origin struct {
+// An upstream is one server of a workload.
+type upstream struct {
 	server   endpoint.Endpoint
 	name     string
 	protocol conn.Protocol
@@ -40,68 +40,70 @@ type origin struct {
 	lookupErr error
 }
 
-func newOrigin(server endpoint.Endpoint, options Options) *origin {
-	o := &origin{server: server, name: "HTTP/2", protocol: conn.HTTP2}
+func newUpstream(server endpoint.Endpoint, options Options) *upstream {
+	u := &upstream{server: server, name: "HTTP/2", protocol: conn.HTTP2}
 	switch {
 	case server.Protocol == endpoint.GRPC:
-		o.name = "gRPC"
+		u.name = "gRPC"
 	case server.Protocol == endpoint.HTTP && (!server.TLS || !options.HTTP2):
-		o.name, o.protocol = "HTTP/1.1", conn.HTTP1
+		u.name = "HTTP/1.1"
+		u.protocol = conn.HTTP1
 	}
 	if server.TLS {
-		o.tls = o.protocol.ClientTLS(cmp.Or(options.TLS, &tls.Config{}), server.Host)
+		u.tls = u.protocol.ClientTLS(cmp.Or(options.TLS, &tls.Config{}), server.Host)
 	}
-	return o
+	return u
 }
 
 // Resolve looks up the servers' names, once for all runs. Connecting to one that was not found fails.
 func (w *Workload) Resolve(ctx context.Context) {
 	var lookups errgroup.Group
-	lookups.SetLimit(lookupsAtOnce)
-	for _, o := range w.origins {
+	lookups.SetLimit(maxConcurrentLookups)
+	for _, u := range w.upstreams {
 		lookups.Go(func() error {
-			o.lookupErr = o.resolve(ctx)
+			u.lookupErr = u.resolve(ctx)
 			return nil
 		})
 	}
 	_ = lookups.Wait()
 }
 
-func (o *origin) resolve(ctx context.Context) error {
-	if o.server.Unix != "" {
-		o.addresses, o.preferred = []loop.Address{{Unix: o.server.Unix}}, 1
+func (u *upstream) resolve(ctx context.Context) error {
+	if u.server.Unix != "" {
+		u.addresses = []loop.Address{{Unix: u.server.Unix}}
+		u.preferred = 1
 		return nil
 	}
-	literal, err := netip.ParseAddr(o.server.Host)
+	literal, err := netip.ParseAddr(u.server.Host)
 	found := []netip.Addr{literal}
 	if err != nil {
-		ctx, cancel := context.WithTimeout(ctx, longestLookup)
+		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
-		found, err = net.DefaultResolver.LookupNetIP(ctx, "ip", o.server.Host)
+		found, err = net.DefaultResolver.LookupNetIP(ctx, "ip", u.server.Host)
 		if err != nil {
 			return err
 		}
 	}
-	o.setAddresses(found)
+	u.setAddresses(found)
 	return nil
 }
 
 // setAddresses prefers IPv4, since an IPv6 route that leads nowhere costs a whole timeout to find out.
-func (o *origin) setAddresses(found []netip.Addr) {
+func (u *upstream) setAddresses(found []netip.Addr) {
 	for _, ip := range found {
-		address := loop.Address{TCP: netip.AddrPortFrom(ip.Unmap(), o.server.Port)}
+		address := loop.Address{TCP: netip.AddrPortFrom(ip.Unmap(), u.server.Port)}
 		if ip.Unmap().Is4() {
-			o.addresses = slices.Insert(o.addresses, o.preferred, address)
-			o.preferred++
+			u.addresses = slices.Insert(u.addresses, u.preferred, address)
+			u.preferred++
 		} else {
-			o.addresses = append(o.addresses, address)
+			u.addresses = append(u.addresses, address)
 		}
 	}
-	o.preferred = cmp.Or(o.preferred, len(o.addresses))
+	u.preferred = cmp.Or(u.preferred, len(u.addresses))
 }
 
 // explain says why a connection could not be opened, and what to try.
-func (o *origin) explain(fault message.Fault) *generator.ConnectError {
+func (u *upstream) explain(fault message.Fault) *generator.ConnectError {
 	var advice string
 	detail := cmp.Or(fault.Err, error(fault))
 	_, notTLS := errors.AsType[tls.RecordHeaderError](detail)
@@ -124,10 +126,10 @@ func (o *origin) explain(fault message.Fault) *generator.ConnectError {
 	case cause == message.ConnectTimeout || cause == message.ConnectFailed:
 		advice = "check the address, the scheme, and any firewall on the way"
 	default:
-		advice = "check that the server speaks " + o.name + " on that port, and whether it needs TLS"
+		advice = "check that the server speaks " + u.name + " on that port, and whether it needs TLS"
 	}
 	return &generator.ConnectError{
 		Cause: fault.Cause.String(),
-		Err:   fmt.Errorf("cannot connect to %s: %w; %s", o.server.Address(), detail, advice),
+		Err:   fmt.Errorf("cannot connect to %s: %w; %s", u.server.Address(), detail, advice),
 	}
 }

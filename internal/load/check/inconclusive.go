@@ -52,16 +52,16 @@ func (l Limit) countsFailures() bool {
 // measuresSpeed reports whether fast failures would flatter the figure.
 func (l Limit) measuresSpeed() bool { return l.unit == nanoseconds || l.name == "rate" }
 
-// FewestLatencies returns how many a run must measure for every percentile among limits to exist.
-func FewestLatencies(limits []Limit) (fewest uint64) {
+// MinLatencies returns how many a run must measure for every percentile among limits to exist.
+func MinLatencies(limits []Limit) (needed uint64) {
 	for _, l := range limits {
-		fewest = max(fewest, l.fewestLatencies())
+		needed = max(needed, l.minLatencies())
 	}
-	return fewest
+	return needed
 }
 
-// fewestLatencies is the count at which one latency lies beyond the percentile. With fewer it is only the maximum.
-func (l Limit) fewestLatencies() uint64 {
+// minLatencies is the count at which one latency lies beyond the percentile. With fewer it is only the maximum.
+func (l Limit) minLatencies() uint64 {
 	beyond := min(l.quantile, 1-l.quantile)
 	if beyond == 0 {
 		return 0
@@ -69,9 +69,9 @@ func (l Limit) fewestLatencies() uint64 {
 	return uint64(math.Ceil(1/beyond - 1e-3))
 }
 
-// doubtPass withdraws a pass that the figures do not prove. They are those of the run, or of one of its steps.
-func (l Limit) doubtPass(check result.Check, run, figures *result.Run, failuresLimited bool) result.Check {
-	measured, needed := figures.Histogram.Count(), l.fewestLatencies()
+// reviewPass makes a passed check inconclusive if the figures do not prove it. figures is the run, or one of its steps.
+func (l Limit) reviewPass(check result.Check, run, figures *result.Run, failuresLimited bool) result.Check {
+	measured, needed := figures.Histogram.Count(), l.minLatencies()
 	switch {
 	case run.Partial:
 		return inconclusive(check, partialAdvice)
@@ -81,18 +81,18 @@ func (l Limit) doubtPass(check result.Check, run, figures *result.Run, failuresL
 		return inconclusive(check, fmt.Sprintf("%s of the requests failed, which may be why the limit was met; mend them, or say how many may fail, as in 'failed<1%%'",
 			figure.Percent(figures.FailedShare())))
 	case measured < needed && !l.farFromMissing(figures):
-		const spare = 1.2
-		check.NeedsSeconds = math.Ceil(spare * run.DurationSeconds * float64(needed) / float64(measured))
+		const margin = 1.2
+		check.NeedsSeconds = math.Ceil(margin * run.DurationSeconds * float64(needed) / float64(measured))
 		return inconclusive(check, fmt.Sprintf("%s needs at least %s latencies, and there were %s; raise -n or -d",
 			l.name, figure.Count(needed), figure.Count(measured)))
 	}
 	return check
 }
 
-// farFromMissing lets half the latencies do for a generous limit, such as that of a smoke test.
+// farFromMissing reports whether the limit is so generous, as in a smoke test, that half the usual latencies prove it.
 func (l Limit) farFromMissing(run *result.Run) bool {
 	const headroom = 10
-	return l.operator[0] == '<' && 2*run.Histogram.Count() >= l.fewestLatencies() && l.holds(headroom*float64(run.Histogram.Max()))
+	return l.operator[0] == '<' && 2*run.Histogram.Count() >= l.minLatencies() && l.holds(headroom*float64(run.Histogram.Max()))
 }
 
 // holdsForSuccesses reports whether the limit is met even if the failures were the fastest requests.
@@ -114,18 +114,30 @@ func (l Limit) holdsForSuccesses(run *result.Run) bool {
 	return true
 }
 
-// doubtMiss does not blame the server for a miss that the load tester may have caused.
-func (l Limit) doubtMiss(check result.Check, run, figures *result.Run) result.Check {
+// reviewMiss makes a missed check inconclusive if the load tester or an interruption may have caused the miss.
+func (l Limit) reviewMiss(check result.Check, run, figures *result.Run) result.Check {
 	switch {
 	case l.unit == perSecond && (run.GeneratorSaturated() || run.GeneratorMissedRate()):
 		return inconclusive(check, generatorAdvice)
-	case l.unit == nanoseconds && l.operator[0] == '<' && run.GeneratorLate(cmp.Or(l.quantile, 1)) &&
-		l.holds(float64(l.latency(&figures.Histogram)-l.latency(&run.Generator.LagHistogram))):
+	case l.holdsWithoutLag(run, figures):
 		return inconclusive(check, "the load tester sent late by more than the limit was missed by; give it more cores, or share the load with --shard")
-	case run.Partial && (l.unit == perSecond || l.unit == count && !l.countsFailures()):
+	case run.Partial && l.needsWholeRun():
 		return inconclusive(check, partialAdvice)
 	}
 	return check
+}
+
+// holdsWithoutLag reports whether an upper limit on latency is met once the load tester's own lateness is taken off.
+func (l Limit) holdsWithoutLag(run, figures *result.Run) bool {
+	if l.unit != nanoseconds || l.operator[0] != '<' || !run.GeneratorLate(cmp.Or(l.quantile, 1)) {
+		return false
+	}
+	return l.holds(float64(l.latency(&figures.Histogram) - l.latency(&run.Generator.LagHistogram)))
+}
+
+// needsWholeRun reports whether a run could miss the limit only because it was cut short.
+func (l Limit) needsWholeRun() bool {
+	return l.unit == perSecond || l.unit == count && !l.countsFailures()
 }
 
 // durationFlag writes a time as -d takes it, rounded up.

@@ -8,12 +8,12 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 )
 
-// A tally is what a worker knows beyond the recorded figures: how long the run was, and what held it back.
-type tally struct {
+// counters holds what a worker measures besides the result: how long the run was, and what limited its rate.
+type counters struct {
 	sent, overdue, abandoned uint64
 	lastSend, lastFinish     loop.Time
 
-	// The times from the real send to the end of a request, in which no wait for a lane is counted.
+	// Service times run from the actual send to the end of a request, without the wait for a lane.
 	served           uint64
 	service, fastest time.Duration
 	// paused sums the pauses that service leaves out.
@@ -21,19 +21,19 @@ type tally struct {
 	// overrun sums how long after the cutoff requests ended.
 	overrun time.Duration
 
-	fewestStreams int
-	warnings      map[string]bool
+	minStreams int
+	warnings   map[string]bool
 }
 
-func newTally(streams int) tally {
-	return tally{fastest: math.MaxInt64, fewestStreams: streams, warnings: map[string]bool{}}
+func newCounters(streams int) counters {
+	return counters{fastest: math.MaxInt64, minStreams: streams, warnings: map[string]bool{}}
 }
 
-func (t *tally) finished(call *Call, now, cutoff loop.Time) {
+func (t *counters) finished(call *Call, now, cutoff loop.Time) {
 	took := now.Sub(call.sent) - call.paused
 	t.paused += call.paused
 	t.served++
-	t.service = t.service + took
+	t.service += took
 	t.fastest = min(t.fastest, took)
 	t.lastFinish = now
 	if now > cutoff {
@@ -41,7 +41,7 @@ func (t *tally) finished(call *Call, now, cutoff loop.Time) {
 	}
 }
 
-func (t *tally) add(other *tally) {
+func (t *counters) add(other *counters) {
 	t.sent += other.sent
 	t.overdue += other.overdue
 	t.abandoned += other.abandoned
@@ -49,7 +49,9 @@ func (t *tally) add(other *tally) {
 	t.service += other.service
 	t.paused += other.paused
 	t.overrun += other.overrun
-	t.lastSend, t.lastFinish = max(t.lastSend, other.lastSend), max(t.lastFinish, other.lastFinish)
-	t.fastest, t.fewestStreams = min(t.fastest, other.fastest), min(t.fewestStreams, other.fewestStreams)
+	t.lastSend = max(t.lastSend, other.lastSend)
+	t.lastFinish = max(t.lastFinish, other.lastFinish)
+	t.fastest = min(t.fastest, other.fastest)
+	t.minStreams = min(t.minStreams, other.minStreams)
 	maps.Copy(t.warnings, other.warnings)
 }

@@ -11,19 +11,19 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/figure"
 )
 
-// A state is where a seat's user is, as far as the loop has heard.
+// A state is the last state that a slot's user reported to the loop.
 type state int
 
 const (
 	starting state = iota // before its first Next
 	ready                 // waiting in Next
-	running               // in the iteration of the seat's call
+	running               // in the iteration of the slot's call
 	overdue               // in an iteration that was given up
 )
 
-// A seat is a lane's generator.Client. It lives on the loop, and outlasts any one user: one that
-// returns, panics or gets stuck makes way for a new one.
-type seat struct {
+// A userSlot is a lane's generator.Client. It lives on the loop, and outlasts any one user: one that
+// returns, panics or gets stuck is replaced by a new one.
+type userSlot struct {
 	protocol *Protocol
 	loop     *loop.Loop
 	lane     *generator.Lane
@@ -33,70 +33,73 @@ type seat struct {
 	// call is being run, or waits for the user to be ready.
 	call       *generator.Call
 	connecting bool
-	// setUp is what failed before a new user reached Next. It is a failure of the call that the user was made for.
-	setUp *failure
-	// patience bounds the waits that no call's timeout does: the first start, and an overdue user.
-	patience loop.Timer
-	startBy  loop.Time
+	// setupFailure is what failed before a new user reached Next. It is a failure of the call that the user was made for.
+	setupFailure *failure
+	// waitTimer bounds the waits that no call's timeout covers: for the first start, and for an overdue user.
+	waitTimer loop.Timer
+	startBy   loop.Time
 }
 
-func (s *seat) Connect() {
-	s.connecting, s.startBy = true, s.loop.Precise().Add(s.lane.Timeout())
-	s.patience.SetAt(s.startBy)
+func (s *userSlot) Connect() {
+	s.connecting = true
+	s.startBy = s.loop.Precise().Add(s.lane.Timeout())
+	s.waitTimer.SetAt(s.startBy)
 	s.advance()
 }
 
-func (s *seat) Send(call *generator.Call) {
+func (s *userSlot) Send(call *generator.Call) {
 	s.call = call
 	s.advance()
 }
 
-func (s *seat) Cancel(call *generator.Call) {
+func (s *userSlot) Cancel(call *generator.Call) {
 	if s.user != nil && s.state != overdue {
 		cause := errRunOver
 		if call.TimedOut() {
 			cause = context.DeadlineExceeded
 		}
-		s.giveUp(cause)
+		s.abandonIteration(cause)
 	}
 	s.call = nil
 }
 
-func (s *seat) advance() {
+func (s *userSlot) advance() {
 	switch {
 	case s.call == nil && !s.connecting:
 	case s.user == nil:
-		s.user, s.state = newUser(s), starting
-		go s.user.live()
+		s.user = newUser(s)
+		s.state = starting
+		go s.user.run()
 	case s.state == ready:
 		s.state = running
-		s.user.begin(s.call, s.setUp)
-		s.setUp = nil
+		s.user.begin(s.call, s.setupFailure)
+		s.setupFailure = nil
 	}
 }
 
-func (s *seat) giveUp(cause error) {
+func (s *userSlot) abandonIteration(cause error) {
 	s.user.interrupt(cause)
 	s.record()
 	s.state = overdue
-	s.patience.Set(min(s.lane.Timeout()/2, longestGrace))
+	s.waitTimer.Set(min(s.lane.Timeout()/2, maxGracePeriod))
 }
 
-func (s *seat) losePatience() {
+func (s *userSlot) onWaitTimeout() {
 	if s.connecting {
-		s.giveUp(context.DeadlineExceeded)
+		s.abandonIteration(context.DeadlineExceeded)
 		s.connected(&failure{cause: result.CauseTimeout, err: fmt.Errorf("it did not reach Next within %s", figure.Duration(s.lane.Timeout()))})
 		return
 	}
 	s.lane.Warn(stuckWarning)
-	close(s.user.turns)
+	close(s.user.starts)
 	s.user = nil
 	s.advance()
 }
 
 // record counts the steps that have ended. Those of a first start count whatever the warm-up, as they come only once.
-func (s *seat) record() {
-	counts := s.connecting || s.state != overdue && s.call != nil && s.call.Measured()
+func (s *userSlot) record() {
+	inMeasuredCall := s.state != overdue && s.call != nil && s.call.Measured()
+	counts := s.connecting || inMeasuredCall
 	s.user.drain(func(sample result.StepSample) {
 		if counts {
 			s.lane.Step(sample)
@@ -104,20 +107,20 @@ func (s *seat) record() {
 	})
 }
 
-func (s *seat) connected(f *failure) {
+func (s *userSlot) connected(f *failure) {
 	s.connecting = false
 	if f == nil {
 		s.lane.Connected(nil)
 		return
 	}
 	s.lane.Warn("a user could not start (" + f.cause + ")")
-	s.lane.Connected(f.refusal())
+	s.lane.Connected(f.connectError())
 }
 
-// arrived hears that the user called Next.
-func (s *seat) arrived(f *failure) {
+// onNext handles the user's call of Next.
+func (s *userSlot) onNext(f *failure) {
 	was := s.state
-	s.patience.Stop()
+	s.waitTimer.Stop()
 	s.record()
 	s.state = ready
 	switch {
@@ -129,16 +132,16 @@ func (s *seat) arrived(f *failure) {
 	case was == running:
 		s.finish(f)
 	case was == starting:
-		s.setUp = f
+		s.setupFailure = f
 		s.advance()
 	default:
 		s.advance()
 	}
 }
 
-// left hears that the user's function has ended.
-func (s *seat) left(f *failure) {
-	s.patience.Stop()
+// onReturn handles the end of the user's function.
+func (s *userSlot) onReturn(f *failure) {
+	s.waitTimer.Stop()
 	s.record()
 	s.user = nil
 	if s.state == starting && f == nil {
@@ -154,18 +157,18 @@ func (s *seat) left(f *failure) {
 	}
 }
 
-func (s *seat) finish(f *failure) {
+func (s *userSlot) finish(f *failure) {
 	call := s.call
 	s.call = nil
 	call.Finish(f.outcome())
 }
 
-func (s *seat) paused(d time.Duration) {
+func (s *userSlot) onPause(d time.Duration) {
 	s.record()
 	switch {
 	case s.connecting:
 		s.startBy = s.startBy.Add(d)
-		s.patience.SetAt(s.startBy)
+		s.waitTimer.SetAt(s.startBy)
 	case s.state != overdue && s.call != nil:
 		s.call.Pause(d)
 	}

@@ -26,7 +26,7 @@ const (
 var (
 	errBody       = errors.New("the reply's body lacks the text of --expect-body")
 	errNoStatus   = errors.New("the reply has no grpc-status")
-	errNotOnce    = errors.New("the method has one reply, and the server sent OK with none or several")
+	errNotUnary   = errors.New("the method has one reply, and the server sent OK with none or several")
 	errCutMessage = errors.New("the reply ends inside a gRPC message")
 )
 
@@ -38,10 +38,10 @@ var statusNames = sync.OnceValue(func() (names *[statusCount]string) {
 	return names
 })
 
-// An Expectation is what a reply must have to count as a success. Its zero value takes a status below
+// An Expectation is what a response must have to count as a success. Its zero value takes a status below
 // 400, or gRPC's OK.
 type Expectation struct {
-	// Body is text that the reply's body must hold.
+	// Body is text that the response's body must hold.
 	Body []byte
 
 	statuses *[statusCount]bool
@@ -51,7 +51,9 @@ type Expectation struct {
 // Allow adds a status: 404, 2xx, 200-299, or for gRPC a name or a number.
 func (e *Expectation) Allow(text string, grpc bool) error {
 	text = strings.TrimSpace(text)
-	if _, named := grpcCode(text); grpc || named && (text[0] < '0' || text[0] > '9') {
+	_, isCode := grpcCode(text)
+	isCodeName := isCode && (text[0] < '0' || text[0] > '9')
+	if grpc || isCodeName {
 		return e.allowCode(text, grpc)
 	}
 	from, to, ranged := strings.Cut(text, "-")
@@ -107,58 +109,60 @@ func grpcCode(text string) (message.GRPCCode, bool) {
 	return 0, false
 }
 
-// A reply is as much as must be remembered of one, however long it is.
-type reply struct {
+// A response holds what is needed to judge a response. Its size does not grow with the body.
+type response struct {
 	status int
 	found  bool
-	seam   []byte // the body's last bytes, in which the wanted text may have begun
+	tail   []byte // the body's last bytes, in which the wanted text may have begun
 
 	prefix     [grpcPrefix]byte
 	prefixRead int
-	owed       int64 // of the current gRPC message
+	remaining  int64 // bytes of the current gRPC message
 	messages   int
-	once       bool // exactly one message is due
+	unary      bool // exactly one message is due
 }
 
-func (r *reply) clear() { *r = reply{seam: r.seam[:0]} }
+func (r *response) clear() { *r = response{tail: r.tail[:0]} }
 
-func (r *reply) read(p []byte, grpc bool, wanted []byte) {
+func (r *response) read(p []byte, grpc bool, wanted []byte) {
 	if len(wanted) > 0 && !r.found {
 		r.search(p, wanted)
 	}
-	for grpc && int64(len(p)) > r.owed {
-		p = p[r.owed:]
+	for grpc && int64(len(p)) > r.remaining {
+		p = p[r.remaining:]
 		n := copy(r.prefix[r.prefixRead:], p)
 		p = p[n:]
 		r.prefixRead = (r.prefixRead + n) % grpcPrefix
-		r.owed = 0
+		r.remaining = 0
 		if r.prefixRead == 0 {
-			r.owed = int64(binary.BigEndian.Uint32(r.prefix[1:]))
+			r.remaining = int64(binary.BigEndian.Uint32(r.prefix[1:]))
 			r.messages++
 		}
 	}
-	r.owed -= int64(len(p))
+	r.remaining -= int64(len(p))
 }
 
-func (r *reply) search(p, wanted []byte) {
+func (r *response) search(p, wanted []byte) {
 	keep := len(wanted) - 1
-	r.seam = append(r.seam, p[:min(len(p), keep)]...)
-	r.found = bytes.Contains(r.seam, wanted) || bytes.Contains(p, wanted)
+	r.tail = append(r.tail, p[:min(len(p), keep)]...)
+	r.found = bytes.Contains(r.tail, wanted) || bytes.Contains(p, wanted)
 	if len(p) < keep {
-		p = r.seam
+		p = r.tail
 	}
-	r.seam = append(r.seam[:0], p[max(len(p)-keep, 0):]...)
+	r.tail = append(r.tail[:0], p[max(len(p)-keep, 0):]...)
 }
 
-// judge takes the fields that ended the reply.
-func (e *Expectation) judge(r *reply, grpc bool, last []message.Field) (o generator.Outcome) {
+// judge decides whether a response is a success. last holds its trailers, or its headers if it had no body.
+func (e *Expectation) judge(r *response, grpc bool, last []message.Field) (o generator.Outcome) {
 	switch {
 	case grpc:
 		o = e.judgeGRPC(r, last)
 	case e.statuses != nil:
-		o.Status, o.Failed = statusNames()[r.status], !e.statuses[r.status]
+		o.Status = statusNames()[r.status]
+		o.Failed = !e.statuses[r.status]
 	default:
-		o.Status, o.Failed = statusNames()[r.status], r.status >= http.StatusBadRequest
+		o.Status = statusNames()[r.status]
+		o.Failed = r.status >= http.StatusBadRequest
 	}
 	if !o.Failed && len(e.Body) > 0 && !r.found {
 		o.Failed = true
@@ -168,7 +172,7 @@ func (e *Expectation) judge(r *reply, grpc bool, last []message.Field) (o genera
 	return o
 }
 
-func (e *Expectation) judgeGRPC(r *reply, last []message.Field) generator.Outcome {
+func (e *Expectation) judgeGRPC(r *response, last []message.Field) generator.Outcome {
 	code, given := message.GRPCCodeOf(last)
 	var broken error
 	switch {
@@ -176,10 +180,10 @@ func (e *Expectation) judgeGRPC(r *reply, last []message.Field) generator.Outcom
 		code = codeOfStatus(r.status)
 	case !given:
 		broken = errNoStatus
-	case code == message.GRPCOK && (r.owed != 0 || r.prefixRead != 0):
+	case code == message.GRPCOK && (r.remaining != 0 || r.prefixRead != 0):
 		code, broken = message.GRPCInternal, errCutMessage
-	case code == message.GRPCOK && r.once && r.messages != 1:
-		code, broken = message.GRPCInternal, errNotOnce
+	case code == message.GRPCOK && r.unary && r.messages != 1:
+		code, broken = message.GRPCInternal, errNotUnary
 	}
 	switch {
 	case broken != nil:
@@ -190,7 +194,7 @@ func (e *Expectation) judgeGRPC(r *reply, last []message.Field) generator.Outcom
 	return generator.Outcome{Status: code.String(), Failed: code != message.GRPCOK}
 }
 
-// codeOfStatus is gRPC's reading of an HTTP error from something in between.
+// codeOfStatus maps an HTTP error from a proxy to a gRPC code, as gRPC clients do.
 func codeOfStatus(status int) message.GRPCCode {
 	switch status {
 	case http.StatusBadRequest:
