@@ -28,6 +28,7 @@ var scenarios = []scenario{
 	{"load-scenario", "a one-step scenario in Go", loadingByScenario},
 	{"frame", "the frame server, pipelined", servingFrames},
 	{"routes", "10,000 routes against 10", manyRoutes},
+	{"reload", "adding one route to 5,000, and setting one upstream's servers", reloading},
 	{"guarded", "a JWT, a rate limit and the access log against none", guarded},
 	{"overload", "three times what a backend can take", overload},
 	{"handler", "an http.Handler over HTTP/2 and TLS, beside net/http", sameHandler},
@@ -77,5 +78,6 @@ var roles = map[string]func(args []string) error{
 	narrowGRPCRole:     serveNarrowGRPC,
 	grpcCallersRole:    runGRPCCallers,
 	diagnosedRole:      serveDiagnosed,
+	reloaderRole:       measureReloads,
 	httpCallersRole:    runHTTPCallers,
 }

@@ -55,9 +55,10 @@ type Gateway struct {
 	reloads, reloadFailures atomic.Uint64
 	lastReload              atomic.Pointer[error]
 
-	changing sync.Mutex // held by one reload, or by a step of shutting down
-	closed   bool
-	current  atomic.Pointer[generation]
+	changing   sync.Mutex // held by one reload, or by a step of shutting down
+	closed     bool
+	serversSet map[string]bool // the upstreams whose servers SetServers has replaced since the last reload
+	current    atomic.Pointer[generation]
 }
 
 // A worker is what one loop has of the gateway.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/admin"
-	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
@@ -24,10 +23,9 @@ const reloadWait, startWait = 25 * time.Second, 8 * time.Second
 // names looked up and keys fetched. No request sees any of it before commit.
 type change struct {
 	generation
-	former   *generation
-	speakers map[string]conn.Speaker // by upstream
-	files    config.TLSFiles
-	logFile  io.WriteCloser
+	former  *generation
+	files   config.TLSFiles
+	logFile io.WriteCloser
 }
 
 func (g *Gateway) prepare(cfg *config.Config) (*change, error) {
@@ -49,14 +47,22 @@ func (c *change) checkCertificates(*Gateway) error {
 }
 
 func (c *change) prepareUpstreams(g *Gateway) error {
-	c.speakers, c.upstreams = map[string]conn.Speaker{}, map[string]*upstream.Upstream{}
-	for name, u := range c.config.Upstreams {
-		spec, err := upstreamSpec(name, u, &c.files)
+	c.upstreams = make(map[string]*upstream.Upstream, len(c.config.Upstreams))
+	var settings, formerSettings config.Upstream
+	for name := range c.config.Upstreams {
+		settings = c.config.Upstreams[name]
+		formerSettings = c.former.config.Upstreams[name]
+		former := c.former.upstreams[name]
+		describedByConfig := former != nil && !g.serversSet[name] && !namesFiles(&settings)
+		if describedByConfig && config.SameUpstream(&settings, &formerSettings) {
+			c.upstreams[name] = former
+			continue
+		}
+		spec, err := upstreamSpec(name, settings, &c.files)
 		if err != nil {
 			return err
 		}
-		c.speakers[name] = spec.Speaker
-		c.upstreams[name] = g.monitor.Prepare(name, spec, c.former.upstreams[name])
+		c.upstreams[name] = g.monitor.Prepare(name, spec, former)
 	}
 	return nil
 }
@@ -75,15 +81,21 @@ func (c *change) prepareListeners(g *Gateway) error {
 		}
 		ln := &listener{spec: spec, loaded: loaded}
 		var formerTerms terms
-		if i := slices.IndexFunc(unclaimed, func(former *listener) bool { return former.spec.Address == spec.Address }); i >= 0 {
-			ln.port, formerTerms = unclaimed[i].port, unclaimed[i].terms
+		i := slices.IndexFunc(unclaimed, func(former *listener) bool { return former.spec.Address == spec.Address })
+		if i >= 0 {
+			ln.port = unclaimed[i].port
+			formerTerms = unclaimed[i].terms
 			unclaimed = slices.Delete(unclaimed, i, i+1)
-		} else if ln.port, err = g.bind(spec.Address); err != nil {
-			return err
+		} else {
+			ln.port, err = g.bind(spec.Address)
+			if err != nil {
+				return err
+			}
 		}
 		ln.terms = newTerms(&spec, loaded, ln.certificates, formerTerms)
-		if name := spec.Upstream; config.Relays(spec) {
-			ln.plan = relay.NewPlan(&spec, ln.terms.secure, c.config.Upstreams[name], c.upstreams[name], c.speakers[name])
+		if config.Relays(spec) {
+			servers := c.upstreams[spec.Upstream]
+			ln.plan = relay.NewPlan(&spec, ln.terms.secure, c.config.Upstreams[spec.Upstream], servers, servers.Speaker())
 		}
 		c.listeners = append(c.listeners, ln)
 	}

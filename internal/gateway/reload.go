@@ -72,6 +72,7 @@ func (g *Gateway) commit(c *change) {
 		g.workers[l.Index()].forwarder.Install(c.table)
 	})
 	g.current.Store(new(c.generation))
+	g.serversSet = map[string]bool{}
 
 	for _, p := range c.portsNotIn(c.former) {
 		p.socket.Serve(p.serve)

@@ -39,6 +39,9 @@ func upstreamSpec(name string, u config.Upstream, files *config.TLSFiles) (*upst
 	return spec, nil
 }
 
+// namesFiles reports whether an upstream can change while its settings stay the same.
+func namesFiles(u *config.Upstream) bool { return u.TLS.CA != "" || u.TLS.Cert != "" || u.Layout != "" }
+
 func sourcesOf(name string, servers []config.Server) ([]upstream.Source, error) {
 	var sources []upstream.Source
 	for _, server := range servers {
@@ -71,6 +74,7 @@ func (g *Gateway) SetServers(name string, servers []config.Server) error {
 	if !current.upstreams[name].SetSources(g.serving, sources, reloadWait) {
 		return errLeaving
 	}
+	g.serversSet[name] = true
 	// A loop would notice at its next request. Telling it closes the connections to removed servers now.
 	g.group.Each(func(l *loop.Loop) {
 		g.workers[l.Index()].forwarder.RefreshServers(name)

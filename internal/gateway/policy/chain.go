@@ -18,6 +18,8 @@ type Chain struct {
 	notFromSteps  nameSet // of those that steps add to a reply
 	// The edits of replies below 400, of others, and of the gateway's own refusals and failures.
 	onSuccess, onError, onFailure replyEdits
+	// shared is the state that a Set must keep in the Holder for as long as it uses the Chain.
+	shared []refCounted
 }
 
 // A step judges or changes a request. The next one runs if its Verdict passes.
@@ -28,33 +30,100 @@ func (c *Chain) add(s step) { c.steps = append(c.steps, s) }
 // A compiler makes the Chains of one Set.
 type compiler struct {
 	*Set
-	matcher     *route.Table
-	clientCerts bool                // some listener asks for them
-	vouched     map[string]*nameSet // by upstream, the headers that no client may send it
-	jwtGuards   map[string]*jwtGuard
-	services    services
+	jwtGuards map[string]*jwtGuard
 }
 
-// Compile makes the Set of a valid configuration with its defaults filled in.
-func (h *Holder) Compile(cfg *config.Config, matcher *route.Table) (*Set, error) {
+// Compile is CompileFrom with no former Set.
+func (h *Holder) Compile(cfg *config.Config, _ *route.Table) (*Set, error) {
+	return h.CompileFrom(cfg, nil, nil)
+}
+
+// CompileFrom makes the Set of a valid configuration with its defaults filled in, and reuses the Chains of
+// former that still fit. former is nil or not yet released. unchanged gives, for each route, the index of an
+// equal route in former, or -1.
+func (h *Holder) CompileFrom(cfg *config.Config, former *Set, unchanged []int) (*Set, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := compiler{Set: &Set{holder: h}, matcher: matcher, vouched: vouchedHeaders(cfg), jwtGuards: map[string]*jwtGuard{}}
-	c.clientCerts = slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.ClientCerts != nil })
+	set := &Set{holder: h, chains: make([]*Chain, len(cfg.Routes)), protected: protectedHeaders(cfg)}
+	set.clientCerts = slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.ClientCerts != nil })
+	c := compiler{Set: set, jwtGuards: map[string]*jwtGuard{}}
 	for i := range cfg.Routes {
-		chain, err := c.chain(i, &cfg.Routes[i])
-		if err != nil {
-			c.release()
-			return nil, fmt.Errorf("route %q: %w", cfg.Routes[i].Name, err)
+		r := &cfg.Routes[i]
+		if former != nil && unchanged[i] >= 0 && set.compilesAlike(former, r) {
+			set.chains[i] = set.reuse(former.chains[unchanged[i]])
+			continue
 		}
-		c.chains = append(c.chains, chain)
+		sharedBefore := len(set.shared)
+		chain, err := c.chain(r)
+		if err != nil {
+			set.release()
+			return nil, fmt.Errorf("route %q: %w", r.Name, err)
+		}
+		if chain != nil {
+			chain.shared = slices.Clone(set.shared[sharedBefore:])
+		}
+		set.chains[i] = chain
 	}
-	return c.Set, nil
+	return set, nil
+}
+
+// compilesAlike reports whether a route gets the same Chain in both Sets. That depends on the listeners,
+// on the other routes to its upstreams, and on the files that it names.
+func (s *Set) compilesAlike(former *Set, r *config.Route) bool {
+	if s.clientCerts != former.clientCerts {
+		return false
+	}
+	for _, share := range destinations(r) {
+		if !slices.Equal(s.protectedFor(share.Upstream), former.protectedFor(share.Upstream)) {
+			return false
+		}
+	}
+	for _, path := range filesOf(r.Auth) {
+		if path != "" && s.digest(path) != former.services.digests[path] {
+			return false
+		}
+	}
+	return true
+}
+
+// filesOf lists the paths of the files that a route's guards read. Some may be empty.
+func filesOf(auth *config.Auth) (paths []string) {
+	if auth != nil && auth.JWT != nil {
+		paths = append(paths, auth.JWT.KeyFile, auth.JWT.CA)
+	}
+	if auth != nil && auth.Forward != nil {
+		paths = append(paths, auth.Forward.CA)
+	}
+	return paths
+}
+
+func (s *Set) digest(path string) string { return s.services.key("", path, 0).authorities }
+
+// reuse takes over a Chain of another Set. It may be nil.
+func (s *Set) reuse(chain *Chain) *Chain {
+	if chain != nil {
+		for _, state := range chain.shared {
+			s.retain(state)
+		}
+	}
+	return chain
+}
+
+// sharedJWTGuard gives all routes with the same settings one guard, also across reloads, so that a token
+// is verified only once.
+func (c *compiler) sharedJWTGuard(settings *config.JWT) (*jwtGuard, error) {
+	if settings.JWKSURL != "" { // whoever uses the guard must keep its keys fresh
+		if _, err := c.keySource(settings); err != nil {
+			return nil, err
+		}
+	}
+	key := jwtGuardKey{settings: fmt.Sprintf("%q", *settings), keyFile: c.digest(settings.KeyFile), authorities: c.digest(settings.CA)}
+	return c.holder.jwtGuards.lend(c.Set, key, func() (*jwtGuard, error) { return c.jwtGuard(settings) })
 }
 
 // chain puts a route's steps in order. What even a refusal should carry comes first, then the cheap
 // guards before the costly ones, and then the limits that go by what those have proved.
-func (c *compiler) chain(index int, r *config.Route) (*Chain, error) {
+func (c *compiler) chain(r *config.Route) (*Chain, error) {
 	chain := &Chain{maxBody: int64(r.MaxBody)}
 	c.addScrub(chain, r)
 	if r.RequestID {
@@ -102,7 +171,7 @@ func (c *compiler) addAuth(chain *Chain, auth *config.Auth) error {
 		chain.notInTrailers.add(guard.header)
 	}
 	if auth.JWT != nil {
-		guard, err := c.jwtGuard(auth.JWT)
+		guard, err := c.sharedJWTGuard(auth.JWT)
 		if err != nil {
 			return err
 		}
@@ -134,24 +203,41 @@ func identityHeaders(auth *config.Auth) (names []string) {
 // pathHeaders are read in place of the path by servers that expect to stand behind IIS's rewriting.
 var pathHeaders = []string{"X-Original-URL", "X-Rewrite-URL"}
 
-func vouchedHeaders(cfg *config.Config) map[string]*nameSet {
-	vouched := map[string]*nameSet{}
+// protectedHeaders returns, by upstream, the headers that its servers trust and so no client may send.
+func protectedHeaders(cfg *config.Config) map[string]*nameSet {
 	// A route that refuses has no upstream, so the path that it hides may be any server's.
-	hidesPath := slices.ContainsFunc(cfg.Routes, func(r config.Route) bool {
-		return config.Guarded(&r) && len(destinations(&r)) == 0 && r.Match.Path+r.Match.PathPrefix+r.Match.GRPCService != ""
-	})
-	for _, r := range cfg.Routes {
-		for _, share := range destinations(&r) {
-			if vouched[share.Upstream] == nil {
-				vouched[share.Upstream] = new(nameSet)
+	anyHidden := false
+	for i := range cfg.Routes {
+		anyHidden = anyHidden || hidesPath(&cfg.Routes[i])
+	}
+	protected := map[string]*nameSet{}
+	for i := range cfg.Routes {
+		r := &cfg.Routes[i]
+		if !anyHidden && !config.Guarded(r) {
+			continue
+		}
+		for _, share := range destinations(r) {
+			if protected[share.Upstream] == nil {
+				protected[share.Upstream] = new(nameSet)
+				protected[share.Upstream].add(pathHeaders...)
 			}
-			vouched[share.Upstream].add(identityHeaders(r.Auth)...)
-			if hidesPath || config.Guarded(&r) {
-				vouched[share.Upstream].add(pathHeaders...)
-			}
+			protected[share.Upstream].add(identityHeaders(r.Auth)...)
 		}
 	}
-	return vouched
+	return protected
+}
+
+// hidesPath reports whether a guarded route takes some paths and leads to no server.
+func hidesPath(r *config.Route) bool {
+	hasPath := r.Match.Path != "" || r.Match.PathPrefix != "" || r.Match.GRPCService != ""
+	return hasPath && config.Guarded(r) && len(destinations(r)) == 0
+}
+
+func (s *Set) protectedFor(upstream string) []string {
+	if headers := s.protected[upstream]; headers != nil {
+		return headers.names
+	}
+	return nil
 }
 
 // An UpstreamSet holds the names of upstreams.
@@ -189,7 +275,7 @@ func destinations(r *config.Route) []config.Share {
 func (c *compiler) addScrub(chain *Chain, r *config.Route) {
 	names := identityHeaders(r.Auth)
 	for _, share := range destinations(r) {
-		names = append(names, c.vouched[share.Upstream].names...)
+		names = append(names, c.protectedFor(share.Upstream)...)
 	}
 	if c.clientCerts {
 		names = append(names, certificateHeaders...)

@@ -11,28 +11,39 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/policy/token"
 )
 
-// A Holder keeps the state of policies from one configuration to the next: buckets, fetched keys and
-// connections last for as long as some Set has the settings that made them.
+// A Holder keeps the state of policies across reloads. Rate limit buckets, fetched keys, verified tokens
+// and connections last for as long as some Set has the settings that made them.
 type Holder struct {
 	log    *slog.Logger
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	mu       sync.Mutex
-	limiters shelf[limiterKey, *ratelimit.Limiter]
-	keys     shelf[serviceKey, *token.Remote]
-	clients  shelf[serviceKey, *http.Client]
+	mu        sync.Mutex
+	limiters  registry[limiterKey, *ratelimit.Limiter]
+	keys      registry[serviceKey, *token.Remote]
+	jwtGuards registry[jwtGuardKey, *jwtGuard]
+	clients   registry[serviceKey, *http.Client]
 }
+
+// A serviceKey identifies the settings with which an outside service is called.
+type serviceKey struct {
+	url, authorities string
+	interval         time.Duration
+}
+
+// A jwtGuardKey identifies the settings of a JWT guard, and the content of the file that they name.
+type jwtGuardKey struct{ settings, keyFile, authorities string }
 
 // NewHolder makes the Holder of a gateway.
 func NewHolder(log *slog.Logger) *Holder {
 	h := &Holder{log: log}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
-	h.limiters.stop, h.keys.stop, h.clients.stop = func(*ratelimit.Limiter) {}, (*token.Remote).Stop, (*http.Client).CloseIdleConnections
+	h.keys.stop = (*token.Remote).Stop
+	h.clients.stop = (*http.Client).CloseIdleConnections
 	return h
 }
 
-// Close stops all background work, whatever Sets are still unreleased.
+// Close stops all background work, even that of Sets which are not released.
 func (h *Holder) Close() {
 	h.cancel()
 	h.mu.Lock()
@@ -45,8 +56,8 @@ func (h *Holder) Close() {
 func (h *Holder) AwaitKeys(ctx context.Context) {
 	var fetches []<-chan struct{}
 	h.mu.Lock()
-	for _, item := range h.keys.items {
-		fetches = append(fetches, item.value.Tried())
+	for _, entry := range h.keys.entries {
+		fetches = append(fetches, entry.value.Tried())
 	}
 	h.mu.Unlock()
 	for _, tried := range fetches {
@@ -59,73 +70,93 @@ func (h *Holder) AwaitKeys(ctx context.Context) {
 
 // A Set holds the policies of one configuration.
 type Set struct {
-	holder   *Holder
-	chains   []*Chain
-	releases []func()
+	holder *Holder
+	chains []*Chain
+	shared []refCounted // one item for each reference that the Set holds
+
+	// What the Chains depend on besides their own routes.
+	clientCerts bool                // some listener asks for them
+	protected   map[string]*nameSet // by upstream, the headers that no client may send it
+	services    services
 }
 
 // Chain returns the policies of a route, or nil if it has none.
 func (s *Set) Chain(route int) *Chain { return s.chains[route] }
 
-// Release stops the state that no other Set uses. Passages may still finish on s.
+// Release stops the state that no other Set uses. Requests under way can still finish.
 func (s *Set) Release() {
 	s.holder.mu.Lock()
 	defer s.holder.mu.Unlock()
 	s.release()
 }
 
+func (s *Set) retain(state refCounted) {
+	state.retain()
+	s.shared = append(s.shared, state)
+}
+
 func (s *Set) release() {
-	for _, release := range s.releases {
-		release()
+	for _, state := range s.shared {
+		state.release()
 	}
-	s.releases = nil
+	s.shared = nil
 }
 
-// A shelf counts the users of each value, and stops a value when it has none.
-type shelf[Key comparable, Value any] struct {
-	items map[Key]*shelved[Value]
-	stop  func(Value)
+// refCounted is an entry of any registry. Its methods need the Holder's lock.
+type refCounted interface {
+	retain()
+	release()
 }
 
-type shelved[Value any] struct {
-	value Value
-	users int
+// A registry shares values by key, and drops each when the last Set that uses it is released.
+type registry[Key comparable, Value any] struct {
+	entries map[Key]*registryEntry[Key, Value]
+	stop    func(Value) // nil if a value has no background work
 }
 
-// lend returns the value for a key, which it starts if need be, until user is released.
-func (s *shelf[Key, Value]) lend(user *Set, key Key, start func() (Value, error)) (Value, error) {
-	item := s.items[key]
-	if item == nil {
+type registryEntry[Key comparable, Value any] struct {
+	registry   *registry[Key, Value]
+	key        Key
+	value      Value
+	references int
+}
+
+// lend returns the value for a key, which it starts if need be, and keeps it until user is released.
+func (r *registry[Key, Value]) lend(user *Set, key Key, start func() (Value, error)) (Value, error) {
+	entry := r.entries[key]
+	if entry == nil {
 		value, err := start()
 		if err != nil {
 			return value, err
 		}
-		item = (&shelved[Value]{value: value})
-		if s.items == nil {
-			s.items = map[Key]*shelved[Value]{}
+		entry = &registryEntry[Key, Value]{registry: r, key: key, value: value}
+		if r.entries == nil {
+			r.entries = map[Key]*registryEntry[Key, Value]{}
 		}
-		s.items[key] = item
+		r.entries[key] = entry
 	}
-	item.users++
-	user.releases = append(user.releases, func() {
-		item.users--
-		if item.users == 0 && s.items[key] == item {
-			delete(s.items, key)
-			s.stop(item.value)
-		}
-	})
-	return item.value, nil
+	user.retain(entry)
+	return entry.value, nil
 }
 
-func (s *shelf[Key, Value]) clear() {
-	for _, item := range s.items {
-		s.stop(item.value)
+func (r *registry[Key, Value]) remove(entry *registryEntry[Key, Value]) {
+	delete(r.entries, entry.key)
+	if r.stop != nil {
+		r.stop(entry.value)
 	}
-	s.items = nil
 }
 
-// A serviceKey stands for the settings with which an outside service is asked.
-type serviceKey struct {
-	url, authorities string
-	interval         time.Duration
+func (r *registry[Key, Value]) clear() {
+	for _, entry := range r.entries {
+		r.remove(entry)
+	}
+}
+
+func (e *registryEntry[Key, Value]) retain() { e.references++ }
+
+func (e *registryEntry[Key, Value]) release() {
+	e.references--
+	if e.references == 0 && e.registry.entries[e.key] == e {
+		e.registry.remove(e)
+	}
 }

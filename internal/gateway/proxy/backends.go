@@ -29,7 +29,12 @@ type routeSource struct {
 
 // compileBackend returns what answers a route's requests.
 func compileBackend(r routeSource) backendMaker {
-	switch handler, response, redirect, rule := r.Handler, r.Respond, r.Redirect, r.rule; {
+	// The closures capture these copies, since r would keep the whole configuration.
+	handler := r.Handler
+	response := r.Respond
+	redirect := r.Redirect
+	rule := r.rule
+	switch {
 	case handler != nil:
 		return func(f *Forwarder) backend.Backend { return f.handlers.Backend(handler) }
 	case response != nil:

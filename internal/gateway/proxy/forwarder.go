@@ -65,11 +65,31 @@ func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *access
 // Install routes new requests by a table. Those under way finish by the one that they began with.
 // Routes keep their counts, and upstreams their connections, for as long as their names stay.
 func (f *Forwarder) Install(table *Table) {
-	former := f.balancers
 	f.table = table
+	f.installUpstreams()
+
+	// A table reuses a plan only if its upstreams are unchanged, so the plan's backend is still good too.
+	former := f.routes
 	f.routes = make([]*boundRoute, len(table.routes))
-	f.balancers = make(map[string]*upstream.Balancer, len(table.upstreams))
-	for _, u := range table.upstreams {
+	for _, bound := range former {
+		if bound == nil {
+			continue
+		}
+		i, found := table.indexByName[bound.plan.name]
+		if found && table.routes[i] == bound.plan {
+			f.routes[i] = bound
+		}
+	}
+	maps.DeleteFunc(f.byName, func(name string, _ *metrics.Route) bool {
+		_, stays := table.indexByName[name]
+		return !stays && name != unrouted
+	})
+}
+
+func (f *Forwarder) installUpstreams() {
+	former := f.balancers
+	f.balancers = make(map[string]*upstream.Balancer, len(f.table.upstreams))
+	for _, u := range f.table.upstreams {
 		if b := former[u.Name]; b != nil {
 			f.balancers[u.Name] = b.HandOver(u)
 			delete(former, u.Name)
@@ -80,10 +100,6 @@ func (f *Forwarder) Install(table *Table) {
 	for _, name := range slices.Sorted(maps.Keys(former)) { // in order, so that a simulation repeats
 		former[name].Close()
 	}
-	maps.DeleteFunc(f.byName, func(name string, _ *metrics.Route) bool {
-		_, stays := table.inFlight[name]
-		return !stays && name != unrouted
-	})
 }
 
 // RefreshServers catches up with a change to the servers of one upstream.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net/netip"
+	"slices"
 	"sync/atomic"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
@@ -10,79 +11,145 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
-// A Table is a configuration made ready for the loops, which share it. Only its counts change.
+// A Table is a configuration compiled for the loops, which share it. Only its counts change.
 type Table struct {
 	matcher   *route.Table
 	routes    []*routePlan
 	upstreams []*upstream.Upstream // those that a route leads to
 	trusted   []netip.Prefix
 	policies  *policy.Set
-	inFlight  map[string]*atomic.Int64 // for each route by name, and nil without a limit
 	logs      bool
+
+	// The next Table reuses what it can by comparing itself with these.
+	config          *config.Config
+	indexByName     map[string]int
+	upstreamsByName map[string]*upstream.Upstream
 }
 
 // A routePlan is what to do with the requests of one route. A WebSocket or a stream may keep it for
-// days, so nothing in it leads back to its Table or to the configuration.
+// days, and later Tables may reuse it, so nothing in it leads back to a Table or to the configuration.
 type routePlan struct {
-	name        string
-	policies    *policy.Chain // nil if there are none
-	backend     backendMaker
-	wrappers    []wrapper
-	forwards    bool                       // the gateway is a hop of its requests, not their end
-	stripPrefix func(target []byte) []byte // nil unless the route strips
-	limit       upstream.Limit
-	timeouts    config.Timeouts
+	name         string
+	policies     *policy.Chain // nil if there are none
+	backend      backendMaker
+	wrappers     []wrapper
+	forwards     bool                       // the gateway is a hop of its requests, not their end
+	restoresTags bool                       // see routeSource
+	stripPrefix  func(target []byte) []byte // nil unless the route strips
+	limit        upstream.Limit
+	inFlight     *atomic.Int64 // what limit counts in, or nil
+	timeouts     config.Timeouts
 }
 
-// Compile makes the Table of a valid configuration with its defaults filled in. upstreams holds one
-// for each name in it. Requests under way on former, which may be nil, still count against their routes'
-// limits. The Table must be released.
+// Compile makes the Table of a valid configuration with its defaults filled in. upstreams holds one for
+// each name in it. former is the Table in force, or nil. The new one shares the plans of the routes that
+// did not change, and requests under way still count against their routes' limits. It must be released.
 func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder, former *Table) (*Table, error) {
-	t := &Table{matcher: route.NewTable(config.Rules(cfg)), trusted: cfg.TrustedProxies, logs: cfg.AccessLog.Path != ""}
+	if former == nil {
+		former = &Table{config: &config.Config{}}
+	}
+	t := &Table{
+		matcher: route.NewTable(config.Rules(cfg)), trusted: cfg.TrustedProxies, logs: cfg.AccessLog.Path != "",
+		config: cfg, upstreamsByName: upstreams,
+	}
+	unchanged := t.indexRoutes(former)
 	var err error
-	t.policies, err = holder.Compile(cfg, t.matcher)
+	t.policies, err = holder.CompileFrom(cfg, former.policies, unchanged)
 	if err != nil {
 		return nil, err
 	}
-	t.inFlight = make(map[string]*atomic.Int64, len(cfg.Routes))
-	compressed := policy.CompressedUpstreams(cfg)
-	used := map[string]bool{}
-	for i := range cfg.Routes {
-		r := &cfg.Routes[i]
-		plan := compileRoute(routeSource{
-			Route: r, rule: t.matcher.Only(i), settings: cfg.Upstreams, upstreams: upstreams, restoresTags: compressed.Serves(r),
-		})
-		plan.policies = t.policies.Chain(i)
-		t.inFlight[r.Name] = nil
-		if r.MaxRequests > 0 {
-			t.inFlight[r.Name] = former.countOf(r.Name)
+	t.compileRoutes(former, unchanged)
+	t.listUpstreams()
+	return t, nil
+}
+
+// indexRoutes fills in indexByName. For each route it returns the index of an equal one in former, or -1.
+func (t *Table) indexRoutes(former *Table) (unchanged []int) {
+	routes := t.config.Routes
+	t.indexByName = make(map[string]int, len(routes))
+	unchanged = make([]int, len(routes))
+	for i := range routes {
+		t.indexByName[routes[i].Name] = i
+		j, found := former.indexByName[routes[i].Name]
+		if !found || !config.SameRoute(&routes[i], &former.config.Routes[j]) {
+			j = -1
 		}
-		plan.limit = upstream.NewLimit(r.MaxRequests, t.inFlight[r.Name])
-		t.routes = append(t.routes, plan)
-		for _, share := range config.Shares(*r) {
-			if !used[share.Upstream] {
-				used[share.Upstream] = true
-				t.upstreams = append(t.upstreams, upstreams[share.Upstream])
+		unchanged[i] = j
+	}
+	return unchanged
+}
+
+func (t *Table) compileRoutes(former *Table, unchanged []int) {
+	compressed := policy.CompressedUpstreams(t.config)
+	changedUpstreams := t.upstreamsChangedSince(former)
+	t.routes = make([]*routePlan, len(t.config.Routes))
+	for i := range t.routes {
+		r := &t.config.Routes[i]
+		chain := t.policies.Chain(i)
+		restoresTags := compressed.Serves(r)
+		if unchanged[i] >= 0 && !changedUpstreams.Serves(r) {
+			plan := former.routes[unchanged[i]]
+			if plan.policies == chain && plan.restoresTags == restoresTags {
+				t.routes[i] = plan
+				continue
+			}
+		}
+		plan := compileRoute(routeSource{
+			Route: r, rule: t.matcher.Only(i), settings: t.config.Upstreams, upstreams: t.upstreamsByName, restoresTags: restoresTags,
+		})
+		plan.policies = chain
+		if r.MaxRequests > 0 {
+			plan.inFlight = former.inFlightCounter(r.Name)
+			plan.limit = upstream.NewLimit(r.MaxRequests, plan.inFlight)
+		}
+		t.routes[i] = plan
+	}
+}
+
+// upstreamsChangedSince returns the upstreams that have a new version, or new settings for their routes.
+func (t *Table) upstreamsChangedSince(former *Table) policy.UpstreamSet {
+	changed := policy.UpstreamSet{}
+	var now, before config.Upstream
+	for name, u := range former.upstreamsByName {
+		now = t.config.Upstreams[name]
+		before = former.config.Upstreams[name]
+		if t.upstreamsByName[name] != u || !config.SameUpstream(&now, &before) {
+			changed[name] = true
+		}
+	}
+	return changed
+}
+
+func (t *Table) listUpstreams() {
+	listed := make(map[string]bool, len(t.upstreamsByName))
+	t.upstreams = slices.Grow(t.upstreams, len(t.upstreamsByName))
+	for i := range t.config.Routes {
+		for _, share := range config.Shares(t.config.Routes[i]) {
+			if !listed[share.Upstream] {
+				listed[share.Upstream] = true
+				t.upstreams = append(t.upstreams, t.upstreamsByName[share.Upstream])
 			}
 		}
 	}
-	return t, nil
 }
 
 func compileRoute(r routeSource) *routePlan {
 	plan := &routePlan{
-		name: r.Name, backend: compileBackend(r), wrappers: compileWrappers(r),
+		name: r.Name, backend: compileBackend(r), wrappers: compileWrappers(r), restoresTags: r.restoresTags,
 		forwards: r.Respond == nil && r.Redirect == nil, timeouts: r.Timeouts,
 	}
-	if rule := r.rule; r.StripPrefix {
+	if r.StripPrefix {
+		rule := r.rule // capturing r would keep the whole configuration
 		plan.stripPrefix = func(target []byte) []byte { return rule.StripPrefix(0, target) }
 	}
 	return plan
 }
 
-func (t *Table) countOf(route string) *atomic.Int64 {
-	if t != nil && t.inFlight[route] != nil {
-		return t.inFlight[route]
+// inFlightCounter returns the counter of the route with a name, or a new one if it has none.
+func (t *Table) inFlightCounter(route string) *atomic.Int64 {
+	i, found := t.indexByName[route]
+	if found && t.routes[i].inFlight != nil {
+		return t.routes[i].inFlight
 	}
 	return new(atomic.Int64)
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
 )
 
 // An Upstream is a named group of servers under one Spec, shared by all loops. A change to the Spec
@@ -121,6 +123,9 @@ func (u *Upstream) SetSources(ctx context.Context, sources []Source, maxWait tim
 	u.publish(u.roster.Load())
 	return true
 }
+
+// Speaker says how to speak to the servers. It is nil for HTTP.
+func (u *Upstream) Speaker() conn.Speaker { return u.roster.Load().Speaker }
 
 // Servers returns the present servers. The caller must not change the slice.
 func (u *Upstream) Servers() []*Server { return u.roster.Load().servers }
