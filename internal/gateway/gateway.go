@@ -26,12 +26,12 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
-// Options are the surroundings of a gateway. The zero value suits one inside another program.
+// Options say how a gateway fits into its process. The zero value suits an embedded one.
 type Options struct {
 	loop.Options
 	// Resolver defaults to the system's.
 	Resolver upstream.Resolver
-	// Group, if set, is used in place of new loops and is not started: a simulation turns it by hand.
+	// Group, if set, is used in place of new loops and is not started: a simulation steps it itself.
 	Group *loop.Group
 	// Seed decides ties between servers, and is random unless set.
 	Seed uint64
@@ -49,19 +49,19 @@ type Gateway struct {
 	budget    *memory.Budget
 	started   time.Time
 
-	serving context.Context // ends when shutting down begins
-	leave   context.CancelFunc
+	serving       context.Context // ends when shutting down begins
+	beginShutdown context.CancelFunc
 
 	reloads, reloadFailures atomic.Uint64
 	lastReload              atomic.Pointer[error]
 
-	changing   sync.Mutex // held by one reload, or by a step of shutting down
+	changing   sync.Mutex // held by a reload, by SetServers, or by a step of shutting down
 	closed     bool
 	serversSet map[string]bool // the upstreams whose servers SetServers has replaced since the last reload
 	current    atomic.Pointer[generation]
 }
 
-// A worker is what one loop has of the gateway.
+// A worker holds the gateway's state on one event loop.
 type worker struct {
 	local     *conn.Local
 	forwarder *proxy.Forwarder
@@ -77,7 +77,7 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 		options.Resolver = upstream.SystemResolver
 	}
 	g.monitor = upstream.NewMonitor(options.Resolver, g.log)
-	g.serving, g.leave = context.WithCancel(context.Background())
+	g.serving, g.beginShutdown = context.WithCancel(context.Background())
 	if g.group == nil {
 		var err error
 		g.group, err = loop.NewGroup(options.Options)
@@ -90,13 +90,17 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	if options.Group == nil { // a simulation must not depend on the real memory
 		g.group.Spend(g.budget)
 	}
-	g.accessLog, g.workers = accesslog.New(g.log), make([]worker, len(g.group.Loops))
+	g.accessLog = accesslog.New(g.log)
+	g.workers = make([]worker, len(g.group.Loops))
 	g.started = time.Now()
 	g.current.Store(&generation{config: &config.Config{}})
 	g.seed = cmp.Or(options.Seed, rand.Uint64())
 	g.group.Each(func(l *loop.Loop) {
-		local, lines, handlers := conn.NewLocal(l), g.accessLog.NewBuffer(l), handler.NewRunner(l, g.log)
-		g.workers[l.Index()] = worker{local, proxy.NewForwarder(local, handlers, lines, g.seed), lines, handlers}
+		w := &g.workers[l.Index()]
+		w.local = conn.NewLocal(l)
+		w.accessLog = g.accessLog.NewBuffer(l)
+		w.handlers = handler.NewRunner(l, g.log)
+		w.forwarder = proxy.NewForwarder(w.local, w.handlers, w.accessLog, g.seed)
 	})
 	if err := g.apply(cfg); err != nil {
 		g.Close()
@@ -131,13 +135,17 @@ func (g *Gateway) InFlight() int {
 }
 
 func (g *Gateway) report(s *metrics.Snapshot) {
-	s.LogDropped, s.Reloads, s.ReloadFailures = g.accessLog.Dropped(), g.reloads.Load(), g.reloadFailures.Load()
+	s.LogDropped = g.accessLog.Dropped()
+	s.Reloads = g.reloads.Load()
+	s.ReloadFailures = g.reloadFailures.Load()
 	if err := g.lastReload.Load(); err != nil {
 		s.ReloadError = *err
 	}
 	current := g.current.Load()
-	s.Config, s.Certificates = *current.config, current.certificates
-	s.MessagesDropped, s.Memory = logqueue.Dropped(g.log), g.budget.Stats()
+	s.Config = *current.config
+	s.Certificates = current.certificates
+	s.MessagesDropped = logqueue.Dropped(g.log)
+	s.Memory = g.budget.Stats()
 	g.group.Each(func(l *loop.Loop) {
 		g.workers[l.Index()].forwarder.Report(s)
 		for _, ln := range current.listeners {
@@ -151,7 +159,7 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 // returns how many connections it had to cut.
 func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 	defer g.Close()
-	g.leave()
+	g.beginShutdown()
 	plan := g.current.Load().config.Shutdown
 	wait.For(ctx, plan.Delay)
 	g.changing.Lock()
@@ -168,7 +176,7 @@ func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 
 // Close stops the gateway at once, and cuts every connection.
 func (g *Gateway) Close() {
-	g.leave()
+	g.beginShutdown()
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	if g.closed {

@@ -9,8 +9,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
-// A generation is what one configuration has running. It never changes, and shares with the next one the
-// ports and upstreams that stay.
+// A generation is one configuration in its running form. It never changes, and shares with the next one the
+// ports and upstreams that stay. After SetServers only upstreams, and not config, has the present servers.
 type generation struct {
 	config    *config.Config
 	table     *proxy.Table

@@ -20,16 +20,16 @@ type port struct {
 	certificates *certificates
 	servers      []conn.Server
 	entrances    []proxy.Entrance
-	relays       []*relay.Entrance // in their place, while the protocol is not HTTP
+	relays       []*relay.Entrance // used instead while the protocol is not HTTP
 }
 
 // A listener is what one configuration does with a port. It never changes.
 type listener struct {
 	*port
-	spec   config.Listener
-	terms  terms
-	loaded *tls.Config // as read from the files, or nil
-	plan   *relay.Plan // nil for HTTP
+	spec         config.Listener
+	requirements requirements
+	loadedTLS    *tls.Config // with the certificates, or nil without TLS
+	plan         *relay.Plan // nil for HTTP
 }
 
 func (g *Gateway) bind(address string) (*port, error) {
@@ -41,37 +41,41 @@ func (g *Gateway) bind(address string) (*port, error) {
 	p := &port{socket: socket, certificates: new(certificates), servers: make([]conn.Server, loops), entrances: make([]proxy.Entrance, loops)}
 	for i, w := range g.workers {
 		p.entrances[i].Forwarder = w.forwarder
-		p.servers[i].Local, p.servers[i].Handler = w.local, &p.entrances[i]
+		p.servers[i].Local = w.local
+		p.servers[i].Handler = &p.entrances[i]
 		p.relays = append(p.relays, relay.NewEntrance(w.local, g.log, g.seed))
 	}
 	return p, nil
 }
 
 func (p *port) serve(c *loop.Conn) {
-	if i := c.Loop().Index(); p.relays[i].Active() {
+	i := c.Loop().Index()
+	if p.relays[i].Active() {
 		p.relays[i].Serve(c)
 	} else {
 		p.servers[i].Serve(c)
 	}
 }
 
-// install puts the listener in force on one loop. former is the port's last one, or nil. Exchanges on
-// connections that do not meet the new terms have the grace to finish.
+// install puts the listener in force on one loop. former is the port's previous listener, or nil.
+// Connections that do not meet the new requirements are closed, and their requests have the grace period to finish.
 func (ln *listener) install(l *loop.Loop, former *listener, grace time.Duration) {
-	server, relays := &ln.servers[l.Index()], ln.relays[l.Index()]
-	if former != nil && !ln.terms.equal(former.terms) {
-		stays := ln.terms.admission(former.terms)
+	server := &ln.servers[l.Index()]
+	relays := ln.relays[l.Index()]
+	if former != nil && !ln.requirements.equal(former.requirements) {
+		stays := ln.requirements.admission(former.requirements)
 		server.Revoke(stays, grace)
 		relays.Revoke(stays)
 	}
 	relays.Install(ln.plan)
 	ln.entrances[l.Index()].Listener = ln.spec.Name
-	server.TLS, server.Balancers = ln.terms.secure, ln.terms.balancers
+	server.TLS = ln.requirements.tlsConfig
+	server.Balancers = ln.requirements.balancers
 	server.Timeouts = conn.ServerTimeouts(ln.spec.Timeouts)
 }
 
-// dismiss lets the exchanges on one loop finish, and serves no other request: the new configuration has
-// no say on this port.
+// dismiss lets the requests on one loop finish and serves no new ones, since the new configuration does not
+// cover this port.
 func (p *port) dismiss(l *loop.Loop) {
 	p.servers[l.Index()].Dismiss()
 	p.relays[l.Index()].Drain()

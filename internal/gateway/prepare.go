@@ -15,8 +15,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
-// A change waits this long for new names, whose lookups then go on behind it. A silent nameserver costs
-// 5 s under each search domain. The start waits less, since nothing is served meanwhile.
+// A change waits this long for new names, and their lookups then go on in the background. A silent nameserver
+// costs 5 s for each search domain. The start waits less, since nothing is served meanwhile.
 const reloadWait, startWait = 25 * time.Second, 8 * time.Second
 
 // A change is a configuration with all that is slow or can fail already done: files read, ports taken,
@@ -75,16 +75,16 @@ func (c *change) compileRoutes(g *Gateway) (err error) {
 func (c *change) prepareListeners(g *Gateway) error {
 	unclaimed := slices.Clone(c.former.listeners)
 	for _, spec := range c.config.Listen {
-		loaded, err := c.files.ServerTLS(spec)
+		loadedTLS, err := c.files.ServerTLS(spec)
 		if err != nil {
 			return fmt.Errorf("listener %s: %w", spec.Name, err)
 		}
-		ln := &listener{spec: spec, loaded: loaded}
-		var formerTerms terms
+		ln := &listener{spec: spec, loadedTLS: loadedTLS}
+		var formerRequirements requirements
 		i := slices.IndexFunc(unclaimed, func(former *listener) bool { return former.spec.Address == spec.Address })
 		if i >= 0 {
 			ln.port = unclaimed[i].port
-			formerTerms = unclaimed[i].terms
+			formerRequirements = unclaimed[i].requirements
 			unclaimed = slices.Delete(unclaimed, i, i+1)
 		} else {
 			ln.port, err = g.bind(spec.Address)
@@ -92,10 +92,10 @@ func (c *change) prepareListeners(g *Gateway) error {
 				return err
 			}
 		}
-		ln.terms = newTerms(&spec, loaded, ln.certificates, formerTerms)
+		ln.requirements = newRequirements(&spec, loadedTLS, ln.certificates, formerRequirements)
 		if config.Relays(spec) {
 			servers := c.upstreams[spec.Upstream]
-			ln.plan = relay.NewPlan(&spec, ln.terms.secure, c.config.Upstreams[spec.Upstream], servers, servers.Speaker())
+			ln.plan = relay.NewPlan(&spec, ln.requirements.tlsConfig, c.config.Upstreams[spec.Upstream], servers, servers.Speaker())
 		}
 		c.listeners = append(c.listeners, ln)
 	}
@@ -124,7 +124,8 @@ func (c *change) openLog(*Gateway) (err error) {
 // await waits for the first lookup of each new name and, at a reload, the first fetch of each new key set.
 // Their failure fails no change: both are tried again, and until then their routes answer 503.
 func (c *change) await(g *Gateway) error {
-	reloading, limit := c.former.table != nil, startWait
+	reloading := c.former.table != nil
+	limit := startWait
 	if reloading {
 		limit = reloadWait
 	}
@@ -133,11 +134,11 @@ func (c *change) await(g *Gateway) error {
 	for u := range c.upstreamsNotIn(c.former) {
 		u.AwaitNames(ctx)
 	}
-	if reloading { // at the start there is nothing else to serve, and tokens wait by themselves
+	if reloading { // the start need not wait, since requests with tokens wait for the first fetch
 		g.policies.AwaitKeys(ctx)
 	}
 	if !g.ready() {
-		return errLeaving
+		return errShuttingDown
 	}
 	return nil
 }

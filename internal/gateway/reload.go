@@ -10,10 +10,10 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/status"
 )
 
-var errLeaving = errors.New("the gateway is shutting down")
+var errShuttingDown = errors.New("the gateway is shutting down")
 
 // Reload replaces the configuration with the valid one that load returns, in one step: each request
-// sees all of the old one or all of the new. Only connections that no longer meet their listener's terms
+// sees all of the old one or all of the new. Only connections that no longer meet their listener's requirements
 // are closed. On an error, from load or from a port or file, the old one goes on unchanged.
 func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 	cfg, err := load()
@@ -34,7 +34,7 @@ func (g *Gateway) apply(cfg *config.Config) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	if !g.ready() {
-		return errLeaving
+		return errShuttingDown
 	}
 	c, err := g.prepare(cfg)
 	if err != nil {
@@ -54,8 +54,8 @@ func (g *Gateway) commit(c *change) {
 		p.socket.Close()
 	}
 	for _, ln := range c.listeners {
-		if ln.loaded != nil {
-			ln.certificates.latest.Store(ln.loaded)
+		if ln.loadedTLS != nil {
+			ln.certificates.latest.Store(ln.loadedTLS)
 		}
 	}
 	g.accessLog.MoveTo(c.logFile)
@@ -87,10 +87,10 @@ func (c *change) releaseFormer() {
 		u.Stop()
 	}
 	for _, u := range c.former.upstreams {
-		u.LookUpSoon() // a reload is also how an operator asks for that
+		u.LookUpSoon() // operators also reload to have names looked up again
 	}
 	for _, former := range c.former.listeners {
-		if ln := c.listenerOn(former.port); ln == nil || ln.loaded == nil {
+		if ln := c.listenerOn(former.port); ln == nil || ln.loadedTLS == nil {
 			former.certificates.latest.Store(nil)
 		}
 	}
@@ -103,11 +103,14 @@ func (c *change) swapAdmin(g *Gateway) {
 	if c.admin != nil {
 		c.admin.AllowPprof(c.config.Admin.Pprof)
 	}
-	if c.admin != c.former.admin && c.admin != nil {
+	if c.admin == c.former.admin {
+		return
+	}
+	if c.admin != nil {
 		page := status.New(g.report, g.ready, g.started)
 		c.admin.Serve(admin.Sources{Metrics: metrics.Collector(g.report), Ready: g.ready, Status: page, Forwarded: g.group.Dialed, Log: g.log})
 	}
-	if c.admin != c.former.admin && c.former.admin != nil {
+	if c.former.admin != nil {
 		c.former.admin.Close()
 	}
 }

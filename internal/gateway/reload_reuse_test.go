@@ -43,7 +43,7 @@ func TestUnchangedRouteFollowsItsUpstreamsSettings(t *testing.T) {
 	s := gt.New(t)
 	failing := s.Backend(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
 	servers := gt.Servers(failing, s.Backend(gt.Say("good")))
-	const file = "upstreams: {app: {%s, balance: round_robin, ejection: off, retry: {statuses: [%d]}}}\nroutes: {split: [{upstream: app, weight: 1}]}"
+	const file = "upstreams: {app: {%s, balance: round_robin, ejection: {off: true}, retry: {statuses: [%d]}}}\nroutes: {split: [{upstream: app, weight: 1}]}"
 	g := s.Start(file, servers, 502)
 	equal(t, "good responses without retries", tally(g, 6)["good"], 3)
 	testenv.Must(t, reload(g, s.Config(file, servers, 503)))

@@ -101,7 +101,7 @@ func TestSetServersMovesNewTunnels(t *testing.T) {
 	t.Parallel()
 	s := gt.New(t)
 	old, next := s.Scripted(), s.Scripted()
-	g := s.Start("listen: {address: '127.0.0.1:0', protocol: tcp, upstream: raw}\nupstreams: {raw: {servers: 'tcp://%s'}}", old.Address)
+	g := s.Start("listen: {address: '127.0.0.1:0', protocol: tcp, upstream: raw}\nupstreams: {raw: {servers: 'tcp://%s'}}\nroutes: []", old.Address)
 	client := g.Dial().Send("one")
 	server := old.Accept()
 	server.Expect("one")

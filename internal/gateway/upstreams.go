@@ -21,7 +21,8 @@ func upstreamSpec(name string, u config.Upstream, files *config.TLSFiles) (*upst
 		Health: healthCheck(u.Health), RetryPercent: u.Retry.BudgetPercent,
 	}
 	if !u.Ejection.Off {
-		spec.EjectAfter, spec.EjectFor = u.Ejection.After, u.Ejection.Duration
+		spec.EjectAfter = u.Ejection.After
+		spec.EjectFor = u.Ejection.Duration
 	}
 	var err error
 	spec.TLS, err = files.ClientTLS(u.TLS)
@@ -61,7 +62,7 @@ func (g *Gateway) SetServers(name string, servers []config.Server) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	if !g.ready() {
-		return errLeaving
+		return errShuttingDown
 	}
 	current := g.current.Load()
 	if current.upstreams[name] == nil {
@@ -72,7 +73,7 @@ func (g *Gateway) SetServers(name string, servers []config.Server) error {
 		return err
 	}
 	if !current.upstreams[name].SetSources(g.serving, sources, reloadWait) {
-		return errLeaving
+		return errShuttingDown
 	}
 	g.serversSet[name] = true
 	// A loop would notice at its next request. Telling it closes the connections to removed servers now.

@@ -1,5 +1,5 @@
 // Package health asks one server whether it is well: over HTTP, by gRPC's health service, or by
-// connecting. Checks are rare and run beside the loops, so they use net/http.
+// connecting. Checks are rare and run off the event loops, so they use net/http.
 package health
 
 import (
@@ -22,8 +22,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wait"
 )
 
-// maxReply is how much of a reply is read.
-const maxReply = 64 << 10
+// maxResponse is how much of a response is read.
+const maxResponse = 64 << 10
 
 // ErrUnimplemented is the result of a gRPC check on a server that answers, but has no health service.
 // gRPC's own clients count such a server as healthy.
@@ -32,9 +32,9 @@ var ErrUnimplemented = errors.New("the server has no gRPC health service")
 // A Kind is a way to check.
 type Kind uint8
 
-// The kinds. Fitting is HTTP if the check has a path, GRPC for a gRPC server, and otherwise TCP.
+// The kinds. Auto is HTTP if the check has a path, GRPC for a gRPC server, and otherwise TCP.
 const (
-	Fitting Kind = iota
+	Auto Kind = iota
 	HTTP
 	GRPC
 	TCP
@@ -67,9 +67,9 @@ func (c *Check) Run(ctx context.Context, s Server) error {
 	go c.expire(ctx, cancel)
 	var err error
 	switch {
-	case c.Kind == HTTP, c.Kind == Fitting && c.Path != "":
+	case c.Kind == HTTP, c.Kind == Auto && c.Path != "":
 		err = c.overHTTP(ctx, s)
-	case c.Kind == GRPC, c.Kind == Fitting && (s.GRPC || c.Service != ""):
+	case c.Kind == GRPC, c.Kind == Auto && (s.GRPC || c.Service != ""):
 		err = c.overGRPC(ctx, s)
 	default:
 		err = connect(ctx, s)
@@ -112,14 +112,14 @@ func connect(ctx context.Context, s Server) error {
 }
 
 func (c *Check) overHTTP(ctx context.Context, s Server) error {
-	reply, err := c.exchange(ctx, s, cmp.Or(c.Path, "/"), nil)
+	response, err := c.exchange(ctx, s, cmp.Or(c.Path, "/"), nil)
 	switch {
 	case err != nil:
 		return err
-	case slices.Contains(c.Statuses, reply.status), len(c.Statuses) == 0 && reply.status < 400:
+	case slices.Contains(c.Statuses, response.status), len(c.Statuses) == 0 && response.status < 400:
 		return nil
 	}
-	return fmt.Errorf("status %d", reply.status)
+	return fmt.Errorf("status %d", response.status)
 }
 
 // overGRPC calls grpc.health.v1.Health/Check, whose two messages have one field each.
@@ -128,18 +128,18 @@ func (c *Check) overGRPC(ctx context.Context, s Server) error {
 	request := protowire.AppendString(protowire.AppendTag(make([]byte, prefixSize), 1, protowire.BytesType), c.Service)
 	binary.BigEndian.PutUint32(request[1:], uint32(len(request)-prefixSize))
 	s.Protocol = conn.HTTP2
-	reply, err := c.exchange(ctx, s, "/grpc.health.v1.Health/Check", request)
+	response, err := c.exchange(ctx, s, "/grpc.health.v1.Health/Check", request)
 	if err != nil {
 		return err
 	}
-	if reply.unimplemented() {
+	if response.unimplemented() {
 		return ErrUnimplemented
 	}
-	if status := reply.grpcStatus; status != "0" {
-		return fmt.Errorf("HTTP status %d with grpc-status %q", reply.status, status)
+	if status := response.grpcStatus; status != "0" {
+		return fmt.Errorf("HTTP status %d with grpc-status %q", response.status, status)
 	}
 	var state uint64
-	for body := reply.body[min(len(reply.body), prefixSize):]; len(body) > 0; {
+	for body := response.body[min(len(response.body), prefixSize):]; len(body) > 0; {
 		number, kind, n := protowire.ConsumeField(body)
 		if n < 0 {
 			return protowire.ParseError(n)
@@ -155,7 +155,7 @@ func (c *Check) overGRPC(ctx context.Context, s Server) error {
 	return nil
 }
 
-type answer struct {
+type result struct {
 	status     int
 	grpcStatus string
 	body       []byte
@@ -163,29 +163,30 @@ type answer struct {
 
 // unimplemented also holds for a bare 404, which is how gRPC's clients read one. A server whose calls go
 // through an HTTP router gives that for a service that it lacks.
-func (a answer) unimplemented() bool {
+func (r result) unimplemented() bool {
 	const code = "12"
-	return a.grpcStatus == code || a.grpcStatus == "" && a.status == http.StatusNotFound
+	return r.grpcStatus == code || r.grpcStatus == "" && r.status == http.StatusNotFound
 }
 
 // exchange sends a GET, or a gRPC call if there is a message.
-func (c *Check) exchange(ctx context.Context, s Server, path string, message []byte) (answer, error) {
+func (c *Check) exchange(ctx context.Context, s Server, path string, message []byte) (result, error) {
 	transport := &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return dial(ctx, s) },
-		Protocols:   new(http.Protocols), DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxReply,
+		Protocols:   new(http.Protocols), DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxResponse,
 	}
 	defer transport.CloseIdleConnections()
 	transport.Protocols.SetHTTP1(s.Protocol != conn.HTTP2)
 	scheme := "http://"
 	if s.TLS != nil {
-		scheme, transport.TLSClientConfig = "https://", s.Protocol.ClientTLS(s.TLS, "")
+		scheme = "https://"
+		transport.TLSClientConfig = s.Protocol.ClientTLS(s.TLS, "")
 		transport.Protocols.SetHTTP2(s.Protocol != conn.HTTP1)
 	} else {
 		transport.Protocols.SetUnencryptedHTTP2(s.Protocol == conn.HTTP2)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+s.Authority+path, bytes.NewReader(message))
 	if err != nil {
-		return answer{}, err
+		return result{}, err
 	}
 	request.Host = cmp.Or(c.Host, s.Authority)
 	request.Header.Set("User-Agent", "fullbore-health")
@@ -194,11 +195,11 @@ func (c *Check) exchange(ctx context.Context, s Server, path string, message []b
 		request.Header.Set("Content-Type", "application/grpc")
 		request.Header.Set("TE", "trailers")
 	}
-	reply, err := transport.RoundTrip(request)
+	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return answer{}, err
+		return result{}, err
 	}
-	defer reply.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
-	return answer{reply.StatusCode, cmp.Or(reply.Trailer.Get("Grpc-Status"), reply.Header.Get("Grpc-Status")), body}, err
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponse))
+	return result{response.StatusCode, cmp.Or(response.Trailer.Get("Grpc-Status"), response.Header.Get("Grpc-Status")), body}, err
 }

@@ -121,23 +121,23 @@ func (c *compiler) sharedJWTGuard(settings *config.JWT) (*jwtGuard, error) {
 	return c.holder.jwtGuards.lend(c.Set, key, func() (*jwtGuard, error) { return c.jwtGuard(settings) })
 }
 
-// chain puts a route's steps in order. What even a refusal should carry comes first, then the cheap
-// guards before the costly ones, and then the limits that go by what those have proved.
+// chain puts a route's steps in order. Steps whose headers even a refusal must carry come first. Cheap
+// guards come before costly ones, and rate limits that use a verified identity come last.
 func (c *compiler) chain(r *config.Route) (*Chain, error) {
 	chain := &Chain{maxBody: int64(r.MaxBody)}
 	c.addScrub(chain, r)
 	if r.RequestID {
 		chain.addRequestID()
 	}
-	var sharing *cors
+	var crossOrigin *cors
 	if r.CORS != nil {
-		sharing = chain.addCORS(r.CORS)
+		crossOrigin = chain.addCORS(r.CORS)
 	}
 	if len(r.Allow) > 0 || len(r.Deny) > 0 {
 		chain.add(addressGuard(r.Allow, r.Deny))
 	}
-	if sharing != nil { // a browser sends no credentials with a preflight request
-		chain.add(sharing.preflight)
+	if crossOrigin != nil { // a browser sends no credentials with a preflight request
+		chain.add(crossOrigin.preflight)
 	}
 	c.addLimits(chain, r, func(by config.Key) bool { return by.From == config.FromClientIP })
 	if r.MaxBody > 0 {
@@ -269,7 +269,7 @@ func destinations(r *config.Route) []config.Share {
 	return config.Shares(*r)
 }
 
-// addScrub removes what a client says in the headers that its server believes. The server cannot tell
+// addScrub removes from a request the headers that its server trusts. The server cannot tell
 // which route a request took, so that goes for all routes to it, guarded or not. A client's own
 // credentials are left for the guards to read, and any guard that writes one replaces it.
 func (c *compiler) addScrub(chain *Chain, r *config.Route) {

@@ -109,14 +109,14 @@ func (f *Forwarder) RefreshServers(upstream string) {
 	}
 }
 
-// A boundRoute is a route with what one loop has for it.
+// A boundRoute is a route with its backend and counters on one loop.
 type boundRoute struct {
 	plan     *routePlan
 	counters *metrics.Route
 	backend  backend.Backend
 }
 
-// routeAt returns a route of the present table, or for a negative index what stands for none.
+// routeAt returns a route of the present table, or for a negative index a placeholder for "no route".
 func (f *Forwarder) routeAt(index int) *boundRoute {
 	if index < 0 {
 		if f.noRoute == nil {

@@ -15,7 +15,7 @@ type Explanation struct {
 	Winner Verdict
 	// Cause is why there is no winner.
 	Cause message.Cause
-	// Guard is, for BadRequest, the rule that another reading picks. It is -1 if there were too many to try, or
+	// Guard is, for BadRequest, the rule that another variant picks. It is -1 if there were too many to try, or
 	// several overrides of the method.
 	Guard int
 	// Target is what the server is sent.
@@ -40,12 +40,12 @@ func (t *Table) Explain(listener string, h *message.Head) Explanation {
 	index, cause := t.Match(listener, &head, &s)
 	e := Explanation{Winner: Verdict{Rule: index}, Cause: cause, Guard: -1}
 	if cause == message.BadRequest {
-		e.Guard = s.readings.guard
+		e.Guard = s.variants.guard
 		return e
 	}
 	metCount := make([]int, len(t.rules))
 	for i := range t.rules {
-		met, unmet := t.rules[i].judge(listener, &head)
+		met, unmet := t.rules[i].describeConditions(listener, &head)
 		metCount[i] = len(met)
 		switch {
 		case i == index:
@@ -108,8 +108,8 @@ func (t *Table) compare(i, j int) (order int, reason string) {
 	return j - i, "it is as specific, but later in the file"
 }
 
-// judge puts each of the rule's conditions in words, and sorts them by whether a request meets them.
-func (r *rule) judge(listener string, h *message.Head) (met, unmet []string) {
+// describeConditions puts each of the rule's conditions in words, and sorts them by whether a request meets them.
+func (r *rule) describeConditions(listener string, h *message.Head) (met, unmet []string) {
 	condition := func(applies, holds bool, words string) {
 		if applies && holds {
 			met = append(met, words)
@@ -118,7 +118,10 @@ func (r *rule) judge(listener string, h *message.Head) (met, unmet []string) {
 		}
 	}
 	host := string(appendHost(nil, h.Authority))
-	hostMet := host == r.host && !r.wildcard || r.wildcard && len(host) > len(r.host) && strings.HasSuffix(host, r.host)
+	hostMet := host == r.host
+	if r.wildcard {
+		hostMet = len(host) > len(r.host) && strings.HasSuffix(host, r.host)
+	}
 	path := string(appendDecoded(nil, h.Target[:pathLen(h.Target)]))
 	pathMet := strings.HasPrefix(path, "/") && (path == r.path || !r.exact && strings.HasPrefix(path, r.path+"/"))
 

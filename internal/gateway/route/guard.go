@@ -10,7 +10,7 @@ import (
 
 // evadesGuard reports whether some server could read path as that of a guarded rule other than matched.
 func (q *query) evadesGuard(path []byte, matched int) bool {
-	if q.anyReadingGuarded("", path, matched) {
+	if q.anyVariantGuarded("", path, matched) {
 		return true
 	}
 	if matched < 0 {
@@ -22,8 +22,8 @@ func (q *query) evadesGuard(path []byte, matched int) bool {
 		return false
 	}
 	q.text = append(q.text[:0], path...)
-	q.readings.stripped = append(q.readings.stripped[:0], q.table.StripPrefix(matched, q.text)...)
-	return q.anyReadingGuarded(r.path, q.readings.stripped, matched)
+	q.variants.stripped = append(q.variants.stripped[:0], q.table.StripPrefix(matched, q.text)...)
+	return q.anyVariantGuarded(r.path, q.variants.stripped, matched)
 }
 
 // evadesByType is evadesGuard for servers that take a call to a gRPC service in other content types
@@ -32,53 +32,53 @@ func (q *query) evadesByType(path []byte, matched int) bool {
 	if !q.table.guardsGRPC || q.head.IsGRPC() {
 		return false
 	}
-	q.table.vocabulary.observe(q.listener, q.head, q.Scratch)
-	q.facts = slices.Insert(q.facts, 0, isGRPC) // the lowest fact
+	q.table.attributeIndex.observe(q.listener, q.head, q.Scratch)
+	q.attributes = slices.Insert(q.attributes, 0, isGRPC) // the lowest attribute
 	q.observed = true
 	return q.evadesGuard(path, matched)
 }
 
-func (q *query) anyReadingGuarded(prefix string, path []byte, matched int) bool {
+func (q *query) anyVariantGuarded(prefix string, path []byte, matched int) bool {
 	if !ambiguous(path) {
-		return q.readingGuarded(prefix, path, matched)
+		return q.variantGuarded(prefix, path, matched)
 	}
-	r := &q.readings
+	r := &q.variants
 	r.start(path)
 	for i := 0; i < r.count(); i++ {
-		if q.readingGuarded(prefix, r.at(i), matched) {
+		if q.variantGuarded(prefix, r.at(i), matched) {
 			return true
 		}
 		if !r.derive(i) {
 			r.guard = -1
-			return true // a guard that cannot decide refuses
+			return true // there are too many variants to check, so refuse the request
 		}
 	}
 	return false
 }
 
-// readingGuarded tries one reading as servers that mind case would, and as those that do not.
-func (q *query) readingGuarded(prefix string, reading []byte, matched int) bool {
-	q.path = appendDecoded(append(q.path[:0], prefix...), reading)
-	q.readings.guard = q.guardOf(q.path, matched)
-	if q.readings.guard < 0 {
+// variantGuarded tries one variant both with and without regard to case.
+func (q *query) variantGuarded(prefix string, variant []byte, matched int) bool {
+	q.path = appendDecoded(append(q.path[:0], prefix...), variant)
+	q.variants.guard = q.guardOf(q.path, matched)
+	if q.variants.guard < 0 {
 		q.folded = appendFolded(q.folded[:0], q.path)
-		q.readings.guard = q.foldedGuardOf(q.folded, matched)
+		q.variants.guard = q.foldedGuardOf(q.folded, matched)
 	}
-	return q.readings.guard >= 0
+	return q.variants.guard >= 0
 }
 
 // guardOf returns the guarded rule other than matched that path picks, with or without a final
 // slash, or -1.
 func (q *query) guardOf(path []byte, matched int) int {
 	toggled := q.toggleSlash(path)
-	for _, site := range q.sites {
-		if guard, decided := q.guardAmong(matched, site.exact.find(path)); decided {
+	for _, virtualHost := range q.virtualHosts {
+		if guard, decided := q.guardAmong(matched, virtualHost.exact.find(path)); decided {
 			return guard
 		}
-		if guard, _ := q.guardAmong(matched, site.exact.find(toggled)); guard >= 0 {
+		if guard, _ := q.guardAmong(matched, virtualHost.exact.find(toggled)); guard >= 0 {
 			return guard
 		}
-		for n := range prefixesOf(&site.prefixes, path) {
+		for n := range prefixesOf(&virtualHost.prefixes, path) {
 			if guard, decided := q.guardAmong(matched, n); decided {
 				return guard
 			}
@@ -90,18 +90,18 @@ func (q *query) guardOf(path []byte, matched int) int {
 // foldedGuardOf is guardOf with the case of rules and path ignored.
 func (q *query) foldedGuardOf(path []byte, matched int) int {
 	toggled := q.toggleSlash(path)
-	for _, site := range q.sites {
-		if nodes := site.foldedExact.find(path); nodes != nil {
+	for _, virtualHost := range q.virtualHosts {
+		if nodes := virtualHost.foldedExact.find(path); nodes != nil {
 			if guard, decided := q.guardAmong(matched, *nodes...); decided {
 				return guard
 			}
 		}
-		if nodes := site.foldedExact.find(toggled); nodes != nil {
+		if nodes := virtualHost.foldedExact.find(toggled); nodes != nil {
 			if guard, _ := q.guardAmong(matched, *nodes...); guard >= 0 {
 				return guard
 			}
 		}
-		for nodes := range prefixesOf(&site.foldedPrefixes, path) {
+		for nodes := range prefixesOf(&virtualHost.foldedPrefixes, path) {
 			if guard, decided := q.guardAmong(matched, *nodes...); decided {
 				return guard
 			}
@@ -145,7 +145,7 @@ func (q *query) toggleSlash(path []byte) []byte {
 	return q.toggled
 }
 
-func (s *site) addFolded(r *rule, n *node) {
+func (s *virtualHost) addFolded(r *rule, n *node) {
 	folded := &s.foldedPrefixes
 	if r.exact {
 		folded = &s.foldedExact

@@ -1,9 +1,9 @@
 package route
 
-// A redirect to HTTPS that is limited to plain traffic beats every rule that is not so limited. It stands
-// in for such a rule once that has won, so no request moves from one other rule to another.
+// A redirect to HTTPS that is limited to plain traffic takes priority over every rule that is not. It is
+// looked up only after such a rule has won, so the ranking among the other rules does not change.
 
-// redirectFor returns the redirect that takes a request from the rule that ranks first, or else that rule.
+// redirectFor returns the redirect to HTTPS that overrides the best rule, or else that rule.
 func (q *query) redirectFor(first int, path []byte) int {
 	if first < 0 || q.table.rules[first].PlainOnly {
 		return first
@@ -16,4 +16,4 @@ func (q *query) redirectFor(first int, path []byte) int {
 	return first
 }
 
-func (r *rule) upgrades() bool { return r.PlainOnly && r.ToHTTPS }
+func (r *rule) redirectsToHTTPS() bool { return r.PlainOnly && r.ToHTTPS }

@@ -33,8 +33,8 @@ func (x *index[V]) find(key []byte) *V {
 	return x.entries[string(key)]
 }
 
-// A site holds the rules of one host pattern.
-type site struct {
+// A virtualHost holds the rules of one host pattern.
+type virtualHost struct {
 	exact, prefixes index[node]
 	pathless        node // for targets that are no path, such as "*"
 	// The same nodes by their folded paths, if any rule is guarded.
@@ -55,11 +55,11 @@ func prefixesOf[V any](x *index[V], path []byte) iter.Seq[*V] {
 }
 
 type hostIndex struct {
-	exact, wildcards index[site]
-	others           site
+	exact, wildcards index[virtualHost]
+	others           virtualHost
 }
 
-func (x *hostIndex) at(r *rule) *site {
+func (x *hostIndex) at(r *rule) *virtualHost {
 	switch {
 	case r.host == "":
 		return &x.others
@@ -69,23 +69,23 @@ func (x *hostIndex) at(r *rule) *site {
 	return x.exact.at(r.host)
 }
 
-// collect sets s.sites to the sites that serve a host, the most specific first.
+// collect sets s.virtualHosts to the virtualHosts that serve a host, the most specific first.
 func (x *hostIndex) collect(authority []byte, s *Scratch) {
-	s.sites = s.sites[:0]
+	s.virtualHosts = s.virtualHosts[:0]
 	if x.exact.entries != nil || x.wildcards.entries != nil {
 		s.text = appendHost(s.text[:0], authority)
 		host := s.text
 		if found := x.exact.find(host); found != nil {
-			s.sites = append(s.sites, found)
+			s.virtualHosts = append(s.virtualHosts, found)
 		}
 		for i := max(1, len(host)-x.wildcards.longest); i < len(host); i++ {
 			if host[i] != '.' {
 				continue
 			}
 			if found := x.wildcards.find(host[i:]); found != nil {
-				s.sites = append(s.sites, found)
+				s.virtualHosts = append(s.virtualHosts, found)
 			}
 		}
 	}
-	s.sites = append(s.sites, &x.others)
+	s.virtualHosts = append(s.virtualHosts, &x.others)
 }

@@ -72,16 +72,17 @@ func (s *Scratch) unescapeQuery(escaped []byte) []byte {
 
 // evadesByMethod is evadesGuard for servers that ignore the case of a method, or obey an override.
 func (q *query) evadesByMethod(path []byte, matched int) bool {
-	if q.table.vocabulary.methods.entries == nil {
+	if q.table.attributeIndex.methods.entries == nil {
 		return false
 	}
 	method := q.head.Method
-	if bytes.ContainsFunc(method, func(c rune) bool { return 'a' <= c && c <= 'z' }) && q.evadesAs(bytes.ToUpper(method), path, matched) {
+	hasLowerCase := bytes.ContainsFunc(method, func(c rune) bool { return 'a' <= c && c <= 'z' })
+	if hasLowerCase && q.evadesAs(bytes.ToUpper(method), path, matched) {
 		return true
 	}
 	override, ok := q.MethodOverride(q.head)
 	if !ok {
-		q.readings.guard = -1
+		q.variants.guard = -1
 		return true
 	}
 	return len(override) > 0 && q.evadesAs(override, path, matched)
@@ -90,8 +91,10 @@ func (q *query) evadesByMethod(path []byte, matched int) bool {
 // evadesAs is evadesGuard as if the request had another method.
 func (q *query) evadesAs(method, path []byte, matched int) bool {
 	sent := q.head.Method
-	q.head.Method, q.observed = method, false
+	q.head.Method = method
+	q.observed = false
 	evades := q.evadesGuard(path, matched)
-	q.head.Method, q.observed = sent, false
+	q.head.Method = sent
+	q.observed = false
 	return evades
 }

@@ -113,8 +113,8 @@ func IsPath(path string) bool {
 	return len(b) > 0 && b[0] == '/' && !bytes.ContainsAny(b, "?#") && len(resolveDots(b)) == len(path)
 }
 
-// behindPrefix finds where the rest of a path starts. Counting segments is right for every spelling.
-func (r *rule) behindPrefix(path []byte) (start int) {
+// prefixEnd finds where the rest of a path starts. Counting segments is right for every spelling.
+func (r *rule) prefixEnd(path []byte) (start int) {
 	for i := range len(r.path) {
 		if r.path[i] == '/' && start < len(path) {
 			start = segmentEnd(path, start)
@@ -133,13 +133,14 @@ func (t *Table) StripPrefix(index int, target []byte) []byte {
 		return target
 	}
 	path := target[:pathLen(target)]
-	start := r.behindPrefix(path)
+	start := r.prefixEnd(path)
 	for start < len(path) && path[start] == '/' {
 		start++
 	}
 	lead := "/"
 	if start < len(path) && path[start] == '\\' {
-		lead, start = "/%5C", start+1 // the prefix and its slash leave room
+		lead = "/%5C" // the prefix and its slash leave room for this
+		start++
 	}
 	start -= len(lead)
 	copy(target[start:], lead)

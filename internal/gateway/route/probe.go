@@ -9,8 +9,8 @@ import (
 // unnamed is a host, a method and a segment that no rule asks for.
 const unnamed = "unnamed.invalid"
 
-// someHost is a host that meets r, and no rule with a more specific one.
-func (r *rule) someHost() []byte {
+// sampleHost is a host that meets r, and no rule with a more specific one.
+func (r *rule) sampleHost() []byte {
 	if r.wildcard || r.host == "" {
 		return []byte(unnamed + r.host)
 	}
@@ -20,7 +20,7 @@ func (r *rule) someHost() []byte {
 // Takes reports whether a rule wins some request for path, on one of the given listeners.
 func (t *Table) Takes(index int, path string, listeners []string) bool {
 	r := &t.rules[index]
-	h := message.Head{Authority: r.someHost()}
+	h := message.Head{Authority: r.sampleHost()}
 	for _, want := range r.headers {
 		h.Fields = append(h.Fields, message.NewField(want.name, want.value))
 		if want.name == upgradeName {
@@ -47,7 +47,7 @@ func (t *Table) Takes(index int, path string, listeners []string) bool {
 func (t *Table) Yields(index int, path string) bool {
 	r := &t.rules[index]
 	q := query{table: t, Scratch: &Scratch{observed: true}}
-	q.sites = []*site{t.hosts.at(r)}
+	q.virtualHosts = []*virtualHost{t.hosts.at(r)}
 	winner := q.lookUp([]byte(path))
 	if winner < 0 || r.exact {
 		return false

@@ -9,7 +9,7 @@ import (
 // not keep the other rules in memory.
 func (t *Table) Only(index int) *Table { return &Table{rules: []rule{t.rules[index]}} }
 
-// AppendReplaced appends a target with another prefix in place of a rule's, and spoils the original.
+// AppendReplaced appends a target with another prefix in place of a rule's, and overwrites the original.
 // The path ends in a slash if it did before, or if the new prefix has one and is the whole of it.
 func (t *Table) AppendReplaced(dst []byte, index int, target []byte, prefix string) []byte {
 	hadSlash := target[pathLen(target)-1] == '/'
@@ -33,10 +33,10 @@ func (s *Scratch) Climbs(target []byte) bool {
 	if !ambiguous(path) {
 		return false
 	}
-	r := &s.readings
+	r := &s.variants
 	r.start(path)
 	for i := 0; i < r.count(); i++ {
-		if reading := r.at(i); bytes.Contains(reading, []byte("/../")) || bytes.HasSuffix(reading, []byte("/..")) || !r.derive(i) {
+		if variant := r.at(i); bytes.Contains(variant, []byte("/../")) || bytes.HasSuffix(variant, []byte("/..")) || !r.derive(i) {
 			return true
 		}
 	}

@@ -65,15 +65,18 @@ type header struct{ name, value string }
 
 func compile(r Rule) rule {
 	c := rule{Rule: r}
-	c.Methods, c.Headers = slices.Clone(r.Methods), nil
+	c.Methods = slices.Clone(r.Methods)
+	c.Headers = nil
 	c.host, c.wildcard = strings.CutPrefix(string(appendHost(nil, []byte(r.Host))), "*")
 	switch {
 	case r.GRPCMethod != "":
-		c.path, c.exact = "/"+r.GRPCService+"/"+r.GRPCMethod, true
+		c.path = "/" + r.GRPCService + "/" + r.GRPCMethod
+		c.exact = true
 	case r.GRPCService != "":
 		c.path = "/" + r.GRPCService
 	case r.Path != "":
-		c.path, c.exact = string(appendDecoded(nil, []byte(r.Path))), true
+		c.path = string(appendDecoded(nil, []byte(r.Path)))
+		c.exact = true
 	default:
 		c.path = string(bytes.TrimRight(appendDecoded(nil, []byte(r.PathPrefix)), "/"))
 	}

@@ -20,25 +20,25 @@ func (t *Table) Shadows(listeners []string) []Shadow {
 	return shadows
 }
 
-// shadowOf routes the requests that meet rule index and have nothing more to them. Further facts
-// could only bring in more rivals, and a rule on another host or path always leaves it some requests.
-// Every entry that it asks for exists already, so the table does not change.
+// shadowOf returns a rule that takes all the requests of rule index, or -1. It tries only the minimal requests
+// that meet the rule, since further attributes could only bring in more competing rules. A rule on another host or
+// path never takes them all. Every entry that it asks for exists already, so the table does not change.
 func (t *Table) shadowOf(index int, listeners []string) (by int) {
 	r := &t.rules[index]
 	root := t.hosts.at(r).nodeFor(r)
 	if r.Listener != "" || len(listeners) == 0 {
 		listeners = []string{r.Listener}
 	}
-	for _, needs := range t.vocabulary.needs(r) {
+	for _, needs := range t.attributeIndex.required(r) {
 		for _, listener := range listeners {
-			facts := needs
-			if f := t.vocabulary.listeners.entries[listener]; f != nil && r.Listener == "" {
-				facts = append(slices.Clone(needs), *f)
-				slices.Sort(facts)
+			attributes := needs
+			if f := t.attributeIndex.listeners.entries[listener]; f != nil && r.Listener == "" {
+				attributes = append(slices.Clone(needs), *f)
+				slices.Sort(attributes)
 			}
-			by = root.search(facts).index()
+			by = root.search(attributes).index()
 			if t.redirects != nil {
-				by = t.redirectOver(by, r, facts)
+				by = t.redirectOver(by, r, attributes)
 			}
 			if by == index {
 				return -1
@@ -48,12 +48,12 @@ func (t *Table) shadowOf(index int, listeners []string) (by int) {
 	return by
 }
 
-// redirectOver is redirectFor, for a request with these facts and with r's host and path at their most general.
-func (t *Table) redirectOver(first int, r *rule, facts []fact) int {
+// redirectOver is redirectFor, for a request with these attributes and with r's host and path at their most general.
+func (t *Table) redirectOver(first int, r *rule, attributes []attribute) int {
 	path := r.path
 	if !r.exact {
 		path += "/" + unnamed
 	}
-	q := query{table: t, head: &message.Head{Authority: r.someHost()}, Scratch: &Scratch{facts: facts, observed: true}}
+	q := query{table: t, head: &message.Head{Authority: r.sampleHost()}, Scratch: &Scratch{attributes: attributes, observed: true}}
 	return q.redirectFor(first, []byte(path))
 }

@@ -8,25 +8,25 @@ import (
 
 // A Table holds rules ready for matching. It never changes, so all loops may share one.
 type Table struct {
-	rules      []rule
-	hosts      hostIndex
-	redirects  *hostIndex // the redirects of plain traffic to HTTPS once more, or nil
-	vocabulary vocabulary
-	guarded    bool // some rule is
-	guardsGRPC bool // some rule with a GRPCService is
+	rules          []rule
+	hosts          hostIndex
+	redirects      *hostIndex // the redirects of plain traffic to HTTPS once more, or nil
+	attributeIndex attributeIndex
+	guarded        bool // some rule is guarded
+	guardsGRPC     bool // some rule with a GRPCService is guarded
 }
 
 // Scratch is the working memory of Match, for one goroutine and any table. Its zero value is ready.
 type Scratch struct {
-	sites    []*site
-	facts    []fact
-	observed bool // facts are those of the request in hand
-	text     []byte
-	path     []byte
-	folded   []byte
-	toggled  []byte
-	override []byte
-	readings readings
+	virtualHosts []*virtualHost
+	attributes   []attribute
+	observed     bool // attributes is filled in for the present request
+	text         []byte
+	path         []byte
+	folded       []byte
+	toggled      []byte
+	override     []byte
+	variants     variants
 }
 
 // NewTable compiles rules. A rule's position is the index that Match returns for it.
@@ -39,7 +39,7 @@ func NewTable(rules []Rule) *Table {
 	}
 	for i := range t.rules {
 		t.insert(&t.hosts, i)
-		if t.rules[i].upgrades() {
+		if t.rules[i].redirectsToHTTPS() {
 			if t.redirects == nil {
 				t.redirects = new(hostIndex)
 			}
@@ -51,20 +51,20 @@ func NewTable(rules []Rule) *Table {
 
 func (t *Table) insert(hosts *hostIndex, index int) {
 	r := &t.rules[index]
-	site := hosts.at(r)
-	root := site.nodeFor(r)
+	virtualHost := hosts.at(r)
+	root := virtualHost.nodeFor(r)
 	if t.guarded && root.best == 0 && root.next == nil {
-		site.addFolded(r, root)
+		virtualHost.addFolded(r, root)
 	}
-	for _, needs := range t.vocabulary.needs(r) {
+	for _, needs := range t.attributeIndex.required(r) {
 		root.insert(needs, rankOf(r, index))
 		if !r.hasPath() {
-			site.pathless.insert(needs, rankOf(r, index))
+			virtualHost.pathless.insert(needs, rankOf(r, index))
 		}
 	}
 }
 
-func (s *site) nodeFor(r *rule) *node {
+func (s *virtualHost) nodeFor(r *rule) *node {
 	if r.exact {
 		return s.exact.at(r.path)
 	}
@@ -98,13 +98,13 @@ type query struct {
 	*Scratch
 }
 
-// run returns the rule that the request meets, or -1. If it is refused, q.readings says why.
+// run returns the rule that the request meets, or -1. If it is refused, q.variants says why.
 func (q *query) run() (index int, refused bool) {
 	q.observed = false
 	q.table.hosts.collect(q.head.Authority, q.Scratch)
 	if len(q.head.Target) == 0 || q.head.Target[0] != '/' {
-		for _, site := range q.sites {
-			if index := q.winner(&site.pathless); index >= 0 {
+		for _, virtualHost := range q.virtualHosts {
+			if index := q.winner(&virtualHost.pathless); index >= 0 {
 				return index, false
 			}
 		}
@@ -115,14 +115,17 @@ func (q *query) run() (index int, refused bool) {
 	index = q.lookUp(path)
 	if q.table.redirects != nil {
 		index = q.redirectFor(index, path)
-		if index >= 0 && q.table.rules[index].upgrades() {
-			return index, false // its guards await the request that comes back
+		if index >= 0 && q.table.rules[index].redirectsToHTTPS() {
+			return index, false // guards apply when the client comes back over HTTPS
 		}
 	}
 	if !q.table.guarded {
 		return index, false
 	}
-	return index, q.evadesGuard(path, index) || index >= 0 && (q.evadesByMethod(path, index) || q.evadesByType(path, index))
+	if q.evadesGuard(path, index) {
+		return index, true
+	}
+	return index, index >= 0 && (q.evadesByMethod(path, index) || q.evadesByType(path, index))
 }
 
 func (q *query) lookUp(path []byte) int {
@@ -130,11 +133,11 @@ func (q *query) lookUp(path []byte) int {
 		q.path = appendDecoded(q.path[:0], path)
 		path = q.path
 	}
-	for _, site := range q.sites {
-		if index := q.winner(site.exact.find(path)); index >= 0 {
+	for _, virtualHost := range q.virtualHosts {
+		if index := q.winner(virtualHost.exact.find(path)); index >= 0 {
 			return index
 		}
-		for n := range prefixesOf(&site.prefixes, path) {
+		for n := range prefixesOf(&virtualHost.prefixes, path) {
 			if index := q.winner(n); index >= 0 {
 				return index
 			}
@@ -149,10 +152,10 @@ func (q *query) winner(n *node) int {
 		return -1
 	}
 	if n.next != nil && !q.observed {
-		q.table.vocabulary.observe(q.listener, q.head, q.Scratch)
+		q.table.attributeIndex.observe(q.listener, q.head, q.Scratch)
 		q.observed = true
 	}
-	if best := n.search(q.facts); best != 0 {
+	if best := n.search(q.attributes); best != 0 {
 		return best.index()
 	}
 	return -1

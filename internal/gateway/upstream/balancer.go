@@ -9,29 +9,29 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 )
 
-// sampled is how many servers LeastRequests compares. More choices than a few gain almost nothing.
-const sampled = 8
+// sampleSize is how many servers LeastRequests compares. More choices than a few gain almost nothing.
+const sampleSize = 8
 
 // A Balancer is one loop's view of an Upstream. Its counts are that loop's own.
 type Balancer struct {
 	Upstream *Upstream
-	*history
+	*loopStats
 
-	*roster // the snapshot that pools matches
-	local   *conn.Local
-	pools   []*Pool
-	turn    int
-	earned  int
-	random  rand.PCG
-	closed  bool
+	*serverList // the snapshot that pools matches
+	local       *conn.Local
+	pools       []*Pool
+	turn        int // the index at which the next search starts
+	uncredited  int // requests that are not yet added to the retry budget
+	random      rand.PCG
+	closed      bool
 }
 
-// A history passes from a Balancer to its successor, and both go on adding to it.
-type history struct {
+// loopStats holds the counts that a Balancer shares with those of the upstream's other versions.
+type loopStats struct {
 	// Counts covers the pools of former servers too.
 	Counts Counts
 
-	witnessed  tally // of all its servers
+	witnessed  tally // the outcomes on all its servers
 	seesErrors bool  // some pool may have an error rate
 }
 
@@ -46,21 +46,21 @@ type Counts struct {
 
 // NewBalancer makes the Balancer of one loop. The seed breaks ties, so that loops do not move in step.
 func NewBalancer(u *Upstream, local *conn.Local, seed uint64) *Balancer {
-	b := &Balancer{Upstream: u, history: new(history), local: local, turn: local.Loop.Index()}
+	b := &Balancer{Upstream: u, loopStats: new(loopStats), local: local, turn: local.Loop.Index()}
 	b.random.Seed(seed, uint64(local.Loop.Index()))
 	b.Refresh()
 	return b
 }
 
-// pickFirst returns the pool for a request's first attempt, or nil. Under Hash that may stand in for
-// a server on trial.
+// pickFirst returns the pool for a request's first attempt, or nil. Under Hash, a request for a server that
+// is suspected of failing may be diverted to another one.
 func (b *Balancer) pickFirst(key uint64) (p, divertedFrom *Pool) {
 	b.Refresh()
-	if len(b.pools) == 1 && b.pools[0].Server.sickness.Load() == nil {
+	if len(b.pools) == 1 && b.pools[0].Server.unhealthyReason.Load() == nil {
 		return b.pools[0], nil
 	}
 	p = b.pickNext(key, nil)
-	if p != nil && b.Rule == Hash && p.onTrial() {
+	if p != nil && b.Rule == Hash && p.suspected() {
 		return b.divert(p, key)
 	}
 	return p, nil
@@ -81,17 +81,19 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 	if n == 0 {
 		return nil
 	}
-	at, wanted := b.turn%n, n
+	at := b.turn % n
+	wanted := n // how many eligible servers to compare
 	switch {
 	case b.Rule == LeastRequests && b.seesErrors:
 		return b.pickAmongFailing(tried, onlyUp)
 	case b.Rule == LeastRequests:
-		at, wanted = int(b.random.Uint64()%uint64(n)), sampled
+		at = int(b.random.Uint64() % uint64(n))
+		wanted = sampleSize
 	case b.Rule == RoundRobin && !b.weighted:
 		wanted = 1
 	}
 	var bestScore float64
-	var offered int
+	var totalWeight int
 	for seen := 0; seen < n && wanted > 0; seen++ {
 		p, weight := b.pools[at], b.weights[at]
 		at++
@@ -101,14 +103,16 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 		if !p.eligible(onlyUp) || slices.Contains(tried, p) {
 			continue
 		}
-		if score := b.score(p, weight, key); best == nil || score < bestScore {
+		score := b.score(p, weight, key)
+		if best == nil || score < bestScore {
 			best, bestScore = p, score
 		}
-		wanted, offered = wanted-1, offered+weight
+		wanted--
+		totalWeight += weight
 	}
 	b.turn = at
 	if best != nil && b.Rule == RoundRobin {
-		best.credit -= offered
+		best.credit -= totalWeight
 	}
 	return best
 }
@@ -121,18 +125,18 @@ func (p *Pool) eligible(onlyUp bool) bool {
 // score is lowest for the best server.
 func (b *Balancer) score(p *Pool, weight int, key uint64) float64 {
 	switch b.Rule {
-	case RoundRobin: // each server gains its weight, and the richest pays for all: turns come evenly spaced
+	case RoundRobin: // smooth weighted round robin: each gains its weight in credit, and the winner pays the total
 		p.credit += weight
 		return float64(-p.credit)
 	case Hash: // rendezvous: a server that comes or goes moves only its own keys, and every process agrees
-		return b.lot(mix(key^p.Server.hash), weight)
+		return b.weightedDraw(mix(key^p.Server.hash), weight)
 	}
 	const tieBreak = 1e-9
-	return float64(p.requests)/float64(weight) + tieBreak*b.lot(b.random.Uint64(), weight)
+	return float64(p.requests)/float64(weight) + tieBreak*b.weightedDraw(b.random.Uint64(), weight)
 }
 
-// lot turns random bits into a number whose chance to be the lowest goes by weight.
-func (b *Balancer) lot(bits uint64, weight int) float64 {
+// weightedDraw turns random bits into a number whose chance of being the lowest is proportional to weight.
+func (b *Balancer) weightedDraw(bits uint64, weight int) float64 {
 	uniform := float64(bits>>11) / (1 << 53)
 	if !b.weighted {
 		return uniform
@@ -164,17 +168,19 @@ func mix(x uint64) uint64 {
 
 // Refresh catches up with the Upstream, and closes the pools of servers that have left it.
 func (b *Balancer) Refresh() {
-	if latest := b.Upstream.roster.Load(); latest != b.roster {
-		b.follow(latest)
+	if latest := b.Upstream.serverList.Load(); latest != b.serverList {
+		b.syncPools(latest)
 	}
 }
 
-func (b *Balancer) follow(latest *roster) {
-	former, byServer := b.pools, make(map[*Server]*Pool, len(b.pools))
+func (b *Balancer) syncPools(latest *serverList) {
+	former := b.pools
+	byServer := make(map[*Server]*Pool, len(former))
 	for _, p := range former {
 		byServer[p.Server] = p
 	}
-	b.roster, b.pools = latest, make([]*Pool, len(latest.servers))
+	b.serverList = latest
+	b.pools = make([]*Pool, len(latest.servers))
 	for i, s := range latest.servers {
 		b.pools[i] = byServer[s]
 		if b.pools[i] == nil {
@@ -185,7 +191,7 @@ func (b *Balancer) follow(latest *roster) {
 	}
 	for _, p := range former {
 		if byServer[p.Server] != nil {
-			b.dismiss(p)
+			b.removePool(p)
 		}
 	}
 }
@@ -197,7 +203,7 @@ func (b *Balancer) HandOver(u *Upstream) *Balancer {
 	if u == b.Upstream {
 		return b
 	}
-	next := &Balancer{Upstream: u, history: b.history, local: b.local, pools: b.pools, turn: b.turn, earned: b.earned, random: b.random}
+	next := &Balancer{Upstream: u, loopStats: b.loopStats, local: b.local, pools: b.pools, turn: b.turn, uncredited: b.uncredited, random: b.random}
 	next.Refresh()
 	for _, p := range next.pools {
 		p.withSides(func(p *Pool) { p.balancer = next })
@@ -205,15 +211,15 @@ func (b *Balancer) HandOver(u *Upstream) *Balancer {
 	return next
 }
 
-// dismiss closes the pool of a server that has left, and cuts it off from the other pools. Through them,
+// removePool closes the pool of a server that has left, and cuts it off from the other pools. Through them,
 // one long exchange would keep every later Balancer in memory.
-func (b *Balancer) dismiss(p *Pool) {
+func (b *Balancer) removePool(p *Pool) {
 	p.close()
-	alone := &Balancer{Upstream: b.Upstream, history: b.history, roster: &roster{Spec: p.balancer.Spec}, local: b.local, closed: true}
+	alone := &Balancer{Upstream: b.Upstream, loopStats: b.loopStats, serverList: &serverList{Spec: p.balancer.Spec}, local: b.local, closed: true}
 	p.withSides(func(p *Pool) { p.balancer = alone })
 }
 
-// Close lets go of each connection as soon as it is unused. Exchanges under way can still pick.
+// Close closes each connection as soon as it is unused. Exchanges under way can still pick.
 func (b *Balancer) Close() {
 	b.closed = true
 	for _, p := range b.pools {

@@ -15,15 +15,15 @@ const (
 	earnEvery = 32
 )
 
-// A budget keeps retries to a share of an upstream's requests, so that they cannot turn trouble into
+// A retryBudget keeps retries to a share of an upstream's requests, so that they cannot turn trouble into
 // overload. It counts what was spent, so it starts full.
-type budget struct {
+type retryBudget struct {
 	spent    atomic.Int64
-	creditAt atomic.Int64
+	creditAt atomic.Int64 // when retries were last earned by time alone
 }
 
-// change reports false, and changes nothing, if that would overspend.
-func (b *budget) change(by int64) bool {
+// change adds to what was spent. It reports false, and changes nothing, if that would exceed the budget.
+func (b *retryBudget) change(by int64) bool {
 	for {
 		spent := b.spent.Load()
 		next := max(spent+by, 0)
@@ -38,22 +38,24 @@ func (b *budget) change(by int64) bool {
 
 // Earn counts a request toward the retry budget.
 func (b *Balancer) Earn() {
-	b.earned++
-	if b.earned == earnEvery {
+	b.uncredited++
+	if b.uncredited == earnEvery {
 		b.deposit()
 	}
 }
 
 func (b *Balancer) deposit() {
-	b.Upstream.budget.change(-int64(b.earned * b.RetryPercent))
-	b.earned = 0
+	b.Upstream.retryBudget.change(-int64(b.uncredited * b.RetryPercent))
+	b.uncredited = 0
 }
 
 // SpendRetry reports whether the budget allows one more retry, and takes it.
 func (b *Balancer) SpendRetry() bool {
 	b.deposit()
-	shared, now := &b.Upstream.budget, int64(b.local.Loop.Now())
-	if last := shared.creditAt.Load(); now-last >= int64(retryFloor) && shared.creditAt.CompareAndSwap(last, now) {
+	shared := &b.Upstream.retryBudget
+	now := int64(b.local.Loop.Now())
+	last := shared.creditAt.Load()
+	if now-last >= int64(retryFloor) && shared.creditAt.CompareAndSwap(last, now) {
 		shared.change(-(now - last) / (int64(retryFloor) / retryCost))
 	}
 	if shared.change(retryCost) {

@@ -30,8 +30,8 @@ func (t *tally) add(outcome Outcome) {
 	}
 }
 
-// A trial is one loop's evidence on a server's present streak of failures. A request can fail on every
-// server, so the streak counts against the server only by how the others did meanwhile.
+// A trial is what one loop has seen during a server's present streak of failures. A bad request fails on
+// every server, so the streak counts against this one only if the others did better meanwhile.
 type trial struct {
 	streak   int64 // which of the server's streaks it is about
 	began    loop.Time
@@ -64,7 +64,7 @@ func (p *Pool) addStrike() {
 	}
 	if streak := s.streaksEnded.Load() + 1; p.trial.streak != streak {
 		p.trial = trial{streak: streak, began: now, inFlight: p.requests, before: b.witnessed}
-		p.trial.before.failed-- // this one
+		p.trial.before.failed-- // leave out the present failure
 	}
 	p.trial.failures++
 	if s.ejected(now) {
@@ -76,8 +76,8 @@ func (p *Pool) addStrike() {
 	}
 }
 
-// outlastsBurst is false while all the failures may be of requests that were sent together, and whose
-// like the other servers have not answered yet.
+// outlastsBurst is false while all the failures may come from one burst of bad requests, whose share on the
+// other servers has not failed yet.
 func (p *Pool) outlastsBurst() bool {
 	return p.trial.failures > p.trial.inFlight || p.loop.Now().Sub(p.trial.began) >= burstTime
 }
@@ -87,17 +87,18 @@ func (p *Pool) othersDoBetter(strikes int) bool {
 	others := tally{served: b.witnessed.served - t.before.served, failed: b.witnessed.failed - t.before.failed - t.failures}
 	needed := max(b.EjectAfter-1, 1)
 	if b.Rule == Hash { // the others have keys of their own, so only the requests that were diverted tell
-		others, needed = t.diverted, 2*b.EjectAfter
+		others = t.diverted
+		needed = 2 * b.EjectAfter
 	}
 	if others.served < needed {
 		return false
 	}
-	rate := max(float64(others.failed)/float64(others.served+others.failed), b.errorRateBeside(p))
+	rate := max(float64(others.failed)/float64(others.served+others.failed), b.errorRateOfOthers(p))
 	return math.Pow(rate, float64(strikes)) < ejectionChance
 }
 
-// errorRateBeside is the mean error rate of the other servers that are up.
-func (b *Balancer) errorRateBeside(p *Pool) float64 {
+// errorRateOfOthers returns the mean error rate of the other servers that are up.
+func (b *Balancer) errorRateOfOthers(p *Pool) float64 {
 	var sum float64
 	var n int
 	for _, other := range b.pools {
@@ -109,8 +110,8 @@ func (b *Balancer) errorRateBeside(p *Pool) float64 {
 	return sum / float64(max(n, 1))
 }
 
-// onTrial reports whether the server has failed often enough in a row, and waits only for evidence.
-func (p *Pool) onTrial() bool {
+// suspected reports whether the server has failed often enough in a row, and waits only for evidence.
+func (p *Pool) suspected() bool {
 	after := p.balancer.EjectAfter
 	return after > 0 && int(p.Server.strikes.Load()) >= after
 }

@@ -12,27 +12,30 @@ type candidate struct {
 // the fewest requests in flight, and would draw all traffic. So a server that fails more than the best
 // of the sample competes only as often as its weight's share.
 func (b *Balancer) pickAmongFailing(tried []*Pool, onlyUp bool) (best *Pool) {
-	var room [sampled]candidate
+	var room [sampleSize]candidate
 	candidates := room[:0]
-	n, offered, lowestRate := len(b.pools), 0, 1.0
+	n := len(b.pools)
+	totalWeight := 0
+	lowestRate := 1.0
 	start := int(b.random.Uint64() % uint64(n))
-	for seen := 0; seen < n && len(candidates) < sampled; seen++ {
+	for seen := 0; seen < n && len(candidates) < sampleSize; seen++ {
 		at := (start + seen) % n
 		if p := b.pools[at]; p.eligible(onlyUp) && !slices.Contains(tried, p) {
 			candidates = append(candidates, candidate{p, b.weights[at]})
-			offered += b.weights[at]
+			totalWeight += b.weights[at]
 			lowestRate = min(lowestRate, p.errorRate)
 		}
 	}
 	var bestScore float64
 	for _, c := range candidates {
 		if c.pool.failsMoreThan(lowestRate) {
-			c.pool.turns = min(c.pool.turns+float64(c.weight)/float64(offered), 1)
+			c.pool.turns = min(c.pool.turns+float64(c.weight)/float64(totalWeight), 1)
 			if c.pool.turns < 1-1e-9 {
 				continue
 			}
 		}
-		if score := b.score(c.pool, c.weight, 0); best == nil || score < bestScore {
+		score := b.score(c.pool, c.weight, 0)
+		if best == nil || score < bestScore {
 			best, bestScore = c.pool, score
 		}
 	}
@@ -43,8 +46,8 @@ func (b *Balancer) pickAmongFailing(tried []*Pool, onlyUp bool) (best *Pool) {
 	return best
 }
 
-// divert sends half of the requests that Hash gives to a server on trial to their second choice. How
-// they fare there tells a bad server from bad requests.
+// divert sends half of the requests that Hash gives to a suspected server to their second choice. If they
+// succeed there, the server is at fault and not the requests.
 func (b *Balancer) divert(first *Pool, key uint64) (p, divertedFrom *Pool) {
 	if b.random.Uint64()&1 == 0 {
 		return first, nil

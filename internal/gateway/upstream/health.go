@@ -21,16 +21,16 @@ const (
 	exhaustedRetry = time.Second
 )
 
-// A checkRecord is what the health checks know of a server. The Monitor's lock guards it.
+// A checkRecord is the state of a server's health checks. The Monitor's lock guards it.
 type checkRecord struct {
-	checker *checker    // nil unless the server is being checked
-	checked atomic.Bool // read without the lock
-	against int         // results in a row that disagree with the present verdict
+	checker  *checker    // nil unless the server is being checked
+	checked  atomic.Bool // read without the lock
+	contrary int         // results in a row that disagree with the present state
 }
 
 // A checker checks one server at each interval, on a schedule of its own.
 type checker struct {
-	*lineage
+	*sharedState
 	server *Server
 	check  *health.Check
 	ctx    context.Context
@@ -41,7 +41,8 @@ type checker struct {
 	spread bool // it has moved to a random point of the interval
 }
 
-// keepChecking leaves a server's checks alone, unless the Spec has changed them. It needs the Monitor's lock.
+// keepChecking starts, replaces or stops a server's checks, if the Spec has changed them.
+// It needs the Monitor's lock.
 func (u *Upstream) keepChecking(s *Server) {
 	check := u.spec.Health
 	if running := s.checks.checker; running != nil && reflect.DeepEqual(running.check, check) {
@@ -49,13 +50,13 @@ func (u *Upstream) keepChecking(s *Server) {
 	}
 	s.stopChecks()
 	if check == nil {
-		s.checks.against = 0
+		s.checks.contrary = 0
 		s.checks.checked.Store(false)
-		s.sickness.Store(nil)
+		s.unhealthyReason.Store(nil)
 		return
 	}
 	m := u.monitor
-	c := &checker{lineage: u.lineage, server: s, check: check}
+	c := &checker{sharedState: u.sharedState, server: s, check: check}
 	c.ctx, c.cancel = context.WithCancel(m.ctx)
 	c.timer = m.after(c.ctx, m.queueFirstCheck()%check.Interval, c.run)
 	s.checks.checker = c
@@ -79,14 +80,15 @@ func (s *Server) stopChecks() {
 
 func (c *checker) run() {
 	began := time.Now()
-	err := c.ask()
+	err := c.checkOnce()
 	if errors.Is(err, health.ErrUnimplemented) {
 		if !c.loggedUnimplemented.Swap(true) {
 			c.server.log.Warn("the server has no gRPC health service, so any answer passes its check")
 		}
 		err = nil
 	}
-	switch changed := c.finish(began, err); {
+	changed := c.finish(began, err)
+	switch {
 	case changed && err != nil:
 		c.server.log.Warn("server is unhealthy", "error", err)
 	case changed:
@@ -94,19 +96,19 @@ func (c *checker) run() {
 	}
 }
 
-func (c *checker) ask() error {
-	for _, limit := range []slots{c.checkSlots, c.monitor.checkSlots} {
-		if !limit.take(c.ctx) {
+func (c *checker) checkOnce() error {
+	for _, limit := range []semaphore{c.checkSlots, c.monitor.checkSlots} {
+		if !limit.acquire(c.ctx) {
 			return c.ctx.Err()
 		}
-		defer limit.free()
+		defer limit.release()
 	}
 	s := c.server
 	err := c.check.Run(c.ctx, health.Server{Target: s.target, Authority: string(s.Authority), GRPC: s.scheme == endpoint.GRPC})
 	return tlscompat.Explain(err, tlscompat.UpstreamKey)
 }
 
-// finish notes a check's result and plans the next one. It reports whether the verdict changed.
+// finish notes a check's result and plans the next one. It reports whether the server's health changed.
 func (c *checker) finish(began time.Time, err error) (changed bool) {
 	c.monitor.mu.Lock()
 	defer c.monitor.mu.Unlock()
@@ -114,7 +116,7 @@ func (c *checker) finish(began time.Time, err error) (changed bool) {
 		return false
 	}
 	interval := c.check.Interval
-	if loop.IsExhausted(err) { // our own lack says nothing of the server
+	if loop.IsExhausted(err) { // running out of descriptors or ports says nothing about the server
 		c.timer.Reset(rand.N(min(interval, exhaustedRetry)))
 		return false
 	}
@@ -126,32 +128,33 @@ func (c *checker) finish(began time.Time, err error) (changed bool) {
 	return c.server.noteCheck(c.check, err)
 }
 
-// noteCheck changes the verdict after enough results against it. A new server counts as healthy, and
+// noteCheck changes the server's health after enough contrary results. A new server counts as healthy, and
 // its first result decides at once.
 func (s *Server) noteCheck(check *health.Check, err error) (changed bool) {
-	record, healthy := &s.checks, s.sickness.Load() == nil
+	record := &s.checks
+	healthy := s.unhealthyReason.Load() == nil
 	first := !record.checked.Swap(true)
 	if healthy == (err == nil) {
-		record.against = 0
+		record.contrary = 0
 		return false
 	}
-	record.against++
+	record.contrary++
 	switch {
-	case healthy && (first || record.against >= check.Fall):
-		s.sickness.Store(new(err.Error()))
-	case !healthy && record.against >= check.Rise:
+	case healthy && (first || record.contrary >= check.Fall):
+		s.unhealthyReason.Store(new(err.Error()))
+	case !healthy && record.contrary >= check.Rise:
 		s.failedConnects.Store(0)
-		s.sickness.Store(nil)
+		s.unhealthyReason.Store(nil)
 	default:
 		return false
 	}
-	record.against = 0
+	record.contrary = 0
 	return true
 }
 
 // Sickness is what made the server Unhealthy, or empty. It may hold the server's own text.
 func (s *Server) Sickness() string {
-	if why := s.sickness.Load(); why != nil {
+	if why := s.unhealthyReason.Load(); why != nil {
 		return *why
 	}
 	return ""

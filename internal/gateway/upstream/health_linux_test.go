@@ -24,9 +24,9 @@ func TestOwnLackOfDescriptorsMakesNoServerUnhealthy(t *testing.T) {
 	u := m.Prepare("app", &Spec{Sources: []Source{{Endpoint: e}}, Health: &health.Check{Interval: time.Millisecond, Timeout: time.Minute, Rise: 1, Fall: 1}}, nil)
 	u.Start()
 	time.Sleep(50 * time.Millisecond)
-	sickness := u.Servers()[0].Sickness()
-	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil || sickness != "" {
-		t.Fatalf("sickness %q, error %v", sickness, err)
+	unhealthyReason := u.Servers()[0].Sickness()
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil || unhealthyReason != "" {
+		t.Fatalf("sickness %q, error %v", unhealthyReason, err)
 	}
 	_ = listener.Close()
 	testenv.Eventually(t, "the server's own failure counts", func() bool { return u.Servers()[0].Sickness() != "" })

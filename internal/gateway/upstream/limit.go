@@ -4,16 +4,16 @@ import "sync/atomic"
 
 // A Limit bounds requests in flight over all loops. The zero Limit allows any number, and counts none.
 type Limit struct {
-	most     int64
+	max      int64
 	inFlight *atomic.Int64
 }
 
-// NewLimit allows most requests, or any number for 0, and counts them in inFlight.
-func NewLimit(most int, inFlight *atomic.Int64) Limit {
-	if most == 0 {
+// NewLimit allows up to maxRequests, or any number for 0, and counts them in inFlight.
+func NewLimit(maxRequests int, inFlight *atomic.Int64) Limit {
+	if maxRequests == 0 {
 		return Limit{}
 	}
-	return Limit{int64(most), inFlight}
+	return Limit{int64(maxRequests), inFlight}
 }
 
 // Enter takes a place if there is one.
@@ -21,7 +21,7 @@ func (l *Limit) Enter() bool {
 	if l.inFlight == nil {
 		return true
 	}
-	for n := l.inFlight.Load(); n < l.most; n = l.inFlight.Load() {
+	for n := l.inFlight.Load(); n < l.max; n = l.inFlight.Load() {
 		if l.inFlight.CompareAndSwap(n, n+1) {
 			return true
 		}

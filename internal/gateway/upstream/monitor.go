@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// The most health checks and lookups that run at once, however many descriptors there are.
+// These limit the health checks and lookups that run at once, however many descriptors there are.
 const maxChecks, maxLookups = 1024, 256
 
-// A Monitor keeps the upstreams of one gateway up to date, beside the loops: it looks up their names
+// A Monitor keeps the upstreams of one gateway up to date, off the event loops: it looks up their names
 // and checks their servers. That work belongs to a name or a server, not to a configuration, so a reload
 // disturbs only what it changes.
 type Monitor struct {
@@ -20,21 +20,21 @@ type Monitor struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// Both leave most descriptors to requests.
-	checkSlots, lookupSlots slots
+	// These leave most of the file descriptors for requests.
+	checkSlots, lookupSlots semaphore
 
 	// mu guards the names, each upstream's current version, and each server's checkRecord. No loop takes it.
 	mu             sync.Mutex
-	names          map[string]*name
+	names          map[string]*dnsName
 	nextFirstCheck time.Time
 }
 
 // NewMonitor makes a Monitor, which must be closed.
 func NewMonitor(resolve Resolver, log *slog.Logger) *Monitor {
 	descriptors := descriptorLimit()
-	m := &Monitor{log: log, resolve: resolve, names: map[string]*name{}}
-	m.checkSlots = newSlots(min(descriptors/4, maxChecks))
-	m.lookupSlots = newSlots(min(descriptors/16, maxLookups)) // each asks for A and AAAA at once
+	m := &Monitor{log: log, resolve: resolve, names: map[string]*dnsName{}}
+	m.checkSlots = newSemaphore(min(descriptors/4, maxChecks))
+	m.lookupSlots = newSemaphore(min(descriptors/16, maxLookups)) // each asks for A and AAAA at once
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
 }
@@ -59,13 +59,13 @@ func (m *Monitor) after(ctx context.Context, pause time.Duration, work func()) *
 	})
 }
 
-// slots bounds the work that runs at once. Those that wait are served in order.
-type slots chan struct{}
+// A semaphore limits the work that runs at once. Waiters are served in order.
+type semaphore chan struct{}
 
-func newSlots(n int) slots { return make(slots, max(n, 1)) }
+func newSemaphore(n int) semaphore { return make(semaphore, max(n, 1)) }
 
-// take reports false if ctx ended first.
-func (s slots) take(ctx context.Context) bool {
+// acquire reports false if ctx ended first.
+func (s semaphore) acquire(ctx context.Context) bool {
 	select {
 	case s <- struct{}{}:
 		return true
@@ -74,4 +74,4 @@ func (s slots) take(ctx context.Context) bool {
 	}
 }
 
-func (s slots) free() { <-s }
+func (s semaphore) release() { <-s }

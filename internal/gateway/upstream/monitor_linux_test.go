@@ -74,8 +74,8 @@ func TestThousandsOfChecksFitInFewDescriptors(t *testing.T) {
 		t.Errorf("the checks were not spread out: all were made in %v", took)
 	}
 	for _, u := range all {
-		if sickness := u.Servers()[0].Sickness(); sickness != "" {
-			t.Fatalf("upstream %s: %s", u.Name, sickness)
+		if unhealthyReason := u.Servers()[0].Sickness(); unhealthyReason != "" {
+			t.Fatalf("upstream %s: %s", u.Name, unhealthyReason)
 		}
 	}
 }

@@ -15,27 +15,28 @@ const (
 	lookupRetry = time.Second
 )
 
-// A name is a host that is looked up again and again, once for all the upstreams that use it.
-type name struct {
-	host  string
-	tried chan struct{} // closed after the first lookup
-	due   chan struct{} // brings the next lookup forward
-	stop  context.CancelFunc
+// A dnsName is a host that is looked up at intervals, once for all the upstreams that use it.
+type dnsName struct {
+	host            string
+	firstLookupDone chan struct{} // closed after the first lookup
+	lookUpNow       chan struct{} // brings the next lookup forward
+	stop            context.CancelFunc
 
 	// The Monitor's lock guards these.
 	users     map[*Upstream]struct{}
 	addresses []netip.Addr
 }
 
-// An outcome is how a lookup ended.
-type outcome uint8
+// A lookupResult is how a lookup ended.
+type lookupResult uint8
 
 const (
-	found   outcome = iota
-	missing         // the name has no addresses
-	failed          // nothing was learned
+	found    lookupResult = iota
+	notFound              // the name has no addresses
+	failed                // a timeout or a server failure, which says nothing about the name
 )
 
+// literal reports whether the source needs no lookup, and returns its IP address if it has one.
 func (s Source) literal() (netip.Addr, bool) {
 	ip, err := netip.ParseAddr(s.Host)
 	return ip, err == nil || s.Unix != ""
@@ -52,7 +53,7 @@ func (u *Upstream) addressesOf(source Source) []netip.Addr {
 func (u *Upstream) AwaitNames(ctx context.Context) {
 	for _, n := range u.names {
 		select {
-		case <-n.tried:
+		case <-n.firstLookupDone:
 		case <-ctx.Done():
 		}
 	}
@@ -62,16 +63,16 @@ func (u *Upstream) AwaitNames(ctx context.Context) {
 func (u *Upstream) LookUpSoon() {
 	for _, n := range u.names {
 		select {
-		case n.due <- struct{}{}:
+		case n.lookUpNow <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// followNames needs the Monitor's lock.
-func (u *Upstream) followNames() {
+// subscribeNames subscribes to the names in the Spec, and starts lookups for new ones. It needs the Monitor's lock.
+func (u *Upstream) subscribeNames() {
 	m := u.monitor
-	u.names = map[string]*name{}
+	u.names = map[string]*dnsName{}
 	for _, source := range u.spec.Sources {
 		if _, literal := source.literal(); literal {
 			continue
@@ -85,8 +86,8 @@ func (u *Upstream) followNames() {
 	}
 }
 
-// leaveNames needs the Monitor's lock.
-func (u *Upstream) leaveNames() {
+// unsubscribeNames stops the lookups that no other upstream needs. It needs the Monitor's lock.
+func (u *Upstream) unsubscribeNames() {
 	for _, n := range u.names {
 		delete(n.users, u)
 		if len(n.users) == 0 {
@@ -96,17 +97,17 @@ func (u *Upstream) leaveNames() {
 	}
 }
 
-func (m *Monitor) addName(host string) *name {
+func (m *Monitor) addName(host string) *dnsName {
 	ctx, stop := context.WithCancel(m.ctx)
-	n := &name{host: host, tried: make(chan struct{}), due: make(chan struct{}, 1), stop: stop, users: map[*Upstream]struct{}{}}
+	n := &dnsName{host: host, firstLookupDone: make(chan struct{}), lookUpNow: make(chan struct{}, 1), stop: stop, users: map[*Upstream]struct{}{}}
 	m.names[host] = n
-	m.running.Go(func() { m.follow(ctx, n) })
+	m.running.Go(func() { m.keepResolving(ctx, n) })
 	return n
 }
 
-func (m *Monitor) follow(ctx context.Context, n *name) {
+func (m *Monitor) keepResolving(ctx context.Context, n *dnsName) {
 	last := m.lookUp(ctx, n, found)
-	close(n.tried)
+	close(n.firstLookupDone)
 	for {
 		pause := m.intervalOf(n)
 		if last != found {
@@ -115,15 +116,15 @@ func (m *Monitor) follow(ctx context.Context, n *name) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-n.due:
+		case <-n.lookUpNow:
 		case <-time.After(pause):
 		}
 		last = m.lookUp(ctx, n, last)
 	}
 }
 
-// intervalOf is the shortest that a user of the name asks for.
-func (m *Monitor) intervalOf(n *name) time.Duration {
+// intervalOf returns the shortest ResolveInterval among the upstreams that use the name.
+func (m *Monitor) intervalOf(n *dnsName) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	shortest := 24 * time.Hour
@@ -133,16 +134,17 @@ func (m *Monitor) intervalOf(n *name) time.Duration {
 	return shortest
 }
 
-// lookUp keeps the old addresses when it learns nothing: DNS fails more often than all of a service's
-// addresses change. Those of a name that is gone are dropped, since they may be another's by now.
-func (m *Monitor) lookUp(ctx context.Context, n *name, last outcome) outcome {
-	if !m.lookupSlots.take(ctx) {
+// lookUp keeps the old addresses after a failure, since DNS fails more often than all of a service's addresses
+// change. It drops those of a name that no longer exists, since they may now belong to another service.
+// last is the previous result, so that only changes are logged.
+func (m *Monitor) lookUp(ctx context.Context, n *dnsName, last lookupResult) lookupResult {
+	if !m.lookupSlots.acquire(ctx) {
 		return last
 	}
 	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
 	addresses, err := m.resolve(limited, n.host)
 	cancel()
-	m.lookupSlots.free()
+	m.lookupSlots.release()
 
 	switch {
 	case ctx.Err() != nil:
@@ -155,10 +157,10 @@ func (m *Monitor) lookUp(ctx context.Context, n *name, last outcome) outcome {
 		return found
 	case err == nil || isNotFound(err):
 		m.setAddresses(n, nil)
-		if last != missing {
+		if last != notFound {
 			m.log.Warn("a server's name has no addresses", "name", n.host, "error", err)
 		}
-		return missing
+		return notFound
 	}
 	if last != failed {
 		m.log.Warn("cannot look up a server's name; its last addresses stay in use", "name", n.host, "error", err)
@@ -166,7 +168,7 @@ func (m *Monitor) lookUp(ctx context.Context, n *name, last outcome) outcome {
 	return failed
 }
 
-func (m *Monitor) setAddresses(n *name, answer []netip.Addr) {
+func (m *Monitor) setAddresses(n *dnsName, answer []netip.Addr) {
 	addresses := make([]netip.Addr, len(answer))
 	for i, ip := range answer {
 		addresses[i] = ip.Unmap()
@@ -182,7 +184,7 @@ func (m *Monitor) setAddresses(n *name, answer []netip.Addr) {
 	n.addresses = addresses
 	for u := range n.users {
 		if u.current == u {
-			u.publish(u.roster.Load())
+			u.publish(u.serverList.Load())
 		}
 	}
 }

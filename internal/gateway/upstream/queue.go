@@ -7,7 +7,8 @@ type claimQueue struct {
 }
 
 func (q *claimQueue) push(c *Claim) {
-	c.waitingIn, c.prev = q, q.last
+	c.waitingIn = q
+	c.prev = q.last
 	if q.last == nil {
 		q.first = c
 	} else {

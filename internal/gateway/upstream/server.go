@@ -18,8 +18,8 @@ import (
 // A State says whether a server is given requests, and if not, why.
 type State string
 
-// The states. Only an Unhealthy server gets nothing even when no other is left: the others were
-// judged by past requests, and that may be out of date.
+// The states. When no server is Up, those that are Unreachable or Ejected still get requests, since their
+// state comes from past requests and may be out of date. An Unhealthy one never does.
 const (
 	Up          State = "up"
 	Unreachable State = "unreachable" // the last attempt to connect failed
@@ -51,8 +51,8 @@ type Server struct {
 
 	lastSuccess atomic.Int64 // to the second, so that it is seldom written
 
-	sickness atomic.Pointer[string] // why it is unhealthy, or nil
-	checks   checkRecord
+	unhealthyReason atomic.Pointer[string] // why it is unhealthy, or nil
+	checks          checkRecord
 }
 
 type serverKey struct {
@@ -63,8 +63,10 @@ type serverKey struct {
 func newServer(key serverKey, e endpoint.Endpoint, spec *Spec, log *slog.Logger) *Server {
 	address := loop.Address{TCP: netip.AddrPortFrom(key.ip, e.Port), Unix: e.Unix}
 	s := &Server{Name: address.String(), Authority: []byte(cmp.Or(e.Authority(), "localhost")), key: key, scheme: e.Protocol}
-	s.hash, s.log = HashKey([]byte(s.Name)), log.With("server", s.Name)
-	s.target, s.tunnels = conn.Target{Address: address, Speaker: spec.Speaker}, conn.Target{Address: address}
+	s.hash = HashKey([]byte(s.Name))
+	s.log = log.With("server", s.Name)
+	s.target = conn.Target{Address: address, Speaker: spec.Speaker}
+	s.tunnels = conn.Target{Address: address}
 	switch {
 	case e.Protocol == endpoint.TCP: // like HTTP/1.1, a connection for each claim
 	case e.Protocol != endpoint.HTTP:
@@ -89,7 +91,7 @@ func newServer(key serverKey, e endpoint.Endpoint, spec *Spec, log *slog.Logger)
 // State is the server's state at a time on the loops' clock.
 func (s *Server) State(now loop.Time) State {
 	switch {
-	case s.sickness.Load() != nil:
+	case s.unhealthyReason.Load() != nil:
 		return Unhealthy
 	case !s.Reachable():
 		return Unreachable

@@ -55,7 +55,8 @@ func (s *Session) privatePool(shared *Pool, client netip.Addr) *Pool {
 // Close closes each of the session's connections as soon as it is unused.
 func (s *Session) Close() {
 	logins := s.logins
-	s.logins, s.closed = nil, true
+	s.logins = nil
+	s.closed = true
 	for _, l := range logins {
 		l.pool.closePrivate()
 	}

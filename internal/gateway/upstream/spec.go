@@ -65,13 +65,17 @@ func (s *Spec) connectsLike(other *Spec) bool {
 	if s.Speaker != other.Speaker && (s.Speaker == nil || !s.Speaker.Equal(other.Speaker)) {
 		return false
 	}
-	a, b := s.TLS, other.TLS
-	if s.SecureProtocol != other.SecureProtocol || a == nil || b == nil {
-		return s.SecureProtocol == other.SecureProtocol && a == b
+	return s.SecureProtocol == other.SecureProtocol && sameClientTLS(s.TLS, other.TLS)
+}
+
+func sameClientTLS(a, b *tls.Config) bool {
+	if a == nil || b == nil {
+		return a == b
 	}
-	return a.MinVersion == b.MinVersion && slices.Equal(a.CipherSuites, b.CipherSuites) &&
-		a.ServerName == b.ServerName && a.InsecureSkipVerify == b.InsecureSkipVerify && a.RootCAs.Equal(b.RootCAs) &&
-		slices.EqualFunc(a.Certificates, b.Certificates, func(x, y tls.Certificate) bool {
-			return slices.EqualFunc(x.Certificate, y.Certificate, bytes.Equal)
-		})
+	sameCiphers := a.MinVersion == b.MinVersion && slices.Equal(a.CipherSuites, b.CipherSuites)
+	sameVerification := a.ServerName == b.ServerName && a.InsecureSkipVerify == b.InsecureSkipVerify && a.RootCAs.Equal(b.RootCAs)
+	sameIdentity := slices.EqualFunc(a.Certificates, b.Certificates, func(x, y tls.Certificate) bool {
+		return slices.EqualFunc(x.Certificate, y.Certificate, bytes.Equal)
+	})
+	return sameCiphers && sameVerification && sameIdentity
 }

@@ -12,40 +12,40 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 )
 
-// An Upstream is a named group of servers under one Spec, shared by all loops. A change to the Spec
+// An Upstream is a named group of servers under one Spec, shared by all loops. A reload that changes the Spec
 // makes a new version, so a request keeps the servers of the configuration that routed it. The servers
 // that stay pass to the new version, with their connections and their health.
 type Upstream struct {
 	Name string
-	*lineage
+	*sharedState
 
-	spec   *Spec
-	names  map[string]*name       // by host
-	roster atomic.Pointer[roster] // changes only while this version is current
+	spec       *Spec
+	names      map[string]*dnsName        // by host
+	serverList atomic.Pointer[serverList] // changes only while this version is current
 }
 
-// A lineage is what all versions of an upstream share.
-type lineage struct {
+// sharedState is what all versions of an upstream share.
+type sharedState struct {
 	// InFlight counts the requests of all loops, where a limit needs that.
 	InFlight atomic.Int64
 
-	budget budget
-	mu     sync.Mutex // held to eject a server
+	retryBudget retryBudget
+	mu          sync.Mutex // held to eject a server
 
 	monitor *Monitor
 	log     *slog.Logger
 	current *Upstream // nil unless a version has been started and not stopped
 
-	checkSlots          slots
+	checkSlots          semaphore
 	loggedUnimplemented atomic.Bool
 }
 
-// A roster is a snapshot of an upstream. It never changes.
-type roster struct {
+// A serverList is a snapshot of an upstream's servers and their weights. It never changes.
+type serverList struct {
 	*Spec
 	servers  []*Server
 	weights  []int
-	weighted bool
+	weighted bool // the weights are not all equal
 }
 
 // Prepare returns the version that follows former, which is nil for a new upstream. If the Spec is
@@ -57,15 +57,15 @@ func (m *Monitor) Prepare(name string, spec *Spec, former *Upstream) *Upstream {
 	}
 	u := &Upstream{Name: name, spec: spec}
 	if former != nil {
-		u.lineage = former.lineage
+		u.sharedState = former.sharedState
 	} else {
-		// One upstream whose servers all hang leaves half of the slots to the others.
-		u.lineage = &lineage{monitor: m, log: m.log.With("upstream", name), checkSlots: newSlots(cap(m.checkSlots) / 2)}
+		// An upstream may use half of the slots, so that its hanging servers cannot hold up the checks of others.
+		u.sharedState = &sharedState{monitor: m, log: m.log.With("upstream", name), checkSlots: newSemaphore(cap(m.checkSlots) / 2)}
 	}
-	u.roster.Store(&roster{Spec: spec})
+	u.serverList.Store(&serverList{Spec: spec})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	u.followNames()
+	u.subscribeNames()
 	return u
 }
 
@@ -79,14 +79,14 @@ func (u *Upstream) Start() {
 		former = u
 	}
 	u.current = u
-	u.publish(former.roster.Load())
+	u.publish(former.serverList.Load())
 }
 
 // Stop ends the lookups and the health checks that no other version needs. The servers stay as they are.
 func (u *Upstream) Stop() {
 	u.monitor.mu.Lock()
 	defer u.monitor.mu.Unlock()
-	u.leaveNames()
+	u.unsubscribeNames()
 	if u.current != u {
 		return
 	}
@@ -117,23 +117,23 @@ func (u *Upstream) SetSources(ctx context.Context, sources []Source, maxWait tim
 
 	u.monitor.mu.Lock()
 	defer u.monitor.mu.Unlock()
-	u.leaveNames() // staged keeps the names that stay
+	u.unsubscribeNames() // staged keeps the names that stay
 	u.spec = &spec
-	u.followNames()
-	u.publish(u.roster.Load())
+	u.subscribeNames()
+	u.publish(u.serverList.Load())
 	return true
 }
 
 // Speaker says how to speak to the servers. It is nil for HTTP.
-func (u *Upstream) Speaker() conn.Speaker { return u.roster.Load().Speaker }
+func (u *Upstream) Speaker() conn.Speaker { return u.serverList.Load().Speaker }
 
 // Servers returns the present servers. The caller must not change the slice.
-func (u *Upstream) Servers() []*Server { return u.roster.Load().servers }
+func (u *Upstream) Servers() []*Server { return u.serverList.Load().servers }
 
-// publish replaces the roster, and moves the health checks to it. The caller holds the Monitor's lock.
-func (u *Upstream) publish(former *roster) {
-	next := u.newRoster(former)
-	u.roster.Store(next)
+// publish replaces the serverList, and moves the health checks to it. The caller holds the Monitor's lock.
+func (u *Upstream) publish(former *serverList) {
+	next := u.newServerList(former)
+	u.serverList.Store(next)
 	stays := make(map[*Server]bool, len(next.servers))
 	for _, s := range next.servers {
 		stays[s] = true
@@ -146,25 +146,28 @@ func (u *Upstream) publish(former *roster) {
 	}
 }
 
-func (u *Upstream) newRoster(former *roster) *roster {
+// newServerList reuses the Servers of former where it can. A server that is listed twice gets the sum of its weights.
+func (u *Upstream) newServerList(former *serverList) *serverList {
 	known := map[serverKey]*Server{}
 	if former.connectsLike(u.spec) {
 		for _, s := range former.servers {
 			known[s.key] = s
 		}
 	}
-	next, places := &roster{Spec: u.spec}, map[serverKey]int{}
+	next := &serverList{Spec: u.spec}
+	positions := map[serverKey]int{}
 	for _, source := range u.spec.Sources {
 		for _, ip := range u.addressesOf(source) {
 			key := serverKey{source.String(), ip}
-			if _, listed := places[key]; !listed {
+			if _, listed := positions[key]; !listed {
 				if known[key] == nil {
 					known[key] = newServer(key, source.Endpoint, u.spec, u.log)
 				}
-				places[key] = len(next.servers)
-				next.servers, next.weights = append(next.servers, known[key]), append(next.weights, 0)
+				positions[key] = len(next.servers)
+				next.servers = append(next.servers, known[key])
+				next.weights = append(next.weights, 0)
 			}
-			next.weights[places[key]] += max(source.Weight, 1)
+			next.weights[positions[key]] += max(source.Weight, 1)
 		}
 	}
 	for _, weight := range next.weights {

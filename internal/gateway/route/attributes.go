@@ -7,23 +7,23 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-// A fact numbers something that a rule asks of a request besides its host and path: one listener,
-// one method, one header line, or gRPC's content type. Zero is no fact.
-type fact int32
+// An attribute is the number of something that a rule requires besides a host and path: one listener,
+// one method, one header line, or gRPC's content type. Zero is no attribute.
+type attribute int32
 
-const isGRPC fact = 1
+const isGRPC attribute = 1
 
 // upgradeName is the one hop-by-hop field that rules may ask for. Decoders keep it in Head.Upgrade.
 const upgradeName = "upgrade"
 
-// A vocabulary holds all the facts that a table's rules ask for.
-type vocabulary struct {
-	listeners, methods index[fact]
-	headers            index[index[fact]] // by lower-case name, then value
-	count              fact
+// An attributeIndex numbers all the attributes that a table's rules require.
+type attributeIndex struct {
+	listeners, methods index[attribute]
+	headers            index[index[attribute]] // by lower-case name, then value
+	count              attribute
 }
 
-func (v *vocabulary) number(x *index[fact], key string) fact {
+func (v *attributeIndex) number(x *index[attribute], key string) attribute {
 	f := x.at(key)
 	if *f == 0 {
 		v.count++
@@ -32,9 +32,9 @@ func (v *vocabulary) number(x *index[fact], key string) fact {
 	return *f
 }
 
-// needs lists the sets of facts that satisfy a rule, each sorted: one for each of its methods.
-func (v *vocabulary) needs(r *rule) [][]fact {
-	var shared []fact
+// required lists the sets of attributes that satisfy a rule, each sorted: one for each of its methods.
+func (v *attributeIndex) required(r *rule) [][]attribute {
+	var shared []attribute
 	if r.GRPCService != "" {
 		shared = append(shared, isGRPC)
 	}
@@ -44,7 +44,7 @@ func (v *vocabulary) needs(r *rule) [][]fact {
 	for _, h := range r.headers {
 		shared = append(shared, v.number(v.headers.at(h.name), h.value))
 	}
-	sets := [][]fact{shared}
+	sets := [][]attribute{shared}
 	if len(r.Methods) > 0 {
 		sets = nil
 	}
@@ -57,22 +57,22 @@ func (v *vocabulary) needs(r *rule) [][]fact {
 	return sets
 }
 
-// observe sets s.facts to those that hold for a request, sorted.
-func (v *vocabulary) observe(listener string, h *message.Head, s *Scratch) {
-	s.facts = s.facts[:0]
+// observe sets s.attributes to those that hold for a request, sorted.
+func (v *attributeIndex) observe(listener string, h *message.Head, s *Scratch) {
+	s.attributes = s.attributes[:0]
 	if h.IsGRPC() {
-		s.facts = append(s.facts, isGRPC)
+		s.attributes = append(s.attributes, isGRPC)
 	}
 	s.note(v.listeners.entries[listener])
 	s.note(v.methods.find(h.Method))
 	if v.headers.entries != nil {
 		v.observeHeaders(h, s)
 	}
-	slices.Sort(s.facts)
-	s.facts = slices.Compact(s.facts)
+	slices.Sort(s.attributes)
+	s.attributes = slices.Compact(s.attributes)
 }
 
-func (v *vocabulary) observeHeaders(h *message.Head, s *Scratch) {
+func (v *attributeIndex) observeHeaders(h *message.Head, s *Scratch) {
 	for i := range h.Fields {
 		if field := &h.Fields[i]; v.headers.mayHold(len(field.Name)) {
 			s.text = message.AppendLower(s.text[:0], field.Name)
@@ -92,9 +92,9 @@ func (v *vocabulary) observeHeaders(h *message.Head, s *Scratch) {
 	}
 }
 
-func (s *Scratch) note(f *fact) {
+func (s *Scratch) note(f *attribute) {
 	if f != nil {
-		s.facts = append(s.facts, *f)
+		s.attributes = append(s.attributes, *f)
 	}
 }
 
@@ -108,17 +108,17 @@ func rankOf(r *rule, index int) rank {
 
 func (r rank) index() int { return math.MaxInt32 - int(r&math.MaxInt32) }
 
-// A node is a trie of the rules that share a host and path, keyed by the sorted facts they need.
-// A search visits only the nodes whose facts all hold, however many rules there are.
+// A node is a trie of the rules that share a host and path, keyed by the sorted attributes they need.
+// A search visits only the nodes whose attributes all hold, however many rules there are.
 type node struct {
-	best rank // of the rules that need no further fact
-	next map[fact]*node
+	best rank // of the rules that need no further attribute
+	next map[attribute]*node
 }
 
-func (n *node) insert(needs []fact, r rank) {
+func (n *node) insert(needs []attribute, r rank) {
 	for _, f := range needs {
 		if n.next == nil {
-			n.next = map[fact]*node{}
+			n.next = map[attribute]*node{}
 		}
 		if n.next[f] == nil {
 			n.next[f] = new(node)
@@ -128,14 +128,14 @@ func (n *node) insert(needs []fact, r rank) {
 	n.best = max(n.best, r)
 }
 
-func (n *node) search(facts []fact) rank {
+func (n *node) search(attributes []attribute) rank {
 	best := n.best
 	if n.next == nil {
 		return best
 	}
-	for i, f := range facts {
+	for i, f := range attributes {
 		if child := n.next[f]; child != nil {
-			best = max(best, child.search(facts[i+1:]))
+			best = max(best, child.search(attributes[i+1:]))
 		}
 	}
 	return best

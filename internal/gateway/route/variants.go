@@ -7,19 +7,19 @@ import (
 	"unicode/utf8"
 )
 
-// Bounds on the search for one path's readings. Honest paths have a few dozen at most.
+// Limits on the variants of one path. Ordinary paths have a few dozen at most.
 const (
 	maxReadings     = 256
 	maxReadingBytes = 256 << 10
 )
 
-// habits are the things that servers, and proxies before them, do to a path. Each works in place on
+// normalizations are the ways in which servers and proxies change a path. Each works in place on
 // a path that starts with a slash, and leaves one that does.
-var habits = [...]func(path []byte) []byte{
-	unescape, turnBackslashes, dropParameters, mergeSlashes, resolveDots, cutAtDelimiter, trimSegments, dropBlanks, dropHost,
+var normalizations = [...]func(path []byte) []byte{
+	unescape, replaceBackslashes, dropParameters, mergeSlashes, resolveDots, cutAtDelimiter, trimSegments, dropBlanks, dropHost,
 }
 
-// ambiguous reports whether any habit could change a path.
+// ambiguous reports whether any normalization could change a path.
 func ambiguous(path []byte) bool {
 	for i, c := range path {
 		switch c {
@@ -38,34 +38,34 @@ func ambiguous(path []byte) bool {
 	return path[len(path)-1] == '.'
 }
 
-// readings holds the distinct paths that habits make of one, in any number and order.
-type readings struct {
+// variants holds the distinct paths that normalizations make of one, in any number and order.
+type variants struct {
 	text     []byte
-	bounds   []int // reading i is text[bounds[i]:bounds[i+1]]
+	bounds   []int // variant i is text[bounds[i]:bounds[i+1]]
 	stripped []byte
-	guard    int // the rule that the last reading picked, or -1
+	guard    int // the rule that the last variant picked, or -1
 }
 
-func (r *readings) start(path []byte) {
+func (r *variants) start(path []byte) {
 	r.text = append(r.text[:0], path...)
 	r.bounds = append(r.bounds[:0], 0, len(path))
 }
 
-func (r *readings) count() int { return len(r.bounds) - 1 }
+func (r *variants) count() int { return len(r.bounds) - 1 }
 
-func (r *readings) at(i int) []byte { return r.text[r.bounds[i]:r.bounds[i+1]] }
+func (r *variants) at(i int) []byte { return r.text[r.bounds[i]:r.bounds[i+1]] }
 
-// derive adds what each habit makes of reading i, and reports whether all stayed within bounds.
-func (r *readings) derive(i int) bool {
-	for _, habit := range habits {
+// derive adds what each normalization makes of variant i, and reports whether all stayed within bounds.
+func (r *variants) derive(i int) bool {
+	for _, normalization := range normalizations {
 		end := len(r.text)
 		r.text = append(r.text, r.at(i)...)
-		reading := habit(r.text[end:])
-		if r.holds(reading) {
+		variant := normalization(r.text[end:])
+		if r.contains(variant) {
 			r.text = r.text[:end]
 			continue
 		}
-		r.text = append(r.text[:end], reading...)
+		r.text = append(r.text[:end], variant...)
 		r.bounds = append(r.bounds, len(r.text))
 		if r.count() > maxReadings || len(r.text) > maxReadingBytes {
 			return false
@@ -74,9 +74,9 @@ func (r *readings) derive(i int) bool {
 	return true
 }
 
-func (r *readings) holds(reading []byte) bool {
+func (r *variants) contains(variant []byte) bool {
 	for i := range r.count() {
-		if bytes.Equal(r.at(i), reading) {
+		if bytes.Equal(r.at(i), variant) {
 			return true
 		}
 	}
@@ -87,12 +87,13 @@ func unescape(path []byte) []byte {
 	out := path[:0]
 	for i := 0; i < len(path); {
 		c, width := unescapeAt(path, i)
-		out, i = append(out, c), i+width
+		out = append(out, c)
+		i += width
 	}
 	return out
 }
 
-func turnBackslashes(path []byte) []byte {
+func replaceBackslashes(path []byte) []byte {
 	for i, c := range path {
 		if c == '\\' {
 			path[i] = '/'
@@ -111,7 +112,7 @@ func mergeSlashes(path []byte) []byte {
 	return out
 }
 
-// dropParameters is the habit of servlet containers: /admin;x is /admin.
+// dropParameters does what servlet containers do: /admin;x is /admin.
 func dropParameters(path []byte) []byte {
 	return shortenSegments(path, func(segment []byte) []byte {
 		segment, _, _ = bytes.Cut(segment, []byte{';'})
@@ -119,7 +120,7 @@ func dropParameters(path []byte) []byte {
 	})
 }
 
-// trimSegments is the habit of Windows, where a name ends before its final spaces and dots.
+// trimSegments does what Windows does, where a name ends before its final spaces and dots.
 func trimSegments(path []byte) []byte {
 	return shortenSegments(path, func(segment []byte) []byte {
 		segment = bytes.TrimRight(segment, " ")
@@ -130,8 +131,8 @@ func trimSegments(path []byte) []byte {
 	})
 }
 
-// dropBlanks is the habit of frameworks that trim a path or its segments, as Express, Flask and Spring
-// have, and of URL parsers, which skip tabs and line breaks anywhere.
+// dropBlanks trims segments, as Express, Flask and Spring have done, and like URL
+// parsers skips tabs and line breaks anywhere.
 func dropBlanks(path []byte) []byte {
 	path = slices.DeleteFunc(path, func(c byte) bool { return c == '\t' || c == '\r' || c == '\n' })
 	return shortenSegments(path, trimBlanks)
@@ -174,7 +175,7 @@ func shortenSegments(path []byte, shorten func(segment []byte) []byte) []byte {
 	return out
 }
 
-// cutAtDelimiter is the habit of parsing a path again once it is decoded, or of passing it to C.
+// cutAtDelimiter does what happens when a decoded path is parsed again, or passed to C.
 func cutAtDelimiter(path []byte) []byte {
 	if i := bytes.IndexAny(path, "?#\x00"); i >= 0 {
 		return path[:i]
@@ -182,7 +183,7 @@ func cutAtDelimiter(path []byte) []byte {
 	return path
 }
 
-// dropHost is the habit of parsing a target as a URL reference: //x/admin is /admin on the host x.
+// dropHost parses a target as a URL reference: //x/admin is /admin on the host x.
 func dropHost(path []byte) []byte {
 	if len(path) < 2 || path[1] != '/' {
 		return path
