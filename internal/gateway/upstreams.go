@@ -65,10 +65,11 @@ func (g *Gateway) SetServers(name string, servers []config.Server) error {
 		return errShuttingDown
 	}
 	current := g.current.Load()
-	if current.upstreams[name] == nil {
-		return fmt.Errorf("there is no upstream %q", name)
+	settings, err := config.WithServers(current.config, name, servers)
+	if err != nil {
+		return err
 	}
-	sources, err := sourcesOf(name, servers)
+	sources, err := sourcesOf(name, settings.Servers)
 	if err != nil {
 		return err
 	}

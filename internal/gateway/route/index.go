@@ -14,12 +14,14 @@ func (x *index[V]) at(key string) *V {
 	if x.entries == nil {
 		x.entries = map[string]*V{}
 	}
-	if x.entries[key] == nil {
-		x.entries[key] = new(V)
+	entry := x.entries[key]
+	if entry == nil {
+		entry = new(V)
+		x.entries[key] = entry
 		x.lengths |= 1 << (len(key) & 63)
 		x.longest = max(x.longest, len(key))
 	}
-	return x.entries[key]
+	return entry
 }
 
 func (x *index[V]) mayHold(length int) bool {
@@ -69,7 +71,7 @@ func (x *hostIndex) at(r *rule) *virtualHost {
 	return x.exact.at(r.host)
 }
 
-// collect sets s.virtualHosts to the virtualHosts that serve a host, the most specific first.
+// collect sets s.virtualHosts to those that serve a host, the most specific first.
 func (x *hostIndex) collect(authority []byte, s *Scratch) {
 	s.virtualHosts = s.virtualHosts[:0]
 	if x.exact.entries != nil || x.wildcards.entries != nil {

@@ -2,7 +2,6 @@
 package route
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -63,31 +62,47 @@ type rule struct {
 
 type header struct{ name, value string }
 
-func compile(r Rule) rule {
-	c := rule{Rule: r}
-	c.Methods = slices.Clone(r.Methods)
-	c.Headers = nil
-	c.host, c.wildcard = strings.CutPrefix(string(appendHost(nil, []byte(r.Host))), "*")
+// compile fills in a zero rule from its source.
+func (r *rule) compile(source *Rule) {
+	r.Rule = *source
+	r.Methods = slices.Clone(source.Methods)
+	r.Headers = nil
+	if r.Host != "" {
+		r.host, r.wildcard = strings.CutPrefix(string(appendHost(nil, []byte(r.Host))), "*")
+	}
 	switch {
 	case r.GRPCMethod != "":
-		c.path = "/" + r.GRPCService + "/" + r.GRPCMethod
-		c.exact = true
+		r.path = "/" + r.GRPCService + "/" + r.GRPCMethod
+		r.exact = true
 	case r.GRPCService != "":
-		c.path = "/" + r.GRPCService
+		r.path = "/" + r.GRPCService
 	case r.Path != "":
-		c.path = string(appendDecoded(nil, []byte(r.Path)))
-		c.exact = true
+		r.path = decodePath(r.Path)
+		r.exact = true
 	default:
-		c.path = string(bytes.TrimRight(appendDecoded(nil, []byte(r.PathPrefix)), "/"))
+		r.path = strings.TrimRight(decodePath(r.PathPrefix), "/")
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
-		h := header{strings.ToLower(name), r.Headers[name]}
+	if len(source.Headers) > 0 {
+		r.headers = compileHeaders(source.Headers)
+	}
+}
+
+func decodePath(path string) string {
+	if !strings.Contains(path, "%") {
+		return path
+	}
+	return string(appendDecoded(nil, []byte(path)))
+}
+
+func compileHeaders(values map[string]string) (headers []header) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		h := header{strings.ToLower(name), values[name]}
 		if h.name == upgradeName {
 			h.value = strings.ToLower(h.value)
 		}
-		c.headers = append(c.headers, h)
+		headers = append(headers, h)
 	}
-	return c
+	return headers
 }
 
 func (r *rule) hasPath() bool { return r.Path != "" || r.PathPrefix != "" || r.GRPCService != "" }

@@ -33,7 +33,7 @@ type Scratch struct {
 func NewTable(rules []Rule) *Table {
 	t := &Table{rules: make([]rule, len(rules))}
 	for i := range rules {
-		t.rules[i] = compile(rules[i])
+		t.rules[i].compile(&rules[i])
 		t.guarded = t.guarded || rules[i].Guarded
 		t.guardsGRPC = t.guardsGRPC || rules[i].Guarded && rules[i].GRPCService != ""
 	}
