@@ -22,7 +22,8 @@ import (
 type dnsAnswer int
 
 const (
-	loopback dnsAnswer = iota // 127.0.0.1 for A, and no record for AAAA
+	loopback  dnsAnswer = iota // 127.0.0.1 for A, and no record for AAAA
+	loopback6                  // ::1 for AAAA
 	noRecord
 	nxDomain
 	servFail
@@ -79,6 +80,9 @@ func (n *nameserver) serve() {
 		case answer == loopback && question.Type == dnsmessage.TypeA:
 			header := dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class}
 			m.Answers = []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}}}}
+		case answer == loopback6:
+			header := dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class}
+			m.Answers = []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AAAAResource{AAAA: netip.IPv6Loopback().As16()}}}
 		}
 		reply, _ := m.Pack()
 		_, _ = n.WriteTo(reply, client)
@@ -124,6 +128,17 @@ func TestFailedLookupKeepsTheAddresses(t *testing.T) {
 	}
 	testenv.Must(t, reload(g, s.Config("%s", namedServer(s, "renamed"))))
 	g.Get("/").Want(200, "hello")
+}
+
+func TestFailedQueryForIPv4KeepsThoseAddresses(t *testing.T) {
+	t.Parallel()
+	s := gt.New(t)
+	dns := startNameserver(t, s)
+	g := s.Start("%s", namedServer(s, "app"))
+	dns.say(t, servFail, loopback6)
+	equal(t, "servers while the A query fails", g.Metric("upstream_servers"), 2)
+	dns.say(t, noRecord, loopback6)
+	equal(t, "servers once there is no A record", g.Metric("upstream_servers"), 1)
 }
 
 func TestLookupThatTimesOutKeepsTheAddresses(t *testing.T) {

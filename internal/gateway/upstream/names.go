@@ -161,11 +161,19 @@ func (m *Monitor) lookUp(ctx context.Context, n *dnsName, last lookupResult) loo
 			m.log.Warn("a server's name has no addresses", "name", n.host, "error", err)
 		}
 		return notFound
+	case len(addresses) > 0: // only IPv4 is unknown
+		m.setAddresses(n, append(m.ipv4AddressesOf(n), addresses...))
 	}
 	if last != failed {
 		m.log.Warn("cannot look up a server's name; its last addresses stay in use", "name", n.host, "error", err)
 	}
 	return failed
+}
+
+func (m *Monitor) ipv4AddressesOf(n *dnsName) []netip.Addr {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(n.addresses), netip.Addr.Is6)
 }
 
 func (m *Monitor) setAddresses(n *dnsName, answer []netip.Addr) {

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 )
 
 // A Resolver looks up a host's addresses. For a name that is known to have none, its error is a
-// net.DNSError with IsNotFound.
+// net.DNSError with IsNotFound. If only the query for IPv4 failed, it returns the IPv6 addresses and that error.
 type Resolver func(ctx context.Context, host string) ([]netip.Addr, error)
 
 // SystemResolver asks the system.
@@ -29,9 +30,22 @@ func NewResolver(dns *net.Resolver) Resolver {
 		if isNotFound(err) {
 			return strict.LookupNetIP(ctx, "ip", host)
 		}
-		return addresses, err
+		if err != nil || slices.ContainsFunc(addresses, isIPv4) {
+			return addresses, err
+		}
+		// Package net hides a failed A query beside a good AAAA answer, and this machine may have no route for IPv6.
+		_, err = strict.LookupNetIP(ctx, "ip4", host)
+		if err == nil { // it failed only for a moment
+			return dns.LookupNetIP(ctx, "ip", host)
+		}
+		if _, failed := errors.AsType[*net.DNSError](err); failed && !isNotFound(err) {
+			return addresses, err
+		}
+		return addresses, nil
 	}
 }
+
+func isIPv4(ip netip.Addr) bool { return ip.Unmap().Is4() }
 
 func isNotFound(err error) bool {
 	failure, ok := errors.AsType[*net.DNSError](err)
