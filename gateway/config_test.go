@@ -1,6 +1,8 @@
 package gateway_test
 
 import (
+	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -72,5 +74,13 @@ func TestValuesReadAsInAFile(t *testing.T) {
 	}
 	if size.Set("big") == nil || key.UnmarshalText([]byte("nose")) == nil {
 		t.Error("bad text was read")
+	}
+}
+
+func TestAConfigCanBeLoggedAsJSONWithoutItsPrivateKeys(t *testing.T) {
+	certificate := testenv.NewCertificate(t, "a.test").Certificate
+	text, err := json.Marshal(withListener(gateway.Listener{Certificates: []tls.Certificate{certificate}}))
+	if err != nil || strings.Contains(string(text), "PrivateKey") {
+		t.Errorf("got %s, %v", text, err)
 	}
 }

@@ -151,20 +151,3 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	}
 	return nil
 }
-
-// config is for the demo, until it calls load.
-func (f *serveFlags) config() (*config.Config, error) {
-	var upstream config.Upstream
-	for _, url := range f.to {
-		upstream.Servers = append(upstream.Servers, config.Server{URL: url})
-	}
-	listener := config.Listener{Address: f.listen}
-	routes := []config.Route{{Upstream: "default"}}
-	if config.ProtocolOf(upstream) == config.Frame {
-		listener.Protocol = config.Frame
-		listener.Upstream = "default"
-		routes = nil
-	}
-	cfg := &config.Config{Listen: []config.Listener{listener}, Upstreams: map[string]config.Upstream{"default": upstream}, Routes: routes}
-	return cfg, cfg.Validate()
-}

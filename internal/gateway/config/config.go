@@ -47,10 +47,10 @@ type Listener struct {
 	// TLS holds certificates, chosen by SNI. The first serves clients that no other fits.
 	TLS []KeyPair `key:"tls"`
 	// Certificates are further ones from memory, which follow those of TLS. A file cannot set them.
-	Certificates []tls.Certificate
+	Certificates []tls.Certificate `json:"-" yaml:"-"`
 	// GetCertificate is asked first in each handshake, from any goroutine. It may block. An error fails the
 	// handshake, and nil, nil leaves the choice to TLS and Certificates. A file cannot set it.
-	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error) `json:"-" yaml:"-"`
 
 	Timeouts    ClientTimeouts `key:"timeouts"`
 	ClientCerts *ClientCerts   `key:"client_certs"`
