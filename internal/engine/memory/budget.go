@@ -61,7 +61,8 @@ type Budget struct {
 	refused, shed atomic.Uint64 // see Stats
 
 	mu         sync.Mutex // for the fields below
-	configured int64
+	system     int64      // the limit of the cgroup or the machine
+	configured int64      // from SetLimit
 	samples    [2]metrics.Sample
 	// ownsGCLimit says that the runtime's memory limit follows the budget, as nobody else had set one.
 	ownsGCLimit bool
@@ -77,22 +78,33 @@ func New(options Options) *Budget {
 	b.samples[1].Name = "/memory/classes/heap/released:bytes"
 	b.ownsGCLimit = options.Dedicated && debug.SetMemoryLimit(-1) == math.MaxInt64
 	b.ceiling.Store(int32(Exhausted))
-	b.SetLimit(0)
+	b.readLimit()
 	return b
 }
 
-// SetLimit lowers the budget from the system's limit. Zero undoes that.
+// SetLimit lowers the budget from the system's limit. Zero undoes that. It reads no file, so a reload can
+// call it while it swaps.
 func (b *Budget) SetLimit(bytes int64) {
 	b.mu.Lock()
 	b.configured = bytes
+	b.updateLimit()
 	b.mu.Unlock()
-	b.readLimit()
+	b.Check()
 }
 
 // readLimit follows the system's limit, which changes when a container is resized.
 func (b *Budget) readLimit() {
-	limit := systemLimit()
+	system := systemLimit()
 	b.mu.Lock()
+	b.system = system
+	b.updateLimit()
+	b.mu.Unlock()
+	b.Check()
+}
+
+// updateLimit is called with mu held.
+func (b *Budget) updateLimit() {
+	limit := b.system
 	if b.configured > 0 {
 		limit = min(limit, b.configured)
 	}
@@ -100,8 +112,6 @@ func (b *Budget) readLimit() {
 	if b.ownsGCLimit {
 		debug.SetMemoryLimit(b.percent(exhaustedPercent))
 	}
-	b.mu.Unlock()
-	b.Check()
 }
 
 func (b *Budget) percent(n int64) int64 { return b.limit.Load() / 100 * n }
