@@ -67,6 +67,9 @@ func (e *Entrance) Install(plan *Plan) {
 	}
 }
 
+// RefreshServers catches up with a change to the upstream's servers. It needs a Plan.
+func (e *Entrance) RefreshServers() { e.balancer.Refresh() }
+
 // Revoke ends the connections that the listener no longer admits. A frame client first gets the replies that it is owed. A
 // tunnel is cut at once, since all that its client sends from now on is new.
 func (e *Entrance) Revoke(admission conn.Admission) {
