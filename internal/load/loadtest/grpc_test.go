@@ -133,6 +133,22 @@ func TestEverySourceOfASchema(t *testing.T) {
 	s.want(t, map[string]int{"{}": 6})
 }
 
+// Servers often lack the well-known types, and the imports that only declare options.
+func TestReflectionDoesWithoutSomeImports(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	service := s.set.File[0]
+	service.Dependency = append(service.Dependency, "validate/validate.proto")
+	var err error
+	s.files, err = protodesc.FileOptions{AllowUnresolvable: true}.NewFiles(&descriptorpb.FileDescriptorSet{File: s.set.File[:2]})
+	if err != nil {
+		t.Fatal(err)
+	}
+	load(t, 0, s.serve(t, "v1")+"Buy", "-n", "2", "--body", `{"buyer":"a"}`, "--check", "failed==0")
+	s.want(t, map[string]int{`{"buyer":"a"}`: 2})
+	start(t, "load", s.serve(t, "v1")+"Buy", "--body", `{"at":"soon"}`).exits(2, "google.protobuf.Timestamp")
+}
+
 func TestGRPCStreamsValuesAndStatuses(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
