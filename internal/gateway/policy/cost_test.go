@@ -14,7 +14,6 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
-	"github.com/fullbore-go/fullbore/internal/gateway/route"
 	"github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
@@ -39,7 +38,7 @@ func passage(t testing.TB, keys string) func() {
 	good := signer{"a", jwt.SigningMethodRS256, rsaKey()}
 	keys = strings.Replace(keys, "KEYS", fmt.Sprintf("%q", good.file(t)), 1)
 	cfg := config.WithDefaults(gatewaytest.New(t).Config("upstreams: {app: {servers: http://127.0.0.1:1}}\nroutes: {upstream: app, %s}", keys))
-	set, err := policy.NewHolder(slog.Default()).Compile(cfg, route.NewTable(config.Rules(cfg)))
+	set, err := policy.NewHolder(slog.Default()).CompileFrom(cfg, nil, nil)
 	testenv.Must(t, err)
 	group, err := loop.NewGroup(loop.Options{Loops: 1, Log: slog.Default()})
 	testenv.Must(t, err)

@@ -3,7 +3,6 @@ package policy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -52,12 +51,8 @@ type verifiedToken struct {
 
 func (p *verifiedToken) size() int { return p.bytes }
 
-// jwtGuard gives routes with the same settings one guard, so that a token is verified once for all.
+// jwtGuard makes a new guard. Routes get theirs from sharedJWTGuard.
 func (c *compiler) jwtGuard(settings *config.JWT) (*jwtGuard, error) {
-	key := fmt.Sprintf("%q", *settings)
-	if g := c.jwtGuards[key]; g != nil {
-		return g, nil
-	}
 	source, err := c.keySource(settings)
 	if err != nil {
 		return nil, err
@@ -69,12 +64,11 @@ func (c *compiler) jwtGuard(settings *config.JWT) (*jwtGuard, error) {
 	if len(rules.Algorithms) == 0 {
 		rules.Algorithms = token.Algorithms(settings.Secret != "")
 	}
-	c.jwtGuards[key] = &jwtGuard{
+	return &jwtGuard{
 		verifier: token.NewVerifier(source, rules), claims: newFields(settings.ClaimHeaders),
 		written: newNameSet(sortedNames(settings.ClaimHeaders)...),
 		backlog: backlog{maxJobs: maxTokenChecks, timeout: token.FetchTimeout + time.Second},
-	}
-	return c.jwtGuards[key], nil
+	}, nil
 }
 
 func (c *compiler) keySource(settings *config.JWT) (token.Source, error) {

@@ -17,17 +17,22 @@ type services struct {
 	digests map[string]string // by path
 }
 
-// key takes in the content of the ca file, so that a reload notices a change to it.
+// key includes the content of the ca file, so that a reload notices a change to it.
 func (s *services) key(url, ca string, interval time.Duration) serviceKey {
-	if ca != "" && s.digests[ca] == "" {
-		authorities, _ := os.ReadFile(ca) // a failure makes a new key, and transport reports it
-		digest := sha256.Sum256(authorities)
+	return serviceKey{url, s.digest(ca), interval}
+}
+
+// digest is the hash of a file's content, or empty for no path.
+func (s *services) digest(path string) string {
+	if path != "" && s.digests[path] == "" {
+		content, _ := os.ReadFile(path) // a failure gives a new digest, and whoever then loads the file reports it
+		digest := sha256.Sum256(content)
 		if s.digests == nil {
 			s.digests = map[string]string{}
 		}
-		s.digests[ca] = string(digest[:])
+		s.digests[path] = string(digest[:])
 	}
-	return serviceKey{url, s.digests[ca], interval}
+	return s.digests[path]
 }
 
 func (s *services) transport(ca string) (*http.Transport, error) {
