@@ -27,7 +27,7 @@ type Target struct {
 	Protocol Protocol
 	// TLS is nil for a plain connection, and otherwise comes from Protocol.ClientTLS.
 	TLS *tls.Config
-	// Streams is the most exchanges to open at once on an HTTP/2 connection. Zero suits a shared one.
+	// Streams limits the exchanges that are open at once on an HTTP/2 connection. Zero means the default.
 	Streams int
 	// Speaker is nil for HTTP.
 	Speaker Speaker
@@ -47,10 +47,17 @@ func (p Protocol) ClientTLS(base *tls.Config, serverName string) *tls.Config {
 	return config
 }
 
-// Dial starts one connection. Later, owner hears Vacant with its Client, or else Gone, whose Client
-// may be nil and whose fault is then Unprocessed.
+// Dial starts one connection. Later it calls owner.Vacant with the new Client, or else owner.Gone. If no
+// connection was opened, Gone gets a nil Client and an Unprocessed fault.
 func (lc *Local) Dial(target *Target, timeout time.Duration, owner Owner) {
-	d := &dialer{local: lc, protocol: target.Protocol, streams: target.Streams, speaker: target.Speaker, owner: owner, deadline: lc.Loop.Now().Add(timeout)}
+	d := &dialer{
+		local:    lc,
+		protocol: target.Protocol,
+		streams:  target.Streams,
+		speaker:  target.Speaker,
+		owner:    owner,
+		deadline: lc.Loop.Now().Add(timeout),
+	}
 	d.sock = lc.Loop.DialTLS(target.Address, target.TLS, d)
 	d.sock.SetTimeout(timeout)
 }

@@ -6,14 +6,21 @@ import (
 )
 
 func (c *h1Server) drain() {
-	if !c.busy && !c.inHead || !c.served && c.sock.Unread() == 0 && (c.server.TLS == nil || c.client.TLS != nil) {
+	if c.state == h1Idle || c.isUnused() {
 		c.awaitRequest()
 	}
 }
 
+// isUnused reports whether the connection is ready for its first request, and no byte of that has come.
+func (c *h1Server) isUnused() bool {
+	return c.state == h1New && c.sock.Unread() == 0 && !c.inHandshake()
+}
+
+func (c *h1Server) inHandshake() bool { return c.server.TLS != nil && c.peer.TLS == nil }
+
 func (c *h1Server) Reset(message.Fault) {
-	c.peer = nil
-	if !c.writeDone || c.request.last {
+	c.counterpart = nil
+	if !c.writeDone || c.request.closeAfter {
 		c.hangUp()
 		return
 	}
@@ -21,7 +28,8 @@ func (c *h1Server) Reset(message.Fault) {
 	c.sock.SetTimeout(c.server.Timeouts.Head)
 }
 
-// hangUp closes so that a whole reply arrives, and a cut one cannot pass for whole.
+// hangUp closes the connection after its queued output. A body that ends with the connection gets a reset
+// instead, so that the client cannot take a truncated one for whole. It returns the counterpart, if any.
 func (c *h1Server) hangUp() Stream {
 	if c.framing == unframed {
 		c.sock.Abort()
@@ -32,23 +40,23 @@ func (c *h1Server) hangUp() Stream {
 }
 
 func (c *h1Server) end() Stream {
-	c.server.leave(&c.tenancy)
-	c.client.End()
+	c.server.remove(&c.entry)
+	c.peer.End()
 	return c.release()
 }
 
 func (c *h1Server) drop(fault message.Fault) {
-	if peer := c.hangUp(); peer != nil {
-		peer.Reset(fault)
+	if counterpart := c.hangUp(); counterpart != nil {
+		counterpart.Reset(fault)
 	}
 }
 
-// refuse answers input that cannot be served, if no reply has begun, and closes.
+// refuse answers input that cannot be served, if no response has begun, and closes.
 func (c *h1Server) refuse(fault message.Fault, detail string) {
-	if !c.busy {
+	if !c.isServing() {
 		c.server.Handler.Refused(fault.Cause)
 	}
-	if !c.request.replying {
+	if !c.request.responding {
 		h, body := c.local.FailureReply(fault.Cause, detail)
 		c.writeHead(h, h.Length, counted, h1.Close)
 		if !c.request.isHEAD {
@@ -61,15 +69,16 @@ func (c *h1Server) refuse(fault message.Fault, detail string) {
 func (c *h1Server) OnEOF() {
 	c.sawEOF = true
 	switch {
-	case !c.busy && c.sock.Unread() > 0:
+	case !c.isServing() && c.sock.Unread() > 0:
 		c.refuse(message.Fault{Cause: message.BadRequest}, "the request ends inside its head")
-	case !c.busy:
-		c.exchangeOver()
+	case !c.isServing():
+		c.sock.Close()
+		c.end()
 	case c.readDone:
 		c.eofMark = c.written()
 		c.sock.SetTimeout(probeEvery)
 	case c.decoder.EndAtClose():
-		c.sender(true).Data(nil, true)
+		c.beforeEvent(true).Data(nil, true)
 	default:
 		c.drop(message.Fault{Cause: message.ClientGone})
 	}
@@ -77,33 +86,33 @@ func (c *h1Server) OnEOF() {
 
 func (c *h1Server) written() int64 { return c.sock.Sent() + int64(c.sock.Queued()) }
 
-// probe tells a client that has gone from one that only half-closed, which look alike until they are
-// sent something: the first answers with a reset. Before the reply, that is the next byte of the
-// text that every reply starts with. In the middle of a silent reply there is nothing to send, and
-// a client that closes there has gone.
+// probe finds out whether a client has gone or has only half-closed. The two look alike until they are
+// sent a byte, which a client that has gone answers with a reset. Before the response, probe sends the
+// next byte of "HTTP/1.1 ", with which every response starts. During a response there is nothing to
+// send, so a client that closes while the response is silent is taken to have gone.
 func (c *h1Server) probe() {
 	switch {
-	case !c.sawEOF && c.request.replying:
+	case !c.sawEOF && c.request.responding:
 	case !c.sawEOF && !c.sock.Ending():
 		c.sock.SetTimeout(probeEvery)
-	case !c.request.replying && int(c.probed) < len(h1.ReplyStart):
-		c.sock.Commit(append(c.sock.Reserve(1), h1.ReplyStart[c.probed]))
+	case !c.request.responding && int(c.probed) < len(h1.ResponseStart):
+		c.sock.Commit(append(c.sock.Reserve(1), h1.ResponseStart[c.probed]))
 		c.probed++
 		c.sock.SetTimeout(probeEvery)
-	case c.request.replying && c.written() == c.eofMark && c.sock.Queued() == 0:
+	case c.request.responding && c.written() == c.eofMark && c.sock.Queued() == 0:
 		c.drop(message.Fault{Cause: message.ClientGone})
 	}
 }
 
 func (c *h1Server) OnTimeout() {
 	switch idle := c.server.Timeouts.Idle; {
-	case c.busy && c.tunnel:
+	case c.isServing() && c.tunnel:
 		if c.sawEOF && c.decoder.EndAtClose() {
-			c.sender(true).Data(nil, true)
+			c.beforeEvent(true).Data(nil, true)
 		}
-	case c.busy && c.peer != nil:
+	case c.isServing() && c.counterpart != nil:
 		c.probe()
-	case !c.busy && c.inHead && c.sock.Unread() > 0:
+	case c.inHead() && c.sock.Unread() > 0:
 		c.refuse(message.Fault{Cause: message.ClientStalled}, "the request's head came too slowly")
 	case c.sock.Queued() > 0 && c.sock.SinceSent() < idle:
 		c.sock.SetTimeout(idle)
@@ -113,10 +122,10 @@ func (c *h1Server) OnTimeout() {
 }
 
 func (c *h1Server) OnClose(err error) {
-	if c.server.TLS != nil && c.client.TLS == nil && c.sock.Greeted() {
+	if c.inHandshake() && c.sock.Greeted() {
 		c.server.Handler.Refused(message.ClientHandshake)
 	}
-	if peer := c.end(); peer != nil {
-		peer.Reset(message.Fault{Cause: message.ClientGone, Err: err})
+	if counterpart := c.end(); counterpart != nil {
+		counterpart.Reset(message.Fault{Cause: message.ClientGone, Err: err})
 	}
 }

@@ -10,41 +10,60 @@ import (
 )
 
 const (
-	// maxUnwanted is how much of a request's body is read and dropped, after its reply, to keep the connection.
+	// maxUnwanted is how much of a request's body is read and dropped, after its response, to keep the connection.
 	maxUnwanted = 64 << 10
-	// drainGrace lets an idle client send the request that it may be about to, before a drain closes on it.
+	// drainGrace is how long a drain keeps an idle connection, since a request may be on its way.
 	drainGrace = 500 * time.Millisecond
-	// probeEvery paces the search for a client that has gone; see probe.
+	// probeEvery is the interval between checks for a client that has gone; see probe.
 	probeEvery = 250 * time.Millisecond
 )
 
 // An h1Server is the server side of an HTTP/1.1 connection. It serves one exchange at a time. This file
-// reads the request, h1reply.go writes the reply, and h1close.go has the ways in which a connection ends.
+// reads the request, h1response.go writes the response, and h1close.go has the ways in which a connection ends.
 type h1Server struct {
-	h1Link
-	tenancy tenancy
-	server  *Server
-	client  Peer
+	h1Conn
+	entry  listEntry
+	server *Server
+	peer   Peer
 
+	state   h1ServerState
+	request h1Request
+
+	sawEOF   bool
 	eofMark  int64 // how much had been written when the client's input ended
-	unwanted int32
-	probed   uint8 // bytes of h1.ReplyStart that were sent ahead
-
-	busy, inHead, served, sawEOF bool
-	request                      h1Request
+	unwanted int32 // bytes of the request's body that were discarded after its response
+	probed   uint8 // bytes of h1.ResponseStart that were sent ahead; see probe
 }
+
+// An h1ServerState is where a connection is in its cycle of requests.
+type h1ServerState uint8
+
+const (
+	h1New         h1ServerState = iota // no request's head has been read in full yet
+	h1ReadingHead                      // a part of a later request's head has come
+	h1Serving                          // the request or its response is under way
+	h1Idle                             // between requests
+)
+
+func (c *h1Server) isServing() bool { return c.state == h1Serving }
+
+// inHead reports whether the timeout for a request's head is running.
+func (c *h1Server) inHead() bool { return c.state == h1New || c.state == h1ReadingHead }
 
 // An h1Request is what the server side remembers of the present exchange.
 type h1Request struct {
-	isHEAD, old, wantsTrailers bool
-	awaitsContinue, upgrades   bool
-	saidClose                  bool // and so will send nothing after this request
-	last                       bool
-	replying                   bool // the final head was written
+	isHEAD         bool
+	isHTTP10       bool
+	wantsTrailers  bool
+	upgrades       bool
+	awaitsContinue bool // it expects 100 Continue, and has neither had that nor sent any body
+	saidClose      bool // it has Connection: close, so the client sends nothing after it
+	closeAfter     bool // the connection closes after the response
+	responding     bool // the final head was written
 }
 
 func newH1Server(server *Server, sock *loop.Conn, client netip.AddrPort) *h1Server {
-	c := &h1Server{server: server, client: Peer{Address: client}, inHead: true}
+	c := &h1Server{server: server, peer: Peer{Address: client}}
 	c.sock = sock
 	c.local = server.Local
 	c.side = c
@@ -53,9 +72,9 @@ func newH1Server(server *Server, sock *loop.Conn, client netip.AddrPort) *h1Serv
 }
 
 func (c *h1Server) OnOpen() {
-	c.client.TLS = c.sock.TLS()
+	c.peer.TLS = c.sock.TLS()
 	c.sock.SetTimeout(c.server.Timeouts.Head)
-	if c.client.TLS != nil && c.client.TLS.NegotiatedProtocol == alpnH2 {
+	if c.peer.TLS != nil && c.peer.TLS.NegotiatedProtocol == alpnH2 {
 		c.becomeH2()
 	}
 }
@@ -64,11 +83,11 @@ func (c *h1Server) OnOpen() {
 func (c *h1Server) becomeH2() {
 	c.end()
 	c.sock.Unshared(false)
-	startH2Server(c.server, c.sock, c.client)
+	startH2Server(c.server, c.sock, c.peer)
 }
 
 func (c *h1Server) OnData(p []byte) (used int) {
-	if !c.served && c.server.TLS == nil && hasH2Preface(p) {
+	if c.state == h1New && c.server.TLS == nil && hasH2Preface(p) {
 		c.becomeH2()
 		return 0
 	}
@@ -76,12 +95,12 @@ func (c *h1Server) OnData(p []byte) (used int) {
 		var n int
 		var err *h1.Error
 		switch {
-		case c.busy && c.readDone:
+		case c.isServing() && c.readDone:
 			c.sock.SetTimeout(probeEvery) // the pause hides OnEOF
 			fallthrough
-		case !c.busy && c.sock.Full():
-			c.sock.Pause() // a pipelined request waits for the reply before it to leave
-		case c.busy:
+		case !c.isServing() && c.sock.Full():
+			c.sock.Pause() // a pipelined request waits for the response before it to leave
+		case c.isServing():
 			n, err = c.readRequestBody(p[used:])
 		default:
 			n, err = c.readRequest(p[used:])
@@ -101,37 +120,40 @@ func (c *h1Server) readRequest(p []byte) (int, *h1.Error) {
 	h := &c.local.decoded
 	used, found, err := c.decoder.ReadRequest(p, h)
 	if !found {
-		if used == 0 && !c.inHead { // the time runs from the first byte, so dribbling gains nothing
-			c.inHead = true
+		if used == 0 && c.state == h1Idle { // the timeout runs from the first byte, and later bytes do not extend it
+			c.state = h1ReadingHead
 			c.sock.SetTimeout(c.server.Timeouts.Head)
 		}
 		return used, err
 	}
 	end := !c.decoder.InBody()
 	c.request = h1Request{
-		isHEAD: h.IsHEAD(), old: h.Version == message.HTTP10, wantsTrailers: h.AcceptsTrailers, upgrades: len(h.Upgrade) > 0,
-		awaitsContinue: !end && message.Find(h.Fields, message.Expect) != nil, saidClose: h.Close, last: h.Close,
+		isHEAD:         h.IsHEAD(),
+		isHTTP10:       h.Version == message.HTTP10,
+		wantsTrailers:  h.AcceptsTrailers,
+		upgrades:       len(h.Upgrade) > 0,
+		awaitsContinue: !end && message.Find(h.Fields, message.Expect) != nil,
+		saidClose:      h.Close,
+		closeAfter:     h.Close,
 	}
-	c.busy = true
-	c.inHead = false
-	c.served = true
+	c.state = h1Serving
 	c.readDone = end
 	c.writeDone = false
 	c.unwanted = 0
 	c.sock.ClearTimeout()
-	c.peer = c.server.Handler.Open(c, &c.client)
-	c.peer.Head(h, end)
+	c.counterpart = c.server.Handler.Open(c, &c.peer)
+	c.counterpart.Head(h, end)
 	return used, nil
 }
 
 func (c *h1Server) readRequestBody(p []byte) (int, *h1.Error) {
 	c.request.awaitsContinue = false
-	if c.peer != nil {
+	if c.counterpart != nil {
 		return c.readBody(p)
 	}
 	used, err := c.readBody(p)
 	c.unwanted += int32(used)
-	if c.unwanted > maxUnwanted && c.busy {
+	if c.unwanted > maxUnwanted && c.isServing() {
 		c.hangUp()
 	}
 	return used, err

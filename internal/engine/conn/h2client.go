@@ -13,7 +13,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-// h2UnreadRequest is a server's time to take more of a request that has ended and was answered.
+// h2UnreadRequest is how long a server that has responded may leave the rest of the request unread.
 const h2UnreadRequest = time.Minute
 
 var (
@@ -29,27 +29,31 @@ type h2Client struct {
 	owner  Owner
 	traits *Traits // nil if the connection has one user
 
-	ownLimit    int
-	serverLimit int
-	abandoned   int
+	ownLimit    int    // on open streams
+	serverLimit int    // SETTINGS_MAX_CONCURRENT_STREAMS
+	abandoned   int    // streams that were reset while their handlers may run on; see abandon
 	lastAllowed uint32 // the stream after which no more are begun
 	maxListSize int
-	cancels     allowance
+	cancels     tokenBucket
 	pings       h2Pings
 	readyBy     loop.Time
 
-	ready     bool
-	saturated bool
-	retired   bool
+	ready     bool // the server's SETTINGS have allowed a stream
+	retired   bool // it takes no more streams, which can happen before it is ready
+	saturated bool // it takes none until its output has drained
 	roomGrew  bool // and the owner has not been told
-	reading   bool
+	reading   bool // inside OnData
 }
 
 // startH2Client takes over an open connection. It has Room once the server's SETTINGS allow a
 // stream, and fails if that is not so at readyBy.
 func startH2Client(local *Local, sock *loop.Conn, owner Owner, streams int, readyBy loop.Time) {
 	c := &h2Client{
-		owner: owner, ownLimit: streams, serverLimit: math.MaxInt32, lastAllowed: h2.MaxStreamID, maxListSize: math.MaxInt,
+		owner:       owner,
+		ownLimit:    streams,
+		serverLimit: math.MaxInt32,
+		lastAllowed: h2.MaxStreamID,
+		maxListSize: math.MaxInt,
 	}
 	if sharing, ok := owner.(SharingOwner); ok {
 		c.traits = sharing.Traits()
@@ -57,16 +61,16 @@ func startH2Client(local *Local, sock *loop.Conn, owner Owner, streams int, read
 	if c.isShared() {
 		c.lastAllowed = cmp.Or(c.traits.lastStream, h2.MaxStreamID)
 	}
-	firstCredit := h2.DefaultWindow
-	if local.h2.open >= h2Crowd {
-		firstCredit = h2MinWindow // the server hears of it before any stream, so nothing is in flight
+	ownInitialWindow := h2.DefaultWindow
+	if local.h2.open >= h2ManyStreams {
+		ownInitialWindow = h2MinWindow // the server hears of it before any stream, so nothing is in flight
 	}
-	c.start(local, sock, c, h2.Preface, h2.Setting{ID: h2.EnablePush}, firstCredit)
+	c.start(local, sock, c, h2.Preface, h2.Setting{ID: h2.EnablePush}, ownInitialWindow)
 	c.encoder.Secure = sock.TLS() != nil
 	c.backlogLimit = h2ServerBacklog
 	c.readyBy = max(readyBy, c.loop.Now()+1)
 	sock.Handle(c)
-	c.due(c.readyBy, 0)
+	c.checkDeadline(c.readyBy, 0)
 }
 
 func (c *h2Client) Room() int {
@@ -83,9 +87,9 @@ func (c *h2Client) Active() int { return c.streams.count }
 
 func (c *h2Client) Traffic() (sent, received int64) { return c.sock.Sent(), c.sock.Received() }
 
-func (c *h2Client) Open(origin Stream) Stream {
+func (c *h2Client) Open(downstream Stream) Stream {
 	s := c.newStream()
-	s.party = origin
+	s.counterpart = downstream
 	return s
 }
 
@@ -114,7 +118,7 @@ func (c *h2Client) streamClosed() {
 	c.offerRoom()
 }
 
-// offerRoom waits for the end of a read, which may close many streams, or bring a GOAWAY.
+// offerRoom tells the owner of new room. During a read it waits, since that may yet bring a GOAWAY.
 func (c *h2Client) offerRoom() {
 	if c.roomGrew && !c.reading && c.Room() > 0 {
 		c.roomGrew = false
@@ -129,16 +133,18 @@ func (c *h2Client) OnData(p []byte) int {
 	used, frames := c.read(p)
 	c.reading = false
 	if !c.ready && frames > 0 && c.serverLimit > 0 {
-		c.ready, c.roomGrew = true, true
+		c.ready = true
+		c.roomGrew = true
 	}
 	c.offerRoom()
 	return used
 }
 
 func (c *h2Client) OnDrain() {
-	c.pump()
+	c.sendWaiting()
 	if c.saturated {
-		c.saturated, c.roomGrew = false, true
+		c.saturated = false
+		c.roomGrew = true
 		c.offerRoom()
 	}
 }
@@ -158,16 +164,16 @@ func (c *h2Client) OnClose(err error) {
 func (c *h2Client) OnTimeout() {
 	c.wakeAt = loop.Never
 	switch {
-	case !c.ready && c.due(c.readyBy, 0):
+	case !c.ready && c.checkDeadline(c.readyBy, 0):
 		c.sock.Abort()
 		c.fail(message.Fault{Cause: message.ConnectTimeout, Err: errH2Greeting}, 0)
 	case c.streams.count > 0:
 		c.dropUnread(h2UnreadRequest, func(s *h2Stream) {
-			if s.party == nil {
+			if s.counterpart == nil {
 				c.abort(s, h2.Cancel, message.Fault{})
 			}
 		})
-		c.checkPulse()
+		c.checkLiveness()
 	}
 }
 
@@ -179,24 +185,25 @@ func (c *h2Client) onError(err *h2.Error) {
 
 // fail ends every exchange. No more than sent bytes will ever reach the server.
 func (c *h2Client) fail(fault message.Fault, sent int64) {
-	c.closed, fault.Unprocessed = true, !c.ready
+	c.closed = true
+	fault.Unprocessed = !c.ready
 	c.retire(fault)
 	c.streams.each(func(s *h2Stream) {
 		own := fault
 		own.Unprocessed = sent <= s.sentBefore
-		s.close(s.replyFault(own))
+		s.close(s.responseFault(own))
 	})
 }
 
-// replyFault fits a fault to how far the reply had come.
-func (s *h2Stream) replyFault(fault message.Fault) message.Fault {
+// responseFault adjusts a fault to how much of the response had come.
+func (s *h2Stream) responseFault(fault message.Fault) message.Fault {
 	switch {
-	case s.gotEnd:
+	case s.gotEnd():
 		return message.Fault{}
-	case s.gotHead && fault.Cause == message.ConnectionLost:
+	case s.gotHead() && fault.Cause == message.ConnectionLost:
 		fault.Cause = message.ReplyIncomplete
 	}
-	fault.Unprocessed = fault.Unprocessed && !s.gotHead && s.interims == 0
+	fault.Unprocessed = fault.Unprocessed && !s.gotHead() && s.interims == 0
 	return fault
 }
 
@@ -217,7 +224,7 @@ func (c *h2Client) onGoAway(f *h2.Frame) {
 	c.retire(fault)
 	c.streams.each(func(s *h2Stream) {
 		if s.id > last {
-			s.close(s.replyFault(fault))
+			s.close(s.responseFault(fault))
 		}
 	})
 	c.streamClosed()
@@ -244,7 +251,7 @@ func (c *h2Client) onHead(s *h2Stream, f *h2.Frame) {
 		}
 		return
 	}
-	h, err := c.shared.block.Reply()
+	h, err := c.shared.block.Response()
 	switch end := f.EndsStream(); {
 	case err != nil:
 		c.onStreamError(s, err)
@@ -252,13 +259,16 @@ func (c *h2Client) onHead(s *h2Stream, f *h2.Frame) {
 		c.onStreamError(s, errH2Interim)
 	case h.Interim():
 		s.interims++
-		s.party.Head(h, false)
+		s.counterpart.Head(h, false)
 	case s.isHEAD || h.Status == 204 || h.Status == 304:
 		s.remaining = 0
 		s.deliverHead(h, end)
-	case !s.expectBody(h, end):
-		c.onStreamError(s, errH2Length)
 	default:
+		valid := s.expectBody(h, end)
+		if !valid {
+			c.onStreamError(s, errH2Length)
+			return
+		}
 		s.deliverHead(h, end)
 	}
 }
@@ -270,7 +280,7 @@ func (c *h2Client) onReset(s *h2Stream, code h2.Code) {
 	if code != h2.RefusedStream {
 		c.abandon(s)
 	}
-	s.close(s.replyFault(message.Fault{
+	s.close(s.responseFault(message.Fault{
 		Cause: message.StreamReset, StreamCode: uint32(code), Err: code, Unprocessed: code == h2.RefusedStream,
 	}))
 }
@@ -280,7 +290,7 @@ func (c *h2Client) onStreamError(s *h2Stream, err *h2.Error) {
 	if err == h2.ErrTooLarge {
 		cause = message.ReplyHeadTooLarge
 	}
-	c.abort(s, err.Code, s.replyFault(message.Fault{Cause: cause, Err: err}))
+	c.abort(s, err.Code, s.responseFault(message.Fault{Cause: cause, Err: err}))
 }
 
 func (c *h2Client) sendHead(s *h2Stream, h *message.Head, end bool) {
@@ -291,28 +301,37 @@ func (c *h2Client) sendHead(s *h2Stream, h *message.Head, end bool) {
 	}
 	if c.streams.count == 0 {
 		c.pings.quietSince = s.begun
-		c.due(s.begun, h2PingAfter)
+		c.checkDeadline(s.begun, h2PingAfter)
 		if c.isShared() {
 			c.reserve.peak = 0 // a server may have narrowed its window for good
-			c.fitReserve()
+			c.resizeReserve()
 		}
 	}
 	s.begin((c.lastID + 1) | 1)
-	s.isHEAD, s.sentBefore, c.pings.wanted = h.IsHEAD(), c.sock.Sent(), true
+	s.isHEAD = h.IsHEAD()
+	s.sentBefore = c.sock.Sent()
+	c.pings.wanted = true
 	c.sock.Commit(c.encoder.AppendRequest(c.sock.Reserve(h2.FramedSize(size)), s.id, h, end))
-	c.saturated = c.saturated || c.sock.Queued() > h2Saturated && c.sock.Full()
+	if !c.saturated && c.sock.Queued() > h2Saturated {
+		c.saturated = c.sock.Full()
+	}
 	s.headSent(end)
 }
 
 func (c *h2Client) admitTrailers(s *h2Stream, fields []message.Field) bool {
-	switch {
-	case h2.FieldsSize(fields) > c.maxListSize:
+	if h2.FieldsSize(fields) > c.maxListSize {
 		c.abort(s, h2.Cancel, message.Fault{Cause: message.HeadTooLarge, Err: errH2ListSize})
 		return false
-	case !c.mayCarryTrailers(): // they were not announced, and may be dropped (RFC 9110 §6.5.1)
+	}
+	if !c.isShared() {
+		return true
+	}
+	// nginx and grpc-go end the connection at trailers, so no other stream may be on it, now or later.
+	if c.streams.count > 1 { // they were not announced, and may be dropped (RFC 9110 §6.5.1)
 		s.Data(nil, true)
 		return false
 	}
+	c.retire(message.Fault{})
 	return true
 }
 
@@ -321,7 +340,7 @@ func (c *h2Client) cancel(s *h2Stream, fault message.Fault) { c.abort(s, h2.Canc
 func (c *h2Client) abort(s *h2Stream, code h2.Code, fault message.Fault) {
 	if s.id != 0 {
 		c.abandon(s)
-		if c.mayBeBlocked() { // the reset would lie unread too
+		if c.mayBeBlocked() { // the reset would not be read either
 			c.retire(message.Fault{})
 		}
 	}
@@ -333,7 +352,8 @@ func (c *h2Client) sendReset(id uint32, code h2.Code) {
 		return
 	}
 	c.writeReset(id, code)
-	if !c.cancels.spend(1, c.loop.Now(), h2CancelBurst, h2CancelPerSecond) {
+	allowed := c.cancels.spend(1, c.loop.Now(), h2CancelBurst, h2CancelPerSecond)
+	if !allowed {
 		c.retire(message.Fault{})
 	}
 }

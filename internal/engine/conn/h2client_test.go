@@ -141,11 +141,11 @@ func TestH2ClientMovesOnBeforeItsResetsLookLikeAFlood(t *testing.T) {
 
 func TestH2ClientStartsWindowsSmallInACrowd(t *testing.T) {
 	b := benchH2Client(t)
-	b.local.h2.open += h2Crowd
+	b.local.h2.open += h2ManyStreams
 	b.skip = len(http2.ClientPreface)
 	b.local.Dial(b.target, time.Second, b)
 	b.expect("SETTINGS", "WINDOW_UPDATE 0")
-	b.local.h2.open -= h2Crowd
+	b.local.h2.open -= h2ManyStreams
 	_ = b.WriteSettings()
 	b.expect("SETTINGS")
 	b.call("GET", true)

@@ -32,7 +32,7 @@ type h2Side interface {
 	onSetting(s h2.Setting)
 	onGoAway(f *h2.Frame)
 	onPingAck()
-	// onWindowGrown follows credit for the connection.
+	// onWindowGrown is called after a WINDOW_UPDATE for the connection.
 	onWindowGrown(before int64)
 	// onStreamError ends a stream on which the peer broke the protocol.
 	onStreamError(s *h2Stream, err *h2.Error)
@@ -42,7 +42,7 @@ type h2Side interface {
 	sendHead(s *h2Stream, h *message.Head, end bool)
 	// admitTrailers may refuse trailers, and then ends the message or the stream.
 	admitTrailers(s *h2Stream, fields []message.Field) bool
-	// cancel serves a Reset.
+	// cancel handles a Reset from the counterpart.
 	cancel(s *h2Stream, fault message.Fault)
 	// sendReset writes a RST_STREAM.
 	sendReset(id uint32, code h2.Code)
@@ -57,18 +57,18 @@ type h2Conn struct {
 	side   h2Side
 
 	streams h2Table
-	waiting h2Line // not empty only while the window is shut, the socket is full, or a read is under way
-	lastID  uint32 // the highest stream that was begun
+	waiting h2WaitList // not empty only while the window is shut, the socket is full, or a read is under way
+	lastID  uint32     // the highest stream that was begun
 
-	sendWindow    int64
-	reserve       h2Reserve
-	initialWindow int64 // the peer's, for each stream
-	firstCredit   int   // ours, for each stream
-	received      int   // since the connection's window was last renewed
+	sendWindow       int64
+	reserve          h2Reserve
+	initialWindow    int64 // the peer's initial window for each stream
+	ownInitialWindow int   // our initial window for each stream
+	received         int   // since the connection's window was last renewed
 
 	messageFrames int64 // HEADERS and DATA that were received
-	control       allowance
-	updatesOwed   int64 // WINDOW_UPDATE frames that what we sent accounts for
+	control       tokenBucket
+	updatesOwed   int64 // WINDOW_UPDATE frames that the peer may send for what it was sent
 	backlogLimit  int
 	wakeAt        loop.Time
 	closed        bool
@@ -78,8 +78,8 @@ type h2Conn struct {
 	encoder h2.Encoder
 }
 
-// start sends our half of the greeting.
-func (c *h2Conn) start(local *Local, sock *loop.Conn, side h2Side, preface string, own h2.Setting, firstCredit int) {
+// start sends our preface and SETTINGS.
+func (c *h2Conn) start(local *Local, sock *loop.Conn, side h2Side, preface string, own h2.Setting, ownInitialWindow int) {
 	c.sock = sock
 	c.loop = local.Loop
 	c.shared = &local.h2
@@ -87,18 +87,18 @@ func (c *h2Conn) start(local *Local, sock *loop.Conn, side h2Side, preface strin
 	c.sendWindow = h2.DefaultWindow
 	c.initialWindow = h2.DefaultWindow
 	c.wakeAt = loop.Never
-	c.firstCredit = firstCredit
+	c.ownInitialWindow = ownInitialWindow
 	out := append(sock.Reserve(128), preface...)
 	out = h2.AppendSettings(out, own, h2.Setting{ID: h2.MaxHeaderListSize, Value: message.MaxHeadSize},
-		h2.Setting{ID: h2.InitialWindowSize, Value: uint32(firstCredit)})
+		h2.Setting{ID: h2.InitialWindowSize, Value: uint32(ownInitialWindow)})
 	sock.Commit(h2.AppendWindowUpdate(out, 0, h2ConnWindow-h2.DefaultWindow))
 }
 
 // OnOpen has nothing to do: a side is given a connection that is already open.
 func (*h2Conn) OnOpen() {}
 
-// pump gives the waiting streams one frame each, in turn, while the connection takes any.
-func (c *h2Conn) pump() {
+// sendWaiting writes one frame for each waiting stream, round-robin, while the window and the socket have room.
+func (c *h2Conn) sendWaiting() {
 	for !c.closed && c.waiting.first != nil && c.sendWindow > 0 && !c.sock.Full() {
 		c.waiting.first.sendQueued()
 	}
@@ -127,8 +127,8 @@ func (c *h2Conn) writeGoAway(last uint32, code h2.Code, reason string) {
 	c.sock.Commit(h2.AppendGoAway(c.sock.Reserve(h2.HeaderLen+8+len(reason)), last, code, reason))
 }
 
-// due reports whether wait has passed since a time, and if not has OnTimeout called by then.
-func (c *h2Conn) due(since loop.Time, wait time.Duration) bool {
+// checkDeadline reports whether wait has passed since a time. If not, it arranges for OnTimeout to run by then.
+func (c *h2Conn) checkDeadline(since loop.Time, wait time.Duration) bool {
 	at, now := since.Add(wait), c.loop.Now()
 	if at > now && at < c.wakeAt {
 		c.wakeAt = at
@@ -137,11 +137,11 @@ func (c *h2Conn) due(since loop.Time, wait time.Duration) bool {
 	return at <= now
 }
 
-// dropUnread ends the streams whose message has ended but has not moved for a while. No exchange
-// may be left to time them out.
-func (c *h2Conn) dropUnread(patience time.Duration, drop func(*h2Stream)) {
+// dropUnread drops the streams whose message is whole but has been stuck in its queue for the timeout.
+// Their exchange may be over, and then nothing else would time them out.
+func (c *h2Conn) dropUnread(timeout time.Duration, drop func(*h2Stream)) {
 	c.streams.each(func(s *h2Stream) {
-		if s.ended && !s.sentEnd && c.due(s.moved, patience) {
+		if s.sending == h2SendQueuedEnd && c.checkDeadline(s.moved, timeout) {
 			drop(s)
 		}
 	})

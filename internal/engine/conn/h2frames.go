@@ -34,7 +34,7 @@ func (c *h2Conn) read(p []byte) (used, frames int) {
 			break
 		}
 	}
-	c.pump()
+	c.sendWaiting()
 	return used, frames
 }
 
@@ -65,10 +65,11 @@ func (c *h2Conn) onControlFrame(f *h2.Frame) *h2.Error {
 }
 
 func (c *h2Conn) chargeControl(n int64) *h2.Error {
-	if c.control.spend(n, c.loop.Now(), h2ControlBurst, h2ControlPerSecond) {
-		return nil
+	allowed := c.control.spend(n, c.loop.Now(), h2ControlBurst, h2ControlPerSecond)
+	if !allowed {
+		return errH2Control
 	}
-	return errH2Control
+	return nil
 }
 
 // idle reports whether a stream was never begun. With no push, only clients begin any.
@@ -80,15 +81,17 @@ func (c *h2Conn) onHeaders(f *h2.Frame) *h2.Error {
 	if err := block.Decode(&c.decoder, f.Payload); err != nil {
 		return err
 	}
-	if block.Size() > h2BombFloor+h2BombRatio*len(f.Payload) && c.chargeControl(h2BombCost) != nil {
-		return &h2.Error{Code: h2.EnhanceYourCalm, Reason: "header blocks expand too far"}
+	if block.Size() > h2BombFloor+h2BombRatio*len(f.Payload) {
+		if err := c.chargeControl(h2BombCost); err != nil {
+			return &h2.Error{Code: h2.EnhanceYourCalm, Reason: "header blocks expand too far"}
+		}
 	}
 	switch s := c.streams.find(f.Stream); {
 	case s != nil && f.Broken != nil:
 		c.side.onStreamError(s, f.Broken)
-	case s != nil && s.gotEnd:
+	case s != nil && s.gotEnd():
 		c.side.onStreamError(s, errH2Ended)
-	case s != nil && s.gotHead:
+	case s != nil && s.gotHead():
 		s.onTrailers(f)
 	default:
 		if s != nil {
@@ -157,8 +160,11 @@ func (c *h2Conn) onWindowUpdate(s *h2Stream, f *h2.Frame) *h2.Error {
 	case s == nil:
 	case f.Broken != nil:
 		c.side.onStreamError(s, f.Broken)
-	case !s.onCredit(int64(f.Number)):
-		c.side.onStreamError(s, errH2Overflow)
+	default:
+		inRange := s.onCredit(int64(f.Number))
+		if !inRange {
+			c.side.onStreamError(s, errH2Overflow)
+		}
 	}
 	return c.chargeLate()
 }
@@ -181,7 +187,8 @@ func (c *h2Conn) onSettings(f *h2.Frame) *h2.Error {
 	c.sock.Commit(h2.AppendSettingsAck(c.sock.Reserve(h2.HeaderLen)))
 	if c.initialWindow != before {
 		for _, s := range c.streams.all() {
-			if !s.widen(c.initialWindow - before) {
+			inRange := s.addSendWindow(c.initialWindow - before)
+			if !inRange {
 				return errH2Overflow
 			}
 		}

@@ -10,7 +10,7 @@ import (
 // Limits on HTTP/2 peers. docs/http2.md explains each.
 const (
 	h2MaxStreams = 1024 // that one client may have open
-	h2MaxInterim = 32   // replies before the final one
+	h2MaxInterim = 32   // responses before the final one
 
 	// Output that a peer has left unread while it goes on sending. Bodies wait in their streams'
 	// queues, so this is heads and acknowledgements.
@@ -50,19 +50,19 @@ var (
 	errH2Backlog = &h2.Error{Code: h2.EnhanceYourCalm, Reason: "the peer sends but does not read"}
 )
 
-// An allowance is a token bucket that time and useful work both refill. Its zero value is full.
-type allowance struct {
+// A tokenBucket is refilled both by time and by useful work. Its zero value is full.
+type tokenBucket struct {
 	spent  int64
 	filled loop.Time
 }
 
-// spend reports whether the allowance covers n more.
-func (a *allowance) spend(n int64, now loop.Time, burst, perSecond int64) bool {
+// spend takes n tokens, and reports whether the bucket had them.
+func (b *tokenBucket) spend(n int64, now loop.Time, burst, perSecond int64) bool {
 	each := time.Second / time.Duration(perSecond)
-	tokens := now.Sub(a.filled) / each
-	a.filled = a.filled.Add(tokens * each)
-	a.spent = max(a.spent-int64(tokens), 0) + n
-	return a.spent <= burst
+	tokens := now.Sub(b.filled) / each
+	b.filled = b.filled.Add(tokens * each)
+	b.spent = max(b.spent-int64(tokens), 0) + n
+	return b.spent <= burst
 }
 
-func (a *allowance) earn(n int64) { a.spent = max(a.spent-n, 0) }
+func (b *tokenBucket) earn(n int64) { b.spent = max(b.spent-n, 0) }

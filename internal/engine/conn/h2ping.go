@@ -25,30 +25,31 @@ type h2Pings struct {
 	last       loop.Time
 	messages   int64 // the connection's count when the last PING was answered
 	sentAny    bool
-	awaited    bool
+	awaited    bool // nothing has come since the last PING
 	wanted     bool // a stream has begun since the last PING
-	breached   bool
+	breached   bool // one PING was sent sooner than the server allows
 }
 
-// checkPulse runs on a timer while streams are open.
-func (c *h2Client) checkPulse() {
+// checkLiveness runs on a timer while streams are open. It sends a PING after silence, and fails the
+// connection if that gets no answer.
+func (c *h2Client) checkLiveness() {
 	p, now := &c.pings, c.loop.Now()
-	if c.mayBeBlocked() { // a PING would lie unread too, so the exchange's own timeout decides
+	if c.mayBeBlocked() { // a PING would not be read either, so the exchange's own timeout decides
 		p.awaited = false
-		c.due(now, h2PingAfter)
+		c.checkDeadline(now, h2PingAfter)
 		return
 	}
 	if p.awaited {
-		if c.due(p.last, h2PingTimeout) {
+		if c.checkDeadline(p.last, h2PingTimeout) {
 			c.sock.Abort()
 			c.fail(message.Fault{Cause: message.ConnectionLost, Err: errH2Silent}, c.sock.Sent())
 		}
 		return
 	}
-	if !c.due(p.quietSince, h2PingAfter) {
+	if !c.checkDeadline(p.quietSince, h2PingAfter) {
 		return
 	}
-	c.due(now, h2PingAfter)
+	c.checkDeadline(now, h2PingAfter)
 	switch {
 	case !p.sentAny || c.messageFrames != p.messages:
 		p.breached = false

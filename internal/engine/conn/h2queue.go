@@ -30,10 +30,12 @@ func (q *h2Queue) push(p []byte) {
 			} else {
 				q.last.next = block
 			}
-			q.last, q.end = block, 0
+			q.last = block
+			q.end = 0
 		}
 		n := copy(q.last.bytes[q.end:], p)
-		q.end, p = q.end+n, p[n:]
+		q.end += n
+		p = p[n:]
 	}
 }
 
@@ -43,7 +45,8 @@ func (q *h2Queue) pop(dst []byte, n int) []byte {
 	for n > 0 {
 		part := min(n, h2BlockSize-q.start)
 		dst = append(dst, q.first.bytes[q.start:q.start+part]...)
-		n, q.start = n-part, q.start+part
+		n -= part
+		q.start += part
 		if q.start == h2BlockSize {
 			q.dropFirst()
 		}

@@ -12,7 +12,7 @@ var (
 	errH2Window   = &h2.Error{Code: h2.FlowControlError, Reason: "DATA exceeds its stream's window"}
 )
 
-// expectBody notes the length that a final head declares, and reports whether the head can be true.
+// expectBody notes the length that a final head declares, and reports whether that agrees with END_STREAM.
 func (s *h2Stream) expectBody(h *message.Head, end bool) bool {
 	s.remaining = h.Length
 	if h.Length == 0 && !end {
@@ -22,26 +22,29 @@ func (s *h2Stream) expectBody(h *message.Head, end bool) bool {
 }
 
 func (s *h2Stream) deliverHead(h *message.Head, end bool) {
-	s.gotHead = true
-	party := s.party
-	closed := end && s.endInput()
-	party.Head(h, end)
+	s.receiving = h2ReceiveBody
+	counterpart := s.counterpart
+	closed := false
+	if end {
+		closed = s.endInput()
+	}
+	counterpart.Head(h, end)
 	if closed {
 		s.recycle()
 	}
 }
 
-// endInput notes the end of the peer's message before the party hears of it. If that closes the
+// endInput notes the end of the peer's message before the counterpart is told. If that closes the
 // stream, the caller recycles it afterwards.
 func (s *h2Stream) endInput() (closed bool) {
-	s.gotEnd = true
-	if s.ended {
-		s.party = nil
+	s.receiving = h2ReceiveDone
+	if s.hasWholeOutput() {
+		s.counterpart = nil
 	}
-	if s.sentEnd {
+	if s.sentEnd() {
 		s.detach()
 	}
-	return s.sentEnd
+	return s.sentEnd()
 }
 
 func (s *h2Stream) onData(f *h2.Frame) {
@@ -51,29 +54,34 @@ func (s *h2Stream) onData(f *h2.Frame) {
 		return
 	}
 	if end {
-		if s.holding {
+		if s.holdsLastByte {
 			p = s.lastByte[:]
 		}
 		s.deliverEnd(p)
 		return
 	}
 	if s.remaining == 0 && len(p) > 0 {
-		// Whoever counts bytes would take the body for whole, though more DATA may prove it malformed.
+		// Keep back the last byte until the stream ends. A recipient that counts bytes would otherwise take
+		// the body for whole, though more DATA may yet prove it malformed.
 		s.lastByte[0] = p[len(p)-1]
-		s.holding = true
+		s.holdsLastByte = true
 		p = p[:len(p)-1]
 	}
-	if len(p) == 0 || s.deliver(p) {
-		s.renewWindow()
+	if len(p) > 0 {
+		open := s.deliver(p)
+		if !open {
+			return
+		}
 	}
+	s.renewWindow()
 }
 
 func (s *h2Stream) admitData(f *h2.Frame) *h2.Error {
 	s.window.credit -= f.Length
 	switch {
-	case s.gotEnd:
+	case s.gotEnd():
 		return errH2Ended
-	case !s.gotHead:
+	case !s.gotHead():
 		return errH2NoHead
 	case s.window.credit < 0:
 		return errH2Window
@@ -89,28 +97,28 @@ func (s *h2Stream) admitData(f *h2.Frame) *h2.Error {
 
 // deliver passes on a piece of the body, and reports whether the stream is still open.
 func (s *h2Stream) deliver(p []byte) (open bool) {
-	if s.party == nil {
+	if s.counterpart == nil {
 		return true
 	}
-	c, id := s.conn, s.id
-	more := s.party.Data(p, false)
-	if s.conn != c || s.id != id {
+	watch := s.life.Watch()
+	more := s.counterpart.Data(p, false)
+	if !watch.Alive() {
 		return false
 	}
 	switch {
-	case s.party == nil:
+	case s.counterpart == nil:
 		s.window.paused = false
 	case !more:
-		s.window.pause(c.shared)
+		s.window.pause(s.conn.shared)
 	}
 	return true
 }
 
 func (s *h2Stream) deliverEnd(p []byte) {
-	party := s.party
+	counterpart := s.counterpart
 	closed := s.endInput()
-	if party != nil {
-		party.Data(p, true)
+	if counterpart != nil {
+		counterpart.Data(p, true)
 	}
 	if closed {
 		s.recycle()
@@ -129,28 +137,32 @@ func (s *h2Stream) onTrailers(f *h2.Frame) {
 		s.conn.side.onStreamError(s, err)
 		return
 	}
-	if s.holding && !s.deliver(s.lastByte[:]) {
-		return
+	if s.holdsLastByte {
+		open := s.deliver(s.lastByte[:])
+		if !open {
+			return
+		}
 	}
-	if len(fields) == 0 || s.party == nil {
+	if len(fields) == 0 || s.counterpart == nil {
 		s.deliverEnd(nil)
 		return
 	}
-	party := s.party
+	counterpart := s.counterpart
 	closed := s.endInput()
-	party.Trailers(fields)
+	counterpart.Trailers(fields)
 	if closed {
 		s.recycle()
 	}
 }
 
-// renewWindow gives credit for half a window at a time, unless the party is full.
+// renewWindow gives credit for half a window at a time, unless the counterpart is full.
 func (s *h2Stream) renewWindow() {
-	if s.window.paused || s.gotEnd || !s.window.low() {
+	if s.window.paused || s.gotEnd() || !s.window.low() {
 		return
 	}
 	c := s.conn
-	if increment := s.window.renew(c.shared, c.loop.Now(), c.loop.Headroom()); increment > 0 {
+	increment := s.window.renew(c.shared, c.loop.Now(), c.loop.Headroom())
+	if increment > 0 {
 		c.writeWindowUpdate(s.id, increment)
 	}
 }

@@ -2,48 +2,48 @@ package conn
 
 const (
 	h2MaxReserve = 512 << 10
-	// h2MinRation is the least that net/http must read before it gives a stream credit.
-	h2MinRation = 4 << 10
+	// h2MinQuota is the least that net/http must read before it gives a stream credit.
+	h2MinQuota = 4 << 10
 )
 
 // An h2Reserve is the last part of the window of a connection that clients share. Servers such as
 // net/http's return that window only as their handlers read, so uploads that are not read would use
 // it all up. Once only the reserve is left, the connection takes no new stream, and each open one has
-// an equal ration, which only its own credit refills. The zero value reserves nothing.
+// an equal quota, which only its own credit refills. The zero value reserves nothing.
 type h2Reserve struct {
 	peak int64 // the widest that the window has been
 	size int64
 
-	ration int64  // 0 until a stream reaches the reserve
-	round  uint32 // counts the times that rations were dealt
-	spent  h2Line // streams that wait with nothing left of theirs
+	quota int64      // 0 until a stream reaches the reserve
+	round uint32     // counts the times that quotas were handed out
+	spent h2WaitList // streams that have used up their quota
 }
 
-// An h2Ration is what one stream has drawn from the reserve in a round.
-type h2Ration struct {
+// An h2Quota is what one stream has drawn from the reserve in a round.
+type h2Quota struct {
 	drawn int64
 	round uint32
 }
 
-// fitReserve follows a rise of the window. The reserve is under half of it, since many servers renew
+// resizeReserve resizes the reserve after the window has grown. The reserve is under half of it, since many servers renew
 // a window only once half is used.
-func (c *h2Conn) fitReserve() {
+func (c *h2Conn) resizeReserve() {
 	r := &c.reserve
 	r.peak = max(r.peak, c.sendWindow)
 	r.size = min(r.peak*3/8, h2MaxReserve)
 	if c.sendWindow <= r.size {
 		return
 	}
-	r.ration = 0
+	r.quota = 0
 	for r.spent.first != nil {
-		c.waiting.join(r.spent.first)
+		c.waiting.push(r.spent.first)
 	}
 }
 
 // senders counts the streams that may still send.
 func (c *h2Conn) senders() (n int64) {
 	for s := range c.streams.values() {
-		if !s.sentEnd {
+		if !s.sentEnd() {
 			n++
 		}
 	}
@@ -57,20 +57,20 @@ func (c *h2Conn) reachesReserve(n int) bool { return int64(n) > c.sendWindow-c.r
 func (s *h2Stream) drawReserve(n int) int {
 	c := s.conn
 	r := &c.reserve
-	if r.ration == 0 {
+	if r.quota == 0 {
 		r.round++
-		r.ration = max(r.size/c.senders()+1, h2MinRation)
+		r.quota = max(r.size/c.senders()+1, h2MinQuota)
 	}
-	if s.ration.round != r.round {
-		s.ration = h2Ration{round: r.round}
+	if s.quota.round != r.round {
+		s.quota = h2Quota{round: r.round}
 	}
 	free := max(0, c.sendWindow-r.size)
-	drawn := min(int64(n)-free, r.ration-s.ration.drawn)
-	s.ration.drawn += drawn
+	drawn := min(int64(n)-free, r.quota-s.quota.drawn)
+	s.quota.drawn += drawn
 	return int(free + drawn)
 }
 
-func (s *h2Stream) outOfRation() bool {
+func (s *h2Stream) outOfQuota() bool {
 	r := &s.conn.reserve
-	return r.ration > 0 && s.ration.round == r.round && s.ration.drawn >= r.ration
+	return r.quota > 0 && s.quota.round == r.round && s.quota.drawn >= r.quota
 }

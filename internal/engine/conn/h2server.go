@@ -13,26 +13,27 @@ import (
 // h2DrainGrace bounds the wait for the PING between the two GOAWAY frames of a drain.
 const h2DrainGrace = 2 * time.Second
 
+// An h2DrainStep is how far a graceful shutdown has come.
 type h2DrainStep uint8
 
 const (
-	h2Serving h2DrainStep = iota
-	h2Warned              // streams that were already on their way are still taken
-	h2Finishing
+	h2Serving   h2DrainStep = iota
+	h2Warned                // streams that were already on their way are still taken
+	h2Finishing             // new streams are refused
 )
 
 // An h2Server is the server side of an HTTP/2 connection.
 type h2Server struct {
 	h2Conn
-	tenancy tenancy
-	server  *Server
-	peer    Peer
+	entry  listEntry
+	server *Server
+	peer   Peer
 
-	waste allowance
+	waste tokenBucket
 	// lastReset is the highest stream that we reset or refused. Frames may be in flight for any
 	// closed stream up to it, and for none beyond.
 	lastReset uint32
-	lastTaken uint32 // what a GOAWAY says
+	lastTaken uint32 // the last stream that a GOAWAY names as processed
 
 	headSince, idleSince, drainSince loop.Time
 	inHead                           bool
@@ -40,18 +41,20 @@ type h2Server struct {
 	stuckAt                          int64 // what the socket had sent when output was last seen waiting
 }
 
-// hasH2Preface reports whether a plain connection starts as HTTP/2 does. Less than this is not yet a
-// line, so HTTP/1.1 waits for more.
+// hasH2Preface reports whether a plain connection starts as HTTP/2 does. A shorter input holds no
+// whole line, so the HTTP/1.1 reader waits for more.
 func hasH2Preface(p []byte) bool { return bytes.HasPrefix(p, []byte(h2.Preface[:len("PRI * HTTP/2")])) }
 
 // startH2Server takes over an open connection whose input starts with the preface.
 func startH2Server(server *Server, sock *loop.Conn, peer Peer) {
 	c := &h2Server{server: server, peer: peer, inHead: true, stuckAt: -1}
 	c.start(server.Local, sock, c, "", h2.Setting{ID: h2.MaxConcurrentStreams, Value: h2MaxStreams}, h2.DefaultWindow)
-	c.reader.WantPreface, c.backlogLimit = true, h2ClientBacklog
-	c.headSince, c.idleSince = c.loop.Now(), c.loop.Now()
+	c.reader.WantPreface = true
+	c.backlogLimit = h2ClientBacklog
+	c.headSince = c.loop.Now()
+	c.idleSince = c.loop.Now()
 	sock.Handle(c)
-	server.enter(&c.tenancy, c)
+	server.add(&c.entry, c)
 	c.OnTimeout()
 	if server.draining {
 		c.drain()
@@ -65,12 +68,12 @@ func (c *h2Server) OnData(p []byte) int {
 	}
 	c.inHead = c.reader.InHead(p[used:])
 	if c.inHead {
-		c.due(c.headSince, c.server.Timeouts.Head)
+		c.checkDeadline(c.headSince, c.server.Timeouts.Head)
 	}
 	return used
 }
 
-func (c *h2Server) OnDrain() { c.pump() }
+func (c *h2Server) OnDrain() { c.sendWaiting() }
 
 // OnEOF ends everything: a client that can give no more credit has gone.
 func (c *h2Server) OnEOF() { c.shut(message.Fault{Cause: message.ClientGone}) }
@@ -81,28 +84,29 @@ func (c *h2Server) OnTimeout() {
 	c.wakeAt = loop.Never
 	timeouts, stalled := c.server.Timeouts, message.Fault{Cause: message.ClientStalled}
 	switch {
-	case c.inHead && c.due(c.headSince, timeouts.Head):
+	case c.inHead && c.checkDeadline(c.headSince, timeouts.Head):
 		c.server.Handler.Refused(stalled.Cause)
 		c.writeGoAway(c.lastTaken, h2.EnhanceYourCalm, "a head took too long")
 		c.shut(stalled)
 	case c.outputStuck(timeouts.Idle):
 		c.sock.Abort()
 		c.shut(stalled)
-	case c.streams.count == 0 && c.due(c.idleSince, timeouts.Idle),
-		c.step == h2Warned && c.due(c.drainSince, h2DrainGrace):
+	case c.streams.count == 0 && c.checkDeadline(c.idleSince, timeouts.Idle),
+		c.step == h2Warned && c.checkDeadline(c.drainSince, h2DrainGrace):
 		c.finishDrain()
 	}
 	c.dropUnread(timeouts.Idle, func(s *h2Stream) { s.abort(h2.Cancel, stalled) })
-	c.due(c.loop.Now(), timeouts.Idle)
+	c.checkDeadline(c.loop.Now(), timeouts.Idle)
 }
 
-func (c *h2Server) outputStuck(patience time.Duration) bool {
+// outputStuck reports whether queued output has not moved since the last call, nor for the timeout.
+func (c *h2Server) outputStuck(timeout time.Duration) bool {
 	before := c.stuckAt
 	c.stuckAt = -1
 	if c.sock.Queued() > 0 {
 		c.stuckAt = c.sock.Sent()
 	}
-	return before >= 0 && before == c.stuckAt && c.sock.SinceSent() >= patience
+	return before >= 0 && before == c.stuckAt && c.sock.SinceSent() >= timeout
 }
 
 // drain closes the connection without losing a request (RFC 9113 §6.8): the first GOAWAY stops new
@@ -111,10 +115,11 @@ func (c *h2Server) drain() {
 	if c.step != h2Serving || c.closed {
 		return
 	}
-	c.step, c.drainSince = h2Warned, c.loop.Now()
+	c.step = h2Warned
+	c.drainSince = c.loop.Now()
 	c.writeGoAway(h2.MaxStreamID, h2.NoError, "")
 	c.writePing([8]byte{}, false)
-	c.due(c.drainSince, h2DrainGrace)
+	c.checkDeadline(c.drainSince, h2DrainGrace)
 }
 
 func (c *h2Server) onPingAck() {
@@ -157,7 +162,7 @@ func (c *h2Server) shut(fault message.Fault) {
 	c.streams.each(func(s *h2Stream) { s.close(fault) })
 	c.sock.Linger()
 	c.peer.End()
-	c.server.leave(&c.tenancy)
+	c.server.remove(&c.entry)
 }
 
 func (c *h2Server) onHead(_ *h2Stream, f *h2.Frame) {
@@ -181,29 +186,29 @@ func (c *h2Server) open(f *h2.Frame) {
 	h, err := c.shared.block.Request()
 	switch {
 	case err == h2.ErrTooLarge:
-		c.turnAway(f, message.HeadTooLarge)
+		c.reject(f, message.HeadTooLarge)
 	case err != nil || f.Broken != nil || end && h.Length > 0:
 		c.server.Handler.Refused(message.BadRequest)
 		c.refuse(id, h2.ProtocolError)
 	case string(h.Method) == "CONNECT": // it is for forward proxies
-		c.turnAway(f, message.NotImplemented)
+		c.reject(f, message.NotImplemented)
 	default:
 		s := c.newStream()
 		s.begin(id)
 		s.isHEAD = h.IsHEAD()
 		s.expectBody(h, end)
 		c.control.earn(h2ControlPerFrame) // clients send PRIORITY with a stream, or PING with its reset
-		s.party = c.server.Handler.Open(s, &c.peer)
+		s.counterpart = c.server.Handler.Open(s, &c.peer)
 		s.deliverHead(h, end)
 	}
 }
 
-// turnAway answers a request without opening an exchange.
-func (c *h2Server) turnAway(f *h2.Frame, cause message.Cause) {
+// reject answers a request without opening an exchange.
+func (c *h2Server) reject(f *h2.Frame, cause message.Cause) {
 	c.server.Handler.Refused(cause)
 	h, _ := c.server.Local.FailureReply(cause, "")
 	h.Length = 0 // a body could have to wait for a window
-	c.writeReply(f.Stream, h, true)
+	c.writeResponse(f.Stream, h, true)
 	c.lastID = f.Stream
 	if f.EndsStream() {
 		c.chargeWaste()
@@ -219,7 +224,8 @@ func (c *h2Server) refuse(id uint32, code h2.Code) {
 }
 
 func (c *h2Server) chargeWaste() {
-	if !c.waste.spend(1, c.loop.Now(), h2WasteBurst, h2WastePerSecond) && !c.closed {
+	allowed := c.waste.spend(1, c.loop.Now(), h2WasteBurst, h2WastePerSecond)
+	if !allowed && !c.closed {
 		c.onError(errH2Waste)
 	}
 }
@@ -231,7 +237,7 @@ func (c *h2Server) onStrayData(id uint32) {
 }
 
 func (c *h2Server) onReset(s *h2Stream, code h2.Code) {
-	wasted := !s.sentHead && c.loop.Now().Sub(s.begun) < h2YoungStream
+	wasted := !s.sentHead() && c.loop.Now().Sub(s.begun) < h2YoungStream
 	s.close(message.Fault{Cause: message.ClientGone, Err: code})
 	if wasted {
 		c.chargeWaste()
@@ -260,17 +266,17 @@ func (c *h2Server) sendHead(s *h2Stream, h *message.Head, end bool) {
 	case h.Status == 101:
 		s.abort(h2.InternalError, message.Fault{Cause: message.BadReply, Err: errH2Upgrade})
 	case h.Interim():
-		c.writeReply(s.id, h, false)
+		c.writeResponse(s.id, h, false)
 	default:
 		c.waste.earn(h2WastePerReply)
-		c.writeReply(s.id, h, end)
-		s.mute = s.isHEAD
+		c.writeResponse(s.id, h, end)
+		s.dropsBody = s.isHEAD
 		s.headSent(end)
 	}
 }
 
-func (c *h2Server) writeReply(id uint32, h *message.Head, end bool) {
-	c.sock.Commit(c.encoder.AppendReply(c.sock.Reserve(h2.FramedSize(h2.HeadSize(h))), id, h, end))
+func (c *h2Server) writeResponse(id uint32, h *message.Head, end bool) {
+	c.sock.Commit(c.encoder.AppendResponse(c.sock.Reserve(h2.FramedSize(h2.HeadSize(h))), id, h, end))
 }
 
 func (*h2Server) admitTrailers(*h2Stream, []message.Field) bool { return true }
@@ -281,22 +287,22 @@ func (c *h2Server) sendReset(id uint32, code h2.Code) {
 }
 
 func (*h2Server) cancel(s *h2Stream, fault message.Fault) {
-	if !s.ended {
-		s.abort(h2ResetCode(fault, s.sentHead), fault)
+	if !s.hasWholeOutput() {
+		s.abort(h2ResetCode(fault, s.sentHead()), fault)
 		return
 	}
-	if !s.sentEnd { // a client that reads only after it has sent everything must get there
+	if !s.sentEnd() { // some clients read only once they have sent everything, so keep giving credit
 		s.window.paused = false
 		s.renewWindow()
 	}
-	s.settle()
+	s.finishIfDone()
 }
 
-// h2ResetCode tells a client why its reply is cut short.
+// h2ResetCode tells a client why its response is cut short.
 func h2ResetCode(fault message.Fault, answered bool) h2.Code {
 	switch code := h2.Code(fault.StreamCode); fault.Cause {
 	case message.StreamReset:
-		// NO_ERROR would vouch for the reply, and REFUSED_STREAM invites the client to send again.
+		// NO_ERROR would vouch for the response, and REFUSED_STREAM invites the client to send again.
 		if code != h2.NoError && (code != h2.RefusedStream || fault.Unprocessed && !answered) {
 			return code
 		}

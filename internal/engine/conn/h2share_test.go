@@ -44,7 +44,7 @@ func (b *h2Bench) bodies() map[uint32]int {
 	return sizes
 }
 
-func TestH2UnreadUploadsLeaveARationForEachOpenStream(t *testing.T) {
+func TestH2UnreadUploadsLeaveAQuotaForEachOpenStream(t *testing.T) {
 	const unread, size = 60, 3 << 20
 	b := benchSharedClient(t, new(Traits), 0)
 	_ = b.WriteWindowUpdate(0, 1<<20-h2.DefaultWindow)
@@ -64,7 +64,7 @@ func TestH2UnreadUploadsLeaveARationForEachOpenStream(t *testing.T) {
 	for got := 0; got < size; {
 		n := b.bodies()[1]
 		got += n
-		if n < h2MinRation && got < size {
+		if n < h2MinQuota && got < size {
 			t.Fatalf("the upload that is read stopped after %d bytes", got)
 		}
 		_ = b.WriteWindowUpdate(0, uint32(n))

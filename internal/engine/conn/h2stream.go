@@ -9,53 +9,78 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-// An h2Stream is a stream of either side. It outlives its exchange while output is queued.
+// An h2Stream is a stream of either side. It outlives its exchange while output is queued, and is then reused.
 type h2Stream struct {
-	conn  *h2Conn
-	party Stream // nil once the exchange is over
-	id    uint32
-	begun loop.Time
+	conn        *h2Conn
+	counterpart Stream // nil once the exchange is over
+	id          uint32
+	life        loop.Lifetime
+	begun       loop.Time
 
-	chained       *h2Stream // in the h2Table
-	line          *h2Line
-	ahead, behind *h2Stream // in the line
+	nextInBucket *h2Stream   // in the h2Table
+	waitList     *h2WaitList // the list that it waits in, or nil
+	prev, next   *h2Stream   // in that list
 
 	// The message that we send.
 	queue      h2Queue
 	trailers   []message.Field // that wait behind the queue
 	sendWindow int64
-	ration     h2Ration
+	quota      h2Quota
 	moved      loop.Time // when the message ended, or the queue began or last shrank
 	sentBefore int64     // what the socket had sent when the head was queued
-	sentHead   bool
+	sending    h2SendState
 	credited   bool // the peer has sent a WINDOW_UPDATE for it
-	mute       bool // a reply to HEAD loses any body
-	ended      bool // the party has given us all of it
-	sentEnd    bool
+	dropsBody  bool // it is a response to HEAD
 
 	// The message that we receive.
-	window    h2Window
-	remaining int64 // of the declared length, or UnknownLength
-	lastByte  [1]byte
-	holding   bool // lastByte is kept back
-	interims  uint8
-	gotHead   bool
-	gotEnd    bool
+	window        h2Window
+	remaining     int64 // of the declared length, or UnknownLength
+	lastByte      [1]byte
+	holdsLastByte bool // see onData
+	interims      uint8
+	receiving     h2ReceiveState
 
 	isHEAD bool
 }
 
+// An h2SendState is how far the message that we send has come. It only ever rises.
+type h2SendState uint8
+
+const (
+	h2SendHead      h2SendState = iota // the final head has not been written
+	h2SendBody                         // more of the body may come
+	h2SendQueuedEnd                    // we have the whole message, and a part of it is still queued
+	h2SendDone                         // END_STREAM has been written
+)
+
+// An h2ReceiveState is how far the message that we receive has come. It only ever rises.
+type h2ReceiveState uint8
+
+const (
+	h2ReceiveHead h2ReceiveState = iota // the final head has not come
+	h2ReceiveBody
+	h2ReceiveDone
+)
+
+func (s *h2Stream) sentHead() bool       { return s.sending >= h2SendBody }
+func (s *h2Stream) hasWholeOutput() bool { return s.sending >= h2SendQueuedEnd }
+func (s *h2Stream) sentEnd() bool        { return s.sending == h2SendDone }
+func (s *h2Stream) gotHead() bool        { return s.receiving >= h2ReceiveBody }
+func (s *h2Stream) gotEnd() bool         { return s.receiving == h2ReceiveDone }
+
 func (c *h2Conn) newStream() (s *h2Stream) {
 	if spare := c.shared.spare; len(spare) > 0 {
-		s, c.shared.spare = spare[len(spare)-1], spare[:len(spare)-1]
+		s = spare[len(spare)-1]
+		c.shared.spare = spare[:len(spare)-1]
 		if len(spare) > 1 {
 			prefetch.Value(spare[len(spare)-2])
 		}
 	} else {
 		s = new(h2Stream)
 	}
-	s.conn, s.begun = c, c.loop.Now()
-	s.window = newH2Window(c.firstCredit, s.begun)
+	s.conn = c
+	s.begun = c.loop.Now()
+	s.window = newH2Window(c.ownInitialWindow, s.begun)
 	c.shared.open++
 	return s
 }
@@ -63,32 +88,37 @@ func (c *h2Conn) newStream() (s *h2Stream) {
 // begin gives the stream its id.
 func (s *h2Stream) begin(id uint32) {
 	c := s.conn
-	s.id, s.sendWindow, c.lastID = id, c.initialWindow, id
+	s.id = id
+	s.sendWindow = c.initialWindow
+	c.lastID = id
 	c.streams.add(s)
 }
 
 func (s *h2Stream) Head(h *message.Head, end bool) {
-	if s.party != nil {
+	if s.counterpart != nil {
 		s.conn.side.sendHead(s, h, end)
 	}
 }
 
-// headSent follows the frames of a final head.
+// headSent updates the stream after a final head or trailers were written.
 func (s *h2Stream) headSent(end bool) {
-	s.sentHead = true
 	s.conn.sentFrame(0)
-	if end {
-		s.ended, s.sentEnd = true, true
-		s.settle()
+	if !end {
+		s.sending = h2SendBody
+		return
 	}
+	s.sending = h2SendDone
+	s.finishIfDone()
 }
 
 func (s *h2Stream) Data(p []byte, end bool) (more bool) {
-	if s.party == nil || s.ended {
+	if s.counterpart == nil || s.hasWholeOutput() {
 		return true
 	}
-	s.ended = end
-	if s.mute {
+	if end {
+		s.sending = h2SendQueuedEnd
+	}
+	if s.dropsBody {
 		p = nil
 	}
 	if s.queue.size == 0 {
@@ -99,12 +129,12 @@ func (s *h2Stream) Data(p []byte, end bool) (more bool) {
 			s.moved = s.conn.loop.Now()
 		}
 		s.queue.push(p)
-		s.widen(0)
+		s.addSendWindow(0)
 	}
 	more = s.queue.size == 0
 	if end {
 		s.moved = s.conn.loop.Now()
-		s.settle()
+		s.finishIfDone()
 	}
 	return more
 }
@@ -112,7 +142,7 @@ func (s *h2Stream) Data(p []byte, end bool) (more bool) {
 // sendNow sends as much as needs no queue, and returns the rest.
 func (s *h2Stream) sendNow(p []byte) []byte {
 	c := s.conn
-	if len(p) == 0 && s.ended {
+	if len(p) == 0 && s.hasWholeOutput() {
 		s.writeData(nil, true)
 	}
 	for len(p) > 0 && c.waiting.first == nil && !c.sock.Full() {
@@ -121,7 +151,7 @@ func (s *h2Stream) sendNow(p []byte) []byte {
 			n = s.drawReserve(n)
 		}
 		if n == len(p) {
-			s.writeData(p, s.ended)
+			s.writeData(p, s.hasWholeOutput())
 			return nil
 		}
 		if n == 0 {
@@ -135,7 +165,9 @@ func (s *h2Stream) sendNow(p []byte) []byte {
 
 func (s *h2Stream) writeData(p []byte, end bool) {
 	c := s.conn
-	s.sentEnd = end
+	if end {
+		s.sending = h2SendDone
+	}
 	s.sendWindow -= int64(len(p))
 	c.sentFrame(len(p))
 	c.sock.Commit(h2.AppendData(c.sock.Reserve(h2.HeaderLen+len(p)), s.id, p, end))
@@ -149,60 +181,71 @@ func (s *h2Stream) frameSize(want int) int {
 // onCredit takes a WINDOW_UPDATE, and reports whether the window is still in range.
 func (s *h2Stream) onCredit(n int64) bool {
 	s.credited = true
-	s.ration.drawn = max(0, s.ration.drawn-n)
-	return s.widen(n)
+	s.quota.drawn = max(0, s.quota.drawn-n)
+	return s.addSendWindow(n)
 }
 
-// widen changes the window for sending, and reports whether it is still in range.
-func (s *h2Stream) widen(by int64) bool {
+// addSendWindow changes the send window, and puts the stream in the wait list that it now belongs in. It reports
+// whether the window is still in range.
+func (s *h2Stream) addSendWindow(by int64) bool {
 	s.sendWindow += by
 	switch {
 	case s.sendWindow <= 0 || s.queue.size == 0:
-		s.leaveLine()
-	case s.outOfRation():
-		s.conn.reserve.spent.join(s)
+		s.stopWaiting()
+	case s.outOfQuota():
+		s.conn.reserve.spent.push(s)
 	default:
-		s.conn.waiting.join(s)
+		s.conn.waiting.push(s)
 	}
 	return s.sendWindow <= h2.MaxWindow
 }
 
-// sendQueued takes the stream's turn on the connection.
+// sendQueued writes one frame from the queue.
 func (s *h2Stream) sendQueued() {
 	c := s.conn
 	n := s.frameSize(s.queue.size)
 	if c.reachesReserve(n) {
 		n = s.drawReserve(n)
 	}
-	s.sentEnd = s.ended && n == s.queue.size && s.trailers == nil
-	c.sock.Commit(s.queue.pop(h2.AppendDataHeader(c.sock.Reserve(h2.HeaderLen+n), s.id, n, s.sentEnd), n))
+	end := s.hasWholeOutput() && n == s.queue.size && s.trailers == nil
+	if end {
+		s.sending = h2SendDone
+	}
+	header := h2.AppendDataHeader(c.sock.Reserve(h2.HeaderLen+n), s.id, n, end)
+	c.sock.Commit(s.queue.pop(header, n))
 	c.sentFrame(n)
-	s.leaveLine()
-	s.widen(-int64(n))
+	s.stopWaiting()
+	s.addSendWindow(-int64(n))
 	s.moved = c.loop.Now()
 	switch {
 	case s.queue.size > 0:
 	case s.trailers != nil:
 		s.sendTrailers(s.trailers)
-	case s.ended:
-		s.settle()
+	case s.hasWholeOutput():
+		s.finishIfDone()
 	default:
-		s.party.Resume()
+		s.counterpart.Resume()
 	}
 }
 
 func (s *h2Stream) Trailers(fields []message.Field) {
-	switch {
-	case s.party == nil || s.ended:
-	case len(fields) == 0:
+	if s.counterpart == nil || s.hasWholeOutput() {
+		return
+	}
+	if len(fields) == 0 {
 		s.Data(nil, true)
-	case !s.conn.side.admitTrailers(s, fields):
-	case s.queue.size > 0:
+		return
+	}
+	admitted := s.conn.side.admitTrailers(s, fields)
+	if !admitted {
+		return
+	}
+	if s.queue.size > 0 {
 		s.trailers = message.CloneFields(fields)
 		s.Data(nil, true)
-	default:
-		s.sendTrailers(fields)
+		return
 	}
+	s.sendTrailers(fields)
 }
 
 func (s *h2Stream) sendTrailers(fields []message.Field) {
@@ -212,15 +255,15 @@ func (s *h2Stream) sendTrailers(fields []message.Field) {
 }
 
 func (s *h2Stream) Resume() {
-	if s.party != nil {
+	if s.counterpart != nil {
 		s.window.paused = false
 		s.renewWindow()
 	}
 }
 
 func (s *h2Stream) Reset(fault message.Fault) {
-	if s.party != nil {
-		s.party = nil
+	if s.counterpart != nil {
+		s.counterpart = nil
 		s.conn.side.cancel(s, fault)
 	}
 }
@@ -232,22 +275,23 @@ func (s *h2Stream) SinceSent() time.Duration {
 		return time.Duration(loop.Never)
 	}
 	quiet := c.loop.Now().Sub(s.moved)
-	if s.line == &c.waiting && c.sendWindow > 0 {
+	if s.waitList == &c.waiting && c.sendWindow > 0 {
 		return min(quiet, c.sock.SinceSent())
 	}
 	return quiet
 }
 
-// settle ends whatever is over, once our own message has ended.
-func (s *h2Stream) settle() {
-	if s.gotEnd {
-		s.party = nil
+// finishIfDone runs once our message has ended. It ends the exchange if the incoming message has ended too, and
+// closes the stream if nothing is left to send.
+func (s *h2Stream) finishIfDone() {
+	if s.gotEnd() {
+		s.counterpart = nil
 	}
 	switch {
-	case !s.sentEnd || s.party != nil:
-	case s.gotEnd:
+	case !s.sentEnd() || s.counterpart != nil:
+	case s.gotEnd():
 		s.close(message.Fault{})
-	default: // the reply is whole, and nobody wants the rest of the request (RFC 9113 §8.1)
+	default: // the response is whole, and nobody wants the rest of the request (RFC 9113 §8.1)
 		s.abort(h2.NoError, message.Fault{})
 	}
 }
@@ -255,42 +299,47 @@ func (s *h2Stream) settle() {
 // abort resets the stream, and its exchange if that is still on.
 func (s *h2Stream) abort(code h2.Code, fault message.Fault) {
 	c, id := s.conn, s.id
-	party := s.detach()
+	counterpart := s.detach()
 	c.side.sendReset(id, code)
-	s.finish(party, fault)
+	s.finish(counterpart, fault)
 }
 
 // close forgets the stream, and resets its exchange if that is still on.
 func (s *h2Stream) close(fault message.Fault) { s.finish(s.detach(), fault) }
 
-func (s *h2Stream) finish(party Stream, fault message.Fault) {
-	if party != nil {
-		party.Reset(fault)
+func (s *h2Stream) finish(counterpart Stream, fault message.Fault) {
+	if counterpart != nil {
+		counterpart.Reset(fault)
 	}
 	s.recycle()
 }
 
 // detach takes the stream off its connection. It ignores all calls from then on.
-func (s *h2Stream) detach() (party Stream) {
+func (s *h2Stream) detach() (counterpart Stream) {
 	c := s.conn
 	if s.id != 0 {
 		c.streams.remove(s)
 	}
-	s.leaveLine()
+	s.stopWaiting()
 	if s.window.loan > 0 {
 		c.shared.lend(&s.window, 0)
 	}
 	if s.queue.size > 0 {
 		s.queue.release()
 	}
-	party, s.party = s.party, nil
-	return party
+	counterpart = s.counterpart
+	s.counterpart = nil
+	return counterpart
 }
 
-// recycle follows the last call to the party, which may hold the stream until then.
+// recycle frees the stream for reuse. It must follow the last call to the counterpart, which may use the
+// stream until then.
 func (s *h2Stream) recycle() {
 	c := s.conn
+	life := s.life
+	life.End()
 	*s = h2Stream{}
+	s.life = life
 	c.shared.open--
 	if len(c.shared.spare) < h2SpareStreams {
 		c.shared.spare = append(c.shared.spare, s)

@@ -19,7 +19,7 @@ func (t *h2Table) find(id uint32) *h2Stream {
 	}
 	s := *t.bucket(id)
 	for s != nil && s.id != id {
-		s = s.chained
+		s = s.nextInBucket
 	}
 	return s
 }
@@ -33,16 +33,17 @@ func (t *h2Table) add(s *h2Stream) {
 		}
 	}
 	head := t.bucket(s.id)
-	s.chained, *head = *head, s
+	s.nextInBucket = *head
+	*head = s
 	t.count++
 }
 
 func (t *h2Table) remove(s *h2Stream) {
-	link := t.bucket(s.id)
-	for *link != s {
-		link = &(*link).chained
+	slot := t.bucket(s.id)
+	for *slot != s {
+		slot = &(*slot).nextInBucket
 	}
-	*link = s.chained
+	*slot = s.nextInBucket
 	t.count--
 }
 
@@ -54,7 +55,7 @@ func (t *h2Table) all() []*h2Stream {
 func (t *h2Table) values() iter.Seq[*h2Stream] {
 	return func(yield func(*h2Stream) bool) {
 		for _, s := range t.buckets {
-			for ; s != nil; s = s.chained {
+			for ; s != nil; s = s.nextInBucket {
 				if !yield(s) {
 					return
 				}

@@ -12,9 +12,9 @@ type Keeper interface {
 	Held() int
 }
 
-// HeldBy is the Held of a party that is a Keeper, and otherwise zero.
-func HeldBy(party Stream) int {
-	if keeper, ok := party.(Keeper); ok {
+// HeldBy is the Held of a Stream that is a Keeper, and otherwise zero.
+func HeldBy(s Stream) int {
+	if keeper, ok := s.(Keeper); ok {
 		return keeper.Held()
 	}
 	return 0
@@ -22,23 +22,23 @@ func HeldBy(party Stream) int {
 
 var shedFault = message.Fault{Cause: message.Overloaded}
 
-func (c *h1Link) Held() int   { return c.sock.Held() }
+func (c *h1Conn) Held() int   { return c.sock.Held() }
 func (s *h2Stream) Held() int { return s.queue.size }
 
 func (c *h1Server) Holdings(own loop.Holding, report func(loop.Holding)) {
-	own.Bytes += HeldBy(c.peer)
-	own.Idle = !c.busy && own.Bytes == 0 || c.inHead
+	own.Bytes += HeldBy(c.counterpart)
+	own.Idle = c.inHead() || c.state == h1Idle && own.Bytes == 0
 	own.Shed = c.shed
 	report(own)
 }
 
-// shed answers a request whose reply has not begun. Output that waits is dropped with a reset.
+// shed answers a request whose response has not begun. Output that waits is dropped with a reset.
 func (c *h1Server) shed() {
 	switch {
 	case c.closed:
-	case c.busy && !c.request.replying && c.sock.Queued() == 0:
+	case c.isServing() && !c.request.responding && c.sock.Queued() == 0:
 		c.refuse(shedFault, "")
-	case !c.busy && c.sock.Held() == 0:
+	case !c.isServing() && c.sock.Held() == 0:
 		c.sock.Close()
 		c.end()
 	default:
@@ -49,17 +49,22 @@ func (c *h1Server) shed() {
 
 // Holdings reports each stream by itself, since one client may carry many people's requests.
 func (c *h2Server) Holdings(own loop.Holding, report func(loop.Holding)) {
-	own.Idle, own.Shed = c.streams.count == 0, c.shed
+	own.Idle = c.streams.count == 0
+	own.Shed = c.shed
 	report(own)
 	for _, s := range c.streams.all() {
 		id := s.id
-		report(loop.Holding{Bytes: s.Held() + HeldBy(s.party), Since: s.waitingSince(), Shed: func() { c.shedStream(id) }})
+		report(loop.Holding{
+			Bytes: s.Held() + HeldBy(s.counterpart),
+			Since: s.waitingSince(),
+			Shed:  func() { c.shedStream(id) },
+		})
 	}
 }
 
 // waitingSince is when a stream last made progress, or the present if it waits for nobody.
 func (s *h2Stream) waitingSince() loop.Time {
-	if s.sentHead && s.queue.size == 0 && !s.window.paused {
+	if s.sentHead() && s.queue.size == 0 && !s.window.paused {
 		return s.conn.loop.Now()
 	}
 	return max(s.begun, s.moved, s.window.renewed)

@@ -15,7 +15,7 @@ type Local struct {
 	// decoded holds each head or block of trailers for the length of its event. Only the loop starts
 	// a read, so no two connections decode at once.
 	decoded message.Head
-	own     ownReply
+	own     ownResponse
 	h1      h1.Memo
 	h2      h2Shared
 }

@@ -2,15 +2,15 @@ package conn
 
 import "github.com/fullbore-go/fullbore/internal/engine/prefetch"
 
-// A Prefetcher is a Stream whose state can be asked for ahead of its next event.
+// A Prefetcher is a Stream whose state can be loaded into the CPU cache ahead of its next event.
 type Prefetcher interface {
-	// Prefetch asks for its own state, or with hops above 0 for that of a party so much further along.
+	// Prefetch loads a Stream's state into the CPU cache: its own for 0 hops, its counterpart's for 1, and so on.
 	Prefetch(hops int)
 }
 
-// PrefetchFrom is the Prefetch of a party that is a Prefetcher.
-func PrefetchFrom(party Stream, hops int) {
-	if p, ok := party.(Prefetcher); ok {
+// PrefetchFrom is the Prefetch of a Stream that is a Prefetcher.
+func PrefetchFrom(s Stream, hops int) {
+	if p, ok := s.(Prefetcher); ok {
 		p.Prefetch(hops)
 	}
 }
@@ -21,20 +21,20 @@ func (s *h2Stream) Prefetch(hops int) {
 	}
 }
 
-// prefetchAfter readies the streams behind one whose response has begun, since servers mostly answer in
-// order. Each link in a response's way can be followed only once the one before it has arrived, so every
-// call takes each of the next few streams one link further.
+// prefetchAfter loads the streams that follow one whose response has begun, since servers mostly answer
+// in order. A response passes a chain of pointers, and each can be followed only once the one before it
+// is in the cache. So every call takes each of the next few streams one pointer further.
 func (t *h2Table) prefetchAfter(id uint32) {
-	const links = 3
-	if t.count <= links {
+	const depth = 3
+	if t.count <= depth {
 		return
 	}
-	if s := *t.bucket(id + 2*(links+1)); s != nil {
+	if s := *t.bucket(id + 2*(depth+1)); s != nil {
 		prefetch.Value(s)
 	}
-	for hops := range links {
-		if s := *t.bucket(id + 2*uint32(links-hops)); s != nil {
-			PrefetchFrom(s.party, hops)
+	for hops := range depth {
+		if s := *t.bucket(id + 2*uint32(depth-hops)); s != nil {
+			PrefetchFrom(s.counterpart, hops)
 		}
 	}
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/proxyproto"
 )
 
-// A relayed connection comes from a balancer, and has yet to say whom it is for.
-type relayed struct {
-	tenancy tenancy
-	server  *Server
-	sock    *loop.Conn
+// A proxyHeaderConn is a connection from a load balancer whose PROXY header has not been read yet.
+type proxyHeaderConn struct {
+	entry  listEntry
+	server *Server
+	sock   *loop.Conn
 }
 
 func (s *Server) isBalancer(address netip.Addr) bool {
@@ -21,13 +21,13 @@ func (s *Server) isBalancer(address netip.Addr) bool {
 }
 
 func (s *Server) awaitProxyHeader(sock *loop.Conn) {
-	c := &relayed{server: s, sock: sock}
-	s.enter(&c.tenancy, c)
+	c := &proxyHeaderConn{server: s, sock: sock}
+	s.add(&c.entry, c)
 	sock.Handle(c)
 	sock.SetTimeout(s.Timeouts.Head)
 }
 
-func (c *relayed) OnData(p []byte) int {
+func (c *proxyHeaderConn) OnData(p []byte) int {
 	source, size, err := proxyproto.Parse(p)
 	if err != nil {
 		c.server.Handler.Refused(message.BadProxyHeader)
@@ -39,7 +39,7 @@ func (c *relayed) OnData(p []byte) int {
 	if !source.IsValid() {
 		source = c.sock.Remote()
 	}
-	c.server.leave(&c.tenancy)
+	c.server.remove(&c.entry)
 	c.server.start(c.sock, source)
 	if c.server.TLS != nil {
 		c.sock.FeedHandshake(p[size:])
@@ -48,14 +48,14 @@ func (c *relayed) OnData(p []byte) int {
 	return size
 }
 
-func (c *relayed) close() {
-	c.server.leave(&c.tenancy)
+func (c *proxyHeaderConn) close() {
+	c.server.remove(&c.entry)
 	c.sock.Close()
 }
 
-func (c *relayed) drain()        { c.sock.SetTimeout(drainGrace) }
-func (c *relayed) OnEOF()        { c.close() }
-func (c *relayed) OnTimeout()    { c.close() }
-func (c *relayed) OnClose(error) { c.server.leave(&c.tenancy) }
-func (*relayed) OnOpen()         {}
-func (*relayed) OnDrain()        {}
+func (c *proxyHeaderConn) drain()        { c.sock.SetTimeout(drainGrace) }
+func (c *proxyHeaderConn) OnEOF()        { c.close() }
+func (c *proxyHeaderConn) OnTimeout()    { c.close() }
+func (c *proxyHeaderConn) OnClose(error) { c.server.remove(&c.entry) }
+func (*proxyHeaderConn) OnOpen()         {}
+func (*proxyHeaderConn) OnDrain()        {}

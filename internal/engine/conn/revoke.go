@@ -10,18 +10,18 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-// An Admission reports whether a connection may stay under a listener's new terms. remote is the socket's
+// An Admission reports whether a connection may stay open under a listener's new settings. remote is the socket's
 // own peer, and state is nil unless a TLS handshake has finished.
 type Admission func(remote netip.Addr, state *tls.ConnectionState) bool
 
-// Admits judges a socket.
+// Admits applies the Admission to a socket.
 func (a Admission) Admits(sock *loop.Conn) bool { return a(sock.Remote().Addr(), sock.TLS()) }
 
 // AdmitNone is the Admission that no connection passes.
 func AdmitNone(netip.Addr, *tls.ConnectionState) bool { return false }
 
-// A side is one connection of a Server.
-type side interface {
+// A serverConn is one connection of a Server.
+type serverConn interface {
 	socket() *loop.Conn
 	// drain closes the connection without losing a request that may be on its way.
 	drain()
@@ -36,33 +36,33 @@ type side interface {
 // Dismiss serves no further request on the open connections, not even one that has already been sent.
 // Each closes once its exchanges are over.
 func (s *Server) Dismiss() {
-	eachOpen(slices.Clone(s.open), side.dismiss)
+	eachOpen(slices.Clone(s.open), serverConn.dismiss)
 }
 
 // Revoke is Dismiss for the connections that may not stay, with a limit: exchanges that outlast the grace
 // are cut. A tunnel is cut at once, since all that its client sends from now on is new.
 func (s *Server) Revoke(stays Admission, grace time.Duration) {
-	revoked := slices.DeleteFunc(slices.Clone(s.open), func(t *tenancy) bool { return stays.Admits(t.side.socket()) })
-	eachOpen(revoked, func(c side) {
+	revoked := slices.DeleteFunc(slices.Clone(s.open), func(e *listEntry) bool { return stays.Admits(e.conn.socket()) })
+	eachOpen(revoked, func(c serverConn) {
 		if c.isTunnel() {
 			c.cut()
 		} else {
 			c.dismiss()
 		}
 	})
-	revoked = slices.DeleteFunc(revoked, (*tenancy).hasLeft)
+	revoked = slices.DeleteFunc(revoked, (*listEntry).isRemoved)
 	if len(revoked) == 0 {
 		return
 	}
 	var deadline loop.Timer
-	deadline.Init(s.Local.Loop, func() { eachOpen(revoked, side.cut) })
+	deadline.Init(s.Local.Loop, func() { eachOpen(revoked, serverConn.cut) })
 	deadline.Set(grace)
 }
 
-func eachOpen(list []*tenancy, visit func(side)) {
-	for _, t := range list {
-		if !t.hasLeft() {
-			visit(t.side)
+func eachOpen(list []*listEntry, visit func(serverConn)) {
+	for _, e := range list {
+		if !e.isRemoved() {
+			visit(e.conn)
 		}
 	}
 }
@@ -70,11 +70,11 @@ func eachOpen(list []*tenancy, visit func(side)) {
 var revokedFault = message.Fault{Cause: message.ClientGone}
 
 func (c *h1Server) socket() *loop.Conn { return c.sock }
-func (c *h1Server) isTunnel() bool     { return c.busy && c.request.upgrades }
+func (c *h1Server) isTunnel() bool     { return c.isServing() && c.request.upgrades }
 
 func (c *h1Server) dismiss() {
-	if c.busy {
-		c.request.last = true
+	if c.isServing() {
+		c.request.closeAfter = true
 	} else {
 		c.hangUp()
 	}
@@ -101,7 +101,7 @@ func (c *h2Server) cut() {
 	c.shut(revokedFault)
 }
 
-func (c *relayed) socket() *loop.Conn { return c.sock }
-func (*relayed) isTunnel() bool       { return false }
-func (c *relayed) dismiss()           { c.close() }
-func (c *relayed) cut()               { c.close() }
+func (c *proxyHeaderConn) socket() *loop.Conn { return c.sock }
+func (*proxyHeaderConn) isTunnel() bool       { return false }
+func (c *proxyHeaderConn) dismiss()           { c.close() }
+func (c *proxyHeaderConn) cut()               { c.close() }

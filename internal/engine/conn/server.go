@@ -20,20 +20,20 @@ type Server struct {
 	// Accepted counts every connection so far.
 	Accepted uint64
 
-	open     []*tenancy
+	open     []*listEntry
 	draining bool
 }
 
 // ServerProtocols are the ALPN names that a Server speaks.
 func ServerProtocols() []string { return []string{alpnH2, "http/1.1", "http/1.0"} }
 
-// A tenancy is a connection's entry in its Server's list.
-type tenancy struct {
-	side  side
-	place int // from 1; 0 once it has left
+// A listEntry is a connection's entry in its Server's list.
+type listEntry struct {
+	conn     serverConn
+	position int // counts from 1; 0 once the connection is removed
 }
 
-func (t *tenancy) hasLeft() bool { return t.place == 0 }
+func (e *listEntry) isRemoved() bool { return e.position == 0 }
 
 // Serve takes an accepted connection.
 func (s *Server) Serve(sock *loop.Conn) {
@@ -47,7 +47,7 @@ func (s *Server) Serve(sock *loop.Conn) {
 
 func (s *Server) start(sock *loop.Conn, client netip.AddrPort) {
 	c := newH1Server(s, sock, client)
-	s.enter(&c.tenancy, c)
+	s.add(&c.entry, c)
 	sock.Handle(c)
 	sock.SetTimeout(s.Timeouts.Head)
 	if s.TLS != nil {
@@ -61,22 +61,25 @@ func (s *Server) Connections() int { return len(s.open) }
 // Drain closes each connection, now and in future, once its exchanges are over.
 func (s *Server) Drain() {
 	s.draining = true
-	for i := len(s.open) - 1; i >= 0; i-- { // backwards, since one may leave
-		s.open[i].side.drain()
+	for i := len(s.open) - 1; i >= 0; i-- { // backwards, since one may remove itself
+		s.open[i].conn.drain()
 	}
 }
 
-func (s *Server) enter(t *tenancy, side side) {
-	s.open = append(s.open, t)
-	t.side, t.place = side, len(s.open)
+func (s *Server) add(e *listEntry, c serverConn) {
+	s.open = append(s.open, e)
+	e.conn = c
+	e.position = len(s.open)
 }
 
-func (s *Server) leave(t *tenancy) {
-	if t.hasLeft() {
+func (s *Server) remove(e *listEntry) {
+	if e.isRemoved() {
 		return
 	}
 	last := len(s.open) - 1
-	s.open[t.place-1] = s.open[last]
-	s.open[t.place-1].place = t.place
-	s.open[last], s.open, t.place = nil, s.open[:last], 0
+	s.open[e.position-1] = s.open[last]
+	s.open[e.position-1].position = e.position
+	s.open[last] = nil
+	s.open = s.open[:last]
+	e.position = 0
 }

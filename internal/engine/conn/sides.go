@@ -11,8 +11,8 @@ import (
 // A Handler answers the requests of one listener on one loop.
 type Handler interface {
 	// Open begins an exchange. The server side sends the request to the returned Stream, starting
-	// with its head straight away, and the reply comes back through client.
-	Open(client Stream, peer *Peer) Stream
+	// with its head straight away, and the response comes back through downstream.
+	Open(downstream Stream, peer *Peer) Stream
 	// Refused counts a request or a connection that the server side turned away before Open.
 	Refused(cause message.Cause)
 }
@@ -38,11 +38,11 @@ func (p *Peer) End() {
 }
 
 // ServerTimeouts bound how long a client may keep a connection waiting. Once an exchange is open,
-// its Handler keeps the time.
+// its Handler applies its own timeouts.
 type ServerTimeouts struct {
 	// Head is the time for a TLS handshake, and from a head's first byte to its last.
 	Head time.Duration
-	// Idle is how long a connection may stay with no exchange, or without taking output that is owed.
+	// Idle is how long a connection may stay with no exchange, or without reading output that is queued for it.
 	Idle time.Duration
 }
 
@@ -53,8 +53,8 @@ type Client interface {
 	// Active is how many exchanges are open.
 	Active() int
 	// Open begins an exchange, and needs Room. The caller sends the request to the returned Stream,
-	// starting with its head straight away, and the reply comes back through origin.
-	Open(origin Stream) Stream
+	// starting with its head straight away, and the response comes back through downstream.
+	Open(downstream Stream) Stream
 	// Retire leaves no Room, and closes the connection once its exchanges are over.
 	Retire()
 }
@@ -64,7 +64,7 @@ type Meter interface {
 	Traffic() (sent, received int64)
 }
 
-// An Owner keeps client sides for reuse.
+// An Owner keeps Clients for reuse, as a connection pool does.
 type Owner interface {
 	// Vacant says that c's Room grew: it became ready, an exchange ended, or the server raised its
 	// limit. It is never called from within c.Open or c.Retire.

@@ -6,11 +6,11 @@ import "github.com/fullbore-go/fullbore/internal/engine/loop"
 type Speaker interface {
 	// Start takes a connection that has just opened. Then or later, owner hears Vacant or Gone.
 	Start(sock *loop.Conn, owner Owner)
-	// Equal reports whether the other's connections would do as well.
+	// Equal reports whether connections that other opened can serve this Speaker too.
 	Equal(other Speaker) bool
 }
 
-// Foreign is a part of a Speaker's Client. It is pooled like any other, but used by methods of its own.
+// Foreign is embedded in a Speaker's Client, which is pooled like any other but has its own methods in place of Open.
 type Foreign struct{}
 
 // Open is never called: a valid configuration routes no HTTP to such a server.

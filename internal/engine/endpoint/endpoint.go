@@ -171,11 +171,18 @@ func ParseHost(host string) (string, error) {
 		return "", errors.New("the host name is too long")
 	}
 	name, err := hostNames.ToASCII(host)
-	if err != nil || name == "" || len(name) > longest || strings.Contains("."+name, "..") ||
-		strings.ContainsAny(name, ":[") || !message.IsAuthority([]byte(name)) {
+	if err != nil || len(name) > longest || !isHostName(name) {
 		return "", fmt.Errorf("%q is not a host name or address", host)
 	}
 	return name, nil
+}
+
+// isHostName reports whether an ASCII name has no empty label, no port and no other stray character.
+func isHostName(name string) bool {
+	if name == "" || strings.Contains("."+name, "..") {
+		return false
+	}
+	return !strings.ContainsAny(name, ":[") && message.IsAuthority([]byte(name))
 }
 
 func (e Endpoint) defaultPort() uint16 {

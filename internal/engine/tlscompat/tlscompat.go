@@ -67,7 +67,7 @@ const (
 	Flag        Option = "--legacy-tls"
 )
 
-// Advice names the way out of a client's failed handshake, or of a certificate that does not parse. It
+// Advice says how to fix a client's failed handshake, or a certificate that does not parse. It
 // is empty if the error is not one that an old peer causes. crypto/tls has no types for these errors.
 func Advice(err error, option Option) string {
 	if err == nil {

@@ -1,4 +1,4 @@
-// Package uuid spells random bits as a UUID, without allocating.
+// Package uuid formats random bits as a UUID, without allocating.
 package uuid
 
 import (
@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 )
 
-// Append appends one of version 4 (RFC 9562 §5.4).
+// Append appends a version 4 UUID (RFC 9562 §5.4).
 func Append(dst []byte, high, low uint64) []byte {
 	var id [16]byte
 	binary.BigEndian.PutUint64(id[:8], high&^0xf000|0x4000)

@@ -25,7 +25,7 @@ func forwarder() func() {
 		_, _, _ = requests.ReadRequest(browserRequest, &h)
 		AppendRequest(out, &h, false)
 		_, _ = replies.ReadReply(usualReply, &h, false)
-		AppendReply(out, &h, h.Length, false, Persist)
+		AppendResponse(out, &h, h.Length, false, Persist)
 	}
 }
 

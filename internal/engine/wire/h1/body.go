@@ -101,7 +101,8 @@ func (d *Decoder) ReadBody(p []byte, h *message.Head) (used int, data []byte, er
 		if n := min(len(p), 2); string(p[:n]) != "\r\n"[:n] {
 			err = errChunkEnd
 		} else if n == 2 {
-			used, d.state = 2, chunkSize
+			used = 2
+			d.state = chunkSize
 		}
 	case trailers:
 		used, err = d.readBlock(p, h, nil)
@@ -130,7 +131,8 @@ func (d *Decoder) readChunkSize(p []byte) (int, *Error) {
 	if !crlf || digits == 0 || !wellEnded || !message.IsValue(rest) {
 		return 0, errChunkSize
 	}
-	d.left, d.state = size, chunkData
+	d.left = size
+	d.state = chunkData
 	if size == 0 {
 		d.state = trailers
 	}

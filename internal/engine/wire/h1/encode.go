@@ -7,8 +7,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-// ReplyStart is how every reply that AppendReply writes begins.
-const ReplyStart = "HTTP/1.1 "
+// ResponseStart is how every response that AppendResponse writes begins.
+const ResponseStart = "HTTP/1.1 "
 
 // ChunkOverhead is the most that AppendChunkStart and ChunkEnd add to a piece of data.
 const ChunkOverhead = 16 + 2 + 2
@@ -16,7 +16,7 @@ const ChunkOverhead = 16 + 2 + 2
 // ChunkEnd follows the data of a chunk.
 const ChunkEnd = "\r\n"
 
-// A Persistence is what a reply tells the client about the connection.
+// A Persistence is what a response tells the client about the connection.
 type Persistence uint8
 
 // A connection stays open, says so for an HTTP/1.0 client, or closes.
@@ -26,7 +26,7 @@ const (
 	Close
 )
 
-// HeadSize is the most that AppendRequest or AppendReply adds.
+// HeadSize is the most that AppendRequest or AppendResponse adds.
 func HeadSize(h *message.Head) int {
 	const ownText = 192 // the first line's fixed parts, and the fields that the encoder adds
 	return h.Size() + len(h.Authority) + 4*len(h.Fields) + ownText
@@ -54,9 +54,9 @@ func AppendRequest(b []byte, h *message.Head, chunked bool) []byte {
 	return append(b, "\r\n"...)
 }
 
-// AppendReply appends a reply's head. Its body is chunked, or else as long as length says.
-func AppendReply(b []byte, h *message.Head, length int64, chunked bool, persistence Persistence) []byte {
-	b = append(b, ReplyStart...)
+// AppendResponse appends a response's head. Its body is chunked, or else as long as length says.
+func AppendResponse(b []byte, h *message.Head, length int64, chunked bool, persistence Persistence) []byte {
+	b = append(b, ResponseStart...)
 	b = append(b, byte('0'+h.Status/100), byte('0'+h.Status/10%10), byte('0'+h.Status%10), ' ')
 	if len(h.Reason) > 0 {
 		b = append(b, h.Reason...)
@@ -77,18 +77,19 @@ func AppendReply(b []byte, h *message.Head, length int64, chunked bool, persiste
 }
 
 func appendFields(b []byte, h *message.Head, length int64, chunked bool) []byte {
-	owesLength := length >= 0 && !chunked
+	needsLength := length >= 0 && !chunked
 	for i := range h.Fields {
 		switch f := &h.Fields[i]; {
 		case f.Kind == message.Host && h.Status == 0:
 			b = appendField(b, f.Name, h.Authority)
 		case f.Kind != message.ContentLength:
 			b = appendField(b, f.Name, f.Value)
-		case owesLength:
-			b, owesLength = appendLength(append(b, f.Name...), length), false
+		case needsLength:
+			b = appendLength(append(b, f.Name...), length)
+			needsLength = false
 		}
 	}
-	if owesLength {
+	if needsLength {
 		b = appendLength(append(b, "Content-Length"...), length)
 	}
 	if chunked {

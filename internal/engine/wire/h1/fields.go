@@ -21,10 +21,20 @@ var (
 
 // A summary is what the fields of a head say about its hop.
 type summary struct {
-	hosts, codings, options      int
-	hasCoding, chunked, twice    bool
-	keepAlive, upgrade, namesOwn bool
-	hopByHop                     bool
+	hosts    int
+	hopByHop bool // a field has to be removed
+
+	// From Transfer-Encoding.
+	hasCoding      bool
+	codings        int
+	chunked        bool // the last coding is chunked
+	chunkedEarlier bool // an earlier one is
+
+	// From Connection.
+	options     int
+	keepAlive   bool
+	upgrade     bool
+	namesFields bool // an option names a field to remove
 }
 
 // summarize moves what h's fields say about framing and the connection into h, and removes the
@@ -46,7 +56,7 @@ func (d *Decoder) summarize(h *message.Head) (s summary, err *Error) {
 	if s.hasCoding {
 		err = s.checkCoding(h)
 	}
-	if s.namesOwn {
+	if s.namesFields {
 		markNamed(h.Fields)
 	}
 	if s.hopByHop {
@@ -55,7 +65,7 @@ func (d *Decoder) summarize(h *message.Head) (s summary, err *Error) {
 	return s, err
 }
 
-// dropped is a hop-by-hop kind that means nothing, given to fields that are to go.
+// dropped marks a field for removal. Any hop-by-hop kind that is not looked at again would do.
 const dropped = message.KeepAlive
 
 func (d *Decoder) note(f *message.Field, h *message.Head, s *summary) *Error {
@@ -79,7 +89,7 @@ func (d *Decoder) note(f *message.Field, h *message.Head, s *summary) *Error {
 		s.hasCoding = true
 		for coding := range message.Members(f.Value) {
 			s.codings++
-			s.twice = s.twice || s.chunked
+			s.chunkedEarlier = s.chunkedEarlier || s.chunked
 			s.chunked = message.EqualFold(coding, "chunked")
 		}
 		s.chunked = s.chunked && len(f.Value) > 0 && f.Value[len(f.Value)-1] != ','
@@ -121,7 +131,7 @@ func (s *summary) noteOptions(value []byte, h *message.Head) {
 		case message.EqualFold(option, "upgrade"):
 			s.upgrade = true
 		default:
-			s.namesOwn = true
+			s.namesFields = true
 		}
 	}
 }
@@ -132,7 +142,7 @@ func (s *summary) checkCoding(h *message.Head) *Error {
 		return errOldChunked
 	case h.Length != message.UnknownLength:
 		return errBothFraming
-	case !s.chunked || s.twice:
+	case !s.chunked || s.chunkedEarlier:
 		return errNotChunked
 	case s.codings > 1:
 		return errCoding

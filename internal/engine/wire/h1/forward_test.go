@@ -130,7 +130,7 @@ func FuzzForwardedReplies(f *testing.F) {
 		replies := readWholes(input, replyReader(false))
 		var out []byte
 		for _, m := range replies {
-			out = m.appendBody(t, append(out, within(t, AppendReply(nil, &m.head, m.head.Length, m.chunked, KeepAlive), HeadSize(&m.head))...))
+			out = m.appendBody(t, append(out, within(t, AppendResponse(nil, &m.head, m.head.Length, m.chunked, KeepAlive), HeadSize(&m.head))...))
 		}
 		in := roomyReader(out)
 		for _, m := range replies {
@@ -153,9 +153,9 @@ func TestEncodersWriteTheirOwnFraming(t *testing.T) {
 	for want, got := range map[string][]byte{
 		"PUT / HTTP/1.1|content-LENGTH: 2|hOST: new|A: b||":                  AppendRequest(nil, request, false),
 		"PUT / HTTP/1.1|hOST: new|A: b|Transfer-Encoding: chunked||":         AppendRequest(nil, request, true),
-		"HTTP/1.1 204 No Content|Connection: close||":                        AppendReply(nil, &message.Head{Status: 204, Fields: stale[:1]}, 9, false, Close),
-		"HTTP/1.1 799 |Content-Length: 0|Connection: keep-alive||":           AppendReply(nil, &message.Head{Status: 799}, 0, false, KeepAlive),
-		"HTTP/1.1 101 Switching Protocols|Connection: Upgrade|Upgrade: ws||": AppendReply(nil, &message.Head{Status: 101, Upgrade: []byte("ws")}, -1, false, Persist),
+		"HTTP/1.1 204 No Content|Connection: close||":                        AppendResponse(nil, &message.Head{Status: 204, Fields: stale[:1]}, 9, false, Close),
+		"HTTP/1.1 799 |Content-Length: 0|Connection: keep-alive||":           AppendResponse(nil, &message.Head{Status: 799}, 0, false, KeepAlive),
+		"HTTP/1.1 101 Switching Protocols|Connection: Upgrade|Upgrade: ws||": AppendResponse(nil, &message.Head{Status: 101, Upgrade: []byte("ws")}, -1, false, Persist),
 	} {
 		if !bytes.Equal(got, crlf(want)) {
 			t.Errorf("got %q, want %q", got, want)

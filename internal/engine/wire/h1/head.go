@@ -2,6 +2,7 @@ package h1
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
@@ -25,7 +26,7 @@ func (d *Decoder) ReadRequest(p []byte, h *message.Head) (used int, found bool, 
 	case used > 0:
 		d.searched = 0
 		return used, false, nil
-	case len(p) > 0 && p[0] != '\r' && !message.IsToken(p[:1]): // TLS, say, which has no line to wait for
+	case len(p) > 0 && p[0] != '\r' && !message.IsToken(p[:1]): // such as TLS, where no line end would ever come
 		return 0, false, errRequestLine
 	}
 	used, err = d.readBlock(p, h, readRequestLine)
@@ -36,7 +37,7 @@ func (d *Decoder) ReadRequest(p []byte, h *message.Head) (used int, found bool, 
 	if err != nil {
 		return 0, false, err
 	}
-	if s.hosts > 1 || !message.IsAuthority(h.Authority) || h.Version == message.HTTP11 && (s.hosts == 0 || len(h.Authority) == 0) {
+	if !hasValidHost(h, s.hosts) {
 		return 0, false, errHost
 	}
 	if !s.upgrade || h.Version == message.HTTP10 || !mayTunnel(h.Upgrade) {
@@ -46,17 +47,30 @@ func (d *Decoder) ReadRequest(p []byte, h *message.Head) (used int, found bool, 
 	return used, true, nil
 }
 
+// hasValidHost checks a request's authority and its number of Host fields. Only HTTP/1.0 may have none (RFC 9112 §3.2).
+func hasValidHost(h *message.Head, hosts int) bool {
+	if h.Version == message.HTTP11 && (hosts == 0 || len(h.Authority) == 0) {
+		return false
+	}
+	return hosts <= 1 && message.IsAuthority(h.Authority)
+}
+
 // mayTunnel refuses an upgrade to HTTP/2 or TLS, whose tunnel would carry requests past every route
 // and guard.
 func mayTunnel(offers []byte) bool {
 	for offer := range message.Members(offers) {
 		name, _, _ := bytes.Cut(offer, []byte{'/'})
-		if !message.IsToken(name) || message.EqualFold(name, "h2c") || message.EqualFold(name, "h2") ||
-			message.EqualFold(name, "http") || message.EqualFold(name, "tls") {
+		if !message.IsToken(name) || carriesRequests(name) {
 			return false
 		}
 	}
 	return true
+}
+
+func carriesRequests(protocol []byte) bool {
+	return slices.ContainsFunc([]string{"h2c", "h2", "http", "tls"}, func(name string) bool {
+		return message.EqualFold(protocol, name)
+	})
 }
 
 func readRequestLine(line []byte, h *message.Head) *Error {
@@ -65,9 +79,12 @@ func readRequestLine(line []byte, h *message.Head) *Error {
 	if methodEnd == 0 || targetEnd <= methodEnd+1 || line[methodEnd] != ' ' || line[targetEnd] != ' ' {
 		return errRequestLine
 	}
-	h.Method, h.Target = line[:methodEnd], line[methodEnd+1:targetEnd]
-	switch version := line[targetEnd+1:]; {
-	case readVersion(version, h):
+	h.Method = line[:methodEnd]
+	h.Target = line[methodEnd+1 : targetEnd]
+	version := line[targetEnd+1:]
+	isHTTP1 := readVersion(version, h)
+	switch {
+	case isHTTP1:
 	case string(version[:5]) == "HTTP/" && isDigit(version[5]) && version[6] == '.' && isDigit(version[7]):
 		return errVersion
 	default:
@@ -104,14 +121,15 @@ func readAbsoluteTarget(h *message.Head) *Error {
 	if len(h.Target) == 0 || h.Target[0] == '?' {
 		h.Target = append([]byte{'/'}, h.Target...)
 	}
-	if !message.EqualFold(scheme, "http") && !message.EqualFold(scheme, "https") ||
-		end == 0 || !message.IsAuthority(h.Authority) || !message.IsTarget(h.Target) {
+	isHTTP := message.EqualFold(scheme, "http") || message.EqualFold(scheme, "https")
+	hasAuthority := end > 0 && message.IsAuthority(h.Authority)
+	if !isHTTP || !hasAuthority || !message.IsTarget(h.Target) {
 		return errTarget
 	}
 	return nil
 }
 
-// ReadReply reads a reply's head from the start of p into h, which then points into p. It returns how
+// ReadReply reads a response's head from the start of p into h, which then points into p. It returns how
 // much it used: 0 if more must come. toHEAD says that the request was HEAD.
 func (d *Decoder) ReadReply(p []byte, h *message.Head, toHEAD bool) (used int, err *Error) {
 	d.lenient = true
@@ -145,11 +163,16 @@ func (d *Decoder) ReadReply(p []byte, h *message.Head, toHEAD bool) (used int, e
 
 func readStatusLine(line []byte, h *message.Head) *Error {
 	const codeEnd = len("HTTP/1.1 200")
-	if len(line) < codeEnd || !readVersion(line, h) || line[8] != ' ' || len(line) > codeEnd && line[codeEnd] != ' ' {
+	if len(line) < codeEnd || line[8] != ' ' || len(line) > codeEnd && line[codeEnd] != ' ' {
+		return errStatusLine
+	}
+	isHTTP1 := readVersion(line, h)
+	if !isHTTP1 {
 		return errStatusLine
 	}
 	status, ok := message.ParseDecimal(line[9:codeEnd])
-	h.Status, h.Reason = int(status), line[min(len(line), codeEnd+1):]
+	h.Status = int(status)
+	h.Reason = line[min(len(line), codeEnd+1):]
 	if !ok || status < 100 || !message.IsValue(h.Reason) {
 		return errStatusLine
 	}

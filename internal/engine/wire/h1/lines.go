@@ -1,7 +1,7 @@
 // Package h1 is the HTTP/1.1 codec (RFC 9112): bytes in, heads and body pieces out, and back.
 //
-// It accepts only what has one reading, and what it writes it frames itself. What it finds never
-// depends on how the input was split.
+// It refuses ambiguous input, and never copies a message's framing to its output. Its results do not
+// depend on how the input was split.
 package h1
 
 import (
@@ -14,7 +14,7 @@ import (
 // maxFields bounds the fields of one head, each of which costs memory however short it is.
 const maxFields = 2048
 
-// An Error is input that cannot be read. Its Cause is the one for a request; see ReplyFault.
+// An Error is input that cannot be read. Its Cause is the one for a request; see ResponseFault.
 type Error struct {
 	Cause  message.Cause
 	Reason string
@@ -22,8 +22,8 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Reason }
 
-// ReplyFault is the fault of a server that sent such input.
-func (e *Error) ReplyFault() message.Fault {
+// ResponseFault is the fault of a server that sent such input.
+func (e *Error) ResponseFault() message.Fault {
 	if e.Cause == message.HeadTooLarge {
 		return message.Fault{Cause: message.ReplyHeadTooLarge, Err: e}
 	}
@@ -42,12 +42,13 @@ var (
 // A Decoder reads the messages of one direction of a connection. Input that a call does not use must
 // be offered again, with more behind it.
 type Decoder struct {
-	// Of a head that has not all come: where its first unchecked line starts, how far that line has
-	// been searched for an end, and how many fields precede it. So dribbled input is read only twice.
-	checked, searched, fields int32
+	// Progress through an incomplete head, so that one that comes in many pieces is parsed only twice.
+	checked  int32 // where the first unchecked line starts
+	searched int32 // how far the input has been searched for that line's end
+	fields   int32 // how many fields precede that line
 
-	// lenient allows in replies what old servers send and has only one reading. A request is held to
-	// the letter, because a proxy in front of this one may have read it another way.
+	// lenient allows unambiguous deviations in responses, which old servers send. A request is parsed
+	// strictly, because a proxy in front of this one may have read it another way.
 	lenient bool
 	// Unfold accepts a response header that goes on in indented lines, as a user agent must
 	// (RFC 9112 §5.2). A proxy leaves it off. It has no effect on requests.
@@ -66,7 +67,8 @@ func (d *Decoder) readBlock(p []byte, h *message.Head, firstLine func([]byte, *m
 	}
 	h.Clear()
 	if d.checked > 0 {
-		if end, err := d.readFields(p, int(d.checked), h); end == 0 {
+		end, err := d.readFields(p, int(d.checked), h)
+		if end == 0 {
 			return 0, err
 		}
 		h.Clear() // the block is whole now: read it from its start
@@ -130,7 +132,9 @@ func (d *Decoder) readField(p []byte, f *message.Field) int {
 	if n == 0 {
 		return 0
 	}
-	f.Name, f.Value, f.Kind = p[:nameEnd], message.TrimSpace(p[colon+1:valueEnd]), message.KindOf(p[:nameEnd])
+	f.Name = p[:nameEnd]
+	f.Value = message.TrimSpace(p[colon+1 : valueEnd])
+	f.Kind = message.KindOf(p[:nameEnd])
 	return valueEnd + n
 }
 

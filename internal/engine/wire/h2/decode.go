@@ -27,7 +27,7 @@ var (
 	errAsteriskOn = &Error{ProtocolError, "only OPTIONS may have the path *"}
 )
 
-// A Block is a decoded header block, to be read once as a request, a reply or trailers. One Block
+// A Block is a decoded header block, to be read once as a request, a response or trailers. One Block
 // may serve many connections in turn. What it returns is valid until the next Decode, and its text
 // is read-only. Errors in reading it end only the stream.
 type Block struct {
@@ -78,7 +78,7 @@ func (b *Block) Request() (*message.Head, *Error) {
 	if string(h.Target) == "*" && string(h.Method) != "OPTIONS" {
 		return nil, errAsteriskOn
 	}
-	return h, settleAuthority(h)
+	return h, resolveAuthority(h)
 }
 
 // carriesMetadata reports whether a request is a call in gRPC or gRPC-Web.
@@ -87,8 +87,8 @@ func carriesMetadata(h *message.Head) bool {
 	return contentType != nil && bytes.HasPrefix(contentType.Value, []byte("application/grpc"))
 }
 
-// settleAuthority lets a host field stand in for :authority, but never differ from it (§8.3.1).
-func settleAuthority(h *message.Head) *Error {
+// resolveAuthority lets a host field stand in for :authority, but never differ from it (§8.3.1).
+func resolveAuthority(h *message.Head) *Error {
 	hosts := 0
 	for i := range h.Fields {
 		f := &h.Fields[i]
@@ -109,8 +109,8 @@ func settleAuthority(h *message.Head) *Error {
 	return nil
 }
 
-// Reply reads the block as a reply's head, interim or final.
-func (b *Block) Reply() (*message.Head, *Error) {
+// Response reads the block as a response's head, interim or final.
+func (b *Block) Response() (*message.Head, *Error) {
 	present, err := b.readHead()
 	if err != nil {
 		return nil, err
@@ -122,7 +122,8 @@ func (b *Block) Reply() (*message.Head, *Error) {
 	if status == 101 {
 		return nil, errSwitching
 	}
-	b.head.Status, b.head.AcceptsTrailers = int(status), false
+	b.head.Status = int(status)
+	b.head.AcceptsTrailers = false
 	return &b.head, nil
 }
 
@@ -227,7 +228,8 @@ func (b *Block) joinCookie(cookie *message.Field, crumb *hpack.Field) {
 		b.cookies = append(b.cookies, "; "...)
 	}
 	b.cookies = append(b.cookies, crumb.Value...)
-	cookie.Value, cookie.Sensitive = b.cookies, cookie.Sensitive || crumb.Sensitive
+	cookie.Value = b.cookies
+	cookie.Sensitive = cookie.Sensitive || crumb.Sensitive
 }
 
 // escapeEnds percent-encodes white space at the ends of a value, which HTTP/2 does not allow there.
@@ -262,7 +264,8 @@ func (b *Block) checkUnusual(f *hpack.Field) *Error {
 		return nil
 	default:
 		// gRPC's libraries send metadata as they are given it, and its protocol lets a recipient trim it.
-		f.Value, b.trimmed = message.TrimSpace(f.Value), true
+		f.Value = message.TrimSpace(f.Value)
+		b.trimmed = true
 	}
 	switch f.Kind { // §8.2.2
 	case message.Connection, message.KeepAlive, message.ProxyConnection, message.TransferEncoding, message.Upgrade:

@@ -23,11 +23,11 @@ type Encoder struct {
 
 	table  hpack.Encoder
 	digits [20]byte
-	repeat repeat
+	cached cachedRequest
 }
 
-// A repeat is the block of the latest constant request, which a load tester sends over and over.
-type repeat struct {
+// A cachedRequest is the block of the latest constant request, which a load tester sends over and over.
+type cachedRequest struct {
 	head    *message.Head
 	block   []byte // empty until the table has settled
 	changes uint64
@@ -84,7 +84,9 @@ func FramedSize(size int) int { return size + 8 + (size/MaxPayload+2)*HeaderLen 
 
 // AppendRequest appends a request's head.
 func (e *Encoder) AppendRequest(dst []byte, stream uint32, h *message.Head, end bool) []byte {
-	start, r, changes := len(dst), &e.repeat, e.table.Changes()
+	start := len(dst)
+	r := &e.cached
+	changes := e.table.Changes()
 	if r.head == h && r.changes == changes && len(r.block) > 0 {
 		return frameBlock(append(e.begin(dst), r.block...), start, stream, end)
 	}
@@ -110,8 +112,8 @@ func (e *Encoder) AppendRequest(dst []byte, stream uint32, h *message.Head, end 
 	return frameBlock(dst, start, stream, end)
 }
 
-// AppendReply appends a reply's head, interim or final.
-func (e *Encoder) AppendReply(dst []byte, stream uint32, h *message.Head, end bool) []byte {
+// AppendResponse appends a response's head, interim or final.
+func (e *Encoder) AppendResponse(dst []byte, stream uint32, h *message.Head, end bool) []byte {
 	start, length := len(dst), h.Length
 	if h.Status < 200 || h.Status == 204 { // RFC 9110 §8.6
 		length = message.UnknownLength
@@ -143,7 +145,8 @@ func (e *Encoder) appendFields(dst []byte, h *message.Head, length int64) []byte
 	for i := range fields {
 		switch f := &fields[i]; {
 		case f.Kind == message.ContentLength:
-			dst, length = e.appendLength(dst, length), message.UnknownLength
+			dst = e.appendLength(dst, length)
+			length = message.UnknownLength
 		case f.Kind.HopByHop(), f.Kind == message.Host && h.Status == 0:
 		case h.Constant && !f.Sensitive:
 			dst = e.table.AppendConstant(dst, f.Name, f.Value)

@@ -83,7 +83,7 @@ func TestMalformedHeads(t *testing.T) {
 		}
 	}
 	for _, fields := range []string{"x=1", ":status=101", ":status=099", ":status=2000", ":status=200|:path=/"} {
-		if _, err := decoded(t, fields).Reply(); err == nil {
+		if _, err := decoded(t, fields).Response(); err == nil {
 			t.Errorf("reply %q is accepted", fields)
 		}
 	}
@@ -131,7 +131,7 @@ func TestEncodedHeads(t *testing.T) {
 		t.Errorf("the request is %s, of size %d, end %v", got, size, end)
 	}
 	for status, want := range map[int]string{103: ":status=103", 204: ":status=204", 304: ":status=304|content-length=5"} {
-		if got, _, _ := readBack(t, new(Encoder).AppendReply(nil, 1, &message.Head{Status: status, Length: 5}, false)); got != want {
+		if got, _, _ := readBack(t, new(Encoder).AppendResponse(nil, 1, &message.Head{Status: status, Length: 5}, false)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -142,7 +142,7 @@ func TestLongHeadsAreContinued(t *testing.T) {
 		for n := around - 12; n < around; n++ {
 			value := strings.Repeat("abcdefg", n)[:n]
 			h := &message.Head{Status: 200, Length: message.UnknownLength, Fields: []message.Field{message.NewField("x", value)}}
-			wire := new(Encoder).AppendReply([]byte("kept"), 1, h, true)
+			wire := new(Encoder).AppendResponse([]byte("kept"), 1, h, true)
 			if got, _, end := readBack(t, wire[4:]); got != ":status=200|x="+value || !end || len(wire) > FramedSize(HeadSize(h)) {
 				t.Fatalf("a value of %d bytes is spoiled", n)
 			}

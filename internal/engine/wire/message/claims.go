@@ -24,7 +24,7 @@ var originClaims = newNameIndex(
 // came from or which URL it asked for.
 func ClaimsOrigin(name []byte) bool { return originClaims.has(name) }
 
-// OnlyFromProxies reports whether a field is a proxy's word about a request, which a client could only forge.
+// OnlyFromProxies reports whether a field is one that only proxies set, so that from a client it is forged.
 func OnlyFromProxies(name []byte) bool {
 	const family = "X-Forwarded-"
 	return ClaimsOrigin(name) || len(name) > len(family) && name[0]|0x20 == 'x' && Alike(name[:len(family)], family)

@@ -44,7 +44,7 @@ type Cause uint8
 
 // The causes, by the side at fault: nobody, the client, the gateway, the server.
 const (
-	// Finished is no failure: the reply is whole, and the rest of the request is not wanted.
+	// Finished is no failure: the response is whole, and the rest of the request is not wanted.
 	Finished Cause = iota
 
 	ClientGone
@@ -68,7 +68,7 @@ const (
 	Undecided
 	Overloaded
 	Loop
-	// HandlerAborted is a panic in an http.Handler, which gets no reply, as under net/http.
+	// HandlerAborted is a panic in an http.Handler, which gets no response, as under net/http.
 	HandlerAborted
 
 	NoServer

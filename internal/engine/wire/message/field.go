@@ -1,4 +1,4 @@
-// Package message holds the form that a request or reply has between protocols: its head, its
+// Package message holds the form that a request or response has between protocols: its head, its
 // fields, and the fault that cut it short.
 package message
 

@@ -26,10 +26,10 @@ func (v Version) String() string { return versionNames[v] }
 
 var versionNames = [...]string{HTTP11: "HTTP/1.1", HTTP10: "HTTP/1.0", HTTP2: "HTTP/2"}
 
-// A Head is all of a request or reply that comes before its body.
+// A Head is all of a request or response that comes before its body.
 //
 // Decoders leave no hop-by-hop field in Fields: what those said is in Upgrade, AcceptsTrailers and
-// Close. A Host or Content-Length field only holds a place and a spelling. Encoders write its value
+// Close. A Host or Content-Length field only keeps its position and spelling. Encoders write its value
 // from Authority and Length, and add the field if it is absent, so a head cannot contradict its
 // own framing.
 type Head struct {
@@ -42,10 +42,10 @@ type Head struct {
 
 	Fields []Field
 
-	// Length is the declared Content-Length, or UnknownLength. A reply to HEAD, or a 304, may declare
+	// Length is the declared Content-Length, or UnknownLength. A response to HEAD, or a 304, may declare
 	// one and have no body.
 	Length int64
-	// Upgrade lists the protocols that a request offers, or names the one that a 101 reply chose.
+	// Upgrade lists the protocols that a request offers, or names the one that a 101 response chose.
 	Upgrade []byte
 
 	// KeepAlive is how long the sender keeps an idle connection, by its Keep-Alive field, or 0 if it does not say.
@@ -53,7 +53,7 @@ type Head struct {
 
 	Version         Version
 	AcceptsTrailers bool // the request said "TE: trailers"
-	Close           bool // the sender reads nothing more after this exchange's reply
+	Close           bool // the sender reads nothing more after this exchange's response
 	// Constant promises that this very Head never changes, and comes from its connection's only user. An
 	// encoder may then reuse what it made of it, and compress its secrets.
 	Constant bool
@@ -62,13 +62,13 @@ type Head struct {
 // Clear empties h and keeps its room for fields.
 func (h *Head) Clear() { *h = Head{Fields: h.Fields[:0], Length: UnknownLength} }
 
-// Interim reports whether another reply follows this one. A 101 is final: a tunnel follows it.
+// Interim reports whether another response follows this one. A 101 is final: a tunnel follows it.
 func (h *Head) Interim() bool { return h.Status >= 100 && h.Status < 200 && h.Status != 101 }
 
-// Bodiless reports whether a reply's status rules out a body (RFC 9110 §6.4.1).
+// Bodiless reports whether a response's status rules out a body (RFC 9110 §6.4.1).
 func (h *Head) Bodiless() bool { return h.Status < 200 || h.Status == 204 || h.Status == 304 }
 
-// IsHEAD reports whether the request asks for a reply without its body.
+// IsHEAD reports whether the request asks for a response without its body.
 func (h *Head) IsHEAD() bool { return string(h.Method) == "HEAD" }
 
 // Idempotent reports whether the request may be sent twice (RFC 9110 §9.2.2).

@@ -184,7 +184,7 @@ func Members(value []byte) iter.Seq[[]byte] {
 	}
 }
 
-// Alike reports whether two field names are one to CGI and its heirs. They ignore case and read any
+// Alike reports whether two field names are the same to CGI, WSGI and similar interfaces. They ignore case and read any
 // punctuation as an underscore, so X_User and x.user would pass for X-User.
 func Alike(a []byte, b string) bool {
 	if len(a) != len(b) {

@@ -1,5 +1,5 @@
 // Package proxyproto reads the header of HAProxy's PROXY protocol, versions 1 and 2, with which a
-// balancer says whom a connection is from.
+// balancer gives the address of a connection's client.
 package proxyproto
 
 import (
@@ -79,7 +79,10 @@ func parseAddress(family, host, port string) (netip.AddrPort, bool) {
 	return netip.AddrPortFrom(ip.Unmap(), uint16(number)), ok
 }
 
-// parseBinary passes over the extensions behind the addresses.
+// isKnownFamily checks the byte that holds the address family (up to AF_UNIX) and the transport (up to DGRAM).
+func isKnownFamily(family byte) bool { return family>>4 <= 3 && family&0xf <= 2 }
+
+// parseBinary skips the extensions behind the addresses.
 func parseBinary(p []byte) (none netip.AddrPort, size int, err error) {
 	if len(p) < fixedSize {
 		return none, 0, nil
@@ -91,7 +94,7 @@ func parseBinary(p []byte) (none netip.AddrPort, size int, err error) {
 		width = 16
 	}
 	switch {
-	case command != commandLocal && (command != commandProxy || family>>4 > 3 || family&0xf > 2):
+	case command != commandLocal && (command != commandProxy || !isKnownFamily(family)):
 		return none, 0, errMalformed
 	case size > maxSize:
 		return none, 0, errTooLarge

@@ -10,11 +10,12 @@ func (c *h1Server) Head(h *message.Head, end bool) {
 	switch r := &c.request; {
 	case h.Interim():
 		r.awaitsContinue = r.awaitsContinue && h.Status != 100
-		if !r.old && c.sock.Queued() < loop.HighWater { // one that cannot leave is of no use, and they could be endless
+		if !r.isHTTP10 && c.sock.Queued() < loop.HighWater { // a client that does not read must not make them pile up
 			c.writeHead(h, h.Length, unsent, h1.Persist)
 		}
 	case h.Status == 101:
-		r.replying, r.last = true, true
+		r.responding = true
+		r.closeAfter = true
 		c.writeHead(h, h.Length, unsent, h1.Persist)
 		c.openTunnel()
 		if c.sawEOF {
@@ -22,7 +23,7 @@ func (c *h1Server) Head(h *message.Head, end bool) {
 		}
 	default:
 		f, length := c.chooseFraming(h, end)
-		r.replying = true
+		r.responding = true
 		c.writeHead(h, length, f, c.persistence(h, f))
 		c.startBody(f, length, end)
 	}
@@ -34,57 +35,65 @@ func (c *h1Server) chooseFraming(h *message.Head, end bool) (framing, int64) {
 		return unsent, h.Length
 	case end:
 		return counted, max(h.Length, 0)
-	case h.Length == message.UnknownLength && r.old:
+	case h.Length == message.UnknownLength && r.isHTTP10:
 		return unframed, h.Length
-	case h.Length == message.UnknownLength, !r.old && mayHaveTrailers(h, r.wantsTrailers):
+	case h.Length == message.UnknownLength, !r.isHTTP10 && mayHaveTrailers(h, r.wantsTrailers):
 		return chunked, h.Length
 	}
 	return counted, h.Length
 }
 
-// persistence decides whether another request may follow this reply.
+// persistence decides whether another request may follow this response.
 func (c *h1Server) persistence(h *message.Head, f framing) h1.Persistence {
 	r := &c.request
-	// A client that was not told to continue may or may not send its body: the next byte has two readings.
-	abandoned := !c.readDone && (r.awaitsContinue || h.Close && !c.littleLeft())
-	r.last = r.last || f == unframed || abandoned || c.server.draining
+	// A client that was not told to continue may or may not send its body, so the next byte is ambiguous.
+	abandoned := !c.readDone && (r.awaitsContinue || h.Close && !c.canDiscardRest())
+	r.closeAfter = r.closeAfter || f == unframed || abandoned || c.server.draining
 	switch {
-	case r.last:
+	case r.closeAfter:
 		return h1.Close
-	case r.old:
+	case r.isHTTP10:
 		return h1.KeepAlive
 	}
 	return h1.Persist
 }
 
-func (c *h1Server) littleLeft() bool {
+func (c *h1Server) canDiscardRest() bool {
 	return c.decoder.Verbatim() > 0 && c.decoder.Verbatim() <= maxUnwanted
 }
 
 func (c *h1Server) writeHead(h *message.Head, length int64, f framing, persistence h1.Persistence) {
 	b := c.sock.Reserve(h1.HeadSize(h))
 	start := len(b)
-	b = h1.AppendReply(b, h, length, f == chunked, persistence)
+	b = h1.AppendResponse(b, h, length, f == chunked, persistence)
 	if c.probed > 0 {
-		b, c.probed = append(b[:start], b[start+int(c.probed):]...), 0
+		b = append(b[:start], b[start+int(c.probed):]...)
+		c.probed = 0
 	}
 	c.sock.Commit(b)
 }
 
-// wroteEnd lets an upload go on behind its reply, unless the reply told the client that it need not.
+// wroteEnd lets an upload continue after its response, unless the client has reason to stop sending.
 func (c *h1Server) wroteEnd() {
-	if c.request.awaitsContinue || c.request.last && !c.tunnel && (c.request.old || !c.request.saidClose) {
+	if c.request.awaitsContinue || c.announcedClose() {
 		c.drop(message.Fault{Cause: message.Finished})
 	}
 }
 
+// announcedClose reports whether the response told the client that the connection ends. A client that
+// asked for that itself in HTTP/1.1 learns nothing from it, and may go on sending.
+func (c *h1Server) announcedClose() bool {
+	r := &c.request
+	return r.closeAfter && !c.tunnel && (r.isHTTP10 || !r.saidClose)
+}
+
 func (c *h1Server) exchangeOver() {
-	c.busy = false
+	c.state = h1Idle
 	switch {
 	case c.sawEOF, c.request.saidClose && c.sock.Unread() == 0:
 		c.sock.Close()
 		c.end()
-	case c.request.last:
+	case c.request.closeAfter:
 		c.hangUp()
 	default:
 		c.request = h1Request{}
@@ -103,9 +112,9 @@ func (c *h1Server) awaitRequest() {
 
 func (c *h1Server) OnDrain() {
 	switch {
-	case c.peer != nil:
-		c.peer.Resume()
-	case !c.busy:
+	case c.counterpart != nil:
+		c.counterpart.Resume()
+	case !c.isServing():
 		c.sock.Resume()
 	}
 }

@@ -18,8 +18,8 @@ var (
 	grpcContent     = message.NewField("content-type", "application/grpc")
 )
 
-// ownReply is the memory for replies that come from this process, so that a flood of them makes no garbage.
-type ownReply struct {
+// ownResponse is the memory for responses that come from this process, so that a flood of them makes no garbage.
+type ownResponse struct {
 	head   message.Head
 	text   []byte
 	date   []byte
@@ -27,22 +27,24 @@ type ownReply struct {
 }
 
 // keep returns what was appended to text since start.
-func (o *ownReply) keep(start int) []byte { return o.text[start:len(o.text):len(o.text)] }
+func (o *ownResponse) keep(start int) []byte { return o.text[start:len(o.text):len(o.text)] }
 
 // Date is a field with the present time, valid until the next call.
 func (lc *Local) Date() message.Field {
 	if now := time.Now(); now.Unix() != lc.own.dateAt {
-		lc.own.dateAt, lc.own.date = now.Unix(), now.UTC().AppendFormat(lc.own.date[:0], http.TimeFormat)
+		lc.own.dateAt = now.Unix()
+		lc.own.date = now.UTC().AppendFormat(lc.own.date[:0], http.TimeFormat)
 	}
 	return message.Field{Name: dateName, Value: lc.own.date}
 }
 
-// FailureReply returns the reply that reports a cause, valid until the next such call. A detail must
+// FailureReply returns the response that reports a cause, valid until the next such call. A detail must
 // be the gateway's own text, never the peer's.
 func (lc *Local) FailureReply(cause message.Cause, detail string) (h *message.Head, body []byte) {
 	o := &lc.own
 	h = lc.startFailure(cause)
-	h.Status, h.Fields = cause.Status(), append(h.Fields, plainText, noStore)
+	h.Status = cause.Status()
+	h.Fields = append(h.Fields, plainText, noStore)
 	start := len(o.text)
 	o.text = append(strconv.AppendInt(o.text, int64(h.Status), 10), ' ')
 	o.text = append(append(o.text, http.StatusText(h.Status)...), ": "...)
@@ -54,9 +56,9 @@ func (lc *Local) FailureReply(cause message.Cause, detail string) (h *message.He
 	return h, o.keep(start)
 }
 
-// GRPCFailure returns the trailers-only reply that reports a cause to a gRPC caller, and the part of
+// GRPCFailure returns the trailers-only response that reports a cause to a gRPC caller, and the part of
 // it that does so as trailers. Both are valid until the next such call. subtype is the call's, such as
-// "+json", since callers refuse a reply in another codec.
+// "+json", since callers refuse a response in another codec.
 func (lc *Local) GRPCFailure(cause message.Cause, subtype []byte) (h *message.Head, trailers []message.Field) {
 	o := &lc.own
 	h = lc.startFailure(cause)
