@@ -307,7 +307,8 @@ func (c *h2Client) sendHead(s *h2Stream, h *message.Head, end bool) {
 			c.resizeReserve()
 		}
 	}
-	s.begin((c.lastID + 1) | 1)
+	c.begin(s, (c.lastID+1)|1)
+	c.streams.add(s)
 	s.isHEAD = h.IsHEAD()
 	s.sentBefore = c.sock.Sent()
 	c.pings.wanted = true

@@ -38,13 +38,14 @@ func (s *h2Stream) deliverHead(h *message.Head, end bool) {
 // stream, the caller recycles it afterwards.
 func (s *h2Stream) endInput() (closed bool) {
 	s.receiving = h2ReceiveDone
-	if s.hasWholeOutput() {
+	switch s.sending {
+	case h2SendQueuedEnd:
 		s.counterpart = nil
-	}
-	if s.sentEnd() {
+	case h2SendDone:
 		s.detach()
+		return true
 	}
-	return s.sentEnd()
+	return false
 }
 
 func (s *h2Stream) onData(f *h2.Frame) {

@@ -194,7 +194,8 @@ func (c *h2Server) open(f *h2.Frame) {
 		c.reject(f, message.NotImplemented)
 	default:
 		s := c.newStream()
-		s.begin(id)
+		c.begin(s, id)
+		c.streams.add(s)
 		s.isHEAD = h.IsHEAD()
 		s.expectBody(h, end)
 		c.control.earn(h2ControlPerFrame) // clients send PRIORITY with a stream, or PING with its reset

@@ -85,13 +85,11 @@ func (c *h2Conn) newStream() (s *h2Stream) {
 	return s
 }
 
-// begin gives the stream its id.
-func (s *h2Stream) begin(id uint32) {
-	c := s.conn
+// begin gives a stream its id. The caller adds it to the table.
+func (c *h2Conn) begin(s *h2Stream, id uint32) {
 	s.id = id
 	s.sendWindow = c.initialWindow
 	c.lastID = id
-	c.streams.add(s)
 }
 
 func (s *h2Stream) Head(h *message.Head, end bool) {
