@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"net/netip"
-	"slices"
 	"sync/atomic"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
@@ -68,15 +67,29 @@ func (t *Table) indexRoutes(former *Table) (unchanged []int) {
 	routes := t.config.Routes
 	t.indexByName = make(map[string]int, len(routes))
 	unchanged = make([]int, len(routes))
+	expected := 0 // most routes follow the same one as before
 	for i := range routes {
 		t.indexByName[routes[i].Name] = i
-		j, found := former.indexByName[routes[i].Name]
-		if !found || !config.SameRoute(&routes[i], &former.config.Routes[j]) {
-			j = -1
+		unchanged[i] = -1
+		j, found := former.findRoute(routes[i].Name, expected)
+		if !found {
+			continue
 		}
-		unchanged[i] = j
+		expected = j + 1
+		if config.SameRoute(&routes[i], &former.config.Routes[j]) {
+			unchanged[i] = j
+		}
 	}
 	return unchanged
+}
+
+// findRoute returns the index of the route with a name. A right guess saves a map lookup.
+func (t *Table) findRoute(name string, guess int) (index int, found bool) {
+	if guess < len(t.routes) && t.config.Routes[guess].Name == name {
+		return guess, true
+	}
+	index, found = t.indexByName[name]
+	return index, found
 }
 
 func (t *Table) compileRoutes(former *Table, unchanged []int) {
@@ -122,7 +135,6 @@ func (t *Table) upstreamsChangedSince(former *Table) policy.UpstreamSet {
 
 func (t *Table) listUpstreams() {
 	listed := make(map[string]bool, len(t.upstreamsByName))
-	t.upstreams = slices.Grow(t.upstreams, len(t.upstreamsByName))
 	for i := range t.config.Routes {
 		for _, share := range config.Shares(t.config.Routes[i]) {
 			if !listed[share.Upstream] {

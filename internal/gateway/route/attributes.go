@@ -32,6 +32,9 @@ func (v *attributeIndex) number(x *index[attribute], key string) attribute {
 	return *f
 }
 
+// nothingRequired is the one empty set. Sharing it saves most rules an allocation at each reload.
+var nothingRequired = [][]attribute{nil}
+
 // required lists the sets of attributes that satisfy a rule, each sorted: one for each of its methods.
 func (v *attributeIndex) required(r *rule) [][]attribute {
 	var shared []attribute
@@ -44,9 +47,12 @@ func (v *attributeIndex) required(r *rule) [][]attribute {
 	for _, h := range r.headers {
 		shared = append(shared, v.number(v.headers.at(h.name), h.value))
 	}
-	sets := [][]attribute{shared}
-	if len(r.Methods) > 0 {
-		sets = nil
+	if len(shared) == 0 && len(r.Methods) == 0 {
+		return nothingRequired
+	}
+	var sets [][]attribute
+	if len(r.Methods) == 0 {
+		sets = append(sets, shared)
 	}
 	for _, method := range r.Methods {
 		sets = append(sets, append(slices.Clone(shared), v.number(&v.methods, method)))

@@ -7,21 +7,35 @@ type index[V any] struct {
 	entries map[string]*V
 	lengths uint64 // bit n%64 is set if some key has length n
 	longest int
+
+	// While a table is built: how many keys to make room for, and the values that are allocated but unused.
+	expected int
+	spare    []V
 }
 
 // at returns the entry for key, which it adds if need be.
 func (x *index[V]) at(key string) *V {
 	if x.entries == nil {
-		x.entries = map[string]*V{}
+		x.entries = make(map[string]*V, x.expected)
+		x.spare = make([]V, x.expected)
 	}
 	entry := x.entries[key]
 	if entry == nil {
-		entry = new(V)
+		entry = x.newValue()
 		x.entries[key] = entry
 		x.lengths |= 1 << (len(key) & 63)
 		x.longest = max(x.longest, len(key))
 	}
 	return entry
+}
+
+func (x *index[V]) newValue() *V {
+	if len(x.spare) == 0 {
+		return new(V)
+	}
+	value := &x.spare[0]
+	x.spare = x.spare[1:]
+	return value
 }
 
 func (x *index[V]) mayHold(length int) bool {

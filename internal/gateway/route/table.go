@@ -33,7 +33,9 @@ type Scratch struct {
 func NewTable(rules []Rule) *Table {
 	t := &Table{rules: make([]rule, len(rules))}
 	for i := range rules {
-		t.rules[i].compile(&rules[i])
+		r := &t.rules[i]
+		r.compile(&rules[i])
+		t.hosts.at(r).pathsFor(r).expected++
 		t.guarded = t.guarded || rules[i].Guarded
 		t.guardsGRPC = t.guardsGRPC || rules[i].Guarded && rules[i].GRPCService != ""
 	}
@@ -56,20 +58,22 @@ func (t *Table) insert(hosts *hostIndex, index int) {
 	if t.guarded && root.best == 0 && root.next == nil {
 		virtualHost.addFolded(r, root)
 	}
-	for _, needs := range t.attributeIndex.required(r) {
-		root.insert(needs, rankOf(r, index))
+	for _, required := range t.attributeIndex.required(r) {
+		root.insert(required, rankOf(r, index))
 		if !r.hasPath() {
-			virtualHost.pathless.insert(needs, rankOf(r, index))
+			virtualHost.pathless.insert(required, rankOf(r, index))
 		}
 	}
 }
 
-func (s *virtualHost) nodeFor(r *rule) *node {
+func (s *virtualHost) pathsFor(r *rule) *index[node] {
 	if r.exact {
-		return s.exact.at(r.path)
+		return &s.exact
 	}
-	return s.prefixes.at(r.path)
+	return &s.prefixes
 }
+
+func (s *virtualHost) nodeFor(r *rule) *node { return s.pathsFor(r).at(r.path) }
 
 // Match returns the index of the most specific rule that a request meets. If index is negative,
 // cause is NoRoute, or BadRequest for a request that a server could take for one of another, guarded
