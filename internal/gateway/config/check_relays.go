@@ -47,9 +47,9 @@ func (c *Config) checkRelayUpstream(r *report, name string, protocol Protocol) *
 	u := c.Upstreams[name]
 	at := upstreamsPath.Key(name)
 	for i, server := range u.Servers {
-		e, err := EndpointOf(server)
-		if err == nil && protocolOf(e) != protocol {
-			r.Addf(serverURLPath(name, i), "server %d speaks %s, and the first %s; an upstream has one protocol", i+1, protocolOf(e), protocol)
+		spoken := server.protocol()
+		if spoken != "" && spoken != protocol {
+			r.Addf(serverURLPath(name, i), "server %d speaks %s, and the first %s; an upstream has one protocol", i+1, spoken, protocol)
 		}
 	}
 	if protocol == Frame || protocol == TCP {
@@ -161,9 +161,8 @@ func refuseKeys[T any](r *report, at yamlfile.Path, settings *T, why string, key
 		if !slices.Contains(keys, f.Key) || value.IsZero() {
 			continue
 		}
-		defaults := new(T)
-		yamlfile.FillDefaults(defaults)
-		if !reflect.DeepEqual(value.Interface(), reflect.ValueOf(defaults).Elem().Field(f.Index).Interface()) {
+		byDefault := reflect.ValueOf(yamlfile.Defaults[T]()).Field(f.Index)
+		if !reflect.DeepEqual(value.Interface(), byDefault.Interface()) {
 			r.Addf(at.Key(f.Key), "%s %s", f.Key, why)
 		}
 	}

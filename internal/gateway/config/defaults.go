@@ -2,10 +2,7 @@ package config
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
-
-	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // WithDefaults returns a deep copy of c with every default filled in. In it each listener and route
@@ -25,14 +22,13 @@ func WithDefaults(c *Config) *Config {
 
 func fillAllButRouteNames(c *Config) *Config {
 	full := *c
-	yamlfile.FillDefaults(&full)
+	fillConfig(&full)
 	for name, u := range full.Upstreams {
 		u.Timeouts.defaultResponse = !BindsGRPC(c.Upstreams[name].Timeouts)
 		full.Upstreams[name] = u
 	}
 	for i, name := range c.listenerNames() {
 		full.Listen[i].Name = name
-		full.Listen[i].Certificates = slices.Clone(c.Listen[i].Certificates)
 	}
 	for i := range c.Routes {
 		given := &c.Routes[i]

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
@@ -52,15 +53,15 @@ const (
 // Relays reports whether the listener sends everything to its own upstream, and has no routes.
 func Relays(l Listener) bool { return l.Protocol == Frame || l.Protocol == TCP }
 
-// ProtocolOf is what the upstream's servers speak, by their scheme. It is empty if none has a valid
-// URL. Once defaults are filled in, it is also known for an upstream without servers.
+// ProtocolOf is what the upstream's servers speak, by their scheme. It is empty if no URL
+// tells. Once defaults are filled in, it is also known for an upstream without servers.
 func ProtocolOf(u Upstream) Protocol {
 	if len(u.Servers) == 0 {
 		return u.protocol
 	}
 	for _, server := range u.Servers {
-		if e, err := EndpointOf(server); err == nil {
-			return protocolOf(e)
+		if protocol := server.protocol(); protocol != "" {
+			return protocol
 		}
 	}
 	return ""
@@ -85,7 +86,15 @@ func (c *Config) upstreamProtocols() map[string]Protocol {
 	return protocols
 }
 
-func protocolOf(e endpoint.Endpoint) Protocol {
+// protocol is what the server speaks, or empty if its URL does not tell.
+func (s Server) protocol() Protocol {
+	if strings.HasPrefix(s.URL, "http://") || strings.HasPrefix(s.URL, "https://") {
+		return HTTP // most are, and parsing them all again would slow a large reload
+	}
+	e, err := EndpointOf(s)
+	if err != nil {
+		return ""
+	}
 	switch e.Protocol {
 	case endpoint.Frame:
 		return Frame

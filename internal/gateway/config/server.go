@@ -37,13 +37,12 @@ func WithServers(full *Config, name string, servers []Server) (Upstream, error) 
 	}
 	protocol := ProtocolOf(u)
 	yamlfile.CheckValues(r.Report, &servers, at.Key("servers"))
-	yamlfile.FillDefaults(&servers)
-	u.Servers = servers
+	u.Servers = filledSlice(servers, fillServer)
 	u.checkServers(r, name)
 	for i, server := range servers {
-		e, err := EndpointOf(server)
-		if err == nil && protocolOf(e) != protocol {
-			r.Addf(serverURLPath(name, i), "server %d speaks %s, and upstream %q %s; only a reload can change that", i+1, protocolOf(e), name, protocol)
+		spoken := server.protocol()
+		if spoken != "" && spoken != protocol {
+			r.Addf(serverURLPath(name, i), "server %d speaks %s, and upstream %q %s; only a reload can change that", i+1, spoken, name, protocol)
 		}
 	}
 	changed := Config{Listen: full.Listen, Admin: full.Admin, Upstreams: map[string]Upstream{}}

@@ -48,14 +48,11 @@ func TestProblemsHaveTheirPositionAndPath(t *testing.T) {
 	}
 }
 
-func TestDefaultsGoIntoACopy(t *testing.T) {
-	original := whole{Parts: []part{{}}, Named: map[string]*part{"a": {}}}
-	full := original
-	FillDefaults(&full)
-	if full.Parts[0].Size != 4 || full.Named["a"].Size != 4 {
-		t.Errorf("got %+v", full)
+func TestDefaultsReachInnerStructs(t *testing.T) {
+	type outer struct {
+		Inner part `key:"inner"`
 	}
-	if original.Parts[0].Size != 0 || original.Named["a"].Size != 0 {
-		t.Errorf("the original became %+v", original)
+	if got := Defaults[outer](); got.Inner != (part{Size: 4}) {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -1,5 +1,6 @@
 // Generate writes the code that follows from the declarations of package config: the same types in the
-// public package gateway, the conversions between the two, and the comparison of routes and upstreams.
+// public package gateway, the conversions between the two, the filling in of defaults, and the comparison
+// of routes and upstreams. Reflection could do the last two, but a reload runs them for every route.
 //
 // The public package cannot hold the only declarations, since it imports the packages that read them, and
 // an alias would hide the fields from go doc. Run "go generate ./internal/gateway/config" after changing a
@@ -40,6 +41,7 @@ func generate(dir string) (map[string][]byte, error) {
 		filepath.Join(public, "config_generated.go"):  p.publicTypes(),
 		filepath.Join(public, "convert_generated.go"): p.conversions(),
 		filepath.Join(dir, "same_generated.go"):       p.comparisons(),
+		filepath.Join(dir, "fill_generated.go"): p.fillers(),
 	}
 	files := map[string][]byte{}
 	for path, source := range sources {

@@ -134,3 +134,46 @@ func (p *configPackage) compareField(f field) string {
 	}
 	return fmt.Sprintf("a.%s == b.%[1]s", f.name)
 }
+
+// fillers has a function for each struct. It gives each zero field its default, and replaces each pointer, list
+// and map with a copy before it writes there.
+func (p *configPackage) fillers() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "package config\n\nimport (\n\"cmp\"\n\"maps\"\n\"slices\"\n\n%q\n)\n", internal+"input/yamlfile")
+	for _, name := range p.reachable(nil, "Config") {
+		body := p.fillStatements(name)
+		if strings.Contains(body, "default"+name+".") {
+			fmt.Fprintf(&out, "\nvar default%s = yamlfile.Defaults[%[1]s]()\n", name)
+		}
+		if body != "" {
+			fmt.Fprintf(&out, "\nfunc fill%s(v *%[1]s) {\n%s}\n", name, body)
+		}
+	}
+	return out.String()
+}
+
+// fillStatements is empty for a type with nothing to fill or copy.
+func (p *configPackage) fillStatements(name string) string {
+	var out strings.Builder
+	fields, _ := p.fields(name)
+	for _, f := range fields {
+		container, item := unwrap(f.Type)
+		fillsItem := p.fillStatements(item) != ""
+		switch {
+		case f.Tag != nil && strings.Contains(f.Tag.Value, ` default:"`):
+			fmt.Fprintf(&out, "v.%s = cmp.Or(v.%[1]s, default%s.%[1]s)\n", f.name, name)
+		case types.ExprString(f.Type) == sourceType:
+		case fillsItem && container == "":
+			fmt.Fprintf(&out, "fill%s(&v.%s)\n", item, f.name)
+		case fillsItem:
+			fmt.Fprintf(&out, "v.%s = filled%s(v.%[1]s, fill%[3]s)\n", f.name, container, item)
+		case container == "Pointer":
+			fmt.Fprintf(&out, "v.%s = clonePointer(v.%[1]s)\n", f.name)
+		case container == "Slice":
+			fmt.Fprintf(&out, "v.%s = slices.Clone(v.%[1]s)\n", f.name)
+		case container == "Map":
+			fmt.Fprintf(&out, "v.%s = maps.Clone(v.%[1]s)\n", f.name)
+		}
+	}
+	return out.String()
+}
