@@ -82,7 +82,7 @@ func (g *Gateway) SetServers(name string, servers []config.Server) error {
 		g.workers[l.Index()].forwarder.RefreshServers(name)
 		for _, ln := range current.listeners {
 			if ln.spec.Upstream == name {
-				ln.relays[l.Index()].Install(ln.plan)
+				ln.relays[l.Index()].RefreshServers()
 			}
 		}
 	})

@@ -6,7 +6,6 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
-	"github.com/fullbore-go/fullbore/internal/gateway/route"
 )
 
 // A Chain holds the policies of one route.
@@ -28,15 +27,7 @@ type step func(p *Passage) Verdict
 func (c *Chain) add(s step) { c.steps = append(c.steps, s) }
 
 // A compiler makes the Chains of one Set.
-type compiler struct {
-	*Set
-	jwtGuards map[string]*jwtGuard
-}
-
-// Compile is CompileFrom with no former Set.
-func (h *Holder) Compile(cfg *config.Config, _ *route.Table) (*Set, error) {
-	return h.CompileFrom(cfg, nil, nil)
-}
+type compiler struct{ *Set }
 
 // CompileFrom makes the Set of a valid configuration with its defaults filled in, and reuses the Chains of
 // former that still fit. former is nil or not yet released. unchanged gives, for each route, the index of an
@@ -46,7 +37,7 @@ func (h *Holder) CompileFrom(cfg *config.Config, former *Set, unchanged []int) (
 	defer h.mu.Unlock()
 	set := &Set{holder: h, chains: make([]*Chain, len(cfg.Routes)), protected: protectedHeaders(cfg)}
 	set.clientCerts = slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.ClientCerts != nil })
-	c := compiler{Set: set, jwtGuards: map[string]*jwtGuard{}}
+	c := compiler{set}
 	for i := range cfg.Routes {
 		r := &cfg.Routes[i]
 		if former != nil && unchanged[i] >= 0 && set.compilesAlike(former, r) {
@@ -79,7 +70,7 @@ func (s *Set) compilesAlike(former *Set, r *config.Route) bool {
 		}
 	}
 	for _, path := range filesOf(r.Auth) {
-		if path != "" && s.digest(path) != former.services.digests[path] {
+		if path != "" && s.services.digest(path) != former.services.digests[path] {
 			return false
 		}
 	}
@@ -96,8 +87,6 @@ func filesOf(auth *config.Auth) (paths []string) {
 	}
 	return paths
 }
-
-func (s *Set) digest(path string) string { return s.services.key("", path, 0).authorities }
 
 // reuse takes over a Chain of another Set. It may be nil.
 func (s *Set) reuse(chain *Chain) *Chain {
@@ -117,7 +106,9 @@ func (c *compiler) sharedJWTGuard(settings *config.JWT) (*jwtGuard, error) {
 			return nil, err
 		}
 	}
-	key := jwtGuardKey{settings: fmt.Sprintf("%q", *settings), keyFile: c.digest(settings.KeyFile), authorities: c.digest(settings.CA)}
+	key := jwtGuardKey{
+		settings: fmt.Sprintf("%q", *settings), keyFile: c.services.digest(settings.KeyFile), authorities: c.services.digest(settings.CA),
+	}
 	return c.holder.jwtGuards.lend(c.Set, key, func() (*jwtGuard, error) { return c.jwtGuard(settings) })
 }
 

@@ -10,7 +10,7 @@ import (
 type Table struct {
 	rules          []rule
 	hosts          hostIndex
-	redirects      *hostIndex // the redirects of plain traffic to HTTPS once more, or nil
+	redirects      *hostIndex // a second index of only the redirects to HTTPS, or nil
 	attributeIndex attributeIndex
 	guarded        bool // some rule is guarded
 	guardsGRPC     bool // some rule with a GRPCService is guarded

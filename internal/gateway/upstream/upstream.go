@@ -130,7 +130,7 @@ func (u *Upstream) Speaker() conn.Speaker { return u.serverList.Load().Speaker }
 // Servers returns the present servers. The caller must not change the slice.
 func (u *Upstream) Servers() []*Server { return u.serverList.Load().servers }
 
-// publish replaces the serverList, and moves the health checks to it. The caller holds the Monitor's lock.
+// publish replaces the list of servers, and moves the health checks to it. The caller holds the Monitor's lock.
 func (u *Upstream) publish(former *serverList) {
 	next := u.newServerList(former)
 	u.serverList.Store(next)
