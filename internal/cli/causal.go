@@ -87,7 +87,8 @@ func (c *causalCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 func (c *causalCommand) check(flags *pflag.FlagSet, packages []string) error {
-	switch stray := slices.IndexFunc(c.loadFlags, flags.Changed); {
+	stray := slices.IndexFunc(c.loadFlags, flags.Changed)
+	switch {
 	case len(packages) == 0 || packages[0] == "":
 		return exit.BadInputf("name the package to build, such as . or ./cmd/server")
 	case len(packages) > 1:

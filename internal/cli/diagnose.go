@@ -155,7 +155,8 @@ func readDiagnosis(path string) (*diagnose.Diagnosis, error) {
 		return nil, err
 	}
 	var d diagnose.Diagnosis
-	switch err := json.Unmarshal(text, &d); {
+	err = json.Unmarshal(text, &d)
+	switch {
 	case d.Format > 1:
 		return nil, fmt.Errorf("%s: a newer fullbore saved it, in format %d; this one reads format 1", path, d.Format)
 	case err != nil:

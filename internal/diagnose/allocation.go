@@ -93,7 +93,8 @@ func (a *analysis) allocationInCPU() []*candidate {
 func (a *analysis) describeAllocation(s *site[sample]) string {
 	bytes, _ := heapRanges(a.Allocs, s.items)
 	text := fmt.Sprintf("%s allocates %s", s, describeBytes(s.amount, bytes, 1))
-	switch window := a.Allocs.Window; {
+	window := a.Allocs.Window
+	switch {
 	case a.Allocs.Cumulative:
 		text += " since the process started"
 	case window.Requests > 0:

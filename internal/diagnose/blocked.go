@@ -213,7 +213,8 @@ func (a *analysis) delaysWorkers(s *site[wait]) bool {
 func blockedAdvice(s *site[wait]) string {
 	kind := s.items[0].kind
 	if kind == onSelect || kind == onReceive || kind == onSend || kind == onCond {
-		switch n := countWaits(s, ended); {
+		n := countWaits(s, ended)
+		switch {
 		case countWaits(s, byPeer) > n/2:
 			kind = onSemaphore
 		case countWaits(s, byRuntime) > n/2:

@@ -115,7 +115,8 @@ func sitesOf[T sampled](program *callstack.Program, items []T) []*site[T] {
 		at := byLine[key]
 		if at == nil {
 			at = &site[T]{Frame: s.stack[i], author: author, stack: s.stack}
-			byLine[key], sites = at, append(sites, at)
+			byLine[key] = at
+			sites = append(sites, at)
 		}
 		at.amount += s.amount
 		at.count += s.count

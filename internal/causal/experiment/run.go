@@ -84,7 +84,8 @@ func Run(ctx context.Context, program Program, plan Plan) (*Report, error) {
 		err = r.round(ctx, nextTrial(r.trials))
 	}
 	report := r.report(err != nil)
-	switch first := report.Targets[0]; {
+	first := report.Targets[0]
+	switch {
 	case len(first.Points) > 0:
 		return report, err
 	case err != nil:

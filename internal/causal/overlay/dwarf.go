@@ -143,7 +143,8 @@ func (r *dwarfReader) readScope(b *body, entry *dwarf.Entry, parent int) error {
 		if wrapper, _ := entry.Val(dwarf.AttrTrampoline).(bool); !wrapper {
 			s.function.code = append(s.function.code, code...)
 		}
-		parent, b.scopes = len(b.scopes), append(b.scopes, s)
+		parent = len(b.scopes)
+		b.scopes = append(b.scopes, s)
 	}
 	for entry.Children {
 		child, err := r.entries.Next()

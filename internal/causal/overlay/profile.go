@@ -78,7 +78,8 @@ func readRecords(words []uint64) (samples []*sample) {
 		s := byStack[string(key)]
 		if s == nil {
 			s = &sample{pcs: pcs}
-			byStack[string(key)], samples = s, append(samples, s)
+			byStack[string(key)] = s
+			samples = append(samples, s)
 		}
 		s.cpu += float64(words[1])
 		words = words[size:]

@@ -51,7 +51,8 @@ func (b *Binary) resolveFunction(name string) (Target, error) {
 	}
 	var matches, known []string
 	for _, full := range slices.Sorted(maps.Keys(b.symbols.functions)) {
-		switch whole := "/" + withoutPunctuation(full); {
+		whole := "/" + withoutPunctuation(full)
+		switch {
 		case strings.HasPrefix(full, "type:"): // the compiler's, which bears the name of a type
 			continue
 		case whole == "/"+home+ending:

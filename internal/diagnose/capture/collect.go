@@ -95,7 +95,8 @@ func (c *collector) succeeded(ctx context.Context, part string, err error) bool 
 	}
 	c.noted[part] = true
 	text, fix := err.Error(), ""
-	switch response, _ := errors.AsType[*statusError](err); {
+	response, _ := errors.AsType[*statusError](err)
+	switch {
 	case response != nil && response.status == http.StatusNotFound:
 		text, fix = "the service does not serve it", "register pprof.Index, pprof.Profile and pprof.Trace under /debug/pprof/"
 	case strings.Contains(text, "already"):
@@ -163,7 +164,8 @@ func (c *collector) fetchGoroutines(ctx context.Context, dump bool) {
 		at := time.Now()
 		dump, err := c.server.budget.ReadDump(io.LimitReader(body, evidence.MaxSize))
 		if dump != nil {
-			dump.At, c.evidence.Dumps = at, append(c.evidence.Dumps, dump)
+			dump.At = at
+			c.evidence.Dumps = append(c.evidence.Dumps, dump)
 		}
 		switch {
 		case err == nil && dump == nil:

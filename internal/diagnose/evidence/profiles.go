@@ -145,7 +145,8 @@ func merge(parts []*Profile) (*Profile, error) {
 	for _, part := range parts {
 		sum.Window.Duration += part.Window.Duration
 		sum.Window.Requests += part.Window.Requests
-		profiles, sources = append(profiles, part.Profile), append(sources, part.Source)
+		profiles = append(profiles, part.Profile)
+		sources = append(sources, part.Source)
 	}
 	sum.Source = strings.Join(slices.Compact(sources), ", ")
 	var err error

@@ -87,11 +87,15 @@ func (r *textReader) line(line []byte) error {
 		if rate, err := strconv.ParseUint(ticks, 10, 64); err == nil && rate > 0 {
 			r.rate = float64(rate)
 		}
-	} else if comment, is := strings.CutPrefix(text, "#"); is {
+		return nil
+	}
+	if comment, is := strings.CutPrefix(text, "#"); is {
 		return r.comment(comment)
-	} else if counts, _, is := strings.Cut(text, " @"); is {
+	}
+	if counts, _, is := strings.Cut(text, " @"); is {
 		return cmp.Or(r.budget.charge(recordBytes), r.record(counts))
-	} else if text != "" && !strings.HasPrefix(text, "sampling period=") {
+	}
+	if text != "" && !strings.HasPrefix(text, "sampling period=") {
 		r.unread++
 	}
 	return nil

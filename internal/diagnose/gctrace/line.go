@@ -148,7 +148,8 @@ func (s *scanner) sizes(c *Cycle) {
 	c.LiveMB = s.number()
 	s.expect(" MB, ")
 	for !s.failed {
-		switch value := s.number(); {
+		value := s.number()
+		switch {
 		case s.accept(" MB goal, "):
 			c.GoalMB = value
 		case s.accept(" MB stacks, "):

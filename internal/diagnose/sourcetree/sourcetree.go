@@ -44,7 +44,8 @@ func (t *Tree) Find(name string) string {
 	want := strings.Split(filepath.ToSlash(name), "/")
 	best, longest := "", 0
 	for _, candidate := range t.filesNamed(want[len(want)-1]) {
-		switch n := t.matchLength(candidate, want); {
+		n := t.matchLength(candidate, want)
+		switch {
 		case n > longest:
 			best, longest = candidate, n
 		case n == longest:

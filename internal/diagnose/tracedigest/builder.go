@@ -95,7 +95,8 @@ const (
 )
 
 func (b *builder) beginRange(e *trace.Event) {
-	switch name := e.Range().Name; {
+	name := e.Range().Name
+	switch {
 	case name == markRange:
 		b.cycle = &Cycle{At: b.now.Sub(b.start), Peak: b.heap}
 	case strings.HasPrefix(name, pauseRange):
@@ -109,7 +110,8 @@ func (b *builder) beginRange(e *trace.Event) {
 }
 
 func (b *builder) endRange(e *trace.Event) {
-	switch name := e.Range().Name; {
+	name := e.Range().Name
+	switch {
 	case name == markRange && b.cycle != nil:
 		// By now the runtime has reset its count of the heap to what was marked, but has not set the next goal.
 		b.cycle.Mark = b.now.Sub(b.start) - b.cycle.At

@@ -128,6 +128,7 @@ func (t *table[T]) at(key placeKey, create func(Place) *T) *T {
 	place := key.place()
 	t.frames += len(place.Origin)
 	total = create(place)
-	t.byPlace[key], t.all = total, append(t.all, total)
+	t.byPlace[key] = total
+	t.all = append(t.all, total)
 	return total
 }

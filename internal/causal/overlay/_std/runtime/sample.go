@@ -96,7 +96,7 @@ func causalSignal(sig uint32, info *siginfo, ctxt unsafe.Pointer, gp *g) bool {
 	}
 	causalRecord(spent, frames[:n])
 	t.findCore()
-	t.pauseDue()
+	t.pauseDue() // for its side effect: it brings t.delay up to date before the sample is credited
 	inSegment := t.site != 0 || t.tooManySegments
 	t.sample(spent, causalFraction(frames[:n]))
 	if t.pauseDue() >= causalShortPause {
