@@ -37,6 +37,9 @@ func (h *Holder) CompileFrom(cfg *config.Config, former *Set, unchanged []int) (
 	defer h.mu.Unlock()
 	set := &Set{holder: h, chains: make([]*Chain, len(cfg.Routes)), protected: protectedHeaders(cfg)}
 	set.clientCerts = slices.ContainsFunc(cfg.Listen, func(l config.Listener) bool { return l.ClientCerts != nil })
+	if former != nil {
+		set.shared = slices.Grow(set.shared, len(former.shared))
+	}
 	c := compiler{set}
 	for i := range cfg.Routes {
 		r := &cfg.Routes[i]
@@ -77,13 +80,14 @@ func (s *Set) compilesAlike(former *Set, r *config.Route) bool {
 	return true
 }
 
-// filesOf lists the paths of the files that a route's guards read. Some may be empty.
-func filesOf(auth *config.Auth) (paths []string) {
+// filesOf returns the paths of the files that a route's guards read. Those that it does not name are empty.
+func filesOf(auth *config.Auth) (paths [3]string) {
 	if auth != nil && auth.JWT != nil {
-		paths = append(paths, auth.JWT.KeyFile, auth.JWT.CA)
+		paths[0] = auth.JWT.KeyFile
+		paths[1] = auth.JWT.CA
 	}
 	if auth != nil && auth.Forward != nil {
-		paths = append(paths, auth.Forward.CA)
+		paths[2] = auth.Forward.CA
 	}
 	return paths
 }
@@ -182,7 +186,7 @@ func (c *compiler) addAuth(chain *Chain, auth *config.Auth) error {
 
 // identityHeaders lists the headers that a route's guards write.
 func identityHeaders(auth *config.Auth) (names []string) {
-	if auth != nil && auth.JWT != nil {
+	if auth != nil && auth.JWT != nil && len(auth.JWT.ClaimHeaders) > 0 {
 		names = sortedNames(auth.JWT.ClaimHeaders)
 	}
 	if auth != nil && auth.Forward != nil {

@@ -150,7 +150,13 @@ func (s *virtualHost) addFolded(r *rule, n *node) {
 	if r.exact {
 		folded = &s.foldedExact
 	}
-	nodes := folded.at(string(appendFolded(nil, []byte(r.path))))
+	folded.expected = s.pathsFor(r).expected
+	key := r.path
+	var buffer [128]byte
+	if lower := appendFolded(buffer[:0], []byte(key)); string(lower) != key { // most paths need no copy
+		key = string(lower)
+	}
+	nodes := folded.at(key)
 	*nodes = append(*nodes, n)
 }
 
