@@ -42,5 +42,6 @@ func (c *Config) validated() (*config.Config, error) {
 	if err != nil {
 		return nil, publicError(err)
 	}
+	config.HandOver(internal)
 	return internal, nil
 }

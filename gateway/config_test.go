@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -82,5 +83,19 @@ func TestAConfigCanBeLoggedAsJSONWithoutItsPrivateKeys(t *testing.T) {
 	text, err := json.Marshal(withListener(gateway.Listener{Certificates: []tls.Certificate{certificate}}))
 	if err != nil || strings.Contains(string(text), "PrivateKey") {
 		t.Errorf("got %s, %v", text, err)
+	}
+}
+
+func TestStartAndReloadLeaveTheConfigAsItIs(t *testing.T) {
+	build := func() *gateway.Config {
+		cfg := withListener(gateway.Listener{})
+		cfg.Upstreams = map[string]gateway.Upstream{"app": {Health: &gateway.Health{}}}
+		cfg.Routes = append(cfg.Routes, gateway.Route{Match: gateway.Match{Path: "/a"}, Upstream: "app", Compress: &gateway.Compress{}})
+		return cfg
+	}
+	cfg := build()
+	testenv.Must(t, startQuietly(t, cfg).Reload(cfg))
+	if !reflect.DeepEqual(cfg, build()) {
+		t.Errorf("it became %+v", cfg)
 	}
 }

@@ -35,6 +35,7 @@ func ValidatePorts(c *Config) error {
 // minMemory is about three times what an idle gateway takes.
 const minMemory units.Size = 64 << 20
 
+// check builds the paths of routes and upstreams from root, which is yamlfile.Root or yamlfile.Untracked.
 func (c *Config) check(r *report, root yamlfile.Path) {
 	if r.IsUnread(yamlfile.Root) {
 		return
@@ -44,13 +45,15 @@ func (c *Config) check(r *report, root yamlfile.Path) {
 		r.Addf("max_memory", "%v leaves no room for traffic; give at least %v", c.MaxMemory, minMemory)
 	}
 	c.checkListeners(r)
-	for _, name := range c.upstreamNames() {
-		checkName(r, upstreamsPath.Key(name), name)
-		c.Upstreams[name].check(r, name)
+	upstreams := c.upstreamNames()
+	for _, name := range upstreams {
+		at := root.Key("upstreams").Key(name)
+		checkName(r, at, name)
+		c.Upstreams[name].check(r, at, name)
 		c.checkAdminIsNoServer(r, name)
 	}
-	c.checkRoutes(r, root.Key("routes"))
-	c.checkRelays(r)
+	c.checkRoutes(r, root.Key("routes"), upstreams)
+	c.checkRelays(r, root.Key("upstreams"), upstreams)
 	c.checkRelayLoops(r)
 }
 

@@ -7,6 +7,9 @@ import (
 // checkAdminIsNoServer catches what the file alone shows. The admin port itself refuses the rest, such
 // as a name that resolves to it.
 func (c *Config) checkAdminIsNoServer(r *report, upstream string) {
+	if c.Admin.Address == "" {
+		return
+	}
 	admin, err := parseSocket(c.Admin.Address)
 	if err != nil || admin.port == 0 {
 		return

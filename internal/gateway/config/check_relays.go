@@ -13,14 +13,18 @@ import (
 )
 
 // checkRelays checks the listeners and upstreams for frames and TCP, and keeps them apart from HTTP's.
-func (c *Config) checkRelays(r *report) {
+func (c *Config) checkRelays(r *report, mapping yamlfile.Path, upstreams []string) {
 	protocols := c.upstreamProtocols()
-	layouts := map[string]*frame.Layout{}
-	for _, name := range c.upstreamNames() {
+	relayUpstreams := map[string]Protocol{}
+	layouts := make(map[string]*frame.Layout, len(upstreams))
+	for _, name := range upstreams {
 		if r.Source() != nil && len(c.Upstreams[name].Servers) == 0 {
 			protocols[name] = "" // that is a problem already, and any other would be a guess
 		}
-		layouts[name] = c.checkRelayUpstream(r, name, protocols[name])
+		if protocols[name] == Frame || protocols[name] == TCP {
+			relayUpstreams[name] = protocols[name]
+		}
+		layouts[name] = c.checkRelayUpstream(r, mapping.Key(name), name, protocols[name])
 	}
 	relays := map[string]bool{}
 	for i, name := range c.listenerNames() {
@@ -34,8 +38,7 @@ func (c *Config) checkRelays(r *report) {
 			r.Addf(routesPath.Index(i).Key("match").Key("listener"), "listener %q speaks no HTTP, so it has no routes", rt.Match.Listener)
 		}
 		for _, share := range Shares(*rt) {
-			p := protocols[share.Upstream]
-			if p == Frame || p == TCP {
+			if p, found := relayUpstreams[share.Upstream]; found {
 				r.Addf(routesPath.Index(i).Key("upstream"), "upstream %q speaks no HTTP; name it on a listener with protocol: %s", share.Upstream, p)
 			}
 		}
@@ -43,9 +46,8 @@ func (c *Config) checkRelays(r *report) {
 }
 
 // checkRelayUpstream returns the layout of an upstream for frames, if it is valid.
-func (c *Config) checkRelayUpstream(r *report, name string, protocol Protocol) *frame.Layout {
+func (c *Config) checkRelayUpstream(r *report, at yamlfile.Path, name string, protocol Protocol) *frame.Layout {
 	u := c.Upstreams[name]
-	at := upstreamsPath.Key(name)
 	for i, server := range u.Servers {
 		spoken := server.protocol()
 		if spoken != "" && spoken != protocol {

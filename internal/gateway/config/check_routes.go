@@ -11,12 +11,11 @@ import (
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
-func (c *Config) checkRoutes(r *report, list yamlfile.Path) {
+func (c *Config) checkRoutes(r *report, list yamlfile.Path, upstreams []string) {
 	if len(c.Routes) == 0 && c.servesHTTP() {
 		r.Addf(list, "there are no routes; to send everything to one upstream, add routes: [{upstream: NAME}]")
 	}
 	checkNames(r, list, "route", len(c.Routes), func(i int) string { return c.Routes[i].Name })
-	upstreams := c.upstreamNames()
 	listeners := slices.Sorted(slices.Values(c.listenerNames()))
 	askForCerts := c.listenersWithClientCerts()
 	for i := range c.Routes {

@@ -13,12 +13,11 @@ import (
 
 const maxMinConnections = 1024
 
-func (u Upstream) check(r *report, name string) {
-	at := upstreamsPath.Key(name)
+func (u Upstream) check(r *report, at yamlfile.Path, name string) {
 	if len(u.Servers) == 0 && r.Source() != nil { // only a program can set them later
 		r.Addf(at.Key("servers"), "upstream %q has no servers", name)
 	}
-	u.checkServers(r, name)
+	u.checkServers(r, at, name)
 	hasHashBy := u.HashBy != Key{} || r.Written(at.Key("hash_by"))
 	defaultRule := u.Balance == "" && !r.IsUnread(at.Key("balance"))
 	if hasHashBy && (defaultRule || u.Balance == LeastRequests || u.Balance == RoundRobin) {
@@ -32,8 +31,7 @@ func (u Upstream) check(r *report, name string) {
 	u.checkResilience(r, at)
 }
 
-func (u Upstream) checkServers(r *report, name string) {
-	at := upstreamsPath.Key(name)
+func (u Upstream) checkServers(r *report, at yamlfile.Path, name string) {
 	var endpoints []endpoint.Endpoint
 	for i, server := range u.Servers {
 		if server.Weight > maxWeight {
@@ -72,6 +70,9 @@ func (u Upstream) checkSchemes(r *report, at yamlfile.Path, endpoints []endpoint
 }
 
 func (u UpstreamTLS) check(r *report, at yamlfile.Path) {
+	if u == (UpstreamTLS{}) {
+		return
+	}
 	_, err := r.files.ClientTLS(u)
 	r.addError(at, err)
 	if u.InsecureSkipVerify && u.CA != "" {

@@ -36,6 +36,8 @@ type Config struct {
 
 	// Source is nil unless the Config was read from a file.
 	Source *yamlfile.Source
+	// handedOver is set by HandOver.
+	handedOver bool
 }
 
 // A Listener is a port that clients connect to.

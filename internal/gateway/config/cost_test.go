@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -51,5 +52,13 @@ func TestPlainNamesAreWhatIDNAMakesOfThem(t *testing.T) {
 	}
 	if plain < 1000 {
 		t.Errorf("only %d names were plain", plain)
+	}
+}
+
+func TestAConfigThatIsHandedOverGetsTheSameDefaults(t *testing.T) {
+	c := sample()
+	HandOver(c)
+	if got, want := WithDefaults(c), WithDefaults(sample()); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 }

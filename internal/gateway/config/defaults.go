@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 )
 
@@ -20,8 +21,14 @@ func WithDefaults(c *Config) *Config {
 	return full
 }
 
+// HandOver says that nothing else holds c's list of routes, and that c is of no use after WithDefaults or
+// Successor. They then fill the list in place, which spares a large reload a copy of every route.
+func HandOver(c *Config) { c.handedOver = true }
+
 func fillAllButRouteNames(c *Config) *Config {
 	full := *c
+	full.Routes = nil // filled below
+	full.handedOver = false
 	fillConfig(&full)
 	for name, u := range full.Upstreams {
 		u.Timeouts.defaultResponse = !BindsGRPC(c.Upstreams[name].Timeouts)
@@ -30,11 +37,17 @@ func fillAllButRouteNames(c *Config) *Config {
 	for i, name := range c.listenerNames() {
 		full.Listen[i].Name = name
 	}
-	for i := range c.Routes {
-		given := &c.Routes[i]
-		full.Routes[i].Timeouts.defaultResponse = !BindsGRPC(given.Timeouts)
-		if given.Upstream != "" || len(given.Split) > 0 {
-			full.Routes[i].Timeouts = given.Timeouts.or(full.Upstreams[given.Upstream].Timeouts)
+	full.Routes = c.Routes
+	if !c.handedOver {
+		full.Routes = slices.Clone(c.Routes)
+	}
+	for i := range full.Routes {
+		r := &full.Routes[i]
+		given := r.Timeouts
+		fillRoute(r)
+		r.Timeouts.defaultResponse = !BindsGRPC(given)
+		if r.Upstream != "" || len(r.Split) > 0 {
+			r.Timeouts = given.or(full.Upstreams[r.Upstream].Timeouts)
 		}
 	}
 	c.fillRelays(&full)

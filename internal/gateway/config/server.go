@@ -38,7 +38,7 @@ func WithServers(full *Config, name string, servers []Server) (Upstream, error) 
 	protocol := ProtocolOf(u)
 	yamlfile.CheckValues(r.Report, &servers, at.Key("servers"))
 	u.Servers = filledSlice(servers, fillServer)
-	u.checkServers(r, name)
+	u.checkServers(r, at, name)
 	for i, server := range servers {
 		spoken := server.protocol()
 		if spoken != "" && spoken != protocol {
