@@ -66,7 +66,7 @@ func (c *Client) receive(p []byte, readErr error) (used int, open bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for c.err == nil {
-		h, fault := c.layout.ReadReply(p[used:], c.limit)
+		h, fault := c.layout.ReadResponse(p[used:], c.limit)
 		if fault != nil {
 			c.failLocked(fmt.Errorf("frame: bad reply: %w", fault))
 		}

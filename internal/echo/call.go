@@ -158,7 +158,7 @@ func (x *exchange) sendMessages() (more bool) {
 		x.downstream.Head(h.startHead(http.StatusOK, grpcContent), false)
 	}
 	if x.generation == generation {
-		h.counters.ReplyBytes += uint64(body.Len())
+		h.counters.ResponseBytes += uint64(body.Len())
 		more = x.downstream.Data(body.Bytes(), false)
 	}
 	body.Release(&h.loop.Buffers)

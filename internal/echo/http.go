@@ -80,7 +80,7 @@ func (x *exchange) readUpload(n int) {
 		x.timer.Set(clientTimeout)
 	case w.delay > 0:
 		w.delaying = true
-		x.timer.SetAt(x.handler.loop.Precise().Add(w.delay))
+		x.timer.SetAt(x.handler.loop.ReadClock().Add(w.delay))
 	default:
 		x.respond()
 	}
@@ -126,7 +126,7 @@ func (x *exchange) respond() {
 
 func (x *exchange) sendText() {
 	h, downstream, body := x.handler, x.downstream, x.body
-	h.counters.ReplyBytes += uint64(body.Len())
+	h.counters.ResponseBytes += uint64(body.Len())
 	x.body = loop.Queue{}
 	x.finish()
 	downstream.Data(body.Bytes(), true)
@@ -140,7 +140,7 @@ func (x *exchange) sendFiller() {
 	piece := filler()
 	for x.http.unsent > int64(len(piece)) {
 		x.http.unsent -= int64(len(piece))
-		h.counters.ReplyBytes += uint64(len(piece))
+		h.counters.ResponseBytes += uint64(len(piece))
 		x.timer.Set(clientTimeout)
 		more := downstream.Data(piece, false)
 		if !more || x.generation != generation {
@@ -148,7 +148,7 @@ func (x *exchange) sendFiller() {
 		}
 	}
 	piece = piece[:x.http.unsent]
-	h.counters.ReplyBytes += uint64(len(piece))
+	h.counters.ResponseBytes += uint64(len(piece))
 	x.finish()
 	downstream.Data(piece, true)
 }

@@ -150,7 +150,7 @@ func TestUnreadReplyIsHeldBack(t *testing.T) {
 		defer reply.Body.Close()
 		time.Sleep(100 * time.Millisecond)
 		s.group.Each(func(*loop.Loop) {
-			if made := s.handlers[0].counters.ReplyBytes; made > 64<<20 {
+			if made := s.handlers[0].counters.ResponseBytes; made > 64<<20 {
 				s.Errorf("%d bytes were made for a client that reads none", made)
 			}
 		})

@@ -55,6 +55,7 @@ type Gateway struct {
 	reloads, reloadFailures atomic.Uint64
 	lastReload              atomic.Pointer[error]
 
+	reloading  sync.Mutex // held from loading to commit, so that an older file never replaces a newer one
 	changing   sync.Mutex // held by a reload, by SetServers, or by a step of shutting down
 	closed     bool
 	serversSet map[string]bool // the upstreams whose servers SetServers has replaced since the last reload
@@ -88,7 +89,7 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	}
 	g.budget = memory.New(memory.Options{Dedicated: options.Hold != loop.Shared, Log: g.log})
 	if options.Group == nil { // a simulation must not depend on the real memory
-		g.group.Spend(g.budget)
+		g.group.UseBudget(g.budget)
 	}
 	g.accessLog = accesslog.New(g.log)
 	g.workers = make([]worker, len(g.group.Loops))

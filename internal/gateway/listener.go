@@ -13,14 +13,14 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/relay"
 )
 
-// A port is one bound address, with a server and an entrance on each loop. It lasts, with its
+// A port is one bound address, with a server and a handler on each loop. It lasts, with its
 // connections, for as long as reloads keep its address.
 type port struct {
 	socket       *loop.Listener
 	certificates *certificates
 	servers      []conn.Server
-	entrances    []proxy.Entrance
-	relays       []*relay.Entrance // used instead while the protocol is not HTTP
+	handlers     []proxy.Listener
+	relays       []*relay.Listener // used instead while the protocol is not HTTP
 }
 
 // A listener is what one configuration does with a port. It never changes.
@@ -38,12 +38,12 @@ func (g *Gateway) bind(address string) (*port, error) {
 		return nil, err
 	}
 	loops := len(g.workers)
-	p := &port{socket: socket, certificates: new(certificates), servers: make([]conn.Server, loops), entrances: make([]proxy.Entrance, loops)}
+	p := &port{socket: socket, certificates: new(certificates), servers: make([]conn.Server, loops), handlers: make([]proxy.Listener, loops)}
 	for i, w := range g.workers {
-		p.entrances[i].Forwarder = w.forwarder
+		p.handlers[i].Forwarder = w.forwarder
 		p.servers[i].Local = w.local
-		p.servers[i].Handler = &p.entrances[i]
-		p.relays = append(p.relays, relay.NewEntrance(w.local, g.log, g.seed))
+		p.servers[i].Handler = &p.handlers[i]
+		p.relays = append(p.relays, relay.NewListener(w.local, g.log, g.seed))
 	}
 	return p, nil
 }
@@ -68,7 +68,7 @@ func (ln *listener) install(l *loop.Loop, former *listener, grace time.Duration)
 		relays.Revoke(stays)
 	}
 	relays.Install(ln.plan)
-	ln.entrances[l.Index()].Listener = ln.spec.Name
+	ln.handlers[l.Index()].Name = ln.spec.Name
 	server.TLS = ln.requirements.tlsConfig
 	server.Balancers = ln.requirements.balancers
 	server.Timeouts = conn.ServerTimeouts(ln.spec.Timeouts)
@@ -92,6 +92,6 @@ func (p *port) report(l *loop.Loop, s *metrics.Snapshot) {
 		r.Report(s)
 		return
 	}
-	server, entrance := &p.servers[l.Index()], &p.entrances[l.Index()]
-	s.AddListener(entrance.Listener, &counters.Listener{Open: server.Connections(), Accepted: server.Accepted, Refused: entrance.Refusals})
+	server, handler := &p.servers[l.Index()], &p.handlers[l.Index()]
+	s.AddListener(handler.Name, &counters.Listener{Open: server.Connections(), Accepted: server.Accepted, Refused: handler.Refusals})
 }

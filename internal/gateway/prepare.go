@@ -95,7 +95,7 @@ func (c *change) prepareListeners(g *Gateway) error {
 		ln.requirements = newRequirements(&spec, loadedTLS, ln.certificates, formerRequirements)
 		if config.Relays(spec) {
 			servers := c.upstreams[spec.Upstream]
-			ln.plan = relay.NewPlan(&spec, ln.requirements.tlsConfig, c.config.Upstreams[spec.Upstream], servers, servers.Speaker())
+			ln.plan = relay.NewPlan(&spec, ln.requirements.tlsConfig, c.config.Upstreams[spec.Upstream], servers, servers.ClientProtocol())
 		}
 		c.listeners = append(c.listeners, ln)
 	}

@@ -16,6 +16,8 @@ var errShuttingDown = errors.New("the gateway is shutting down")
 // sees all of the old one or all of the new. Only connections that no longer meet their listener's requirements
 // are closed. On an error, from load or from a port or file, the old one goes on unchanged.
 func (g *Gateway) Reload(load func() (*config.Config, error)) error {
+	g.reloading.Lock()
+	defer g.reloading.Unlock()
 	cfg, err := load()
 	if err == nil {
 		err = g.apply(cfg)

@@ -14,7 +14,7 @@ import (
 // upstreamSpec reads the files and URLs of an upstream with its defaults filled in.
 func upstreamSpec(name string, u config.Upstream, files *config.TLSFiles) (*upstream.Spec, error) {
 	spec := &upstream.Spec{
-		Rule:           map[config.Balance]upstream.Rule{config.RoundRobin: upstream.RoundRobin, config.Hash: upstream.Hash}[u.Balance],
+		Algorithm:      map[config.Balance]upstream.Algorithm{config.RoundRobin: upstream.RoundRobin, config.Hash: upstream.Hash}[u.Balance],
 		SecureProtocol: map[config.HTTPVersion]conn.Protocol{config.HTTP2: conn.HTTP2, config.HTTPAuto: conn.Negotiate}[u.HTTPVersion],
 		ConnectTimeout: u.Timeouts.Connect, ResolveInterval: u.ResolveInterval,
 		IdleTimeout: u.Connections.IdleTimeout, MaxAge: u.Connections.MaxAge, MinShared: u.Connections.Min,
@@ -29,7 +29,7 @@ func upstreamSpec(name string, u config.Upstream, files *config.TLSFiles) (*upst
 	if err != nil {
 		return nil, fmt.Errorf("upstream %q: %w", name, err)
 	}
-	spec.Speaker, err = relay.NewSpeaker(u)
+	spec.ClientProtocol, err = relay.NewClientProtocol(u)
 	if err != nil {
 		return nil, err
 	}

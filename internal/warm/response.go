@@ -69,7 +69,7 @@ func (r *response) decodeNext(decoder *h1.Decoder, input []byte, isHEAD bool) (i
 		r.bodySize += int64(len(data))
 		return used, err
 	}
-	used, err := decoder.ReadReply(input, &r.scratch, isHEAD)
+	used, err := decoder.ReadResponse(input, &r.scratch, isHEAD)
 	if used > 0 && !r.scratch.Interim() {
 		r.storage = r.CopyFrom(&r.scratch, r.storage[:0])
 		r.connectionHeader = findConnectionHeader(input[:used])

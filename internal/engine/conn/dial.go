@@ -29,8 +29,8 @@ type Target struct {
 	TLS *tls.Config
 	// Streams limits the exchanges that are open at once on an HTTP/2 connection. Zero means the default.
 	Streams int
-	// Speaker is nil for HTTP.
-	Speaker Speaker
+	// ClientProtocol is nil for HTTP.
+	ClientProtocol ClientProtocol
 }
 
 // ClientTLS returns a copy of base that offers p, and verifies serverName unless base names another.
@@ -54,7 +54,7 @@ func (lc *Local) Dial(target *Target, timeout time.Duration, owner Owner) {
 		local:    lc,
 		protocol: target.Protocol,
 		streams:  target.Streams,
-		speaker:  target.Speaker,
+		speaker:  target.ClientProtocol,
 		owner:    owner,
 		deadline: lc.Loop.Now().Add(timeout),
 	}
@@ -68,7 +68,7 @@ type dialer struct {
 	sock     *loop.Conn
 	protocol Protocol
 	streams  int
-	speaker  Speaker
+	speaker  ClientProtocol
 	owner    Owner
 	deadline loop.Time
 }

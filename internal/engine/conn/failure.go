@@ -38,9 +38,9 @@ func (lc *Local) Date() message.Field {
 	return message.Field{Name: dateName, Value: lc.own.date}
 }
 
-// FailureReply returns the response that reports a cause, valid until the next such call. A detail must
+// FailureResponse returns the response that reports a cause, valid until the next such call. A detail must
 // be the gateway's own text, never the peer's.
-func (lc *Local) FailureReply(cause message.Cause, detail string) (h *message.Head, body []byte) {
+func (lc *Local) FailureResponse(cause message.Cause, detail string) (h *message.Head, body []byte) {
 	o := &lc.own
 	h = lc.startFailure(cause)
 	h.Status = cause.Status()

@@ -61,7 +61,7 @@ func startH1Client(local *Local, sock *loop.Conn, owner Owner) {
 	c.local = local
 	c.side = c
 	c.decoder.Unfold = local.Unfold
-	sock.Unshared(true)
+	sock.SetFlushEarly(true)
 	sock.Handle(c)
 	if sharing, ok := owner.(SharingOwner); ok {
 		// The request that it was opened for may have found another connection, and then this one is idle from the start.
@@ -129,7 +129,7 @@ func (c *h1Client) OnData(p []byte) (used int) {
 		var err *h1.Error
 		switch {
 		case c.counterpart == nil || c.readDone:
-			c.drop(message.Fault{Cause: message.BadReply, Err: errUnasked})
+			c.drop(message.Fault{Cause: message.BadResponse, Err: errUnasked})
 		case c.state == h1InResponse:
 			n, err = c.readBody(p[used:])
 		case c.sock.Sent() == c.exchange.sentMark: // such as a 408 for the idle connection, sent before the request left
@@ -156,13 +156,13 @@ func (c *h1Client) readResponse(p []byte) (int, *h1.Error) {
 	switch {
 	case used == 0:
 	case h.Interim() && c.sock.Received()-c.exchange.receivedMark > maxInterimBytes:
-		c.drop(message.Fault{Cause: message.BadReply, Err: errInterim})
+		c.drop(message.Fault{Cause: message.BadResponse, Err: errInterim})
 	case h.Interim():
 		c.counterpart.Head(h, false)
 	case h.Status == 101 && (!c.exchange.offersUpgrade || len(h.Upgrade) == 0):
-		c.drop(message.Fault{Cause: message.BadReply, Err: errUnaskedUpgrade})
+		c.drop(message.Fault{Cause: message.BadResponse, Err: errUnaskedUpgrade})
 	case h.Status == 101 && !c.writeDone:
-		c.drop(message.Fault{Cause: message.BadReply, Err: errEarlyUpgrade})
+		c.drop(message.Fault{Cause: message.BadResponse, Err: errEarlyUpgrade})
 	case h.Status == 101:
 		c.state = h1InResponse
 		c.reusable = false
@@ -290,7 +290,7 @@ func (c *h1Client) OnEOF() {
 	case c.counterpart == nil:
 		c.drop(message.Fault{Cause: message.Finished})
 	case c.decoder.Verbatim() == h1.Endless && !c.tunnel && c.sock.Truncated(): // RFC 9112 §9.8
-		c.drop(message.Fault{Cause: message.ReplyIncomplete, Err: errNoCloseAlert})
+		c.drop(message.Fault{Cause: message.ResponseIncomplete, Err: errNoCloseAlert})
 	case c.decoder.EndAtClose():
 		c.beforeEvent(true).Data(nil, true)
 		c.afterEvents()
@@ -303,7 +303,7 @@ func (c *h1Client) OnClose(err error) { c.end(c.loss(err)) }
 
 func (c *h1Client) loss(err error) message.Fault {
 	if c.sock.Received() > c.exchange.receivedMark && c.counterpart != nil {
-		return message.Fault{Cause: message.ReplyIncomplete, Err: err}
+		return message.Fault{Cause: message.ResponseIncomplete, Err: err}
 	}
 	return message.Fault{Cause: lossCause(err), Unprocessed: c.sock.Sent() == c.exchange.sentMark, Err: err}
 }

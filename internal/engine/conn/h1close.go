@@ -57,7 +57,7 @@ func (c *h1Server) refuse(fault message.Fault, detail string) {
 		c.server.Handler.Refused(fault.Cause)
 	}
 	if !c.request.responding {
-		h, body := c.local.FailureReply(fault.Cause, detail)
+		h, body := c.local.FailureResponse(fault.Cause, detail)
 		c.writeHead(h, h.Length, counted, h1.Close)
 		if !c.request.isHEAD {
 			c.sock.Write(body)
@@ -93,7 +93,7 @@ func (c *h1Server) written() int64 { return c.sock.Sent() + int64(c.sock.Queued(
 func (c *h1Server) probe() {
 	switch {
 	case !c.sawEOF && c.request.responding:
-	case !c.sawEOF && !c.sock.Ending():
+	case !c.sawEOF && !c.sock.PeerClosing():
 		c.sock.SetTimeout(probeEvery)
 	case !c.request.responding && int(c.probed) < len(h1.ResponseStart):
 		c.sock.Commit(append(c.sock.Reserve(1), h1.ResponseStart[c.probed]))
@@ -122,7 +122,7 @@ func (c *h1Server) OnTimeout() {
 }
 
 func (c *h1Server) OnClose(err error) {
-	if c.inHandshake() && c.sock.Greeted() {
+	if c.inHandshake() && c.sock.HandshakeBegan() {
 		c.server.Handler.Refused(message.ClientHandshake)
 	}
 	if counterpart := c.end(); counterpart != nil {

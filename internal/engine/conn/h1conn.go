@@ -103,7 +103,7 @@ func (c *h1Conn) Resume() {
 }
 
 func (c *h1Conn) SpliceTo() (*loop.Conn, int64) {
-	if outlet, ok := c.counterpart.(Outlet); ok && c.decoder.Verbatim() > 0 {
+	if outlet, ok := c.counterpart.(Splicer); ok && c.decoder.Verbatim() > 0 {
 		return outlet.SpliceTarget(), c.decoder.Verbatim()
 	}
 	return nil, 0
@@ -115,7 +115,7 @@ func (c *h1Conn) OnSpliced(n int) {
 	}
 	c.decoder.Skip(n)
 	end := !c.decoder.InBody()
-	c.delivered(c.beforeEvent(end).(Outlet).Spliced(n, end), end)
+	c.delivered(c.beforeEvent(end).(Splicer).Spliced(n, end), end)
 }
 
 // startBody follows the writing of a final head.

@@ -67,7 +67,7 @@ func newH1Server(server *Server, sock *loop.Conn, client netip.AddrPort) *h1Serv
 	c.sock = sock
 	c.local = server.Local
 	c.side = c
-	sock.Unshared(true)
+	sock.SetFlushEarly(true)
 	return c
 }
 
@@ -82,7 +82,7 @@ func (c *h1Server) OnOpen() {
 // becomeH2 hands over a connection on which nothing has been read.
 func (c *h1Server) becomeH2() {
 	c.end()
-	c.sock.Unshared(false)
+	c.sock.SetFlushEarly(false)
 	startH2Server(c.server, c.sock, c.peer)
 }
 

@@ -179,7 +179,7 @@ func (c *h2Client) OnTimeout() {
 
 func (c *h2Client) onError(err *h2.Error) {
 	c.writeGoAway(0, err.Code, err.Reason)
-	c.fail(message.Fault{Cause: message.BadReply, Err: err}, math.MaxInt64)
+	c.fail(message.Fault{Cause: message.BadResponse, Err: err}, math.MaxInt64)
 	c.sock.Linger()
 }
 
@@ -201,7 +201,7 @@ func (s *h2Stream) responseFault(fault message.Fault) message.Fault {
 	case s.gotEnd():
 		return message.Fault{}
 	case s.gotHead() && fault.Cause == message.ConnectionLost:
-		fault.Cause = message.ReplyIncomplete
+		fault.Cause = message.ResponseIncomplete
 	}
 	fault.Unprocessed = fault.Unprocessed && !s.gotHead() && s.interims == 0
 	return fault
@@ -286,9 +286,9 @@ func (c *h2Client) onReset(s *h2Stream, code h2.Code) {
 }
 
 func (c *h2Client) onStreamError(s *h2Stream, err *h2.Error) {
-	cause := message.BadReply
+	cause := message.BadResponse
 	if err == h2.ErrTooLarge {
-		cause = message.ReplyHeadTooLarge
+		cause = message.ResponseHeadTooLarge
 	}
 	c.abort(s, err.Code, s.responseFault(message.Fault{Cause: cause, Err: err}))
 }

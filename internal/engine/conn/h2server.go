@@ -207,7 +207,7 @@ func (c *h2Server) open(f *h2.Frame) {
 // reject answers a request without opening an exchange.
 func (c *h2Server) reject(f *h2.Frame, cause message.Cause) {
 	c.server.Handler.Refused(cause)
-	h, _ := c.server.Local.FailureReply(cause, "")
+	h, _ := c.server.Local.FailureResponse(cause, "")
 	h.Length = 0 // a body could have to wait for a window
 	c.writeResponse(f.Stream, h, true)
 	c.lastID = f.Stream
@@ -265,7 +265,7 @@ var errH2Upgrade = errors.New("HTTP/2 cannot switch protocols")
 func (c *h2Server) sendHead(s *h2Stream, h *message.Head, end bool) {
 	switch {
 	case h.Status == 101:
-		s.abort(h2.InternalError, message.Fault{Cause: message.BadReply, Err: errH2Upgrade})
+		s.abort(h2.InternalError, message.Fault{Cause: message.BadResponse, Err: errH2Upgrade})
 	case h.Interim():
 		c.writeResponse(s.id, h, false)
 	default:
@@ -307,7 +307,7 @@ func h2ResetCode(fault message.Fault, answered bool) h2.Code {
 		if code != h2.NoError && (code != h2.RefusedStream || fault.Unprocessed && !answered) {
 			return code
 		}
-	case message.ClientGone, message.ClientStalled, message.DeadlineExceeded, message.ReplyTimeout, message.IdleTimeout:
+	case message.ClientGone, message.ClientStalled, message.DeadlineExceeded, message.ResponseTimeout, message.IdleTimeout:
 		return h2.Cancel
 	case message.BadRequest:
 		return h2.ProtocolError

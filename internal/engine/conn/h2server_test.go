@@ -77,7 +77,7 @@ func TestH2ServerReset(t *testing.T) {
 
 	id := uint32(1)
 	for fault, code := range map[message.Fault]string{
-		{Cause: message.ReplyIncomplete}: "INTERNAL_ERROR", {Cause: message.IdleTimeout}: "CANCEL",
+		{Cause: message.ResponseIncomplete}: "INTERNAL_ERROR", {Cause: message.IdleTimeout}: "CANCEL",
 		{Cause: message.StreamReset}: "INTERNAL_ERROR", {Cause: message.StreamReset, StreamCode: 7}: "INTERNAL_ERROR",
 		{Cause: message.StreamReset, StreamCode: 11}: "ENHANCE_YOUR_CALM",
 	} {

@@ -40,8 +40,8 @@ type Stream interface {
 	Reset(fault message.Fault)
 }
 
-// An Outlet is a Stream that has a socket to itself.
-type Outlet interface {
+// A Splicer is a Stream that has a socket to itself.
+type Splicer interface {
 	// SpliceTarget returns the socket if the body's next bytes may be put on it as they are, or nil.
 	SpliceTarget() *loop.Conn
 	// Spliced takes the place of Data for n bytes that were spliced to that socket.
@@ -55,9 +55,9 @@ type Backlog interface {
 	SinceSent() time.Duration
 }
 
-// SpliceTargetOf is the SpliceTarget of a Stream that is an Outlet, and otherwise nil.
+// SpliceTargetOf is the SpliceTarget of a Stream that is a Splicer, and otherwise nil.
 func SpliceTargetOf(s Stream) *loop.Conn {
-	if outlet, ok := s.(Outlet); ok {
+	if outlet, ok := s.(Splicer); ok {
 		return outlet.SpliceTarget()
 	}
 	return nil

@@ -15,9 +15,9 @@ func (c *Client[T]) OnData(p []byte) (used int) {
 	asked, answered := c.pending.Len(), 0
 	onlyLoginAsked := c.loggingIn && asked == 1
 	for !c.closed {
-		h, fault := layout.ReadReply(p[used:], c.settings.MaxReplySize)
+		h, fault := layout.ReadResponse(p[used:], c.settings.MaxReplySize)
 		if fault != nil {
-			c.Close(message.Fault{Cause: message.BadReply, Err: fault})
+			c.Close(message.Fault{Cause: message.BadResponse, Err: fault})
 			return used
 		}
 		if h.Size == 0 {
@@ -39,7 +39,7 @@ func (c *Client[T]) OnData(p []byte) (used int) {
 		request, found := c.pending.Take(h.ID)
 		switch {
 		case !found:
-			c.Close(message.Fault{Cause: message.BadReply, Err: fmt.Errorf("no request awaits id %#x", h.ID)})
+			c.Close(message.Fault{Cause: message.BadResponse, Err: fmt.Errorf("no request awaits id %#x", h.ID)})
 		case c.loggingIn && (h.ID == c.loginID || layout.Ordered()):
 			c.finishLogin(h)
 		case !c.handler.Reply(request, h, whole):
@@ -72,7 +72,7 @@ func (c *Client[T]) finishLogin(h frame.Header) {
 
 // WrongCommand describes a reply whose command does not answer its request's.
 func WrongCommand(reply frame.Header, request uint64) message.Fault {
-	return message.Fault{Cause: message.BadReply, Err: fmt.Errorf("command %#02x does not answer %#02x", reply.Command, request)}
+	return message.Fault{Cause: message.BadResponse, Err: fmt.Errorf("command %#02x does not answer %#02x", reply.Command, request)}
 }
 
 func (c *Client[T]) answerPing(ping frame.Header) {

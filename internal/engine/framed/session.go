@@ -257,7 +257,7 @@ func (c *Session) OnTimeout() {
 func (c *Session) OnClose(err error) {
 	switch {
 	case errors.Is(err, loop.ErrStopped):
-	case c.handshaking && c.sock.Greeted():
+	case c.handshaking && c.sock.HandshakeBegan():
 		c.server.report(c.sock.Loop(), c.Remote(), "client_tls_error", err)
 	case c.owed > 0:
 		c.server.Counts.Fail("client_gone")

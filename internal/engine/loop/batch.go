@@ -8,9 +8,9 @@ const (
 	arenaSize = 3 * readSize
 )
 
-// Unshared says whether c carries one exchange at a time, so that waiting would add nothing to its output.
+// SetFlushEarly says whether c carries one exchange at a time, so that waiting would add nothing to its output.
 // A loop with little to do then writes that at once.
-func (c *Conn) Unshared(on bool) { c.unshared = on }
+func (c *Conn) SetFlushEarly(on bool) { c.flushEarly = on }
 
 // serveReady serves the ready list. It aims for low latency while the list is short, and for the least
 // CPU once it is long.
@@ -31,7 +31,7 @@ func (c *Conn) serveAndWrite() {
 	before := len(l.dirty)
 	c.serve()
 	for _, to := range l.dirty[before:] {
-		if to.unshared && to.phase == open && !to.isReady {
+		if to.flushEarly && to.phase == open && !to.isReady {
 			to.send()
 		}
 	}

@@ -59,7 +59,7 @@ func TestInputThatWasReadAheadSurvivesWhatOthersDo(t *testing.T) {
 func TestUnsharedOutputLeavesBeforeTheNextIsServed(t *testing.T) {
 	r := newRig(t, Options{Loops: 1})
 	clients := inOneTurn(t, r, 4, func(all []*script, i int) {
-		all[i].Unshared(i != 1)
+		all[i].SetFlushEarly(i != 1)
 		all[i].data = func(p []byte) int {
 			switch i {
 			case 0:

@@ -69,7 +69,7 @@ type Conn struct {
 
 	// The flags of writing and closing.
 	writable       bool // the socket may have room
-	unshared       bool // see Unshared
+	flushEarly     bool // see SetFlushEarly
 	wantDrain      bool // the handler is owed OnDrain
 	wantCloseWrite bool // the output is to end once it has all been written
 	writeClosed    bool // the output has ended

@@ -43,7 +43,7 @@ type handshakeQueue struct {
 func (q *handshakeQueue) start(c *Conn) {
 	s, l := c.secure, c.loop
 	s.handshake.running = true
-	s.greeted = true
+	s.handshakeBegan = true
 	if q.computing >= maxHandshakes {
 		if len(q.waiting) == cap(q.waiting) {
 			q.waiting = slices.DeleteFunc(q.waiting, func(c *Conn) bool { return c.phase == closed })

@@ -43,7 +43,7 @@ func (g *Group) Bind(address string) (*Listener, error) {
 	}
 	ln := &Listener{group: g, home: home, acceptor: acceptor}
 	ln.timer.Init(home, ln.accept)
-	ln.timer.Punctual()
+	ln.timer.NotATimeout()
 	err = ErrStopped
 	g.on(g.Loops[:1], func(l *Loop) { ln.slot, err = l.register(acceptor, ln) })
 	if err != nil {

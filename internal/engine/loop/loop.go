@@ -94,8 +94,8 @@ func (l *Loop) Index() int { return l.index }
 // Now is the time at which this turn began.
 func (l *Loop) Now() Time { return l.now }
 
-// Precise reads the clock afresh.
-func (l *Loop) Precise() Time { return l.driver.Now() }
+// ReadClock reads the clock afresh.
+func (l *Loop) ReadClock() Time { return l.driver.Now() }
 
 // Sockets counts the open connections and listeners.
 func (l *Loop) Sockets() int { return len(l.slots) - 1 - len(l.freeSlots) }

@@ -47,8 +47,8 @@ type meter struct {
 	sweepCost time.Duration
 }
 
-// Spend makes the loops keep to a budget. Near its limit they close client connections.
-func (g *Group) Spend(budget *memory.Budget) {
+// UseBudget makes the loops keep to a budget. Near its limit they close client connections.
+func (g *Group) UseBudget(budget *memory.Budget) {
 	g.Each(func(l *Loop) { l.useBudget(budget, len(g.Loops)) })
 	budget.Watch(consumer{g})
 }
@@ -56,7 +56,7 @@ func (g *Group) Spend(budget *memory.Budget) {
 func (l *Loop) useBudget(budget *memory.Budget, loops int) {
 	l.meter = meter{budget: budget, loops: int64(loops), headroom: budget.Headroom() / int64(loops)}
 	l.meter.sweeper.Init(l, l.sweep)
-	l.meter.sweeper.Punctual()
+	l.meter.sweeper.NotATimeout()
 }
 
 // Admit reports whether there is memory for a new request. The caller refuses one for which there is not.

@@ -33,8 +33,8 @@ func (c *Conn) Resume() {
 // handler asks for it only while it keeps up, since what it leaves is held in memory.
 func (c *Conn) ReadLarge(on bool) { c.largeReads = on }
 
-// Ending reports whether the peer is known to have stopped sending, even behind input that is paused.
-func (c *Conn) Ending() bool { return c.peerClosing }
+// PeerClosing reports whether the peer is known to have stopped sending, even behind input that is paused.
+func (c *Conn) PeerClosing() bool { return c.peerClosing }
 
 // Unread counts the bytes that OnData was offered and left. Inside OnData it is 0.
 func (c *Conn) Unread() int { return c.in.Len() }

@@ -11,13 +11,13 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/memory"
 )
 
-// holdingCost stands for the state of a connection or a stream, apart from its buffers.
-const holdingCost = 8 << 10
+// memoryUseCost stands for the state of a connection or a stream, apart from its buffers.
+const memoryUseCost = 8 << 10
 
 var errShed = errors.New("closed for lack of memory")
 
-// A Holding is the memory that shedding one thing would free: a client's connection, or one of its streams.
-type Holding struct {
+// A MemoryUse is the memory that shedding one thing would free: a client's connection, or one of its streams.
+type MemoryUse struct {
 	// Bytes wait in buffers, including those of the upstream connection that serves it alone.
 	Bytes int
 	// Since is when it last made progress.
@@ -30,16 +30,16 @@ type Holding struct {
 
 // A Holder is the Handler of an accepted connection that knows more about its memory than the loop does.
 type Holder interface {
-	// Holdings is given the loop's estimate for the connection. It reports a corrected one, and one
+	// MemoryUses is given the loop's estimate for the connection. It reports a corrected one, and one
 	// for each stream that can be shed by itself.
-	Holdings(own Holding, report func(Holding))
+	MemoryUses(own MemoryUse, report func(MemoryUse))
 }
 
-func (h *Holding) cost() int64 { return int64(h.Bytes) + holdingCost }
+func (h *MemoryUse) cost() int64 { return int64(h.Bytes) + memoryUseCost }
 
 // stalled reports whether h has made no progress for d. It is false for a request
 // that holds little, however long it waits: a long poll, or a quiet tunnel.
-func (h *Holding) stalled(now Time, d time.Duration) bool {
+func (h *MemoryUse) stalled(now Time, d time.Duration) bool {
 	if h.Idle {
 		return now.Sub(h.Since) >= max(d, time.Second) // a new client needs a few round trips
 	}
@@ -47,14 +47,14 @@ func (h *Holding) stalled(now Time, d time.Duration) bool {
 }
 
 // shedPriority ranks holdings by how much they have held for how long.
-func (h *Holding) shedPriority(now Time) float64 {
+func (h *MemoryUse) shedPriority(now Time) float64 {
 	return float64(h.cost()) * float64(now.Sub(h.Since)+minSweepGap)
 }
 
-// listHoldings reports every holding, and returns the bytes that traffic holds on the loop.
-func (l *Loop) listHoldings(report func(Holding)) (held int64) {
+// listMemoryUses reports every holding, and returns the bytes that traffic holds on the loop.
+func (l *Loop) listMemoryUses(report func(MemoryUse)) (held int64) {
 	l.sweep()
-	count := func(h Holding) {
+	count := func(h MemoryUse) {
 		held += h.cost()
 		report(h)
 	}
@@ -63,15 +63,15 @@ func (l *Loop) listHoldings(report func(Holding)) (held int64) {
 			held += int64(c.Held()) // it is shed with its clients
 			continue
 		}
-		own := Holding{Bytes: c.Held(), Since: c.usage.since, Idle: c.phase == handshaking, Shed: c.shed}
+		own := MemoryUse{Bytes: c.Held(), Since: c.usage.since, Idle: c.phase == handshaking, Shed: c.shed}
 		if holder, ok := c.handler.(Holder); ok && c.phase == open {
-			holder.Holdings(own, count)
+			holder.MemoryUses(own, count)
 		} else {
 			count(own)
 		}
 	}
 	for _, o := range l.meter.orphans {
-		count(Holding{Bytes: o.output, Since: o.since, Shed: func() { l.closeOrphan(o, true) }})
+		count(MemoryUse{Bytes: o.output, Since: o.since, Shed: func() { l.closeOrphan(o, true) }})
 	}
 	return held
 }
@@ -80,13 +80,13 @@ func (c *Conn) shed() { c.fail(errShed) }
 
 // shed closes the worst holdings, until a share of what the loop holds is freed. See memory.Consumer.
 func (l *Loop) shed(share float64, stalledFor time.Duration) (freed memory.Freed) {
-	var candidates []Holding
-	held := l.listHoldings(func(h Holding) {
+	var candidates []MemoryUse
+	held := l.listMemoryUses(func(h MemoryUse) {
 		if stalledFor == 0 || h.stalled(l.now, stalledFor) {
 			candidates = append(candidates, h)
 		}
 	})
-	slices.SortFunc(candidates, func(a, b Holding) int { return cmp.Compare(b.shedPriority(l.now), a.shedPriority(l.now)) })
+	slices.SortFunc(candidates, func(a, b MemoryUse) int { return cmp.Compare(b.shedPriority(l.now), a.shedPriority(l.now)) })
 	for _, h := range candidates {
 		if freed.Bytes >= int64(share*float64(held)) {
 			break
@@ -105,7 +105,7 @@ type consumer struct{ *Group }
 
 func (g consumer) Held() int64 {
 	var held atomic.Int64
-	g.Each(func(l *Loop) { held.Add(l.listHoldings(func(Holding) {})) })
+	g.Each(func(l *Loop) { held.Add(l.listMemoryUses(func(MemoryUse) {})) })
 	return held.Load()
 }
 

@@ -20,7 +20,7 @@ func (r *rig) useBudget(heap *atomic.Int64) *memory.Budget {
 	budget := memory.New(memory.Options{Log: slog.New(slog.DiscardHandler), Heap: heap.Load})
 	r.t.Cleanup(budget.Close)
 	budget.SetLimit(testBudget)
-	r.Spend(budget)
+	r.UseBudget(budget)
 	return budget
 }
 

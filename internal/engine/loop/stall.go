@@ -48,7 +48,7 @@ func (l *Loop) noteLongGap(previous, deadline Time, events int) {
 // the turn's start, though their requests may have been sent only at its end.
 func (l *Loop) extendTimeouts(turnBegan Time, by time.Duration) {
 	for _, entry := range l.timers {
-		if t := entry.timer; t.setAt == turnBegan && !t.punctual {
+		if t := entry.timer; t.setAt == turnBegan && !t.notATimeout {
 			t.due = t.due.Add(by)
 		}
 	}
@@ -58,7 +58,7 @@ func (l *Loop) extendTimeouts(turnBegan Time, by time.Duration) {
 func (l *Loop) deferTimeout(t *Timer) {
 	r := &l.stallRecovery
 	switch {
-	case t.punctual || t.deferrals == maxDeferrals:
+	case t.notATimeout || t.deferrals == maxDeferrals:
 		return
 	case l.now < r.graceEnd:
 		t.due = r.graceEnd

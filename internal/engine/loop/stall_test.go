@@ -78,11 +78,11 @@ func TestTimeoutSetInAStalledTurnGetsItsWholeTime(t *testing.T) {
 		var resumed Time
 		fired := make(chan time.Duration, 2)
 		r.Each(func(l *Loop) {
-			timeout.Init(l, func() { fired <- l.Precise().Sub(resumed) })
+			timeout.Init(l, func() { fired <- l.ReadClock().Sub(resumed) })
 			pacer.Init(l, func() { fired <- 0 })
-			pacer.Punctual()
+			pacer.NotATimeout()
 			time.Sleep(2 * stallTimeout)
-			resumed = l.Precise()
+			resumed = l.ReadClock()
 			timeout.Set(stallTimeout)
 			pacer.Set(stallTimeout + time.Millisecond)
 		})
@@ -101,7 +101,7 @@ func TestTimeoutFiresOnALoopThatAlwaysStalls(t *testing.T) {
 			time.Sleep(2 * minStall)
 			hog.Set(1)
 		})
-		hog.Punctual()
+		hog.NotATimeout()
 		hog.Set(1)
 		timeout.Init(l, func() {
 			hog.Stop()

@@ -14,16 +14,16 @@ type Timer struct {
 	heapPosition int32 // its index in the heap plus one, or 0
 	active       bool
 
-	punctual  bool  // see Punctual
-	deferrals uint8 // how often a stall has put it off
+	notATimeout bool  // see NotATimeout
+	deferrals   uint8 // how often a stall has put it off
 }
 
 // Init ties the timer to a loop and a function. It must not be copied afterwards.
 func (t *Timer) Init(l *Loop, fire func()) { t.loop, t.fire = l, fire }
 
-// Punctual says that the timer only schedules work. Any other timer is a timeout: after a stall of
+// NotATimeout says that the timer only schedules work. Any other timer is a timeout: after a stall of
 // the process, it waits until the loop has read what arrived meanwhile.
-func (t *Timer) Punctual() { t.punctual = true }
+func (t *Timer) NotATimeout() { t.notATimeout = true }
 
 // Set makes the timer fire once, d after the start of this turn.
 func (t *Timer) Set(d time.Duration) { t.SetAt(t.loop.now.Add(d)) }

@@ -32,9 +32,9 @@ type tlsLayer struct {
 	encrypted   Queue  // encrypted output
 	unsolicited int    // output that the peer's key updates have caused, since the socket last took everything
 
-	greeted    bool // the handshake has begun
-	gotNotify  bool // the peer sent close_notify
-	sentNotify bool
+	handshakeBegan bool // the handshake has begun
+	gotNotify      bool // the peer sent close_notify
+	sentNotify     bool
 }
 
 // ServeTLS starts the handshake on an accepted connection. The handler gets OnOpen or OnClose.
@@ -69,8 +69,8 @@ func (c *Conn) TLS() *tls.ConnectionState {
 	return &state
 }
 
-// Greeted reports whether the peer began a TLS handshake, as a health check of the port does not.
-func (c *Conn) Greeted() bool { return c.secure != nil && c.secure.greeted }
+// HandshakeBegan reports whether the peer began a TLS handshake, as a health check of the port does not.
+func (c *Conn) HandshakeBegan() bool { return c.secure != nil && c.secure.handshakeBegan }
 
 // Truncated reports whether TLS input ended without close_notify, so that anyone could have cut it.
 func (c *Conn) Truncated() bool { return c.secure != nil && !c.secure.gotNotify }

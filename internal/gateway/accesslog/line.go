@@ -93,7 +93,7 @@ type Buffer struct {
 func (l *Log) NewBuffer(on *loop.Loop) *Buffer {
 	b := &Buffer{log: l, loop: on}
 	b.timer.Init(on, b.Flush)
-	b.timer.Punctual()
+	b.timer.NotATimeout()
 	return b
 }
 

@@ -18,7 +18,7 @@ type Passthrough struct{ conn.Stream }
 func (p *Passthrough) SpliceTarget() *loop.Conn { return conn.SpliceTargetOf(p.Stream) }
 
 // Spliced is Data for bytes that were put on the SpliceTarget.
-func (p *Passthrough) Spliced(n int, end bool) bool { return p.Stream.(conn.Outlet).Spliced(n, end) }
+func (p *Passthrough) Spliced(n int, end bool) bool { return p.Stream.(conn.Splicer).Spliced(n, end) }
 
 // SinceSent is the Stream's.
 func (p *Passthrough) SinceSent() time.Duration { return conn.SinceSentBy(p.Stream) }

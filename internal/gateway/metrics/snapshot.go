@@ -42,11 +42,11 @@ type Upstream struct {
 
 // A Server is the current state of one upstream server.
 type Server struct {
-	Name     string
-	State    upstream.State
-	Sickness string
-	Weight   int
-	Requests int // in flight
+	Name            string
+	State           upstream.State
+	UnhealthyReason string
+	Weight          int
+	Requests        int // in flight
 	// Checked says that a health check has judged it.
 	Checked bool
 	// Answered says that it has answered a request well, and Idle how long ago that last was.
@@ -62,7 +62,7 @@ func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
 	counts := Upstream{Counts: b.Counts}
 	b.Requests(func(server *upstream.Server, weight, requests int) {
 		counts.Servers = append(counts.Servers, Server{
-			Name: server.Name, State: server.State(now), Sickness: server.Sickness(), Weight: weight, Requests: requests,
+			Name: server.Name, State: server.State(now), UnhealthyReason: server.UnhealthyReason(), Weight: weight, Requests: requests,
 			Checked: server.Checked(), Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()),
 		})
 	})

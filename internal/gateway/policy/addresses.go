@@ -9,7 +9,7 @@ import (
 
 func addressGuard(allow, deny []netip.Prefix) step {
 	allowed, denied := newAddressSet(allow), newAddressSet(deny)
-	return func(p *Passage) Verdict {
+	return func(p *RequestContext) Verdict {
 		if !p.client.IsValid() || denied.has(p.client) || len(allow) > 0 && !allowed.has(p.client) {
 			return Verdict{Cause: message.Forbidden}
 		}

@@ -33,7 +33,7 @@ func newKeyGuard(c *config.APIKeys) *keyGuard {
 	return g
 }
 
-func (g *keyGuard) check(p *Passage) Verdict {
+func (g *keyGuard) check(p *RequestContext) Verdict {
 	if key := g.presented(p); len(key) > 0 {
 		p.apiKey = sha256.Sum256(key)
 		if g.digests[p.apiKey] {
@@ -45,7 +45,7 @@ func (g *keyGuard) check(p *Passage) Verdict {
 }
 
 // presented returns the request's key, if it has just one.
-func (g *keyGuard) presented(p *Passage) (key []byte) {
+func (g *keyGuard) presented(p *RequestContext) (key []byte) {
 	count := 0
 	if g.query != "" {
 		key, count = p.parameter(g.query)

@@ -63,14 +63,14 @@ func TestFullBacklogRefusesAndLateWorkIsDropped(t *testing.T) {
 	defer group.Stop()
 	defer group.Start()
 	l, b, decided := group.Loops[0], &backlog{maxJobs: 1, timeout: 1}, 0
-	chain := &Chain{steps: []step{func(p *Passage) Verdict {
+	chain := &Chain{steps: []step{func(p *RequestContext) Verdict {
 		return p.await(b, func(ctx context.Context) { <-ctx.Done() }, func() Verdict { decided++; return Verdict{} })
 	}}}
 	var got verdicts
 	local := NewLocal(conn.NewLocal(l))
 	first := local.Begin(chain, &got)
-	first.Screen(nil, nil, netip.Addr{})
-	local.Begin(chain, &got).Screen(nil, nil, netip.Addr{})
+	first.Run(nil, nil, netip.Addr{})
+	local.Begin(chain, &got).Run(nil, nil, netip.Addr{})
 	first.End()
 	local.Begin(chain, &got) // takes the first one's place
 	l.Turn(loop.Never)       // until the work that was called off comes back

@@ -82,7 +82,7 @@ func directives(value []byte) iter.Seq[[]byte] {
 }
 
 // makePrivate keeps a response out of shared caches, and leaves what it says to the client's own.
-func (p *Passage) makePrivate(h *message.Head) {
+func (p *RequestContext) makePrivate(h *message.Head) {
 	start := len(p.text)
 	p.text = append(p.text, "private"...)
 	for _, f := range h.Fields {

@@ -35,7 +35,7 @@ type identity struct {
 func (id *identity) size() int { return id.bytes }
 
 // identity is nil unless the listener verified a certificate that has not expired since.
-func (p *Passage) identity() *identity {
+func (p *RequestContext) identity() *identity {
 	if p.peer.TLS == nil || len(p.peer.TLS.VerifiedChains) == 0 {
 		return nil
 	}
@@ -97,7 +97,7 @@ func escapeBytes(text, format, special string) string {
 	return string(escaped)
 }
 
-func tellIdentity(p *Passage) Verdict {
+func tellIdentity(p *RequestContext) Verdict {
 	if id := p.identity(); id != nil {
 		p.head.Fields = append(p.head.Fields, id.fields...)
 	}
@@ -116,7 +116,7 @@ func certificateGuard(names []string) step {
 			wanted["DNS:"+strings.ToLower(name)] = true
 		}
 	}
-	return func(p *Passage) Verdict {
+	return func(p *RequestContext) Verdict {
 		if id := p.identity(); id != nil && (anyone || slices.ContainsFunc(id.names, func(name string) bool { return wanted[name] })) {
 			return Verdict{}
 		}

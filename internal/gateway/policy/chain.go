@@ -16,23 +16,23 @@ type Chain struct {
 	notInReply    nameSet // of the server's fields
 	notFromSteps  nameSet // of those that steps add to a reply
 	// The edits of replies below 400, of others, and of the gateway's own refusals and failures.
-	onSuccess, onError, onFailure replyEdits
+	onSuccess, onError, onFailure responseEdits
 	// shared is the state that a Set must keep in the Holder for as long as it uses the Chain.
 	shared []refCounted
 }
 
 // A step judges or changes a request. The next one runs if its Verdict passes.
-type step func(p *Passage) Verdict
+type step func(p *RequestContext) Verdict
 
 func (c *Chain) add(s step) { c.steps = append(c.steps, s) }
 
 // A compiler makes the Chains of one Set.
 type compiler struct{ *Set }
 
-// CompileFrom makes the Set of a valid configuration with its defaults filled in, and reuses the Chains of
+// Compile makes the Set of a valid configuration with its defaults filled in, and reuses the Chains of
 // former that still fit. former is nil or not yet released. unchanged gives, for each route, the index of an
 // equal route in former, or -1.
-func (h *Holder) CompileFrom(cfg *config.Config, former *Set, unchanged []int) (*Set, error) {
+func (h *Holder) Compile(cfg *config.Config, former *Set, unchanged []int) (*Set, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	set := &Set{holder: h, chains: make([]*Chain, len(cfg.Routes)), protected: protectedHeaders(cfg)}
@@ -142,7 +142,7 @@ func (c *compiler) chain(r *config.Route) (*Chain, error) {
 		return nil, err
 	}
 	c.addLimits(chain, r, func(by config.Key) bool { return by.From != config.FromClientIP })
-	chain.addReplyEdits(r.ResponseHeaders, r.Compress != nil)
+	chain.addResponseEdits(r.ResponseHeaders, r.Compress != nil)
 	chain.notInTrailers.add(editedNames(r.RequestHeaders)...)
 	if len(chain.steps) == 0 && len(chain.onSuccess.removed.names) == 0 && len(chain.notInTrailers.names) == 0 {
 		return nil, nil

@@ -77,7 +77,7 @@ func (s *cors) allows(origin []byte) bool {
 }
 
 // note decides what the response will say, even if that is a refusal: a script should see its 401.
-func (s *cors) note(p *Passage) Verdict {
+func (s *cors) note(p *RequestContext) Verdict {
 	if s.anyOrigin { // the same for all, so caches need no Vary
 		p.responseHeaders = append(append(p.responseHeaders, allowOrigin), s.grant...)
 		return Verdict{}
@@ -90,7 +90,7 @@ func (s *cors) note(p *Passage) Verdict {
 }
 
 // preflight lists what is allowed, and leaves it to the browser to compare that with what it wants.
-func (s *cors) preflight(p *Passage) Verdict {
+func (s *cors) preflight(p *RequestContext) Verdict {
 	if string(p.head.Method) != http.MethodOptions {
 		return Verdict{}
 	}

@@ -38,7 +38,7 @@ func passage(t testing.TB, keys string) func() {
 	good := signer{"a", jwt.SigningMethodRS256, rsaKey()}
 	keys = strings.Replace(keys, "KEYS", fmt.Sprintf("%q", good.file(t)), 1)
 	cfg := config.WithDefaults(gatewaytest.New(t).Config("upstreams: {app: {servers: http://127.0.0.1:1}}\nroutes: {upstream: app, %s}", keys))
-	set, err := policy.NewHolder(slog.Default()).CompileFrom(cfg, nil, nil)
+	set, err := policy.NewHolder(slog.Default()).Compile(cfg, nil, nil)
 	testenv.Must(t, err)
 	group, err := loop.NewGroup(loop.Options{Loops: 1, Log: slog.Default()})
 	testenv.Must(t, err)
@@ -58,7 +58,7 @@ func passage(t testing.TB, keys string) func() {
 	return func() {
 		head.Target, head.Method, head.Fields, reply.Fields = request.Target, request.Method, append(head.Fields[:0], request.Fields...), reply.Fields[:0]
 		p := local.Begin(set.Chain(0), &verdict)
-		for p.Screen(&head, &peer, client); p.Waiting(); {
+		for p.Run(&head, &peer, client); p.Waiting(); {
 			group.Loops[0].Turn(loop.Never)
 		}
 		if verdict.Cause != message.Finished {
@@ -77,7 +77,7 @@ func TestPoliciesAllocateNothing(t *testing.T) {
 	}
 }
 
-func BenchmarkPassage(b *testing.B) {
+func BenchmarkGuards(b *testing.B) {
 	for name, keys := range usualPolicies {
 		b.Run(name, func(b *testing.B) {
 			pass := passage(b, keys)

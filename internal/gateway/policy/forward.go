@@ -64,7 +64,7 @@ func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, er
 	}, err
 }
 
-func (g *forwardGuard) check(p *Passage) Verdict {
+func (g *forwardGuard) check(p *RequestContext) Verdict {
 	q, ok := p.newAuthRequest()
 	if !ok {
 		return Verdict{Cause: message.BadRequest}
@@ -142,7 +142,7 @@ func endToEndFields(header http.Header) (fields []message.Field, err error) {
 	return fields, nil
 }
 
-func (g *forwardGuard) verdict(p *Passage, response *authResponse) Verdict {
+func (g *forwardGuard) verdict(p *RequestContext, response *authResponse) Verdict {
 	if response == nil {
 		return Verdict{Cause: message.Undecided}
 	}

@@ -29,9 +29,9 @@ type authRequest struct {
 
 // newAuthRequest describes the request as it was routed, whatever a proxy passed on from the client. It
 // fails if the service could judge another request than the server serves.
-func (p *Passage) newAuthRequest() (q authRequest, ok bool) {
+func (p *RequestContext) newAuthRequest() (q authRequest, ok bool) {
 	h := p.head
-	if h.Target[0] == '/' && p.local.paths.Misleads(h.Target) {
+	if h.Target[0] == '/' && p.local.paths.IsAmbiguous(h.Target) {
 		return q, false
 	}
 	override, ok := p.local.paths.MethodOverride(h)

@@ -17,7 +17,7 @@ func editedNames(edits config.HeaderEdits) []string {
 func (c *Chain) addEdits(edits config.HeaderEdits) {
 	set, removed := newFields(edits.Set), newNameSet(editedNames(edits)...)
 	c.notInTrailers.add(removed.names...)
-	c.add(func(p *Passage) Verdict {
+	c.add(func(p *RequestContext) Verdict {
 		p.head.Fields = append(removed.removeFrom(p.head.Fields), set...)
 		return Verdict{}
 	})
@@ -40,7 +40,7 @@ func (c *Chain) addRequestID() {
 }
 
 // giveRequestID keeps an id that came with the request, if it is safe to put in a log.
-func giveRequestID(p *Passage) Verdict {
+func giveRequestID(p *RequestContext) Verdict {
 	h := p.head
 	if f, _ := onlyField(h.Fields, requestIDName); f != nil && isRequestID(f.Value) {
 		p.id = p.copyOf(f.Value)

@@ -94,7 +94,7 @@ func stayOnHost(next *http.Request, before []*http.Request) error {
 	return nil
 }
 
-func (g *jwtGuard) check(p *Passage) Verdict {
+func (g *jwtGuard) check(p *RequestContext) Verdict {
 	const scheme = "Bearer "
 	f, _ := onlyField(p.head.Fields, authorization)
 	if f == nil || len(f.Value) <= len(scheme) || !message.EqualFold(f.Value[:len(scheme)], scheme) {
@@ -114,23 +114,23 @@ func (g *jwtGuard) check(p *Passage) Verdict {
 	return g.verify(p, key)
 }
 
-func (g *jwtGuard) stillValid(known *verifiedToken, p *Passage) bool {
+func (g *jwtGuard) stillValid(known *verifiedToken, p *RequestContext) bool {
 	return known != nil && p.local.conns.Loop.Now() < known.until && known.keys == g.verifier.Source.Current()
 }
 
-func (g *jwtGuard) admit(p *Passage, known *verifiedToken) Verdict {
+func (g *jwtGuard) admit(p *RequestContext, known *verifiedToken) Verdict {
 	if len(g.claims) > 0 {
 		p.head.Fields = append(g.written.removeFrom(p.head.Fields), known.claims...)
 	}
 	return Verdict{}
 }
 
-func (p *Passage) challenge(f message.Field) Verdict {
+func (p *RequestContext) challenge(f message.Field) Verdict {
 	p.addResponseHeader(f)
 	return Verdict{Cause: message.Unauthenticated}
 }
 
-func (g *jwtGuard) verify(p *Passage, key tokenKey) Verdict {
+func (g *jwtGuard) verify(p *RequestContext, key tokenKey) Verdict {
 	var fresh *verifiedToken
 	var expiry time.Time
 	err := token.ErrUndecided

@@ -37,11 +37,11 @@ func (c *compiler) addLimits(chain *Chain, r *config.Route, wanted func(config.K
 		limiter, _ := c.holder.limiters.lend(c.Set, limiterKey{fmt.Sprintf("%q", r.Match), limit}, func() (*ratelimit.Limiter, error) {
 			return ratelimit.New(limit.Rate.Count, limit.Rate.Per, limit.Burst), nil
 		})
-		chain.add(func(p *Passage) Verdict { return p.takeToken(limiter, limit.By) })
+		chain.add(func(p *RequestContext) Verdict { return p.takeToken(limiter, limit.By) })
 	}
 }
 
-func (p *Passage) takeToken(limiter *ratelimit.Limiter, by config.Key) Verdict {
+func (p *RequestContext) takeToken(limiter *ratelimit.Limiter, by config.Key) Verdict {
 	start := len(p.text)
 	kind, key := p.limitKey(by)
 	wait := limiter.Take(kind, key, p.local.conns.Loop.Now())
@@ -55,7 +55,7 @@ func (p *Passage) takeToken(limiter *ratelimit.Limiter, by config.Key) Verdict {
 }
 
 // limitKey may use the room behind text. A request that lacks its key goes by its client's address.
-func (p *Passage) limitKey(by config.Key) (ratelimit.Kind, []byte) {
+func (p *RequestContext) limitKey(by config.Key) (ratelimit.Kind, []byte) {
 	switch by.From {
 	case config.FromClientIP:
 	case config.FromRoute:
@@ -80,7 +80,7 @@ func (p *Passage) limitKey(by config.Key) (ratelimit.Kind, []byte) {
 	return byAddress, p.copyOf(address[:])
 }
 
-func checkLength(p *Passage) Verdict {
+func checkLength(p *RequestContext) Verdict {
 	if p.head.Length > p.chain.maxBody {
 		return Verdict{Cause: message.BodyTooLarge}
 	}

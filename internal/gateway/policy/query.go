@@ -6,7 +6,7 @@ import (
 )
 
 // parameter returns the first value of a query parameter, decoded into text, and how often it occurs.
-func (p *Passage) parameter(name string) (value []byte, count int) {
+func (p *RequestContext) parameter(name string) (value []byte, count int) {
 	_, query, _ := bytes.Cut(p.head.Target, []byte{'?'})
 	for pair := range bytes.SplitSeq(query, []byte{'&'}) {
 		left, right, _ := bytes.Cut(pair, []byte{'='})
@@ -25,7 +25,7 @@ func (p *Passage) parameter(name string) (value []byte, count int) {
 }
 
 // unescape decodes into text, so that all spellings of a value are one. A stray % stands for itself.
-func (p *Passage) unescape(escaped []byte, plus byte) []byte {
+func (p *RequestContext) unescape(escaped []byte, plus byte) []byte {
 	start := len(p.text)
 	for i := 0; i < len(escaped); i++ {
 		c := [1]byte{escaped[i]}

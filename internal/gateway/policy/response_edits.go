@@ -9,15 +9,15 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 )
 
-// replyEdits are what response_headers does to one class of responses.
-type replyEdits struct {
+// responseEdits are what response_headers does to one class of responses.
+type responseEdits struct {
 	removed nameSet
 	set     []message.Field
 	private bool // the reply is kept out of shared caches
 }
 
 // newResponseEdits leaves out each edit for which skip is true. A removal has no value.
-func newResponseEdits(edits config.HeaderEdits, skip func(f message.Field, isRemoval bool) bool) (e replyEdits) {
+func newResponseEdits(edits config.HeaderEdits, skip func(f message.Field, isRemoval bool) bool) (e responseEdits) {
 	for _, f := range newFields(edits.Set) {
 		if !skip(f, false) {
 			e.set = append(e.set, f)
@@ -32,10 +32,10 @@ func newResponseEdits(edits config.HeaderEdits, skip func(f message.Field, isRem
 	return e
 }
 
-// addReplyEdits gives the edits the last word, with two exceptions. They cannot make a cache keep an
+// addResponseEdits gives the edits the last word, with two exceptions. They cannot make a cache keep an
 // error. And what the gateway's own policies make a response vary by stays, or a cache would serve it to
 // the wrong client.
-func (c *Chain) addReplyEdits(edits config.HeaderEdits, compresses bool) {
+func (c *Chain) addResponseEdits(edits config.HeaderEdits, compresses bool) {
 	c.onSuccess = newResponseEdits(edits, func(message.Field, bool) bool { return false })
 	c.onError = newResponseEdits(edits, func(f message.Field, isRemoval bool) bool { return !isRemoval && allowsCaching(f) })
 	c.onFailure = newResponseEdits(edits, func(f message.Field, _ bool) bool { return steersCaches(f) })
@@ -48,14 +48,14 @@ func (c *Chain) addReplyEdits(edits config.HeaderEdits, compresses bool) {
 		}
 	}
 	if compresses && c.onSuccess.removed.has(compress.Vary.Name) {
-		for _, e := range []*replyEdits{&c.onSuccess, &c.onError, &c.onFailure} {
+		for _, e := range []*responseEdits{&c.onSuccess, &c.onError, &c.onFailure} {
 			e.set = append(e.set, compress.Vary)
 		}
 	}
 }
 
 // EditResponse changes the head of a final response. failed says that it is the gateway's own refusal or failure.
-func (p *Passage) EditResponse(h *message.Head, failed bool) {
+func (p *RequestContext) EditResponse(h *message.Head, failed bool) {
 	c := p.chain
 	edits := &c.onSuccess
 	switch {

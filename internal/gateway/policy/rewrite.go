@@ -46,7 +46,7 @@ func (w *rewriter) Open(r *backend.Request, downstream conn.Stream) conn.Stream 
 	h := r.Head
 	h.Fields = append(w.removed.removeFrom(h.Fields), w.set...)
 	if w.prefix != "" && bytes.HasPrefix(h.Target, []byte{'/'}) {
-		if w.paths.Climbs(h.Target) { // a server could follow it out of the new prefix
+		if w.paths.HasDotDot(h.Target) { // a server could follow it out of the new prefix
 			return backend.Refuse(downstream, message.BadRequest)
 		}
 		start := len(r.Text)

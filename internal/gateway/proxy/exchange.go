@@ -32,7 +32,7 @@ type exchangeState struct {
 	downstream conn.Stream
 	upstream   conn.Stream // nil until the guards have let the request through
 	route      *boundRoute
-	policies   *policy.Passage // nil on a route without policies
+	policies   *policy.RequestContext // nil on a route without policies
 
 	headText []byte // what head points into
 	logLine  []byte // its first part, or nil
@@ -125,7 +125,7 @@ func (x *exchange) fail(fault message.Fault) {
 		h, _ := local.GRPCFailure(cause, x.head.GRPCSubtype())
 		x.answer(h, nil)
 	case r.Status == 0:
-		x.answer(local.FailureReply(cause, ""))
+		x.answer(local.FailureResponse(cause, ""))
 	case x.grpcResponse && !x.responseFlow.ended:
 		_, trailers := local.GRPCFailure(cause, nil)
 		x.conclude(func(downstream conn.Stream) { downstream.Trailers(trailers) })

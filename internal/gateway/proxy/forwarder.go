@@ -91,7 +91,7 @@ func (f *Forwarder) installUpstreams() {
 	f.balancers = make(map[string]*upstream.Balancer, len(f.table.upstreams))
 	for _, u := range f.table.upstreams {
 		if b := former[u.Name]; b != nil {
-			f.balancers[u.Name] = b.HandOver(u)
+			f.balancers[u.Name] = b.Successor(u)
 			delete(former, u.Name)
 		} else {
 			f.balancers[u.Name] = upstream.NewBalancer(u, f.local, f.random.Uint64())
@@ -156,22 +156,22 @@ func (f *Forwarder) Report(s *metrics.Snapshot) {
 	}
 }
 
-// An Entrance is the conn.Handler through which one listener's requests reach a Forwarder.
-type Entrance struct {
+// A Listener is the conn.Handler through which one listener's requests reach a Forwarder.
+type Listener struct {
 	Forwarder *Forwarder
-	Listener  string
+	Name      string
 	// Refusals counts what the listener's connections turned away.
 	Refusals counters.Causes
 }
 
 // Open begins an exchange.
-func (e *Entrance) Open(downstream conn.Stream, peer *conn.Peer) conn.Stream {
+func (e *Listener) Open(downstream conn.Stream, peer *conn.Peer) conn.Stream {
 	x := e.Forwarder.newExchange()
 	x.downstream = downstream
 	x.request.Peer = peer
-	x.record.Listener = e.Listener
+	x.record.Listener = e.Name
 	return (*fromDownstream)(x)
 }
 
 // Refused counts a refusal.
-func (e *Entrance) Refused(cause message.Cause) { e.Refusals[cause]++ }
+func (e *Listener) Refused(cause message.Cause) { e.Refusals[cause]++ }

@@ -24,7 +24,7 @@ func (x *exchange) runPolicies(named bool) {
 		client = x.request.Client
 	}
 	x.policies = x.forwarder.policies.Begin(chain, (*fromPolicies)(x))
-	x.policies.Screen(&x.head, x.request.Peer, client)
+	x.policies.Run(&x.head, x.request.Peer, client)
 }
 
 func (p *fromPolicies) Decided(v policy.Verdict) {

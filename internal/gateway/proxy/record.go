@@ -13,7 +13,7 @@ func (x *exchange) countRequest(n int) {
 
 func (x *exchange) countResponse(n int) {
 	x.record.ResponseBytes += int64(n)
-	x.route.counters.ReplyBytes += uint64(n)
+	x.route.counters.ResponseBytes += uint64(n)
 }
 
 // noteFault ignores what goes wrong after the response has ended.

@@ -140,7 +140,7 @@ func (d *fromDownstream) Spliced(n int, end bool) bool {
 	x := (*exchange)(d)
 	x.countRequest(n)
 	watch := x.life.Watch()
-	more := x.toUpstream(end).(conn.Outlet).Spliced(n, end)
+	more := x.toUpstream(end).(conn.Splicer).Spliced(n, end)
 	if !more && watch.Alive() {
 		x.pauseRequest()
 	}

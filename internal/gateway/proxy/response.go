@@ -86,7 +86,7 @@ func (u *fromUpstream) Spliced(n int, end bool) bool {
 	x := (*exchange)(u)
 	x.countResponse(n)
 	watch := x.life.Watch()
-	more := x.toDownstream(end).(conn.Outlet).Spliced(n, end)
+	more := x.toDownstream(end).(conn.Splicer).Spliced(n, end)
 	if !more && watch.Alive() {
 		x.responseFlow.paused = true
 	}

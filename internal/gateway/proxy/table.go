@@ -53,7 +53,7 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 	}
 	unchanged := t.indexRoutes(former)
 	var err error
-	t.policies, err = holder.CompileFrom(cfg, former.policies, unchanged)
+	t.policies, err = holder.Compile(cfg, former.policies, unchanged)
 	if err != nil {
 		return nil, err
 	}

@@ -80,7 +80,7 @@ func (x *exchange) expire() {
 	case x.responseFlow.paused, x.awaitsUpload():
 		fault.Cause = message.ClientStalled
 	case x.awaitsResponse():
-		fault.Cause = message.ReplyTimeout
+		fault.Cause = message.ResponseTimeout
 	}
 	if x.request.Retrier == nil {
 		x.fail(fault)

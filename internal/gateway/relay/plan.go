@@ -17,9 +17,9 @@ import (
 // A shared connection is always read, so a request is forwarded only if its client has room for the
 // largest reply. These bound what one client can make the gateway hold.
 const (
-	clientWindow      = 4096
-	clientReplyRoom   = 16 << 20
-	clientRequestRoom = 4 << 20
+	clientWindow          = 4096
+	maxClientReplyBytes   = 16 << 20
+	maxClientRequestBytes = 4 << 20
 )
 
 // A Plan is what one listener does under one configuration. The loops share it, and it never changes.
@@ -37,30 +37,30 @@ type Plan struct {
 	credentials [][sha256.Size]byte
 }
 
-// NewSpeaker says how to speak to the servers of an upstream, in a valid configuration with its
+// NewClientProtocol says how to speak to the servers of an upstream, in a valid configuration with its
 // defaults filled in. It is nil for HTTP.
-func NewSpeaker(u config.Upstream) (conn.Speaker, error) {
+func NewClientProtocol(u config.Upstream) (conn.ClientProtocol, error) {
 	switch config.ProtocolOf(u) {
 	case config.TCP:
-		return tunnelSpeaker{}, nil
+		return tunnelProtocol{}, nil
 	case config.Frame:
 		loaded, err := layout.Load(u.Layout)
 		if err != nil {
 			return nil, err
 		}
 		options := frameOptions{credential: u.Credential, maxReplySize: int(u.MaxReplySize), timeouts: u.Timeouts, stallTimeout: u.StallTimeout}
-		return &frameSpeaker{options: options, layout: loaded}, nil
+		return &frameProtocol{options: options, layout: loaded}, nil
 	}
 	return nil, nil
 }
 
-// NewPlan makes the Plan of a listener for frames or TCP, whose upstream speaker is from NewSpeaker.
-func NewPlan(l *config.Listener, tlsConfig *tls.Config, u config.Upstream, servers *upstream.Upstream, speaker conn.Speaker) *Plan {
+// NewPlan makes the Plan of a listener for frames or TCP, whose upstream speaker is from NewClientProtocol.
+func NewPlan(l *config.Listener, tlsConfig *tls.Config, u config.Upstream, servers *upstream.Upstream, speaker conn.ClientProtocol) *Plan {
 	p := &Plan{
 		name: l.Name, upstream: servers, hashed: u.Balance == config.Hash, limit: upstream.NewLimit(u.MaxRequests, &servers.InFlight),
 		tlsConfig: tlsConfig, downstreamTimeouts: l.Timeouts, upstreamTimeouts: u.Timeouts,
 	}
-	frames, isFrames := speaker.(*frameSpeaker)
+	frames, isFrames := speaker.(*frameProtocol)
 	if !isFrames {
 		return p
 	}
@@ -69,7 +69,7 @@ func NewPlan(l *config.Listener, tlsConfig *tls.Config, u config.Upstream, serve
 	}
 	p.frames = &framed.Settings{
 		Layout: frames.layout, TLS: tlsConfig, MaxSize: int(l.MaxFrameSize), NeedsLogin: len(p.credentials) > 0,
-		MaxOwed: min(clientWindow, max(clientReplyRoom/frames.options.maxReplySize, 1)), MaxOwedBytes: clientRequestRoom,
+		MaxOwed: min(clientWindow, max(maxClientReplyBytes/frames.options.maxReplySize, 1)), MaxOwedBytes: maxClientRequestBytes,
 		FrameTimeout: l.Timeouts.Head, IdleTimeout: l.Timeouts.Idle,
 	}
 	return p

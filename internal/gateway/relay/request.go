@@ -15,9 +15,9 @@ const (
 	// exhaustedPause is how long requests fail at once after no server could be reached, so that a
 	// pipelining client does not cause a dial for each.
 	exhaustedPause = 50 * time.Millisecond
-	// loopRoom bounds the bytes of the requests that await replies on one loop, even those of clients that
+	// maxLoopBytes bounds the bytes of the requests that await replies on one loop, even those of clients that
 	// have left. Each counts as its size plus requestOverhead.
-	loopRoom         = 256 << 20
+	maxLoopBytes     = 256 << 20
 	requestOverhead  = 256
 	maxSpareRequests = 16 << 10
 	// maxReroutes bounds how often a request is taken back from a connection that broke before it left.
@@ -27,9 +27,9 @@ const (
 // A request is one frame from a client, from when it is read until its reply. It reaches one server at
 // most, and holds its bytes only until a connection takes them.
 type request struct {
-	claim    upstream.Claim
-	entrance *Entrance
-	plan     *Plan
+	claim   upstream.Claim
+	handler *Listener
+	plan    *Plan
 
 	downstream *framed.Session
 	ticket     framed.Ticket
@@ -44,8 +44,8 @@ type request struct {
 
 // Serve forwards a request.
 func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byte) {
-	e := (*Entrance)(h)
-	if e.heldBytes > loopRoom || !e.local.Loop.Admit() || !e.plan.limit.Enter() {
+	e := (*Listener)(h)
+	if e.heldBytes > maxLoopBytes || !e.local.Loop.Admit() || !e.plan.limit.Enter() {
 		e.frames.Counts.Fail("overloaded")
 		s.Reply(header, frame.NotSent, nil)
 		return
@@ -54,7 +54,7 @@ func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byt
 	if n := len(e.spare); n > 0 {
 		r, e.spare = e.spare[n-1], e.spare[:n-1]
 	} else {
-		r = &request{entrance: e}
+		r = &request{handler: e}
 		r.claim.Claimant = r
 	}
 	r.plan = e.plan
@@ -78,7 +78,7 @@ func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byt
 func (r *request) copyIfWaiting() {
 	if r.whole != nil && !r.waiting {
 		r.waiting = true
-		r.whole = append(r.entrance.local.Loop.Buffers.Get(len(r.whole)), r.whole...)
+		r.whole = append(r.handler.local.Loop.Buffers.Get(len(r.whole)), r.whole...)
 		r.downstream.Hold()
 	}
 }
@@ -97,7 +97,7 @@ func (r *request) reroute(whole []byte, cause message.Cause) {
 
 // Trying gives up on an unreachable server, if another request has just found that none can be reached.
 func (r *request) Trying(s *upstream.Server) bool {
-	e := r.entrance
+	e := r.handler
 	r.gaveUp = !s.Reachable() && e.local.Loop.Now().Sub(e.exhaustedAt) < exhaustedPause
 	return !r.gaveUp
 }
@@ -107,7 +107,7 @@ func (*request) Denied(message.Fault) {}
 // Exhausted fails the request, which no server has seen.
 func (r *request) Exhausted(fault message.Fault) {
 	if !r.gaveUp {
-		r.entrance.exhaustedAt = r.entrance.local.Loop.Now()
+		r.handler.exhaustedAt = r.handler.local.Loop.Now()
 	}
 	r.releaseBytes()
 	r.fail(frame.NotSent, fault.Cause)
@@ -121,7 +121,7 @@ func (r *request) Granted(c conn.Client, _ bool) {
 
 func (r *request) releaseBytes() {
 	if r.waiting {
-		r.entrance.local.Loop.Buffers.Put(r.whole)
+		r.handler.local.Loop.Buffers.Put(r.whole)
 		r.downstream.Release()
 	}
 	r.whole = nil
@@ -135,13 +135,13 @@ func (r *request) answer(reply []byte) {
 }
 
 func (r *request) fail(status uint64, cause message.Cause) {
-	r.entrance.frames.Counts.Fail(cause.String())
+	r.handler.frames.Counts.Fail(cause.String())
 	r.downstream.Answer(r.ticket, status, nil)
 	r.finish()
 }
 
 func (r *request) finish() {
-	e := r.entrance
+	e := r.handler
 	r.claim.Release()
 	r.plan.limit.Leave()
 	e.frames.Counts.Observe(e.local.Loop.Now().Sub(r.began))

@@ -13,14 +13,14 @@ import (
 // minSpliceSize is the size of a read that suggests a large transfer. Smaller ones are cheaper to copy.
 const minSpliceSize = 16 << 10
 
-// A tunnelSpeaker gives each connection to one client, and never takes it back.
-type tunnelSpeaker struct{}
+// A tunnelProtocol gives each connection to one client, and never takes it back.
+type tunnelProtocol struct{}
 
-func (s tunnelSpeaker) Equal(other conn.Speaker) bool { return other == s }
+func (s tunnelProtocol) Equal(other conn.ClientProtocol) bool { return other == s }
 
 // Start closes a connection that no client waits for. A spare one could miss its server's greeting, or
 // run into its timeout.
-func (tunnelSpeaker) Start(sock *loop.Conn, owner conn.Owner) {
+func (tunnelProtocol) Start(sock *loop.Conn, owner conn.Owner) {
 	c := &tunnelConn{sock: sock, owner: owner}
 	owner.Vacant(c)
 	if !c.taken {
@@ -30,7 +30,7 @@ func (tunnelSpeaker) Start(sock *loop.Conn, owner conn.Owner) {
 
 // A tunnelConn is a connection to a server, as its pool sees it.
 type tunnelConn struct {
-	conn.Foreign
+	conn.NotHTTP
 	sock  *loop.Conn
 	owner conn.Owner
 	taken bool
@@ -56,7 +56,7 @@ func (c *tunnelConn) Retire() {
 // A tunnel passes bytes, and the end of each direction, between a client and a server.
 type tunnel struct {
 	claim                upstream.Claim
-	entrance             *Entrance
+	handler              *Listener
 	plan                 *Plan
 	balancer             *upstream.Balancer
 	pooled               *tunnelConn // nil until a server has accepted
@@ -72,8 +72,8 @@ type tunnelSide struct {
 	gotEOF bool
 }
 
-func (e *Entrance) startTunnel(sock *loop.Conn) {
-	t := &tunnel{entrance: e, plan: e.plan, balancer: e.balancer}
+func (e *Listener) startTunnel(sock *loop.Conn) {
+	t := &tunnel{handler: e, plan: e.plan, balancer: e.balancer}
 	t.claim.Claimant = t
 	t.claim.ConnectTimeout = t.plan.upstreamTimeouts.Connect
 	t.downstream = tunnelSide{tunnel: t, sock: sock, other: &t.upstream}
@@ -172,10 +172,10 @@ func (s *tunnelSide) OnClose(err error) {
 	t := s.tunnel
 	_, handshake := errors.AsType[*loop.HandshakeError](err)
 	switch {
-	case handshake && s.sock.Greeted():
+	case handshake && s.sock.HandshakeBegan():
 		t.cut(message.ClientHandshake)
 	case s == &t.upstream && !errors.Is(err, loop.ErrStopped):
-		t.entrance.tcp.Refused[message.ConnectionLost]++
+		t.handler.tcp.Refused[message.ConnectionLost]++
 		t.finish()
 		resetAfterOutput(t.downstream.sock, t.plan)
 	default:
@@ -185,7 +185,7 @@ func (s *tunnelSide) OnClose(err error) {
 
 func (t *tunnel) cut(cause message.Cause) {
 	if cause != message.Finished {
-		t.entrance.tcp.Refused[cause]++
+		t.handler.tcp.Refused[cause]++
 	}
 	t.downstream.sock.Abort()
 	if t.pooled != nil {
@@ -195,8 +195,8 @@ func (t *tunnel) cut(cause message.Cause) {
 }
 
 func (t *tunnel) finish() {
-	t.entrance.tcp.Open--
-	delete(t.entrance.tunnels, t)
+	t.handler.tcp.Open--
+	delete(t.handler.tunnels, t)
 	t.claim.Release()
 	if t.admitted {
 		t.plan.limit.Leave()

@@ -19,9 +19,9 @@ const maxSharedRequests = 16 << 10
 // An upstreamConn is one connection to a frame server, shared by the clients of a loop. It is a
 // conn.Client to its pool, and the handler of a framed.Client.
 type upstreamConn struct {
-	conn.Foreign
+	conn.NotHTTP
 	client  framed.Client[sentRequest]
-	speaker *frameSpeaker
+	speaker *frameProtocol
 	sock    *loop.Conn
 	owner   conn.Owner
 
@@ -90,7 +90,7 @@ func (u *upstreamConn) Reply(sent sentRequest, h frame.Header, whole []byte) (aw
 	if !u.speaker.layout.Answers(h, sent.command) {
 		u.client.Close(framed.WrongCommand(h, sent.command))
 		if awaited {
-			sent.request.fail(frame.Unknown, message.BadReply)
+			sent.request.fail(frame.Unknown, message.BadResponse)
 		}
 	} else if awaited {
 		sent.request.answer(whole)
@@ -133,10 +133,10 @@ func (u *upstreamConn) expireRequests() {
 		r.claim.Observe(upstream.Failure)
 		if !anyExpired {
 			anyExpired = true
-			r.entrance.frames.Warn(u.sock.Loop(), "a frame server did not reply in time", message.ReplyTimeout.String(),
+			r.handler.frames.Warn(u.sock.Loop(), "a frame server did not reply in time", message.ResponseTimeout.String(),
 				"server", r.claim.Server().Name, "advice", u.speaker.timeoutAdvice())
 		}
-		r.fail(frame.Unknown, message.ReplyTimeout)
+		r.fail(frame.Unknown, message.ResponseTimeout)
 	}
 	if u.client.Awaited() > 0 {
 		u.responseTimer.SetAt(max(next, now.Add(u.speaker.options.timeouts.Response/maxChecksPerTimeout)))
@@ -164,7 +164,7 @@ func (u *upstreamConn) Closed(fault message.Fault) {
 		if !reported && !stopped {
 			reported = true
 			r.claim.Observe(upstream.Failure)
-			r.entrance.frames.Warn(u.sock.Loop(), "lost a connection to a frame server", fault.Cause.String(),
+			r.handler.frames.Warn(u.sock.Loop(), "lost a connection to a frame server", fault.Cause.String(),
 				"server", r.claim.Server().Name, "requests", u.client.Awaited(), "error", fault.Err)
 		}
 		sent.request = nil

@@ -20,15 +20,15 @@ func (t *Table) AppendReplaced(dst []byte, index int, target []byte, prefix stri
 	return append(append(dst, strings.TrimRight(prefix, "/")...), rest...)
 }
 
-// Misleads reports whether a target's path may start with one prefix to whoever judges it, and with
-// another to its server. That is so if it Climbs, or if a URL parser would take its start for a host.
-func (s *Scratch) Misleads(target []byte) bool {
-	return bytes.HasPrefix(target, []byte("//")) || bytes.HasPrefix(target, []byte(`/\`)) || s.Climbs(target)
+// IsAmbiguous reports whether a target's path may start with one prefix to whoever judges it, and with
+// another to its server. That is so if it HasDotDot, or if a URL parser would take its start for a host.
+func (s *Scratch) IsAmbiguous(target []byte) bool {
+	return bytes.HasPrefix(target, []byte("//")) || bytes.HasPrefix(target, []byte(`/\`)) || s.HasDotDot(target)
 }
 
-// Climbs reports whether some server could read a target as having a ".." segment, and so as lying
+// HasDotDot reports whether some server could read a target as having a ".." segment, and so as lying
 // outside any prefix that is put before it.
-func (s *Scratch) Climbs(target []byte) bool {
+func (s *Scratch) HasDotDot(target []byte) bool {
 	path := target[:pathLen(target)]
 	if !ambiguous(path) {
 		return false

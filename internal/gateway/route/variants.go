@@ -9,8 +9,8 @@ import (
 
 // Limits on the variants of one path. Ordinary paths have a few dozen at most.
 const (
-	maxReadings     = 256
-	maxReadingBytes = 256 << 10
+	maxVariants     = 256
+	maxVariantBytes = 256 << 10
 )
 
 // normalizations are the ways in which servers and proxies change a path. Each works in place on
@@ -67,7 +67,7 @@ func (r *variants) derive(i int) bool {
 		}
 		r.text = append(r.text[:end], variant...)
 		r.bounds = append(r.bounds, len(r.text))
-		if r.count() > maxReadings || len(r.text) > maxReadingBytes {
+		if r.count() > maxVariants || len(r.text) > maxVariantBytes {
 			return false
 		}
 	}

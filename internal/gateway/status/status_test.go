@@ -129,7 +129,7 @@ func TestThePageIsBoundedAndShowsTroubleFirst(t *testing.T) {
 	}
 	g.serve("route-9000", 100, 200, time.Millisecond)
 	g.serve("route-9001", 1, 502, time.Millisecond)
-	g.servers[9002].State, g.servers[9002].Sickness = upstream.Unhealthy, strings.Repeat("x", 1<<20)
+	g.servers[9002].State, g.servers[9002].UnhealthyReason = upstream.Unhealthy, strings.Repeat("x", 1<<20)
 	g.pass(time.Second)
 	if page := g.draw(t, "", "50 of 10,000", ">route-9000<", ">route-9001<", ">server-9002<"); len(page) > 64<<10 {
 		t.Errorf("the page has %d bytes", len(page))

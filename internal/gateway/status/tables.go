@@ -181,7 +181,7 @@ func explain(s metrics.Server) (state page.Text, why string) {
 	name := string(s.State)
 	switch {
 	case s.State == upstream.Unhealthy:
-		return page.Bad.Of(name), "health check: " + s.Sickness
+		return page.Bad.Of(name), "health check: " + s.UnhealthyReason
 	case s.State == upstream.Unreachable:
 		return page.Bad.Of(name), "the last attempt to connect failed"
 	case s.State == upstream.Ejected:

@@ -31,8 +31,8 @@ type loopStats struct {
 	// Counts covers the pools of former servers too.
 	Counts Counts
 
-	witnessed  tally // the outcomes on all its servers
-	seesErrors bool  // some pool may have an error rate
+	outcomes   outcomeCounts // the outcomes on all its servers
+	seesErrors bool          // some pool may have an error rate
 }
 
 // Counts are what one loop did with an upstream.
@@ -60,7 +60,7 @@ func (b *Balancer) pickFirst(key uint64) (p, divertedFrom *Pool) {
 		return b.pools[0], nil
 	}
 	p = b.pickNext(key, nil)
-	if p != nil && b.Rule == Hash && p.suspected() {
+	if p != nil && b.Algorithm == Hash && p.suspected() {
 		return b.divert(p, key)
 	}
 	return p, nil
@@ -84,12 +84,12 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 	at := b.turn % n
 	wanted := n // how many eligible servers to compare
 	switch {
-	case b.Rule == LeastRequests && b.seesErrors:
+	case b.Algorithm == LeastRequests && b.seesErrors:
 		return b.pickAmongFailing(tried, onlyUp)
-	case b.Rule == LeastRequests:
+	case b.Algorithm == LeastRequests:
 		at = int(b.random.Uint64() % uint64(n))
 		wanted = sampleSize
-	case b.Rule == RoundRobin && !b.weighted:
+	case b.Algorithm == RoundRobin && !b.weighted:
 		wanted = 1
 	}
 	var bestScore float64
@@ -111,7 +111,7 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 		totalWeight += weight
 	}
 	b.turn = at
-	if best != nil && b.Rule == RoundRobin {
+	if best != nil && b.Algorithm == RoundRobin {
 		best.credit -= totalWeight
 	}
 	return best
@@ -124,7 +124,7 @@ func (p *Pool) eligible(onlyUp bool) bool {
 
 // score is lowest for the best server.
 func (b *Balancer) score(p *Pool, weight int, key uint64) float64 {
-	switch b.Rule {
+	switch b.Algorithm {
 	case RoundRobin: // smooth weighted round robin: each gains its weight in credit, and the winner pays the total
 		p.credit += weight
 		return float64(-p.credit)
@@ -196,9 +196,9 @@ func (b *Balancer) syncPools(latest *serverList) {
 	}
 }
 
-// HandOver returns the Balancer for a later version of the upstream, with the pools of the servers that
+// Successor returns the Balancer for a later version of the upstream, with the pools of the servers that
 // stay. Exchanges under way go on picking from b, and so among the servers that they began with.
-func (b *Balancer) HandOver(u *Upstream) *Balancer {
+func (b *Balancer) Successor(u *Upstream) *Balancer {
 	b.Refresh()
 	if u == b.Upstream {
 		return b
@@ -206,7 +206,7 @@ func (b *Balancer) HandOver(u *Upstream) *Balancer {
 	next := &Balancer{Upstream: u, loopStats: b.loopStats, local: b.local, pools: b.pools, turn: b.turn, uncredited: b.uncredited, random: b.random}
 	next.Refresh()
 	for _, p := range next.pools {
-		p.withSides(func(p *Pool) { p.balancer = next })
+		p.eachPool(func(p *Pool) { p.balancer = next })
 	}
 	return next
 }
@@ -216,7 +216,7 @@ func (b *Balancer) HandOver(u *Upstream) *Balancer {
 func (b *Balancer) removePool(p *Pool) {
 	p.close()
 	alone := &Balancer{Upstream: b.Upstream, loopStats: b.loopStats, serverList: &serverList{Spec: p.balancer.Spec}, local: b.local, closed: true}
-	p.withSides(func(p *Pool) { p.balancer = alone })
+	p.eachPool(func(p *Pool) { p.balancer = alone })
 }
 
 // Close closes each connection as soon as it is unused. Exchanges under way can still pick.

@@ -36,8 +36,8 @@ func (b *retryBudget) change(by int64) bool {
 	}
 }
 
-// Earn counts a request toward the retry budget.
-func (b *Balancer) Earn() {
+// CountRequest counts a request toward the retry budget.
+func (b *Balancer) CountRequest() {
 	b.uncredited++
 	if b.uncredited == earnEvery {
 		b.deposit()

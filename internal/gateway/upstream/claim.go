@@ -38,10 +38,10 @@ type Claim struct {
 	tried    []*Pool
 	denied   []*Pool // those among them that gave no connection
 
-	counted      *Pool // of the present server
-	divertedFrom *Pool // the server on trial that the request was meant for
-	doubtful     bool
-	unproven     bulk
+	counted            *Pool // of the present server
+	divertedFrom       *Pool // the suspected server that the request was meant for
+	mayBreakConnection bool
+	unproven           headSize
 
 	waitingIn  *claimQueue
 	prev, next *Claim

@@ -17,10 +17,10 @@ const (
 	burstTime = time.Second
 )
 
-// A tally counts outcomes.
-type tally struct{ served, failed int }
+// An outcomeCounts counts outcomes.
+type outcomeCounts struct{ served, failed int }
 
-func (t *tally) add(outcome Outcome) {
+func (t *outcomeCounts) add(outcome Outcome) {
 	switch outcome {
 	case Success, Rejection:
 		t.served++
@@ -30,63 +30,63 @@ func (t *tally) add(outcome Outcome) {
 	}
 }
 
-// A trial is what one loop has seen during a server's present streak of failures. A bad request fails on
+// A failureStreak is what one loop has seen during a server's present streak of failures. A bad request fails on
 // every server, so the streak counts against this one only if the others did better meanwhile.
-type trial struct {
+type failureStreak struct {
 	streak   int64 // which of the server's streaks it is about
 	began    loop.Time
-	inFlight int   // requests that the server had at its first failure
-	failures int   // the server's own
-	before   tally // the balancer's, when the trial began
-	diverted tally // of the requests that Hash sent elsewhere
+	inFlight int           // requests that the server had at its first failure
+	failures int           // the server's own
+	before   outcomeCounts // the balancer's, when the streak began
+	diverted outcomeCounts // of the requests that Hash sent elsewhere
 }
 
 func (s *Server) ejected(now loop.Time) bool { return int64(now) < s.ejectedUntil.Load() }
 
-func (p *Pool) clearStrikes() {
+func (p *Pool) clearFailures() {
 	s := p.Server
 	if s.ejected(p.loop.Now()) {
 		return
 	}
-	s.strikes.Store(0)
+	s.failuresInRow.Store(0)
 	s.streaksEnded.Add(1)
 	if s.ejections.Swap(0) != 0 {
 		s.log.Info("server is back from ejection")
 	}
 }
 
-// addStrike counts a failure, and ejects the server once the evidence is enough. Its strikes stay until
+// countFailure counts a failure, and ejects the server once the evidence is enough. The count stays until
 // it succeeds, so after its time is up one more failure ejects it again.
-func (p *Pool) addStrike() {
+func (p *Pool) countFailure() {
 	b, s, now := p.balancer, p.Server, p.loop.Now()
 	if b.EjectAfter == 0 || len(b.servers) < 2 {
 		return
 	}
-	if streak := s.streaksEnded.Load() + 1; p.trial.streak != streak {
-		p.trial = trial{streak: streak, began: now, inFlight: p.requests, before: b.witnessed}
-		p.trial.before.failed-- // leave out the present failure
+	if streak := s.streaksEnded.Load() + 1; p.streak.streak != streak {
+		p.streak = failureStreak{streak: streak, began: now, inFlight: p.requests, before: b.outcomes}
+		p.streak.before.failed-- // leave out the present failure
 	}
-	p.trial.failures++
+	p.streak.failures++
 	if s.ejected(now) {
 		return
 	}
-	strikes := int(s.strikes.Add(1))
-	if strikes >= b.EjectAfter && p.outlastsBurst() && p.othersDoBetter(strikes) {
-		p.eject(strikes)
+	failuresInRow := int(s.failuresInRow.Add(1))
+	if failuresInRow >= b.EjectAfter && p.outlastsBurst() && p.othersDoBetter(failuresInRow) {
+		p.eject(failuresInRow)
 	}
 }
 
 // outlastsBurst is false while all the failures may come from one burst of bad requests, whose share on the
 // other servers has not failed yet.
 func (p *Pool) outlastsBurst() bool {
-	return p.trial.failures > p.trial.inFlight || p.loop.Now().Sub(p.trial.began) >= burstTime
+	return p.streak.failures > p.streak.inFlight || p.loop.Now().Sub(p.streak.began) >= burstTime
 }
 
-func (p *Pool) othersDoBetter(strikes int) bool {
-	b, t := p.balancer, &p.trial
-	others := tally{served: b.witnessed.served - t.before.served, failed: b.witnessed.failed - t.before.failed - t.failures}
+func (p *Pool) othersDoBetter(failuresInRow int) bool {
+	b, t := p.balancer, &p.streak
+	others := outcomeCounts{served: b.outcomes.served - t.before.served, failed: b.outcomes.failed - t.before.failed - t.failures}
 	needed := max(b.EjectAfter-1, 1)
-	if b.Rule == Hash { // the others have keys of their own, so only the requests that were diverted tell
+	if b.Algorithm == Hash { // the others have keys of their own, so only the requests that were diverted tell
 		others = t.diverted
 		needed = 2 * b.EjectAfter
 	}
@@ -94,7 +94,7 @@ func (p *Pool) othersDoBetter(strikes int) bool {
 		return false
 	}
 	rate := max(float64(others.failed)/float64(others.served+others.failed), b.errorRateOfOthers(p))
-	return math.Pow(rate, float64(strikes)) < ejectionChance
+	return math.Pow(rate, float64(failuresInRow)) < ejectionChance
 }
 
 // errorRateOfOthers returns the mean error rate of the other servers that are up.
@@ -113,10 +113,10 @@ func (b *Balancer) errorRateOfOthers(p *Pool) float64 {
 // suspected reports whether the server has failed often enough in a row, and waits only for evidence.
 func (p *Pool) suspected() bool {
 	after := p.balancer.EjectAfter
-	return after > 0 && int(p.Server.strikes.Load()) >= after
+	return after > 0 && int(p.Server.failuresInRow.Load()) >= after
 }
 
-func (p *Pool) eject(strikes int) {
+func (p *Pool) eject(failuresInRow int) {
 	b, s, now := p.balancer, p.Server, p.loop.Now()
 	if !b.Upstream.mu.TryLock() { // a loop never waits, and the next failure will try again
 		return
@@ -134,5 +134,5 @@ func (p *Pool) eject(strikes int) {
 	period := b.EjectFor << min(s.ejections.Add(1)-1, ejectionDoublings)
 	s.ejectedUntil.Store(int64(now.Add(period)))
 	b.Counts.Ejections++
-	s.log.Warn("server ejected: its requests fail while those of the others succeed", "failures", strikes, "for", period)
+	s.log.Warn("server ejected: its requests fail while those of the others succeed", "failures", failuresInRow, "for", period)
 }

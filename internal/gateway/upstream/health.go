@@ -152,8 +152,8 @@ func (s *Server) noteCheck(check *health.Check, err error) (changed bool) {
 	return true
 }
 
-// Sickness is what made the server Unhealthy, or empty. It may hold the server's own text.
-func (s *Server) Sickness() string {
+// UnhealthyReason is what made the server Unhealthy, or empty. It may hold the server's own text.
+func (s *Server) UnhealthyReason() string {
 	if why := s.unhealthyReason.Load(); why != nil {
 		return *why
 	}

@@ -24,10 +24,10 @@ func TestOwnLackOfDescriptorsMakesNoServerUnhealthy(t *testing.T) {
 	u := m.Prepare("app", &Spec{Sources: []Source{{Endpoint: e}}, Health: &health.Check{Interval: time.Millisecond, Timeout: time.Minute, Rise: 1, Fall: 1}}, nil)
 	u.Start()
 	time.Sleep(50 * time.Millisecond)
-	unhealthyReason := u.Servers()[0].Sickness()
+	unhealthyReason := u.Servers()[0].UnhealthyReason()
 	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil || unhealthyReason != "" {
 		t.Fatalf("sickness %q, error %v", unhealthyReason, err)
 	}
 	_ = listener.Close()
-	testenv.Eventually(t, "the server's own failure counts", func() bool { return u.Servers()[0].Sickness() != "" })
+	testenv.Eventually(t, "the server's own failure counts", func() bool { return u.Servers()[0].UnhealthyReason() != "" })
 }

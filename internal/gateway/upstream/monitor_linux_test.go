@@ -74,7 +74,7 @@ func TestThousandsOfChecksFitInFewDescriptors(t *testing.T) {
 		t.Errorf("the checks were not spread out: all were made in %v", took)
 	}
 	for _, u := range all {
-		if unhealthyReason := u.Servers()[0].Sickness(); unhealthyReason != "" {
+		if unhealthyReason := u.Servers()[0].UnhealthyReason(); unhealthyReason != "" {
 			t.Fatalf("upstream %s: %s", u.Name, unhealthyReason)
 		}
 	}

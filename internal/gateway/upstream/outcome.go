@@ -27,8 +27,8 @@ const (
 	usualRejections = 8
 )
 
-// A record is what one loop remembers of a server's recent outcomes.
-type record struct {
+// recentOutcomes is what one loop remembers of a server's recent outcomes.
+type recentOutcomes struct {
 	errorRate  float64 // a moving average, from 0 to 1
 	rejections int     // in a row
 	// turns is how many requests a server that fails more than the others may still be given.
@@ -44,17 +44,17 @@ func (c *Claim) Observe(outcome Outcome) {
 	if outcome != Success || p.errorRate != 0 || p.rejections != 0 {
 		p.updateErrorRate(outcome)
 	}
-	p.balancer.witnessed.add(outcome)
+	p.balancer.outcomes.add(outcome)
 	if c.divertedFrom != nil {
-		c.divertedFrom.trial.diverted.add(outcome)
+		c.divertedFrom.streak.diverted.add(outcome)
 	}
 	if outcome <= Rejection {
 		p.Server.noteSuccess(p.loop.Now())
 	}
 	if outcome == Failure {
-		p.addStrike()
-	} else if p.Server.strikes.Load() != 0 {
-		p.clearStrikes()
+		p.countFailure()
+	} else if p.Server.failuresInRow.Load() != 0 {
+		p.clearFailures()
 	}
 }
 

@@ -31,32 +31,32 @@ type Pool struct {
 	private   map[*Pool]struct{}
 	isPrivate bool
 
-	apart
+	sidePools
 
-	vacant   []*member // those that may have room, the latest last
-	waiting  claimQueue
-	requests int
-	credit   int // under weighted RoundRobin
-	members  int
-	dialing  int
-	perDial  int // claims that one more connection is expected to take
+	available []*pooledConn // those that may have room, the latest last
+	waiting   claimQueue
+	requests  int
+	credit    int // under weighted RoundRobin
+	conns     int
+	dialing   int
+	perDial   int // claims that one more connection is expected to take
 
-	record
-	trial trial
+	recentOutcomes
+	streak failureStreak
 
 	sweeper, retry, prober loop.Timer
 	closed                 bool
 }
 
-// A member is one connection of a pool.
-type member struct {
-	pool        *Pool
-	client      conn.Client // nil while dialing
-	vacantSince loop.Time
-	expires     loop.Time
-	used        bool
-	listed      bool
-	probe       bool // dialed for no request
+// A pooledConn is one connection of a pool.
+type pooledConn struct {
+	pool           *Pool
+	client         conn.Client // nil while dialing
+	availableSince loop.Time
+	expires        loop.Time
+	used           bool
+	listed         bool
+	probe          bool // dialed for no request
 }
 
 func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
@@ -74,8 +74,8 @@ func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
 // acquire finds a connection for a claim.
 func (p *Pool) acquire(c *Claim) {
 	c.counted = p
-	c.doubtful = false
-	c.unproven = bulk{}
+	c.mayBreakConnection = false
+	c.unproven = headSize{}
 	p.requests++
 	if c.Session != nil {
 		p = c.Session.privatePool(p, c.Client)
@@ -101,13 +101,13 @@ func (p *Pool) serve(c *Claim) {
 	p.grow()
 }
 
-// choose returns a member with room, or nil. Streams fill one connection before the next, for the
+// choose returns a connection with room, or nil. Streams fill one connection before the next, for the
 // sake of batching, unless a minimum asks to spread them.
-func (p *Pool) choose() *member {
-	for len(p.vacant) > 0 {
-		m := p.vacant[len(p.vacant)-1]
+func (p *Pool) choose() *pooledConn {
+	for len(p.available) > 0 {
+		m := p.available[len(p.available)-1]
 		if p.spreads() {
-			m = slices.MinFunc(p.vacant, func(a, b *member) int { return a.client.Active() - b.client.Active() })
+			m = slices.MinFunc(p.available, func(a, b *pooledConn) int { return a.client.Active() - b.client.Active() })
 		}
 		switch {
 		case m.used && m.expires <= p.loop.Now():
@@ -123,16 +123,16 @@ func (p *Pool) choose() *member {
 
 func (p *Pool) spreads() bool { return p.balancer.MinShared > 1 && p.perDial > 1 && !p.isPrivate }
 
-func (m *member) grant(c *Claim) {
+func (m *pooledConn) grant(c *Claim) {
 	p, reused := m.pool, m.used
 	if m.client.Room() == 1 {
 		m.unlist()
-	} else if p.spreads() && p.members <= p.balancer.MinShared { // ties take turns, once no connection is spare
+	} else if p.spreads() && p.conns <= p.balancer.MinShared { // ties take turns, once no connection is spare
 		m.unlist()
-		m.listed, p.vacant = true, append(p.vacant, m)
+		m.listed, p.available = true, append(p.available, m)
 	}
 	m.used = true
-	if p.spreads() && !p.closed && p.members+p.dialing < p.balancer.MinShared && p.Server.Reachable() {
+	if p.spreads() && !p.closed && p.conns+p.dialing < p.balancer.MinShared && p.Server.Reachable() {
 		p.dial(p.balancer.ConnectTimeout)
 	}
 	c.Claimant.Granted(m.client, reused)
@@ -146,17 +146,17 @@ func (p *Pool) grow() {
 
 func (p *Pool) dial(timeout time.Duration) {
 	p.dialing++
-	p.balancer.local.Dial(p.target, timeout, &member{pool: p})
+	p.balancer.local.Dial(p.target, timeout, &pooledConn{pool: p})
 }
 
-func (m *member) Vacant(c conn.Client) {
+func (m *pooledConn) Vacant(c conn.Client) {
 	p := m.pool
 	if m.client == nil {
 		m.join(c)
 	}
-	m.vacantSince = p.loop.Now()
+	m.availableSince = p.loop.Now()
 	if !m.listed {
-		m.listed, p.vacant = true, append(p.vacant, m)
+		m.listed, p.available = true, append(p.available, m)
 	}
 	for p.waiting.length > 0 {
 		next := p.choose()
@@ -175,7 +175,7 @@ func (m *member) Vacant(c conn.Client) {
 	}
 }
 
-func (m *member) join(c conn.Client) {
+func (m *pooledConn) join(c conn.Client) {
 	p, b := m.pool, m.pool.balancer
 	m.client, m.expires = c, loop.Never
 	if b.MaxAge > 0 && !p.isPrivate {
@@ -184,14 +184,14 @@ func (m *member) join(c conn.Client) {
 		m.expires = p.loop.Now().Add(b.MaxAge - early)
 	}
 	p.dialing--
-	p.members++
+	p.conns++
 	p.perDial = max(c.Room(), 1)
 	b.Counts.Open++
 	b.Counts.Opened++
 	p.Server.connected()
 }
 
-func (m *member) Gone(_ conn.Client, fault message.Fault) {
+func (m *pooledConn) Gone(_ conn.Client, fault message.Fault) {
 	p := m.pool
 	if m.client == nil {
 		if !m.probe {
@@ -201,7 +201,7 @@ func (m *member) Gone(_ conn.Client, fault message.Fault) {
 		return
 	}
 	m.unlist()
-	p.members--
+	p.conns--
 	p.balancer.Counts.Open--
 	p.grow()
 }
@@ -210,7 +210,7 @@ func (p *Pool) dialFailed(fault message.Fault) {
 	p.dialing--
 	fault.Unprocessed = true
 	switch {
-	case fault.Cause == message.LocalLimit && p.members+p.dialing > 0:
+	case fault.Cause == message.LocalLimit && p.conns+p.dialing > 0:
 		p.retry.Set(starvedPause)
 		return
 	case fault.Cause == message.TLSFailure && p.target == &p.Server.tunnels: // it may only lack HTTP/1.1
@@ -234,26 +234,26 @@ func (p *Pool) connectFailed(fault message.Fault) {
 	p.shared.probeLater()
 }
 
-func (m *member) unlist() {
+func (m *pooledConn) unlist() {
 	if !m.listed {
 		return
 	}
-	p, i := m.pool, len(m.pool.vacant)-1
-	for p.vacant[i] != m {
+	p, i := m.pool, len(m.pool.available)-1
+	for p.available[i] != m {
 		i--
 	}
-	m.listed, p.vacant = false, slices.Delete(p.vacant, i, i+1)
+	m.listed, p.available = false, slices.Delete(p.available, i, i+1)
 }
 
-func (m *member) retire() {
+func (m *pooledConn) retire() {
 	m.unlist()
 	m.client.Retire()
 }
 
-// retireIf retires the listed members that are picked.
-func (p *Pool) retireIf(picked func(*member) bool) {
-	var leaving []*member
-	p.vacant = slices.DeleteFunc(p.vacant, func(m *member) bool {
+// retireIf retires the listed connections that are picked.
+func (p *Pool) retireIf(picked func(*pooledConn) bool) {
+	var leaving []*pooledConn
+	p.available = slices.DeleteFunc(p.available, func(m *pooledConn) bool {
 		m.listed = !picked(m)
 		if !m.listed {
 			leaving = append(leaving, m)
@@ -266,7 +266,7 @@ func (p *Pool) retireIf(picked func(*member) bool) {
 }
 
 func (p *Pool) dropIdle() {
-	p.withSides(func(p *Pool) { p.retireIf(func(m *member) bool { return m.client.Active() == 0 }) })
+	p.eachPool(func(p *Pool) { p.retireIf(func(m *pooledConn) bool { return m.client.Active() == 0 }) })
 }
 
 func (p *Pool) sweepLater() {
@@ -275,18 +275,18 @@ func (p *Pool) sweepLater() {
 }
 
 func (p *Pool) sweep() {
-	now, spare := p.loop.Now(), p.members
+	now, spare := p.loop.Now(), p.conns
 	if p.perDial > 1 && !p.isPrivate {
 		spare -= p.balancer.MinShared
 	}
-	p.retireIf(func(m *member) bool {
-		idle := m.client.Active() == 0 && now.Sub(m.vacantSince) >= p.balancer.IdleTimeout && spare > 0
+	p.retireIf(func(m *pooledConn) bool {
+		idle := m.client.Active() == 0 && now.Sub(m.availableSince) >= p.balancer.IdleTimeout && spare > 0
 		if idle {
 			spare--
 		}
 		return idle || m.expires <= now
 	})
-	if len(p.vacant) > 0 {
+	if len(p.available) > 0 {
 		p.sweepLater()
 	}
 }
@@ -295,10 +295,10 @@ func (p *Pool) close() {
 	for private := range p.private {
 		private.closePrivate()
 	}
-	p.withSides(func(p *Pool) {
+	p.eachPool(func(p *Pool) {
 		p.closed = true
 		p.sweeper.Release()
 		p.prober.Release()
-		p.retireIf(func(*member) bool { return true })
+		p.retireIf(func(*pooledConn) bool { return true })
 	})
 }

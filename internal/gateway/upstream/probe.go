@@ -21,7 +21,7 @@ func (p *Pool) probe() {
 	p.balancer.Refresh() // its name may have lost this address, while no request came to notice
 	if !p.closed && !p.Server.Reachable() && p.Server.claimProbe(p.loop.Now()) {
 		p.dialing++
-		p.balancer.local.Dial(p.target, p.balancer.ConnectTimeout, &member{pool: p, probe: true})
+		p.balancer.local.Dial(p.target, p.balancer.ConnectTimeout, &pooledConn{pool: p, probe: true})
 	}
 	p.probeLater()
 }

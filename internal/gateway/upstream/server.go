@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"sync/atomic"
@@ -33,21 +34,21 @@ type Server struct {
 	// Authority stands in for the Host that an HTTP/1.0 request may lack.
 	Authority []byte
 
-	key     serverKey
-	scheme  endpoint.Protocol
-	target  conn.Target
-	tunnels conn.Target // upgrades exist only in HTTP/1.1
-	lone    conn.Target // one stream on each connection
-	hash    uint64
-	log     *slog.Logger
+	key       serverKey
+	scheme    endpoint.Protocol
+	target    conn.Target
+	tunnels   conn.Target // upgrades exist only in HTTP/1.1
+	oneStream conn.Target // one stream on each connection
+	hash      uint64
+	log       *slog.Logger
 
 	failedConnects atomic.Int32 // in a row
 	probeAt        atomic.Int64
 
-	strikes      atomic.Int64 // failed requests in a row
-	streaksEnded atomic.Int64
-	ejections    atomic.Int32 // in the present streak
-	ejectedUntil atomic.Int64
+	failuresInRow atomic.Int64 // failed requests in a row
+	streaksEnded  atomic.Int64
+	ejections     atomic.Int32 // in the present streak
+	ejectedUntil  atomic.Int64
 
 	lastSuccess atomic.Int64 // to the second, so that it is seldom written
 
@@ -65,7 +66,7 @@ func newServer(key serverKey, e endpoint.Endpoint, spec *Spec, log *slog.Logger)
 	s := &Server{Name: address.String(), Authority: []byte(cmp.Or(e.Authority(), "localhost")), key: key, scheme: e.Protocol}
 	s.hash = HashKey([]byte(s.Name))
 	s.log = log.With("server", s.Name)
-	s.target = conn.Target{Address: address, Speaker: spec.Speaker}
+	s.target = conn.Target{Address: address, ClientProtocol: spec.ClientProtocol}
 	s.tunnels = conn.Target{Address: address}
 	switch {
 	case e.Protocol == endpoint.TCP: // like HTTP/1.1, a connection for each claim
@@ -78,13 +79,13 @@ func newServer(key serverKey, e endpoint.Endpoint, spec *Spec, log *slog.Logger)
 		for _, t := range []*conn.Target{&s.target, &s.tunnels} {
 			t.TLS = t.Protocol.ClientTLS(spec.TLS, e.Host)
 			t.TLS.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-			if spec.Speaker != nil {
+			if spec.ClientProtocol != nil {
 				t.TLS.NextProtos = nil
 			}
 		}
 	}
-	s.lone = s.target
-	s.lone.Streams = 1
+	s.oneStream = s.target
+	s.oneStream.Streams = 1
 	return s
 }
 
@@ -114,7 +115,8 @@ func (s *Server) connectFailed(now loop.Time, fault message.Fault) {
 	n := min(s.failedConnects.Load(), probeDoublings)
 	if s.failedConnects.Swap(n+1) == 0 {
 		s.probeAt.Store(int64(now.Add(firstProbe)))
-		s.log.Warn("cannot connect to server", "cause", fault.Cause.String(), "error", tlscompat.Explain(fault.Err, tlscompat.UpstreamKey))
+		err := cmp.Or(fault.Err, errors.New("the server closed the connection before it was ready"))
+		s.log.Warn("cannot connect to server", "cause", fault.Cause.String(), "error", tlscompat.Explain(err, tlscompat.UpstreamKey))
 	}
 }
 

@@ -48,7 +48,7 @@ func (s *Session) privatePool(shared *Pool, client netip.Addr) *Pool {
 		s.logins[0].pool.closePrivate()
 		s.logins = slices.Delete(s.logins, 0, 1)
 	}
-	p.withSides(func(p *Pool) { p.balancer = shared.balancer }) // a reload may have replaced it
+	p.eachPool(func(p *Pool) { p.balancer = shared.balancer }) // a reload may have replaced it
 	return p
 }
 

@@ -12,25 +12,25 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/health"
 )
 
-// A Rule picks the server for a request.
-type Rule uint8
+// An Algorithm picks the server for a request.
+type Algorithm uint8
 
 // The balancing rules.
 const (
-	LeastRequests Rule = iota
+	LeastRequests Algorithm = iota
 	RoundRobin
 	Hash
 )
 
 // A Spec describes an upstream.
 type Spec struct {
-	Sources []Source
-	Rule    Rule
+	Sources   []Source
+	Algorithm Algorithm
 	// TLS and SecureProtocol apply to the sources that use TLS.
 	TLS            *tls.Config
 	SecureProtocol conn.Protocol
-	// Speaker is nil for HTTP.
-	Speaker conn.Speaker
+	// ClientProtocol is nil for HTTP.
+	ClientProtocol conn.ClientProtocol
 
 	ConnectTimeout time.Duration
 	IdleTimeout    time.Duration
@@ -55,14 +55,14 @@ type Source struct {
 
 func (s *Spec) equal(other *Spec) bool {
 	a, b := *s, *other
-	a.TLS, a.Speaker = nil, nil
-	b.TLS, b.Speaker = nil, nil
+	a.TLS, a.ClientProtocol = nil, nil
+	b.TLS, b.ClientProtocol = nil, nil
 	return reflect.DeepEqual(a, b) && s.connectsLike(other)
 }
 
 // connectsLike reports whether a connection made under one Spec is good under the other.
 func (s *Spec) connectsLike(other *Spec) bool {
-	if s.Speaker != other.Speaker && (s.Speaker == nil || !s.Speaker.Equal(other.Speaker)) {
+	if s.ClientProtocol != other.ClientProtocol && (s.ClientProtocol == nil || !s.ClientProtocol.Equal(other.ClientProtocol)) {
 		return false
 	}
 	return s.SecureProtocol == other.SecureProtocol && sameClientTLS(s.TLS, other.TLS)

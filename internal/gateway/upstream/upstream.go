@@ -124,8 +124,8 @@ func (u *Upstream) SetSources(ctx context.Context, sources []Source, maxWait tim
 	return true
 }
 
-// Speaker says how to speak to the servers. It is nil for HTTP.
-func (u *Upstream) Speaker() conn.Speaker { return u.serverList.Load().Speaker }
+// ClientProtocol says how to speak to the servers. It is nil for HTTP.
+func (u *Upstream) ClientProtocol() conn.ClientProtocol { return u.serverList.Load().ClientProtocol }
 
 // Servers returns the present servers. The caller must not change the slice.
 func (u *Upstream) Servers() []*Server { return u.serverList.Load().servers }

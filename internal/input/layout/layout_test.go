@@ -91,7 +91,7 @@ func FuzzLayout(f *testing.F) {
 		}
 		pending := frame.NewPending[bool](l)
 		request, _ := l.ReadRequest(l.AppendRequest(nil, l.Submit, pending.Add(true), nil), frame.DefaultLimit)
-		reply, _ := l.ReadReply(l.AppendReply(nil, request.Command, request.ID, 0, nil), frame.DefaultLimit)
+		reply, _ := l.ReadResponse(l.AppendReply(nil, request.Command, request.ID, 0, nil), frame.DefaultLimit)
 		if _, found := pending.Take(reply.ID); !found || request.Size != l.RequestHeader || reply.Size != l.ReplyHeader || !l.Answers(reply, l.Submit) {
 			t.Fatalf("%+v is answered by %+v", request, reply)
 		}

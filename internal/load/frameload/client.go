@@ -82,7 +82,7 @@ func (c *client) dial() {
 		c.conns.Loop.Post(func() { c.refused(message.Fault{Cause: message.DNSFailure, Err: err}) })
 		return
 	}
-	target.Speaker = c
+	target.ClientProtocol = c
 	c.conns.Dial(&target, connectTimeout, c)
 }
 
@@ -98,8 +98,8 @@ func (c *client) Start(sock *loop.Conn, _ conn.Owner) {
 	}, opened)
 }
 
-func (c *client) Equal(other conn.Speaker) bool { return other == c }
-func (c *client) Vacant(conn.Client)            {}
+func (c *client) Equal(other conn.ClientProtocol) bool { return other == c }
+func (c *client) Vacant(conn.Client)                   {}
 
 // Gone says that a dial failed.
 func (c *client) Gone(_ conn.Client, fault message.Fault) {

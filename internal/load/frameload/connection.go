@@ -60,7 +60,7 @@ func (c *connection) send(t ticket) {
 }
 
 func (c *connection) ReadStarted() {
-	c.readAt = c.sock.Loop().Precise()
+	c.readAt = c.sock.Loop().ReadClock()
 	c.countTraffic()
 }
 
@@ -154,11 +154,11 @@ func explain(fault message.Fault) message.Fault {
 	_, malformed := errors.AsType[*frame.Fault](fault.Err)
 	switch {
 	case refused:
-		fault.Cause = message.BadReply
+		fault.Cause = message.BadResponse
 		fault.Err = fmt.Errorf("the server refused --credential with status %d", refusal.Status)
 	case malformed:
 		fault.Err = fmt.Errorf("%w; check the scheme and --layout", fault.Err)
-	case fault.Cause == message.BadReply:
+	case fault.Cause == message.BadResponse:
 		fault.Err = fmt.Errorf("%w; check --layout", fault.Err)
 	}
 	return fault

@@ -23,7 +23,7 @@ var errBody = errors.New("the payload lacks the text of --expect-body")
 
 // A Workload is one request, perhaps with a varied payload, and a generator.Protocol.
 type Workload struct {
-	Site    httpload.Site
+	Site    httpload.Origin
 	Layout  *frame.Layout
 	Payload *vary.Template
 	// Credential, unless empty, is what each connection logs in with.

@@ -18,13 +18,13 @@ type stallProbe struct {
 func startStallProbe(l *loop.Loop, from loop.Time) *stallProbe {
 	p := &stallProbe{loop: l}
 	p.timer.Init(l, p.fire)
-	p.timer.Punctual()
+	p.timer.NotATimeout()
 	p.scheduleAfter(from)
 	return p
 }
 
 func (p *stallProbe) fire() {
-	now := p.loop.Precise()
+	now := p.loop.ReadClock()
 	p.delays.Record(now.Sub(p.due))
 	p.scheduleAfter(now)
 }

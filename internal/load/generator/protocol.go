@@ -75,7 +75,7 @@ type Call struct {
 }
 
 // Finish records the call's outcome.
-func (c *Call) Finish(outcome Outcome) { c.FinishAt(outcome, c.lane.worker.loop.Precise()) }
+func (c *Call) Finish(outcome Outcome) { c.FinishAt(outcome, c.lane.worker.loop.ReadClock()) }
 
 // FinishAt is Finish with a fresh reading of the clock, which the responses of one read can share.
 func (c *Call) FinishAt(outcome Outcome, now loop.Time) { c.lane.worker.finish(c, &outcome, now) }
@@ -137,7 +137,7 @@ func (l *Lane) Warn(text string) { l.worker.counters.warnings[text] = true }
 func (l *Lane) hasRoom() bool { return l.active < l.limit && !l.backoff.Pending() }
 
 func (l *Lane) wake() {
-	now := l.worker.loop.Precise()
+	now := l.worker.loop.ReadClock()
 	l.worker.queueIfFree(l, now)
 	l.worker.pump(now)
 }

@@ -50,16 +50,16 @@ func newWorker(r *run, l *loop.Loop) *worker {
 		run: r, loop: l, recorder: r.collector.NewRecorder(), counters: newCounters(r.Streams),
 		begin: loop.Never, start: loop.Never, turn: uint64(l.Index()),
 	}
-	w.sendTimer.Init(l, func() { w.pump(l.Precise()) })
+	w.sendTimer.Init(l, func() { w.pump(l.ReadClock()) })
 	w.flushTimer.Init(l, w.flush)
 	w.stopTimer.Init(l, w.stop)
-	w.sendTimer.Punctual()
-	w.flushTimer.Punctual()
+	w.sendTimer.NotATimeout()
+	w.flushTimer.NotATimeout()
 	newClient := r.protocol.Attach(l)
 	for i := l.Index(); i < r.lanes; i += r.loops {
 		lane := &Lane{Index: i, Streams: r.Streams, worker: w, limit: r.Streams}
 		lane.backoff.Init(l, lane.wake)
-		lane.backoff.Punctual()
+		lane.backoff.NotATimeout()
 		lane.client = newClient(lane)
 		w.lanes = append(w.lanes, lane)
 		w.open.push(lane)
@@ -152,7 +152,7 @@ func (w *worker) fillLanes(now loop.Time) {
 			return
 		}
 		if sent > 0 {
-			now = w.loop.Precise()
+			now = w.loop.ReadClock()
 		}
 		if r.Requests > 0 && now >= w.start {
 			left := r.budget.Add(-1)
@@ -187,7 +187,7 @@ func (w *worker) sendDue(now loop.Time) {
 		default:
 			w.recordSend(planned, now)
 			w.send(n, planned, now)
-			now = w.loop.Precise() // the time to make one request is lag for the next
+			now = w.loop.ReadClock() // the time to make one request is lag for the next
 		}
 		w.turn += uint64(r.loops)
 		if w.turn >= uint64(r.lanes) {
@@ -279,7 +279,7 @@ func (w *worker) record(call *Call, o *Outcome, now loop.Time) {
 // interrupt sends no more, and waits a moment for what is in flight.
 func (w *worker) interrupt() {
 	const gracePeriod = time.Second
-	now := w.loop.Precise()
+	now := w.loop.ReadClock()
 	w.cutoff = min(w.cutoff, now)
 	if now < w.begin {
 		w.stop()

@@ -187,7 +187,7 @@ func (e *Expectation) judgeGRPC(r *response, last []message.Field) generator.Out
 	}
 	switch {
 	case broken != nil:
-		return generator.Outcome{Status: code.String(), Failed: true, Cause: message.BadReply.String(), Err: broken}
+		return generator.Outcome{Status: code.String(), Failed: true, Cause: message.BadResponse.String(), Err: broken}
 	case e.codes != nil:
 		return generator.Outcome{Status: code.String(), Failed: !e.codes[code]}
 	}

@@ -32,7 +32,7 @@ func (r *Request) frameSubject(ctx context.Context, server endpoint.Endpoint) (*
 	if err != nil {
 		return nil, err
 	}
-	workload.Site = httpload.Locate(ctx, server, frameProtocol, secure)
+	workload.Site = httpload.NewOrigin(ctx, server, frameProtocol, secure)
 	about := result.Settings{Target: server.Scheme() + "://" + server.Address(), Protocol: frameProtocol, BodyBytes: len(r.Body)}
 	return &Subject{Protocol: workload, About: about}, nil
 }

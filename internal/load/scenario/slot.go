@@ -42,7 +42,7 @@ type userSlot struct {
 
 func (s *userSlot) Connect() {
 	s.connecting = true
-	s.startBy = s.loop.Precise().Add(s.lane.Timeout())
+	s.startBy = s.loop.ReadClock().Add(s.lane.Timeout())
 	s.waitTimer.SetAt(s.startBy)
 	s.advance()
 }

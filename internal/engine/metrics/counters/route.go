@@ -39,11 +39,11 @@ func (c *Causes) add(other *Causes) {
 
 // A Route counts the requests of one route. What every request touches comes first, to share cache lines.
 type Route struct {
-	RequestBytes, ReplyBytes uint64
-	nanoseconds              float64
-	statuses                 []statusCount // few, and the usual one first
-	buckets                  [len(latencyBounds) + 1]uint64
-	narrow                   narrowHistogram
+	RequestBytes, ResponseBytes uint64
+	nanoseconds                 float64
+	statuses                    []statusCount // few, and the usual one first
+	buckets                     [len(latencyBounds) + 1]uint64
+	narrow                      narrowHistogram
 
 	// Failures counts the requests that a server or the gateway failed, whatever the protocol calls that.
 	Failures uint64
@@ -106,7 +106,7 @@ func (r *Route) addStatus(status int, n uint64) {
 
 func (r *Route) add(other *Route) {
 	r.RequestBytes += other.RequestBytes
-	r.ReplyBytes += other.ReplyBytes
+	r.ResponseBytes += other.ResponseBytes
 	r.nanoseconds += other.nanoseconds
 	r.narrow.merge(&other.narrow)
 	r.Failures += other.Failures

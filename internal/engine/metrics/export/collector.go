@@ -52,7 +52,7 @@ func collectRoutes(out chan<- prometheus.Metric, s *counters.Snapshot) {
 		}
 		duration.histogram(r, name)
 		received.Counter(r.RequestBytes, name)
-		sent.Counter(r.ReplyBytes, name)
+		sent.Counter(r.ResponseBytes, name)
 		replays.Counter(r.Replays, name)
 		failures.Counter(r.Failures, name)
 		for code, n := range r.GRPC {

@@ -64,8 +64,8 @@ func QuickSubmit(p []byte, limit int) (size int, id uint64) {
 	return 0, 0
 }
 
-// ReadReply is ReadRequest for a reply. Only its request can tell whether the command is right.
-func (l *Layout) ReadReply(p []byte, limit int) (Header, *Fault) {
+// ReadResponse is ReadRequest for a reply. Only its request can tell whether the command is right.
+func (l *Layout) ReadResponse(p []byte, limit int) (Header, *Fault) {
 	if l.standard && len(p) >= DefaultReplyHeader && binary.BigEndian.Uint32(p) == DefaultReplyHeader && limit >= DefaultReplyHeader {
 		return Header{DefaultReplyHeader, uint64(p[4]), binary.BigEndian.Uint64(p[5:]), uint64(p[13])}, nil
 	}

@@ -95,7 +95,7 @@ func TestRequestsReadTheSameHoweverTheyAreCut(t *testing.T) {
 func TestRepliesReadTheSameHoweverTheyAreCut(t *testing.T) {
 	for _, l := range []*Layout{Default, little} {
 		input := l.AppendReply(l.AppendReply(nil, l.Submit, 1, 0, nil), l.Submit, 2, 9, []byte("why"))
-		if events := wiretest.Split(t, input, step(l.ReadReply)); len(events) != 4 || !strings.Contains(events[2], " 2 9 ") {
+		if events := wiretest.Split(t, input, step(l.ReadResponse)); len(events) != 4 || !strings.Contains(events[2], " 2 9 ") {
 			t.Errorf("got %q", events)
 		}
 	}
@@ -109,7 +109,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte, cut uint8) {
 		at := min(int(cut), len(input))
 		events := func(l *Layout) (all []string) {
-			for _, newStep := range []func() wiretest.Step{step(l.ReadRequest), step(l.ReadReply)} {
+			for _, newStep := range []func() wiretest.Step{step(l.ReadRequest), step(l.ReadResponse)} {
 				whole, split := wiretest.Events(newStep(), input), wiretest.Events(newStep(), input[:at], input[at:])
 				all = append(all, whole...)
 				if !slices.Equal(whole, split) {

@@ -24,7 +24,7 @@ func forwarder() func() {
 	return func() {
 		_, _, _ = requests.ReadRequest(browserRequest, &h)
 		AppendRequest(out, &h, false)
-		_, _ = replies.ReadReply(usualReply, &h, false)
+		_, _ = replies.ReadResponse(usualReply, &h, false)
 		AppendResponse(out, &h, h.Length, false, Persist)
 	}
 }

@@ -41,7 +41,7 @@ type headReader func(d *Decoder, p []byte, h *message.Head) (used int, found boo
 
 func replyReader(toHEAD bool) headReader {
 	return func(d *Decoder, p []byte, h *message.Head) (int, bool, *Error) {
-		used, err := d.ReadReply(p, h, toHEAD)
+		used, err := d.ReadResponse(p, h, toHEAD)
 		return used, used > 0, err
 	}
 }

@@ -129,9 +129,9 @@ func readAbsoluteTarget(h *message.Head) *Error {
 	return nil
 }
 
-// ReadReply reads a response's head from the start of p into h, which then points into p. It returns how
+// ReadResponse reads a response's head from the start of p into h, which then points into p. It returns how
 // much it used: 0 if more must come. toHEAD says that the request was HEAD.
-func (d *Decoder) ReadReply(p []byte, h *message.Head, toHEAD bool) (used int, err *Error) {
+func (d *Decoder) ReadResponse(p []byte, h *message.Head, toHEAD bool) (used int, err *Error) {
 	d.lenient = true
 	if n := min(len(p), 5); string(p[:n]) != "HTTP/"[:n] {
 		return 0, errStatusLine

@@ -25,9 +25,9 @@ func (e *Error) Error() string { return e.Reason }
 // ResponseFault is the fault of a server that sent such input.
 func (e *Error) ResponseFault() message.Fault {
 	if e.Cause == message.HeadTooLarge {
-		return message.Fault{Cause: message.ReplyHeadTooLarge, Err: e}
+		return message.Fault{Cause: message.ResponseHeadTooLarge, Err: e}
 	}
-	return message.Fault{Cause: message.BadReply, Err: e}
+	return message.Fault{Cause: message.BadResponse, Err: e}
 }
 
 func malformed(reason string) *Error { return &Error{message.BadRequest, reason} }

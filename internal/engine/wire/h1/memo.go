@@ -28,7 +28,7 @@ type Memo struct {
 	encoded []byte
 }
 
-// ReadResponse is d.ReadReply, except that h may point into the Memo, whose bytes must not be changed.
+// ReadResponse is d.ReadResponse, except that h may point into the Memo, whose bytes must not be changed.
 func (m *Memo) ReadResponse(d *Decoder, p []byte, h *message.Head, toHEAD bool) (used int, err *Error) {
 	if len(m.raw) > 0 && toHEAD == m.toHEAD && bytes.HasPrefix(p, m.raw) {
 		fields := h.Fields[:0]
@@ -38,7 +38,7 @@ func (m *Memo) ReadResponse(d *Decoder, p []byte, h *message.Head, toHEAD bool) 
 		h.Fields = append(fields, m.response.Fields...)
 		return len(m.raw), nil
 	}
-	used, err = d.ReadReply(p, h, toHEAD)
+	used, err = d.ReadResponse(p, h, toHEAD)
 	if used > 0 && used <= maxMemo {
 		if m.misses%rememberEvery == 0 {
 			m.raw = append(m.raw[:0], p[:used]...)

@@ -20,7 +20,7 @@ func FuzzMemoChangesNothing(f *testing.F) {
 			var with, without Decoder
 			toHEAD := toHEADs>>i&1 == 1
 			used, err := memo.ReadResponse(&with, []byte(text), &got, toHEAD)
-			wantUsed, wantErr := without.ReadReply([]byte(text), &want, toHEAD)
+			wantUsed, wantErr := without.ReadResponse([]byte(text), &want, toHEAD)
 			if used != wantUsed || err != wantErr || with != without || used > 0 && fmt.Sprint(got) != fmt.Sprint(want) {
 				t.Fatalf("reply %d: got %d, %v, %+v, %v; want %d, %v, %+v, %v", i, used, err, with, got, wantUsed, wantErr, without, want)
 			}
@@ -31,7 +31,7 @@ func FuzzMemoChangesNothing(f *testing.F) {
 
 func BenchmarkMemo(b *testing.B) {
 	var memo Memo
-	for name, read := range map[string]func(*Decoder, []byte, *message.Head, bool) (int, *Error){"with": memo.ReadResponse, "without": (*Decoder).ReadReply} {
+	for name, read := range map[string]func(*Decoder, []byte, *message.Head, bool) (int, *Error){"with": memo.ReadResponse, "without": (*Decoder).ReadResponse} {
 		b.Run(name, func(b *testing.B) {
 			var d Decoder
 			var h message.Head

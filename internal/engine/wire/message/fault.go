@@ -80,10 +80,10 @@ const (
 	TLSFailure
 	ConnectionLost
 	StreamReset
-	BadReply
-	ReplyHeadTooLarge
-	ReplyIncomplete
-	ReplyTimeout
+	BadResponse
+	ResponseHeadTooLarge
+	ResponseIncomplete
+	ResponseTimeout
 	IdleTimeout
 
 	// CauseCount sizes tables that are indexed by Cause.
@@ -96,42 +96,42 @@ var causes = [CauseCount]struct {
 	proxyStatus string // RFC 9209 §2.3
 	grpcCode    GRPCCode
 }{
-	Finished:          {"finished", 200, "", GRPCOK},
-	ClientGone:        {"client_gone", 499, "http_request_error", GRPCCanceled},
-	ClientStalled:     {"client_timeout", 408, "http_request_error", GRPCDeadlineExceeded},
-	ClientHandshake:   {"client_tls_error", 400, "http_request_error", GRPCUnavailable},
-	ClientFlood:       {"client_flood", 429, "http_request_error", GRPCResourceExhausted},
-	BadProxyHeader:    {"bad_proxy_header", 400, "http_request_error", GRPCUnavailable},
-	BadRequest:        {"bad_request", 400, "http_request_error", GRPCInternal},
-	HeadTooLarge:      {"head_too_large", 431, "http_request_error", GRPCResourceExhausted},
-	NotImplemented:    {"not_implemented", 501, "http_request_error", GRPCUnimplemented},
-	BadVersion:        {"bad_version", 505, "http_request_error", GRPCInternal},
-	NoRoute:           {"no_route", 404, "destination_not_found", GRPCUnimplemented},
-	DeadlineExceeded:  {"deadline_exceeded", 504, "http_response_timeout", GRPCDeadlineExceeded},
-	Unauthenticated:   {"unauthenticated", 401, "http_request_denied", GRPCUnauthenticated},
-	Forbidden:         {"forbidden", 403, "http_request_denied", GRPCPermissionDenied},
-	RateLimited:       {"rate_limited", 429, "http_request_denied", GRPCResourceExhausted},
-	BodyTooLarge:      {"body_too_large", 413, "http_request_error", GRPCResourceExhausted},
-	Undecided:         {"auth_unavailable", 503, "proxy_internal_error", GRPCUnavailable},
-	Internal:          {"internal_error", 500, "proxy_internal_error", GRPCInternal},
-	LocalLimit:        {"local_limit", 503, "connection_limit_reached", GRPCUnavailable},
-	Overloaded:        {"overloaded", 503, "connection_limit_reached", GRPCUnavailable},
-	Loop:              {"loop_detected", 508, "proxy_loop_detected", GRPCInternal},
-	HandlerAborted:    {"handler_aborted", 500, "proxy_internal_error", GRPCInternal},
-	NoServer:          {"no_server", 503, "destination_unavailable", GRPCUnavailable},
-	DNSFailure:        {"dns_error", 503, "dns_error", GRPCUnavailable},
-	ConnectRefused:    {"connection_refused", 502, "connection_refused", GRPCUnavailable},
-	ConnectFailed:     {"unreachable", 502, "destination_ip_unroutable", GRPCUnavailable},
-	ConnectTimeout:    {"connect_timeout", 504, "connection_timeout", GRPCUnavailable},
-	BadCertificate:    {"tls_certificate_error", 502, "tls_certificate_error", GRPCUnavailable},
-	TLSFailure:        {"tls_error", 502, "tls_protocol_error", GRPCUnavailable},
-	ConnectionLost:    {"connection_lost", 502, "connection_terminated", GRPCUnavailable},
-	StreamReset:       {"stream_reset", 502, "http_response_incomplete", GRPCInternal},
-	BadReply:          {"bad_reply", 502, "http_protocol_error", GRPCInternal},
-	ReplyHeadTooLarge: {"reply_head_too_large", 502, "http_response_header_section_size", GRPCInternal},
-	ReplyIncomplete:   {"reply_incomplete", 502, "http_response_incomplete", GRPCUnavailable},
-	ReplyTimeout:      {"response_timeout", 504, "http_response_timeout", GRPCDeadlineExceeded},
-	IdleTimeout:       {"stream_idle_timeout", 504, "connection_read_timeout", GRPCDeadlineExceeded},
+	Finished:             {"finished", 200, "", GRPCOK},
+	ClientGone:           {"client_gone", 499, "http_request_error", GRPCCanceled},
+	ClientStalled:        {"client_timeout", 408, "http_request_error", GRPCDeadlineExceeded},
+	ClientHandshake:      {"client_tls_error", 400, "http_request_error", GRPCUnavailable},
+	ClientFlood:          {"client_flood", 429, "http_request_error", GRPCResourceExhausted},
+	BadProxyHeader:       {"bad_proxy_header", 400, "http_request_error", GRPCUnavailable},
+	BadRequest:           {"bad_request", 400, "http_request_error", GRPCInternal},
+	HeadTooLarge:         {"head_too_large", 431, "http_request_error", GRPCResourceExhausted},
+	NotImplemented:       {"not_implemented", 501, "http_request_error", GRPCUnimplemented},
+	BadVersion:           {"bad_version", 505, "http_request_error", GRPCInternal},
+	NoRoute:              {"no_route", 404, "destination_not_found", GRPCUnimplemented},
+	DeadlineExceeded:     {"deadline_exceeded", 504, "http_response_timeout", GRPCDeadlineExceeded},
+	Unauthenticated:      {"unauthenticated", 401, "http_request_denied", GRPCUnauthenticated},
+	Forbidden:            {"forbidden", 403, "http_request_denied", GRPCPermissionDenied},
+	RateLimited:          {"rate_limited", 429, "http_request_denied", GRPCResourceExhausted},
+	BodyTooLarge:         {"body_too_large", 413, "http_request_error", GRPCResourceExhausted},
+	Undecided:            {"auth_unavailable", 503, "proxy_internal_error", GRPCUnavailable},
+	Internal:             {"internal_error", 500, "proxy_internal_error", GRPCInternal},
+	LocalLimit:           {"local_limit", 503, "connection_limit_reached", GRPCUnavailable},
+	Overloaded:           {"overloaded", 503, "connection_limit_reached", GRPCUnavailable},
+	Loop:                 {"loop_detected", 508, "proxy_loop_detected", GRPCInternal},
+	HandlerAborted:       {"handler_aborted", 500, "proxy_internal_error", GRPCInternal},
+	NoServer:             {"no_server", 503, "destination_unavailable", GRPCUnavailable},
+	DNSFailure:           {"dns_error", 503, "dns_error", GRPCUnavailable},
+	ConnectRefused:       {"connection_refused", 502, "connection_refused", GRPCUnavailable},
+	ConnectFailed:        {"unreachable", 502, "destination_ip_unroutable", GRPCUnavailable},
+	ConnectTimeout:       {"connect_timeout", 504, "connection_timeout", GRPCUnavailable},
+	BadCertificate:       {"tls_certificate_error", 502, "tls_certificate_error", GRPCUnavailable},
+	TLSFailure:           {"tls_error", 502, "tls_protocol_error", GRPCUnavailable},
+	ConnectionLost:       {"connection_lost", 502, "connection_terminated", GRPCUnavailable},
+	StreamReset:          {"stream_reset", 502, "http_response_incomplete", GRPCInternal},
+	BadResponse:          {"bad_reply", 502, "http_protocol_error", GRPCInternal},
+	ResponseHeadTooLarge: {"reply_head_too_large", 502, "http_response_header_section_size", GRPCInternal},
+	ResponseIncomplete:   {"reply_incomplete", 502, "http_response_incomplete", GRPCUnavailable},
+	ResponseTimeout:      {"response_timeout", 504, "http_response_timeout", GRPCDeadlineExceeded},
+	IdleTimeout:          {"stream_idle_timeout", 504, "connection_read_timeout", GRPCDeadlineExceeded},
 }
 
 // String is the cause's label in metrics and reports.

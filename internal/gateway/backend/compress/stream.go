@@ -139,8 +139,12 @@ func (s *stream) deliver(last bool) {
 		s.releaseEncoder()
 		s.deliverEnd(out)
 	default:
-		s.downstreamFull = !downstream.Data(out, false)
-		s.advance()
+		watch := s.life.Watch()
+		more := downstream.Data(out, false)
+		if watch.Alive() {
+			s.downstreamFull = !more
+			s.advance()
+		}
 	}
 }
 
@@ -182,7 +186,9 @@ func (r *requestSide) Trailers(fields []message.Field) {
 	}
 }
 
-func (r *requestSide) Spliced(n int, end bool) bool { return r.next(end).(conn.Outlet).Spliced(n, end) }
+func (r *requestSide) Spliced(n int, end bool) bool {
+	return r.next(end).(conn.Splicer).Spliced(n, end)
+}
 
 func (r *requestSide) Resume() {
 	r.s.downstreamFull = false
@@ -277,5 +283,5 @@ func (r *responseSide) SpliceTarget() *loop.Conn {
 }
 
 func (r *responseSide) Spliced(n int, end bool) bool {
-	return r.next(end).(conn.Outlet).Spliced(n, end)
+	return r.next(end).(conn.Splicer).Spliced(n, end)
 }

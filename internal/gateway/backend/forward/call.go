@@ -76,7 +76,7 @@ func (c *call) Head(h *message.Head, end bool) {
 		c.fail(message.Fault{Cause: message.Overloaded})
 		return
 	}
-	c.to.balancer.Earn()
+	c.to.balancer.CountRequest()
 	c.claim.Head = h
 	c.claim.ConnectTimeout = c.to.timeouts.Connect
 	watch := c.life.Watch()
@@ -131,7 +131,7 @@ func (c *call) SpliceTarget() *loop.Conn {
 	return conn.SpliceTargetOf(c.server)
 }
 
-func (c *call) Spliced(n int, end bool) bool { return c.toServer(end).(conn.Outlet).Spliced(n, end) }
+func (c *call) Spliced(n int, end bool) bool { return c.toServer(end).(conn.Splicer).Spliced(n, end) }
 
 // SinceSent also counts the arrival of a part of a message as progress, though no event shows it.
 func (c *call) SinceSent() time.Duration {

@@ -82,7 +82,7 @@ func (s *fromServer) SpliceTarget() *loop.Conn {
 func (s *fromServer) Spliced(n int, end bool) bool {
 	c := (*call)(s)
 	c.judgeBody(end)
-	return c.toDownstream(end).(conn.Outlet).Spliced(n, end)
+	return c.toDownstream(end).(conn.Splicer).Spliced(n, end)
 }
 
 func (s *fromServer) SinceSent() time.Duration { return conn.SinceSentBy(s.downstream) }

@@ -37,7 +37,7 @@ func (c *call) stopRetrying() {
 func (c *call) attemptFailed(fault message.Fault) {
 	// A kept-alive connection may close as it is reused. That says nothing against its server.
 	stale := c.reused && fault.Cause == message.ConnectionLost && !c.responseBegan
-	provoked := c.claim.Doubtful() && fault.Cause != message.ReplyTimeout
+	provoked := c.claim.MayBreakConnection() && fault.Cause != message.ResponseTimeout
 	if !c.responseEnded {
 		c.attempt.Cause = fault.Cause
 		if fault.Cause.BlamesServer() && !stale && !provoked {
@@ -64,10 +64,10 @@ func (c *call) attemptFailed(fault message.Fault) {
 }
 
 func (c *call) retriesCause(cause message.Cause) bool {
-	if cause == message.ReplyTimeout {
+	if cause == message.ResponseTimeout {
 		return c.to.retry.OnTimeout
 	}
-	return cause == message.ConnectionLost || cause == message.ReplyIncomplete
+	return cause == message.ConnectionLost || cause == message.ResponseIncomplete
 }
 
 // retriesResponse reports whether to try again in place of a final response, and if so spends the retry.

@@ -41,7 +41,7 @@ func generate(dir string) (map[string][]byte, error) {
 		filepath.Join(public, "config_generated.go"):  p.publicTypes(),
 		filepath.Join(public, "convert_generated.go"): p.conversions(),
 		filepath.Join(dir, "same_generated.go"):       p.comparisons(),
-		filepath.Join(dir, "fill_generated.go"): p.fillers(),
+		filepath.Join(dir, "fill_generated.go"):       p.fillers(),
 	}
 	files := map[string][]byte{}
 	for path, source := range sources {

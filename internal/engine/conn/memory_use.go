@@ -6,15 +6,15 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
-// A Keeper is a Stream that can say how much memory its exchange holds on its side, so that the
+// A MemoryHolder is a Stream that can say how much memory its exchange holds on its side, so that the
 // clients which hold the most are shed first.
-type Keeper interface {
+type MemoryHolder interface {
 	Held() int
 }
 
-// HeldBy is the Held of a Stream that is a Keeper, and otherwise zero.
+// HeldBy is the Held of a Stream that is a MemoryHolder, and otherwise zero.
 func HeldBy(s Stream) int {
-	if keeper, ok := s.(Keeper); ok {
+	if keeper, ok := s.(MemoryHolder); ok {
 		return keeper.Held()
 	}
 	return 0
@@ -25,7 +25,7 @@ var shedFault = message.Fault{Cause: message.Overloaded}
 func (c *h1Conn) Held() int   { return c.sock.Held() }
 func (s *h2Stream) Held() int { return s.queue.size }
 
-func (c *h1Server) Holdings(own loop.Holding, report func(loop.Holding)) {
+func (c *h1Server) MemoryUses(own loop.MemoryUse, report func(loop.MemoryUse)) {
 	own.Bytes += HeldBy(c.counterpart)
 	own.Idle = c.inHead() || c.state == h1Idle && own.Bytes == 0
 	own.Shed = c.shed
@@ -47,14 +47,14 @@ func (c *h1Server) shed() {
 	}
 }
 
-// Holdings reports each stream by itself, since one client may carry many people's requests.
-func (c *h2Server) Holdings(own loop.Holding, report func(loop.Holding)) {
+// MemoryUses reports each stream by itself, since one client may carry many people's requests.
+func (c *h2Server) MemoryUses(own loop.MemoryUse, report func(loop.MemoryUse)) {
 	own.Idle = c.streams.count == 0
 	own.Shed = c.shed
 	report(own)
 	for _, s := range c.streams.all() {
 		id := s.id
-		report(loop.Holding{
+		report(loop.MemoryUse{
 			Bytes: s.Held() + HeldBy(s.counterpart),
 			Since: s.waitingSince(),
 			Shed:  func() { c.shedStream(id) },

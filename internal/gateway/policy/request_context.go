@@ -1,6 +1,6 @@
 // Package policy holds the guards that may refuse a route's request, and the edits of its headers.
 //
-// A Holder compiles each route's policies to a Chain of steps, which all loops share. A Passage takes
+// A Holder compiles each route's policies to a Chain of steps, which all loops share. A RequestContext takes
 // one request through a Chain, on one loop, and may wait at a step for work that is done beside it.
 package policy
 
@@ -38,7 +38,7 @@ type Exchange interface{ Decided(v Verdict) }
 // A Local is what the policies of one loop share.
 type Local struct {
 	conns      *conn.Local
-	spare      []*Passage
+	spare      []*RequestContext
 	tokens     cache[tokenKey, *verifiedToken]
 	identities cache[*x509.Certificate, *identity]
 	response   message.Head
@@ -59,8 +59,8 @@ func (l *Local) newResponse(status, length int) *message.Head {
 	return h
 }
 
-// A Passage is one request's way through a Chain.
-type Passage struct {
+// A RequestContext is one request's way through a Chain.
+type RequestContext struct {
 	requestState
 	local *Local
 	life  loop.Lifetime
@@ -69,7 +69,7 @@ type Passage struct {
 	responseHeaders []message.Field
 }
 
-// requestState is the part of a Passage that starts from zero.
+// requestState is the part of a RequestContext that starts from zero.
 type requestState struct {
 	chain    *Chain
 	exchange Exchange
@@ -84,12 +84,12 @@ type requestState struct {
 	id       []byte
 }
 
-// Begin returns a Passage, which must be ended.
-func (l *Local) Begin(chain *Chain, exchange Exchange) (p *Passage) {
+// Begin returns a RequestContext, which must be ended.
+func (l *Local) Begin(chain *Chain, exchange Exchange) (p *RequestContext) {
 	if n := len(l.spare); n > 0 {
 		p, l.spare = l.spare[n-1], l.spare[:n-1]
 	} else {
-		p = &Passage{local: l}
+		p = &RequestContext{local: l}
 	}
 	p.chain = chain
 	p.exchange = exchange
@@ -98,8 +98,8 @@ func (l *Local) Begin(chain *Chain, exchange Exchange) (p *Passage) {
 	return p
 }
 
-// End frees the Passage, and calls off any work that it waits for.
-func (p *Passage) End() {
+// End frees the RequestContext, and calls off any work that it waits for.
+func (p *RequestContext) End() {
 	const maxSpare, usualText = 1024, 2 << 10
 	if p.cancel != nil {
 		p.cancel()
@@ -111,16 +111,16 @@ func (p *Passage) End() {
 	}
 }
 
-// Screen judges a request and changes its head, which must stay valid until the verdict. The client's
+// Run judges a request and changes its head, which must stay valid until the verdict. The client's
 // address is the zero one if it is not known.
-func (p *Passage) Screen(h *message.Head, peer *conn.Peer, client netip.Addr) {
+func (p *RequestContext) Run(h *message.Head, peer *conn.Peer, client netip.Addr) {
 	p.head = h
 	p.peer = peer
 	p.client = client
 	p.proceed(Verdict{})
 }
 
-func (p *Passage) proceed(v Verdict) {
+func (p *RequestContext) proceed(v Verdict) {
 	for steps := p.chain.steps; v.passes() && p.next < len(steps); {
 		p.next++
 		v = steps[p.next-1](p)
@@ -135,9 +135,9 @@ type backlog struct {
 	jobs    atomic.Int32
 }
 
-// await runs work beside the loop, where it must not touch the Passage. Then, if the exchange is
+// await runs work beside the loop, where it must not touch the RequestContext. Then, if the exchange is
 // still on, decide gives the step's verdict on the loop.
-func (p *Passage) await(b *backlog, work func(context.Context), decide func() Verdict) Verdict {
+func (p *RequestContext) await(b *backlog, work func(context.Context), decide func() Verdict) Verdict {
 	if b.jobs.Add(1) > b.maxJobs {
 		b.jobs.Add(-1)
 		return Verdict{Cause: message.Undecided}
@@ -160,34 +160,34 @@ func (p *Passage) await(b *backlog, work func(context.Context), decide func() Ve
 }
 
 // Waiting reports whether the verdict is still to come.
-func (p *Passage) Waiting() bool { return p.cancel != nil }
+func (p *RequestContext) Waiting() bool { return p.cancel != nil }
 
 // keep returns what was appended to text since start.
-func (p *Passage) keep(start int) []byte { return p.text[start:len(p.text):len(p.text)] }
+func (p *RequestContext) keep(start int) []byte { return p.text[start:len(p.text):len(p.text)] }
 
 // copyOf returns a copy that outlasts the request's head.
-func (p *Passage) copyOf(value []byte) []byte {
+func (p *RequestContext) copyOf(value []byte) []byte {
 	start := len(p.text)
 	p.text = append(p.text, value...)
 	return p.keep(start)
 }
 
 // addResponseHeader adds a field to whatever response the client gets.
-func (p *Passage) addResponseHeader(f message.Field) {
+func (p *RequestContext) addResponseHeader(f message.Field) {
 	p.responseHeaders = append(p.responseHeaders, f)
 }
 
 // RequestID is empty on a route that gives none.
-func (p *Passage) RequestID() []byte { return p.id }
+func (p *RequestContext) RequestID() []byte { return p.id }
 
 // AdmitBody counts n bytes of the request's body, and reports whether it is still within the limit.
-func (p *Passage) AdmitBody(n int) bool {
+func (p *RequestContext) AdmitBody(n int) bool {
 	p.received += int64(n)
 	return p.chain.maxBody == 0 || p.received <= p.chain.maxBody
 }
 
 // Trailers removes from a request's trailers the fields that the policies answer for, since some
 // servers merge trailers into the head.
-func (p *Passage) Trailers(fields []message.Field) []message.Field {
+func (p *RequestContext) Trailers(fields []message.Field) []message.Field {
 	return p.chain.notInTrailers.removeFrom(fields)
 }

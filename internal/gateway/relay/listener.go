@@ -18,8 +18,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
-// An Entrance takes the connections that one listener gives to one loop.
-type Entrance struct {
+// A Listener takes the connections that one listener gives to one loop.
+type Listener struct {
 	local *conn.Local
 	seed  uint64
 
@@ -37,9 +37,9 @@ type Entrance struct {
 	tcp     counters.Listener
 }
 
-// NewEntrance makes an Entrance with no Plan. The seed decides ties between servers.
-func NewEntrance(local *conn.Local, log *slog.Logger, seed uint64) *Entrance {
-	e := &Entrance{local: local, seed: seed, exhaustedAt: -loop.Time(exhaustedPause), tunnels: map[*tunnel]struct{}{}}
+// NewListener makes a Listener with no Plan. The seed decides ties between servers.
+func NewListener(local *conn.Local, log *slog.Logger, seed uint64) *Listener {
+	e := &Listener{local: local, seed: seed, exhaustedAt: -loop.Time(exhaustedPause), tunnels: map[*tunnel]struct{}{}}
 	e.frames.Handler = (*frameHandler)(e)
 	e.frames.Log = log
 	return e
@@ -47,7 +47,7 @@ func NewEntrance(local *conn.Local, log *slog.Logger, seed uint64) *Entrance {
 
 // Install applies a Plan, or nil when the listener turns to HTTP. Clients stay connected, unless they spoke another layout or
 // may have logged in with a credential that is gone.
-func (e *Entrance) Install(plan *Plan) {
+func (e *Listener) Install(plan *Plan) {
 	if previous := e.plan; previous != nil && !previous.keepsClientsUnder(plan) {
 		e.frames.DrainIf(func(*loop.Conn) bool { return true })
 	}
@@ -63,16 +63,16 @@ func (e *Entrance) Install(plan *Plan) {
 	if e.balancer == nil {
 		e.balancer = upstream.NewBalancer(plan.upstream, e.local, e.seed)
 	} else {
-		e.balancer = e.balancer.HandOver(plan.upstream)
+		e.balancer = e.balancer.Successor(plan.upstream)
 	}
 }
 
 // RefreshServers catches up with a change to the upstream's servers. It needs a Plan.
-func (e *Entrance) RefreshServers() { e.balancer.Refresh() }
+func (e *Listener) RefreshServers() { e.balancer.Refresh() }
 
 // Revoke ends the connections that the listener no longer admits. A frame client first gets the replies that it is owed. A
 // tunnel is cut at once, since all that its client sends from now on is new.
-func (e *Entrance) Revoke(admission conn.Admission) {
+func (e *Listener) Revoke(admission conn.Admission) {
 	e.frames.DrainIf(func(sock *loop.Conn) bool { return !admission.Admits(sock) })
 	for t := range e.tunnels {
 		if !admission.Admits(t.downstream.sock) {
@@ -82,10 +82,10 @@ func (e *Entrance) Revoke(admission conn.Admission) {
 }
 
 // Active reports whether there is a Plan.
-func (e *Entrance) Active() bool { return e.plan != nil }
+func (e *Listener) Active() bool { return e.plan != nil }
 
 // Serve takes an accepted connection.
-func (e *Entrance) Serve(sock *loop.Conn) {
+func (e *Listener) Serve(sock *loop.Conn) {
 	if e.plan.frames != nil {
 		e.frames.Serve(sock)
 	} else {
@@ -94,7 +94,7 @@ func (e *Entrance) Serve(sock *loop.Conn) {
 }
 
 // Drain closes each frame connection once it has its replies. A tunnel ends only when its peers do.
-func (e *Entrance) Drain() {
+func (e *Listener) Drain() {
 	e.frames.Drain()
 	if e.balancer != nil {
 		e.balancer.Close()
@@ -102,7 +102,7 @@ func (e *Entrance) Drain() {
 }
 
 // Report adds this loop's counts to s. It needs a Plan.
-func (e *Entrance) Report(s *metrics.Snapshot) {
+func (e *Listener) Report(s *metrics.Snapshot) {
 	s.AddInFlight(e.inFlight)
 	if e.plan.frames != nil {
 		s.AddFrames(e.plan.name, &e.frames.Counts)
@@ -112,8 +112,8 @@ func (e *Entrance) Report(s *metrics.Snapshot) {
 	s.AddBalancer(e.balancer, e.local.Loop.Now())
 }
 
-// A frameHandler is an Entrance in its role as a framed.Handler.
-type frameHandler Entrance
+// A frameHandler is a Listener in its role as a framed.Handler.
+type frameHandler Listener
 
 // Login compares digests, so that the time it takes says nothing of a credential.
 func (h *frameHandler) Login(s *framed.Session, header frame.Header, whole []byte) {

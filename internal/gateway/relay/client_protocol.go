@@ -20,8 +20,8 @@ const (
 	defaultLoginWait = time.Second
 )
 
-// A frameSpeaker starts the connections to the frame servers of one upstream. The loops share it.
-type frameSpeaker struct {
+// A frameProtocol starts the connections to the frame servers of one upstream. The loops share it.
+type frameProtocol struct {
 	options   frameOptions
 	layout    *frame.Layout
 	behaviors sync.Map // from a server's netip.AddrPort to its framed.Behavior, once that is known
@@ -34,13 +34,13 @@ type frameOptions struct {
 	stallTimeout time.Duration
 }
 
-func (s *frameSpeaker) Equal(other conn.Speaker) bool {
-	o, ok := other.(*frameSpeaker)
+func (s *frameProtocol) Equal(other conn.ClientProtocol) bool {
+	o, ok := other.(*frameProtocol)
 	return ok && s.options == o.options && sameLayout(s.layout, o.layout)
 }
 
 // Start offers the pool a new connection, once it has logged in.
-func (s *frameSpeaker) Start(sock *loop.Conn, owner conn.Owner) {
+func (s *frameProtocol) Start(sock *loop.Conn, owner conn.Owner) {
 	u := &upstreamConn{
 		speaker: s, sock: sock, owner: owner,
 		window: min(maxSharedRequests, s.layout.MaxPending()), behavior: s.behaviorOf(sock.Remote()),
@@ -56,13 +56,13 @@ func (s *frameSpeaker) Start(sock *loop.Conn, owner conn.Owner) {
 	}, u)
 }
 
-func (s *frameSpeaker) behaviorOf(server netip.AddrPort) framed.Behavior {
+func (s *frameProtocol) behaviorOf(server netip.AddrPort) framed.Behavior {
 	stored, _ := s.behaviors.Load(server)
 	behavior, _ := stored.(framed.Behavior)
 	return behavior
 }
 
-func (s *frameSpeaker) remember(server netip.AddrPort, behavior framed.Behavior) {
+func (s *frameProtocol) remember(server netip.AddrPort, behavior framed.Behavior) {
 	if behavior == framed.UnknownBehavior {
 		s.behaviors.Delete(server)
 	} else {
@@ -71,7 +71,7 @@ func (s *frameSpeaker) remember(server netip.AddrPort, behavior framed.Behavior)
 }
 
 // stallTimeout is 0, which rules out a half-close, unless stall_timeout is set.
-func (s *frameSpeaker) stallTimeout(behavior framed.Behavior) time.Duration {
+func (s *frameProtocol) stallTimeout(behavior framed.Behavior) time.Duration {
 	switch behavior {
 	case framed.HoldsReplies:
 		return min(s.options.stallTimeout, knownStallTimeout)
@@ -82,13 +82,13 @@ func (s *frameSpeaker) stallTimeout(behavior framed.Behavior) time.Duration {
 	}
 }
 
-func (s *frameSpeaker) loginWait(behavior framed.Behavior) time.Duration {
+func (s *frameProtocol) loginWait(behavior framed.Behavior) time.Duration {
 	wait := cmp.Or(s.stallTimeout(behavior), s.options.stallTimeout, defaultLoginWait)
 	return min(wait, s.options.timeouts.Connect)
 }
 
 // timeoutAdvice names the key that may help a server whose requests time out.
-func (s *frameSpeaker) timeoutAdvice() string {
+func (s *frameProtocol) timeoutAdvice() string {
 	if s.options.stallTimeout == 0 {
 		return "raise timeouts.response; or, if the server replies only when a buffer fills or its input ends, set stall_timeout"
 	}

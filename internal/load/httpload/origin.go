@@ -10,23 +10,23 @@ import (
 	"github.com/fullbore-go/fullbore/internal/load/generator"
 )
 
-// A Site resolves a server and explains connection failures, for a workload whose protocol is not HTTP.
-type Site struct{ upstream *upstream }
+// An Origin resolves a server and explains connection failures, for a workload whose protocol is not HTTP.
+type Origin struct{ upstream *upstream }
 
-// Locate looks up a server that speaks the protocol of this name.
-func Locate(ctx context.Context, server endpoint.Endpoint, name string, tlsConfig *tls.Config) Site {
+// NewOrigin looks up a server that speaks the protocol of this name.
+func NewOrigin(ctx context.Context, server endpoint.Endpoint, name string, tlsConfig *tls.Config) Origin {
 	u := newUpstream(server, Options{TLS: tlsConfig})
 	u.name = name
 	u.lookupErr = u.resolve(ctx)
 	if u.tls != nil {
 		u.tls.NextProtos = nil
 	}
-	return Site{u}
+	return Origin{u}
 }
 
 // Target is where a lane connects after so many attempts in a row have failed. It reports false when
 // no address is left, with the failure of the lookup if that is why.
-func (s Site) Target(lane, failed int) (conn.Target, bool, error) {
+func (s Origin) Target(lane, failed int) (conn.Target, bool, error) {
 	u := s.upstream
 	if failed >= len(u.addresses) {
 		return conn.Target{}, false, u.lookupErr
@@ -35,4 +35,6 @@ func (s Site) Target(lane, failed int) (conn.Target, bool, error) {
 }
 
 // Explain says why a connection could not be opened, and what to try.
-func (s Site) Explain(fault message.Fault) *generator.ConnectError { return s.upstream.explain(fault) }
+func (s Origin) Explain(fault message.Fault) *generator.ConnectError {
+	return s.upstream.explain(fault)
+}

@@ -15,11 +15,11 @@ const maxSharedBody = 15 << 10
 // maxBodyWait is how long a small request waits for the end of its body before it takes a connection of its own.
 const maxBodyWait = 50 * time.Millisecond
 
-// apart is what a pool that may speak HTTP/2 needs to keep some requests off its shared connections.
-type apart struct {
-	tunnels, lone *Pool
-	proven        bulk
-	traits        conn.Traits
+// sidePools is what a pool that may speak HTTP/2 needs to keep some requests off its shared connections.
+type sidePools struct {
+	tunnels, oneStream *Pool
+	proven             headSize
+	traits             conn.Traits
 
 	// undecided holds gRPC calls to a blocking server until the end of the turn, when a unary one is whole.
 	undecided claimQueue
@@ -46,24 +46,24 @@ func (c *Claim) upload() Upload {
 	return Upload{Ended: true}
 }
 
-// A bulk is the size of a request's head in the ways that servers limit it.
-type bulk struct{ text, longest, fields int }
+// A headSize is the size of a request's head in the ways that servers limit it.
+type headSize struct{ text, longest, fields int }
 
-// usualBulk is what HTTP/2 servers take by default. Beyond it some end the connection, with everybody's
+// defaultHeadLimits is what HTTP/2 servers take by default. Beyond it some end the connection, with everybody's
 // streams, and announce no limit.
-var usualBulk = bulk{text: 5 << 10, longest: 4 << 10, fields: 90}
+var defaultHeadLimits = headSize{text: 5 << 10, longest: 4 << 10, fields: 90}
 
-func (b bulk) join(other bulk) bulk {
-	return bulk{max(b.text, other.text), max(b.longest, other.longest), max(b.fields, other.fields)}
+func (b headSize) join(other headSize) headSize {
+	return headSize{max(b.text, other.text), max(b.longest, other.longest), max(b.fields, other.fields)}
 }
 
-func (b bulk) within(limit bulk) bool {
+func (b headSize) within(limit headSize) bool {
 	return b.text <= limit.text && b.longest <= limit.longest && b.fields <= limit.fields
 }
 
-// survey measures a head, and reports whether it announces trailers.
-func survey(h *message.Head) (b bulk, trailers bool) {
-	b = bulk{
+// measureHead measures a head, and reports whether it announces trailers.
+func measureHead(h *message.Head) (b headSize, trailers bool) {
+	b = headSize{
 		text:    len(h.Method) + len(h.Target) + len(h.Authority),
 		longest: max(len(h.Method), len(h.Target), len(h.Authority)),
 		fields:  len(h.Fields),
@@ -81,13 +81,13 @@ func survey(h *message.Head) (b bulk, trailers bool) {
 // block it. It returns nil if the claim is to be served later.
 func (p *Pool) poolFor(c *Claim) *Pool {
 	if len(c.Head.Upgrade) > 0 {
-		c.doubtful = p.target.Protocol == conn.HTTP2
-		return p.side(&p.tunnels, &p.Server.tunnels)
+		c.mayBreakConnection = p.target.Protocol == conn.HTTP2
+		return p.sidePool(&p.tunnels, &p.Server.tunnels)
 	}
-	b, trailers := survey(c.Head)
-	if trailers || !b.within(usualBulk) && !b.within(usualBulk.join(p.proven)) {
-		c.doubtful, c.unproven = true, b
-		return p.side(&p.lone, &p.Server.lone)
+	b, trailers := measureHead(c.Head)
+	if trailers || !b.within(defaultHeadLimits) && !b.within(defaultHeadLimits.join(p.proven)) {
+		c.mayBreakConnection, c.unproven = true, b
+		return p.sidePool(&p.oneStream, &p.Server.oneStream)
 	}
 	u := c.upload()
 	if !u.Ended && mayAddTrailers(c.Head) {
@@ -110,8 +110,8 @@ func (p *Pool) poolForBody(c *Claim, u Upload) *Pool {
 		size = int64(u.Size)
 	}
 	if u.Trailers || size == message.UnknownLength || size > maxSharedBody {
-		c.doubtful = u.Trailers
-		return p.side(&p.lone, &p.Server.lone)
+		c.mayBreakConnection = u.Trailers
+		return p.sidePool(&p.oneStream, &p.Server.oneStream)
 	}
 	return p
 }
@@ -126,7 +126,7 @@ func mayAddTrailers(h *message.Head) bool {
 // awaitBody puts off the choice of a connection until the body has ended, unless its client waits to be asked for it.
 func (p *Pool) awaitBody(c *Claim) *Pool {
 	if message.Find(c.Head.Fields, message.Expect) != nil {
-		return p.side(&p.lone, &p.Server.lone)
+		return p.sidePool(&p.oneStream, &p.Server.oneStream)
 	}
 	if p.bodyTimer == nil {
 		p.bodyTimer = new(loop.Timer)
@@ -141,7 +141,7 @@ func (p *Pool) awaitBody(c *Claim) *Pool {
 
 func (p *Pool) stopAwaitingBodies() {
 	for p.incomplete.length > 0 {
-		p.side(&p.lone, &p.Server.lone).serve(p.incomplete.pop())
+		p.sidePool(&p.oneStream, &p.Server.oneStream).serve(p.incomplete.pop())
 	}
 }
 
@@ -169,7 +169,7 @@ func (p *Pool) decide() {
 	}
 }
 
-func (p *Pool) side(pool **Pool, target *conn.Target) *Pool {
+func (p *Pool) sidePool(pool **Pool, target *conn.Target) *Pool {
 	if *pool == nil {
 		*pool = newPool(p.balancer, p.Server, target)
 		(*pool).shared, (*pool).closed = p.shared, p.closed
@@ -177,31 +177,31 @@ func (p *Pool) side(pool **Pool, target *conn.Target) *Pool {
 	return *pool
 }
 
-// withSides visits the pool, and those that it keeps apart.
-func (p *Pool) withSides(visit func(*Pool)) {
-	for _, pool := range [...]*Pool{p, p.tunnels, p.lone} {
+// eachPool visits the pool, and those that it keeps apart.
+func (p *Pool) eachPool(visit func(*Pool)) {
+	for _, pool := range [...]*Pool{p, p.tunnels, p.oneStream} {
 		if pool != nil {
 			visit(pool)
 		}
 	}
 }
 
-// Traits makes a member a conn.SharingOwner.
-func (m *member) Traits() *conn.Traits { return &m.pool.traits }
+// Traits makes a pooledConn a conn.SharingOwner.
+func (m *pooledConn) Traits() *conn.Traits { return &m.pool.traits }
 
-// Doubtful reports whether a sound server may break the connection over this request.
-func (c *Claim) Doubtful() bool { return c.doubtful }
+// MayBreakConnection reports whether a sound server may break the connection over this request.
+func (c *Claim) MayBreakConnection() bool { return c.mayBreakConnection }
 
 // NoteTrailers says that the request ends in trailers, at which some HTTP/2 servers end the connection.
 func (c *Claim) NoteTrailers() {
 	if c.counted != nil && c.counted.target.Protocol != conn.HTTP1 {
-		c.doubtful = true
+		c.mayBreakConnection = true
 	}
 }
 
 // Accepted notes that the server took the request's head, so that others of its size may share a connection.
 func (c *Claim) Accepted() {
-	if c.doubtful {
+	if c.mayBreakConnection {
 		c.counted.proven = c.counted.proven.join(c.unproven)
 	}
 }
