@@ -24,6 +24,8 @@ type Sources struct {
 	Ready func() bool
 	// Status, if set, is the page at /.
 	Status http.Handler
+	// Requests and Servers, if set, answer /requests and /servers.
+	Requests, Servers http.Handler
 	// Forwarded, if set, says whether a connection comes from this process's own forwarder. Its
 	// requests are refused, so that no configuration can publish the port.
 	Forwarded func(from, to netip.AddrPort) bool
@@ -68,8 +70,10 @@ func (p *Port) Serve(sources Sources) {
 	private.Handle("/debug/pprof/profile", p.profiles(pprof.Profile))
 	private.Handle("/debug/pprof/symbol", p.profiles(pprof.Symbol))
 	private.Handle("/debug/pprof/trace", p.profiles(pprof.Trace))
-	if sources.Status != nil {
-		private.Handle("GET /{$}", sources.Status)
+	for pattern, handler := range map[string]http.Handler{"GET /{$}": sources.Status, "GET /requests": sources.Requests, "GET /servers": sources.Servers} {
+		if handler != nil {
+			private.Handle(pattern, handler)
+		}
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/", p.refuseForeignHosts(private))

@@ -6,6 +6,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/inspect"
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/status"
 )
@@ -110,7 +111,10 @@ func (c *change) swapAdmin(g *Gateway) {
 	}
 	if c.admin != nil {
 		page := status.New(g.report, g.ready, g.started)
-		c.admin.Serve(admin.Sources{Metrics: metrics.Collector(g.report), Ready: g.ready, Status: page, Forwarded: g.group.Dialed, Log: g.log})
+		c.admin.Serve(admin.Sources{
+			Metrics: metrics.Collector(g.report), Ready: g.ready, Status: page,
+			Requests: inspect.Requests(g.report), Servers: inspect.Servers(g.report), Forwarded: g.group.Dialed, Log: g.log,
+		})
 	}
 	if c.former.admin != nil {
 		c.former.admin.Close()

@@ -40,6 +40,7 @@ func (c *h1Server) hangUp() Stream {
 }
 
 func (c *h1Server) end() Stream {
+	c.tellSent()
 	c.server.remove(&c.entry)
 	c.peer.End()
 	return c.release()

@@ -111,6 +111,7 @@ func (c *h1Server) awaitRequest() {
 }
 
 func (c *h1Server) OnDrain() {
+	c.tellSent()
 	switch {
 	case c.counterpart != nil:
 		c.counterpart.Resume()

@@ -26,8 +26,9 @@ type h1Server struct {
 	server *Server
 	peer   Peer
 
-	state   h1ServerState
-	request h1Request
+	state      h1ServerState
+	request    h1Request
+	sentWaiter SentWaiter // of the last response, or nil
 
 	sawEOF   bool
 	eofMark  int64 // how much had been written when the client's input ended

@@ -24,6 +24,7 @@ type h2Stream struct {
 	// The message that we send.
 	queue      h2Queue
 	trailers   []message.Field // that wait behind the queue
+	sentWaiter SentWaiter      // or nil
 	sendWindow int64
 	quota      h2Quota
 	moved      loop.Time // when the message ended, or the queue began or last shrank
@@ -334,6 +335,9 @@ func (s *h2Stream) detach() (counterpart Stream) {
 // stream until then.
 func (s *h2Stream) recycle() {
 	c := s.conn
+	if s.sentWaiter != nil {
+		s.sentWaiter.Sent()
+	}
 	life := s.life
 	life.End()
 	*s = h2Stream{}

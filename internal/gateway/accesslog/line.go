@@ -1,8 +1,7 @@
 package accesslog
 
 import (
-	"bytes"
-	"net/netip"
+	"encoding/hex"
 	"strconv"
 	"time"
 	"unicode/utf16"
@@ -13,35 +12,80 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
 )
 
-const (
-	// flushAfter is the longest that a line waits on its loop.
-	flushAfter = 100 * time.Millisecond
-	// maxText is where a client's text is cut.
-	maxText = 1024
-	// requestIDKey starts the last member that AppendRequest gives.
-	requestIDKey = `,"request_id":"`
-)
+// flushAfter is the longest that a line waits on its loop.
+const flushAfter = 100 * time.Millisecond
 
-// AppendRequest appends the part of a line that comes from the request's headers, to be kept until it ends.
-// The query and all headers but two stay out, since that is where credentials travel.
-func AppendRequest(b []byte, h *message.Head, client netip.Addr) []byte {
-	b = append(b, `,"client":"`...)
-	b = client.AppendTo(b)
-	b = append(b, '"')
-	b = appendText(b, `,"protocol":"`, h.Version.String())
-	path, _, _ := bytes.Cut(h.Target, []byte{'?'})
-	b = appendText(b, `,"method":"`, h.Method)
-	b = appendText(b, `,"host":"`, h.Authority)
-	b = appendText(b, `,"path":"`, path)
-	b = appendText(b, `,"user_agent":"`, fieldValue(h, "user-agent"))
-	return appendText(b, requestIDKey, fieldValue(h, "x-request-id"))
+// Line is the JSON object for a request that ended at a time.
+func Line(ended time.Time, r *record.Request) []byte { return appendRecord(appendStart(nil, ended), r) }
+
+func appendStart(b []byte, ended time.Time) []byte {
+	return ended.UTC().AppendFormat(append(b, `{"time":"`...), `2006-01-02T15:04:05.000Z"`)
 }
 
-func fieldValue(h *message.Head, name string) []byte {
-	if f := message.Named(h.Fields, name); f != nil {
-		return f.Value
+// appendRecord appends the rest of a line.
+func appendRecord(b []byte, r *record.Request) []byte {
+	b = append(r.Client.AppendTo(append(b, `,"client":"`...)), '"')
+	b = appendText(b, `,"protocol":"`, r.Version.String())
+	b = appendText(b, `,"method":"`, r.Method())
+	b = appendText(b, `,"host":"`, r.Host())
+	b = appendText(b, `,"path":"`, r.Path())
+	b = appendText(b, `,"user_agent":"`, r.UserAgent())
+	b = appendText(b, `,"request_id":"`, r.ID())
+	if r.TraceID != (record.TraceID{}) {
+		b = append(hex.AppendEncode(append(b, `,"trace_id":"`...), r.TraceID[:]), '"')
 	}
-	return nil
+	b = appendNumber(b, `,"status":`, int64(r.Status))
+	if r.GRPC {
+		b = appendText(b, `,"grpc_status":"`, r.GRPCCode.String())
+	}
+	if r.Cause != message.Finished {
+		b = appendText(b, `,"error":"`, r.Cause.String())
+	}
+	if r.Cause != message.Finished || r.Failed() {
+		var room [512]byte
+		b = appendText(b, `,"error_detail":"`, r.AppendErrorDetail(room[:0]))
+	}
+	b = appendMillis(append(b, `,"duration_ms":`...), r.Duration().Microseconds())
+	b = appendTiming(b, &r.Timing)
+	if r.Stream {
+		b = append(b, `,"stream":true`...)
+	}
+	b = appendNumber(b, `,"request_bytes":`, r.RequestBytes)
+	b = appendNumber(b, `,"response_bytes":`, r.ResponseBytes)
+	b = appendText(b, `,"listener":"`, r.Listener)
+	b = appendText(b, `,"route":"`, r.Route)
+	b = appendText(b, `,"upstream":"`, r.Upstream)
+	b = appendText(b, `,"server":"`, r.Server())
+	if r.Replays() > 0 {
+		b = appendNumber(b, `,"replays":`, int64(r.Replays()))
+	}
+	return append(b, '}')
+}
+
+// appendTiming rounds the running total and not each phase, so that they add up to duration_ms exactly.
+func appendTiming(b []byte, timing *record.Timing) []byte {
+	b = append(b, `,"timing_ms":{`...)
+	var total time.Duration
+	var written int64
+	for phase := range record.PhaseCount {
+		total += timing[phase]
+		micros := total.Microseconds() - written
+		if micros == 0 {
+			continue
+		}
+		if written > 0 {
+			b = append(b, ',')
+		}
+		b = append(append(append(b, '"'), phase.String()...), '"', ':')
+		b = appendMillis(b, micros)
+		written += micros
+	}
+	return append(b, '}')
+}
+
+func appendMillis(b []byte, micros int64) []byte {
+	b = strconv.AppendInt(b, micros/1000, 10)
+	return append(b, '.', byte('0'+micros/100%10), byte('0'+micros/10%10), byte('0'+micros%10))
 }
 
 // appendText appends a JSON member in ASCII, so that no text can act on a terminal that shows the log.
@@ -50,7 +94,7 @@ func appendText[Text string | []byte](b []byte, key string, text Text) []byte {
 		return b
 	}
 	b = append(b, key...)
-	text = text[:min(len(text), maxText)]
+	text = text[:min(len(text), record.MaxText)]
 	plain := 0 // the start of the bytes that need no escape, and are yet to be appended
 	for i := 0; i < len(text); {
 		if c := text[i]; c >= ' ' && c < 0x7f && c != '"' && c != '\\' {
@@ -97,39 +141,14 @@ func (l *Log) NewBuffer(on *loop.Loop) *Buffer {
 	return b
 }
 
-// Add writes the line of a request that has ended, from what AppendRequest gave and its record.
-func (b *Buffer) Add(request []byte, r *record.Request) {
+// Add writes the line of a request that has ended.
+func (b *Buffer) Add(r *record.Request) {
 	now := b.loop.Now()
 	if now.Sub(b.timestampAt) >= time.Millisecond || b.timestamp == nil {
 		b.timestampAt = now
-		b.timestamp = time.Now().UTC().AppendFormat(append(b.timestamp[:0], `{"time":"`...), `2006-01-02T15:04:05.000Z"`)
+		b.timestamp = appendStart(b.timestamp[:0], time.Now())
 	}
-	if len(r.ID) > 0 {
-		request, _, _ = bytes.Cut(request, []byte(requestIDKey))
-	}
-	line := append(b.batch, b.timestamp...)
-	line = append(line, request...)
-	line = appendText(line, requestIDKey, r.ID)
-	line = appendNumber(line, `,"status":`, int64(r.Status))
-	if r.GRPC {
-		line = appendText(line, `,"grpc_status":"`, r.GRPCCode.String())
-	}
-	if r.Cause != message.Finished {
-		line = appendText(line, `,"error":"`, r.Cause.String())
-	}
-	micros := r.Duration().Microseconds()
-	line = appendNumber(line, `,"duration_ms":`, micros/1000)
-	line = append(line, '.', byte('0'+micros/100%10), byte('0'+micros/10%10), byte('0'+micros%10))
-	line = appendNumber(line, `,"request_bytes":`, r.RequestBytes)
-	line = appendNumber(line, `,"response_bytes":`, r.ResponseBytes)
-	line = appendText(line, `,"listener":"`, r.Listener)
-	line = appendText(line, `,"route":"`, r.Route)
-	line = appendText(line, `,"upstream":"`, r.Upstream)
-	line = appendText(line, `,"server":"`, r.Server())
-	if r.Replays() > 0 {
-		line = appendNumber(line, `,"replays":`, int64(r.Replays()))
-	}
-	b.batch = append(line, '}', '\n')
+	b.batch = append(appendRecord(append(b.batch, b.timestamp...), r), '\n')
 	if len(b.batch) >= batchSize {
 		b.Flush()
 	} else if !b.timer.Pending() {

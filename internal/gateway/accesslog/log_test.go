@@ -18,12 +18,14 @@ func FuzzLineIsJSONInASCII(f *testing.F) {
 	f.Add("/a\"b\\c\x1b[2J\xff\xf0\x9f\x98\x80?key=1")
 	f.Fuzz(func(t *testing.T, text string) {
 		h := &message.Head{Method: []byte(text), Fields: []message.Field{message.NewField("User-Agent", text)}}
-		line := string(AppendRequest([]byte(`{"time":""`), h, netip.IPv6Loopback())) + "}"
+		var r record.Request
+		r.NoteHead(h, netip.IPv6Loopback())
+		line := string(Line(time.Time{}, &r))
 		var got struct{ Method string }
 		if err := json.Unmarshal([]byte(line), &got); err != nil {
 			t.Fatalf("%v: %s", err, line)
 		}
-		if want := string([]rune(text[:min(len(text), maxText)])); got.Method != want {
+		if want := string([]rune(text[:min(len(text), record.MaxText)])); got.Method != want {
 			t.Errorf("read back %q, want %q", got.Method, want)
 		}
 		if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
@@ -37,10 +39,10 @@ func TestStuckDestinationCostsLinesAndNoWaiting(t *testing.T) {
 	network, log := sim.New(1, quiet), New(quiet)
 	reader, writer := io.Pipe()
 	log.MoveTo(writer)
-	lines, request := log.NewBuffer(network.Loop), []byte(`,"path":"`+strings.Repeat("x", 1000)+`"`)
+	lines := log.NewBuffer(network.Loop)
 	const total = 20000
 	for range total {
-		lines.Add(request, &record.Request{Status: 200})
+		lines.Add(&record.Request{Route: strings.Repeat("x", 1000), Status: 200})
 	}
 	network.Run(time.Second)
 	if log.Dropped() == 0 {
@@ -59,10 +61,11 @@ func BenchmarkLine(b *testing.B) {
 	defer log.Close()
 	lines := log.NewBuffer(sim.New(1, quiet).Loop)
 	h := &message.Head{Method: []byte("GET"), Authority: []byte("api.example.com"), Target: []byte("/v1/orders/1234?expand=items")}
-	var request []byte
+	r := &record.Request{Listener: "main", Route: "orders", Upstream: "app", Attempts: []record.Attempt{{Server: "10.0.0.1:9000"}}, Status: 200}
+	r.Timing[record.PhaseUpstream] = time.Millisecond
+	r.NoteHead(h, netip.IPv6Loopback())
 	for b.Loop() {
-		request = AppendRequest(request[:0], h, netip.IPv6Loopback())
-		lines.Add(request, &record.Request{Listener: "main", Route: "orders", Upstream: "app", Attempts: []record.Attempt{{Server: "10.0.0.1:9000"}}, Status: 200})
+		lines.Add(r)
 	}
 }
 

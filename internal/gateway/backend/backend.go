@@ -35,6 +35,17 @@ type Request struct {
 	Timeouts *config.Timeouts
 	// Retrier, while it is set, is told of a timeout in place of the exchange ending.
 	Retrier Retrier
+
+	Stopwatch Stopwatch
+	// While Connecting is set, time is charged to ConnectPhase. A Lap must precede each change to it.
+	Connecting   bool
+	ConnectPhase record.Phase
+}
+
+// A Stopwatch divides a request's time among its phases.
+type Stopwatch interface {
+	// Lap brings the record's Timing up to now.
+	Lap()
 }
 
 // A Retrier is a backend that may try again.

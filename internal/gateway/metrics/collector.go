@@ -7,6 +7,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/metrics/export"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 	"github.com/fullbore-go/fullbore/internal/output/printable"
 )
@@ -26,9 +27,19 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	reloads := export.NewFamily(out, "reloads_total", "Reloads of the configuration, by result.", "result")
 	reloads.Counter(s.Reloads, "applied")
 	reloads.Counter(s.ReloadFailures, "failed")
+	collectPhases(out, s.phases)
 	collectMemory(out, s.Memory)
 	collectCertificates(out, s.Certificates)
 	collectUpstreams(out, s.upstreams)
+}
+
+func collectPhases(out chan<- prometheus.Metric, routes map[string]*record.PhaseTotals) {
+	seconds := export.NewFamily(out, "request_phase_seconds_total", "Time that finished requests spent in each phase.", "route", "phase")
+	for name, totals := range routes {
+		for phase := range record.PhaseCount {
+			seconds.Seconds(totals.Seconds(phase), name, phase.String())
+		}
+	}
 }
 
 func collectCertificates(out chan<- prometheus.Metric, certificates config.Certificates) {

@@ -3,15 +3,22 @@ package metrics
 import (
 	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/recent"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
 )
 
 // A Route counts the requests of one route from their records.
-type Route struct{ counters.Route }
+type Route struct {
+	// Bar is for the loop's recent.Store.
+	Bar    recent.Bar
+	Phases record.PhaseTotals
+	counters.Route
+}
 
 // Observe counts a finished request.
 func (r *Route) Observe(request *record.Request) {
 	r.ObserveStatus(request.Status, request.Duration())
+	r.Phases.Add(&request.Timing)
 	if request.GRPC {
 		r.GRPC[request.GRPCCode]++
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/memory"
 	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/recent"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -30,7 +32,11 @@ type Snapshot struct {
 	Config       config.Config
 	Certificates config.Certificates
 
-	mu        sync.Mutex // guards upstreams
+	// Samples gets the slowest and the failed requests, if it is set before the Snapshot is filled.
+	Samples *recent.Samples
+
+	mu        sync.Mutex                     // held while a loop adds to Samples or to what follows
+	phases    map[string]*record.PhaseTotals // by route
 	upstreams map[string]*Upstream
 }
 
@@ -52,10 +58,84 @@ type Server struct {
 	// Answered says that it has answered a request well, and Idle how long ago that last was.
 	Answered bool
 	Idle     time.Duration
+
+	// Attempts counts those that have ended since the server was added, and Failed those of them that failed.
+	Attempts, Failed uint64
+	// Recent holds its latest 10 to 20 s of attempts, which ended RecentAge ago.
+	Recent    record.Window
+	RecentAge time.Duration
+
+	lastFailure   record.Attempt
+	lastFailureAt time.Time
+}
+
+// LastError says how and when a request last failed at the server. If none has, it says why the server
+// fails its health check, or is empty.
+func (s *Server) LastError() (detail string, at time.Time) {
+	if s.UnhealthyReason != "" && s.lastFailureAt.IsZero() {
+		return "health check: " + s.UnhealthyReason, time.Time{}
+	}
+	return s.lastFailure.ErrorDetail(), s.lastFailureAt
+}
+
+func (s *Server) setStats(stats *record.ServerStats, now loop.Time) {
+	s.Attempts = stats.Requests
+	s.Failed = stats.Failed
+	for i := range stats.Windows {
+		s.Recent.Merge(&stats.Windows[i])
+	}
+	s.RecentAge = s.Recent.Age(now)
+	if stats.Failed > 0 {
+		s.lastFailure = stats.LastFailure
+		s.lastFailureAt = time.Now().Add(stats.LastFailureAt.Sub(now))
+	}
+}
+
+// add takes in another loop's counts for the same server.
+func (s *Server) add(other *Server) {
+	if s.Attempts == 0 || other.Attempts > 0 && other.RecentAge < s.RecentAge {
+		s.RecentAge = other.RecentAge
+	}
+	s.Requests += other.Requests
+	s.Attempts += other.Attempts
+	s.Failed += other.Failed
+	s.Recent.Merge(&other.Recent)
+	if other.lastFailureAt.After(s.lastFailureAt) {
+		s.lastFailure = other.lastFailure
+		s.lastFailureAt = other.lastFailureAt
+	}
 }
 
 // AddRoute adds one loop's counts for a route.
-func (s *Snapshot) AddRoute(name string, r *Route) { s.Snapshot.AddRoute(name, &r.Route) }
+func (s *Snapshot) AddRoute(name string, r *Route) {
+	s.Snapshot.AddRoute(name, &r.Route)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phases == nil {
+		s.phases = map[string]*record.PhaseTotals{}
+	}
+	if s.phases[name] == nil {
+		s.phases[name] = new(record.PhaseTotals)
+	}
+	s.phases[name].Merge(&r.Phases)
+}
+
+// RoutePhases is where the time of a route's finished requests went, since the route began.
+func (s *Snapshot) RoutePhases(name string) record.PhaseTotals {
+	if totals := s.phases[name]; totals != nil {
+		return *totals
+	}
+	return record.PhaseTotals{}
+}
+
+// AddSamples adds one loop's samples, if they are wanted.
+func (s *Snapshot) AddSamples(store *recent.Store, now loop.Time) {
+	if s.Samples != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.Samples.Add(store, now)
+	}
+}
 
 // AddBalancer adds what one loop's balancer knows of its upstream.
 func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
@@ -66,6 +146,11 @@ func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
 			Checked: server.Checked(), Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()),
 		})
 	})
+	for i := range counts.Servers {
+		if stats := b.Stats(i); stats != nil {
+			counts.Servers[i].setStats(stats, now)
+		}
+	}
 	s.AddUpstream(b.Upstream.Name, counts)
 }
 
@@ -95,7 +180,7 @@ func (s *Snapshot) AddUpstream(name string, u Upstream) {
 	}
 	for i := range min(len(sum.Servers), len(u.Servers)) { // the lists differ only in the instant of a change
 		if sum.Servers[i].Name == u.Servers[i].Name {
-			sum.Servers[i].Requests += u.Servers[i].Requests
+			sum.Servers[i].add(&u.Servers[i])
 		}
 	}
 }

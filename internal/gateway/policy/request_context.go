@@ -23,6 +23,8 @@ type Verdict struct {
 	Wait time.Duration
 	// Cause, unless it is Finished, is why the request is refused.
 	Cause message.Cause
+	// Err tells operators which guard refused, and why. It holds nothing from the request.
+	Err error
 	// Response, if set, answers the request, in place of the usual report of any Cause.
 	Response *message.Head
 	Body     []byte

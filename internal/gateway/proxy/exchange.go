@@ -35,12 +35,14 @@ type exchangeState struct {
 	policies   *policy.RequestContext // nil on a route without policies
 
 	headText []byte // what head points into
-	logLine  []byte // its first part, or nil
 	early    earlyBody
 	deadline loop.Time
 
+	firstMessageSize int64 // of a gRPC response that may be unary, or 0
+
 	requestFlow, responseFlow flow
 
+	logged         bool
 	admitted       bool // it counts against the route's limit
 	awaitsContinue bool
 	grpcResponse   bool // a failure can still be told in trailers
@@ -65,6 +67,7 @@ func (f *Forwarder) newExchange() *exchange {
 	}
 	x := &exchange{forwarder: f}
 	x.request.Head, x.request.Record = &x.head, &x.record
+	x.request.Stopwatch = (*fromUpstream)(x)
 	x.record.Attempts = x.firstAttempt[:0]
 	x.timer.Init(f.loop, x.expire)
 	return x
@@ -72,25 +75,37 @@ func (f *Forwarder) newExchange() *exchange {
 
 // finish reports the exchange and frees it. The caller then makes its last calls to the parties.
 func (x *exchange) finish() {
-	f := x.forwarder
+	x.release()
 	x.report()
+}
+
+// release ends the exchange, and gives up all that it holds but its record.
+func (x *exchange) release() {
 	if x.admitted {
 		x.route.plan.limit.Leave()
 	}
 	if x.policies != nil {
+		if id := x.policies.RequestID(); len(id) > 0 {
+			x.record.SetID(id)
+		}
 		x.policies.End()
 	}
 	x.releaseHead()
-	x.early.body.Release(&f.loop.Buffers)
+	x.early.body.Release(&x.forwarder.loop.Buffers)
+	x.timer.Stop()
+	x.life.End()
+}
+
+func (x *exchange) recycle() {
+	f := x.forwarder
 	x.exchangeState = exchangeState{}
 	x.request.Peer = nil
 	x.request.Timeouts = nil
 	x.request.Retrier = nil
+	x.request.Connecting = false
 	x.record.Clear()
-	x.life.End()
 	f.inFlight--
 	if len(f.spare) < maxSpare {
-		x.timer.Stop()
 		f.spare = append(f.spare, x)
 	} else {
 		x.timer.Release()
@@ -173,16 +188,24 @@ func (x *exchange) conclude(last func(downstream conn.Stream)) {
 
 // toDownstream brings the exchange up to date for one event of the response, and returns whom it is for.
 func (x *exchange) toDownstream(end bool) conn.Stream {
-	downstream := x.downstream
-	x.responseFlow.ended = end
-	if !end || !x.requestFlow.ended {
-		x.restartTimer()
+	if end && x.requestFlow.ended {
+		downstream := x.releaseForLastEvent()
+		x.report()
 		return downstream
 	}
+	x.responseFlow.ended = end
+	x.restartTimer()
+	return x.downstream
+}
+
+// releaseForLastEvent releases the exchange before the event that ends it, and returns whom that is for.
+func (x *exchange) releaseForLastEvent() conn.Stream {
+	downstream := x.downstream
+	x.responseFlow.ended = true
 	if x.early.sending { // the backend has not been given the request's end, and now never will be
 		x.resetUpstream(message.Fault{Cause: message.Finished})
 	}
-	x.finish()
+	x.release()
 	return downstream
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/handler"
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
+	"github.com/fullbore-go/fullbore/internal/gateway/recent"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
@@ -46,7 +47,7 @@ type Forwarder struct {
 	forwarding *forward.Local
 	handlers   *handler.Runner
 	accessLog  *accesslog.Buffer
-	logScratch []byte
+	recent     recent.Store
 	scratch    route.Scratch
 	spare      []*exchange
 	inFlight   int
@@ -148,6 +149,7 @@ func (f *Forwarder) countersFor(route string) *metrics.Route {
 // Report adds this loop's figures to s.
 func (f *Forwarder) Report(s *metrics.Snapshot) {
 	s.AddInFlight(f.inFlight)
+	s.AddSamples(&f.recent, f.loop.Now())
 	for name, counters := range f.byName {
 		s.AddRoute(name, counters)
 	}

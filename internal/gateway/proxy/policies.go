@@ -29,15 +29,16 @@ func (x *exchange) runPolicies(named bool) {
 
 func (p *fromPolicies) Decided(v policy.Verdict) {
 	x := (*exchange)(p)
+	x.lap()
 	refused := v.Cause != message.Finished
 	switch {
 	case v.Wait > 0:
 		x.setTimer(v.Wait)
 	case refused && (v.Response == nil || x.record.GRPC):
-		x.fail(message.Fault{Cause: v.Cause})
+		x.fail(message.Fault{Cause: v.Cause, Err: v.Err})
 	case v.Response != nil:
 		if refused {
-			x.noteFault(message.Fault{Cause: v.Cause})
+			x.noteFault(message.Fault{Cause: v.Cause, Err: v.Err})
 		}
 		x.answer(v.Response, v.Body)
 	default:

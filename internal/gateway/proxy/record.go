@@ -1,8 +1,19 @@
 package proxy
 
 import (
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
-	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
+)
+
+// The reasons for which an exchange itself turns a request away.
+const (
+	errAmbiguous   record.Reason = "a server could take the request for one of another, guarded route"
+	errNoMemory    record.Reason = "the gateway is short of memory (max_memory)"
+	errRouteFull   record.Reason = "the route has its max_requests in flight"
+	errGuardsSlow  record.Reason = "timed out waiting for the route's guards"
+	errUploadStall record.Reason = "the client stopped sending the request's body"
+	errReaderStall record.Reason = "the client stopped reading the response"
 )
 
 // countRequest also counts for the route at once, since a stream may go on for days. So does countResponse.
@@ -19,28 +30,37 @@ func (x *exchange) countResponse(n int) {
 // noteFault ignores what goes wrong after the response has ended.
 func (x *exchange) noteFault(fault message.Fault) {
 	if !x.responseFlow.ended {
-		x.record.Cause, x.record.GRPCCode = fault.Cause, fault.GRPCCode()
+		x.record.Cause = fault.Cause
+		x.record.Err = fault.Err
+		x.record.GRPCCode = fault.GRPCCode()
 	}
 }
 
-// startLogLine notes the request as the client sent it, since its head is changed and then freed.
-func (x *exchange) startLogLine() {
-	f := x.forwarder
-	f.logScratch = accesslog.AppendRequest(f.logScratch[:0], &x.head, x.request.Client)
-	x.logLine = append(f.loop.Buffers.Get(len(f.logScratch)), f.logScratch...)
+// reportWhenSent reports a released exchange after the response's last event. If that may be queued behind a
+// slow reader, the record stays open until it has left.
+func (x *exchange) reportWhenSent(downstream conn.Stream, mayBeQueued bool) {
+	if mayBeQueued && conn.AwaitSent(downstream, (*fromDownstream)(x)) {
+		return
+	}
+	x.report()
 }
 
-// report completes the record, and gives it to each of its readers.
+// Sent ends the wait of reportWhenSent.
+func (d *fromDownstream) Sent() {
+	x := (*exchange)(d)
+	x.charge(record.PhaseClient)
+	x.report()
+}
+
+// report completes the record of a released exchange, gives it to each of its readers, and recycles the exchange.
 func (x *exchange) report() {
 	f, r := x.forwarder, &x.record
-	r.Ended = f.loop.Now()
 	r.Route = x.route.plan.name
-	if x.policies != nil {
-		r.ID = x.policies.RequestID()
-	}
 	x.route.counters.Observe(r)
-	if x.logLine != nil {
-		f.accessLog.Add(x.logLine, r)
-		f.loop.Buffers.Put(x.logLine)
+	r.CountAttempts()
+	f.recent.Offer(r, &x.route.counters.Bar)
+	if x.logged {
+		f.accessLog.Add(r)
 	}
+	x.recycle()
 }

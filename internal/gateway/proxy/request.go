@@ -16,6 +16,7 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 	x := (*exchange)(d)
 	f := x.forwarder
 	x.record.Began = f.loop.Now()
+	x.record.Ended = x.record.Began
 	x.record.GRPC, x.record.GRPCCode = h.IsGRPC(), message.GRPCUnknown
 	x.deadline = loop.Never
 	x.requestFlow.ended = end
@@ -25,19 +26,20 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 
 	client, named := setForwardingFields(&x.head, x.headText[len(x.headText):], x.request.Peer, f.table.trusted)
 	x.request.Client = client
-	if f.table.logs {
-		x.startLogLine()
-	}
+	x.record.NoteHead(h, client)
+	x.logged = f.table.logs
 
 	index, cause := f.table.matcher.Match(x.record.Listener, &x.head, &f.scratch)
 	x.route = f.routeAt(index)
 	switch {
+	case cause == message.BadRequest:
+		x.fail(message.Fault{Cause: cause, Err: errAmbiguous})
 	case index < 0:
 		x.fail(message.Fault{Cause: cause})
 	case looped(&x.head):
 		x.fail(message.Fault{Cause: message.Loop})
 	case !f.loop.Admit():
-		x.fail(message.Fault{Cause: message.Overloaded})
+		x.fail(message.Fault{Cause: message.Overloaded, Err: errNoMemory})
 	default:
 		x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
 		x.readDeadline()
@@ -55,7 +57,7 @@ func (x *exchange) open() {
 		}
 		x.admitted = plan.limit.Enter()
 		if !x.admitted {
-			x.fail(message.Fault{Cause: message.Overloaded})
+			x.fail(message.Fault{Cause: message.Overloaded, Err: errRouteFull})
 			return
 		}
 	}
@@ -74,6 +76,7 @@ func (x *exchange) open() {
 
 func (d *fromDownstream) Data(p []byte, end bool) bool {
 	x := (*exchange)(d)
+	x.lapAtRequestBody()
 	x.countRequest(len(p))
 	if x.policies != nil && !x.admitBody(len(p), end) {
 		return true
@@ -101,6 +104,7 @@ func (x *exchange) pauseRequest() {
 
 func (d *fromDownstream) Trailers(fields []message.Field) {
 	x := (*exchange)(d)
+	x.lapAtRequestBody()
 	fields = withoutForgedTrailers(fields)
 	if x.policies != nil {
 		fields = x.policies.Trailers(fields)
@@ -115,6 +119,7 @@ func (d *fromDownstream) Trailers(fields []message.Field) {
 func (d *fromDownstream) Resume() {
 	x := (*exchange)(d)
 	if x.upstream != nil && x.responseFlow.paused {
+		x.lap()
 		x.responseFlow.paused = false
 		x.restartTimer()
 		x.upstream.Resume()
@@ -123,21 +128,24 @@ func (d *fromDownstream) Resume() {
 
 func (d *fromDownstream) Reset(fault message.Fault) {
 	x := (*exchange)(d)
+	x.lap()
 	x.noteFault(fault)
 	if x.record.Status == 0 {
 		x.record.Status = fault.Cause.Status()
 	}
 	upstream := x.upstream
-	x.finish()
+	x.release()
 	if upstream != nil {
 		upstream.Reset(fault)
 	}
+	x.report() // only now, since the backend notes how its attempt ended
 }
 
 func (d *fromDownstream) SpliceTarget() *loop.Conn { return conn.SpliceTargetOf(d.upstream) }
 
 func (d *fromDownstream) Spliced(n int, end bool) bool {
 	x := (*exchange)(d)
+	x.lapAtRequestBody()
 	x.countRequest(n)
 	watch := x.life.Watch()
 	more := x.toUpstream(end).(conn.Splicer).Spliced(n, end)

@@ -15,12 +15,15 @@ type fromUpstream exchange
 
 func (u *fromUpstream) Head(h *message.Head, end bool) {
 	x := (*exchange)(u)
+	x.lapAtResponseHead(h)
 	if h.Interim() {
 		x.awaitsContinue = x.awaitsContinue && h.Status != http.StatusContinue
 		x.toDownstream(false).Head(h, false)
 		return
 	}
 	x.awaitsContinue = false
+	x.record.Responded = x.forwarder.loop.Now()
+	x.record.Stream = !end && x.isStream(h)
 	x.releaseHead()
 	if h.Status == http.StatusSwitchingProtocols {
 		x.requestFlow.ended = false
@@ -43,7 +46,17 @@ func (x *exchange) beginResponse(h *message.Head) {
 
 func (u *fromUpstream) Data(p []byte, end bool) bool {
 	x := (*exchange)(u)
+	x.lap()
+	if x.record.GRPC && x.record.ResponseBytes == 0 {
+		x.noteFirstMessage(p)
+	}
 	x.countResponse(len(p))
+	if end && x.requestFlow.ended {
+		downstream := x.releaseForLastEvent()
+		more := downstream.Data(p, true)
+		x.reportWhenSent(downstream, !more || x.responseFlow.paused || len(p) >= loop.HighWater)
+		return more
+	}
 	watch := x.life.Watch()
 	more := x.toDownstream(end).Data(p, end)
 	if !more && watch.Alive() {
@@ -56,13 +69,22 @@ func (u *fromUpstream) Trailers(fields []message.Field) {
 	x := (*exchange)(u)
 	if x.record.GRPC {
 		x.record.GRPCCode, _ = message.GRPCCodeOf(fields)
+		x.record.Stream = !x.endsUnaryCall()
 	}
-	x.toDownstream(true).Trailers(fields)
+	x.lap()
+	if !x.requestFlow.ended {
+		x.toDownstream(true).Trailers(fields)
+		return
+	}
+	downstream := x.releaseForLastEvent()
+	downstream.Trailers(fields)
+	x.reportWhenSent(downstream, x.responseFlow.paused)
 }
 
 // Resume also says that the request has moved, so the wait for its response begins anew.
 func (u *fromUpstream) Resume() {
 	x := (*exchange)(u)
+	x.lap()
 	paused := x.requestFlow.paused
 	x.requestFlow.paused = false
 	x.restartTimer()
@@ -73,6 +95,7 @@ func (u *fromUpstream) Resume() {
 
 func (u *fromUpstream) Reset(fault message.Fault) {
 	x := (*exchange)(u)
+	x.lap()
 	x.upstream = nil
 	if fault.Cause == message.Finished && !x.responseFlow.ended {
 		fault.Cause = message.ConnectionLost
@@ -84,6 +107,7 @@ func (u *fromUpstream) SpliceTarget() *loop.Conn { return conn.SpliceTargetOf(u.
 
 func (u *fromUpstream) Spliced(n int, end bool) bool {
 	x := (*exchange)(u)
+	x.lap()
 	x.countResponse(n)
 	watch := x.life.Watch()
 	more := x.toDownstream(end).(conn.Splicer).Spliced(n, end)

@@ -46,8 +46,7 @@ func (x *exchange) awaitsResponse() bool {
 
 // awaitsUpload reports whether it is the client's turn to send.
 func (x *exchange) awaitsUpload() bool {
-	free := !x.requestFlow.ended && !x.requestFlow.paused && !x.awaitsContinue
-	return free && x.record.Status == 0 && !x.record.GRPC
+	return x.clientMaySend() && x.record.Status == 0 && !x.record.GRPC
 }
 
 // restartTimer leaves alone the time that the guards were given.
@@ -62,12 +61,13 @@ func (x *exchange) setTimer(d time.Duration) {
 }
 
 func (x *exchange) expire() {
+	x.lap()
 	if x.forwarder.loop.Now() >= x.deadline {
 		x.fail(message.Fault{Cause: message.DeadlineExceeded})
 		return
 	}
 	if x.upstream == nil {
-		x.fail(message.Fault{Cause: message.Undecided})
+		x.fail(message.Fault{Cause: message.Undecided, Err: errGuardsSlow})
 		return
 	}
 	quiet := min(conn.SinceSentBy(x.downstream), conn.SinceSentBy(x.upstream))
@@ -77,8 +77,10 @@ func (x *exchange) expire() {
 	}
 	fault := message.Fault{Cause: message.IdleTimeout}
 	switch {
-	case x.responseFlow.paused, x.awaitsUpload():
-		fault.Cause = message.ClientStalled
+	case x.responseFlow.paused:
+		fault = message.Fault{Cause: message.ClientStalled, Err: errReaderStall}
+	case x.awaitsUpload():
+		fault = message.Fault{Cause: message.ClientStalled, Err: errUploadStall}
 	case x.awaitsResponse():
 		fault.Cause = message.ResponseTimeout
 	}

@@ -38,6 +38,7 @@ type Claim struct {
 	tried    []*Pool
 	denied   []*Pool // those among them that gave no connection
 
+	asked              *Pool // of the server that was last named to Trying
 	counted            *Pool // of the present server
 	divertedFrom       *Pool // the suspected server that the request was meant for
 	mayBreakConnection bool
@@ -82,6 +83,7 @@ func (c *Claim) Deny(fault message.Fault) {
 }
 
 func (c *Claim) try(pool *Pool, otherwise message.Fault) {
+	c.asked = pool
 	if pool == nil || !c.Claimant.Trying(pool.Server) {
 		c.Claimant.Exhausted(otherwise)
 		return
@@ -112,7 +114,7 @@ func (c *Claim) leave() *Pool {
 // Release ends the claim, whether it waits, was granted or was exhausted. It can then be used again.
 func (c *Claim) Release() {
 	c.leave()
-	c.balancer, c.Session = nil, nil
+	c.balancer, c.Session, c.asked = nil, nil, nil
 	if c.tried != nil {
 		c.tried, c.denied = nil, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 )
 
 const (
@@ -43,6 +44,7 @@ type Pool struct {
 
 	recentOutcomes
 	streak failureStreak
+	stats  *record.ServerStats // nil until the server is first asked
 
 	sweeper, retry, prober loop.Timer
 	closed                 bool
@@ -97,8 +99,7 @@ func (p *Pool) serve(c *Claim) {
 			return
 		}
 	}
-	p.waiting.push(c)
-	p.grow()
+	p.wait(c)
 }
 
 // choose returns a connection with room, or nil. Streams fill one connection before the next, for the
@@ -139,7 +140,7 @@ func (m *pooledConn) grant(c *Claim) {
 }
 
 func (p *Pool) grow() {
-	for p.waiting.length > p.dialing*p.perDial && !p.retry.Pending() {
+	for p.needsDial() {
 		p.dial(p.waiting.last.ConnectTimeout)
 	}
 }

@@ -25,6 +25,11 @@ func (f Family) Counter(n uint64, labels ...string) {
 	f.out <- prometheus.MustNewConstMetric(f.desc, prometheus.CounterValue, float64(n), labels...)
 }
 
+// Seconds sends a total of time, which only grows.
+func (f Family) Seconds(seconds float64, labels ...string) {
+	f.out <- prometheus.MustNewConstMetric(f.desc, prometheus.CounterValue, seconds, labels...)
+}
+
 // Gauge sends a current value.
 func (f Family) Gauge(n int, labels ...string) {
 	f.out <- prometheus.MustNewConstMetric(f.desc, prometheus.GaugeValue, float64(n), labels...)

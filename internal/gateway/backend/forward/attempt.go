@@ -11,25 +11,65 @@ import (
 func (s *fromServer) Trying(server *upstream.Server) bool {
 	c := (*call)(s)
 	c.attemptLife.End()
-	r := c.request.Record
-	r.Attempts = append(r.Attempts, record.Attempt{Server: server.Name, Began: c.local.loop.Now()})
-	c.attempt = &r.Attempts[len(r.Attempts)-1]
+	if c.attempt != nil {
+		c.request.Stopwatch.Lap()
+	}
+	c.attempt = c.request.Record.BeginAttempt(server.Name, c.claim.Stats(), c.local.loop.Now())
 	c.connectTimer.Set(c.to.timeouts.Connect)
 	return true
+}
+
+// Waiting begins the wait for a connection.
+func (s *fromServer) Waiting(dials bool) {
+	s.request.Stopwatch.Lap()
+	s.request.Connecting = true
+	s.request.ConnectPhase = connectPhase(dials)
+}
+
+func connectPhase(ownConnection bool) record.Phase {
+	if ownConnection {
+		return record.PhaseConnect
+	}
+	return record.PhaseQueue
+}
+
+func (c *call) endWait() {
+	c.request.Stopwatch.Lap()
+	c.request.Connecting = false
+}
+
+// noteFault keeps the first thing that went wrong in the present attempt.
+func (c *call) noteFault(fault message.Fault) {
+	if a := c.attempt; a != nil && a.Cause == message.Finished && !c.responseEnded {
+		a.Cause = fault.Cause
+		a.Err = fault.Err
+		a.Sending = !c.requestEnded && !c.grpc
+	}
 }
 
 func (c *call) connectTimedOut() {
 	c.claim.Deny(message.Fault{Cause: message.ConnectTimeout, Unprocessed: true})
 }
 
-func (s *fromServer) Denied(fault message.Fault) { (*call)(s).attempt.Cause = fault.Cause }
+func (s *fromServer) Denied(fault message.Fault) {
+	c := (*call)(s)
+	c.endWait()
+	c.noteFault(fault)
+}
 
-func (s *fromServer) Exhausted(fault message.Fault) { (*call)(s).fail(fault) }
+func (s *fromServer) Exhausted(fault message.Fault) {
+	s.attempt = nil // the last one has its own outcome
+	(*call)(s).fail(fault)
+}
 
 // Granted sends the request, as far as it has come.
 func (s *fromServer) Granted(connection conn.Client, reused bool) {
 	c := (*call)(s)
 	c.connectTimer.Stop()
+	if c.request.Connecting { // whichever request a connection was dialed for, the first to use it has opened it
+		c.request.ConnectPhase = connectPhase(!reused)
+		c.endWait()
+	}
 	c.attempt.Connected = c.local.loop.Now()
 	c.reused = reused
 	if c.hostless {

@@ -15,6 +15,8 @@ import (
 // maxSpare bounds the finished calls that a loop keeps for reuse.
 const maxSpare = 1024
 
+const errUpstreamFull record.Reason = "its max_requests are in flight"
+
 // A call is one request to an upstream, over all of its attempts. Its own methods are the Stream that
 // takes the request, and those of fromServer take the response.
 type call struct {
@@ -73,7 +75,7 @@ func (c *call) Head(h *message.Head, end bool) {
 	c.kept.whole = true
 	c.admitted = c.to.limit.Enter()
 	if !c.admitted {
-		c.fail(message.Fault{Cause: message.Overloaded})
+		c.fail(message.Fault{Cause: message.Overloaded, Err: errUpstreamFull})
 		return
 	}
 	c.to.balancer.CountRequest()
@@ -117,6 +119,10 @@ func (c *call) Resume() {
 }
 
 func (c *call) Reset(fault message.Fault) {
+	c.noteFault(fault)
+	if c.attempt != nil && c.server == nil && !c.responseBegan {
+		c.endWait()
+	}
 	server := c.server
 	c.finish()
 	if server != nil {

@@ -19,8 +19,7 @@ func (c *call) judgeHead(h *message.Head, end bool) {
 	c.claim.Accepted()
 	switch {
 	case c.grpc && end:
-		code, _ := message.GRPCCodeOf(h.Fields)
-		c.observe(grpcOutcome(code))
+		c.observe(grpcOutcome(c.attempt.GRPCCode))
 	case !end && (c.grpc || h.Length != message.UnknownLength):
 		c.outcomePending = true
 	default:
@@ -34,12 +33,11 @@ func (c *call) judgeBody(end bool) {
 	}
 }
 
-func (c *call) judgeTrailers(fields []message.Field) {
+func (c *call) judgeTrailers() {
 	switch {
 	case !c.outcomePending:
 	case c.grpc:
-		code, _ := message.GRPCCodeOf(fields)
-		c.observe(grpcOutcome(code))
+		c.observe(grpcOutcome(c.attempt.GRPCCode))
 	default:
 		c.observe(upstream.Success)
 	}

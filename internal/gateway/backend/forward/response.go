@@ -21,6 +21,9 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 	}
 	c.attempt.Responded = c.local.loop.Now()
 	c.attempt.Status = h.Status
+	if c.grpc && end {
+		c.attempt.GRPCCode, _ = message.GRPCCodeOf(h.Fields)
+	}
 	c.judgeHead(h, end)
 	if c.retriesResponse(h, end) {
 		if end && c.requestEnded {
@@ -41,6 +44,9 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 
 func (s *fromServer) Data(p []byte, end bool) bool {
 	c := (*call)(s)
+	if c.grpc && end { // with no trailers, and so no status
+		c.attempt.GRPCCode = message.GRPCUnknown
+	}
 	c.judgeBody(end)
 	if c.messages.framed && !c.messages.isWhole(p) {
 		return c.relayMessages(p, end)
@@ -50,7 +56,10 @@ func (s *fromServer) Data(p []byte, end bool) bool {
 
 func (s *fromServer) Trailers(fields []message.Field) {
 	c := (*call)(s)
-	c.judgeTrailers(fields)
+	if c.grpc {
+		c.attempt.GRPCCode, _ = message.GRPCCodeOf(fields)
+	}
+	c.judgeTrailers()
 	if c.messages.held.Len() > 0 {
 		watch := c.life.Watch()
 		c.relayHeld()

@@ -39,7 +39,7 @@ func (c *call) attemptFailed(fault message.Fault) {
 	stale := c.reused && fault.Cause == message.ConnectionLost && !c.responseBegan
 	provoked := c.claim.MayBreakConnection() && fault.Cause != message.ResponseTimeout
 	if !c.responseEnded {
-		c.attempt.Cause = fault.Cause
+		c.noteFault(fault)
 		if fault.Cause.BlamesServer() && !stale && !provoked {
 			c.observe(upstream.Failure)
 		}
@@ -48,6 +48,7 @@ func (c *call) attemptFailed(fault message.Fault) {
 	case !c.kept.whole:
 		c.fail(fault)
 	case fault.Unprocessed && c.retries.unprocessed < maxUnprocessed:
+		c.attempt.Declined = true
 		c.retries.unprocessed++
 		c.claim.Retry(stale)
 	case !c.claim.Head.Idempotent() || !c.retriesCause(fault.Cause):
@@ -76,8 +77,7 @@ func (c *call) retriesResponse(h *message.Head, end bool) bool {
 	if h.Status >= 400 {
 		listed = slices.Contains(c.to.retry.Statuses, h.Status) && c.claim.Head.Idempotent()
 	} else if c.grpc && end {
-		code, _ := message.GRPCCodeOf(h.Fields)
-		listed = c.to.retryGRPC[code]
+		listed = c.to.retryGRPC[c.attempt.GRPCCode]
 	}
 	return listed && c.kept.whole && c.spendRetry()
 }

@@ -1,0 +1,89 @@
+package record
+
+import (
+	"bytes"
+	"net/netip"
+
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+)
+
+// MaxText is where a client's text is cut.
+const MaxText = 1024
+
+// requestText is the client's text in a record, end to end in one buffer.
+type requestText struct {
+	bytes                                 []byte
+	methodEnd, hostEnd, pathEnd, agentEnd uint16
+}
+
+func (t *requestText) set(limit int, method, host, path, agent, id []byte) {
+	b := append(t.bytes[:0], cut(method, limit)...)
+	t.methodEnd = uint16(len(b))
+	b = append(b, cut(host, limit)...)
+	t.hostEnd = uint16(len(b))
+	b = append(b, cut(path, limit)...)
+	t.pathEnd = uint16(len(b))
+	b = append(b, cut(agent, limit)...)
+	t.agentEnd = uint16(len(b))
+	if len(id) > 0 {
+		b = append(b, cut(id, limit)...)
+	}
+	t.bytes = b
+}
+
+func cut(text []byte, limit int) []byte { return text[:min(len(text), limit)] }
+
+// NoteHead notes the request as the client sent it, since its head is changed and then freed. The query and
+// all headers but three stay out, since that is where credentials travel.
+func (r *Request) NoteHead(h *message.Head, client netip.Addr) {
+	var agent, id, traceparent []byte
+	traceparents := 0
+	for i := range h.Fields {
+		switch f := &h.Fields[i]; {
+		case f.Kind != message.Other:
+		case agent == nil && isNamed(f, "user-agent"):
+			agent = f.Value
+		case id == nil && isNamed(f, "x-request-id"):
+			id = f.Value
+		case isNamed(f, "traceparent"):
+			traceparent = f.Value
+			traceparents++
+		}
+	}
+	path := h.Target
+	if query := bytes.IndexByte(path, '?'); query >= 0 {
+		path = path[:query]
+	}
+	r.text.set(MaxText, h.Method, h.Authority, path, agent, id)
+	r.Client = client
+	r.Version = h.Version
+	if traceparents == 1 {
+		parent, _ := ParseTraceparent(traceparent)
+		r.TraceID = parent.TraceID
+	}
+}
+
+// isNamed spares most fields a call, and the spelling of HTTP/2 the folding.
+func isNamed(f *message.Field, name string) bool {
+	return len(f.Name) == len(name) && (string(f.Name) == name || message.EqualFold(f.Name, name))
+}
+
+// SetID replaces the client's request ID with the route's.
+func (r *Request) SetID(id []byte) {
+	r.text.bytes = append(r.text.bytes[:r.text.agentEnd], cut(id, MaxText)...)
+}
+
+// Method is the request's.
+func (r *Request) Method() []byte { return r.text.bytes[:r.text.methodEnd] }
+
+// Host is the request's authority.
+func (r *Request) Host() []byte { return r.text.bytes[r.text.methodEnd:r.text.hostEnd] }
+
+// Path is the request's target as the client sent it, without the query.
+func (r *Request) Path() []byte { return r.text.bytes[r.text.hostEnd:r.text.pathEnd] }
+
+// UserAgent may be empty.
+func (r *Request) UserAgent() []byte { return r.text.bytes[r.text.pathEnd:r.text.agentEnd] }
+
+// ID is the request's X-Request-Id, and may be empty.
+func (r *Request) ID() []byte { return r.text.bytes[r.text.agentEnd:] }
