@@ -29,7 +29,7 @@ func (c *Config) Warnings() []string { return c.internal().Warnings() }
 
 // Files lists the files that a reload reads: the one that c came from, if any, and those that it names, such
 // as certificates. A program that reloads on a change watches these.
-func (c *Config) Files() []string { return config.Files(c.internal()) }
+func (c *Config) Files() []string { return config.InputFiles(c.internal()) }
 
 func (c *Config) internal() *config.Config { return convertPointer(c, toInternalConfig) }
 

@@ -334,6 +334,11 @@ type Route struct {
 	// Redirect and Respond each stand in place of Upstream.
 	Redirect *Redirect `key:"redirect"`
 	Respond  *Response `key:"respond"`
+
+	// Files answers from a folder, in place of Upstream or before it.
+	Files *Files `key:"files"`
+	// ErrorPages names, by status, the file that is the body of the gateway's own responses.
+	ErrorPages map[int]string `key:"error_pages,file" inherit:"always"`
 }
 
 // A Match holds conditions that must all be met. With none, it matches every request.
@@ -495,4 +500,16 @@ type Redirect struct {
 type Response struct {
 	Status int    `key:"status,short" default:"200"`
 	Body   string `key:"body"`
+}
+
+// Files serves a folder. On a route with an upstream, that gets the requests which no file answers.
+type Files struct {
+	// Root is the folder. Nothing outside it is served.
+	Root string `key:"root,short,file,folder"`
+	// Index lists the names that are tried for a folder; by default index.html. The one name "none" tries none.
+	Index []string `key:"index"`
+	// Extensions, such as ".html", are tried behind a path that names no file.
+	Extensions []string `key:"extensions"`
+	// Fallback is the path under Root, such as /index.html, of the file that stands in for missing ones.
+	Fallback string `key:"fallback"`
 }

@@ -170,6 +170,8 @@ func toInternalRoute(in *Route, out *config.Route) {
 	out.Compress = convertPointer(in.Compress, toInternalCompress)
 	out.Redirect = convertPointer(in.Redirect, toInternalRedirect)
 	out.Respond = convertPointer(in.Respond, toInternalResponse)
+	out.Files = convertPointer(in.Files, toInternalFiles)
+	out.ErrorPages = in.ErrorPages
 }
 
 func toInternalMatch(in *Match, out *config.Match) {
@@ -274,6 +276,13 @@ func toInternalRedirect(in *Redirect, out *config.Redirect) {
 func toInternalResponse(in *Response, out *config.Response) {
 	out.Status = in.Status
 	out.Body = in.Body
+}
+
+func toInternalFiles(in *Files, out *config.Files) {
+	out.Root = in.Root
+	out.Index = in.Index
+	out.Extensions = in.Extensions
+	out.Fallback = in.Fallback
 }
 
 func toPublicConfig(in *config.Config, out *Config) {
@@ -439,6 +448,8 @@ func toPublicRoute(in *config.Route, out *Route) {
 	out.Compress = convertPointer(in.Compress, toPublicCompress)
 	out.Redirect = convertPointer(in.Redirect, toPublicRedirect)
 	out.Respond = convertPointer(in.Respond, toPublicResponse)
+	out.Files = convertPointer(in.Files, toPublicFiles)
+	out.ErrorPages = in.ErrorPages
 }
 
 func toPublicMatch(in *config.Match, out *Match) {
@@ -543,4 +554,11 @@ func toPublicRedirect(in *config.Redirect, out *Redirect) {
 func toPublicResponse(in *config.Response, out *Response) {
 	out.Status = in.Status
 	out.Body = in.Body
+}
+
+func toPublicFiles(in *config.Files, out *Files) {
+	out.Root = in.Root
+	out.Index = in.Index
+	out.Extensions = in.Extensions
+	out.Fallback = in.Fallback
 }

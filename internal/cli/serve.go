@@ -20,6 +20,7 @@ import (
 
 type serveFlags struct {
 	file, listen, admin, layout string
+	files                       string
 	to                          []string
 	tls                         gateway.KeyPair
 	watch                       bool
@@ -33,6 +34,7 @@ func newServe() *cobra.Command {
 		Long:  "Run the gateway, with one event loop for each core. SIGHUP reloads its files.\nSIGTERM or Ctrl-C lets requests finish, and then ends it.",
 		Example: `  fullbore serve --listen :8080 --to http://127.0.0.1:9000
   fullbore serve --listen :8888 --to frame://127.0.0.1:9001 --to frame://127.0.0.1:9002
+  fullbore serve --listen :8080 --files ./public
   fullbore serve -f fullbore.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -43,12 +45,13 @@ func newServe() *cobra.Command {
 	flags.StringVarP(&f.file, "file", "f", "", "the config `file`, in place of the other flags")
 	flags.StringVar(&f.listen, "listen", ":8080", "the `address` to serve on")
 	flags.StringArrayVar(&f.to, "to", nil, "the `URL` of a server to forward to; may repeat")
+	flags.StringVar(&f.files, "files", "", "the `folder` of files to serve; with --to, the servers get the rest")
 	flags.StringVar(&f.tls.Cert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `file`")
 	flags.StringVar(&f.tls.Key, "tls-key", "", "the PEM `file` with that certificate's key")
 	flags.StringVar(&f.admin, "admin", "", "the `address` for /metrics, /healthz and /readyz")
 	flags.StringVar(&f.layout, "layout", "", "the layout `file` of frame:// servers, if not the default one")
 	flags.BoolVar(&f.watch, "watch", false, "reload when the config file, or a file that it names, changes")
-	for _, name := range []string{"listen", "to", "tls-cert", "tls-key", "admin", "layout"} {
+	for _, name := range []string{"listen", "to", "files", "tls-cert", "tls-key", "admin", "layout"} {
 		cmd.MarkFlagsMutuallyExclusive("file", name)
 	}
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
@@ -60,8 +63,8 @@ func (f *serveFlags) load() (*gateway.Config, error) {
 	if f.file != "" {
 		return gateway.Load(f.file)
 	}
-	if len(f.to) == 0 {
-		return nil, errors.New("serve needs --to with a server's URL, or -f with a config file")
+	if len(f.to) == 0 && f.files == "" {
+		return nil, errors.New("serve needs --to with a server's URL, --files with a folder, or -f with a config file")
 	}
 	const name = "default"
 	upstream := gateway.Upstream{Layout: f.layout}
@@ -85,6 +88,11 @@ func (f *serveFlags) load() (*gateway.Config, error) {
 		listener.TLS = []gateway.KeyPair{f.tls}
 	}
 	cfg.Listen = []gateway.Listener{listener}
+	if f.files != "" {
+		if err := addFiles(cfg, f.files); err != nil {
+			return nil, err
+		}
+	}
 	err := cfg.Validate()
 	if err != nil {
 		return nil, errors.New(nameFlags(err.Error()))

@@ -5,7 +5,7 @@
 //
 // Where to look:
 //   - loop.go, group.go, listener.go: a loop, the loops of a process, and accepting
-//   - conn.go, read.go, write.go, close.go: a connection; tls.go, handshake.go and splice.go add to it
+//   - conn.go, read.go, write.go, close.go: a connection; tls.go, handshake.go, splice.go and sendfile.go add to it
 //   - timer.go, tasks.go, recover.go: timers, work from other goroutines, and panics
 //   - driver.go: what a loop needs from the system; epoll_linux.go and portable.go provide it
 //   - meter.go, usage.go, shed.go: keeping to a memory budget

@@ -79,6 +79,9 @@ func (l *Loop) Headroom() int64 {
 	return l.meter.budget.Headroom()
 }
 
+// HeadroomShare is the Headroom of one loop, for what every loop keeps of its own.
+func (l *Loop) HeadroomShare() int64 { return l.Headroom() / max(l.meter.loops, 1) }
+
 // readAheadLimit is how much input a turn may read before it has seen what any of it costs.
 func (l *Loop) readAheadLimit() int {
 	m := &l.meter

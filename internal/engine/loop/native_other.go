@@ -5,6 +5,7 @@ package loop
 import (
 	"errors"
 	"net"
+	"os"
 	"time"
 )
 
@@ -22,3 +23,5 @@ func openPipe() *pipe                         { return nil }
 func (*pipe) fill(Socket, int64) (int, error) { return 0, errors.ErrUnsupported }
 func (*pipe) drain(Socket) (int, error)       { return 0, errors.ErrUnsupported }
 func (*pipe) close()                          {}
+
+func (*pipe) fillFromFile(*os.File, int64, int64) (int, error) { return 0, errors.ErrUnsupported }

@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"io"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -39,6 +41,31 @@ func (p *pipe) fill(from Socket, limit int64) (int, error) {
 	n, err := readResult("splice", moved, errno)
 	p.filled += n
 	return n, err
+}
+
+// fillFromFile waits for the disk, so unlike the other calls it tells the scheduler.
+func (p *pipe) fillFromFile(from *os.File, offset, limit int64) (int, error) {
+	raw, err := from.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var moved int
+	var spliceErr error
+	err = raw.Control(func(fd uintptr) {
+		n, err := unix.Splice(int(fd), &offset, p.writer, nil, int(min(limit, pipeSize)), unix.SPLICE_F_NONBLOCK)
+		moved = int(n)
+		spliceErr = os.NewSyscallError("splice", err)
+	})
+	switch {
+	case err != nil:
+		return 0, err
+	case spliceErr != nil:
+		return 0, spliceErr
+	case moved == 0:
+		return 0, io.EOF
+	}
+	p.filled += moved
+	return moved, nil
 }
 
 func (p *pipe) drain(to Socket) (int, error) {

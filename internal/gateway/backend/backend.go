@@ -30,6 +30,8 @@ type Request struct {
 	Record *record.Request
 	// Text is room for the values that backends make up for a head. Append to it, and keep the result.
 	Text []byte
+	// ClientURL is the URL before any rewrite. It is set only on a route whose backend needs it.
+	ClientURL URL
 
 	// Timeouts are the route's. Open may replace them.
 	Timeouts *config.Timeouts
@@ -47,6 +49,9 @@ type Stopwatch interface {
 	// Lap brings the record's Timing up to now.
 	Lap()
 }
+
+// A URL is what a request asks for.
+type URL struct{ Authority, Target []byte }
 
 // A Retrier is a backend that may try again.
 type Retrier interface {

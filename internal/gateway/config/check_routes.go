@@ -35,6 +35,7 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path, upstreams []string) 
 		rt.Match.check(r, match)
 		rt.checkGuards(r, at, askForCerts[listener])
 		rt.checkRewrites(r, at)
+		rt.checkFiles(r, at)
 	}
 }
 
@@ -168,7 +169,8 @@ func (c *Config) checkTargets(r *report, at yamlfile.Path, i int, upstreams []st
 	}
 	if len(rt.Split) == 0 {
 		otherTargetUnread := r.IsUnread(at.Key("split")) || r.IsUnread(at.Key("redirect")) || r.IsUnread(at.Key("respond"))
-		if !rt.respondsItself() && !otherTargetUnread {
+		onlyFiles := rt.Upstream == "" && (rt.Files != nil || r.IsUnread(at.Key("files")))
+		if !rt.respondsItself() && !otherTargetUnread && !onlyFiles {
 			checkKnown(at.Key("upstream"), rt.Upstream)
 		}
 		if rt.SplitBy != nil {

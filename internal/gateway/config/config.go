@@ -225,6 +225,11 @@ type Route struct {
 	// Redirect and Respond each stand in place of Upstream.
 	Redirect *Redirect `key:"redirect"`
 	Respond  *Response `key:"respond"`
+
+	// Files answers from a folder, in place of Upstream or before it.
+	Files *Files `key:"files"`
+	// ErrorPages names, by status, the file that is the body of the gateway's own responses.
+	ErrorPages map[int]string `key:"error_pages,file" inherit:"always"`
 }
 
 // A Match holds conditions that must all be met. With none, it matches every request.

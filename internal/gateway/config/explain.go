@@ -133,6 +133,9 @@ func (c *Config) describeVerdicts(title string, verdicts []route.Verdict) []stri
 }
 
 func describeTargets(r Route) string {
+	if r.Files != nil {
+		return describeFiles(r)
+	}
 	if len(r.Split) == 0 {
 		return fmt.Sprintf("upstream %q", r.Upstream)
 	}

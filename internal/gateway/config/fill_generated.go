@@ -124,6 +124,8 @@ func fillRoute(v *Route) {
 	v.Compress = filledPointer(v.Compress, fillCompress)
 	v.Redirect = filledPointer(v.Redirect, fillRedirect)
 	v.Respond = filledPointer(v.Respond, fillResponse)
+	v.Files = filledPointer(v.Files, fillFiles)
+	v.ErrorPages = maps.Clone(v.ErrorPages)
 }
 
 func fillMatch(v *Match) {
@@ -202,4 +204,9 @@ var defaultResponse = yamlfile.Defaults[Response]()
 
 func fillResponse(v *Response) {
 	v.Status = cmp.Or(v.Status, defaultResponse.Status)
+}
+
+func fillFiles(v *Files) {
+	v.Index = slices.Clone(v.Index)
+	v.Extensions = slices.Clone(v.Extensions)
 }

@@ -35,9 +35,9 @@ func parse(path string, text []byte, lookupEnv func(string) (string, bool)) (*Co
 	return c, nil
 }
 
-// Files lists what a gateway reads: the file that c came from, if any, and the files that it names.
+// InputFiles lists what a gateway reads: the file that c came from, if any, and the files that it names.
 // The access log is not among them.
-func Files(c *Config) []string {
+func InputFiles(c *Config) []string {
 	var files []string
 	if c.Source != nil {
 		files = append(files, c.Source.File)

@@ -19,6 +19,7 @@ type report struct {
 	*yamlfile.Report
 	files    TLSFiles
 	keyFiles map[string]error // the result of reading each key_file
+	disk     diskReport
 }
 
 // newReport takes a nil source to name places by their paths alone.

@@ -29,7 +29,9 @@ func sameRoute(a, b *Route) bool {
 		sameRewrite(&a.Rewrite, &b.Rewrite) &&
 		samePointer(a.Compress, b.Compress, sameCompress) &&
 		samePointer(a.Redirect, b.Redirect, sameRedirect) &&
-		samePointer(a.Respond, b.Respond, sameResponse)
+		samePointer(a.Respond, b.Respond, sameResponse) &&
+		samePointer(a.Files, b.Files, sameFiles) &&
+		maps.Equal(a.ErrorPages, b.ErrorPages)
 }
 
 func sameMatch(a, b *Match) bool {
@@ -146,6 +148,13 @@ func sameRedirect(a, b *Redirect) bool {
 func sameResponse(a, b *Response) bool {
 	return a.Status == b.Status &&
 		a.Body == b.Body
+}
+
+func sameFiles(a, b *Files) bool {
+	return a.Root == b.Root &&
+		slices.Equal(a.Index, b.Index) &&
+		slices.Equal(a.Extensions, b.Extensions) &&
+		a.Fallback == b.Fallback
 }
 
 func sameUpstream(a, b *Upstream) bool {

@@ -17,6 +17,7 @@ func (c *Config) Warnings() []string {
 	c.warnOfForeignSyntax(r)
 	c.warnOfCertificates(r)
 	c.warnOfOpenCommands(r)
+	c.warnOfMissingRoots(r)
 	for _, s := range table.Shadows(c.listenerNames()) {
 		r.Addf(routesPath.Index(s.Rule), "%s can never match: %s comes first and takes its requests",
 			c.routeTitle(s.Rule), c.routeAndLine(s.By))

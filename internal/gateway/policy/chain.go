@@ -142,7 +142,7 @@ func (c *compiler) chain(r *config.Route) (*Chain, error) {
 		return nil, err
 	}
 	c.addLimits(chain, r, func(by config.Key) bool { return by.From != config.FromClientIP })
-	chain.addResponseEdits(r.ResponseHeaders, r.Compress != nil)
+	chain.addResponseEdits(r.ResponseHeaders, r.Compress != nil || r.Files != nil)
 	chain.notInTrailers.add(editedNames(r.RequestHeaders)...)
 	if len(chain.steps) == 0 && len(chain.onSuccess.removed.names) == 0 && len(chain.notInTrailers.names) == 0 {
 		return nil, nil

@@ -3,6 +3,8 @@ package proxy
 import (
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/compress"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/errorpage"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/files"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/forward"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/respond"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
@@ -25,6 +27,16 @@ type routeSource struct {
 	upstreams map[string]*upstream.Upstream
 	// restoresTags says that some route to the same servers compresses.
 	restoresTags bool
+	errorPages   errorpage.Pages
+}
+
+// stripPrefix returns nil unless the route strips its prefix.
+func (r routeSource) stripPrefix() func(target []byte) []byte {
+	if !r.StripPrefix {
+		return nil
+	}
+	rule := r.rule // capturing r would keep the whole configuration
+	return func(target []byte) []byte { return rule.StripPrefix(0, target) }
 }
 
 // compileBackend returns what answers a route's requests.
@@ -34,11 +46,14 @@ func compileBackend(r routeSource) backendMaker {
 	response := r.Respond
 	redirect := r.Redirect
 	rule := r.rule
+	errorPages := r.errorPages
 	switch {
+	case r.Files != nil:
+		return compileFiles(r)
 	case handler != nil:
 		return func(f *Forwarder) backend.Backend { return f.handlers.Backend(handler) }
 	case response != nil:
-		return func(f *Forwarder) backend.Backend { return respond.Fixed(f.local, response) }
+		return func(f *Forwarder) backend.Backend { return respond.Fixed(f.local, response, errorPages) }
 	case redirect != nil:
 		return func(f *Forwarder) backend.Backend { return respond.Redirect(f.local, redirect, rule) }
 	}
@@ -57,6 +72,9 @@ func compileWrappers(r routeSource) (wrappers []wrapper) {
 	}
 	if r.restoresTags {
 		wrappers = append(wrappers, func(_ *Forwarder, next backend.Backend) backend.Backend { return compress.RestoreTags(next) })
+	}
+	if files.NeedsURLKept(r.Route) {
+		wrappers = append(wrappers, func(_ *Forwarder, next backend.Backend) backend.Backend { return files.KeepURL(next) })
 	}
 	if plan := policy.NewRewrite(r.Route, r.rule); plan != nil {
 		wrappers = append(wrappers, func(f *Forwarder, next backend.Backend) backend.Backend { return plan.Wrap(&f.scratch, next) })

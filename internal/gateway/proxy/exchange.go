@@ -165,6 +165,9 @@ func (x *exchange) abort(fault message.Fault) {
 
 // answer ends the exchange with a response of the gateway's own.
 func (x *exchange) answer(h *message.Head, body []byte) {
+	if !x.record.GRPC {
+		body = x.route.plan.errorPages.Replace(h, body)
+	}
 	x.beginResponse(h)
 	if len(body) == 0 || x.head.IsHEAD() {
 		x.conclude(func(downstream conn.Stream) { downstream.Head(h, true) })

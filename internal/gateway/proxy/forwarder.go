@@ -16,6 +16,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/files"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/forward"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/handler"
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
@@ -45,6 +46,7 @@ type Forwarder struct {
 
 	policies   *policy.Local
 	forwarding *forward.Local
+	files      *files.Local
 	handlers   *handler.Runner
 	accessLog  *accesslog.Buffer
 	recent     recent.Store
@@ -59,6 +61,7 @@ func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *access
 	f := &Forwarder{local: local, loop: local.Loop, handlers: handlers, accessLog: accessLog, byName: map[string]*metrics.Route{}}
 	f.policies = policy.NewLocal(local)
 	f.forwarding = forward.NewLocal(f.loop, &f.random)
+	f.files = files.NewLocal(local)
 	f.random.Seed(seed, uint64(f.loop.Index()))
 	return f
 }

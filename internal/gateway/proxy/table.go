@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/errorpage"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
@@ -23,6 +24,7 @@ type Table struct {
 	config          *config.Config
 	indexByName     map[string]int
 	upstreamsByName map[string]*upstream.Upstream
+	errorPages      errorpage.Set
 }
 
 // A routePlan is what to do with the requests of one route. A WebSocket or a stream may keep it for
@@ -38,6 +40,7 @@ type routePlan struct {
 	limit        upstream.Limit
 	inFlight     *atomic.Int64 // what limit counts in, or nil
 	timeouts     config.Timeouts
+	errorPages   errorpage.Pages
 }
 
 // Compile makes the Table of a valid configuration with its defaults filled in. upstreams holds one for
@@ -53,6 +56,10 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 	}
 	unchanged := t.indexRoutes(former)
 	var err error
+	t.errorPages, err = errorpage.Load(cfg.Routes, former.errorPages)
+	if err != nil {
+		return nil, err
+	}
 	t.policies, err = holder.Compile(cfg, former.policies, unchanged)
 	if err != nil {
 		return nil, err
@@ -99,16 +106,17 @@ func (t *Table) compileRoutes(former *Table, unchanged []int) {
 	for i := range t.routes {
 		r := &t.config.Routes[i]
 		chain := t.policies.Chain(i)
-		restoresTags := compressed.Serves(r)
+		restoresTags := compressed.Serves(r) || r.Files != nil && r.Compress != nil
 		if unchanged[i] >= 0 && !changedUpstreams.Serves(r) {
 			plan := former.routes[unchanged[i]]
-			if plan.policies == chain && plan.restoresTags == restoresTags {
+			if plan.policies == chain && plan.restoresTags == restoresTags && t.errorPages.Current(plan.errorPages) {
 				t.routes[i] = plan
 				continue
 			}
 		}
 		plan := compileRoute(routeSource{
 			Route: r, rule: t.matcher.Only(i), settings: t.config.Upstreams, upstreams: t.upstreamsByName, restoresTags: restoresTags,
+			errorPages: t.errorPages.For(r),
 		})
 		plan.policies = chain
 		if r.MaxRequests > 0 {
@@ -150,10 +158,8 @@ func compileRoute(r routeSource) *routePlan {
 		name: r.Name, backend: compileBackend(r), wrappers: compileWrappers(r), restoresTags: r.restoresTags,
 		forwards: r.Respond == nil && r.Redirect == nil, timeouts: r.Timeouts,
 	}
-	if r.StripPrefix {
-		rule := r.rule // capturing r would keep the whole configuration
-		plan.stripPrefix = func(target []byte) []byte { return rule.StripPrefix(0, target) }
-	}
+	plan.stripPrefix = r.stripPrefix()
+	plan.errorPages = r.errorPages
 	return plan
 }
 

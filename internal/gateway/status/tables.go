@@ -97,6 +97,9 @@ func destination(r config.Route) string {
 		return "(Go handler)"
 	}
 	var names []string
+	if r.Files != nil {
+		names = append(names, "(files)")
+	}
 	for _, share := range config.Shares(r) {
 		names = append(names, share.Upstream)
 	}

@@ -146,13 +146,18 @@ func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, at Path, f Field) {
 	v.Set(reflect.MakeMap(v.Type()))
 	for _, e := range d.entries(n, at) {
 		name := e.key.Value
+		key := reflect.New(v.Type().Key()).Elem()
+		if err := SetText(key, name); err != nil {
+			d.refuse(e.key, at.Key(name), "%s: %v", f.Key, err)
+			continue
+		}
 		item := reflect.New(v.Type().Elem()).Elem()
 		d.decode(e.value, item, at.Key(name), Field{Key: strconv.Quote(name), File: f.File})
 		if isNull(e.value) {
 			d.refuse(e.key, at.Key(name), "%q in %s has no value", name, f.Key)
 		}
 		d.report.source.positions[at.Key(name)] = positionOf(e.key)
-		v.SetMapIndex(reflect.ValueOf(name), item)
+		v.SetMapIndex(key, item)
 	}
 }
 

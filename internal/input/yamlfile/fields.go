@@ -25,7 +25,7 @@ type Field struct {
 	// Default is not valid if the default is zero.
 	Default reflect.Value
 
-	output, signed bool
+	output, folder, signed bool
 }
 
 var fieldCache sync.Map // reflect.Type to []Field
@@ -54,6 +54,7 @@ func FieldsOf(t reflect.Type) []Field {
 			Short:  slices.Contains(options, "short"),
 			Switch: slices.Contains(options, "switch"),
 			output: slices.Contains(options, "output"),
+			folder: slices.Contains(options, "folder"),
 			signed: slices.Contains(options, "signed"),
 		}
 		if text, ok := tag.Lookup("default"); ok {

@@ -15,7 +15,7 @@ func appendFiles(files []string, v reflect.Value, isFile bool) []string {
 		}
 	case reflect.Struct:
 		for _, f := range FieldsOf(v.Type()) {
-			files = appendFiles(files, v.Field(f.Index), f.File && !f.output)
+			files = appendFiles(files, v.Field(f.Index), f.File && !f.output && !f.folder)
 		}
 	case reflect.String:
 		if isFile && v.Len() > 0 {

@@ -6,6 +6,7 @@
 //
 //	file     a path, relative to the file's folder
 //	output   with file: it is written to, and may also be stdout or stderr
+//	folder   with file: it is a folder, which is not among the InputFiles
 //	short    the field that a single value fills, in place of the whole mapping
 //	switch   for a pointer: true stands for all its defaults, and false for nil
 //	signed   a number that may be negative

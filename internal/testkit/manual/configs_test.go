@@ -18,6 +18,8 @@ import (
 var (
 	fileComment = regexp.MustCompile(`^# (\S+\.ya?ml)\n`)
 	variables   = regexp.MustCompile(`\$\{(\w+)\}`)
+	errorPages  = regexp.MustCompile(`errors/[\w-]+\.html`)
+	roots       = regexp.MustCompile(`\b(?:files|root): (\w[\w/-]*)`)
 	pemFiles    = regexp.MustCompile(`[\w-]+\.(pem|key)\b`)
 )
 
@@ -54,8 +56,15 @@ func loadConfig(t *testing.T, block excerpt, certificate testenv.Certificate) er
 	for _, name := range pemFiles.FindAllStringSubmatch(block.text, -1) {
 		files[name[0]] = testenv.ReadFile(t, map[string]string{"pem": certificate.CertFile, "key": certificate.KeyFile}[name[1]])
 	}
+	for _, name := range errorPages.FindAllString(block.text, -1) {
+		files[name] = "<h1>Sorry</h1>"
+	}
 	for name, content := range files {
+		testenv.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	for _, root := range roots.FindAllStringSubmatch(block.text, -1) {
+		testenv.Must(t, os.MkdirAll(filepath.Join(dir, root[1]), 0o700))
 	}
 	cfg, err := config.Load(filepath.Join(dir, "fullbore.yaml"))
 	if err == nil && cfg.Warnings() != nil {

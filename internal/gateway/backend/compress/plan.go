@@ -69,10 +69,10 @@ func (p *Plan) negotiate(request *message.Head) offer {
 	if lists(request.Fields, "cache-control", "no-transform") {
 		return o
 	}
-	wildcard := weightOf(request.Fields, "*", 0)
-	best := max(weightOf(request.Fields, "identity", wildcard)-1, 0) // a tie goes to compression
+	wildcard := WeightOf(request.Fields, "*", 0)
+	best := max(WeightOf(request.Fields, "identity", wildcard)-1, 0) // a tie goes to compression
 	for _, c := range p.codings {
-		if weight := weightOf(request.Fields, c.name, wildcard); weight > best {
+		if weight := WeightOf(request.Fields, c.name, wildcard); weight > best {
 			o.coding, best = c, weight
 		}
 	}
@@ -82,8 +82,8 @@ func (p *Plan) negotiate(request *message.Head) offer {
 	return o
 }
 
-// weightOf is the weight, in thousandths, that Accept-Encoding gives a name.
-func weightOf(fields []message.Field, name string, otherwise int) int {
+// WeightOf is the weight, in thousandths, that Accept-Encoding gives a name.
+func WeightOf(fields []message.Field, name string, otherwise int) int {
 	for i := range fields {
 		if !message.EqualFold(fields[i].Name, "accept-encoding") {
 			continue

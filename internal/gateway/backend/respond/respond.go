@@ -11,6 +11,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/errorpage"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
 )
@@ -27,6 +28,8 @@ type responder struct {
 	// compose completes the response's head. It returns a Cause other than Finished to refuse the request.
 	compose func(r *backend.Request, h *message.Head) message.Cause
 	body    []byte
+	// errorPages stand in for a body that the configuration does not give.
+	errorPages errorpage.Pages
 
 	life       loop.Lifetime
 	request    *backend.Request
@@ -35,7 +38,7 @@ type responder struct {
 }
 
 // Fixed answers every request alike.
-func Fixed(local *conn.Local, settings *config.Response) backend.Backend {
+func Fixed(local *conn.Local, settings *config.Response, errorPages errorpage.Pages) backend.Backend {
 	body := []byte(settings.Body)
 	compose := func(_ *backend.Request, h *message.Head) message.Cause {
 		h.Status, h.Length = settings.Status, int64(len(body))
@@ -46,7 +49,7 @@ func Fixed(local *conn.Local, settings *config.Response) backend.Backend {
 		}
 		return message.Finished
 	}
-	return &responder{local: local, compose: compose, body: body}
+	return &responder{local: local, compose: compose, body: body, errorPages: errorPages}
 }
 
 // Redirect sends clients elsewhere. rule is the table of the route alone.
@@ -69,11 +72,15 @@ func (s *responder) Head(request *message.Head, requestEnded bool) {
 		downstream.Reset(message.Fault{Cause: cause})
 		return
 	}
-	hasBody := len(s.body) > 0 && !request.IsHEAD()
+	body := s.body
+	if len(body) == 0 && !r.Record.GRPC {
+		body = s.errorPages.Replace(h, nil)
+	}
+	hasBody := len(body) > 0 && !request.IsHEAD()
 	watch := s.life.Watch()
 	downstream.Head(h, !hasBody)
 	if hasBody && watch.Alive() {
-		downstream.Data(s.body, true)
+		downstream.Data(body, true)
 	}
 	if !requestEnded && watch.Alive() {
 		downstream.Reset(message.Fault{Cause: message.Finished})
