@@ -16,6 +16,7 @@ import (
 type Config struct {
 	// Listen needs at least one listener.
 	Listen    []Listener `key:"listen"`
+	ACME      ACME       `key:"acme"`
 	Admin     Admin      `key:"admin"`
 	AccessLog AccessLog  `key:"access_log"`
 	// TrustedProxies are the clients whose forwarding headers are believed.
@@ -40,6 +41,9 @@ type Listener struct {
 	Name string `key:"name"`
 	// TLS holds certificates, chosen by SNI. The first serves clients that no other fits.
 	TLS []KeyPair `key:"tls"`
+	// ACME turns TLS on, and gets a certificate for each exact host of the listener's routes that
+	// TLS and Certificates do not cover.
+	ACME bool `key:"acme"`
 	// Certificates are further ones from memory, which follow those of TLS. A file cannot set them.
 	Certificates []tls.Certificate `json:"-" yaml:"-"`
 	// GetCertificate is asked first in each handshake, from any goroutine. It may block. An error fails the
@@ -105,6 +109,19 @@ type ListenerAuth struct {
 
 // OpenToAll is set by the word none.
 type OpenToAll bool
+
+// ACME says where the listeners that ask for it get their certificates. Using a CA accepts its terms of service.
+type ACME struct {
+	// Email is where the CA may write about the account.
+	Email string `key:"email"`
+	// Storage is the folder for keys and certificates, which replicas may share. By default it is
+	// $STATE_DIRECTORY, or else $XDG_DATA_HOME/fullbore, or else ~/.local/share/fullbore.
+	Storage string `key:"storage,file,output"`
+	// Directory is the URL of the CA; by default Let's Encrypt.
+	Directory string `key:"directory"`
+	// CA names a PEM file of authorities to trust for Directory, in place of the system's.
+	CA string `key:"ca,file"`
+}
 
 // Admin is the port for metrics and health. It is off unless it has an address.
 type Admin struct {

@@ -9,6 +9,7 @@ import (
 
 func toInternalConfig(in *Config, out *config.Config) {
 	out.Listen = convertSlice(in.Listen, toInternalListener)
+	toInternalACME(&in.ACME, &out.ACME)
 	toInternalAdmin(&in.Admin, &out.Admin)
 	toInternalAccessLog(&in.AccessLog, &out.AccessLog)
 	out.TrustedProxies = in.TrustedProxies
@@ -23,6 +24,7 @@ func toInternalListener(in *Listener, out *config.Listener) {
 	out.Address = in.Address
 	out.Name = in.Name
 	out.TLS = convertSlice(in.TLS, toInternalKeyPair)
+	out.ACME = in.ACME
 	out.Certificates = in.Certificates
 	out.GetCertificate = in.GetCertificate
 	toInternalClientTimeouts(&in.Timeouts, &out.Timeouts)
@@ -54,6 +56,13 @@ func toInternalClientCerts(in *ClientCerts, out *config.ClientCerts) {
 func toInternalListenerAuth(in *ListenerAuth, out *config.ListenerAuth) {
 	out.Credentials = in.Credentials
 	out.None = config.OpenToAll(in.None)
+}
+
+func toInternalACME(in *ACME, out *config.ACME) {
+	out.Email = in.Email
+	out.Storage = in.Storage
+	out.Directory = in.Directory
+	out.CA = in.CA
 }
 
 func toInternalAdmin(in *Admin, out *config.Admin) {
@@ -287,6 +296,7 @@ func toInternalFiles(in *Files, out *config.Files) {
 
 func toPublicConfig(in *config.Config, out *Config) {
 	out.Listen = convertSlice(in.Listen, toPublicListener)
+	toPublicACME(&in.ACME, &out.ACME)
 	toPublicAdmin(&in.Admin, &out.Admin)
 	toPublicAccessLog(&in.AccessLog, &out.AccessLog)
 	out.TrustedProxies = in.TrustedProxies
@@ -301,6 +311,7 @@ func toPublicListener(in *config.Listener, out *Listener) {
 	out.Address = in.Address
 	out.Name = in.Name
 	out.TLS = convertSlice(in.TLS, toPublicKeyPair)
+	out.ACME = in.ACME
 	out.Certificates = in.Certificates
 	out.GetCertificate = in.GetCertificate
 	toPublicClientTimeouts(&in.Timeouts, &out.Timeouts)
@@ -332,6 +343,13 @@ func toPublicClientCerts(in *config.ClientCerts, out *ClientCerts) {
 func toPublicListenerAuth(in *config.ListenerAuth, out *ListenerAuth) {
 	out.Credentials = in.Credentials
 	out.None = OpenToAll(in.None)
+}
+
+func toPublicACME(in *config.ACME, out *ACME) {
+	out.Email = in.Email
+	out.Storage = in.Storage
+	out.Directory = in.Directory
+	out.CA = in.CA
 }
 
 func toPublicAdmin(in *config.Admin, out *Admin) {

@@ -46,7 +46,7 @@ var mayImport = map[string][]string{
 // barred lists what a folder must not pull in, however indirectly.
 var barred = map[string][]string{
 	"httppool":             {"google.golang.org/grpc"},
-	"frame":                {"github.com/golang-jwt", "internal/gateway"},
+	"frame":                {"github.com/golang-jwt", "github.com/caddyserver", "internal/gateway"},
 	"gateway":              {"github.com/spf13"},
 	"load":                 {"internal/gateway", "internal/warm", "internal/diagnose", "internal/causal"},
 	"internal/engine/wire": {"internal/engine/loop"}, // a codec has no socket and no clock

@@ -144,7 +144,7 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 	}
 	current := g.current.Load()
 	s.Config = *current.config
-	s.Certificates = current.certificates
+	s.Certificates = current.certificates.With(current.managed.Report())
 	s.MessagesDropped = logqueue.Dropped(g.log)
 	s.Memory = g.budget.Stats()
 	g.group.Each(func(l *loop.Loop) {
@@ -198,6 +198,7 @@ func (g *Gateway) Close() {
 	for _, u := range g.current.Load().upstreams {
 		u.Stop()
 	}
+	g.current.Load().managed.Close()
 	g.monitor.Close()
 	logqueue.Flush(g.log)
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/fullbore-go/fullbore/internal/admin"
+	"github.com/fullbore-go/fullbore/internal/gateway/acme"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
@@ -19,6 +20,7 @@ type generation struct {
 	admin     *admin.Port
 
 	certificates config.Certificates
+	managed      acme.Set
 }
 
 // listenerOn returns nil if the generation does not use the port.

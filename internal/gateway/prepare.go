@@ -31,7 +31,7 @@ type change struct {
 func (g *Gateway) prepare(cfg *config.Config) (*change, error) {
 	c := &change{former: g.current.Load()}
 	c.config = config.Successor(cfg, c.former.config)
-	steps := []func(*Gateway) error{c.checkCertificates, c.prepareUpstreams, c.compileRoutes, c.prepareListeners, c.prepareAdmin, c.openLog, c.await}
+	steps := []func(*Gateway) error{c.checkCertificates, c.prepareUpstreams, c.compileRoutes, c.prepareACME, c.prepareListeners, c.prepareAdmin, c.openLog, c.await}
 	for _, step := range steps {
 		if err := step(g); err != nil {
 			c.abandon()
@@ -75,7 +75,7 @@ func (c *change) compileRoutes(g *Gateway) (err error) {
 func (c *change) prepareListeners(g *Gateway) error {
 	unclaimed := slices.Clone(c.former.listeners)
 	for _, spec := range c.config.Listen {
-		loadedTLS, err := c.files.ServerTLS(spec)
+		loadedTLS, err := c.serverTLS(spec)
 		if err != nil {
 			return fmt.Errorf("listener %s: %w", spec.Name, err)
 		}
@@ -148,6 +148,7 @@ func (c *change) abandon() {
 	for u := range c.upstreamsNotIn(c.former) {
 		u.Stop()
 	}
+	c.managed.StopHostsNotIn(c.former.managed)
 	if c.table != nil {
 		c.table.Release()
 	}

@@ -80,6 +80,8 @@ func (g *Gateway) commit(c *change) {
 	for _, p := range c.portsNotIn(c.former) {
 		p.socket.Serve(p.serve)
 	}
+	c.former.managed.StopHostsNotIn(c.managed)
+	c.managed.Start()
 	c.swapAdmin(g)
 	c.releaseFormer()
 }

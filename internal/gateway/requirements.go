@@ -30,6 +30,7 @@ func newRequirements(spec *config.Listener, loadedTLS *tls.Config, source *certi
 	r.tlsConfig = loadedTLS.Clone()
 	r.tlsConfig.Certificates = nil
 	r.tlsConfig.GetCertificate = source.choose
+	r.tlsConfig.GetConfigForClient = source.challengeConfig
 	if !config.Relays(*spec) {
 		r.tlsConfig.NextProtos = conn.ServerProtocols()
 	}
@@ -103,4 +104,13 @@ func (c *certificates) choose(hello *tls.ClientHelloInfo) (*tls.Certificate, err
 		return nil, nil
 	}
 	return loadedTLS.GetCertificate(hello)
+}
+
+// challengeConfig returns nil for all but a CA that validates a name.
+func (c *certificates) challengeConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	loadedTLS := c.latest.Load()
+	if loadedTLS == nil || loadedTLS.GetConfigForClient == nil {
+		return nil, nil
+	}
+	return loadedTLS.GetConfigForClient(hello)
 }

@@ -3,6 +3,7 @@ package loop
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"slices"
 )
@@ -11,6 +12,12 @@ import (
 // One that awaits its peer does not count, or a few silent clients could shut out all others. It
 // costs about what an open connection does, and its timeout ends it.
 const maxHandshakes = 64
+
+// acmeProtocol is what a CA speaks to validate a name. Its connection has shown no client certificate, and
+// must carry no data (RFC 8737 §4).
+const acmeProtocol = "acme-tls/1"
+
+var errValidationOnly = errors.New(acmeProtocol + " ends with its handshake")
 
 // A HandshakeError is a failed TLS handshake.
 type HandshakeError struct{ Err error }
@@ -145,6 +152,8 @@ func (s *tlsLayer) finishHandshake(err error) {
 	case c.phase == closed:
 	case err != nil:
 		c.fail(&HandshakeError{err})
+	case s.tls.ConnectionState().NegotiatedProtocol == acmeProtocol:
+		c.fail(&HandshakeError{errValidationOnly})
 	default:
 		s.handshake, s.records = nil, nil
 		c.readable = c.readable || s.partial.Len() > 0 // data may have come right behind the handshake

@@ -36,6 +36,7 @@ func (c *Config) checkListeners(r *report) {
 			r.addError(at.Key("certificates").Index(j), err)
 		}
 	}
+	c.checkACME(r)
 	if c.Admin.Address != "" || c.Admin.Pprof {
 		r.addError("admin.address", bound.claim(c.Admin.Address, "admin"))
 	}

@@ -21,6 +21,7 @@ import (
 type Config struct {
 	// Listen needs at least one listener.
 	Listen    []Listener `key:"listen"`
+	ACME      ACME       `key:"acme"`
 	Admin     Admin      `key:"admin"`
 	AccessLog AccessLog  `key:"access_log"`
 	// TrustedProxies are the clients whose forwarding headers are believed.
@@ -48,6 +49,9 @@ type Listener struct {
 	Name string `key:"name"`
 	// TLS holds certificates, chosen by SNI. The first serves clients that no other fits.
 	TLS []KeyPair `key:"tls"`
+	// ACME turns TLS on, and gets a certificate for each exact host of the listener's routes that
+	// TLS and Certificates do not cover.
+	ACME bool `key:"acme"`
 	// Certificates are further ones from memory, which follow those of TLS. A file cannot set them.
 	Certificates []tls.Certificate `json:"-" yaml:"-"`
 	// GetCertificate is asked first in each handshake, from any goroutine. It may block. An error fails the
@@ -69,6 +73,19 @@ type Listener struct {
 	Layout       string       `key:"layout,file"`
 	Auth         ListenerAuth `key:"auth"`
 	MaxFrameSize units.Size   `key:"max_frame_size"`
+}
+
+// ACME says where the listeners that ask for it get their certificates. Using a CA accepts its terms of service.
+type ACME struct {
+	// Email is where the CA may write about the account.
+	Email string `key:"email"`
+	// Storage is the folder for keys and certificates, which replicas may share. By default it is
+	// $STATE_DIRECTORY, or else $XDG_DATA_HOME/fullbore, or else ~/.local/share/fullbore.
+	Storage string `key:"storage,file,output"`
+	// Directory is the URL of the CA; by default Let's Encrypt.
+	Directory string `key:"directory"`
+	// CA names a PEM file of authorities to trust for Directory, in place of the system's.
+	CA string `key:"ca,file"`
 }
 
 // A KeyPair names the PEM files of a certificate chain and its private key.

@@ -17,7 +17,9 @@ import (
 type TLSFiles struct{ pem pemfile.Files }
 
 // HasTLS reports whether the listener has a certificate from any source.
-func HasTLS(l Listener) bool {
+func HasTLS(l Listener) bool { return l.ACME || hasOwnCertificates(l) }
+
+func hasOwnCertificates(l Listener) bool {
 	return len(l.TLS) > 0 || len(l.Certificates) > 0 || l.GetCertificate != nil
 }
 

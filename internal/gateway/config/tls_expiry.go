@@ -21,6 +21,10 @@ type certificateUse struct {
 	file     string
 	validity validity
 	roles    []role
+
+	// For a managed certificate: there is none yet, and what has gone wrong.
+	missing bool
+	failure string
 }
 
 // A role is a job that a certificate does, by which a reload knows what it replaces.
@@ -56,6 +60,9 @@ func (f *TLSFiles) Certificates(c *Config) Certificates {
 		list.addFile(at, "cert", u.Cert, chainValidity, role{kind: upstreamClientCert, owner: name})
 		list.addFile(at, "ca", u.CA, bundleValidity, role{kind: upstreamCA, owner: name})
 	}
+	if c.ACME.CA != "" {
+		list.addFile(acmePath, "ca", c.ACME.CA, bundleValidity, role{kind: contentOfFile, name: c.ACME.CA})
+	}
 	list.addAuthServices(c.Routes)
 	return list.uses
 }
@@ -69,7 +76,7 @@ type certificateList struct {
 func (list *certificateList) addFile(at yamlfile.Path, key, path string, validityOf func([]*x509.Certificate) validity, roles ...role) {
 	certificates, err := list.files.Certificates(key, path)
 	if err == nil {
-		list.uses = append(list.uses, certificateUse{at.Key(key), path, validityOf(certificates), roles})
+		list.uses = append(list.uses, certificateUse{at: at.Key(key), file: path, validity: validityOf(certificates), roles: roles})
 	}
 }
 
@@ -89,7 +96,7 @@ func (list *certificateList) addListener(at yamlfile.Path, l Listener) {
 		}
 		item := at.Key("certificates").Index(i)
 		roles := serverRoles(l, chain.Leaf, i == 0 && len(l.TLS) == 0)
-		list.uses = append(list.uses, certificateUse{item, string(item), chainValidity(chain.Parsed), roles})
+		list.uses = append(list.uses, certificateUse{at: item, file: string(item), validity: chainValidity(chain.Parsed), roles: roles})
 	}
 	if l.ClientCerts != nil {
 		list.addFile(at.Key("client_certs"), "ca", l.ClientCerts.CA, bundleValidity, role{kind: clientCA, owner: l.Address})
@@ -131,6 +138,9 @@ func serverRoles(l Listener, leaf *x509.Certificate, isFirst bool) []role {
 func (c Certificates) Expiry() map[string]time.Time {
 	expiry := make(map[string]time.Time, len(c))
 	for _, use := range c {
+		if use.missing {
+			continue
+		}
 		earlier, known := expiry[use.file]
 		if !known || use.validity.until.Before(earlier) {
 			expiry[use.file] = use.validity.until
@@ -139,11 +149,16 @@ func (c Certificates) Expiry() map[string]time.Time {
 	return expiry
 }
 
-// Problems describes each file that is expired or not yet valid.
+// Problems describes each file that is expired or not yet valid, and each order that has not succeeded.
 func (c Certificates) Problems(now time.Time) []string {
 	var problems []string
 	for _, use := range c.outOfDate(now) {
 		problems = append(problems, use.problem(now))
+	}
+	for _, use := range c {
+		if use.failure != "" {
+			problems = append(problems, use.failure)
+		}
 	}
 	return problems
 }
@@ -153,7 +168,7 @@ func (c Certificates) outOfDate(now time.Time) Certificates {
 	var uses Certificates
 	seen := map[string]bool{}
 	for _, use := range c {
-		if !use.validity.covers(now) && !seen[use.file] {
+		if !use.missing && !use.validity.covers(now) && !seen[use.file] {
 			seen[use.file] = true
 			uses = append(uses, use)
 		}
@@ -190,6 +205,7 @@ func (c Certificates) validRoles(now time.Time) map[role]bool {
 }
 
 func (c *Config) warnOfCertificates(r *report) {
+	c.warnOfACME(r)
 	now := time.Now()
 	for _, use := range r.files.Certificates(c).outOfDate(now) {
 		problem := use.problem(now)

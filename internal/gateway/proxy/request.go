@@ -31,6 +31,15 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 
 	index, cause := f.table.matcher.Match(x.record.Listener, &x.head, &f.scratch)
 	x.route = f.routeAt(index)
+	if f.table.KeyAuthorization != nil && x.mayBeChallenge() {
+		x.answerChallenge(func() { x.dispatch(index, cause, named) })
+		return
+	}
+	x.dispatch(index, cause, named)
+}
+
+// dispatch acts on the result of routing.
+func (x *exchange) dispatch(index int, cause message.Cause, named bool) {
 	switch {
 	case cause == message.BadRequest:
 		x.fail(message.Fault{Cause: cause, Err: errAmbiguous})
@@ -38,10 +47,10 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 		x.fail(message.Fault{Cause: cause})
 	case looped(&x.head):
 		x.fail(message.Fault{Cause: message.Loop})
-	case !f.loop.Admit():
+	case !x.forwarder.loop.Admit():
 		x.fail(message.Fault{Cause: message.Overloaded, Err: errNoMemory})
 	default:
-		x.awaitsContinue = !end && message.Find(h.Fields, message.Expect) != nil
+		x.awaitsContinue = !x.requestFlow.ended && message.Find(x.head.Fields, message.Expect) != nil
 		x.readDeadline()
 		x.runPolicies(named)
 	}

@@ -13,6 +13,9 @@ import (
 
 // A Table is a configuration compiled for the loops, which share it. Only its counts change.
 type Table struct {
+	// KeyAuthorization, if set, answers ACME's HTTP-01 before any route, or gives "". It may block.
+	KeyAuthorization func(host, token string) string
+
 	matcher   *route.Table
 	routes    []*routePlan
 	upstreams []*upstream.Upstream // those that a route leads to

@@ -64,6 +64,9 @@ func (s *stage) canRun(cmd *cobra.Command, args []string) bool {
 	case "check", "demo", "report", "version":
 		return true
 	case "compare", "echo", "load", "serve":
+		if flags.Changed("domain") { // it would order from a public CA
+			return false
+		}
 		return !flags.Changed("targets") && !flags.Changed("find-max") && !slices.ContainsFunc(append(servers, flags.Args()...), func(arg string) bool {
 			return !loopbackURL.MatchString(arg) && !dataFile.MatchString(arg)
 		})
