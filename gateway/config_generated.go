@@ -181,7 +181,11 @@ type Server struct {
 	// URL has a scheme, a host and a port, as in http://10.0.0.1:9000. The scheme decides the protocol.
 	URL string `key:"url,short"`
 	// Weight is the server's share of the requests, against the others' weights.
-	Weight int `key:"weight" default:"1"`
+	Weight int `key:"weight" default:"1" zero:"Drain"`
+	// Backup gives the server requests only while none of the others can serve.
+	Backup bool `key:"backup"`
+	// Drain gives the server no new requests, and lets those in flight finish. A file says weight: 0.
+	Drain bool
 }
 
 // A Balance is the rule that picks a server for a request.

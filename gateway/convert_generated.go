@@ -101,6 +101,8 @@ func toInternalUpstream(in *Upstream, out *config.Upstream) {
 func toInternalServer(in *Server, out *config.Server) {
 	out.URL = in.URL
 	out.Weight = in.Weight
+	out.Backup = in.Backup
+	out.Drain = in.Drain
 }
 
 func toInternalKey(in *Key, out *config.Key) {
@@ -388,6 +390,8 @@ func toPublicUpstream(in *config.Upstream, out *Upstream) {
 func toPublicServer(in *config.Server, out *Server) {
 	out.URL = in.URL
 	out.Weight = in.Weight
+	out.Backup = in.Backup
+	out.Drain = in.Drain
 }
 
 func toPublicKey(in *config.Key, out *Key) {

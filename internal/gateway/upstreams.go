@@ -50,9 +50,19 @@ func sourcesOf(name string, servers []config.Server) ([]upstream.Source, error) 
 		if err != nil {
 			return nil, fmt.Errorf("upstream %q: %w", name, err)
 		}
-		sources = append(sources, upstream.Source{Endpoint: e, Weight: server.Weight})
+		sources = append(sources, upstream.Source{Endpoint: e, Weight: server.Weight, Role: roleOf(server)})
 	}
 	return sources, nil
+}
+
+func roleOf(server config.Server) upstream.Role {
+	switch {
+	case server.Drain:
+		return upstream.Drained
+	case server.Backup:
+		return upstream.Backup
+	}
+	return upstream.Primary
 }
 
 // SetServers replaces the servers of one upstream until the next reload, at a cost that does not depend on

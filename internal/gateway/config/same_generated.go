@@ -179,7 +179,9 @@ func sameUpstream(a, b *Upstream) bool {
 
 func sameServer(a, b *Server) bool {
 	return a.URL == b.URL &&
-		a.Weight == b.Weight
+		a.Weight == b.Weight &&
+		a.Backup == b.Backup &&
+		a.Drain == b.Drain
 }
 
 func sameUpstreamTLS(a, b *UpstreamTLS) bool {

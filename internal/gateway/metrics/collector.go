@@ -68,7 +68,7 @@ func collectUpstreams(out chan<- prometheus.Metric, upstreams map[string]*Upstre
 				replies.Counter(n, name, strconv.Itoa(class)+"xx")
 			}
 		}
-		states := map[upstream.State]int{upstream.Up: 0, upstream.Unreachable: 0, upstream.Ejected: 0, upstream.Unhealthy: 0}
+		states := map[upstream.State]int{upstream.Up: 0, upstream.Unreachable: 0, upstream.Ejected: 0, upstream.Unhealthy: 0, upstream.Draining: 0}
 		for _, server := range u.Servers {
 			states[server.State]++
 		}

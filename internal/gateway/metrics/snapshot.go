@@ -52,6 +52,7 @@ type Server struct {
 	State           upstream.State
 	UnhealthyReason string
 	Weight          int
+	Backup          bool
 	Requests        int // in flight
 	// Checked says that a health check has judged it.
 	Checked bool
@@ -149,6 +150,10 @@ func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
 	for i := range counts.Servers {
 		if stats := b.Stats(i); stats != nil {
 			counts.Servers[i].setStats(stats, now)
+		}
+		counts.Servers[i].Backup = b.Role(i) == upstream.Backup
+		if b.Role(i) == upstream.Drained {
+			counts.Servers[i].State = upstream.Draining
 		}
 	}
 	s.AddUpstream(b.Upstream.Name, counts)

@@ -189,6 +189,12 @@ func explain(s metrics.Server) (state page.Text, why string) {
 		return page.Bad.Of(name), "the last attempt to connect failed"
 	case s.State == upstream.Ejected:
 		return page.Caution.Of(name), "requests failed in a row; it will be tried again"
+	case s.State == upstream.Draining:
+		return page.Caution.Of(name), "its weight is 0, so it gets no new requests"
+	case s.Backup && s.Checked:
+		return page.Good.Of(name), "a backup"
+	case s.Backup:
+		return page.Muted.Of("backup"), "it gets requests only while no other server can serve"
 	case s.Checked, s.Answered && s.Idle <= window:
 		return page.Good.Of(name), ""
 	case s.Answered:

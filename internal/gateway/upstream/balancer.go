@@ -56,7 +56,7 @@ func NewBalancer(u *Upstream, local *conn.Local, seed uint64) *Balancer {
 // is suspected of failing may be diverted to another one.
 func (b *Balancer) pickFirst(key uint64) (p, divertedFrom *Pool) {
 	b.Refresh()
-	if len(b.pools) == 1 && b.pools[0].Server.unhealthyReason.Load() == nil {
+	if len(b.pools) == 1 && b.roles[0] != Drained && b.pools[0].Server.unhealthyReason.Load() == nil {
 		return b.pools[0], nil
 	}
 	p = b.pickNext(key, nil)
@@ -67,16 +67,18 @@ func (b *Balancer) pickFirst(key uint64) (p, divertedFrom *Pool) {
 }
 
 // pickNext returns the pool of the best server that is not among those tried, or nil. It passes over
-// servers that are not Up while there are others. key matters only under Hash.
+// backups, and servers that are not Up, while there are others. key matters only under Hash.
 func (b *Balancer) pickNext(key uint64, tried []*Pool) *Pool {
 	b.Refresh()
-	if p := b.pick(key, tried, true); p != nil {
-		return p
+	for _, t := range tiers {
+		if p := b.pick(key, tried, t); p != nil {
+			return p
+		}
 	}
-	return b.pick(key, tried, false)
+	return nil
 }
 
-func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
+func (b *Balancer) pick(key uint64, tried []*Pool, among tier) (best *Pool) {
 	n := len(b.pools)
 	if n == 0 {
 		return nil
@@ -85,7 +87,7 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 	wanted := n // how many eligible servers to compare
 	switch {
 	case b.Algorithm == LeastRequests && b.seesErrors:
-		return b.pickAmongFailing(tried, onlyUp)
+		return b.pickAmongFailing(tried, among)
 	case b.Algorithm == LeastRequests:
 		at = int(b.random.Uint64() % uint64(n))
 		wanted = sampleSize
@@ -96,11 +98,12 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 	var totalWeight int
 	for seen := 0; seen < n && wanted > 0; seen++ {
 		p, weight := b.pools[at], b.weights[at]
+		eligible := b.inTier(at, among)
 		at++
 		if at == n {
 			at = 0
 		}
-		if !p.eligible(onlyUp) || slices.Contains(tried, p) {
+		if !eligible || slices.Contains(tried, p) {
 			continue
 		}
 		score := b.score(p, weight, key)
@@ -115,11 +118,6 @@ func (b *Balancer) pick(key uint64, tried []*Pool, onlyUp bool) (best *Pool) {
 		best.credit -= totalWeight
 	}
 	return best
-}
-
-func (p *Pool) eligible(onlyUp bool) bool {
-	state := p.Server.State(p.loop.Now())
-	return state == Up || !onlyUp && state != Unhealthy
 }
 
 // score is lowest for the best server.
@@ -194,6 +192,9 @@ func (b *Balancer) syncPools(latest *serverList) {
 			b.removePool(p)
 		}
 	}
+	for i, p := range b.pools {
+		p.setRole(latest.roles[i])
+	}
 }
 
 // Successor returns the Balancer for a later version of the upstream, with the pools of the servers that
@@ -226,6 +227,9 @@ func (b *Balancer) Close() {
 		p.close()
 	}
 }
+
+// Role returns the role of the server that Requests visits at an index.
+func (b *Balancer) Role(index int) Role { return b.roles[index] }
 
 // Requests calls visit with each server and the requests that this loop has on it.
 func (b *Balancer) Requests(visit func(s *Server, weight, requests int)) {

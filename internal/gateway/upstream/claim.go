@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
@@ -42,6 +43,7 @@ type Claim struct {
 	counted            *Pool // of the present server
 	divertedFrom       *Pool // the suspected server that the request was meant for
 	mayBreakConnection bool
+	observed           bool // the present attempt has an Outcome
 	unproven           headSize
 
 	waitingIn  *claimQueue
@@ -62,10 +64,21 @@ func (c *Claim) Connect(b *Balancer, key uint64, first *Pool) {
 func (c *Claim) Retry(stay bool) {
 	next := c.leave()
 	if !stay {
-		c.tried = append(c.tried, next)
-		next = cmp.Or(c.balancer.pickNext(c.key, c.tried), next)
+		next = c.pickAfter(next)
 	}
 	c.try(next, message.Fault{Cause: message.ConnectionLost})
+}
+
+// pickAfter returns the pool for the attempt after one on last. A primary that only closed a connection, as
+// with GOAWAY, can still serve, so it gets a second attempt before a backup gets any.
+func (c *Claim) pickAfter(last *Pool) *Pool {
+	blameless := !c.observed && !slices.Contains(c.tried, last)
+	c.tried = append(c.tried, last)
+	next := cmp.Or(c.balancer.pickNext(c.key, c.tried), last)
+	if next.role == Backup && last.role == Primary && blameless && c.balancer.takesRequests(last) {
+		return last
+	}
+	return next
 }
 
 // Deny stops waiting for the present server, and moves on. Nothing was sent, so that is safe for any request.

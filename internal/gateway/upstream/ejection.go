@@ -97,12 +97,12 @@ func (p *Pool) othersDoBetter(failuresInRow int) bool {
 	return math.Pow(rate, float64(failuresInRow)) < ejectionChance
 }
 
-// errorRateOfOthers returns the mean error rate of the other servers that are up.
+// errorRateOfOthers returns the mean error rate of the other servers of its role that are up.
 func (b *Balancer) errorRateOfOthers(p *Pool) float64 {
 	var sum float64
 	var n int
 	for _, other := range b.pools {
-		if other != p && other.Server.State(p.loop.Now()) == Up {
+		if other != p && other.role == p.role && other.Server.State(p.loop.Now()) == Up {
 			sum += other.errorRate
 			n++
 		}
@@ -116,19 +116,29 @@ func (p *Pool) suspected() bool {
 	return after > 0 && int(p.Server.failuresInRow.Load()) >= after
 }
 
+// canSpare reports whether half of the servers would still be up without s, to carry the load. Those that
+// carry none now, since they are drained or are backups that are down, do not count.
+func (b *Balancer) canSpare(s *Server, now loop.Time) bool {
+	up, out := 0, 1
+	for i, other := range b.servers {
+		switch {
+		case other == s, b.roles[i] == Drained:
+		case other.State(now) == Up:
+			up++
+		case b.roles[i] == Primary:
+			out++
+		}
+	}
+	return up >= out
+}
+
 func (p *Pool) eject(failuresInRow int) {
 	b, s, now := p.balancer, p.Server, p.loop.Now()
 	if !b.Upstream.mu.TryLock() { // a loop never waits, and the next failure will try again
 		return
 	}
 	defer b.Upstream.mu.Unlock()
-	out := 1
-	for _, other := range b.servers {
-		if other.State(now) != Up && other != s {
-			out++
-		}
-	}
-	if out > len(b.servers)/2 || s.ejected(now) { // the rest could not carry the load
+	if !b.canSpare(s, now) || s.ejected(now) {
 		return
 	}
 	period := b.EjectFor << min(s.ejections.Add(1)-1, ejectionDoublings)

@@ -11,7 +11,7 @@ type candidate struct {
 // pickAmongFailing is LeastRequests while some server has been failing. One that fails fast always has
 // the fewest requests in flight, and would draw all traffic. So a server that fails more than the best
 // of the sample competes only as often as its weight's share.
-func (b *Balancer) pickAmongFailing(tried []*Pool, onlyUp bool) (best *Pool) {
+func (b *Balancer) pickAmongFailing(tried []*Pool, among tier) (best *Pool) {
 	var room [sampleSize]candidate
 	candidates := room[:0]
 	n := len(b.pools)
@@ -20,7 +20,7 @@ func (b *Balancer) pickAmongFailing(tried []*Pool, onlyUp bool) (best *Pool) {
 	start := int(b.random.Uint64() % uint64(n))
 	for seen := 0; seen < n && len(candidates) < sampleSize; seen++ {
 		at := (start + seen) % n
-		if p := b.pools[at]; p.eligible(onlyUp) && !slices.Contains(tried, p) {
+		if p := b.pools[at]; b.inTier(at, among) && !slices.Contains(tried, p) {
 			candidates = append(candidates, candidate{p, b.weights[at]})
 			totalWeight += b.weights[at]
 			lowestRate = min(lowestRate, p.errorRate)
@@ -52,7 +52,7 @@ func (b *Balancer) divert(first *Pool, key uint64) (p, divertedFrom *Pool) {
 	if b.random.Uint64()&1 == 0 {
 		return first, nil
 	}
-	second := b.pick(key, []*Pool{first}, true)
+	second := b.pick(key, []*Pool{first}, tier{first.role, true})
 	if second == nil {
 		return first, nil
 	}

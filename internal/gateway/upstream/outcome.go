@@ -41,6 +41,7 @@ func (c *Claim) Observe(outcome Outcome) {
 	if p == nil {
 		return
 	}
+	c.observed = true
 	if outcome != Success || p.errorRate != 0 || p.rejections != 0 {
 		p.updateErrorRate(outcome)
 	}

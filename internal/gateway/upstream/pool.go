@@ -31,6 +31,7 @@ type Pool struct {
 	// private holds the pools of the Sessions that are logged in at the server.
 	private   map[*Pool]struct{}
 	isPrivate bool
+	role      Role // the latest, and only of a shared pool
 
 	sidePools
 
@@ -77,6 +78,7 @@ func newPool(b *Balancer, s *Server, target *conn.Target) *Pool {
 func (p *Pool) acquire(c *Claim) {
 	c.counted = p
 	c.mayBreakConnection = false
+	c.observed = false
 	c.unproven = headSize{}
 	p.requests++
 	if c.Session != nil {
@@ -169,7 +171,7 @@ func (m *pooledConn) Vacant(c conn.Client) {
 	}
 	switch {
 	case !m.listed:
-	case p.closed || m.used && m.expires <= p.loop.Now():
+	case p.closed, p.shared.role == Drained, m.used && m.expires <= p.loop.Now():
 		m.retire()
 	case !p.sweeper.Pending():
 		p.sweepLater()

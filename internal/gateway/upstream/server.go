@@ -26,6 +26,8 @@ const (
 	Unreachable State = "unreachable" // the last attempt to connect failed
 	Ejected     State = "ejected"     // it fails requests that the others serve
 	Unhealthy   State = "unhealthy"   // it fails its health check
+	// Draining is what reports say of a Drained server, whatever else holds for it.
+	Draining State = "draining"
 )
 
 // A Server is one address of an upstream, shared by all loops. Requests that succeed only read it.

@@ -26,7 +26,7 @@ type login struct {
 func (s *Session) Server(b *Balancer, client netip.Addr) *Pool {
 	for _, l := range slices.Backward(s.logins) {
 		shared := l.pool.shared
-		if l.client == client && shared.Server.State(shared.loop.Now()) == Up && slices.Contains(b.pools, shared) {
+		if l.client == client && b.takesRequests(shared) {
 			return shared
 		}
 	}

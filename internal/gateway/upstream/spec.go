@@ -47,10 +47,11 @@ type Spec struct {
 	RetryPercent int
 }
 
-// A Source is a URL, each of whose addresses is a server with this weight.
+// A Source is a URL, each of whose addresses is a server with this weight and role.
 type Source struct {
 	endpoint.Endpoint
 	Weight int
+	Role   Role
 }
 
 func (s *Spec) equal(other *Spec) bool {

@@ -40,11 +40,12 @@ type sharedState struct {
 	loggedUnimplemented atomic.Bool
 }
 
-// A serverList is a snapshot of an upstream's servers and their weights. It never changes.
+// A serverList is a snapshot of an upstream's servers, with their weights and roles. It never changes.
 type serverList struct {
 	*Spec
 	servers  []*Server
 	weights  []int
+	roles    []Role
 	weighted bool // the weights are not all equal
 }
 
@@ -146,7 +147,7 @@ func (u *Upstream) publish(former *serverList) {
 	}
 }
 
-// newServerList reuses the Servers of former where it can. A server that is listed twice gets the sum of its weights.
+// newServerList reuses the Servers of former where it can.
 func (u *Upstream) newServerList(former *serverList) *serverList {
 	known := map[serverKey]*Server{}
 	if former.connectsLike(u.spec) {
@@ -166,12 +167,24 @@ func (u *Upstream) newServerList(former *serverList) *serverList {
 				positions[key] = len(next.servers)
 				next.servers = append(next.servers, known[key])
 				next.weights = append(next.weights, 0)
+				next.roles = append(next.roles, Drained)
 			}
-			next.weights[positions[key]] += max(source.Weight, 1)
+			next.addListing(positions[key], source)
 		}
 	}
 	for _, weight := range next.weights {
 		next.weighted = next.weighted || weight != next.weights[0]
 	}
 	return next
+}
+
+// addListing gives a server that is listed twice the first of its roles, and the sum of its weights in that role.
+func (l *serverList) addListing(i int, source Source) {
+	if source.Role < l.roles[i] {
+		l.roles[i] = source.Role
+		l.weights[i] = 0
+	}
+	if source.Role == l.roles[i] && source.Role != Drained {
+		l.weights[i] += max(source.Weight, 1)
+	}
 }

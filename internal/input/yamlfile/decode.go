@@ -79,6 +79,9 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, at Path, f Field, 
 	for _, e := range d.entries(n, at) {
 		if i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == e.key.Value }); i >= 0 {
 			d.decode(e.value, v.Field(fields[i].Index), at.Key(fields[i].Key), fields[i])
+			if f := fields[i]; f.setByZero != "" {
+				v.FieldByName(f.setByZero).SetBool(v.Field(f.Index).IsZero() && !isNull(e.value))
+			}
 		} else if isValueWithoutKey(e.key, e.value, n, fields) {
 			d.refuse(e.key, at, "this text has no key; write a list in [ ], and a value with a comma in quotes")
 		} else {
@@ -180,7 +183,7 @@ func (d *decoder) decodeText(n *yaml.Node, v reflect.Value, at Path, f Field) {
 		d.refuse(n, at, "%s takes stdout, stderr or the path of a file; leave it out for no log", f.Key)
 	case f.File && !filepath.IsAbs(text):
 		v.SetString(filepath.Join(d.dir, text))
-	case v.CanInt() && v.IsZero() && f.Default.IsValid():
+	case v.CanInt() && v.IsZero() && f.Default.IsValid() && f.setByZero == "":
 		// People write 0 to mean no limit, and would silently get the default.
 		d.refuse(n, at, "%s must be more than zero; leave it out for the default", f.Key)
 	}

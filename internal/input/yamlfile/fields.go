@@ -26,6 +26,7 @@ type Field struct {
 	Default reflect.Value
 
 	output, folder, signed bool
+	setByZero              string
 }
 
 var fieldCache sync.Map // reflect.Type to []Field
@@ -56,6 +57,8 @@ func FieldsOf(t reflect.Type) []Field {
 			output: slices.Contains(options, "output"),
 			folder: slices.Contains(options, "folder"),
 			signed: slices.Contains(options, "signed"),
+
+			setByZero: tag.Get("zero"),
 		}
 		if text, ok := tag.Lookup("default"); ok {
 			f.Default = reflect.New(t.Field(i).Type).Elem()

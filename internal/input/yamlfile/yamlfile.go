@@ -11,6 +11,8 @@
 //	switch   for a pointer: true stands for all its defaults, and false for nil
 //	signed   a number that may be negative
 //
+// `zero` names a bool field that a written 0 sets, where 0 would otherwise be refused for the default.
+//
 // A pointer is a feature that is off while it is nil.
 package yamlfile
 
