@@ -16,6 +16,7 @@ func toInternalConfig(in *Config, out *config.Config) {
 	toInternalShutdown(&in.Shutdown, &out.Shutdown)
 	out.Upstreams = convertMap(in.Upstreams, toInternalUpstream)
 	out.Routes = convertSlice(in.Routes, toInternalRoute)
+	out.Include = in.Include
 	out.MaxMemory = units.Size(in.MaxMemory)
 	out.Source = in.source
 }
@@ -161,6 +162,8 @@ func toInternalRetry(in *Retry, out *config.Retry) {
 func toInternalRoute(in *Route, out *config.Route) {
 	out.Name = in.Name
 	toInternalMatch(&in.Match, &out.Match)
+	out.Routes = convertSlice(in.Routes, toInternalRoute)
+	out.Off = in.Off
 	out.Upstream = in.Upstream
 	out.Handler = in.Handler
 	out.Split = convertSlice(in.Split, toInternalShare)
@@ -188,10 +191,14 @@ func toInternalRoute(in *Route, out *config.Route) {
 func toInternalMatch(in *Match, out *config.Match) {
 	out.Listener = in.Listener
 	out.Host = in.Host
+	out.Hosts = in.Hosts
 	out.Path = in.Path
 	out.PathPrefix = in.PathPrefix
+	out.PathRegex = in.PathRegex
 	out.Methods = in.Methods
 	out.Headers = in.Headers
+	out.Query = in.Query
+	out.Cookies = in.Cookies
 	out.GRPCService = in.GRPCService
 	out.GRPCMethod = in.GRPCMethod
 }
@@ -305,6 +312,7 @@ func toPublicConfig(in *config.Config, out *Config) {
 	toPublicShutdown(&in.Shutdown, &out.Shutdown)
 	out.Upstreams = convertMap(in.Upstreams, toPublicUpstream)
 	out.Routes = convertSlice(in.Routes, toPublicRoute)
+	out.Include = in.Include
 	out.MaxMemory = Size(in.MaxMemory)
 	out.source = in.Source
 }
@@ -450,6 +458,8 @@ func toPublicRetry(in *config.Retry, out *Retry) {
 func toPublicRoute(in *config.Route, out *Route) {
 	out.Name = in.Name
 	toPublicMatch(&in.Match, &out.Match)
+	out.Routes = convertSlice(in.Routes, toPublicRoute)
+	out.Off = in.Off
 	out.Upstream = in.Upstream
 	out.Handler = in.Handler
 	out.Split = convertSlice(in.Split, toPublicShare)
@@ -477,10 +487,14 @@ func toPublicRoute(in *config.Route, out *Route) {
 func toPublicMatch(in *config.Match, out *Match) {
 	out.Listener = in.Listener
 	out.Host = in.Host
+	out.Hosts = in.Hosts
 	out.Path = in.Path
 	out.PathPrefix = in.PathPrefix
+	out.PathRegex = in.PathRegex
 	out.Methods = in.Methods
 	out.Headers = in.Headers
+	out.Query = in.Query
+	out.Cookies = in.Cookies
 	out.GRPCService = in.GRPCService
 	out.GRPCMethod = in.GRPCMethod
 }

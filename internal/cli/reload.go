@@ -71,7 +71,7 @@ func (r *reloader) reload(isRetry bool) bool {
 	}
 	r.failure = ""
 	if r.watcher != nil {
-		r.watcher.Follow(cfg.Files())
+		r.watcher.Follow(cfg.Files(), cfg.Include...)
 	}
 	logWarnings(r.log, cfg)
 	r.log.Info("reloaded", "listening", r.gateway.Addresses())

@@ -139,7 +139,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	if f.watch {
 		reloads.watcher = new(watch.Watcher)
 		defer reloads.watcher.Close()
-		reloads.watcher.Follow(cfg.Files())
+		reloads.watcher.Follow(cfg.Files(), cfg.Include...)
 	}
 	g, err := gateway.Start(cfg, &gateway.Options{Dedicated: true, Log: log})
 	if err != nil {

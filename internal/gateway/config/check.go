@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,8 +11,11 @@ import (
 )
 
 // Validate makes the checks of Load on a Config built in Go, and reads the files that it names.
-// The error has a line for each problem, led by the path of its key.
+// It adds to c what its includes hold. The error has a line for each problem, led by the path of its key.
 func (c *Config) Validate() error {
+	if err := c.addIncludes(); err != nil {
+		return err
+	}
 	// Most configurations are valid, and a pass that builds no paths shows that in a fraction of the time.
 	r := newReport(nil)
 	c.check(r, yamlfile.Untracked)
@@ -41,6 +43,7 @@ func (c *Config) check(r *report, root yamlfile.Path) {
 		return
 	}
 	yamlfile.CheckValues(r.Report, c, root)
+	c = c.checkGroups(r, root.Key("routes"))
 	if c.MaxMemory > 0 && c.MaxMemory < minMemory {
 		r.Addf("max_memory", "%v leaves no room for traffic; give at least %v", c.MaxMemory, minMemory)
 	}
@@ -92,12 +95,4 @@ func checkNames(r *report, list yamlfile.Path, what string, count int, nameOf fu
 			first[name] = i
 		}
 	}
-}
-
-// routeTitle is what messages call a route.
-func (c *Config) routeTitle(i int) string {
-	if name := c.Routes[i].Name; name != "" {
-		return fmt.Sprintf("route %q", name)
-	}
-	return fmt.Sprintf("route %d", i+1)
 }

@@ -25,7 +25,7 @@ func (rt *Route) checkGuards(r *report, at yamlfile.Path, hasClientCerts bool) {
 		r.Addf(at.Key("max_body"), "max_body must be more than zero; leave it out for no limit")
 	}
 	for i, limit := range rt.RateLimit {
-		limit.check(r, at.Key("rate_limit").Index(i), rt.Auth != nil && rt.Auth.APIKeys != nil)
+		limit.check(r, at.Key("rate_limit").Index(i), rt.anyLayer(func(l *Route) bool { return l.Auth != nil && l.Auth.APIKeys != nil }))
 	}
 	if rt.Auth == nil {
 		return

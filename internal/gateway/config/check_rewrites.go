@@ -29,7 +29,7 @@ func (rt *Route) checkRewrites(r *report, at yamlfile.Path) {
 		}
 	}
 	if rt.Redirect != nil {
-		rt.Redirect.check(r, at.Key("redirect"), rt.Match)
+		rt.Redirect.check(r, at.Key("redirect"), rt)
 	}
 	if rt.Respond != nil {
 		rt.Respond.check(r, at.Key("respond"))
@@ -86,7 +86,7 @@ func checkEditable(r *report, at yamlfile.Path, name string) {
 func (rt *Route) checkRewrite(r *report, at yamlfile.Path) {
 	refuseEmpty(r, at, "prefix", len(rt.Rewrite.Prefix), "to remove the prefix, write strip_prefix: true")
 	refuseEmpty(r, at, "host", len(rt.Rewrite.Host), "remove it to keep the client's")
-	checkNewPrefix(r, at.Key("prefix"), rt.Rewrite.Prefix, rt.Match)
+	checkNewPrefix(r, at.Key("prefix"), rt.Rewrite.Prefix, rt)
 	if rt.Rewrite.Prefix != "" && rt.StripPrefix {
 		r.Addf(at.Key("prefix"), "a route takes strip_prefix or rewrite.prefix, not both")
 	}
@@ -95,17 +95,17 @@ func (rt *Route) checkRewrite(r *report, at yamlfile.Path) {
 	}
 }
 
-func checkNewPrefix(r *report, at yamlfile.Path, prefix string, m Match) {
+func checkNewPrefix(r *report, at yamlfile.Path, prefix string, rt *Route) {
 	switch {
 	case prefix == "":
 	case !message.IsTarget([]byte(prefix)) || !route.IsPath(prefix):
 		r.Addf(at, "prefix %q must be a percent-encoded path that starts with /, with no query or dot segment", prefix)
-	case m.Path != "" || m.GRPCService != "":
+	case !rt.hasPrefixToReplace():
 		r.Addf(at, "prefix replaces a path_prefix, which this route does not match by")
 	}
 }
 
-func (d *Redirect) check(r *report, at yamlfile.Path, m Match) {
+func (d *Redirect) check(r *report, at yamlfile.Path, rt *Route) {
 	if *d == (Redirect{Status: d.Status}) && !r.HasUnread(at) {
 		r.Addf(at, "redirect changes nothing; give it a scheme, host, port, path or prefix")
 	}
@@ -121,7 +121,7 @@ func (d *Redirect) check(r *report, at yamlfile.Path, m Match) {
 	if d.Path != "" && !message.IsTarget([]byte(d.Path)) {
 		r.Addf(at.Key("path"), "path %q must be percent-encoded and start with /", d.Path)
 	}
-	checkNewPrefix(r, at.Key("prefix"), d.Prefix, m)
+	checkNewPrefix(r, at.Key("prefix"), d.Prefix, rt)
 	if d.Path != "" && d.Prefix != "" {
 		r.Addf(at.Key("prefix"), "a redirect takes path or prefix, not both")
 	}

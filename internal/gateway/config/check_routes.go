@@ -15,7 +15,7 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path, upstreams []string) 
 	if len(c.Routes) == 0 && c.servesHTTP() {
 		r.Addf(list, "there are no routes; to send everything to one upstream, add routes: [{upstream: NAME}]")
 	}
-	checkNames(r, list, "route", len(c.Routes), func(i int) string { return c.Routes[i].Name })
+	c.checkRouteNames(r, list)
 	listeners := slices.Sorted(slices.Values(c.listenerNames()))
 	askForCerts := c.listenersWithClientCerts()
 	for i := range c.Routes {
@@ -23,19 +23,38 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path, upstreams []string) 
 		at := list.Index(i)
 		match := at.Key("match")
 		c.checkTargets(r, at, i, upstreams)
-		listener := rt.Match.Listener
+		written := c.writtenMatch(i)
+		listener := written.Listener
 		_, known := slices.BinarySearch(listeners, listener)
 		if !known && listener != "" && !r.IsUnread(listenPath) {
 			r.Addf(match.Key("listener"), "%s names listener %q%s", c.routeTitle(i), listener,
 				cmp.Or(r.Hint(listener, listeners), ", which is not defined"))
 		}
-		if rt.StripPrefix && rt.Match.PathPrefix == "" && !r.IsUnread(match.Key("path_prefix")) {
+		if rt.StripPrefix && rt.replacedPrefix() == "" && !r.IsUnread(match.Key("path_prefix")) {
 			r.Addf(at.Key("strip_prefix"), "strip_prefix needs a path_prefix to strip")
 		}
-		rt.Match.check(r, match)
-		rt.checkGuards(r, at, askForCerts[listener])
+		written.check(r, match, rt.Match.GRPCService != "")
+		rt.checkGuards(r, at, askForCerts[rt.Match.Listener])
 		rt.checkRewrites(r, at)
 		rt.checkFiles(r, at)
+	}
+}
+
+// checkRouteNames checks the names that are given. They are the labels of metrics, so they must differ across groups and files.
+func (c *Config) checkRouteNames(r *report, list yamlfile.Path) {
+	first := make(map[string]int, len(c.Routes))
+	for i := range c.Routes {
+		name := c.Routes[i].Name
+		if name == "" {
+			continue
+		}
+		at := list.Index(i).Key("name")
+		checkName(r, at, name)
+		if other, taken := first[name]; taken {
+			r.Addf(at, "route %s has the name %q, as does route %s%s", c.routeNumber(i), name, c.routeNumber(other), c.otherFile(other, i))
+		} else {
+			first[name] = i
+		}
 	}
 }
 
@@ -58,25 +77,68 @@ func (m *Match) refuseEmptyConditions(r *report, at yamlfile.Path) {
 	}
 }
 
-func (m *Match) check(r *report, at yamlfile.Path) {
+// check is told whether the route or a group of it names a gRPC service.
+func (m *Match) check(r *report, at yamlfile.Path, hasService bool) {
 	if r.Source() != nil {
 		m.refuseEmptyConditions(r, at)
 	}
 	if m.Host != "" {
 		checkHost(r, at.Key("host"), m.Host)
 	}
+	if m.Host != "" && len(m.Hosts) > 0 {
+		r.Addf(at.Key("hosts"), "a match takes host or hosts, not both")
+	}
+	for i, host := range m.Hosts {
+		if host == "" {
+			r.Addf(at.Key("hosts").Index(i), "hosts has an empty item")
+		} else {
+			checkHost(r, at.Key("hosts").Index(i), host)
+		}
+	}
 	checkPath(r, at, "path", m.Path)
 	checkPath(r, at, "path_prefix", m.PathPrefix)
 	if m.Path != "" && m.PathPrefix != "" {
 		r.Addf(at.Key("path_prefix"), "a match takes path or path_prefix, not both")
 	}
-	m.checkGRPC(r, at)
+	m.checkRegex(r, at.Key("path_regex"))
+	m.checkGRPC(r, at, hasService)
 	for i, method := range m.Methods {
 		if !message.IsToken([]byte(method)) || method == "*" {
 			r.Addf(at.Key("methods").Index(i), "%q is not a method; list them as in [GET, HEAD]", method)
 		}
 	}
 	checkHeaders(r, at.Key("headers"), m.Headers)
+	for _, name := range sortedNames(m.Query) {
+		if name == "" {
+			r.Addf(at.Key("query").Key(name), "a query parameter needs a name")
+		}
+	}
+	checkCookies(r, at.Key("cookies"), m.Cookies)
+}
+
+func (m *Match) checkRegex(r *report, at yamlfile.Path) {
+	if m.PathRegex == "" {
+		return
+	}
+	if m.Path != "" || m.PathPrefix != "" || m.GRPCService != "" {
+		r.Addf(at, "a match takes only one of path, path_prefix, path_regex and grpc_service; to need two, put the route in a group")
+	}
+	if _, err := route.ParseRegex(m.PathRegex); err != nil {
+		r.Addf(at, "path_regex is not valid: %v", err)
+	}
+}
+
+// checkCookies does not repeat a value, which may be a secret.
+func checkCookies(r *report, mapping yamlfile.Path, cookies map[string]string) {
+	for _, name := range sortedNames(cookies) {
+		value := cookies[name]
+		switch {
+		case !message.IsToken([]byte(name)):
+			r.Addf(mapping.Key(name), "%q is not the name of a cookie", name)
+		case !isHeaderValue(value) || strings.ContainsAny(value, `;"`):
+			r.Addf(mapping.Key(name), "the value of cookie %q has a semicolon, a quote, a control character, or a space at one end", name)
+		}
+	}
 }
 
 func checkHost(r *report, at yamlfile.Path, host string) {
@@ -105,16 +167,22 @@ func checkPath(r *report, match yamlfile.Path, key, path string) {
 	case strings.TrimSpace(path) != path || !message.IsValue([]byte(path)):
 		r.Addf(at, "%s %q ends in a space or holds a control character; percent-encode it if it is meant", key, path)
 	}
+	names := route.SegmentNames(path)
+	for i, name := range names {
+		if slices.Index(names, name) < i {
+			r.Addf(at, "%s %q has two segments named {%s}; give each its own name", key, path, name)
+		}
+	}
 }
 
-func (m *Match) checkGRPC(r *report, at yamlfile.Path) {
+func (m *Match) checkGRPC(r *report, at yamlfile.Path, hasService bool) {
 	isName := func(name string) bool {
 		return message.IsToken([]byte(name)) && !strings.ContainsAny(name, "%#*") && name[0] != '.'
 	}
 	service := at.Key("grpc_service")
 	switch {
 	case m.GRPCService == "":
-		if m.GRPCMethod != "" {
+		if m.GRPCMethod != "" && !hasService {
 			r.Addf(service, "grpc_method needs a grpc_service")
 		}
 	case m.Path != "" || m.PathPrefix != "":
@@ -152,13 +220,16 @@ func checkHeaders(r *report, mapping yamlfile.Path, headers map[string]string) {
 // checkTargets checks where route i sends its requests.
 func (c *Config) checkTargets(r *report, at yamlfile.Path, i int, upstreams []string) {
 	rt := &c.Routes[i]
+	if rt.lineage.notFound {
+		return
+	}
 	checkKnown := func(at yamlfile.Path, name string) {
 		_, known := c.Upstreams[name]
 		switch {
 		case name == "":
 			r.Addf(at, "%s has no upstream", c.routeTitle(i))
 		case !known && !r.IsUnread("upstreams"):
-			r.Addf(at, "%s names upstream %q%s", c.routeTitle(i), name, cmp.Or(r.Hint(name, upstreams), ", which is not defined"))
+			r.Addf(at, "%s names upstream %q%s", c.routeTitle(c.writerOf(i, "upstream", "split")), name, cmp.Or(r.Hint(name, upstreams), ", which is not defined"))
 		}
 	}
 	if rt.Handler != nil {
@@ -191,7 +262,7 @@ func (c *Config) checkTargets(r *report, at yamlfile.Path, i int, upstreams []st
 		total += share.Weight
 		if share.Weight > maxWeight {
 			r.Addf(item.Key("weight"), "weight cannot be more than %d", maxWeight)
-		} else if r.Source() != nil && !r.Written(item.Key("weight")) {
+		} else if r.Written(item) && !r.Written(item.Key("weight")) {
 			r.Addf(item.Key("weight"), "each part of a split needs a weight; 0 sends it nothing")
 		}
 	}

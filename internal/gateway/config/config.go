@@ -31,6 +31,9 @@ type Config struct {
 	Upstreams map[string]Upstream `key:"upstreams"`
 	// Routes are for the listeners that speak HTTP. A request takes the most specific one that it matches.
 	Routes []Route `key:"routes"`
+	// Include lists files, or patterns such as sites/*.yaml, that each add upstreams and routes. Load adds theirs
+	// to the fields above. Those of a Config built in Go are read whenever it is used.
+	Include []string `key:"include"`
 	// MaxMemory is the budget of the whole process. By default, and at most, it is the limit of the
 	// process's cgroup, or else the machine's memory.
 	MaxMemory units.Size `key:"max_memory"`
@@ -39,6 +42,8 @@ type Config struct {
 	Source *yamlfile.Source
 	// handedOver is set by HandOver.
 	handedOver bool
+	// origins is nil unless Routes was flattened.
+	origins []origin
 }
 
 // A Listener is a port that clients connect to.
@@ -210,8 +215,13 @@ type Connections struct {
 // A Route sends the requests that it matches to an upstream or a handler, or answers them itself.
 type Route struct {
 	// Name is what metrics call the route; by default route-N, counting from 1.
-	Name  string `key:"name"`
-	Match Match  `key:"match"`
+	Name  string `key:"name" inherit:"never"`
+	Match Match  `key:"match" inherit:"never"`
+	// Routes makes the route a group. They must meet its Match too, pass its guards as well as their own, and
+	// inherit each other field that they leave zero.
+	Routes []Route `key:"routes" inherit:"never"`
+	// Off lists the keys, such as "compress", that the route does not inherit. A file writes compress: false.
+	Off []string `keys:"off"`
 	// Upstream is a name in Config.Upstreams.
 	Upstream string `key:"upstream"`
 	// Handler answers the requests in this process, in place of Upstream. A file cannot set it.
@@ -221,26 +231,26 @@ type Route struct {
 	// SplitBy sends requests with the same key to the same upstream of Split. By default the choice is random.
 	SplitBy *Key `key:"split_by"`
 	// MaxRequests is how many of the route's requests may be in flight; more get 503.
-	MaxRequests int `key:"max_requests"`
+	MaxRequests int `key:"max_requests" inherit:"guard"`
 	// StripPrefix removes Match.PathPrefix from the path that the server sees.
 	StripPrefix bool `key:"strip_prefix"`
 	// Timeouts override the upstream's, one by one.
 	Timeouts Timeouts `key:"timeouts"`
 
 	// Allow, if set, lists the only clients that are served. Deny wins over it.
-	Allow []netip.Prefix `key:"allow"`
-	Deny  []netip.Prefix `key:"deny"`
+	Allow []netip.Prefix `key:"allow" inherit:"guard"`
+	Deny  []netip.Prefix `key:"deny" inherit:"guard"`
 	// MaxBody is the size of the largest request body; by default any.
-	MaxBody units.Size `key:"max_body"`
-	Auth    *Auth      `key:"auth"`
+	MaxBody units.Size `key:"max_body" inherit:"guard"`
+	Auth    *Auth      `key:"auth" inherit:"guard"`
 	// RateLimit lists limits that a request must all pass.
-	RateLimit []RateLimit `key:"rate_limit"`
-	CORS      *CORS       `key:"cors"`
+	RateLimit []RateLimit `key:"rate_limit" inherit:"guard"`
+	CORS      *CORS       `key:"cors" inherit:"always"`
 
 	// RequestID gives each request an X-Request-Id, and returns it in the response.
-	RequestID       bool        `key:"request_id"`
+	RequestID       bool        `key:"request_id" inherit:"always"`
 	RequestHeaders  HeaderEdits `key:"request_headers"`
-	ResponseHeaders HeaderEdits `key:"response_headers"`
+	ResponseHeaders HeaderEdits `key:"response_headers" inherit:"always"`
 	Rewrite         Rewrite     `key:"rewrite"`
 	Compress        *Compress   `key:"compress,switch"`
 	// Redirect and Respond each stand in place of Upstream.
@@ -251,6 +261,9 @@ type Route struct {
 	Files *Files `key:"files"`
 	// ErrorPages names, by status, the file that is the body of the gateway's own responses.
 	ErrorPages map[int]string `key:"error_pages,file" inherit:"always"`
+
+	// lineage is set when groups are flattened.
+	lineage lineage
 }
 
 // A Match holds conditions that must all be met. With none, it matches every request.
@@ -259,14 +272,22 @@ type Match struct {
 	Listener string `key:"listener"`
 	// Host is a name, or "*.name" for the names at any depth below it.
 	Host string `key:"host"`
-	// Path matches exactly. A Match has at most one of Path, PathPrefix and GRPCService.
+	// Hosts lists several in place of Host, of which a request must have one.
+	Hosts []string `key:"hosts"`
+	// Path matches exactly, but a segment such as {id} matches any one. A Match has at most one of Path,
+	// PathPrefix, PathRegex and GRPCService.
 	Path string `key:"path"`
 	// PathPrefix matches whole segments.
 	PathPrefix string `key:"path_prefix"`
+	// PathRegex is in RE2's syntax, and matches anywhere in the decoded path unless it is anchored.
+	PathRegex string `key:"path_regex"`
 	// Methods lists those of which a request must have one.
 	Methods []string `key:"methods"`
 	// Headers must each be present with exactly that value.
 	Headers map[string]string `key:"headers"`
+	// Query and Cookies must each be present with exactly that value. The query is decoded first.
+	Query   map[string]string `key:"query"`
+	Cookies map[string]string `key:"cookies"`
 	// GRPCService is a full name, such as helloworld.Greeter. GRPCMethod narrows it to one method.
 	GRPCService string `key:"grpc_service"`
 	GRPCMethod  string `key:"grpc_method"`

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+
+	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
-// WithDefaults returns a deep copy of c with every default filled in. In it each listener and route
+// WithDefaults returns a deep copy of c with every default filled in and its groups flattened. In it each listener and route
 // has a name of its own, and each route that names one upstream holds the timeouts that apply to it.
 func WithDefaults(c *Config) *Config {
 	full := fillAllButRouteNames(c)
@@ -37,8 +39,12 @@ func fillAllButRouteNames(c *Config) *Config {
 	for i, name := range c.listenerNames() {
 		full.Listen[i].Name = name
 	}
-	full.Routes = c.Routes
-	if !c.handedOver {
+	switch {
+	case c.hasGroups():
+		full.Routes = c.flatten(newReport(nil), yamlfile.Untracked).Routes
+	case c.handedOver:
+		full.Routes = c.Routes
+	default:
 		full.Routes = slices.Clone(c.Routes)
 	}
 	for i := range full.Routes {

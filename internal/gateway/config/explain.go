@@ -26,6 +26,7 @@ func Explain(c *Config, request string, headers []string, listener string) (text
 	if err != nil {
 		return "", false, err
 	}
+	c = c.withIncludes().flatFor(newReport(nil))
 	names := c.listenerNames()
 	if listener == "" {
 		listener = names[c.listenerFor(target)]
@@ -38,12 +39,20 @@ func Explain(c *Config, request string, headers []string, listener string) (text
 	e := route.NewTable(Rules(c)).Explain(listener, head)
 	lines := []string{fmt.Sprintf("%s %s://%s%s on listener %s", head.Method, target.Scheme(), head.Authority, head.Target, listener)}
 	lines = append(lines, c.describeOutcome(e)...)
+	if e.Winner.Rule >= 0 {
+		if len(e.Params) > 0 {
+			lines = append(lines, "  parameters: "+strings.Join(e.Params, ", "))
+		}
+		lines = append(lines, c.describeInheritance(e.Winner.Rule)...)
+	}
+	// The groups around the winner always match too.
+	e.Outranked = slices.DeleteFunc(e.Outranked, func(v route.Verdict) bool { return c.isWithin(e.Winner.Rule, v.Rule) })
 	lines = append(lines, c.describeVerdicts("Routes that also match:", e.Outranked)...)
 	lines = append(lines, c.describeVerdicts("Routes that miss by one condition:", e.NearMisses)...)
 	for i := range lines {
 		lines[i] = printable.Line(lines[i])
 	}
-	return strings.Join(lines, "\n") + "\n", e.Winner.Rule >= 0, nil
+	return strings.Join(lines, "\n") + "\n", e.Winner.Rule >= 0 && !NotFound(&c.Routes[e.Winner.Rule]), nil
 }
 
 func parseRequest(request string, headers []string) (*message.Head, endpoint.Endpoint, error) {
@@ -102,6 +111,11 @@ func (c *Config) listenerFor(target endpoint.Endpoint) int {
 func (c *Config) describeOutcome(e route.Explanation) []string {
 	i := e.Winner.Rule
 	switch {
+	case i >= 0 && NotFound(&c.Routes[i]):
+		return []string{
+			fmt.Sprintf("meets no child of %s, and gets 404 once it has passed the guards", c.routeAndLine(i)),
+			"  matched: " + e.Winner.Reason,
+		}
 	case i >= 0 && c.Routes[i].respondsItself():
 		return []string{fmt.Sprintf("takes %s, which answers by itself", c.routeAndLine(i)), "  matched: " + e.Winner.Reason}
 	case i >= 0:
@@ -115,7 +129,25 @@ func (c *Config) describeOutcome(e route.Explanation) []string {
 	case e.Guard >= 0:
 		return []string{"gets 400: a server could take it for a request to " + c.routeAndLine(e.Guard) + ", which is guarded"}
 	}
-	return []string{"gets 400: its path or method has too many readings to rule out the guarded routes"}
+	return []string{"gets 400: its path, method, query or cookies have too many readings to rule out the guarded routes"}
+}
+
+// describeInheritance has a line for each group that gives route i something, the innermost first.
+func (c *Config) describeInheritance(i int) (lines []string) {
+	for group := c.groupOf(i); group >= 0; group = c.groupOf(group) {
+		var keys []string
+		for _, k := range routeKeys() {
+			isGuard := k.rule == addsUp && !k.in(&c.Routes[group]).IsZero()
+			if isGuard || c.writerOf(i, k.name) == group && !k.in(&c.Routes[i]).IsZero() {
+				keys = append(keys, k.name)
+			}
+		}
+		if len(keys) == 0 {
+			keys = []string{"nothing"}
+		}
+		lines = append(lines, fmt.Sprintf("  inherited from %s: %s", c.routeAndLine(group), strings.Join(keys, ", ")))
+	}
+	return lines
 }
 
 func (c *Config) describeVerdicts(title string, verdicts []route.Verdict) []string {

@@ -16,6 +16,7 @@ func fillConfig(v *Config) {
 	fillShutdown(&v.Shutdown)
 	v.Upstreams = filledMap(v.Upstreams, fillUpstream)
 	v.Routes = filledSlice(v.Routes, fillRoute)
+	v.Include = slices.Clone(v.Include)
 }
 
 var defaultListener = yamlfile.Defaults[Listener]()
@@ -111,6 +112,8 @@ func fillRetry(v *Retry) {
 
 func fillRoute(v *Route) {
 	fillMatch(&v.Match)
+	v.Routes = filledSlice(v.Routes, fillRoute)
+	v.Off = slices.Clone(v.Off)
 	v.Split = slices.Clone(v.Split)
 	v.SplitBy = clonePointer(v.SplitBy)
 	fillTimeouts(&v.Timeouts)
@@ -129,8 +132,11 @@ func fillRoute(v *Route) {
 }
 
 func fillMatch(v *Match) {
+	v.Hosts = slices.Clone(v.Hosts)
 	v.Methods = slices.Clone(v.Methods)
 	v.Headers = maps.Clone(v.Headers)
+	v.Query = maps.Clone(v.Query)
+	v.Cookies = maps.Clone(v.Cookies)
 }
 
 func fillAuth(v *Auth) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/fullbore-go/fullbore/internal/input/glob"
 	"github.com/fullbore-go/fullbore/internal/input/textfile"
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
@@ -28,6 +29,10 @@ func parse(path string, text []byte, lookupEnv func(string) (string, bool)) (*Co
 	c := new(Config)
 	r := reportFrom(yamlfile.Decode(document, c))
 	c.Source = r.Source()
+	for i, pattern := range c.Include {
+		c.Include[i] = glob.From(dir, pattern)
+	}
+	c.readIncludes(r, lookupEnv)
 	c.check(r, yamlfile.Root)
 	if r.Failed() {
 		return nil, r.Err()
@@ -35,12 +40,16 @@ func parse(path string, text []byte, lookupEnv func(string) (string, bool)) (*Co
 	return c, nil
 }
 
-// InputFiles lists what a gateway reads: the file that c came from, if any, and the files that it names.
+// InputFiles lists what a gateway reads: the file that c came from, if any, its includes, and the files that they name.
 // The access log is not among them.
 func InputFiles(c *Config) []string {
 	var files []string
-	if c.Source != nil {
+	c = c.withIncludes()
+	if c.Source != nil && c.Source.File != "" {
 		files = append(files, c.Source.File)
+	}
+	for _, pattern := range c.Include {
+		files = append(files, c.Source.Includes[pattern]...)
 	}
 	return append(files, yamlfile.InputFiles(c)...)
 }

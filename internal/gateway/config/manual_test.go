@@ -33,6 +33,7 @@ func TestManualHasEveryKeyAndDefault(t *testing.T) {
 				row += " | `" + value + "`"
 			}
 			switch {
+			case f.Nested:
 			case key == "listen" || key == "upstreams" || key == "routes": // each has its own table
 				walk(inner, "")
 			case len(yamlfile.FieldsOf(inner)) > 0:

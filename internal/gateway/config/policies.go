@@ -173,12 +173,14 @@ const (
 // Choices lists the values that a file may give.
 func (Encoding) Choices() []string { return []string{string(Zstd), string(Gzip)} }
 
-// restrictsClients reports whether the route serves only some clients.
-func (r *Route) restrictsClients() bool { return r.Auth != nil || len(r.Allow) > 0 || len(r.Deny) > 0 }
+// restrictsClients reports whether the route, or a group of it, serves only some clients.
+func (r *Route) restrictsClients() bool {
+	return r.anyLayer(func(l *Route) bool { return l.Auth != nil || len(l.Allow) > 0 || len(l.Deny) > 0 })
+}
 
 // Guarded reports whether a client would gain by reaching the route's paths through another route.
 func Guarded(r *Route) bool {
-	return r.restrictsClients() || len(r.RateLimit) > 0 || r.MaxBody > 0 || r.alwaysRefuses()
+	return r.restrictsClients() || r.alwaysRefuses() || r.anyLayer(func(l *Route) bool { return len(l.RateLimit) > 0 || l.MaxBody > 0 })
 }
 
 // alwaysRefuses reports whether the route answers every request with an error.

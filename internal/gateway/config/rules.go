@@ -5,34 +5,41 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/endpoint"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
 )
 
-// Rules returns the conditions of each route of a valid Config, in the order of Routes.
+// Rules returns the conditions of each route of a valid Config, in the order of Routes. Its groups are
+// flattened, as they are with its defaults filled in.
 func Rules(c *Config) []route.Rule {
 	rules := make([]route.Rule, len(c.Routes))
 	plain := c.plainListeners()
-	guards := guardNumbers{numbers: map[string]int{}}
+	guards := guardNumbers{numbers: map[string]int{}, groups: map[*Route][]route.Check{}}
 	for i := range c.Routes {
 		r := &c.Routes[i]
 		m := &r.Match
 		rules[i] = route.Rule{
-			Listener:    m.Listener,
-			Host:        m.Host,
-			Path:        m.Path,
-			PathPrefix:  m.PathPrefix,
-			GRPCService: m.GRPCService,
-			GRPCMethod:  m.GRPCMethod,
-			Headers:     m.Headers,
-			StripPrefix: r.replacesPrefix(),
-			NewPrefix:   r.Rewrite.Prefix,
-			Guarded:     Guarded(r),
-			Checks:      guards.checksOf(r),
-			PlainOnly:   plain[m.Listener] || m.wantsPlainProto(),
-			ToHTTPS:     r.Redirect != nil && r.Redirect.Scheme == "https",
+			Listener:     m.Listener,
+			Host:         m.Host,
+			Hosts:        hostPatterns(m.Hosts),
+			Path:         m.Path,
+			PathPrefix:   m.PathPrefix,
+			GRPCService:  m.GRPCService,
+			GRPCMethod:   m.GRPCMethod,
+			ParamSources: r.paramSources(),
+			Headers:      m.Headers,
+			Query:        m.Query,
+			Cookies:      m.Cookies,
+			GroupPrefix:  r.lineage.replacedPrefix,
+			StripPrefix:  r.replacesPrefix(),
+			NewPrefix:    r.Rewrite.Prefix,
+			Guarded:      Guarded(r),
+			Checks:       guards.checksOf(r),
+			PlainOnly:    plain[m.Listener] || m.wantsPlainProto(),
+			ToHTTPS:      r.Redirect != nil && r.Redirect.Scheme == "https",
 		}
 		host, err := hostPattern(m.Host)
 		if err == nil {
@@ -73,19 +80,51 @@ type guardNumbers struct {
 	// Neighbours often have the same guards, and comparing is much cheaper than spelling them out.
 	previous *Route
 	shared   []route.Check
+	groups   map[*Route][]route.Check // of each, with those of the groups around it
 }
 
 func (n *guardNumbers) checksOf(r *Route) []route.Check {
 	if !Guarded(r) {
 		return nil
 	}
+	checks := n.layeredChecks(r)
+	if r.alwaysRefuses() { // no other route can stand in for it
+		n.last++
+		return append(slices.Clip(checks), route.Check{ID: n.last})
+	}
+	return checks
+}
+
+// layeredChecks returns the checks of a route's groups, and then its own.
+func (n *guardNumbers) layeredChecks(r *Route) []route.Check {
+	if r == nil {
+		return nil
+	}
+	checks, known := n.groups[r]
+	if known {
+		return checks
+	}
+	checks = n.layeredChecks(r.lineage.group)
+	own := n.ownChecks(r)
+	if len(checks) == 0 {
+		checks = own
+	} else if len(own) > 0 {
+		checks = slices.Concat(checks, own)
+	}
+	if r.lineage.isGroup {
+		n.groups[r] = checks
+	}
+	return checks
+}
+
+func (n *guardNumbers) ownChecks(r *Route) []route.Check {
 	if n.previous == nil || !sameSharedGuards(n.previous, r) {
 		n.previous = r
 		n.shared = slices.Clip(n.sharedChecks(r))
 	}
-	// No other route can stand in for these: each has its own buckets, and an auth service may judge by path.
+	// Only routes of one group can stand in for each other here: each has its own buckets, and an auth service may judge by path.
 	asksService := r.Auth != nil && r.Auth.Forward != nil
-	if len(r.RateLimit) > 0 || asksService || r.alwaysRefuses() {
+	if len(r.RateLimit) > 0 || asksService {
 		n.last++
 		return append(n.shared, route.Check{ID: n.last})
 	}
@@ -147,14 +186,35 @@ func guardHEAD(rules []route.Rule) {
 }
 
 // otherConditions are those of a rule besides its methods.
-type otherConditions struct{ listener, host, path, pathPrefix, grpcService, grpcMethod, headers string }
+type otherConditions struct{ listener, host, path, pathPrefix, grpcService, grpcMethod, rest string }
 
 func otherConditionsOf(r *route.Rule) otherConditions {
 	conditions := otherConditions{r.Listener, r.Host, r.Path, r.PathPrefix, r.GRPCService, r.GRPCMethod, ""}
-	if len(r.Headers) > 0 {
-		conditions.headers = fmt.Sprintf("%q", r.Headers)
+	if len(r.Hosts)+len(r.Headers)+len(r.Query)+len(r.Cookies) > 0 {
+		conditions.rest = fmt.Sprintf("%q%q%q%q", r.Hosts, r.Headers, r.Query, r.Cookies)
+	}
+	for _, source := range r.ParamSources {
+		if source.Regex != nil {
+			conditions.rest += strconv.Quote(source.Regex.String())
+		}
 	}
 	return conditions
+}
+
+// hostPatterns is hostPattern for a list, which it copies only if need be.
+func hostPatterns(patterns []string) []string {
+	respelled := patterns
+	for i, pattern := range patterns {
+		host, err := hostPattern(pattern)
+		if err != nil || host == pattern {
+			continue
+		}
+		if &respelled[0] == &patterns[0] {
+			respelled = slices.Clone(patterns)
+		}
+		respelled[i] = host
+	}
+	return respelled
 }
 
 // hostPattern spells a route's host as clients send it.

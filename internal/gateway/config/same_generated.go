@@ -10,6 +10,8 @@ import (
 func sameRoute(a, b *Route) bool {
 	return a.Name == b.Name &&
 		sameMatch(&a.Match, &b.Match) &&
+		sameSlice(a.Routes, b.Routes, sameRoute) &&
+		slices.Equal(a.Off, b.Off) &&
 		a.Upstream == b.Upstream &&
 		a.Handler == nil && b.Handler == nil &&
 		sameSlice(a.Split, b.Split, sameShare) &&
@@ -31,16 +33,21 @@ func sameRoute(a, b *Route) bool {
 		samePointer(a.Redirect, b.Redirect, sameRedirect) &&
 		samePointer(a.Respond, b.Respond, sameResponse) &&
 		samePointer(a.Files, b.Files, sameFiles) &&
-		maps.Equal(a.ErrorPages, b.ErrorPages)
+		maps.Equal(a.ErrorPages, b.ErrorPages) &&
+		samelineage(&a.lineage, &b.lineage)
 }
 
 func sameMatch(a, b *Match) bool {
 	return a.Listener == b.Listener &&
 		a.Host == b.Host &&
+		slices.Equal(a.Hosts, b.Hosts) &&
 		a.Path == b.Path &&
 		a.PathPrefix == b.PathPrefix &&
+		a.PathRegex == b.PathRegex &&
 		slices.Equal(a.Methods, b.Methods) &&
 		maps.Equal(a.Headers, b.Headers) &&
+		maps.Equal(a.Query, b.Query) &&
+		maps.Equal(a.Cookies, b.Cookies) &&
 		a.GRPCService == b.GRPCService &&
 		a.GRPCMethod == b.GRPCMethod
 }

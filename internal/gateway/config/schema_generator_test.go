@@ -87,6 +87,7 @@ func generateSchema(t *testing.T) string {
 	g := generator{t, manualRows(testenv.ReadFile(t, manualPath)), map[string]*schema{}}
 	g.define("variable", matching(`\$\{\w+\}`))
 	root := g.object(reflect.TypeFor[Config](), "")
+	g.defineChild()
 	root.Properties["format"] = &schema{Description: g.rows["format"].describe(), Enum: oneOfWords(strconv.Itoa(yamlfile.Format)).Enum}
 	root.Dialect = "http://json-schema.org/draft-07/schema#"
 	root.Title = "fullbore configuration"
@@ -125,10 +126,28 @@ func (g generator) define(name string, s *schema) *schema {
 	return &schema{Ref: "#/definitions/" + name}
 }
 
+// defineChild is for a route in a group, which may switch off each key that it would inherit.
+func (g generator) defineChild() {
+	child := &schema{Type: []string{"object"}, Others: json.RawMessage("false"), Properties: map[string]*schema{}}
+	for key, property := range g.definitions["routes"].Properties {
+		forms := []*schema{{Ref: "#/definitions/routes/properties/" + key}}
+		if k, _ := findRouteKey(key); k.rule != never {
+			forms = append(forms, g.value(reflect.TypeFor[bool]()))
+		}
+		child.Properties[key] = &schema{Description: property.Description, AnyOf: forms}
+	}
+	g.define("child", child)
+}
+
 func (g generator) object(t reflect.Type, prefix string) *schema {
 	s := &schema{Type: []string{"object"}, Others: json.RawMessage("false"), Properties: map[string]*schema{}}
 	for _, f := range yamlfile.FieldsOf(t) {
 		inner, row := t.Field(f.Index).Type, g.rows[prefix+f.Key]
+		if f.Nested {
+			child := &schema{Ref: "#/definitions/child"}
+			s.Properties[f.Key] = &schema{Description: row.describe(), AnyOf: []*schema{{Type: []string{"array"}, Items: child}, child}}
+			continue
+		}
 		forms := g.forms(inner, prefix+f.Key)
 		if f.Switch {
 			forms = append(forms, g.value(reflect.TypeFor[bool]()))

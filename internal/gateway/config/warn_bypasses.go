@@ -10,16 +10,22 @@ import (
 // A serverPath is a path, or a prefix without its final slash, as the servers of an upstream see it.
 type serverPath struct{ upstream, path string }
 
+// anySegment is what warnings show in place of a {name} segment.
+const anySegment = "_"
+
 // paths returns the path that a rule matches, and what its server sees in place of that.
 func (rt *Route) paths() (matched, sent string) {
 	m := rt.Match
-	matched = m.Path + m.PathPrefix
+	matched = route.SamplePath(m.Path+m.PathPrefix, anySegment)
 	if m.GRPCService != "" {
 		matched = "/" + m.GRPCService + "/" + m.GRPCMethod
 	}
 	matched = strings.TrimRight(matched, "/")
 	if rt.replacesPrefix() {
-		return matched, strings.TrimRight(rt.Rewrite.Prefix, "/")
+		segments := strings.Split(matched, "/")
+		replaced := strings.Count(strings.TrimRight(rt.replacedPrefix(), "/"), "/")
+		segments[replaced] = strings.TrimRight(rt.Rewrite.Prefix, "/")
+		return matched, strings.Join(segments[replaced:], "/")
 	}
 	return matched, matched
 }
@@ -60,12 +66,13 @@ func (c *Config) warnOfBypasses(r *report, table *route.Table) {
 		found:     map[serverPath]bypass{},
 	}
 	for i := range c.Routes {
-		if !c.Routes[i].restrictsClients() {
+		// warnOfOutrankedGuards sees to regexes.
+		if !c.Routes[i].restrictsClients() && c.Routes[i].Match.PathRegex == "" {
 			search.addOpen(i, &c.Routes[i])
 		}
 	}
 	for i := range c.Routes {
-		if !c.Routes[i].restrictsClients() {
+		if !c.Routes[i].restrictsClients() || c.Routes[i].Match.PathRegex != "" {
 			continue
 		}
 		_, sent := c.Routes[i].paths()
@@ -83,7 +90,7 @@ func (s *bypassSearch) addOpen(i int, rt *Route) {
 	matched, sent := rt.paths()
 	for _, share := range Shares(*rt) {
 		group := openGroup{
-			host:    rt.Match.Host,
+			host:    rt.Match.Host + strings.Join(rt.Match.Hosts, " "),
 			matched: matched,
 			sent:    serverPath{share.Upstream, sent},
 			exact:   rt.Match.Path != "" || rt.Match.GRPCMethod != "",

@@ -3,6 +3,7 @@ package config
 import (
 	"regexp"
 
+	"github.com/fullbore-go/fullbore/internal/gateway/route"
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
@@ -10,7 +11,7 @@ import (
 // and values hold, such as /v1/job:cancel, /c++, /Products(1), /$metadata, $5 and JSON.
 var (
 	pathPattern   = regexp.MustCompile(`\[.+\]|\*|\\[dwsDWS.]|\.\+|\(.*\|.*\)|\|/|\^|\$$|\{\d+(,\d*)?\}`)
-	pathParameter = regexp.MustCompile(`\{[^/]*\}|/:[A-Za-z]|<[^/]+>`)
+	pathParameter = regexp.MustCompile(`[{}]|/:[A-Za-z]|<[^/]+>`)
 	valuePattern  = regexp.MustCompile(`^\^|^~|\.[*+]|\\[dws.]|\[\w-\w.*\]|^\(.*\|.*\)$|^\*$|[^*]/\*$| \*$`)
 	pathVariable  = regexp.MustCompile(`\$\d|\\\d|` + nginxVariable + `|` + placeholder)
 	bodyVariable  = regexp.MustCompile(nginxVariable)
@@ -30,7 +31,7 @@ func (c *Config) warnOfForeignSyntax(r *report) {
 	for i := range c.Routes {
 		rt := &c.Routes[i]
 		at := routesPath.Index(i)
-		rt.Match.warnOfPatterns(r, at.Key("match"))
+		c.writtenMatch(i).warnOfPatterns(r, at.Key("match"))
 		warnOfVariables(r, at.Key("request_headers").Key("set"), rt.RequestHeaders.Set)
 		warnOfVariables(r, at.Key("response_headers").Key("set"), rt.ResponseHeaders.Set)
 		warnOfPathVariable(r, at.Key("rewrite").Key("prefix"), rt.Rewrite.Prefix)
@@ -49,17 +50,24 @@ func (m Match) warnOfPatterns(r *report, match yamlfile.Path) {
 	if m.PathPrefix != "" {
 		key, path = "path_prefix", m.PathPrefix
 	}
-	const advice = "but matches only that very text; use a path_prefix that ends before it, or percent-encode it if it is meant"
+	const advice = "but matches only that very text; use path_regex, or percent-encode it if it is meant"
+	literal := route.SamplePath(path, "x")
 	switch {
-	case pathPattern.MatchString(path):
+	case pathPattern.MatchString(literal):
 		r.Addf(match.Key(key), "%s %q looks like a regular expression or a wildcard, %s", key, path, advice)
-	case pathParameter.MatchString(path):
-		r.Addf(match.Key(key), "%s %q seems to have a parameter, %s", key, path, advice)
+	case pathParameter.MatchString(literal):
+		r.Addf(match.Key(key), "%s %q seems to have a parameter, but only a whole segment such as {id} is one; "+
+			"write it so, use path_regex, or percent-encode it if it is meant", key, path)
 	}
-	for _, name := range sortedNames(m.Headers) {
-		value := m.Headers[name]
-		if valuePattern.MatchString(value) || valueVariable.MatchString(value) {
-			r.Addf(match.Key("headers").Key(name), "the value of header %q looks like a pattern or a variable, but matches only that very text", name)
+	warnOfValuePatterns(r, match.Key("headers"), "header", m.Headers)
+	warnOfValuePatterns(r, match.Key("query"), "query parameter", m.Query)
+	warnOfValuePatterns(r, match.Key("cookies"), "cookie", m.Cookies)
+}
+
+func warnOfValuePatterns(r *report, mapping yamlfile.Path, what string, values map[string]string) {
+	for _, name := range sortedNames(values) {
+		if valuePattern.MatchString(values[name]) || valueVariable.MatchString(values[name]) {
+			r.Addf(mapping.Key(name), "the value of %s %q looks like a pattern or a variable, but matches only that very text", what, name)
 		}
 	}
 }

@@ -1,17 +1,20 @@
 package config
 
 import (
-	"fmt"
-
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
 // Warnings lists what a valid Config allows but its author is unlikely to want, each led by its place.
 func (c *Config) Warnings() []string {
+	c = c.withIncludes()
 	r := newReport(c.Source)
+	c = c.flatFor(r)
 	table := route.NewTable(Rules(c))
 	c.warnOfBypasses(r, table)
+	c.warnOfOutrankedGuards(r, table)
+	c.warnOfGroups(r)
+	c.warnOfEmptyIncludes(r)
 	c.warnOfWeakGuards(r)
 	c.warnOfMixedAuthorities(r)
 	c.warnOfForeignSyntax(r)
@@ -19,6 +22,9 @@ func (c *Config) Warnings() []string {
 	c.warnOfOpenCommands(r)
 	c.warnOfMissingRoots(r)
 	for _, s := range table.Shadows(c.listenerNames()) {
+		if c.isWithin(s.By, s.Rule) {
+			continue // a group need not have requests of its own
+		}
 		r.Addf(routesPath.Index(s.Rule), "%s can never match: %s comes first and takes its requests",
 			c.routeTitle(s.Rule), c.routeAndLine(s.By))
 	}
@@ -62,11 +68,4 @@ func (u Upstream) warn(r *report, at yamlfile.Path, name string) {
 			seen[e.String()] = true
 		}
 	}
-}
-
-func (c *Config) routeAndLine(i int) string {
-	if c.Source == nil {
-		return c.routeTitle(i)
-	}
-	return fmt.Sprintf("%s (line %d)", c.routeTitle(i), c.Source.Locate(routesPath.Index(i)).Line)
 }

@@ -26,7 +26,7 @@ func TestWarningOfPatternsAndVariables(t *testing.T) {
 			[]string{"/api/[0-9]+/", `/a/\d+`, "/a/.*/b", "/a/*/b", "/*.php", "/(a|b)", `/a\.php`, "/a/.+", "/a$", "/a|/b"},
 			[]string{"/v1/job:cancel", "/c++", "/Products(1)", "/odata/$metadata", "/~ada/.well-known", "/a/%5B0%5D", "/@me"},
 		},
-		{"match: {path: '%s'}", "a parameter", []string{"/users/{id}", "/users/:id/posts", "/users/<int:id>"}, nil},
+		{"match: {path: '%s'}", "a parameter", []string{"/users/{id}.json", "/users/:id/posts", "/users/<int:id>"}, nil},
 		{
 			"request_headers: {set: {A: '%s'}}", "seems to hold a variable",
 			[]string{

@@ -72,9 +72,11 @@ func (s *Set) compilesAlike(former *Set, r *config.Route) bool {
 			return false
 		}
 	}
-	for _, path := range filesOf(r.Auth) {
-		if path != "" && s.services.digest(path) != former.services.digests[path] {
-			return false
+	for layer := range config.Layers(r) {
+		for _, path := range filesOf(layer.Auth) {
+			if path != "" && s.services.digest(path) != former.services.digests[path] {
+				return false
+			}
 		}
 	}
 	return true
@@ -117,9 +119,10 @@ func (c *compiler) sharedJWTGuard(settings *config.JWT) (*jwtGuard, error) {
 }
 
 // chain puts a route's steps in order. Steps whose headers even a refusal must carry come first. Cheap
-// guards come before costly ones, and rate limits that use a verified identity come last.
+// guards come before costly ones, and rate limits that use a verified identity come last. Within each of
+// these stages, the guards of a group come before those of its routes.
 func (c *compiler) chain(r *config.Route) (*Chain, error) {
-	chain := &Chain{maxBody: int64(r.MaxBody)}
+	chain := &Chain{maxBody: int64(config.MaxBody(r))}
 	c.addScrub(chain, r)
 	if r.RequestID {
 		chain.addRequestID()
@@ -128,20 +131,30 @@ func (c *compiler) chain(r *config.Route) (*Chain, error) {
 	if r.CORS != nil {
 		crossOrigin = chain.addCORS(r.CORS)
 	}
-	if len(r.Allow) > 0 || len(r.Deny) > 0 {
-		chain.add(addressGuard(r.Allow, r.Deny))
+	for layer := range config.Layers(r) {
+		if len(layer.Allow) > 0 || len(layer.Deny) > 0 {
+			chain.add(addressGuard(layer.Allow, layer.Deny))
+		}
 	}
 	if crossOrigin != nil { // a browser sends no credentials with a preflight request
 		chain.add(crossOrigin.preflight)
 	}
-	c.addLimits(chain, r, func(by config.Key) bool { return by.From == config.FromClientIP })
-	if r.MaxBody > 0 {
+	for layer := range config.Layers(r) {
+		c.addLimits(chain, layer, func(by config.Key) bool { return by.From == config.FromClientIP })
+	}
+	if chain.maxBody > 0 {
 		chain.add(checkLength)
 	}
-	if err := c.addAuth(chain, r.Auth); err != nil {
-		return nil, err
+	if c.clientCerts {
+		chain.add(tellIdentity)
 	}
-	c.addLimits(chain, r, func(by config.Key) bool { return by.From != config.FromClientIP })
+	for layer := range config.Layers(r) {
+		if err := c.addAuth(chain, layer.Auth); err != nil {
+			return nil, err
+		}
+		// Before the next layer, whose API key would take the place of this one's.
+		c.addLimits(chain, layer, func(by config.Key) bool { return by.From != config.FromClientIP })
+	}
 	chain.addResponseEdits(r.ResponseHeaders, r.Compress != nil || r.Files != nil)
 	chain.notInTrailers.add(editedNames(r.RequestHeaders)...)
 	if len(chain.steps) == 0 && len(chain.onSuccess.removed.names) == 0 && len(chain.notInTrailers.names) == 0 {
@@ -151,9 +164,6 @@ func (c *compiler) chain(r *config.Route) (*Chain, error) {
 }
 
 func (c *compiler) addAuth(chain *Chain, auth *config.Auth) error {
-	if c.clientCerts {
-		chain.add(tellIdentity)
-	}
 	if auth == nil {
 		return nil
 	}
@@ -195,6 +205,14 @@ func identityHeaders(auth *config.Auth) (names []string) {
 	return names
 }
 
+// allIdentityHeaders is identityHeaders for a route and its groups.
+func allIdentityHeaders(r *config.Route) (names []string) {
+	for layer := range config.Layers(r) {
+		names = append(names, identityHeaders(layer.Auth)...)
+	}
+	return names
+}
+
 // pathHeaders are read in place of the path by servers that expect to stand behind IIS's rewriting.
 var pathHeaders = []string{"X-Original-URL", "X-Rewrite-URL"}
 
@@ -216,7 +234,7 @@ func protectedHeaders(cfg *config.Config) map[string]*nameSet {
 				protected[share.Upstream] = new(nameSet)
 				protected[share.Upstream].add(pathHeaders...)
 			}
-			protected[share.Upstream].add(identityHeaders(r.Auth)...)
+			protected[share.Upstream].add(allIdentityHeaders(r)...)
 		}
 	}
 	return protected
@@ -224,7 +242,7 @@ func protectedHeaders(cfg *config.Config) map[string]*nameSet {
 
 // hidesPath reports whether a guarded route takes some paths and leads to no server.
 func hidesPath(r *config.Route) bool {
-	hasPath := r.Match.Path != "" || r.Match.PathPrefix != "" || r.Match.GRPCService != ""
+	hasPath := r.Match.Path != "" || r.Match.PathPrefix != "" || r.Match.PathRegex != "" || r.Match.GRPCService != ""
 	return hasPath && config.Guarded(r) && len(destinations(r)) == 0
 }
 
@@ -268,7 +286,7 @@ func destinations(r *config.Route) []config.Share {
 // which route a request took, so that goes for all routes to it, guarded or not. A client's own
 // credentials are left for the guards to read, and any guard that writes one replaces it.
 func (c *compiler) addScrub(chain *Chain, r *config.Route) {
-	names := identityHeaders(r.Auth)
+	names := allIdentityHeaders(r)
 	for _, share := range destinations(r) {
 		names = append(names, c.protectedFor(share.Upstream)...)
 	}
@@ -276,8 +294,10 @@ func (c *compiler) addScrub(chain *Chain, r *config.Route) {
 		names = append(names, certificateHeaders...)
 	}
 	credentials := newNameSet(authorization)
-	if r.Auth != nil && r.Auth.APIKeys != nil {
-		credentials.add(keyHeader(r.Auth.APIKeys))
+	for layer := range config.Layers(r) {
+		if layer.Auth != nil && layer.Auth.APIKeys != nil {
+			credentials.add(keyHeader(layer.Auth.APIKeys))
+		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool {
 		return credentials.has([]byte(name)) || message.KindOf([]byte(name)) != message.Other

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
@@ -34,7 +33,7 @@ func (c *compiler) addLimits(chain *Chain, r *config.Route, wanted func(config.K
 			continue
 		}
 		seen[limit] = true
-		limiter, _ := c.holder.limiters.lend(c.Set, limiterKey{fmt.Sprintf("%q", r.Match), limit}, func() (*ratelimit.Limiter, error) {
+		limiter, _ := c.holder.limiters.lend(c.Set, limiterKey{config.Identity(r), limit}, func() (*ratelimit.Limiter, error) {
 			return ratelimit.New(limit.Rate.Count, limit.Rate.Per, limit.Burst), nil
 		})
 		chain.add(func(p *RequestContext) Verdict { return p.takeToken(limiter, limit.By) })

@@ -48,6 +48,8 @@ func compileBackend(r routeSource) backendMaker {
 	rule := r.rule
 	errorPages := r.errorPages
 	switch {
+	case config.NotFound(r.Route):
+		return func(*Forwarder) backend.Backend { return notFound{} }
 	case r.Files != nil:
 		return compileFiles(r)
 	case handler != nil:

@@ -28,6 +28,7 @@ type Table struct {
 	indexByName     map[string]int
 	upstreamsByName map[string]*upstream.Upstream
 	errorPages      errorpage.Set
+	inFlight        map[string]*atomic.Int64 // by the name of each route or group with max_requests
 }
 
 // A routePlan is what to do with the requests of one route. A WebSocket or a stream may keep it for
@@ -40,8 +41,7 @@ type routePlan struct {
 	forwards     bool                       // the gateway is a hop of its requests, not their end
 	restoresTags bool                       // see routeSource
 	stripPrefix  func(target []byte) []byte // nil unless the route strips
-	limit        upstream.Limit
-	inFlight     *atomic.Int64 // what limit counts in, or nil
+	limit        requestLimit
 	timeouts     config.Timeouts
 	errorPages   errorpage.Pages
 }
@@ -67,6 +67,7 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 	if err != nil {
 		return nil, err
 	}
+	t.keepCounters(former)
 	t.compileRoutes(former, unchanged)
 	t.listUpstreams()
 	return t, nil
@@ -122,10 +123,7 @@ func (t *Table) compileRoutes(former *Table, unchanged []int) {
 			errorPages: t.errorPages.For(r),
 		})
 		plan.policies = chain
-		if r.MaxRequests > 0 {
-			plan.inFlight = former.inFlightCounter(r.Name)
-			plan.limit = upstream.NewLimit(r.MaxRequests, plan.inFlight)
-		}
+		plan.limit = t.requestLimitOf(r)
 		t.routes[i] = plan
 	}
 }
@@ -164,15 +162,6 @@ func compileRoute(r routeSource) *routePlan {
 	plan.stripPrefix = r.stripPrefix()
 	plan.errorPages = r.errorPages
 	return plan
-}
-
-// inFlightCounter returns the counter of the route with a name, or a new one if it has none.
-func (t *Table) inFlightCounter(route string) *atomic.Int64 {
-	i, found := t.indexByName[route]
-	if found && t.routes[i].inFlight != nil {
-		return t.routes[i].inFlight
-	}
-	return new(atomic.Int64)
 }
 
 // Release stops the background work that no other Table needs. Exchanges may still finish on t.

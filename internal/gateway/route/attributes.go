@@ -8,7 +8,7 @@ import (
 )
 
 // An attribute is the number of something that a rule requires besides a host and path: one listener,
-// one method, one header line, or gRPC's content type. Zero is no attribute.
+// one method, one header line, one query parameter, one cookie, or gRPC's content type. Zero is no attribute.
 type attribute int32
 
 const isGRPC attribute = 1
@@ -20,6 +20,7 @@ const upgradeName = "upgrade"
 type attributeIndex struct {
 	listeners, methods index[attribute]
 	headers            index[index[attribute]] // by lower-case name, then value
+	query, cookies     pairIndex
 	count              attribute
 }
 
@@ -46,6 +47,12 @@ func (v *attributeIndex) required(r *rule) [][]attribute {
 	}
 	for _, h := range r.headers {
 		shared = append(shared, v.number(v.headers.at(h.name), h.value))
+	}
+	for _, p := range r.query {
+		shared = append(shared, v.numberPair(&v.query, p))
+	}
+	for _, p := range r.cookies {
+		shared = append(shared, v.numberPair(&v.cookies, p))
 	}
 	if len(shared) == 0 && len(r.Methods) == 0 {
 		return nothingRequired
@@ -74,8 +81,19 @@ func (v *attributeIndex) observe(listener string, h *message.Head, s *Scratch) {
 	if v.headers.entries != nil {
 		v.observeHeaders(h, s)
 	}
+	if v.query.exact.entries != nil {
+		v.query.observeQuery(h, s)
+	}
+	if v.cookies.exact.entries != nil {
+		v.cookies.observeCookies(h, s)
+	}
 	slices.Sort(s.attributes)
 	s.attributes = slices.Compact(s.attributes)
+	s.flip()
+}
+
+func (v *attributeIndex) hasPairs() bool {
+	return v.query.exact.entries != nil || v.cookies.exact.entries != nil
 }
 
 func (v *attributeIndex) observeHeaders(h *message.Head, s *Scratch) {
@@ -104,12 +122,17 @@ func (s *Scratch) note(f *attribute) {
 	}
 }
 
-// A rank orders the rules that share a host and path: by method, most headers, then file order.
-// The higher one wins, and zero is no rule.
+// A rank orders the rules that share a host and path: by method, most headers, most query parameters,
+// most cookies, then file order. The higher one wins, and zero is no rule.
 type rank uint64
 
 func rankOf(r *rule, index int) rank {
-	return rank(min(len(r.Methods), 1))<<63 | rank(len(r.headers))<<32 | rank(math.MaxInt32-index)
+	const bits = 10
+	order := rank(min(len(r.Methods), 1))
+	for _, pairs := range [...]int{len(r.headers), len(r.query), len(r.cookies)} {
+		order = order<<bits | rank(min(pairs, 1<<bits-1))
+	}
+	return order<<32 | rank(math.MaxInt32-index)
 }
 
 func (r rank) index() int { return math.MaxInt32 - int(r&math.MaxInt32) }

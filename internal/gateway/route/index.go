@@ -52,7 +52,8 @@ func (x *index[V]) find(key []byte) *V {
 // A virtualHost holds the rules of one host pattern.
 type virtualHost struct {
 	exact, prefixes index[node]
-	pathless        node // for targets that are no path, such as "*"
+	patterns        *patterns // nil if no rule has one
+	pathless        node      // for targets that are no path, such as "*"
 	// The same nodes by their folded paths, if any rule is guarded.
 	foldedExact, foldedPrefixes index[[]*node]
 }
@@ -75,14 +76,14 @@ type hostIndex struct {
 	others           virtualHost
 }
 
-func (x *hostIndex) at(r *rule) *virtualHost {
+func (x *hostIndex) at(h host) *virtualHost {
 	switch {
-	case r.host == "":
+	case h.name == "":
 		return &x.others
-	case r.wildcard:
-		return x.wildcards.at(r.host)
+	case h.wildcard:
+		return x.wildcards.at(h.name)
 	}
-	return x.exact.at(r.host)
+	return x.exact.at(h.name)
 }
 
 // collect sets s.virtualHosts to those that serve a host, the most specific first.

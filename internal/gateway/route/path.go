@@ -115,8 +115,8 @@ func IsPath(path string) bool {
 
 // prefixEnd finds where the rest of a path starts. Counting segments is right for every spelling.
 func (r *rule) prefixEnd(path []byte) (start int) {
-	for i := range len(r.path) {
-		if r.path[i] == '/' && start < len(path) {
+	for i := range len(r.replaced) {
+		if r.replaced[i] == '/' && start < len(path) {
 			start = segmentEnd(path, start)
 		}
 	}
@@ -129,7 +129,7 @@ func (r *rule) prefixEnd(path []byte) (start int) {
 // routed. So slashes that would lead the path become one, and a backslash behind it is escaped.
 func (t *Table) StripPrefix(index int, target []byte) []byte {
 	r := &t.rules[index]
-	if r.PathPrefix == "" || r.path == "" {
+	if r.replaced == "" {
 		return target
 	}
 	path := target[:pathLen(target)]

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"net/url"
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
@@ -9,48 +10,65 @@ import (
 // unnamed is a host, a method and a segment that no rule asks for.
 const unnamed = "unnamed.invalid"
 
-// sampleHost is a host that meets r, and no rule with a more specific one.
-func (r *rule) sampleHost() []byte {
-	if r.wildcard || r.host == "" {
-		return []byte(unnamed + r.host)
+// sample is a name that meets h, and no more specific pattern.
+func (h host) sample() []byte {
+	if h.wildcard || h.name == "" {
+		return []byte(unnamed + h.name)
 	}
-	return []byte(r.host)
+	return []byte(h.name)
 }
 
 // Takes reports whether a rule wins some request for path, on one of the given listeners.
 func (t *Table) Takes(index int, path string, listeners []string) bool {
 	r := &t.rules[index]
-	h := message.Head{Authority: r.sampleHost()}
+	var h message.Head
 	for _, want := range r.headers {
 		h.Fields = append(h.Fields, message.NewField(want.name, want.value))
 		if want.name == upgradeName {
 			h.Upgrade = []byte(want.value)
 		}
 	}
+	for _, want := range r.cookies {
+		h.Fields = append(h.Fields, message.NewField("cookie", want.name+"="+want.value))
+	}
+	query := url.Values{}
+	for _, want := range r.query {
+		query.Set(want.name, want.value)
+	}
 	if r.GRPCService != "" {
 		h.Fields = append(h.Fields, message.NewField("content-type", "application/grpc"))
 	}
 	var s Scratch
-	for _, listener := range listeners {
-		for _, method := range append(slices.Clone(r.Methods), unnamed) {
-			h.Method, h.Target = []byte(method), []byte(path)
-			if winner, _ := t.Match(listener, &h, &s); winner == index {
-				return true
+	for _, host := range r.hosts {
+		h.Authority = host.sample()
+		for _, listener := range listeners {
+			for _, method := range append(slices.Clone(r.Methods), unnamed) {
+				h.Method, h.Target = []byte(method), []byte(path+"?"+query.Encode())
+				if winner, _ := t.Match(listener, &h, &s); winner == index {
+					return true
+				}
 			}
 		}
 	}
 	return false
 }
 
-// Yields reports whether a rule loses every request for path to one with a longer path and no other
-// condition. Then so do all rules with the same host and path.
+// Yields reports whether a rule loses every request for path to one with a better path and no other
+// condition. Then so do all rules with the same hosts and path.
 func (t *Table) Yields(index int, path string) bool {
 	r := &t.rules[index]
 	q := query{table: t, Scratch: &Scratch{observed: true}}
-	q.virtualHosts = []*virtualHost{t.hosts.at(r)}
-	winner := q.lookUp([]byte(path))
-	if winner < 0 || r.exact {
-		return false
+	for _, h := range r.hosts {
+		q.virtualHosts = []*virtualHost{t.hosts.at(h)}
+		winner := q.lookUp([]byte(path))
+		if winner < 0 {
+			return false
+		}
+		w := &t.rules[winner]
+		isLongerPrefix := w.kind == prefixPath && r.kind == prefixPath && w.depth() > r.depth()
+		if w.kind <= r.kind && !isLongerPrefix {
+			return false
+		}
 	}
-	return t.rules[winner].exact || len(t.rules[winner].path) > len(r.path)
+	return true
 }

@@ -5,9 +5,13 @@ import (
 	"strings"
 )
 
-// Only returns a table of one rule, at index 0, for StripPrefix and AppendReplaced. Whoever keeps it does
+// Only returns a table of one rule, at index 0, for StripPrefix, AppendReplaced and Param. Whoever keeps it does
 // not keep the other rules in memory.
-func (t *Table) Only(index int) *Table { return &Table{rules: []rule{t.rules[index]}} }
+func (t *Table) Only(index int) *Table {
+	only := &Table{rules: []rule{t.rules[index]}}
+	only.rules[0].hosts = nil // they may point into t
+	return only
+}
 
 // AppendReplaced appends a target with another prefix in place of a rule's, and overwrites the original.
 // The path ends in a slash if it did before, or if the new prefix has one and is the whole of it.

@@ -1,4 +1,4 @@
-// Package route picks the route for a request, at a cost that does not grow with the number of routes.
+// Package route picks the route for a request, at a cost that grows only with the number of regexes on its host.
 package route
 
 import (
@@ -10,17 +10,25 @@ import (
 // A Rule holds the conditions of one route, which must all be met. An empty one is always met.
 type Rule struct {
 	Listener string
-	// Host is an ASCII name, or "*.name" for the names at any depth below it.
-	Host string
-	// A rule has at most one of Path, PathPrefix and GRPCService. Paths may be percent-encoded.
+	// Host is an ASCII name, or "*.name" for the names at any depth below it. Hosts lists several in its place.
+	Host  string
+	Hosts []string
+	// A rule has at most one of Path, PathPrefix and GRPCService. Paths may be percent-encoded, and a
+	// segment such as {id} stands for any that is not empty.
 	Path, PathPrefix        string
 	GRPCService, GRPCMethod string
-	Methods                 []string
-	// Headers are each met by any one line of that name with exactly that value.
-	Headers map[string]string
+	// ParamSources are the paths with {name} segments and the regexes of the route's groups and of the route,
+	// the outermost first. The regexes are conditions too, unless the rule is for one exact path.
+	ParamSources []ParamSource
+	Methods      []string
+	// Headers are each met by any one line of that name with exactly that value, Query by any one
+	// parameter, and Cookies by any one cookie.
+	Headers, Query, Cookies map[string]string
 
-	// StripPrefix says that the server sees only the path behind PathPrefix.
+	// StripPrefix says that the server sees only the path behind PathPrefix, or else behind GroupPrefix.
 	StripPrefix bool
+	// GroupPrefix, if set, is the prefix to replace. Every path that meets the rule has it.
+	GroupPrefix string
 	// NewPrefix, with StripPrefix, is what it sees before that.
 	NewPrefix string
 	// Guarded says that no other spelling of the rule's paths may reach a server by another route.
@@ -50,40 +58,138 @@ func (r *rule) covers(other *rule) bool {
 	return len(other.Checks) > 0
 }
 
+// A pathKind is a way to match paths. A later one ranks higher.
+type pathKind uint8
+
+const (
+	prefixPath pathKind = iota
+	regexPath
+	templatePath
+	exactPath
+)
+
 // A rule is a Rule in the form that requests are compared with.
 type rule struct {
 	Rule
-	host     string // lower case; a wildcard keeps only its ".name"
-	wildcard bool
-	path     string // decoded; a prefix has no final slash, so that of "/" is empty
-	exact    bool
-	headers  []header
+	hosts   []host // one empty host stands for any
+	oneHost [1]host
+
+	path       string // decoded, with anySegment for each {name}; a prefix has no final slash, so that of "/" is empty
+	foldedPath string // only with regexes
+	replaced   string // the prefix that StripPrefix removes, in the form of path
+	regexes    []*Regex
+	kind       pathKind
+	whole      bool // path is no prefix
+	templated  bool // path has anySegment
+
+	headers, query, cookies []pair
+	rank                    rank
 }
 
-type header struct{ name, value string }
+// A host is a pattern in lower case. A wildcard keeps only its ".name".
+type host struct {
+	name     string
+	wildcard bool
+}
+
+func compileHost(pattern string) (h host) {
+	if pattern != "" {
+		h.name, h.wildcard = strings.CutPrefix(string(appendHost(nil, []byte(pattern))), "*")
+	}
+	return h
+}
+
+// holds reports whether every name that meets other meets h.
+func (h host) holds(other host) bool {
+	return h.name == "" || h == other || h.wildcard && len(other.name) > len(h.name) && strings.HasSuffix(other.name, h.name)
+}
+
+// CommonHosts returns patterns for the names that meet one of a and one of b.
+func CommonHosts(a, b []string) (common []string) {
+	listed := map[host]bool{}
+	for _, lists := range [...][2][]string{{a, b}, {b, a}} {
+		outer := make(map[host]bool, len(lists[1]))
+		for _, pattern := range lists[1] {
+			outer[compileHost(pattern)] = true
+		}
+		for _, pattern := range lists[0] {
+			if h := compileHost(pattern); !listed[h] && h.isHeldBy(outer) {
+				listed[h] = true
+				common = append(common, pattern)
+			}
+		}
+	}
+	return common
+}
+
+func (h host) isHeldBy(patterns map[host]bool) bool {
+	for i := 1; i < len(h.name); i++ {
+		if h.name[i] == '.' && patterns[host{name: h.name[i:], wildcard: true}] {
+			return true
+		}
+	}
+	return patterns[h]
+}
+
+type pair struct{ name, value string }
 
 // compile fills in a zero rule from its source.
-func (r *rule) compile(source *Rule) {
+func (r *rule) compile(source *Rule, index int) {
 	r.Rule = *source
 	r.Methods = slices.Clone(source.Methods)
-	r.Headers = nil
-	if r.Host != "" {
-		r.host, r.wildcard = strings.CutPrefix(string(appendHost(nil, []byte(r.Host))), "*")
+	r.Headers, r.Query, r.Cookies = nil, nil, nil
+	r.hosts = r.oneHost[:0]
+	if len(r.Hosts) == 0 {
+		r.hosts = append(r.hosts, compileHost(r.Host))
 	}
+	for _, pattern := range r.Hosts {
+		r.hosts = append(r.hosts, compileHost(pattern))
+	}
+	r.compilePath()
+	r.headers = sortedPairs(source.Headers)
+	for i := range r.headers {
+		h := &r.headers[i]
+		h.name = strings.ToLower(h.name)
+		if h.name == upgradeName {
+			h.value = strings.ToLower(h.value)
+		}
+	}
+	r.query = sortedPairs(source.Query)
+	r.cookies = sortedPairs(source.Cookies)
+	r.rank = rankOf(r, index)
+}
+
+func (r *rule) compilePath() {
 	switch {
 	case r.GRPCMethod != "":
 		r.path = "/" + r.GRPCService + "/" + r.GRPCMethod
-		r.exact = true
+		r.whole = true
 	case r.GRPCService != "":
 		r.path = "/" + r.GRPCService
 	case r.Path != "":
-		r.path = decodePath(r.Path)
-		r.exact = true
+		r.path = compilePath(r.Path)
+		r.whole = true
 	default:
-		r.path = strings.TrimRight(decodePath(r.PathPrefix), "/")
+		r.path = strings.TrimRight(compilePath(r.PathPrefix), "/")
+		r.replaced = r.path
 	}
-	if len(source.Headers) > 0 {
-		r.headers = compileHeaders(source.Headers)
+	if r.GroupPrefix != "" {
+		r.replaced = strings.TrimRight(compilePath(r.GroupPrefix), "/")
+	}
+	r.templated = strings.Contains(r.path, anySegment)
+	if r.whole && !r.templated {
+		r.kind = exactPath
+		return
+	}
+	for _, source := range r.ParamSources {
+		if source.Regex != nil {
+			r.regexes = append(r.regexes, source.Regex)
+			r.foldedPath = foldPath(r.path)
+			r.kind = regexPath
+		}
+	}
+	if r.whole {
+		r.kind = templatePath
 	}
 }
 
@@ -94,15 +200,30 @@ func decodePath(path string) string {
 	return string(appendDecoded(nil, []byte(path)))
 }
 
-func compileHeaders(values map[string]string) (headers []header) {
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		h := header{strings.ToLower(name), values[name]}
-		if h.name == upgradeName {
-			h.value = strings.ToLower(h.value)
-		}
-		headers = append(headers, h)
+func sortedPairs(values map[string]string) (pairs []pair) {
+	if len(values) == 0 {
+		return nil
 	}
-	return headers
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, pair{name, values[name]})
+	}
+	return pairs
 }
 
-func (r *rule) hasPath() bool { return r.Path != "" || r.PathPrefix != "" || r.GRPCService != "" }
+func (r *rule) hasPath() bool {
+	return r.Path != "" || r.PathPrefix != "" || r.GRPCService != "" || len(r.regexes) > 0
+}
+
+func (r *rule) isPattern() bool { return r.templated || len(r.regexes) > 0 }
+
+// depth is the number of segments in the rule's path.
+func (r *rule) depth() int { return strings.Count(r.path, "/") }
+
+func (r *rule) samePath(other *rule) bool {
+	return r.path == other.path && r.whole == other.whole && slices.Equal(r.regexes, other.regexes)
+}
+
+// meetsPath reports whether a decoded path meets the rule's path and regexes.
+func (r *rule) meetsPath(path []byte, s *Scratch) bool {
+	return meetsTemplate(r.path, r.whole, path) && (len(r.regexes) == 0 || r.meetsRegexes(s.subject(path)))
+}

@@ -8,72 +8,128 @@ import (
 
 // A Table holds rules ready for matching. It never changes, so all loops may share one.
 type Table struct {
-	rules          []rule
-	hosts          hostIndex
-	redirects      *hostIndex // a second index of only the redirects to HTTPS, or nil
-	attributeIndex attributeIndex
-	guarded        bool // some rule is guarded
-	guardsGRPC     bool // some rule with a GRPCService is guarded
+	rules           []rule
+	hosts           hostIndex
+	redirects       *hostIndex // a second index of only the redirects to HTTPS, or nil
+	attributeIndex  attributeIndex
+	guarded         bool // some rule is guarded
+	guardsGRPC      bool // some rule with a GRPCService is guarded
+	maxVariantBytes int
 }
 
 // Scratch is the working memory of Match, for one goroutine and any table. Its zero value is ready.
 type Scratch struct {
-	virtualHosts []*virtualHost
-	attributes   []attribute
-	observed     bool // attributes is filled in for the present request
-	text         []byte
-	path         []byte
-	folded       []byte
-	toggled      []byte
-	override     []byte
-	variants     variants
+	virtualHosts  []*virtualHost
+	attributes    []attribute
+	observed      bool // attributes is filled in for the present request
+	text          []byte
+	path          []byte
+	folded        []byte
+	toggled       []byte
+	foldedToggled []byte
+	override      []byte
+	variants      variants
+
+	// For patterns.
+	found      []branch
+	nodes      []*node
+	unescaped  []byte
+	regexWon   bool // the present variant, as it is spelled, goes to a regex whose guards the request passes
+	lastSearch lastSearch
+
+	// For the other readings of a query or of cookies.
+	sightings       []sighting
+	doubts, flipped []attribute
 }
 
 // NewTable compiles rules. A rule's position is the index that Match returns for it.
 func NewTable(rules []Rule) *Table {
-	t := &Table{rules: make([]rule, len(rules))}
+	t := &Table{rules: make([]rule, len(rules)), maxVariantBytes: maxVariantBytes}
 	for i := range rules {
 		r := &t.rules[i]
-		r.compile(&rules[i])
-		t.hosts.at(r).pathsFor(r).expected++
-		t.guarded = t.guarded || rules[i].Guarded
-		t.guardsGRPC = t.guardsGRPC || rules[i].Guarded && rules[i].GRPCService != ""
-	}
-	for i := range t.rules {
-		t.insert(&t.hosts, i)
-		if t.rules[i].redirectsToHTTPS() {
-			if t.redirects == nil {
-				t.redirects = new(hostIndex)
-			}
-			t.insert(t.redirects, i)
+		r.compile(&rules[i], i)
+		t.guarded = t.guarded || r.Guarded
+		t.guardsGRPC = t.guardsGRPC || r.Guarded && r.GRPCService != ""
+		if r.redirectsToHTTPS() && t.redirects == nil {
+			t.redirects = new(hostIndex)
 		}
+		if len(r.regexes) > 0 {
+			t.maxVariantBytes = maxSearchedBytes
+		}
+	}
+	t.fill(&t.hosts, func(*rule) bool { return true })
+	if t.redirects != nil {
+		t.fill(t.redirects, (*rule).redirectsToHTTPS)
 	}
 	return t
 }
 
-func (t *Table) insert(hosts *hostIndex, index int) {
-	r := &t.rules[index]
-	virtualHost := hosts.at(r)
-	root := virtualHost.nodeFor(r)
-	if t.guarded && root.best == 0 && root.next == nil {
-		virtualHost.addFolded(r, root)
+// fill puts the wanted rules into an index.
+func (t *Table) fill(hosts *hostIndex, wanted func(*rule) bool) {
+	var all []*patterns
+	for i := range t.rules {
+		r := &t.rules[i]
+		if !wanted(r) {
+			continue
+		}
+		for _, h := range r.hosts {
+			virtualHost := hosts.at(h)
+			if r.isPattern() && virtualHost.patterns == nil {
+				virtualHost.patterns = new(patterns)
+				all = append(all, virtualHost.patterns)
+			}
+			switch {
+			case !r.isPattern():
+				virtualHost.pathsFor(r).expected++
+			case r.kind == prefixPath:
+				virtualHost.patterns.holdsPrefixes = true
+			}
+		}
 	}
-	for _, required := range t.attributeIndex.required(r) {
-		root.insert(required, rankOf(r, index))
-		if !r.hasPath() {
-			virtualHost.pathless.insert(required, rankOf(r, index))
+	for i := range t.rules {
+		if r := &t.rules[i]; wanted(r) {
+			t.insert(hosts, r)
+		}
+	}
+	for _, p := range all {
+		p.link()
+	}
+}
+
+func (t *Table) insert(hosts *hostIndex, r *rule) {
+	sets := t.attributeIndex.required(r)
+	for _, h := range r.hosts {
+		virtualHost := hosts.at(h)
+		root := virtualHost.add(r, t.guarded)
+		for _, required := range sets {
+			root.insert(required, r.rank)
+			if !r.hasPath() {
+				virtualHost.pathless.insert(required, r.rank)
+			}
 		}
 	}
 }
 
 func (s *virtualHost) pathsFor(r *rule) *index[node] {
-	if r.exact {
+	if r.whole {
 		return &s.exact
 	}
 	return &s.prefixes
 }
 
-func (s *virtualHost) nodeFor(r *rule) *node { return s.pathsFor(r).at(r.path) }
+// add returns the node that a rule belongs in.
+func (s *virtualHost) add(r *rule, guarded bool) *node {
+	if s.patterns != nil {
+		if root := s.patterns.add(r, guarded); root != nil {
+			return root
+		}
+	}
+	root := s.pathsFor(r).at(r.path)
+	if guarded && root.best == 0 && root.next == nil {
+		s.addFolded(r, root)
+	}
+	return root
+}
 
 // Match returns the index of the most specific rule that a request meets. If index is negative,
 // cause is NoRoute, or BadRequest for a request that a server could take for one of another, guarded
@@ -126,10 +182,7 @@ func (q *query) run() (index int, refused bool) {
 	if !q.table.guarded {
 		return index, false
 	}
-	if q.evadesGuard(path, index) {
-		return index, true
-	}
-	return index, index >= 0 && (q.evadesByMethod(path, index) || q.evadesByType(path, index))
+	return index, q.evades(path, index) || index >= 0 && q.table.attributeIndex.hasPairs() && q.evadesByPairs(path, index)
 }
 
 func (q *query) lookUp(path []byte) int {
@@ -140,6 +193,11 @@ func (q *query) lookUp(path []byte) int {
 	for _, virtualHost := range q.virtualHosts {
 		if index := q.winner(virtualHost.exact.find(path)); index >= 0 {
 			return index
+		}
+		if virtualHost.patterns != nil {
+			if index := q.lookUpPatterns(virtualHost.patterns, path); index >= 0 {
+				return index
+			}
 		}
 		for n := range prefixesOf(&virtualHost.prefixes, path) {
 			if index := q.winner(n); index >= 0 {

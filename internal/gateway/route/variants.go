@@ -11,6 +11,8 @@ import (
 const (
 	maxVariants     = 256
 	maxVariantBytes = 256 << 10
+	// maxSearchedBytes takes the place of maxVariantBytes in a table with regexes, which are slow to run.
+	maxSearchedBytes = 64 << 10
 )
 
 // normalizations are the ways in which servers and proxies change a path. Each works in place on
@@ -40,10 +42,10 @@ func ambiguous(path []byte) bool {
 
 // variants holds the distinct paths that normalizations make of one, in any number and order.
 type variants struct {
-	text     []byte
-	bounds   []int // variant i is text[bounds[i]:bounds[i+1]]
-	stripped []byte
-	guard    int // the rule that the last variant picked, or -1
+	text             []byte
+	bounds           []int  // variant i is text[bounds[i]:bounds[i+1]]
+	prefix, stripped []byte // the two parts of a path whose prefix the server does not see
+	guard            int    // the rule that the last variant picked, or -1
 }
 
 func (r *variants) start(path []byte) {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"io"
 	"os"
+	"slices"
 )
 
 const (
@@ -21,10 +22,12 @@ const (
 
 // A file is one watched path.
 type file struct {
-	path    string
-	info    os.FileInfo // nil unless it is a regular file
-	seen    digest
-	applied digest // when a change was last reported
+	path string
+	// isPattern says that path is one for package glob. What is compared is then the list of its matches.
+	isPattern bool
+	info      os.FileInfo // nil unless it is a regular file
+	seen      digest
+	applied   digest // when a change was last reported
 }
 
 type digest [sha256.Size]byte
@@ -32,14 +35,15 @@ type digest [sha256.Size]byte
 // A Watcher is polled now and then, and closed when it is no longer needed.
 type Watcher struct {
 	files     []*file
+	patterns  []*file // each is read at every poll
 	next      int     // where the next batch starts
 	unsettled []*file // those that the last poll found changed
 	events    events
 }
 
 // Follow makes paths the files to watch. One that is new to it counts as unchanged as it is now. The
-// first is read at every poll.
-func (w *Watcher) Follow(paths []string) {
+// first is read at every poll. A file that starts or ceases to match one of the patterns is a change too.
+func (w *Watcher) Follow(paths []string, patterns ...string) {
 	known := make(map[string]*file, len(w.files))
 	for _, f := range w.files {
 		known[f.path] = f
@@ -60,6 +64,7 @@ func (w *Watcher) Follow(paths []string) {
 		}
 		w.files = append(w.files, f)
 	}
+	w.followPatterns(patterns)
 	w.subscribe()
 }
 
@@ -79,7 +84,7 @@ func (w *Watcher) Close() { w.events.close() }
 func (w *Watcher) Poll() bool {
 	settling := w.unsettled
 	w.unsettled = nil
-	for _, f := range append(w.nextBatch(), settling...) {
+	for _, f := range slices.Concat(w.nextBatch(), w.patterns, settling) {
 		w.check(f)
 	}
 	notified := w.events.happened()
@@ -90,7 +95,7 @@ func (w *Watcher) Poll() bool {
 		return false
 	}
 	changed := false
-	for _, f := range w.files {
+	for _, f := range slices.Concat(w.files, w.patterns) {
 		changed = changed || f.applied != f.seen
 		f.applied = f.seen
 	}
@@ -151,6 +156,10 @@ func sameMetadata(a, b os.FileInfo) bool {
 
 // read brings f up to date. A file that cannot be read has the zero digest.
 func (f *file) read() {
+	if f.isPattern {
+		f.seen = digestOfMatches(f.path)
+		return
+	}
 	info := stat(f.path)
 	if info != nil && info.Size() > maxAlwaysRead && sameMetadata(f.info, info) {
 		return

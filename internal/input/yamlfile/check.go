@@ -85,6 +85,11 @@ func checkFields(t reflect.Type) checkFunc {
 	}
 	var fields []checkedField
 	for _, f := range FieldsOf(t) {
+		if f.Nested { // the check of t is still being built
+			checkItem := func(r *Report, v reflect.Value, at Path, key string) { checkFor(t)(r, v, at, key) }
+			fields = append(fields, checkedField{f.Index, f.Key, checkItems(checkItem)})
+			continue
+		}
 		check := checkFor(t.Field(f.Index).Type)
 		if check != nil && !f.signed {
 			fields = append(fields, checkedField{f.Index, f.Key, check})

@@ -20,6 +20,7 @@ type decoder struct {
 	dir          string
 	lookupEnv    func(string) (string, bool)
 	values, text int // read so far
+	nesting      int
 }
 
 // decode fills v, which is the value of f or an item in it.
@@ -28,7 +29,7 @@ func (d *decoder) decode(written *yaml.Node, v reflect.Value, at Path, f Field) 
 	if n == nil {
 		return
 	}
-	d.report.source.positions[at] = positionOf(written)
+	d.report.source.note(at, positionOf(written))
 	fields := FieldsOf(v.Type())
 	switch {
 	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, n.ShortTag()):
@@ -76,7 +77,15 @@ func (d *decoder) decodeStruct(n *yaml.Node, v reflect.Value, at Path, f Field, 
 		d.refuse(n, at, "%s takes keys (%s), not %s", f.Key, strings.Join(keysOf(fields), ", "), shapeOf(n))
 		return
 	}
-	for _, e := range d.entries(n, at) {
+	if f.Nested {
+		d.decodeNested(n, v, at, fields)
+		return
+	}
+	d.decodeEntries(d.entries(n, at), n, v, at, fields)
+}
+
+func (d *decoder) decodeEntries(entries []entry, n *yaml.Node, v reflect.Value, at Path, fields []Field) {
+	for _, e := range entries {
 		if i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == e.key.Value }); i >= 0 {
 			d.decode(e.value, v.Field(fields[i].Index), at.Key(fields[i].Key), fields[i])
 			if f := fields[i]; f.setByZero != "" {
@@ -159,7 +168,7 @@ func (d *decoder) decodeMap(n *yaml.Node, v reflect.Value, at Path, f Field) {
 		if isNull(e.value) {
 			d.refuse(e.key, at.Key(name), "%q in %s has no value", name, f.Key)
 		}
-		d.report.source.positions[at.Key(name)] = positionOf(e.key)
+		d.report.source.note(at.Key(name), positionOf(e.key))
 		v.SetMapIndex(key, item)
 	}
 }

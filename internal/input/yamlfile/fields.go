@@ -22,6 +22,8 @@ type Field struct {
 	Key   string
 	// File, Short and Switch are the options of the key.
 	File, Short, Switch bool
+	// Nested says that the field is a list of its own struct.
+	Nested bool
 	// Default is not valid if the default is zero.
 	Default reflect.Value
 
@@ -54,6 +56,7 @@ func FieldsOf(t reflect.Type) []Field {
 			File:   slices.Contains(options, "file"),
 			Short:  slices.Contains(options, "short"),
 			Switch: slices.Contains(options, "switch"),
+			Nested: t.Field(i).Type.Kind() == reflect.Slice && t.Field(i).Type.Elem() == t,
 			output: slices.Contains(options, "output"),
 			folder: slices.Contains(options, "folder"),
 			signed: slices.Contains(options, "signed"),

@@ -44,6 +44,14 @@ func (p Path) Index(i int) Path {
 	return p + Path("["+strconv.Itoa(i)+"]")
 }
 
+// CutIndex splits a path that leads into the list at list, into the index and what follows it.
+func (p Path) CutIndex(list Path) (index int, rest Path, ok bool) {
+	inner, inList := strings.CutPrefix(string(p), string(list)+"[")
+	digits, after, _ := strings.Cut(inner, "]")
+	index, err := strconv.Atoi(digits)
+	return index, Path(after), inList && err == nil
+}
+
 func (p Path) parent() Path { return p[:max(0, strings.LastIndexAny(string(p), ".["))] }
 
 // A Position is a place in a file. Both numbers count from 1.
@@ -53,16 +61,36 @@ var startOfFile = Position{Line: 1, Column: 1}
 
 // A Source remembers where in a file each value stood.
 type Source struct {
-	File      string
-	positions map[Path]Position
+	// File is empty if only some values came from files, and the rest from Go.
+	File string
+	// Includes holds each pattern whose files were merged in, with those files.
+	Includes  map[string][]string
+	positions map[Path]Place
 }
 
-// Locate finds a value, or else the nearest mapping that should have held it.
-func (s *Source) Locate(at Path) Position {
+// A Place is a Position in one of a Source's files.
+type Place struct {
+	File string
+	Position
+}
+
+func (s *Source) note(at Path, position Position) { s.positions[at] = Place{s.File, position} }
+
+// Locate finds a value, or else the nearest mapping that should have held it. It is zero for a value from Go.
+func (s *Source) Locate(at Path) Place {
 	for ; at != Root; at = at.parent() {
 		if found, ok := s.positions[at]; ok {
 			return found
 		}
 	}
-	return startOfFile
+	if s.File == "" {
+		return Place{}
+	}
+	return Place{s.File, startOfFile}
+}
+
+// Holds reports whether inner is p, or the path of a value within it.
+func (p Path) Holds(inner Path) bool {
+	rest, ok := strings.CutPrefix(string(inner), string(p))
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }

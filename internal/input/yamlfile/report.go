@@ -53,6 +53,8 @@ type Report struct {
 	problems Problems
 	// unread holds the values that could not be read. That they now seem absent is no second problem.
 	unread map[Path]bool
+	// relocate is nil unless Relocate has set it.
+	relocate func(Path) Path
 }
 
 // NewReport starts a report on the values from source, which is nil for values built in Go.
@@ -63,13 +65,30 @@ func (r *Report) Source() *Source { return r.source }
 
 // Addf reports a problem with the value at a path, unless that value could not be read.
 func (r *Report) Addf(at Path, format string, args ...any) {
-	switch {
-	case r.IsUnread(at):
-	case r.source == nil:
-		r.problems = append(r.problems, Problem{Path: at, Message: fmt.Sprintf(format, args...)})
-	default:
-		r.addAt(r.source.Locate(at), at, fmt.Sprintf(format, args...))
+	if r.IsUnread(at) {
+		return
 	}
+	place := r.Locate(at)
+	r.problems = append(r.problems, Problem{File: place.File, Position: place.Position, Path: r.actual(at), Message: fmt.Sprintf(format, args...)})
+}
+
+// Locate is Source.Locate, and zero for values built in Go.
+func (r *Report) Locate(at Path) Place {
+	if r.source == nil {
+		return Place{}
+	}
+	return r.source.Locate(r.actual(at))
+}
+
+// Relocate is for checks of a value that was rearranged after it was read. From now on, each path that the
+// Report is given stands for the one that relocate returns.
+func (r *Report) Relocate(relocate func(Path) Path) { r.relocate = relocate }
+
+func (r *Report) actual(at Path) Path {
+	if r.relocate == nil || at == Untracked {
+		return at
+	}
+	return r.relocate(at)
 }
 
 func (r *Report) addAt(position Position, at Path, message string) {
@@ -81,6 +100,7 @@ func (r *Report) IsUnread(at Path) bool {
 	if len(r.unread) == 0 {
 		return false
 	}
+	at = r.actual(at)
 	for at != Root && !r.unread[at] {
 		at = at.parent()
 	}
@@ -92,6 +112,7 @@ func (r *Report) HasUnread(mapping Path) bool {
 	if len(r.unread) > MaxProblems {
 		return true
 	}
+	mapping = r.actual(mapping)
 	for at := range r.unread {
 		if at.parent() == mapping {
 			return true
@@ -105,7 +126,7 @@ func (r *Report) Written(at Path) bool {
 	if r.source == nil {
 		return false
 	}
-	_, found := r.source.positions[at]
+	_, found := r.source.positions[r.actual(at)]
 	return found
 }
 
@@ -126,14 +147,22 @@ func (r *Report) Hint(word string, candidates []string) string {
 // Failed reports whether there is any problem.
 func (r *Report) Failed() bool { return len(r.problems) > 0 }
 
-// Problems lists the problems in the order of the file. One behind an anchor counts once.
+// Problems lists the problems in the order of the files, the main one first. One behind an anchor counts once.
 func (r *Report) Problems() Problems {
-	slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	included := func(p Problem) string {
+		if r.source == nil || p.File == r.source.File {
+			return ""
+		}
+		return p.File
+	}
+	slices.SortStableFunc(r.problems, func(a, b Problem) int {
+		return cmp.Or(strings.Compare(included(a), included(b)), a.Line-b.Line, a.Column-b.Column)
+	})
 	var distinct Problems
 	seen := map[Problem]bool{}
 	for _, p := range r.problems {
 		identity := p
-		if r.source != nil {
+		if p.Line > 0 {
 			identity.Path = Root
 		}
 		if !seen[identity] {

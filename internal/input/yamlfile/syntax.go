@@ -25,9 +25,10 @@ func parse(text []byte, r *Report, needs string) (root *yaml.Node) {
 		err := documents.Decode(&document)
 		switch {
 		case errors.Is(err, io.EOF):
-			if root == nil {
+			if root == nil && needs != "" {
 				r.addAt(startOfFile, Root, "the file is empty; it needs "+needs)
-			} else if !takeFormat(root, r) {
+			}
+			if root != nil && !takeFormat(root, r) {
 				return nil
 			}
 			return root

@@ -14,6 +14,9 @@
 // `zero` names a bool field that a written 0 sets, where 0 would otherwise be refused for the default.
 //
 // A pointer is a feature that is off while it is nil.
+//
+// A struct may hold a list of its own type. In such an item, any key may be written as false or left empty. The
+// []string field with the tag `keys:"off"` then lists it, which tells it from a key that is left out.
 package yamlfile
 
 import "reflect"
@@ -30,18 +33,18 @@ type Document struct {
 	Dir string
 	// LookupEnv gives the value of ${NAME}.
 	LookupEnv func(name string) (string, bool)
-	// Needs completes the message "the file is empty; it needs ...".
+	// Needs completes the message "the file is empty; it needs ...". Without it, the file may be empty.
 	Needs string
 }
 
 // Decode fills a struct from the document. The Report holds what could not be read, and takes the
 // caller's further checks.
 func Decode[T any](doc Document, into *T) *Report {
-	r := NewReport(&Source{File: doc.Name, positions: map[Path]Position{}})
+	r := NewReport(&Source{File: doc.Name, Includes: map[string][]string{}, positions: map[Path]Place{}})
 	r.unread = map[Path]bool{}
 	root := parse(doc.Text, r, doc.Needs)
 	if root == nil {
-		r.unread[Root] = true
+		r.unread[Root] = r.Failed()
 		return r
 	}
 	d := decoder{report: r, dir: doc.Dir, lookupEnv: doc.LookupEnv}

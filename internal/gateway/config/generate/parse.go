@@ -101,8 +101,9 @@ func (p *configPackage) isStruct(name string) bool {
 }
 
 // reachable appends a type's name and those of all the package's types below it, each once.
+// Unexported types hold what is derived, and are left out.
 func (p *configPackage) reachable(names []string, name string) []string {
-	if p.types[name] == nil || slices.Contains(names, name) {
+	if p.types[name] == nil || !ast.IsExported(name) || slices.Contains(names, name) {
 		return names
 	}
 	names = append(names, name)

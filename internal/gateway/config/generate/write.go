@@ -158,7 +158,10 @@ func (p *configPackage) fillStatements(name string) string {
 	fields, _ := p.fields(name)
 	for _, f := range fields {
 		container, item := unwrap(f.Type)
-		fillsItem := p.fillStatements(item) != ""
+		if !ast.IsExported(f.name) {
+			continue
+		}
+		fillsItem := item == name || p.fillStatements(item) != ""
 		switch {
 		case f.Tag != nil && strings.Contains(f.Tag.Value, ` default:"`):
 			fmt.Fprintf(&out, "v.%s = cmp.Or(v.%[1]s, default%s.%[1]s)\n", f.name, name)
