@@ -51,8 +51,12 @@ func (r *rig) load(args ...string) (result loadResult, err error) {
 	return result, nil
 }
 
-// overload offers a backend three times its peak, and then half of it.
-func overload(r *rig) error {
+// overload offers a backend three times its peak, and then half of it. The limit is given time to settle first.
+func overload(maxRequests string, settle time.Duration) func(*rig) error {
+	return func(r *rig) error { return measureOverload(r, maxRequests, settle) }
+}
+
+func measureOverload(r *rig, maxRequests string, settle time.Duration) error {
 	address, err := freeAddress()
 	if err != nil {
 		return err
@@ -60,7 +64,7 @@ func overload(r *rig) error {
 	if _, err := r.serve(r.cores.support, address, r.role(narrowOriginRole, address)...); err != nil {
 		return err
 	}
-	gateway, err := r.startConfigured(fmt.Sprintf("upstreams: {origin: {servers: 'http://%s', max_requests: %d}}\nroutes: {upstream: origin}", address, narrowWorkers*3/2))
+	gateway, err := r.startConfigured(fmt.Sprintf("upstreams: {origin: {servers: 'http://%s', max_requests: %s}}\nroutes: {upstream: origin}", address, maxRequests))
 	if err != nil {
 		return err
 	}
@@ -71,6 +75,11 @@ func overload(r *rig) error {
 	}
 	offer := func(share float64, duration string) (loadResult, error) {
 		return r.load(url, "-R", fmt.Sprintf("%.0f", peak.Goodput*share), "-c", "256", "-d", duration, "--timeout", "1s")
+	}
+	if settle > 0 {
+		if _, err := offer(3, settle.String()); err != nil {
+			return err
+		}
 	}
 	flooded, err := offer(3, "4s")
 	if err != nil {

@@ -1,6 +1,10 @@
 package main
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+	"time"
+)
 
 // A scenario sets up its programs on a rig, measures them, and notes its figures there.
 type scenario struct {
@@ -30,7 +34,8 @@ var scenarios = []scenario{
 	{"routes", "10,000 routes against 10", manyRoutes},
 	{"reload", "adding one route to 5,000, and setting one upstream's servers", reloading},
 	{"guarded", "a JWT, a rate limit and the access log against none", guarded},
-	{"overload", "three times what a backend can take", overload},
+	{"overload", "three times what a backend can take", overload(strconv.Itoa(narrowWorkers*3/2), 0)},
+	{"overload-auto", "the same under max_requests: auto", overload("auto", 8*time.Second)},
 	{"handler", "an http.Handler over HTTP/2 and TLS, beside net/http", sameHandler},
 	{"warm", "warming 10,000 small URLs", warming},
 	{"warm-memory", "warming a million URLs, and large objects", warmingMemory},

@@ -53,7 +53,7 @@ type Gateway struct {
 	beginShutdown context.CancelFunc
 
 	reloads, reloadFailures atomic.Uint64
-	lastReload              atomic.Pointer[error]
+	lastReload              atomic.Pointer[reloadOutcome]
 
 	reloading  sync.Mutex // held from loading to commit, so that an older file never replaces a newer one
 	changing   sync.Mutex // held by a reload, by SetServers, or by a step of shutting down
@@ -139,8 +139,9 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 	s.LogDropped = g.accessLog.Dropped()
 	s.Reloads = g.reloads.Load()
 	s.ReloadFailures = g.reloadFailures.Load()
-	if err := g.lastReload.Load(); err != nil {
-		s.ReloadError = *err
+	if last := g.lastReload.Load(); last != nil {
+		s.ReloadError = last.err
+		s.ReloadedAt = last.at
 	}
 	current := g.current.Load()
 	s.Config = *current.config

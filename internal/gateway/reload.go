@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
@@ -13,6 +14,11 @@ import (
 
 var errShuttingDown = errors.New("the gateway is shutting down")
 
+type reloadOutcome struct {
+	at  time.Time
+	err error
+}
+
 // Reload replaces the configuration with the valid one that load returns, in one step: each request
 // sees all of the old one or all of the new. Only connections that no longer meet their listener's requirements
 // are closed. On an error, from load or from a port or file, the old one goes on unchanged.
@@ -23,7 +29,7 @@ func (g *Gateway) Reload(load func() (*config.Config, error)) error {
 	if err == nil {
 		err = g.apply(cfg)
 	}
-	g.lastReload.Store(&err)
+	g.lastReload.Store(&reloadOutcome{time.Now(), err})
 	if err != nil {
 		g.accessLog.Reopen() // rotating the log does not depend on a good file
 		g.reloadFailures.Add(1)

@@ -7,6 +7,7 @@ upstreams:
   api:
     servers: [http://echo-a:9000, http://echo-b:9000]
     health: {path: /healthz, interval: 2s}
+    max_requests: auto
   greeter:
     servers: [grpc://echo-a:9000, grpc://echo-b:9000]
     health: {interval: 2s}

@@ -58,6 +58,7 @@ func (c *Config) check(r *report, root yamlfile.Path) {
 	c.checkRoutes(r, root.Key("routes"), upstreams)
 	c.checkRelays(r, root.Key("upstreams"), upstreams)
 	c.checkRelayLoops(r)
+	c.checkAutoLimits(r, upstreams)
 }
 
 func (c *Config) upstreamNames() []string { return sortedNames(c.Upstreams) }

@@ -148,7 +148,8 @@ type Upstream struct {
 	Ejection Ejection `key:"ejection"`
 	Retry    Retry    `key:"retry"`
 	// MaxRequests is how many requests may be in flight; more get 503. By default there is no limit.
-	MaxRequests int `key:"max_requests"`
+	// With MaxRequestsAuto it follows the concurrency at which the servers start to queue.
+	MaxRequests int `key:"max_requests,auto"`
 
 	// The rest is for frame servers. Layout names the file that describes their header.
 	Layout string `key:"layout,file"`

@@ -149,6 +149,9 @@ func (g generator) object(t reflect.Type, prefix string) *schema {
 			continue
 		}
 		forms := g.forms(inner, prefix+f.Key)
+		if f.Auto {
+			forms = append(forms, oneOfWords("auto"))
+		}
 		if f.Switch {
 			forms = append(forms, g.value(reflect.TypeFor[bool]()))
 		}

@@ -31,6 +31,7 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	collectMemory(out, s.Memory)
 	collectCertificates(out, s.Certificates)
 	collectUpstreams(out, s.upstreams)
+	collectLimits(out, &s)
 }
 
 func collectPhases(out chan<- prometheus.Metric, routes map[string]*record.PhaseTotals) {

@@ -28,6 +28,8 @@ type Snapshot struct {
 	Reloads, ReloadFailures uint64
 	// ReloadError is why the last reload failed, or nil if it did not.
 	ReloadError error
+	// ReloadedAt is when the last reload ended, or zero.
+	ReloadedAt time.Time
 	// Config is the running configuration, with its defaults filled in, and Certificates are those that it read.
 	Config       config.Config
 	Certificates config.Certificates
@@ -44,6 +46,8 @@ type Snapshot struct {
 type Upstream struct {
 	upstream.Counts
 	Servers []Server
+	// FoundLimit is the present limit under max_requests: auto, or 0.
+	FoundLimit int
 }
 
 // A Server is the current state of one upstream server.
@@ -140,7 +144,7 @@ func (s *Snapshot) AddSamples(store *recent.Store, now loop.Time) {
 
 // AddBalancer adds what one loop's balancer knows of its upstream.
 func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
-	counts := Upstream{Counts: b.Counts}
+	counts := Upstream{Counts: b.Counts, FoundLimit: b.Upstream.FoundLimit(now)}
 	b.Requests(func(server *upstream.Server, weight, requests int) {
 		counts.Servers = append(counts.Servers, Server{
 			Name: server.Name, State: server.State(now), UnhealthyReason: server.UnhealthyReason(), Weight: weight, Requests: requests,
@@ -171,6 +175,7 @@ func (s *Snapshot) AddUpstream(name string, u Upstream) {
 		sum = new(Upstream)
 		s.upstreams[name] = sum
 	}
+	sum.FoundLimit = u.FoundLimit
 	sum.Open += u.Open
 	sum.Opened += u.Opened
 	sum.Failed += u.Failed

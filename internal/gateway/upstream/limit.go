@@ -1,6 +1,11 @@
 package upstream
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream/autolimit"
+)
 
 // A Limit bounds requests in flight over all loops. The zero Limit allows any number, and counts none.
 type Limit struct {
@@ -34,4 +39,22 @@ func (l *Limit) Leave() {
 	if l.inFlight != nil {
 		l.inFlight.Add(-1)
 	}
+}
+
+// AutoLimit returns the limiter for max_requests: auto. All versions of the upstream share it, so what it has found outlasts a reload.
+func (u *Upstream) AutoLimit() *autolimit.Limiter {
+	u.monitor.mu.Lock()
+	defer u.monitor.mu.Unlock()
+	if u.autoLimit.Load() == nil {
+		u.autoLimit.Store(autolimit.New(u.current != nil))
+	}
+	return u.autoLimit.Load()
+}
+
+// FoundLimit is the present limit under max_requests: auto, or 0 if there is none.
+func (u *Upstream) FoundLimit(now loop.Time) int {
+	if l := u.autoLimit.Load(); l != nil {
+		return l.Limit(now)
+	}
+	return 0
 }

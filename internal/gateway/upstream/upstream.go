@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream/autolimit"
 )
 
 // An Upstream is a named group of servers under one Spec, shared by all loops. A reload that changes the Spec
@@ -27,7 +28,8 @@ type Upstream struct {
 // sharedState is what all versions of an upstream share.
 type sharedState struct {
 	// InFlight counts the requests of all loops, where a limit needs that.
-	InFlight atomic.Int64
+	InFlight  atomic.Int64
+	autoLimit atomic.Pointer[autolimit.Limiter]
 
 	retryBudget retryBudget
 	mu          sync.Mutex // held to eject a server

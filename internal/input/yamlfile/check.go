@@ -91,6 +91,9 @@ func checkFields(t reflect.Type) checkFunc {
 			continue
 		}
 		check := checkFor(t.Field(f.Index).Type)
+		if f.Auto {
+			check = allowingAuto(check)
+		}
 		if check != nil && !f.signed {
 			fields = append(fields, checkedField{f.Index, f.Key, check})
 		}

@@ -179,7 +179,9 @@ func (d *decoder) decodeText(n *yaml.Node, v reflect.Value, at Path, f Field) {
 		return
 	}
 	text, err := d.expand(n.Value)
-	if err == nil {
+	if err == nil && f.Auto {
+		err = setNumberOrAuto(v, text)
+	} else if err == nil {
 		err = SetText(v, text)
 	}
 	switch {

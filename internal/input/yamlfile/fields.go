@@ -24,6 +24,8 @@ type Field struct {
 	File, Short, Switch bool
 	// Nested says that the field is a list of its own struct.
 	Nested bool
+	// Auto says that a number may be the word auto.
+	Auto bool
 	// Default is not valid if the default is zero.
 	Default reflect.Value
 
@@ -57,6 +59,7 @@ func FieldsOf(t reflect.Type) []Field {
 			Short:  slices.Contains(options, "short"),
 			Switch: slices.Contains(options, "switch"),
 			Nested: t.Field(i).Type.Kind() == reflect.Slice && t.Field(i).Type.Elem() == t,
+			Auto:   slices.Contains(options, "auto"),
 			output: slices.Contains(options, "output"),
 			folder: slices.Contains(options, "folder"),
 			signed: slices.Contains(options, "signed"),

@@ -9,6 +9,7 @@
 //	folder   with file: it is a folder, which is not among the InputFiles
 //	short    the field that a single value fills, in place of the whole mapping
 //	switch   for a pointer: true stands for all its defaults, and false for nil
+//	auto     a number that may also be the word auto, which is read as [Auto]
 //	signed   a number that may be negative
 //
 // `zero` names a bool field that a written 0 sets, where 0 would otherwise be refused for the default.

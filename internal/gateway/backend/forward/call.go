@@ -10,6 +10,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream/autolimit"
 )
 
 // maxSpare bounds the finished calls that a loop keeps for reuse.
@@ -37,6 +38,8 @@ type callState struct {
 	to         *destination
 	hashKey    uint64
 	loggedInAt *upstream.Pool
+	ticket     autolimit.Ticket
+	hold       *hold
 
 	kept     keptRequest
 	retries  retryCounts
@@ -73,11 +76,19 @@ func (c *call) Head(h *message.Head, end bool) {
 	c.requestEnded = end
 	c.hostless = len(h.Authority) == 0
 	c.kept.whole = true
+	if c.to.autoLimit != nil {
+		c.enterAutoLimit(h)
+		return
+	}
 	c.admitted = c.to.limit.Enter()
 	if !c.admitted {
 		c.fail(message.Fault{Cause: message.Overloaded, Err: errUpstreamFull})
 		return
 	}
+	c.start(h)
+}
+
+func (c *call) start(h *message.Head) {
 	c.to.balancer.CountRequest()
 	c.claim.Head = h
 	c.claim.ConnectTimeout = c.to.timeouts.Connect
@@ -120,6 +131,9 @@ func (c *call) Resume() {
 
 func (c *call) Reset(fault message.Fault) {
 	c.noteFault(fault)
+	if c.to.autoLimit != nil {
+		c.leaveAtReset(fault)
+	}
 	if c.attempt != nil && c.server == nil && !c.responseBegan {
 		c.endWait()
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
+	"github.com/fullbore-go/fullbore/internal/gateway/upstream/autolimit"
 )
 
 // A Plan says where the requests of one route go. All loops share it.
@@ -26,11 +27,12 @@ type Plan struct {
 
 // A target is one upstream of a route.
 type target struct {
-	upstream *upstream.Upstream
-	timeouts config.Timeouts
-	upTo     uint64      // the sum of the weights so far
-	hashBy   *config.Key // nil unless it balances by hash
-	limit    upstream.Limit
+	upstream  *upstream.Upstream
+	timeouts  config.Timeouts
+	upTo      uint64      // the sum of the weights so far
+	hashBy    *config.Key // nil unless it balances by hash
+	limit     upstream.Limit
+	autoLimit *autolimit.Limiter // in place of limit, or nil
 
 	retry         config.Retry
 	retryGRPC     [message.GRPCCodeCount]bool
@@ -49,7 +51,11 @@ func NewPlan(r *config.Route, settings map[string]config.Upstream, running map[s
 			upstream: running[share.Upstream], timeouts: config.RouteTimeouts(*r, u), upTo: weights,
 			retry: u.Retry, ejectStatuses: u.Ejection.Statuses,
 		}
-		t.limit = upstream.NewLimit(u.MaxRequests, &t.upstream.InFlight)
+		if u.MaxRequests == config.MaxRequestsAuto {
+			t.autoLimit = t.upstream.AutoLimit()
+		} else {
+			t.limit = upstream.NewLimit(u.MaxRequests, &t.upstream.InFlight)
+		}
 		if u.Balance == config.Hash {
 			t.hashBy = new(u.HashBy)
 		}

@@ -33,6 +33,9 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 		c.claim.Retry(false)
 		return
 	}
+	if c.ticket.Valid() {
+		c.leaveAtResponse(h)
+	}
 	c.stopRetrying()
 	c.responseBegan = true
 	if h.Status == http.StatusSwitchingProtocols {

@@ -1,0 +1,134 @@
+package autolimit_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
+)
+
+func TestMain(m *testing.M) { gt.Main(m) }
+
+// A crowd is clients that post one request after another, and check that each body comes back.
+type crowd struct {
+	answered, refused, wrong atomic.Int64
+	stop                     func()
+}
+
+func startCrowd(t *testing.T, g *gt.Gateway, clients int) *crowd {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	c := &crowd{stop: func() {
+		cancel()
+		running.Wait()
+	}}
+	t.Cleanup(c.stop)
+	for range clients {
+		client := g.NewClient()
+		running.Go(func() {
+			for ctx.Err() == nil {
+				c.post(ctx, client, g.URL)
+			}
+		})
+	}
+	return c
+}
+
+func (c *crowd) post(ctx context.Context, client *http.Client, url string) {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader("hello"))
+	response, err := client.Do(request)
+	var body []byte
+	if err == nil {
+		body, err = io.ReadAll(response.Body)
+		_ = response.Body.Close()
+	}
+	switch {
+	case ctx.Err() != nil:
+	case err == nil && string(body) == "hello":
+		c.answered.Add(1)
+	case err == nil && response.StatusCode == http.StatusServiceUnavailable:
+		c.refused.Add(1)
+		time.Sleep(100 * time.Millisecond)
+	default:
+		c.wrong.Add(1)
+	}
+}
+
+func echoAfter(work func()) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		work()
+		_, _ = w.Write(body)
+	}
+}
+
+var pairs = []gt.Pair{{Client: gt.H1, Server: gt.H1}, {Client: gt.H2, Server: gt.H2}}
+
+func TestAGatewayFindsTheLimitAndKeepsItOverAReload(t *testing.T) {
+	gt.Each(t, pairs, func(t *testing.T, s *gt.Setup) {
+		s.Loops = 2
+		workers := make(chan struct{}, 4)
+		backend := s.Backend(echoAfter(func() {
+			workers <- struct{}{}
+			time.Sleep(40 * time.Millisecond)
+			<-workers
+		}))
+		g := s.Start("upstreams: {app: {%s, max_requests: auto}}", backend)
+		c := startCrowd(t, g, 40)
+		testenv.Eventually(t, "a limit well under the number of clients", func() bool {
+			time.Sleep(200 * time.Millisecond)
+			limit := g.Metric("upstream_max_requests", "upstream=app")
+			return limit > 0 && limit < 20 && c.refused.Load() > 0
+		})
+		changed := s.Config("upstreams: {app: {%s, max_requests: AUTO, balance: round_robin}}", backend)
+		testenv.Must(t, g.Reload(func() (*config.Config, error) { return changed, nil }))
+		if g.Metric("upstream_max_requests") == 0 {
+			t.Error("the reload lifted the limit")
+		}
+		c.stop()
+		g.AwaitMetric(0, "requests_in_flight")
+		g.Get("/").WantStatus(http.StatusOK)
+		if c.wrong.Load() > 0 || !strings.Contains(g.Admin("/requests").Body, "begun to queue") {
+			t.Errorf("%d wrong responses; the samples are %s", c.wrong.Load(), g.Admin("/requests").Body)
+		}
+	})
+}
+
+func TestAGatewayRefusesNothingToABackendThatTurnsSlow(t *testing.T) {
+	gt.Each(t, pairs, func(t *testing.T, s *gt.Setup) {
+		s.Loops = 2
+		var served atomic.Int64
+		g := s.Start("upstreams: {app: {%s, max_requests: auto}}", s.Backend(echoAfter(func() {
+			if served.Add(1) > 40 {
+				time.Sleep(200 * time.Millisecond)
+			}
+		})))
+		c := startCrowd(t, g, 20)
+		testenv.Eventually(t, "many slow responses", func() bool { return c.answered.Load() > 300 })
+		if c.refused.Load() > 0 || c.wrong.Load() > 0 {
+			t.Errorf("%d were refused, and %d went wrong", c.refused.Load(), c.wrong.Load())
+		}
+	})
+}
+
+func TestWhereAutoIsRefused(t *testing.T) {
+	for upstream, want := range map[string]string{
+		"servers: 'tcp://127.0.0.1:1', max_requests: auto":         "auto is for HTTP and gRPC",
+		"servers: 'http://127.0.0.1:1', max_requests: automatic":   "neither a whole number nor auto",
+		"servers: 'http://127.0.0.1:1', max_requests: -2147483648": "neither a whole number nor auto",
+		"servers: 'http://127.0.0.1:1', max_requests: -1":          "cannot be negative",
+	} {
+		_, err := config.Load(testenv.TempFile(t, "fullbore.yaml", "listen: :0\nupstreams: {app: {"+upstream+"}}\nroutes: {upstream: app}"))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", upstream, err, want)
+		}
+	}
+}

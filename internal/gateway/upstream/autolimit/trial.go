@@ -1,0 +1,96 @@
+package autolimit
+
+import (
+	"math"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
+)
+
+const (
+	// trialShare is the lower of a trial's two limits, as a share of the concurrency that raised the suspicion.
+	trialShare = 0.55
+	// A queue is proved when latency has followed the limit down and up again for minTrial, so that neither a burst
+	// nor a change in the mix of requests passes for one, and when the difference is minProof standard errors.
+	minTrial = 2 * time.Second
+	minProof = 4
+	// minKept is the share of its throughput that a backend with a queue keeps at about half the concurrency, even by bad luck.
+	minKept = 0.68
+	// maxTrialSteps ends a trial that stays undecided.
+	maxTrialSteps = 24
+)
+
+// A trial switches between two limits. Behind a queue, the lower one shortens latency and costs no throughput.
+// Without a queue latency stays as it is, and the trial ends after its first step.
+type trial struct {
+	suspect         load
+	began, deadline loop.Time
+	steps, misses   int
+	// high and low gather the windows at each limit, and last is the latest of them.
+	high, low window
+	last      window
+}
+
+func (t *trial) highLimit() int { return int(math.Ceil(t.suspect.concurrency)) }
+func (t *trial) lowLimit() int  { return int(t.suspect.concurrency * trialShare) }
+func (t *trial) isLow() bool    { return t.steps%2 == 1 }
+
+func (t *trial) isLongEnough(now loop.Time) bool {
+	elapsed := now.Sub(t.began)
+	return t.steps >= 5 && elapsed >= minTrial || t.steps >= 3 && elapsed >= 2*minTrial
+}
+
+func (c *controller) beginTrial(suspect *window, inFlight int, now loop.Time) {
+	c.state = inTrial
+	c.trial = trial{suspect: suspect.load(), began: now, high: *suspect, last: *suspect}
+	c.nextTrialStep(inFlight, now)
+}
+
+func (c *controller) nextTrialStep(inFlight int, now loop.Time) {
+	t := &c.trial
+	t.steps++
+	limit := t.highLimit()
+	if t.isLow() {
+		limit = t.lowLimit()
+	}
+	c.setLimit(limit, inFlight, now)
+	roundTrips := float64(c.unsettled+c.samplesWanted()) / float64(t.lowLimit())
+	t.deadline = now.Add(time.Second + time.Duration(2*roundTrips*t.high.latencies.mean())*time.Microsecond)
+}
+
+func (c *controller) judgeTrial(recent *window, inFlight int, now loop.Time) {
+	t := &c.trial
+	high, low := recent, &t.last
+	gathered := &t.high
+	if t.isLow() {
+		high, low = low, high
+		gathered = &t.low
+	}
+	if !followsLimit(high, low) {
+		t.misses++
+	}
+	gathered.merge(recent)
+	t.last = *recent
+	proof := t.high.latencies.exceeds(&t.low.latencies)
+
+	switch {
+	case recent.collapsed():
+		c.beginLimiting(t.lowLimit(), inFlight, now)
+		c.drain(now)
+	case recent.positions.mean() < 0.75*float64(c.limit): // the demand has gone
+		c.resumeWatching(now)
+	case t.misses > t.steps/5, t.steps == maxTrialSteps:
+		c.watch.clear(t, now)
+		c.resumeWatching(now)
+	case t.isLongEnough(now) && proof >= minProof && t.low.throughput() > 0.8*t.high.throughput():
+		c.beginLimiting(c.firstLimit(&t.high), inFlight, now)
+	default:
+		c.nextTrialStep(inFlight, now)
+	}
+}
+
+// followsLimit reports whether lower concurrency gave lower latency at about the same throughput, as a queue would.
+func followsLimit(high, low *window) bool {
+	kept := low.throughput() / high.throughput()
+	return kept > minKept && kept < 1.7 && float64(low.load().latency) < 0.87*float64(high.load().latency)
+}
