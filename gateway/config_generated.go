@@ -409,6 +409,7 @@ type Share struct {
 type Auth struct {
 	ClientCert *ClientCert  `key:"client_cert"`
 	APIKeys    *APIKeys     `key:"api_keys"`
+	Basic      *BasicAuth   `key:"basic"`
 	JWT        *JWT         `key:"jwt"`
 	Forward    *ForwardAuth `key:"forward"`
 }
@@ -425,6 +426,16 @@ type APIKeys struct {
 	Header string   `key:"header"`
 	Query  string   `key:"query"`
 	Keys   []string `key:"keys"`
+}
+
+// BasicAuth requires the name and password of a user in an htpasswd file.
+type BasicAuth struct {
+	// UsersFile is read at each reload. Its hashes may be any that htpasswd writes.
+	UsersFile string `key:"users_file,file,short"`
+	// Realm is the name under which a browser asks for the password and keeps it.
+	Realm string `key:"realm" default:"fullbore"`
+	// UserHeader, if set, is the header in which the server gets the user's name.
+	UserHeader string `key:"user_header"`
 }
 
 // JWT requires a bearer token that is signed with a key from one of JWKSURL, KeyFile and Secret.

@@ -211,6 +211,7 @@ func toInternalShare(in *Share, out *config.Share) {
 func toInternalAuth(in *Auth, out *config.Auth) {
 	out.ClientCert = convertPointer(in.ClientCert, toInternalClientCert)
 	out.APIKeys = convertPointer(in.APIKeys, toInternalAPIKeys)
+	out.Basic = convertPointer(in.Basic, toInternalBasicAuth)
 	out.JWT = convertPointer(in.JWT, toInternalJWT)
 	out.Forward = convertPointer(in.Forward, toInternalForwardAuth)
 }
@@ -223,6 +224,12 @@ func toInternalAPIKeys(in *APIKeys, out *config.APIKeys) {
 	out.Header = in.Header
 	out.Query = in.Query
 	out.Keys = in.Keys
+}
+
+func toInternalBasicAuth(in *BasicAuth, out *config.BasicAuth) {
+	out.UsersFile = in.UsersFile
+	out.Realm = in.Realm
+	out.UserHeader = in.UserHeader
 }
 
 func toInternalJWT(in *JWT, out *config.JWT) {
@@ -507,6 +514,7 @@ func toPublicShare(in *config.Share, out *Share) {
 func toPublicAuth(in *config.Auth, out *Auth) {
 	out.ClientCert = convertPointer(in.ClientCert, toPublicClientCert)
 	out.APIKeys = convertPointer(in.APIKeys, toPublicAPIKeys)
+	out.Basic = convertPointer(in.Basic, toPublicBasicAuth)
 	out.JWT = convertPointer(in.JWT, toPublicJWT)
 	out.Forward = convertPointer(in.Forward, toPublicForwardAuth)
 }
@@ -519,6 +527,12 @@ func toPublicAPIKeys(in *config.APIKeys, out *APIKeys) {
 	out.Header = in.Header
 	out.Query = in.Query
 	out.Keys = in.Keys
+}
+
+func toPublicBasicAuth(in *config.BasicAuth, out *BasicAuth) {
+	out.UsersFile = in.UsersFile
+	out.Realm = in.Realm
+	out.UserHeader = in.UserHeader
 }
 
 func toPublicJWT(in *config.JWT, out *JWT) {

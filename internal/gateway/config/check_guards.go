@@ -32,13 +32,19 @@ func (rt *Route) checkGuards(r *report, at yamlfile.Path, hasClientCerts bool) {
 	}
 	auth := at.Key("auth")
 	if *rt.Auth == (Auth{}) && !r.HasUnread(auth) {
-		r.Addf(auth, "auth is empty; give it api_keys, jwt, forward or client_cert, or remove it")
+		r.Addf(auth, "auth is empty; give it basic, api_keys, jwt, forward or client_cert, or remove it")
 	}
 	if cert := rt.Auth.ClientCert; cert != nil {
 		cert.check(r, auth.Key("client_cert"), hasClientCerts)
 	}
 	if keys := rt.Auth.APIKeys; keys != nil {
 		keys.check(r, auth.Key("api_keys"))
+	}
+	if basic := rt.Auth.Basic; basic != nil {
+		basic.check(r, auth.Key("basic"))
+	}
+	if rt.Auth.Basic != nil && rt.Auth.JWT != nil {
+		r.Addf(auth.Key("basic"), "basic and jwt both need the Authorization header, so no request could pass; give each a route of its own")
 	}
 	if jwt := rt.Auth.JWT; jwt != nil {
 		jwt.check(r, auth.Key("jwt"))

@@ -142,6 +142,7 @@ func fillMatch(v *Match) {
 func fillAuth(v *Auth) {
 	v.ClientCert = filledPointer(v.ClientCert, fillClientCert)
 	v.APIKeys = filledPointer(v.APIKeys, fillAPIKeys)
+	v.Basic = filledPointer(v.Basic, fillBasicAuth)
 	v.JWT = filledPointer(v.JWT, fillJWT)
 	v.Forward = filledPointer(v.Forward, fillForwardAuth)
 }
@@ -152,6 +153,12 @@ func fillClientCert(v *ClientCert) {
 
 func fillAPIKeys(v *APIKeys) {
 	v.Keys = slices.Clone(v.Keys)
+}
+
+var defaultBasicAuth = yamlfile.Defaults[BasicAuth]()
+
+func fillBasicAuth(v *BasicAuth) {
+	v.Realm = cmp.Or(v.Realm, defaultBasicAuth.Realm)
 }
 
 var defaultJWT = yamlfile.Defaults[JWT]()

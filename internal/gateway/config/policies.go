@@ -13,6 +13,7 @@ import (
 type Auth struct {
 	ClientCert *ClientCert  `key:"client_cert"`
 	APIKeys    *APIKeys     `key:"api_keys"`
+	Basic      *BasicAuth   `key:"basic"`
 	JWT        *JWT         `key:"jwt"`
 	Forward    *ForwardAuth `key:"forward"`
 }

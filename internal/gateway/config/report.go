@@ -17,16 +17,17 @@ const (
 // A report gathers the problems of one Config, and reads each file that it names once.
 type report struct {
 	*yamlfile.Report
-	files    TLSFiles
-	keyFiles map[string]error // the result of reading each key_file
-	disk     diskReport
+	files      TLSFiles
+	keyFiles   map[string]error // the result of reading each key_file
+	usersFiles map[string]error // and each users_file
+	disk       diskReport
 }
 
 // newReport takes a nil source to name places by their paths alone.
 func newReport(source *yamlfile.Source) *report { return reportFrom(yamlfile.NewReport(source)) }
 
 func reportFrom(problems *yamlfile.Report) *report {
-	return &report{Report: problems, keyFiles: map[string]error{}}
+	return &report{Report: problems, keyFiles: map[string]error{}, usersFiles: map[string]error{}}
 }
 
 // addError reports each of the errors joined in err, which may be nil, at the key that it names.

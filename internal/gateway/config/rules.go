@@ -162,6 +162,9 @@ func (n *guardNumbers) sharedChecks(r *Route) (checks []route.Check) {
 	if r.Auth.APIKeys != nil {
 		add(0, fmt.Sprintf("api_keys %q", *r.Auth.APIKeys))
 	}
+	if r.Auth.Basic != nil {
+		add(0, fmt.Sprintf("basic %q %q", r.Auth.Basic.UsersFile, r.Auth.Basic.UserHeader))
+	}
 	if r.Auth.JWT != nil {
 		add(0, fmt.Sprintf("jwt %q", *r.Auth.JWT))
 	}

@@ -72,6 +72,7 @@ func sameTimeouts(a, b *Timeouts) bool {
 func sameAuth(a, b *Auth) bool {
 	return samePointer(a.ClientCert, b.ClientCert, sameClientCert) &&
 		samePointer(a.APIKeys, b.APIKeys, sameAPIKeys) &&
+		samePointer(a.Basic, b.Basic, sameBasicAuth) &&
 		samePointer(a.JWT, b.JWT, sameJWT) &&
 		samePointer(a.Forward, b.Forward, sameForwardAuth)
 }
@@ -84,6 +85,12 @@ func sameAPIKeys(a, b *APIKeys) bool {
 	return a.Header == b.Header &&
 		a.Query == b.Query &&
 		slices.Equal(a.Keys, b.Keys)
+}
+
+func sameBasicAuth(a, b *BasicAuth) bool {
+	return a.UsersFile == b.UsersFile &&
+		a.Realm == b.Realm &&
+		a.UserHeader == b.UserHeader
 }
 
 func sameJWT(a, b *JWT) bool {

@@ -83,13 +83,16 @@ func (s *Set) compilesAlike(former *Set, r *config.Route) bool {
 }
 
 // filesOf returns the paths of the files that a route's guards read. Those that it does not name are empty.
-func filesOf(auth *config.Auth) (paths [3]string) {
+func filesOf(auth *config.Auth) (paths [4]string) {
 	if auth != nil && auth.JWT != nil {
 		paths[0] = auth.JWT.KeyFile
 		paths[1] = auth.JWT.CA
 	}
 	if auth != nil && auth.Forward != nil {
 		paths[2] = auth.Forward.CA
+	}
+	if auth != nil && auth.Basic != nil {
+		paths[3] = auth.Basic.UsersFile
 	}
 	return paths
 }
@@ -175,6 +178,11 @@ func (c *compiler) addAuth(chain *Chain, auth *config.Auth) error {
 		chain.add(guard.check)
 		chain.notInTrailers.add(guard.header)
 	}
+	if auth.Basic != nil {
+		if err := c.addBasic(chain, auth.Basic); err != nil {
+			return err
+		}
+	}
 	if auth.JWT != nil {
 		guard, err := c.sharedJWTGuard(auth.JWT)
 		if err != nil {
@@ -201,6 +209,9 @@ func identityHeaders(auth *config.Auth) (names []string) {
 	}
 	if auth != nil && auth.Forward != nil {
 		names = append(names, auth.Forward.CopyHeaders...)
+	}
+	if auth != nil && auth.Basic != nil && auth.Basic.UserHeader != "" {
+		names = append(names, auth.Basic.UserHeader)
 	}
 	return names
 }

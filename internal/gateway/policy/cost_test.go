@@ -21,6 +21,7 @@ import (
 var usualPolicies = map[string]string{
 	"jwt":        "auth: {jwt: {key_file: KEYS, " + claimRules + ", claim_headers: {X-User: sub}}}",
 	"api_key":    "auth: {api_keys: {keys: 0123456789abcdef}}",
+	"basic":      "auth: {basic: {users_file: USERS, user_header: X-User}}",
 	"query_key":  "auth: {api_keys: {query: key, keys: 0123456789abcdef}}",
 	"rate_limit": "rate_limit: 1000000000/s",
 	"addresses":  "allow: [10.0.0.0/8, 192.0.2.0/24], deny: 10.9.0.0/16",
@@ -37,6 +38,11 @@ func (l *lastVerdict) Decided(v policy.Verdict) { l.Verdict = v }
 func passage(t testing.TB, keys string) func() {
 	good := signer{"a", jwt.SigningMethodRS256, rsaKey()}
 	keys = strings.Replace(keys, "KEYS", fmt.Sprintf("%q", good.file(t)), 1)
+	credentials := good.bearer(nil)
+	if strings.Contains(keys, "USERS") {
+		keys = strings.Replace(keys, "USERS", fmt.Sprintf("%q", testenv.TempFile(t, "users", userLine(t, "ann", "secret"))), 1)
+		credentials = basic("ann:secret")
+	}
 	cfg := config.WithDefaults(gatewaytest.New(t).Config("upstreams: {app: {servers: http://127.0.0.1:1}}\nroutes: {upstream: app, %s}", keys))
 	set, err := policy.NewHolder(slog.Default()).Compile(cfg, nil, nil)
 	testenv.Must(t, err)
@@ -47,7 +53,7 @@ func passage(t testing.TB, keys string) func() {
 		group.Stop()
 	})
 	request := message.Head{Method: []byte("GET"), Target: []byte("/a?b=c&key=0123456789abcdef")}
-	for _, field := range []string{"Host: a", "Accept: */*", "Cookie: a=b", "Origin: https://a.test", "X-API-Key: 0123456789abcdef", good.bearer(nil)} {
+	for _, field := range []string{"Host: a", "Accept: */*", "Cookie: a=b", "Origin: https://a.test", "X-API-Key: 0123456789abcdef", credentials} {
 		name, value, _ := strings.Cut(field, ": ")
 		request.Fields = append(request.Fields, message.NewField(name, value))
 	}

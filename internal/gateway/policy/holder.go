@@ -18,11 +18,14 @@ type Holder struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
+	passwords *passwordQueue
+
 	mu        sync.Mutex
 	limiters  registry[limiterKey, *ratelimit.Limiter]
 	keys      registry[serviceKey, *token.Remote]
 	jwtGuards registry[jwtGuardKey, *jwtGuard]
 	clients   registry[serviceKey, *http.Client]
+	users     registry[usersKey, *usersFile]
 }
 
 // A serviceKey identifies the settings with which an outside service is called.
@@ -36,7 +39,7 @@ type jwtGuardKey struct{ settings, keyFile, authorities string }
 
 // NewHolder makes the Holder of a gateway.
 func NewHolder(log *slog.Logger) *Holder {
-	h := &Holder{log: log}
+	h := &Holder{log: log, passwords: newPasswordQueue()}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.keys.stop = (*token.Remote).Stop
 	h.clients.stop = (*http.Client).CloseIdleConnections

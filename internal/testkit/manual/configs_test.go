@@ -52,7 +52,7 @@ func loadConfig(t *testing.T, block excerpt, certificate testenv.Certificate) er
 	for _, variable := range variables.FindAllStringSubmatch(block.text, -1) {
 		t.Setenv(variable[1], strings.Repeat("x", 32))
 	}
-	dir, files := t.TempDir(), map[string]string{"fullbore.yaml": block.text}
+	dir, files := t.TempDir(), map[string]string{"fullbore.yaml": block.text, "htpasswd": ""}
 	for _, name := range pemFiles.FindAllStringSubmatch(block.text, -1) {
 		files[name[0]] = testenv.ReadFile(t, map[string]string{"pem": certificate.CertFile, "key": certificate.KeyFile}[name[1]])
 	}
