@@ -24,6 +24,7 @@ type serveFlags struct {
 	to                          []string
 	tls                         gateway.KeyPair
 	watch                       bool
+	https                       httpsFlags
 }
 
 func newServe() *cobra.Command {
@@ -35,15 +36,19 @@ func newServe() *cobra.Command {
 		Example: `  fullbore serve --listen :8080 --to http://127.0.0.1:9000
   fullbore serve --listen :8888 --to frame://127.0.0.1:9001 --to frame://127.0.0.1:9002
   fullbore serve --listen :8080 --files ./public
+  fullbore serve --domain example.com --to http://127.0.0.1:9000
   fullbore serve -f fullbore.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.https.settle(cmd.Flags()); err != nil {
+				return exit.BadInput(err)
+			}
 			return f.serve(cmd.Context())
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.file, "file", "f", "", "the config `file`, in place of the other flags")
-	flags.StringVar(&f.listen, "listen", ":8080", "the `address` to serve on")
+	flags.StringVar(&f.listen, "listen", ":8080", "the `address` to serve on; with --domain, :443 unless it is given")
 	flags.StringArrayVar(&f.to, "to", nil, "the `URL` of a server to forward to; may repeat")
 	flags.StringVar(&f.files, "files", "", "the `folder` of files to serve; with --to, the servers get the rest")
 	flags.StringVar(&f.tls.Cert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `file`")
@@ -54,6 +59,7 @@ func newServe() *cobra.Command {
 	for _, name := range []string{"listen", "to", "files", "tls-cert", "tls-key", "admin", "layout"} {
 		cmd.MarkFlagsMutuallyExclusive("file", name)
 	}
+	f.https.register(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
@@ -93,6 +99,9 @@ func (f *serveFlags) load() (*gateway.Config, error) {
 			return nil, err
 		}
 	}
+	if err := f.https.apply(cfg); err != nil {
+		return nil, err
+	}
 	err := cfg.Validate()
 	if err != nil {
 		return nil, errors.New(nameFlags(err.Error()))
@@ -107,6 +116,10 @@ func nameFlags(problems string) string {
 		place, problem, _ := strings.Cut(line, ": ")
 		flag := "--listen"
 		switch {
+		case httpsFlagAt(place) != "":
+			flag = httpsFlagAt(place)
+		case strings.Contains(place, ".files"):
+			flag = "--files"
 		case strings.HasSuffix(place, ".layout"):
 			flag = "--layout"
 		case strings.HasPrefix(place, "upstreams"):

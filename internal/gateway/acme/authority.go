@@ -12,9 +12,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -57,7 +55,7 @@ func newAuthority(settings config.ACME, roots *x509.CertPool, log *slog.Logger) 
 	if err != nil {
 		return nil, err
 	}
-	folder, err := storageFolder(settings.Storage)
+	folder, err := config.ACMEStorage(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -73,24 +71,6 @@ func newAuthority(settings config.ACME, roots *x509.CertPool, log *slog.Logger) 
 		loads:   semaphore.NewWeighted(maxReads),
 		lookups: semaphore.NewWeighted(maxReads),
 	}, nil
-}
-
-// storageFolder is the configured one, or else systemd's for the service, or else the user's.
-func storageFolder(configured string) (string, error) {
-	if configured != "" {
-		return filepath.Abs(configured)
-	}
-	if state := filepath.SplitList(os.Getenv("STATE_DIRECTORY")); len(state) > 0 {
-		return state[0], nil
-	}
-	if data := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(data) {
-		return filepath.Join(data, "fullbore"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no folder to keep certificates in, since %w; set acme.storage or --acme-storage", err)
-	}
-	return filepath.Join(home, ".local", "share", "fullbore"), nil
 }
 
 // certmagic returns a configuration for one operation. Its cache is empty, so it goes by the storage, and

@@ -23,6 +23,7 @@ type host struct {
 	status    atomic.Pointer[status]
 
 	stop            context.CancelFunc
+	started         bool // belongs to the callers of proceed, which come one at a time
 	wake            chan struct{}
 	loaded, stopped chan struct{}
 
@@ -55,8 +56,12 @@ func startHost(ctx context.Context, name string, a *authority, former *host) *ho
 	return h
 }
 
-// proceed never blocks.
+// proceed has a host that is new, or whose last attempt failed, make one now. It never blocks.
 func (h *host) proceed() {
+	if h.started && h.status.Load().Failure == nil {
+		return
+	}
+	h.started = true
 	select {
 	case h.wake <- struct{}{}:
 	default:
@@ -87,19 +92,11 @@ func (h *host) sleep(ctx context.Context) {
 	if h.retry.failures > 0 {
 		wait = min(wait, h.retry.remaining(time.Now()))
 	}
-	due := time.After(wait)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-due:
-			return
-		case <-h.wake:
-			if h.retry.failures > 0 {
-				h.retry.next = time.Time{}
-				return
-			}
-		}
+	select {
+	case <-ctx.Done():
+	case <-time.After(wait):
+	case <-h.wake:
+		h.retry.next = time.Time{}
 	}
 }
 

@@ -61,8 +61,8 @@ func doubled(first time.Duration, times int, limit time.Duration) time.Duration 
 	return min(first<<min(times, enough), limit)
 }
 
-// isRefusal reports whether the CA is up, and has said no.
+// isRefusal reports whether the CA is up, and has said no. An account that it has forgotten is simply made again.
 func isRefusal(err error) bool {
 	problem, answered := errors.AsType[acmeapi.Problem](err)
-	return answered && problem.Status < http.StatusInternalServerError
+	return answered && problem.Status < http.StatusInternalServerError && problem.Type != acmeapi.ProblemTypeAccountDoesNotExist
 }

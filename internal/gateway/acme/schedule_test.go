@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -23,6 +22,7 @@ func TestBackOff(t *testing.T) {
 	}{
 		{io.EOF, nil, time.Second, 2 * time.Second, 5 * time.Minute},
 		{acmeapi.Problem{Status: 503}, nil, time.Second, 2 * time.Second, 5 * time.Minute},
+		{acmeapi.Problem{Status: 400, Type: acmeapi.ProblemTypeAccountDoesNotExist}, nil, time.Second, 2 * time.Second, 5 * time.Minute},
 		{refusal, nil, 30 * time.Second, time.Minute, time.Hour},
 		{refusal, shortLived, 10 * time.Second, 10 * time.Second, 10 * time.Second},
 		{refusal, expired, 30 * time.Second, time.Minute, time.Hour},
@@ -34,23 +34,6 @@ func TestBackOff(t *testing.T) {
 		}
 		if waits[0] != c.first || waits[1] != c.second || waits[99] != c.later || b.remaining(now) != c.later {
 			t.Errorf("%v: waits are %v, %v ... %v", c.err, waits[0], waits[1], waits[99])
-		}
-	}
-}
-
-func TestDefaultStorage(t *testing.T) {
-	dir := t.TempDir()
-	for _, name := range []string{"HOME", "USERPROFILE", "XDG_DATA_HOME", "STATE_DIRECTORY"} {
-		t.Setenv(name, "")
-	}
-	if folder, err := storageFolder(""); err == nil {
-		t.Errorf("with no home, the folder is %s", folder)
-	}
-	t.Setenv("USERPROFILE", dir)
-	for _, step := range [][2]string{{"HOME", ".local/share/fullbore"}, {"XDG_DATA_HOME", "fullbore"}, {"STATE_DIRECTORY", "."}} {
-		t.Setenv(step[0], dir)
-		if got, err := storageFolder(""); got != filepath.Join(dir, step[1]) {
-			t.Errorf("with %s, the folder is %q, %v", step[0], got, err)
 		}
 	}
 }

@@ -3,11 +3,9 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/mail"
 	"net/netip"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -48,6 +46,9 @@ func (c *Config) checkACME(r *report) {
 	if settings.Storage != "" {
 		r.addError(acmePath.Key("storage"), checkStorage(settings.Storage))
 	}
+	if UsesACME(c) {
+		c.checkStorageIsNotServed(r)
+	}
 }
 
 // isBareEmail takes only ASCII, since the address goes into a mailto: URL.
@@ -71,22 +72,7 @@ func checkDirectory(text string) error {
 	return nil
 }
 
-// checkStorage lets pass a folder that is missing, which the first order makes, and one that only the
-// gateway's own user may enter.
-func checkStorage(path string) error {
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
-		return nil
-	case err != nil:
-		return err
-	case !info.IsDir():
-		return errors.New("storage must be a folder, and " + path + " is a file")
-	}
-	return nil
-}
-
-// ManagedHosts returns the names that a listener with ACME orders certificates for. c is valid, and l has its name.
+// ManagedHosts returns the names that a listener with ACME orders certificates for. c is valid and has its defaults.
 func (f *TLSFiles) ManagedHosts(c *Config, l Listener) []string {
 	return slices.DeleteFunc(f.uncoveredHosts(c, l), func(host string) bool { return c.ACME.whyNotOrdered(host) != "" })
 }
@@ -101,14 +87,17 @@ func (f *TLSFiles) uncoveredHosts(c *Config, l Listener) []string {
 		}
 	}
 	var hosts []string
-	for _, rule := range Rules(c) {
-		if rule.Listener != "" && rule.Listener != l.Name {
+	for i := range c.Routes {
+		match := &c.Routes[i].Match
+		if match.Listener != "" && match.Listener != l.Name {
 			continue
 		}
-		host := strings.TrimSuffix(rule.Host, ".")
-		if !covered[strings.Trim(host, "[]")] && !covered[wildcardFor(host)] {
-			covered[host] = true
-			hosts = append(hosts, host)
+		for _, host := range hostPatterns(match.hosts()) {
+			host = strings.TrimSuffix(host, ".")
+			if !covered[strings.Trim(host, "[]")] && !covered[wildcardFor(host)] {
+				covered[host] = true
+				hosts = append(hosts, host)
+			}
 		}
 	}
 	return hosts
