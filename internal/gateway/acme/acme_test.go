@@ -325,3 +325,27 @@ func TestDamagedFilesAreReplaced(t *testing.T) {
 		})
 	}
 }
+
+func TestAProgramsHookIsAskedFirst(t *testing.T) {
+	t.Parallel()
+	p := startPebble(t, ninetyDays)
+	text := bothListeners + "routes: {match: {hosts: [a.test, b.test]}, respond: 200}"
+	s := p.startReachable(text)
+	a := p.await(s.secure, "a.test", nil)
+	p.await(s.secure, "b.test", nil)
+	own := testenv.NewCertificate(t, "b.test")
+	cfg := s.setup.Config("%s", p.settings()+text)
+	cfg.Listen[1].GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if hello.ServerName == "b.test" {
+			return &own.Certificate, nil
+		}
+		return nil, nil
+	}
+	testenv.Must(t, s.Reload(func() (*config.Config, error) { return cfg, nil }))
+	c, err := tls.Dial("tcp", s.secure, &tls.Config{ServerName: "b.test", RootCAs: own.Roots})
+	testenv.Must(t, err)
+	c.Close()
+	if !a.Equal(p.served(s.secure, "a.test")) {
+		t.Error("a name that the hook declined did not get its managed certificate")
+	}
+}
