@@ -11,7 +11,7 @@ func addressGuard(allow, deny []netip.Prefix) step {
 	allowed, denied := newAddressSet(allow), newAddressSet(deny)
 	return func(p *RequestContext) Verdict {
 		if !p.client.IsValid() || denied.has(p.client) || len(allow) > 0 && !allowed.has(p.client) {
-			return Verdict{Cause: message.Forbidden}
+			return Verdict{Cause: message.Forbidden, Err: errAddress}
 		}
 		return Verdict{}
 	}

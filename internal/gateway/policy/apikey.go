@@ -34,14 +34,16 @@ func newKeyGuard(c *config.APIKeys) *keyGuard {
 }
 
 func (g *keyGuard) check(p *RequestContext) Verdict {
+	var reason error = errNoKey
 	if key := g.presented(p); len(key) > 0 {
+		reason = errUnknownKey
 		p.apiKey = sha256.Sum256(key)
 		if g.digests[p.apiKey] {
 			return Verdict{}
 		}
 	}
 	p.addResponseHeader(keyChallenge)
-	return Verdict{Cause: message.Unauthenticated}
+	return Verdict{Cause: message.Unauthenticated, Err: reason}
 }
 
 // presented returns the request's key, if it has just one.

@@ -120,6 +120,6 @@ func certificateGuard(names []string) step {
 		if id := p.identity(); id != nil && (anyone || slices.ContainsFunc(id.names, func(name string) bool { return wanted[name] })) {
 			return Verdict{}
 		}
-		return Verdict{Cause: message.Forbidden}
+		return Verdict{Cause: message.Forbidden, Err: errCertificate}
 	}
 }

@@ -99,7 +99,7 @@ func (s *cors) preflight(p *RequestContext) Verdict {
 		return Verdict{}
 	}
 	if !s.allows(origin.Value) {
-		return Verdict{Cause: message.Forbidden}
+		return Verdict{Cause: message.Forbidden, Err: errOrigin}
 	}
 	methods, headers := s.methods, s.headers
 	if len(methods) == 0 {

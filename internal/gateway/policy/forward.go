@@ -2,7 +2,6 @@ package policy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -17,6 +16,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy/token"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 )
 
 const (
@@ -29,6 +29,7 @@ const (
 
 // A forwardGuard asks an outside service, with a GET that has the request's headers.
 type forwardGuard struct {
+	host    string
 	url     string
 	client  *http.Client
 	timeout time.Duration
@@ -59,7 +60,7 @@ func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, er
 		return &http.Client{Transport: transport}, err
 	})
 	return &forwardGuard{
-		url: settings.URL, client: client, timeout: settings.Timeout, copied: newNameSet(settings.CopyHeaders...),
+		url: settings.URL, host: address.Host, client: client, timeout: settings.Timeout, copied: newNameSet(settings.CopyHeaders...),
 		backlog: backlog{maxJobs: maxAuthRequests, timeout: settings.Timeout + time.Second}, log: c.holder.log.With("service", address.Host),
 	}, err
 }
@@ -67,16 +68,16 @@ func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, er
 func (g *forwardGuard) check(p *RequestContext) Verdict {
 	q, ok := p.newAuthRequest()
 	if !ok {
-		return Verdict{Cause: message.BadRequest}
+		return Verdict{Cause: message.BadRequest, Err: errUnaskable}
 	}
 	var response *authResponse
+	var err error
 	return p.await(&g.backlog, func(ctx context.Context) {
-		var err error
 		response, err = g.askAll(ctx, q)
 		if err != nil && ctx.Err() == nil {
 			g.logFailure(err)
 		}
-	}, func() Verdict { return g.verdict(p, response) })
+	}, func() Verdict { return g.verdict(p, response, err) })
 }
 
 // askAll returns the first answer that is no approval, or else the last.
@@ -105,7 +106,7 @@ func (g *forwardGuard) ask(ctx context.Context, q authRequest, method string) (*
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode < 200 || reply.StatusCode >= 500 {
-		return nil, fmt.Errorf("it answered %d", reply.StatusCode)
+		return nil, record.Reason(fmt.Sprintf("it answered %d", reply.StatusCode))
 	}
 	response := &authResponse{status: reply.StatusCode}
 	response.body, err = io.ReadAll(io.LimitReader(reply.Body, maxRefusal+1))
@@ -133,7 +134,7 @@ func endToEndFields(header http.Header) (fields []message.Field, err error) {
 		for _, value := range header[name] {
 			switch f := message.NewField(name, value); {
 			case !message.IsToken(f.Name) || !message.IsValue(f.Value):
-				return nil, errors.New("its reply has a malformed header")
+				return nil, record.Reason(fmt.Sprintf("its reply has a malformed header %.64q", name))
 			case !f.Kind.HopByHop() && f.Kind != message.ContentLength && name != "Date":
 				fields = append(fields, f.With(message.TrimSpace(f.Value)))
 			}
@@ -142,9 +143,9 @@ func endToEndFields(header http.Header) (fields []message.Field, err error) {
 	return fields, nil
 }
 
-func (g *forwardGuard) verdict(p *RequestContext, response *authResponse) Verdict {
+func (g *forwardGuard) verdict(p *RequestContext, response *authResponse, err error) Verdict {
 	if response == nil {
-		return Verdict{Cause: message.Undecided}
+		return Verdict{Cause: message.Undecided, Err: g.noVerdict(err)}
 	}
 	if response.approves() {
 		p.head.Fields = g.copied.removeFrom(p.head.Fields)
@@ -159,6 +160,7 @@ func (g *forwardGuard) verdict(p *RequestContext, response *authResponse) Verdic
 		return Verdict{}
 	}
 	v := Verdict{Cause: message.Forbidden, Response: p.local.newResponse(response.status, len(response.body)), Body: response.body}
+	v.Err = g.reason(fmt.Sprintf("answered %d", response.status))
 	v.Response.Fields = append(append(v.Response.Fields, slices.DeleteFunc(response.fields, steersCaches)...), noStore)
 	switch {
 	case response.status < 400, response.status == http.StatusUnauthorized: // a redirect leads to a login page

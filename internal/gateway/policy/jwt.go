@@ -98,11 +98,11 @@ func (g *jwtGuard) check(p *RequestContext) Verdict {
 	const scheme = "Bearer "
 	f, _ := onlyField(p.head.Fields, authorization)
 	if f == nil || len(f.Value) <= len(scheme) || !message.EqualFold(f.Value[:len(scheme)], scheme) {
-		return p.challenge(tokenMissing)
+		return p.challenge(tokenMissing, errNoToken)
 	}
 	text, tokens := message.TrimSpace(f.Value[len(scheme):]), &p.local.tokens
 	if len(text) > token.MaxSize {
-		return p.challenge(tokenInvalid)
+		return p.challenge(tokenInvalid, errInvalidToken)
 	}
 	if known := tokens.young[tokenKey{g, string(text)}]; g.stillValid(known, p) {
 		return g.admit(p, known)
@@ -125,9 +125,9 @@ func (g *jwtGuard) admit(p *RequestContext, known *verifiedToken) Verdict {
 	return Verdict{}
 }
 
-func (p *RequestContext) challenge(f message.Field) Verdict {
+func (p *RequestContext) challenge(f message.Field, reason error) Verdict {
 	p.addResponseHeader(f)
-	return Verdict{Cause: message.Unauthenticated}
+	return Verdict{Cause: message.Unauthenticated, Err: reason}
 }
 
 func (g *jwtGuard) verify(p *RequestContext, key tokenKey) Verdict {
@@ -139,11 +139,11 @@ func (g *jwtGuard) verify(p *RequestContext, key tokenKey) Verdict {
 	}, func() Verdict {
 		switch {
 		case errors.Is(err, token.ErrUndecided):
-			return Verdict{Cause: message.Undecided}
+			return Verdict{Cause: message.Undecided, Err: errNoTokenKeys}
 		case errors.Is(err, token.ErrExpired):
-			return p.challenge(tokenExpired)
+			return p.challenge(tokenExpired, errExpiredToken)
 		case err != nil:
-			return p.challenge(tokenInvalid)
+			return p.challenge(tokenInvalid, errInvalidToken)
 		}
 		fresh.until = p.local.conns.Loop.Now().Add(max(min(time.Until(expiry), maxTokenAge), 0))
 		p.local.tokens.put(key, fresh)

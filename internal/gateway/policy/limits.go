@@ -50,7 +50,7 @@ func (p *RequestContext) takeToken(limiter *ratelimit.Limiter, by config.Key) Ve
 	}
 	p.text = strconv.AppendInt(p.text, int64((wait+time.Second-1)/time.Second), 10)
 	p.addResponseHeader(retryAfter.With(p.keep(start)))
-	return Verdict{Cause: message.RateLimited}
+	return Verdict{Cause: message.RateLimited, Err: errRateLimit}
 }
 
 // limitKey may use the room behind text. A request that lacks its key goes by its client's address.

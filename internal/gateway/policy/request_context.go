@@ -142,7 +142,7 @@ type backlog struct {
 func (p *RequestContext) await(b *backlog, work func(context.Context), decide func() Verdict) Verdict {
 	if b.jobs.Add(1) > b.maxJobs {
 		b.jobs.Add(-1)
-		return Verdict{Cause: message.Undecided}
+		return Verdict{Cause: message.Undecided, Err: errBacklog}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	watch := p.life.Watch()

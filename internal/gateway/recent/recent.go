@@ -166,18 +166,16 @@ func (p *period) groupFor(key groupKey) *group {
 	}
 	p.groups = slices.Grow(p.groups, 1)[:len(p.groups)+1]
 	g := &p.groups[len(p.groups)-1]
-	*g = group{key, g.samples[:0]}
+	*g = group{key, slices.Grow(g.samples[:0], periodSamples)}
 	return g
 }
 
 func (s *Store) insert(p *period, g *group, at int, r *record.Request) {
-	var sample *record.Request
-	if n := len(s.spare); n > 0 {
-		sample = s.spare[n-1]
-		s.spare = s.spare[:n-1]
-	} else {
-		sample = new(record.Request)
+	if len(s.spare) == 0 {
+		s.spare = slices.AppendSeq(s.spare, record.NewBatch(periodSamples))
 	}
+	sample := s.spare[len(s.spare)-1]
+	s.spare = s.spare[:len(s.spare)-1]
 	sample.CopyFrom(r, maxText)
 	g.samples = slices.Insert(g.samples, at, sample)
 	p.size++

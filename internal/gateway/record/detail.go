@@ -111,7 +111,7 @@ func (a *Attempt) appendDetail(b []byte) []byte {
 	case a.Responded == 0 && a.Sending:
 		step = "sending the request to server "
 	case a.Responded == 0:
-		step = "waiting for the response's headers from server "
+		step = "waiting for the response from server "
 	case a.Status == http.StatusSwitchingProtocols:
 		step = "relaying a tunnel to server "
 	default:

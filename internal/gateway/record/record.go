@@ -3,6 +3,7 @@
 package record
 
 import (
+	"iter"
 	"net/netip"
 	"time"
 
@@ -77,6 +78,25 @@ func (r *Request) Clear() {
 	*r = Request{}
 	r.text.bytes = text
 	r.Attempts = attempts
+}
+
+// NewBatch makes records in one allocation, each with room for a usual request's text and attempt.
+func NewBatch(n int) iter.Seq[*Request] {
+	batch := make([]struct {
+		Request
+		attempts [1]Attempt
+		text     [160]byte
+	}, n)
+	return func(yield func(*Request) bool) {
+		for i := range batch {
+			r := &batch[i].Request
+			r.Attempts = batch[i].attempts[:0]
+			r.text.bytes = batch[i].text[:0]
+			if !yield(r) {
+				return
+			}
+		}
+	}
 }
 
 // CopyFrom makes r a copy that shares nothing with src, with each text cut to maxText bytes.

@@ -36,6 +36,7 @@ type request struct {
 	whole      []byte
 	size       int
 	began      loop.Time
+	attempt    attemptTimes
 	// waiting says that it had to wait for a connection: whole is then a copy, and its client is not read.
 	waiting  bool
 	gaveUp   bool // without asking a server
@@ -99,10 +100,15 @@ func (r *request) reroute(whole []byte, cause message.Cause) {
 func (r *request) Trying(s *upstream.Server) bool {
 	e := r.handler
 	r.gaveUp = !s.Reachable() && e.local.Loop.Now().Sub(e.exhaustedAt) < exhaustedPause
+	r.attempt = attemptTimes{server: s, began: e.local.Loop.Now()}
 	return !r.gaveUp
 }
 
-func (*request) Denied(message.Fault) {}
+func (r *request) Denied(fault message.Fault) { r.countAttempt(fault) }
+
+func (r *request) countAttempt(fault message.Fault) {
+	r.attempt.count(&r.claim, fault, r.handler.local.Loop.Now())
+}
 
 // Exhausted fails the request, which no server has seen.
 func (r *request) Exhausted(fault message.Fault) {
@@ -115,6 +121,7 @@ func (r *request) Exhausted(fault message.Fault) {
 
 // Granted sends the request.
 func (r *request) Granted(c conn.Client, _ bool) {
+	r.attempt.connected = r.handler.local.Loop.Now()
 	c.(*upstreamConn).send(r)
 	r.releaseBytes()
 }
@@ -130,6 +137,7 @@ func (r *request) releaseBytes() {
 
 func (r *request) answer(reply []byte) {
 	r.claim.Observe(upstream.Success) // a reply's status is the application's, and says nothing of the server's health
+	r.countAttempt(message.Fault{})
 	r.downstream.Relay(r.ticket, reply)
 	r.finish()
 }
@@ -149,6 +157,7 @@ func (r *request) finish() {
 	e.heldBytes -= r.size + requestOverhead
 	r.downstream = nil
 	r.plan = nil
+	r.attempt.server = nil
 	r.gaveUp = false
 	r.reroutes = 0
 	if len(e.spare) < maxSpareRequests {

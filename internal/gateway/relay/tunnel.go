@@ -61,6 +61,7 @@ type tunnel struct {
 	balancer             *upstream.Balancer
 	pooled               *tunnelConn // nil until a server has accepted
 	downstream, upstream tunnelSide
+	attempt              attemptTimes
 	admitted             bool
 }
 
@@ -102,9 +103,14 @@ func (s *tunnelSide) OnOpen() {
 	}
 }
 
-func (*tunnel) Trying(*upstream.Server) bool { return true }
+func (t *tunnel) Trying(s *upstream.Server) bool {
+	t.attempt = attemptTimes{server: s, began: t.handler.local.Loop.Now()}
+	return true
+}
 
-func (*tunnel) Denied(message.Fault) {}
+func (t *tunnel) Denied(fault message.Fault) {
+	t.attempt.count(&t.claim, fault, t.handler.local.Loop.Now())
+}
 
 func (t *tunnel) Exhausted(fault message.Fault) { t.cut(fault.Cause) }
 
@@ -113,6 +119,8 @@ func (t *tunnel) Granted(c conn.Client, _ bool) {
 	t.pooled = c.(*tunnelConn)
 	t.pooled.taken = true
 	t.claim.Observe(upstream.Success) // to accept is all that a TCP server can be seen to do well
+	t.attempt.connected = t.handler.local.Loop.Now()
+	t.attempt.count(&t.claim, message.Fault{}, t.attempt.connected)
 	t.upstream.sock = t.pooled.sock
 	t.upstream.sock.Handle(&t.upstream)
 	t.downstream.sock.Resume()

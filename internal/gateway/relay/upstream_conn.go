@@ -90,6 +90,7 @@ func (u *upstreamConn) Reply(sent sentRequest, h frame.Header, whole []byte) (aw
 	if !u.speaker.layout.Answers(h, sent.command) {
 		u.client.Close(framed.WrongCommand(h, sent.command))
 		if awaited {
+			sent.request.countAttempt(message.Fault{Cause: message.BadResponse})
 			sent.request.fail(frame.Unknown, message.BadResponse)
 		}
 	} else if awaited {
@@ -136,6 +137,7 @@ func (u *upstreamConn) expireRequests() {
 			r.handler.frames.Warn(u.sock.Loop(), "a frame server did not reply in time", message.ResponseTimeout.String(),
 				"server", r.claim.Server().Name, "advice", u.speaker.timeoutAdvice())
 		}
+		r.countAttempt(message.Fault{Cause: message.ResponseTimeout})
 		r.fail(frame.Unknown, message.ResponseTimeout)
 	}
 	if u.client.Awaited() > 0 {
@@ -168,6 +170,7 @@ func (u *upstreamConn) Closed(fault message.Fault) {
 				"server", r.claim.Server().Name, "requests", u.client.Awaited(), "error", fault.Err)
 		}
 		sent.request = nil
+		r.countAttempt(fault)
 		unsent := u.client.Unsent(sent.offset, r.size)
 		switch {
 		case unsent == nil:

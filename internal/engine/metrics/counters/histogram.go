@@ -6,7 +6,24 @@ import "time"
 type Histogram struct{ narrow narrowHistogram }
 
 // Add counts a duration.
-func (h *Histogram) Add(d time.Duration) { h.narrow.add(narrowBucket(d), 1) }
+func (h *Histogram) Add(d time.Duration) {
+	bucket := narrowBucket(d)
+	if h.narrow[bucket>>precision] == nil {
+		h.addBlocksAround(bucket >> precision)
+	}
+	h.narrow[bucket>>precision][bucket%blockSize]++
+}
+
+// addBlocksAround allocates a few at once, so that a latency's usual spread costs no more allocations.
+func (h *Histogram) addBlocksAround(block uint) {
+	const together = 4
+	blocks := new([together][blockSize]uint32)
+	for i := range uint(together) {
+		if at := block - block%together + i; at < blockCount && h.narrow[at] == nil {
+			h.narrow[at] = &blocks[i]
+		}
+	}
+}
 
 // Merge adds the counts of another.
 func (h *Histogram) Merge(other *Histogram) { h.narrow.merge(&other.narrow) }

@@ -160,7 +160,7 @@ func checkTables(t *testing.T, readHead headReader, good map[string]string, bad 
 	}
 	for want, inputs := range bad {
 		for _, input := range inputs {
-			if got := wiretest.Split(t, crlf(input), steps(readHead)); len(got) == 0 || got[len(got)-1] != "error "+want.Reason {
+			if got := wiretest.Split(t, crlf(input), steps(readHead)); len(got) == 0 || !strings.HasPrefix(got[len(got)-1], "error "+want.Reason) {
 				t.Errorf("%.100q gives %.100q, want %q", input, got, want)
 			}
 		}

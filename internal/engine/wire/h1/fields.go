@@ -16,7 +16,7 @@ var (
 	errOldChunked  = malformed("HTTP/1.0 has no Transfer-Encoding")
 	errOptions     = malformed("Connection has more than 32 options")
 	errTrailerName = malformed("Trailer announces a field that frames the message")
-	errCoding      = &Error{message.NotImplemented, "the only transfer coding is chunked"}
+	errCoding      = &Error{Cause: message.NotImplemented, Reason: "the only transfer coding is chunked"}
 )
 
 // A summary is what the fields of a head say about its hop.

@@ -12,8 +12,8 @@ var (
 	errTarget      = malformed("the request's target is no valid path or URL")
 	errHost        = malformed("the request needs one valid Host")
 	errStatusLine  = malformed("the reply does not start with an HTTP/1.1 status line")
-	errVersion     = &Error{message.BadVersion, "the version is not HTTP/1"}
-	errConnect     = &Error{message.NotImplemented, "CONNECT is for forward proxies"}
+	errVersion     = &Error{Cause: message.BadVersion, Reason: "the version is not HTTP/1"}
+	errConnect     = &Error{Cause: message.NotImplemented, Reason: "CONNECT is for forward proxies"}
 )
 
 // ReadRequest reads a request's head from the start of p into h, which then points into p. It returns

@@ -16,11 +16,18 @@ const maxFields = 2048
 
 // An Error is input that cannot be read. Its Cause is the one for a request; see ResponseFault.
 type Error struct {
-	Cause  message.Cause
+	Cause message.Cause
+	// Reason holds nothing from the input, so it may be sent back.
 	Reason string
+	place  string // or empty
 }
 
-func (e *Error) Error() string { return e.Reason }
+func (e *Error) Error() string {
+	if e.place == "" {
+		return e.Reason
+	}
+	return e.Reason + " (" + e.place + ")"
+}
 
 // ResponseFault is the fault of a server that sent such input.
 func (e *Error) ResponseFault() message.Fault {
@@ -30,11 +37,11 @@ func (e *Error) ResponseFault() message.Fault {
 	return message.Fault{Cause: message.BadResponse, Err: e}
 }
 
-func malformed(reason string) *Error { return &Error{message.BadRequest, reason} }
+func malformed(reason string) *Error { return &Error{Cause: message.BadRequest, Reason: reason} }
 
 var (
-	errTooLarge      = &Error{message.HeadTooLarge, "the head is larger than 64 KiB"}
-	errTooManyFields = &Error{message.HeadTooLarge, "the head has more than 2048 fields"}
+	errTooLarge      = &Error{Cause: message.HeadTooLarge, Reason: "the head is larger than 64 KiB"}
+	errTooManyFields = &Error{Cause: message.HeadTooLarge, Reason: "the head has more than 2048 fields"}
 	errBareLF        = malformed("a line ends in LF without CR")
 	errField         = malformed("a header line is not a name, a colon, a value and CRLF")
 )
@@ -106,7 +113,7 @@ func (d *Decoder) readFields(p []byte, at int, h *message.Head) (int, *Error) {
 		}
 		switch {
 		case n == 0 && bytes.IndexByte(p[at:], '\n') >= 0:
-			return 0, errField
+			return 0, badField(p, at)
 		case n == 0:
 			d.checked, d.fields = int32(at), count
 			return 0, d.await(p)

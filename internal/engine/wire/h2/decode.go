@@ -163,7 +163,7 @@ func (b *Block) readHead() (present uint, err *Error) {
 	for ; i < len(fields) && fields[i].Role != hpack.Regular; i++ {
 		f := &fields[i]
 		if !f.WellFormed {
-			return 0, errField
+			return 0, named(errField, f)
 		}
 		b.pseudo[f.Role] = f.Value
 		bit := uint(1) << f.Role
@@ -245,6 +245,11 @@ func escapeEnds(value []byte) []byte {
 	return escaped
 }
 
+// named adds a field's name to an error, and never its value.
+func named(err *Error, f *hpack.Field) *Error {
+	return &Error{err.Code, fmt.Sprintf("header %.64q: %s", f.Name, err.Reason)}
+}
+
 // isEndToEnd reports whether f is a valid field that a proxy passes on, as nearly all are.
 func isEndToEnd(f *hpack.Field) bool {
 	return f.WellFormed && f.Role == hpack.Regular && !f.Kind.HopByHop()
@@ -257,7 +262,7 @@ func (b *Block) checkUnusual(f *hpack.Field) *Error {
 	case f.Role != hpack.Regular && f.Role != hpack.Illegal:
 		return errPseudo
 	case f.Role == hpack.Illegal || !message.IsValue(f.Value):
-		return errField
+		return named(errField, f)
 	case string(f.Name) == "grpc-message":
 		// gRPC servers leave the spaces around an error's text unescaped. The status must survive that.
 		f.Value = escapeEnds(f.Value)
@@ -269,10 +274,10 @@ func (b *Block) checkUnusual(f *hpack.Field) *Error {
 	}
 	switch f.Kind { // §8.2.2
 	case message.Connection, message.KeepAlive, message.ProxyConnection, message.TransferEncoding, message.Upgrade:
-		return errHopByHop
+		return named(errHopByHop, f)
 	case message.TE:
 		if string(f.Value) != "trailers" && !message.EqualFold(f.Value, "trailers") {
-			return errHopByHop
+			return named(errHopByHop, f)
 		}
 	}
 	return nil
