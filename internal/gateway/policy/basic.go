@@ -71,7 +71,7 @@ func (g *basicGuard) check(p *RequestContext) Verdict {
 	name, password, ok := p.basicCredentials()
 	switch {
 	case !ok:
-		return p.challenge(g.challenge)
+		return p.challenge(g.challenge, errNoPassword)
 	case g.users.Remembers(name, password):
 		return g.admit(p, name)
 	}
@@ -121,8 +121,8 @@ func (g *basicGuard) verify(p *RequestContext, name, password []byte) Verdict {
 		case right:
 			return g.admit(p, name)
 		case hashed:
-			return p.challenge(g.challenge)
+			return p.challenge(g.challenge, errWrongPassword)
 		}
-		return Verdict{Cause: message.Undecided}
+		return Verdict{Cause: message.Undecided, Err: errBacklog}
 	})
 }
