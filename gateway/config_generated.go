@@ -470,6 +470,8 @@ type ForwardAuth struct {
 	Timeout time.Duration `key:"timeout" default:"2s"`
 	// CopyHeaders are taken from the service's approval into the request.
 	CopyHeaders []string `key:"copy_headers"`
+	// Headers are set on the request to the service. Values may hold variables.
+	Headers map[string]string `key:"headers"`
 }
 
 // A RateLimit limits the rate of the requests that share a key.
@@ -502,8 +504,10 @@ type CORS struct {
 
 // HeaderEdits change the headers of a request or a response.
 type HeaderEdits struct {
-	// Set replaces all lines of each name with one.
-	Set    map[string]string `key:"set"`
+	// Set replaces all lines of each name with one. Values may hold variables, such as {{client_ip}}.
+	Set map[string]string `key:"set"`
+	// Add is like Set, but keeps the lines that are there.
+	Add    map[string]string `key:"add"`
 	Remove []string          `key:"remove"`
 }
 
@@ -512,6 +516,9 @@ type Rewrite struct {
 	// Prefix replaces Match.PathPrefix.
 	Prefix string `key:"prefix"`
 	Host   string `key:"host"`
+	// Path replaces the whole path, and may have a query, which the request's follows. It and Host may hold
+	// variables, such as {{param id}}.
+	Path string `key:"path"`
 }
 
 // Compress encodes the responses that servers sent uncompressed.
@@ -533,7 +540,7 @@ const (
 	Gzip Encoding = "gzip"
 )
 
-// A Redirect sends the client to its own URL with the given parts replaced.
+// A Redirect sends the client to its own URL with the given parts replaced. They may hold variables.
 type Redirect struct {
 	Scheme string `key:"scheme"`
 	Host   string `key:"host"`

@@ -251,6 +251,7 @@ func toInternalForwardAuth(in *ForwardAuth, out *config.ForwardAuth) {
 	out.CA = in.CA
 	out.Timeout = in.Timeout
 	out.CopyHeaders = in.CopyHeaders
+	out.Headers = in.Headers
 }
 
 func toInternalRateLimit(in *RateLimit, out *config.RateLimit) {
@@ -275,12 +276,14 @@ func toInternalCORS(in *CORS, out *config.CORS) {
 
 func toInternalHeaderEdits(in *HeaderEdits, out *config.HeaderEdits) {
 	out.Set = in.Set
+	out.Add = in.Add
 	out.Remove = in.Remove
 }
 
 func toInternalRewrite(in *Rewrite, out *config.Rewrite) {
 	out.Prefix = in.Prefix
 	out.Host = in.Host
+	out.Path = in.Path
 }
 
 func toInternalCompress(in *Compress, out *config.Compress) {
@@ -554,6 +557,7 @@ func toPublicForwardAuth(in *config.ForwardAuth, out *ForwardAuth) {
 	out.CA = in.CA
 	out.Timeout = in.Timeout
 	out.CopyHeaders = in.CopyHeaders
+	out.Headers = in.Headers
 }
 
 func toPublicRateLimit(in *config.RateLimit, out *RateLimit) {
@@ -578,12 +582,14 @@ func toPublicCORS(in *config.CORS, out *CORS) {
 
 func toPublicHeaderEdits(in *config.HeaderEdits, out *HeaderEdits) {
 	out.Set = in.Set
+	out.Add = in.Add
 	out.Remove = in.Remove
 }
 
 func toPublicRewrite(in *config.Rewrite, out *Rewrite) {
 	out.Prefix = in.Prefix
 	out.Host = in.Host
+	out.Path = in.Path
 }
 
 func toPublicCompress(in *config.Compress, out *Compress) {

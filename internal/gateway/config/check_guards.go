@@ -55,6 +55,7 @@ func (rt *Route) checkGuards(r *report, at yamlfile.Path, hasClientCerts bool) {
 		if err == nil && u.User != nil {
 			r.Addf(auth.Key("forward").Key("url"), "url cannot hold a user or password, since the service is sent the client's Authorization")
 		}
+		checkHeaderValues(r, auth.Key("forward").Key("headers"), forward.Headers)
 		for i, name := range forward.CopyHeaders {
 			checkEditable(r, auth.Key("forward").Key("copy_headers").Index(i), name)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
+	"github.com/fullbore-go/fullbore/internal/gateway/variable"
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
@@ -18,12 +19,14 @@ func (rt *Route) checkRewrites(r *report, at yamlfile.Path) {
 	rt.RequestHeaders.check(r, at.Key("request_headers"))
 	rt.ResponseHeaders.check(r, at.Key("response_headers"))
 	rt.checkRewrite(r, at.Key("rewrite"))
+	rt.checkRewritePath(r, at.Key("rewrite"))
 	if rt.CORS != nil {
 		rt.CORS.check(r, at.Key("cors"))
 	}
 	if rt.Compress != nil {
 		rt.Compress.check(r, at.Key("compress"))
 		edited := slices.AppendSeq(slices.Clone(rt.ResponseHeaders.Remove), maps.Keys(rt.ResponseHeaders.Set))
+		edited = slices.AppendSeq(edited, maps.Keys(rt.ResponseHeaders.Add))
 		if slices.ContainsFunc(edited, func(name string) bool { return message.Alike([]byte(name), "Content-Encoding") }) {
 			r.Addf(at.Key("response_headers"), "compress decides Content-Encoding, so editing it would make replies unreadable")
 		}
@@ -37,7 +40,7 @@ func (rt *Route) checkRewrites(r *report, at yamlfile.Path) {
 	if !rt.respondsItself() {
 		return
 	}
-	edits := len(rt.RequestHeaders.Set)+len(rt.RequestHeaders.Remove) > 0
+	edits := len(rt.RequestHeaders.Set)+len(rt.RequestHeaders.Add)+len(rt.RequestHeaders.Remove) > 0
 	switch {
 	case rt.Redirect != nil && rt.Respond != nil, len(Shares(*rt)) > 0, rt.Handler != nil:
 		r.Addf(at, "a route takes only one of upstream, redirect and respond")
@@ -47,14 +50,19 @@ func (rt *Route) checkRewrites(r *report, at yamlfile.Path) {
 }
 
 func (e HeaderEdits) check(r *report, at yamlfile.Path) {
-	checkEditedNames(r, at.Key("set"), e.Set)
-	for _, name := range sortedNames(e.Set) {
-		if !isHeaderValue(e.Set[name]) {
-			r.Addf(at.Key("set").Key(name), "the value of header %q has a control character, or a space at one end", name)
-		}
-	}
+	checkHeaderValues(r, at.Key("set"), e.Set)
+	checkHeaderValues(r, at.Key("add"), e.Add)
 	for i, name := range e.Remove {
 		checkEditable(r, at.Key("remove").Index(i), name)
+	}
+}
+
+func checkHeaderValues(r *report, mapping yamlfile.Path, headers map[string]string) {
+	checkEditedNames(r, mapping, headers)
+	for _, name := range sortedNames(headers) {
+		if !isHeaderValue(headers[name]) {
+			r.Addf(mapping.Key(name), "the value of header %q has a control character, or a space at one end", name)
+		}
 	}
 }
 
@@ -90,7 +98,7 @@ func (rt *Route) checkRewrite(r *report, at yamlfile.Path) {
 	if rt.Rewrite.Prefix != "" && rt.StripPrefix {
 		r.Addf(at.Key("prefix"), "a route takes strip_prefix or rewrite.prefix, not both")
 	}
-	if host := rt.Rewrite.Host; !message.IsAuthority([]byte(host)) {
+	if host := rt.Rewrite.Host; !message.IsAuthority([]byte(variable.Sample(host))) {
 		r.Addf(at.Key("host"), "host %q is not a name or address with an optional port", host)
 	}
 }
@@ -109,19 +117,19 @@ func (d *Redirect) check(r *report, at yamlfile.Path, rt *Route) {
 	if *d == (Redirect{Status: d.Status}) && !r.HasUnread(at) {
 		r.Addf(at, "redirect changes nothing; give it a scheme, host, port, path or prefix")
 	}
-	if d.Scheme != "" && d.Scheme != "http" && d.Scheme != "https" {
+	if d.Scheme != "" && d.Scheme != "http" && d.Scheme != "https" && d.Scheme != "{{scheme}}" {
 		r.Addf(at.Key("scheme"), "scheme %q is neither https nor http", d.Scheme)
 	}
-	if !message.IsAuthority([]byte(d.Host)) || strings.LastIndex(d.Host, ":") > strings.LastIndex(d.Host, "]") {
+	if !message.IsAuthority([]byte(variable.Sample(d.Host))) || strings.LastIndex(d.Host, ":") > strings.LastIndex(d.Host, "]") {
 		r.Addf(at.Key("host"), "host %q is not a name or address; scheme, port and path have keys of their own", d.Host)
 	}
 	if d.Port > 65535 {
 		r.Addf(at.Key("port"), "the port must be a number from 1 to 65535")
 	}
-	if d.Path != "" && !message.IsTarget([]byte(d.Path)) {
+	if d.Path != "" && !message.IsTarget([]byte(sampleTarget(d.Path))) {
 		r.Addf(at.Key("path"), "path %q must be percent-encoded and start with /", d.Path)
 	}
-	checkNewPrefix(r, at.Key("prefix"), d.Prefix, rt)
+	checkNewPrefix(r, at.Key("prefix"), sampleTarget(d.Prefix), rt)
 	if d.Path != "" && d.Prefix != "" {
 		r.Addf(at.Key("prefix"), "a redirect takes path or prefix, not both")
 	}

@@ -17,6 +17,7 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path, upstreams []string) 
 	}
 	c.checkRouteNames(r, list)
 	listeners := slices.Sorted(slices.Values(c.listenerNames()))
+	c.checkParams(r, list)
 	askForCerts := c.listenersWithClientCerts()
 	for i := range c.Routes {
 		rt := &c.Routes[i]

@@ -49,6 +49,12 @@ func (u Upstream) checkServers(r *report, at yamlfile.Path, name string) {
 	}
 }
 
+func (u Upstream) warnOfRoles(r *report, at yamlfile.Path, name string) {
+	if len(u.Servers) > 0 && !slices.ContainsFunc(u.Servers, func(s Server) bool { return !s.Drain }) {
+		r.Addf(at.Key("servers"), "every server of upstream %q is drained, so its requests fail", name)
+	}
+}
+
 // checkSchemes refuses the settings that the servers' schemes would silently overrule.
 func (u Upstream) checkSchemes(r *report, at yamlfile.Path, endpoints []endpoint.Endpoint) {
 	var anyTLS, anyPlainHTTP, anyHTTP bool

@@ -36,7 +36,9 @@ func Explain(c *Config, request string, headers []string, listener string) (text
 	if l := c.Listen[slices.Index(names, listener)]; Relays(l) {
 		return printable.Line(fmt.Sprintf("listener %s speaks %s, and sends everything to upstream %q", listener, l.Protocol, l.Upstream)) + "\n", true, nil
 	}
-	e := route.NewTable(Rules(c)).Explain(listener, head)
+	table := route.NewTable(Rules(c))
+	e := table.Explain(listener, head)
+	c.explainRewrite(&e, table, *head)
 	lines := []string{fmt.Sprintf("%s %s://%s%s on listener %s", head.Method, target.Scheme(), head.Authority, head.Target, listener)}
 	lines = append(lines, c.describeOutcome(e)...)
 	if e.Winner.Rule >= 0 {

@@ -176,6 +176,7 @@ var defaultForwardAuth = yamlfile.Defaults[ForwardAuth]()
 func fillForwardAuth(v *ForwardAuth) {
 	v.Timeout = cmp.Or(v.Timeout, defaultForwardAuth.Timeout)
 	v.CopyHeaders = slices.Clone(v.CopyHeaders)
+	v.Headers = maps.Clone(v.Headers)
 }
 
 var defaultRateLimit = yamlfile.Defaults[RateLimit]()
@@ -196,6 +197,7 @@ func fillCORS(v *CORS) {
 
 func fillHeaderEdits(v *HeaderEdits) {
 	v.Set = maps.Clone(v.Set)
+	v.Add = maps.Clone(v.Add)
 	v.Remove = slices.Clone(v.Remove)
 }
 

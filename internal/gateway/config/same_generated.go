@@ -111,7 +111,8 @@ func sameForwardAuth(a, b *ForwardAuth) bool {
 	return a.URL == b.URL &&
 		a.CA == b.CA &&
 		a.Timeout == b.Timeout &&
-		slices.Equal(a.CopyHeaders, b.CopyHeaders)
+		slices.Equal(a.CopyHeaders, b.CopyHeaders) &&
+		maps.Equal(a.Headers, b.Headers)
 }
 
 func sameRateLimit(a, b *RateLimit) bool {
@@ -136,12 +137,14 @@ func sameCORS(a, b *CORS) bool {
 
 func sameHeaderEdits(a, b *HeaderEdits) bool {
 	return maps.Equal(a.Set, b.Set) &&
+		maps.Equal(a.Add, b.Add) &&
 		slices.Equal(a.Remove, b.Remove)
 }
 
 func sameRewrite(a, b *Rewrite) bool {
 	return a.Prefix == b.Prefix &&
-		a.Host == b.Host
+		a.Host == b.Host &&
+		a.Path == b.Path
 }
 
 func sameCompress(a, b *Compress) bool {

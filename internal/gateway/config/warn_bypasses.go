@@ -27,6 +27,9 @@ func (rt *Route) paths() (matched, sent string) {
 		segments[replaced] = strings.TrimRight(rt.Rewrite.Prefix, "/")
 		return matched, strings.Join(segments[replaced:], "/")
 	}
+	if rt.Rewrite.Path != "" {
+		return matched, rt.sentPrefix(matched)
+	}
 	return matched, matched
 }
 
@@ -67,7 +70,7 @@ func (c *Config) warnOfBypasses(r *report, table *route.Table) {
 	}
 	for i := range c.Routes {
 		// warnOfOutrankedGuards sees to regexes.
-		if !c.Routes[i].restrictsClients() && c.Routes[i].Match.PathRegex == "" {
+		if !c.Routes[i].restrictsClients() && c.Routes[i].Match.PathRegex == "" && !c.Routes[i].rewritesFreely() {
 			search.addOpen(i, &c.Routes[i])
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"regexp"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
+	"github.com/fullbore-go/fullbore/internal/gateway/variable"
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
 
@@ -32,15 +33,9 @@ func (c *Config) warnOfForeignSyntax(r *report) {
 		rt := &c.Routes[i]
 		at := routesPath.Index(i)
 		c.writtenMatch(i).warnOfPatterns(r, at.Key("match"))
-		warnOfVariables(r, at.Key("request_headers").Key("set"), rt.RequestHeaders.Set)
-		warnOfVariables(r, at.Key("response_headers").Key("set"), rt.ResponseHeaders.Set)
-		warnOfPathVariable(r, at.Key("rewrite").Key("prefix"), rt.Rewrite.Prefix)
-		if rt.Respond != nil && bodyVariable.MatchString(rt.Respond.Body) {
+		rt.warnOfFalseVariables(r, at)
+		if rt.Respond != nil && (bodyVariable.MatchString(rt.Respond.Body) || variable.In(rt.Respond.Body)) {
 			r.Addf(at.Key("respond").Key("body"), "body seems to hold a variable, but is sent as written; only ${NAME} is replaced, from the environment")
-		}
-		if rt.Redirect != nil {
-			warnOfPathVariable(r, at.Key("redirect").Key("path"), rt.Redirect.Path)
-			warnOfPathVariable(r, at.Key("redirect").Key("prefix"), rt.Redirect.Prefix)
 		}
 	}
 }
@@ -69,20 +64,5 @@ func warnOfValuePatterns(r *report, mapping yamlfile.Path, what string, values m
 		if valuePattern.MatchString(values[name]) || valueVariable.MatchString(values[name]) {
 			r.Addf(mapping.Key(name), "the value of %s %q looks like a pattern or a variable, but matches only that very text", what, name)
 		}
-	}
-}
-
-func warnOfVariables(r *report, mapping yamlfile.Path, headers map[string]string) {
-	for _, name := range sortedNames(headers) {
-		if valueVariable.MatchString(headers[name]) {
-			r.Addf(mapping.Key(name), "the value of header %q seems to hold a variable, but is sent as written; "+
-				"only ${NAME} is replaced, from the environment, and servers get the client's address in X-Forwarded-For", name)
-		}
-	}
-}
-
-func warnOfPathVariable(r *report, at yamlfile.Path, path string) {
-	if pathVariable.MatchString(path) {
-		r.Addf(at, "%q seems to hold a variable, but is used as written; a new prefix keeps the rest of the path and the query", path)
 	}
 }

@@ -15,6 +15,7 @@ func (c *Config) Warnings() []string {
 	c.warnOfOutrankedGuards(r, table)
 	c.warnOfGroups(r)
 	c.warnOfEmptyIncludes(r)
+	c.warnOfRewritesToGuardedPaths(r)
 	c.warnOfWeakGuards(r)
 	c.warnOfMixedAuthorities(r)
 	c.warnOfForeignSyntax(r)
@@ -56,6 +57,7 @@ func (u Upstream) warn(r *report, at yamlfile.Path, name string) {
 	if len(u.Servers) == 0 {
 		r.Addf(at.Key("servers"), "upstream %q has no servers, so its requests fail until some are set", name)
 	}
+	u.warnOfRoles(r, at, name)
 	if u.TLS.InsecureSkipVerify {
 		r.Addf(at.Key("tls").Key("insecure_skip_verify"), "upstream %q accepts any certificate; set ca instead", name)
 	}

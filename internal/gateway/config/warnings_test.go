@@ -31,9 +31,9 @@ func TestWarningOfPatternsAndVariables(t *testing.T) {
 			"request_headers: {set: {A: '%s'}}", "seems to hold a variable",
 			[]string{
 				"$remote_addr", "$scheme://$host", "hush $http_upgrade", "$proxy_add_x_forwarded_for", "$my_hush", "Bearer $TOKEN", "$1",
-				"{remote_host}", "{{client_ip}}", "%[src]", "%{REMOTE_ADDR}s", "%DOWNSTREAM_REMOTE_ADDRESS%",
+				"{remote_host}", "{{client_addr}}", "{{ host }}", "{{host}}{{}}", "%[src]", "%{REMOTE_ADDR}s", "%DOWNSTREAM_REMOTE_ADDRESS%",
 			},
-			[]string{"US$5", "$5.00", "pa$$word", "$2a$10$abc", `{"max_age":{"a":1}}`, "100%", "a%20b%2F", "%C3%A9", "default-src *"},
+			[]string{"US$5", "$5.00", "pa$$word", "$2a$10$abc", `{"max_age":{"a":1}}`, "{{client_ip}}", "{{header X-A}}", "{{{{host}}", "100%", "a%20b%2F", "%C3%A9", "default-src *"},
 		},
 		{"response_headers: {set: {A: '%s'}}", "seems to hold a variable", []string{"$http_origin", "$upstream_addr"}, []string{"*"}},
 		{"match: {headers: {A: '%s'}}", "only that very text", []string{"^v[12]$", "curl/.*", "*", "Bearer *", "$host"}, []string{"*/*", "a+json", "1.2"}},

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
+	"github.com/fullbore-go/fullbore/internal/gateway/route"
 )
 
 // A Chain holds the policies of one route.
@@ -27,12 +28,15 @@ type step func(p *RequestContext) Verdict
 func (c *Chain) add(s step) { c.steps = append(c.steps, s) }
 
 // A compiler makes the Chains of one Set.
-type compiler struct{ *Set }
+type compiler struct {
+	*Set
+	rule *route.Table // of the present route alone, if that has variables
+}
 
 // Compile makes the Set of a valid configuration with its defaults filled in, and reuses the Chains of
 // former that still fit. former is nil or not yet released. unchanged gives, for each route, the index of an
 // equal route in former, or -1.
-func (h *Holder) Compile(cfg *config.Config, former *Set, unchanged []int) (*Set, error) {
+func (h *Holder) Compile(cfg *config.Config, matcher *route.Table, former *Set, unchanged []int) (*Set, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	set := &Set{holder: h, chains: make([]*Chain, len(cfg.Routes)), protected: protectedHeaders(cfg)}
@@ -40,12 +44,16 @@ func (h *Holder) Compile(cfg *config.Config, former *Set, unchanged []int) (*Set
 	if former != nil {
 		set.shared = slices.Grow(set.shared, len(former.shared))
 	}
-	c := compiler{set}
+	c := compiler{Set: set}
 	for i := range cfg.Routes {
 		r := &cfg.Routes[i]
 		if former != nil && unchanged[i] >= 0 && set.compilesAlike(former, r) {
 			set.chains[i] = set.reuse(former.chains[unchanged[i]])
 			continue
+		}
+		c.rule = nil
+		if config.HasVariables(r) {
+			c.rule = matcher.Only(i)
 		}
 		sharedBefore := len(set.shared)
 		chain, err := c.chain(r)
@@ -127,9 +135,10 @@ func (c *compiler) sharedJWTGuard(settings *config.JWT) (*jwtGuard, error) {
 func (c *compiler) chain(r *config.Route) (*Chain, error) {
 	chain := &Chain{maxBody: int64(config.MaxBody(r))}
 	c.addScrub(chain, r)
-	if r.RequestID {
+	if config.NeedsRequestID(r) {
 		chain.addRequestID()
 	}
+	chain.addResponseVariables(r.ResponseHeaders, c.rule)
 	var crossOrigin *cors
 	if r.CORS != nil {
 		crossOrigin = chain.addCORS(r.CORS)
@@ -158,9 +167,12 @@ func (c *compiler) chain(r *config.Route) (*Chain, error) {
 		// Before the next layer, whose API key would take the place of this one's.
 		c.addLimits(chain, layer, func(by config.Key) bool { return by.From != config.FromClientIP })
 	}
+	if config.Guarded(r) || c.clientCerts { // again, with the headers that the guards wrote
+		chain.addResponseVariables(r.ResponseHeaders, c.rule)
+	}
 	chain.addResponseEdits(r.ResponseHeaders, r.Compress != nil || r.Files != nil)
 	chain.notInTrailers.add(editedNames(r.RequestHeaders)...)
-	if len(chain.steps) == 0 && len(chain.onSuccess.removed.names) == 0 && len(chain.notInTrailers.names) == 0 {
+	if len(chain.steps) == 0 && chain.onSuccess.isEmpty() && len(chain.notInTrailers.names) == 0 {
 		return nil, nil
 	}
 	return chain, nil

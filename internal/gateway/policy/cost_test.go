@@ -14,6 +14,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
+	"github.com/fullbore-go/fullbore/internal/gateway/route"
 	"github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
@@ -26,6 +27,7 @@ var usualPolicies = map[string]string{
 	"rate_limit": "rate_limit: 1000000000/s",
 	"addresses":  "allow: [10.0.0.0/8, 192.0.2.0/24], deny: 10.9.0.0/16",
 	"cors":       "cors: {origins: 'https://*.test', credentials: true}",
+	"variables":  "response_headers: {set: {A: '{{client_ip}} {{cookie a}} {{request_id}}'}}",
 	"request_id": "request_id: true",
 	"edits":      "request_headers: {set: {A: b}, remove: Cookie}, response_headers: {set: {C: d}}, rewrite: {prefix: /v2, host: inner}",
 }
@@ -44,7 +46,7 @@ func passage(t testing.TB, keys string) func() {
 		credentials = basic("ann:secret")
 	}
 	cfg := config.WithDefaults(gatewaytest.New(t).Config("upstreams: {app: {servers: http://127.0.0.1:1}}\nroutes: {upstream: app, %s}", keys))
-	set, err := policy.NewHolder(slog.Default()).Compile(cfg, nil, nil)
+	set, err := policy.NewHolder(slog.Default()).Compile(cfg, route.NewTable(config.Rules(cfg)), nil, nil)
 	testenv.Must(t, err)
 	group, err := loop.NewGroup(loop.Options{Loops: 1, Log: slog.Default()})
 	testenv.Must(t, err)

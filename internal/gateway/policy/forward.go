@@ -34,6 +34,8 @@ type forwardGuard struct {
 	client  *http.Client
 	timeout time.Duration
 	copied  nameSet
+	fixed   []message.Field // the configured headers
+	varying variableHeaders
 	backlog backlog
 
 	log       *slog.Logger
@@ -59,8 +61,10 @@ func (c *compiler) forwardGuard(settings *config.ForwardAuth) (*forwardGuard, er
 		transport.DisableCompression, transport.MaxIdleConnsPerHost = true, maxAuthRequests
 		return &http.Client{Transport: transport}, err
 	})
+	fixed, varying := splitByVariables(newFields(settings.Headers), c.rule)
 	return &forwardGuard{
 		url: settings.URL, host: address.Host, client: client, timeout: settings.Timeout, copied: newNameSet(settings.CopyHeaders...),
+		fixed: fixed, varying: varying,
 		backlog: backlog{maxJobs: maxAuthRequests, timeout: settings.Timeout + time.Second}, log: c.holder.log.With("service", address.Host),
 	}, err
 }
@@ -70,6 +74,7 @@ func (g *forwardGuard) check(p *RequestContext) Verdict {
 	if !ok {
 		return Verdict{Cause: message.BadRequest, Err: errUnaskable}
 	}
+	q.configured = g.configuredHeaders(p, q.methods)
 	var response *authResponse
 	var err error
 	return p.await(&g.backlog, func(ctx context.Context) {
@@ -78,6 +83,21 @@ func (g *forwardGuard) check(p *RequestContext) Verdict {
 			g.logFailure(err)
 		}
 	}, func() Verdict { return g.verdict(p, response, err) })
+}
+
+// configuredHeaders expands them for each method, and with the target that X-Forwarded-Uri has.
+func (g *forwardGuard) configuredHeaders(p *RequestContext, methods []string) map[string][]message.Field {
+	if len(g.fixed)+len(g.varying) == 0 {
+		return nil
+	}
+	byMethod := map[string][]message.Field{}
+	judged := *p.head
+	judged.Target = []byte(plainTarget(judged.Target))
+	for _, method := range methods {
+		judged.Method = []byte(method)
+		byMethod[method], _ = g.varying.expand(slices.Clone(g.fixed), nil, p.variables(&judged))
+	}
+	return byMethod
 }
 
 // askAll returns the first answer that is no approval, or else the last.
@@ -100,6 +120,12 @@ func (g *forwardGuard) ask(ctx context.Context, q authRequest, method string) (*
 	}
 	request.Header, request.Close = q.header.Clone(), q.logsIn
 	request.Header.Set("X-Forwarded-Method", method)
+	for _, f := range q.configured[method] {
+		request.Header.Del(string(f.Name))
+		if len(f.Value) > 0 {
+			request.Header.Set(string(f.Name), string(f.Value))
+		}
+	}
 	reply, err := g.client.Transport.RoundTrip(request) // which follows no redirect
 	if err != nil {
 		return nil, err

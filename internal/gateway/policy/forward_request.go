@@ -23,6 +23,8 @@ type authRequest struct {
 	header http.Header
 	// methods holds each that the server could take the request for. All need an approval.
 	methods []string
+	// configured holds, for each method, the headers that take the place of any with their names.
+	configured map[string][]message.Field
 	// logsIn says that the service may take all later questions on the connection for the same user's.
 	logsIn bool
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -10,8 +11,17 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 )
 
-func editedNames(edits config.HeaderEdits) []string {
+// replacedNames lists the headers whose present lines go.
+func replacedNames(edits config.HeaderEdits) []string {
 	return append(sortedNames(edits.Set), edits.Remove...)
+}
+
+func editedNames(edits config.HeaderEdits) []string {
+	return slices.AppendSeq(replacedNames(edits), maps.Keys(edits.Add))
+}
+
+func writtenFields(edits config.HeaderEdits) []message.Field {
+	return append(newFields(edits.Set), newFields(edits.Add)...)
 }
 
 func (c *Chain) addEdits(edits config.HeaderEdits) {

@@ -69,6 +69,7 @@ type RequestContext struct {
 	// text holds the values that steps make up. It outlasts End, since a response's last event follows that.
 	text            []byte
 	responseHeaders []message.Field
+	expanded        []message.Field // those of response_headers that have variables
 }
 
 // requestState is the part of a RequestContext that starts from zero.

@@ -30,7 +30,7 @@ func TestJWTGuardLastsUntilItsKeyFileChanges(t *testing.T) {
 	defer holder.Close()
 	var set *Set
 	reload := func(formerIndex int) (*Chain, *jwtGuard) {
-		next, err := holder.Compile(cfg, set, []int{formerIndex})
+		next, err := holder.Compile(cfg, nil, set, []int{formerIndex})
 		testenv.Must(t, err)
 		if set != nil {
 			set.Release()

@@ -63,7 +63,7 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 	if err != nil {
 		return nil, err
 	}
-	t.policies, err = holder.Compile(cfg, former.policies, unchanged)
+	t.policies, err = holder.Compile(cfg, t.matcher, former.policies, unchanged)
 	if err != nil {
 		return nil, err
 	}

@@ -2,10 +2,7 @@
 package respond
 
 import (
-	"bytes"
 	"net/http"
-	"strconv"
-	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
@@ -54,7 +51,7 @@ func Fixed(local *conn.Local, settings *config.Response, errorPages errorpage.Pa
 
 // Redirect sends clients elsewhere. rule is the table of the route alone.
 func Redirect(local *conn.Local, settings *config.Redirect, rule *route.Table) backend.Backend {
-	return &responder{local: local, compose: (&redirect{settings, rule}).compose}
+	return &responder{local: local, compose: newRedirect(settings, rule).compose}
 }
 
 func (s *responder) Open(r *backend.Request, downstream conn.Stream) conn.Stream {
@@ -88,59 +85,3 @@ func (s *responder) Head(request *message.Head, requestEnded bool) {
 }
 
 func (s *responder) Reset(message.Fault) { s.life.End() }
-
-// A redirect always names a whole URL: browsers read a bare path such as //a or /\a as another host.
-type redirect struct {
-	*config.Redirect
-	rule *route.Table
-}
-
-func (r *redirect) compose(request *backend.Request, h *message.Head) message.Cause {
-	asked := request.Head
-	if len(asked.Authority) == 0 && r.Host == "" || !bytes.HasPrefix(asked.Target, []byte{'/'}) {
-		return message.BadRequest
-	}
-	start := len(request.Text)
-	request.Text = r.appendTarget(r.appendOrigin(request.Text, asked), asked.Target)
-	h.Status, h.Length = r.Status, 0
-	h.Fields = append(h.Fields, location.With(request.Text[start:]))
-	return message.Finished
-}
-
-func (r *redirect) appendOrigin(dst []byte, request *message.Head) []byte {
-	scheme, usualPort := r.Scheme, 80
-	if scheme == "" {
-		scheme = request.ForwardedScheme()
-	}
-	if scheme == "https" {
-		usualPort = 443
-	}
-	dst = append(append(dst, scheme...), "://"...)
-	host := request.Authority
-	if colon := bytes.LastIndexByte(host, ':'); colon > bytes.LastIndexByte(host, ']') && (r.Port != 0 || r.Scheme != "") {
-		host = host[:colon]
-	}
-	if r.Host != "" {
-		dst = append(dst, r.Host...)
-	} else {
-		dst = append(dst, host...)
-	}
-	if r.Port != 0 && r.Port != usualPort {
-		dst = strconv.AppendInt(append(dst, ':'), int64(r.Port), 10)
-	}
-	return dst
-}
-
-func (r *redirect) appendTarget(dst, target []byte) []byte {
-	switch {
-	case r.Prefix != "":
-		return r.rule.AppendReplaced(dst, 0, target, r.Prefix)
-	case r.Path == "":
-		return append(dst, target...)
-	}
-	dst = append(dst, r.Path...)
-	if query := bytes.IndexByte(target, '?'); query >= 0 && !strings.Contains(r.Path, "?") {
-		dst = append(dst, target[query:]...)
-	}
-	return dst
-}
