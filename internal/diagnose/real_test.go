@@ -128,6 +128,7 @@ func TestAHandlerThatSleepsIsBlocked(t *testing.T) {
 		},
 		"HTTP/2": func() { fetch(web.Client(), web.URL) },
 	} {
+		call() // or else each caller dials, and the handshakes are a finding of their own
 		var d *Diagnosis
 		testenv.Eventually(t, "the machine lets the goroutines run", func() bool {
 			d = Analyse(read(t, traceOf(t, func() { together(16, 6, call) })), Options{})

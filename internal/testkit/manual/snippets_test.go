@@ -35,6 +35,9 @@ var leftOut = regexp.MustCompile(`^undefined: \w+$|^missing return$|^not enough 
 
 func TestGoSnippetsHaveTheRightTypes(t *testing.T) {
 	imports := []string{"context", "errors", "fmt", "io", "log", "net/http", "os", "sync", "testing", "time", "google.golang.org/grpc"}
+	for _, path := range []string{"gateway/backend", "engine/conn", "engine/wire/message"} { // for architecture.md
+		imports = append(imports, module+"internal/"+path)
+	}
 	listed, err := exec.Command("go", "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, module+"...").Output()
 	testenv.Must(t, err)
 	for path := range strings.FieldsSeq(string(listed)) {
