@@ -32,6 +32,7 @@ var scenarios = []scenario{
 	{"load-scenario", "a one-step scenario in Go", loadingByScenario},
 	{"frame", "the frame server, pipelined", servingFrames},
 	{"routes", "10,000 routes against 10", manyRoutes},
+	{"regex", "a regex route behind 20 others, against a prefix", regexRoute},
 	{"reload", "adding one route to 5,000, and setting one upstream's servers", reloading},
 	{"guarded", "a JWT, a rate limit and the access log against none", guarded},
 	{"overload", "three times what a backend can take", overload(strconv.Itoa(narrowWorkers*3/2), 0)},

@@ -24,7 +24,7 @@ func TestEveryPartOfAConfigIsPublic(t *testing.T) {
 			walk(typ.Elem())
 		case typ.Kind() == reflect.Struct:
 			for field := range typ.Fields() {
-				if field.IsExported() {
+				if field.IsExported() && field.Type != reflect.SliceOf(typ) {
 					walk(field.Type)
 				}
 			}
@@ -51,13 +51,17 @@ func eachValue(v reflect.Value, visit func(reflect.Value)) {
 		item := reflect.New(v.Type().Elem()).Elem()
 		eachValue(item, visit)
 		v.Set(reflect.MakeMap(v.Type()))
-		v.SetMapIndex(reflect.ValueOf("name"), item)
+		v.SetMapIndex(reflect.Zero(v.Type().Key()), item)
 	case reflect.Struct:
 		if v.Type() == reflect.TypeFor[netip.Prefix]() {
 			visit(v)
 		}
 		for field, value := range v.Fields() {
-			if field.IsExported() && v.Type() != reflect.TypeFor[tls.Certificate]() {
+			switch {
+			case field.Type == reflect.SliceOf(v.Type()): // a group gets one child, with a name
+				value.Set(reflect.MakeSlice(field.Type, 1, 1))
+				visit(value.Index(0).FieldByName("Name"))
+			case field.IsExported() && v.Type() != reflect.TypeFor[tls.Certificate]():
 				eachValue(value, visit)
 			}
 		}

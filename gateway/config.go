@@ -38,10 +38,10 @@ func (c *Config) validated() (*config.Config, error) {
 		return nil, errors.New("gateway: the Config is nil")
 	}
 	internal := c.internal()
+	config.HandOver(internal)
 	err := internal.Validate()
 	if err != nil {
 		return nil, publicError(err)
 	}
-	config.HandOver(internal)
 	return internal, nil
 }

@@ -16,6 +16,7 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path, upstreams []string) 
 		r.Addf(list, "there are no routes; to send everything to one upstream, add routes: [{upstream: NAME}]")
 	}
 	c.checkRouteNames(r, list)
+	c.checkHostCount(r)
 	listeners := slices.Sorted(slices.Values(c.listenerNames()))
 	c.checkParams(r, list)
 	askForCerts := c.listenersWithClientCerts()

@@ -42,6 +42,8 @@ type Config struct {
 	Source *yamlfile.Source
 	// handedOver is set by HandOver.
 	handedOver bool
+	// flattened is Routes as Validate left them, if they have groups and were handed over before it.
+	flattened []Route
 	// origins is nil unless Routes was flattened.
 	origins []origin
 }

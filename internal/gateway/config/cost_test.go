@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -61,4 +62,27 @@ func TestAConfigThatIsHandedOverGetsTheSameDefaults(t *testing.T) {
 	if got, want := WithDefaults(c), WithDefaults(sample()); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
+}
+
+// BenchmarkGroupedConfig is this package's part of a reload of 5,000 routes in 100 groups, a tenth with regexes.
+func BenchmarkGroupedConfig(b *testing.B) {
+	c := &Config{Listen: []Listener{{Address: ":0"}}, Upstreams: map[string]Upstream{"u": {Servers: []Server{{URL: "http://127.0.0.1:1"}}}}}
+	for i := range 100 {
+		group := Route{Match: Match{Host: fmt.Sprintf("tenant-%d.example.com", i), PathPrefix: "/api"}, Upstream: "u", MaxBody: 1 << 20}
+		for j := range 45 {
+			group.Routes = append(group.Routes, Route{Match: Match{PathPrefix: fmt.Sprint("/api/", j)}})
+		}
+		for j := range 5 {
+			group.Routes = append(group.Routes, Route{Match: Match{PathRegex: fmt.Sprintf(`/%d/%d/[a-z]+$`, i, j)}})
+		}
+		c.Routes = append(c.Routes, group)
+	}
+	former := WithDefaults(c)
+	rules := Rules(former)
+	b.ReportAllocs()
+	for b.Loop() {
+		testenv.Must(b, c.Validate())
+		rules = Rules(Successor(c, former)) // they keep the regexes compiled, as the table in force does
+	}
+	runtime.KeepAlive(rules)
 }

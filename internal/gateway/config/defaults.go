@@ -24,13 +24,15 @@ func WithDefaults(c *Config) *Config {
 }
 
 // HandOver says that nothing else holds c's list of routes, and that c is of no use after WithDefaults or
-// Successor. They then fill the list in place, which spares a large reload a copy of every route.
+// Successor. They then fill the list in place, which spares a large reload a copy of every route. Called before
+// Validate, it also spares flattening the groups a second time.
 func HandOver(c *Config) { c.handedOver = true }
 
 func fillAllButRouteNames(c *Config) *Config {
 	full := *c
 	full.Routes = nil // filled below
 	full.handedOver = false
+	full.flattened = nil
 	fillConfig(&full)
 	for name, u := range full.Upstreams {
 		u.Timeouts.defaultResponse = !BindsGRPC(c.Upstreams[name].Timeouts)
@@ -40,6 +42,8 @@ func fillAllButRouteNames(c *Config) *Config {
 		full.Listen[i].Name = name
 	}
 	switch {
+	case c.flattened != nil:
+		full.Routes = c.flattened
 	case c.hasGroups():
 		full.Routes = c.flatten(newReport(nil), yamlfile.Untracked).Routes
 	case c.handedOver:

@@ -37,7 +37,8 @@ func samelineage(a, b *lineage) bool {
 // sameLayer compares what a group gives its routes besides the keys that they hold themselves.
 func sameLayer(a, b *Route) bool {
 	sameLimits := a.MaxRequests == b.MaxRequests && slices.Equal(a.RateLimit, b.RateLimit)
-	return a.Name == b.Name && sameLimits && sameSharedGuards(a, b) && samelineage(&a.lineage, &b.lineage)
+	sameParams := a.Match.path() == b.Match.path() && a.Match.PathRegex == b.Match.PathRegex
+	return a.Name == b.Name && sameLimits && sameParams && sameSharedGuards(a, b) && samelineage(&a.lineage, &b.lineage)
 }
 
 // Layers yields the groups of a flattened route, the outermost first, and then the route. Each has its own
@@ -145,15 +146,21 @@ func (c *Config) checkGroups(r *report, list yamlfile.Path) *Config {
 		return c
 	}
 	flat := c.flatten(r, list)
+	if c.handedOver {
+		c.flattened = flat.Routes
+	}
 	r.Relocate(flat.writtenPath)
+	return flat
+}
+
+func (c *Config) checkHostCount(r *report) {
 	size := 0
-	for i := range flat.Routes {
-		size += len(flat.Routes[i].Match.Hosts)
+	for i := range c.Routes {
+		size += len(c.Routes[i].Match.Hosts)
 	}
 	if size > maxHostRoutes {
 		r.Addf(routesPath, "counted once for each of their hosts, the routes are more than %d; use wildcard hosts", maxHostRoutes)
 	}
-	return flat
 }
 
 // flatFor returns a valid Config flattened, and has r report at the places that were written.

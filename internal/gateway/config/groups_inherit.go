@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"math/bits"
 	"reflect"
 	"slices"
 	"strings"
@@ -34,7 +35,9 @@ func (k routeKey) in(r *Route) reflect.Value { return reflect.ValueOf(r).Elem().
 // A keySet has a bit for each field of Route.
 type keySet uint64
 
-func (s keySet) has(k routeKey) bool { return s&(1<<k.index) != 0 }
+func (s keySet) has(k routeKey) bool { return s&k.set() != 0 }
+
+func (k routeKey) set() keySet { return 1 << k.index }
 
 var routeKeys = sync.OnceValue(func() (keys []routeKey) {
 	t := reflect.TypeFor[Route]()
@@ -53,18 +56,52 @@ func findRouteKey(name string) (routeKey, bool) {
 	return routeKeys()[i], true
 }
 
-// targetKeys say what answers a request. A route's own takes the place of all that it could inherit, except that
-// files goes together with an upstream.
-var targetKeys = []string{"upstream", "split", "files", "handler", "redirect", "respond"}
-
-func goTogether(target, other string) bool {
-	isUpstream := func(key string) bool { return key == "upstream" || key == "split" || key == "handler" }
-	return target == "files" && isUpstream(other) || other == "files" && isUpstream(target)
+// keyClasses holds the sets of keys that inheritance treats apart. A reload asks for them for each route.
+type keyClasses struct {
+	// targets say what answers a request. A route's own takes the place of all that it could inherit, except
+	// that files goes together with those that forward.
+	targets           []routeKey
+	files, forwarding keySet
+	// Each of these has no effect on some routes.
+	unlessAnswered, withUpstream, splitBy, stripPrefix keySet
 }
 
-var targets = sync.OnceValue(func() []routeKey {
-	return slices.DeleteFunc(slices.Clone(routeKeys()), func(k routeKey) bool { return !slices.Contains(targetKeys, k.name) })
+var classes = sync.OnceValue(func() *keyClasses {
+	c := new(keyClasses)
+	for _, k := range routeKeys() {
+		switch k.name {
+		case "files":
+			c.files = k.set()
+		case "upstream", "split", "handler":
+			c.forwarding |= k.set()
+		case "split_by":
+			c.splitBy = k.set()
+		case "strip_prefix":
+			c.stripPrefix = k.set()
+		}
+		switch {
+		case (c.files | c.forwarding).has(k), k.name == "redirect", k.name == "respond":
+			c.targets = append(c.targets, k)
+		case k.rule == unlessAnswered:
+			c.unlessAnswered |= k.set()
+		case k.rule == withUpstream:
+			c.withUpstream |= k.set()
+		}
+	}
+	return c
 })
+
+// targets returns those that the route has, and those that it has not.
+func (r *Route) targets() (own, others keySet) {
+	for _, k := range classes().targets {
+		if k.in(r).IsZero() {
+			others |= k.set()
+		} else {
+			own |= k.set()
+		}
+	}
+	return own, others
+}
 
 // inheritable lists the keys that a group has for its routes.
 func (r *Route) inheritable() (keys []routeKey) {
@@ -79,10 +116,11 @@ func (r *Route) inheritable() (keys []routeKey) {
 // inherit copies each of the offered keys of r's group that the route, as written, leaves open.
 func (r *Route) inherit(offered []routeKey, written *Route) (inherited keySet) {
 	group := r.lineage.group
+	replaced := written.replacedKeys()
 	for _, k := range offered {
-		if k.in(r).IsZero() && !slices.Contains(written.Off, k.name) && !written.replaces(k) {
+		if k.in(r).IsZero() && !slices.Contains(written.Off, k.name) && !replaced.has(k) {
 			k.in(r).Set(k.in(group))
-			inherited |= 1 << k.index
+			inherited |= k.set()
 		}
 	}
 	if written.StripPrefix && written.Rewrite == (Rewrite{}) {
@@ -90,8 +128,12 @@ func (r *Route) inherit(offered []routeKey, written *Route) (inherited keySet) {
 	}
 	// An inherited key goes on meaning the prefix that it was written for.
 	r.lineage.replacedPrefix = cmp.Or(written.Match.PathPrefix, group.nearestPrefix())
-	if r.usesPrefix() && !written.usesPrefix() && group.replacedPrefix() != "" {
+	switch {
+	case !r.usesPrefix() || written.usesPrefix():
+	case group.replacedPrefix() != "":
 		r.lineage.replacedPrefix = group.replacedPrefix()
+	case !r.StripPrefix: // a group without a path has the prefix /, which is only of no use to strip
+		r.lineage.replacedPrefix = "/"
 	}
 	return inherited
 }
@@ -110,32 +152,50 @@ func (r *Route) nearestPrefix() string {
 	return ""
 }
 
-// replaces reports whether one of the route's other keys takes the place of k.
-func (r *Route) replaces(k routeKey) bool {
-	if k.name == "strip_prefix" {
-		return r.Rewrite != Rewrite{Host: r.Rewrite.Host}
+// replacedKeys returns those whose place the route's other keys take.
+func (r *Route) replacedKeys() (replaced keySet) {
+	c := classes()
+	switch own, others := r.targets(); {
+	case own == 0:
+	case own == c.files:
+		replaced = others &^ c.forwarding
+	case own&c.forwarding != 0:
+		replaced = others &^ c.files
+	default:
+		replaced = others
 	}
-	return slices.Contains(targetKeys, k.name) && slices.ContainsFunc(targets(), func(own routeKey) bool {
-		return !goTogether(own.name, k.name) && !own.in(r).IsZero()
-	})
+	if r.Rewrite != (Rewrite{Host: r.Rewrite.Host}) {
+		replaced |= c.stripPrefix
+	}
+	return replaced
 }
 
 // dropUnused clears the keys that have no effect on the route's own requests, where it inherited them or is a
 // group that holds them for its children. Those that a route writes for itself are left to the checks.
 func (r *Route) dropUnused(inherited keySet) {
+	c := classes()
 	if r.lineage.isGroup {
-		r.lineage.notFound = !slices.ContainsFunc(targets(), func(k routeKey) bool { return !k.in(r).IsZero() })
+		own, _ := r.targets()
+		r.lineage.notFound = own == 0
 	}
-	answered := r.respondsItself() || r.lineage.notFound
-	forwards := r.Upstream != "" || len(r.Split) > 0
-	for _, k := range routeKeys() {
-		if !inherited.has(k) && !r.lineage.isGroup {
-			continue
-		}
-		unused := k.rule == withUpstream && !forwards || k.name == "split_by" && len(r.Split) == 0
-		if unused || k.rule == unlessAnswered && answered && !slices.Contains(targetKeys, k.name) {
-			k.in(r).SetZero()
-		}
+	var unused keySet
+	if r.respondsItself() || r.lineage.notFound {
+		unused |= c.unlessAnswered
+	}
+	if r.Upstream == "" && len(r.Split) == 0 {
+		unused |= c.withUpstream
+	}
+	if len(r.Split) == 0 {
+		unused |= c.splitBy
+	}
+	if r.replacedPrefix() == "" {
+		unused |= c.stripPrefix
+	}
+	if !r.lineage.isGroup {
+		unused &= inherited
+	}
+	for ; unused != 0; unused &= unused - 1 {
+		routeKey{index: bits.TrailingZeros64(uint64(unused))}.in(r).SetZero()
 	}
 }
 

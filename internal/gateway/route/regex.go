@@ -13,8 +13,8 @@ import (
 	"weak"
 )
 
-// MaxRegexSize is the length of the longest regular expression.
-const MaxRegexSize = 8 << 10
+// maxRegexSize is the length of the longest regular expression.
+const maxRegexSize = 8 << 10
 
 // A Regex is a regular expression for decoded paths, in which a dot matches a newline too.
 type Regex struct {
@@ -35,8 +35,8 @@ func ParseRegex(text string) (*Regex, error) {
 	if re := known.Value(); re != nil {
 		return re, nil
 	}
-	if len(text) > MaxRegexSize {
-		return nil, fmt.Errorf("it is longer than %d KiB", MaxRegexSize>>10)
+	if len(text) > maxRegexSize {
+		return nil, fmt.Errorf("it is longer than %d KiB", maxRegexSize>>10)
 	}
 	tree, err := syntax.Parse(text, syntax.Perl|syntax.DotNL)
 	if err != nil {

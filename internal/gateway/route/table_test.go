@@ -150,6 +150,21 @@ var kinds = map[string]func(id string) (Rule, *message.Head){
 	"guarded-escapes": func(id string) (Rule, *message.Head) {
 		return Rule{PathPrefix: "/a/" + id, Guarded: true, StripPrefix: true}, request("GET", "x", "/a/"+id+"/b%20c")
 	},
+	"hosts": func(id string) (Rule, *message.Head) {
+		return Rule{Hosts: []string{id + ".com", "www." + id + ".com"}}, request("GET", "www."+id+".com", "/a/b")
+	},
+	"template": func(id string) (Rule, *message.Head) {
+		return Rule{Path: "/a/" + id + "/{x}/c", Guarded: true}, request("GET", "x", "/a/"+id+"/b/c")
+	},
+	"regex": func(id string) (Rule, *message.Head) {
+		return withRegex(Rule{Host: id + ".com"}, `^/api/[0-9]+/store$`), request("GET", id+".com", "/api/42/store")
+	},
+	"query": func(id string) (Rule, *message.Head) {
+		return Rule{Query: map[string]string{"t": id}, Guarded: true}, request("GET", "x", "/?a=b&t="+id)
+	},
+	"cookie": func(id string) (Rule, *message.Head) {
+		return Rule{Cookies: map[string]string{"t": id}}, request("GET", "x", "/", "Cookie: a=b; t="+id)
+	},
 	"method": func(id string) (Rule, *message.Head) {
 		return Rule{Methods: []string{id}}, request(id, "x", "/")
 	},

@@ -93,6 +93,8 @@ func destination(r config.Route) string {
 		return "(redirect)"
 	case r.Respond != nil:
 		return "(fixed response)"
+	case config.NotFound(&r):
+		return "(404)"
 	case r.Handler != nil:
 		return "(Go handler)"
 	}

@@ -56,3 +56,21 @@ func TestSwappedLinkIsAChange(t *testing.T) {
 	testenv.Must(t, os.Rename("..tmp", "..data"))
 	wantPolls(t, &w, "swapped", false, true, false)
 }
+
+func TestAFileThatStartsOrCeasesToMatchIsAChange(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write := func(path, text string) { testenv.Must(t, os.WriteFile(filepath.FromSlash(path), []byte(text), 0o600)) }
+	write("f", "")
+	var w Watcher
+	w.Follow([]string{"f"}, filepath.Join("sites", "*.yaml"))
+	testenv.Must(t, os.Mkdir("sites", 0o700))
+	write("sites/a.log", "")
+	write("sites/.a.yaml", "")
+	wantPolls(t, &w, "other files", false, false)
+	write("sites/a.yaml", "{")
+	wantPolls(t, &w, "added", false, true, false)
+	write("sites/a.yaml", "{}")
+	wantPolls(t, &w, "mended before it was ever followed", false, true, false)
+	testenv.Must(t, os.RemoveAll("sites"))
+	wantPolls(t, &w, "removed", false, true, false)
+}

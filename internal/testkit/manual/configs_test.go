@@ -59,6 +59,9 @@ func loadConfig(t *testing.T, block excerpt, certificate testenv.Certificate) er
 	for _, name := range errorPages.FindAllString(block.text, -1) {
 		files[name] = "<h1>Sorry</h1>"
 	}
+	if strings.Contains(block.text, "sites/*.yaml") {
+		files["sites/a.yaml"] = "routes: {match: {host: a.example.com}, respond: 204}"
+	}
 	for name, content := range files {
 		testenv.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
