@@ -16,6 +16,12 @@ tests:
       - {series: 'fullbore_request_duration_seconds_bucket{job="fullbore", route="sick", le="+Inf"}', values: 0+100x20}
       - {series: 'fullbore_request_duration_seconds_bucket{job="fullbore", route="well", le="1"}', values: 0+100x20}
       - {series: 'fullbore_request_duration_seconds_bucket{job="fullbore", route="well", le="+Inf"}', values: 0+100x20}
+      - {series: 'fullbore_request_phase_seconds_total{job="fullbore", route="sick", phase="connect"}', values: 0+120x20}
+      - {series: 'fullbore_request_phase_seconds_total{job="fullbore", route="sick", phase="upstream"}', values: 0+300x20}
+      - {series: 'fullbore_request_phase_seconds_total{job="fullbore", route="well", phase="connect"}', values: 0+1x20}
+      - {series: 'fullbore_request_phase_seconds_total{job="fullbore", route="well", phase="response"}', values: 0+400x20}
+      - {series: 'fullbore_request_phase_seconds_total{job="fullbore", route="quiet", phase="connect"}', values: 0+1x20}
+      - {series: 'fullbore_upstream_servers{job="fullbore", upstream="well", state="draining"}', values: 1x20}
       - {series: 'fullbore_upstream_servers{job="fullbore", upstream="sick", state="up"}', values: 0x20}
       - {series: 'fullbore_upstream_servers{job="fullbore", upstream="sick", state="ejected"}', values: 2x20}
       - {series: 'fullbore_upstream_servers{job="fullbore", upstream="well", state="up"}', values: 2x20}
@@ -45,6 +51,14 @@ tests:
       - {series: 'go_sched_gomaxprocs_threads{job="fullbore", instance="sick"}', values: 1x20}
       - {series: 'process_cpu_seconds_total{job="fullbore", instance="well"}', values: 0+58x20}
       - {series: 'go_sched_gomaxprocs_threads{job="fullbore", instance="well"}', values: 4x20}
+    alert_rule_test:
+      - alertname: RouteSlow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: sick}
+            exp_annotations:
+              summary: The 99th percentile on route sick is 4.6s
+              description: Its requests spend the most time in the phase upstream. The status page names the server.
     promql_expr_test:
       - expr: count by (alertname, instance, route, upstream, listener) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -52,6 +66,7 @@ tests:
           - {labels: '{alertname="GatewayDown", instance="sick"}', value: 1}
           - {labels: '{alertname="RouteFailing", route="sick"}', value: 1}
           - {labels: '{alertname="RouteSlow", route="sick"}', value: 1}
+          - {labels: '{alertname="RequestsHeldUp", route="sick"}', value: 1}
           - {labels: '{alertname="UpstreamDown", upstream="sick"}', value: 1}
           - {labels: '{alertname="ServersOut", upstream="sick"}', value: 1}
           - {labels: '{alertname="SheddingLoad", route="sick"}', value: 1}

@@ -49,8 +49,8 @@ func TestHistoryStaysWithAnUnnamedRoute(t *testing.T) {
 
 	g.AwaitMetric(7, "requests_total", "route=route-1")
 	g.AwaitMetric(1, "requests_total", "route=route-2")
-	awaitPage(t, g, `route-1 /old/\* app .* 7 \n`, true)
-	awaitPage(t, g, `route-2 /new/\* app .* 1 \n`, true)
+	awaitPage(t, g, `route-1 /old/\* → app .* 7 [^\d\n]`, true)
+	awaitPage(t, g, `route-2 /new/\* → app .* 1 [^\d\n]`, true)
 }
 
 func TestFailedReloadShowsUntilOneSucceeds(t *testing.T) {
@@ -69,7 +69,7 @@ func TestUncheckedServerIsUnknownUntilItAnswers(t *testing.T) {
 	s := gt.New(t)
 	backend := s.Backend(gt.Say("hello"))
 	g := s.Before(backend)
-	awaitPage(t, g, backend.Address+" unknown", true)
+	awaitPage(t, g, backend.Address+" app unknown", true)
 	g.Get("/").WantStatus(http.StatusOK)
-	awaitPage(t, g, backend.Address+" up", true)
+	awaitPage(t, g, backend.Address+" app up ", true)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,17 +21,21 @@ import (
 
 func newDemo() *cobra.Command {
 	each := units.Duration(3 * time.Second)
-	var asJSON bool
+	var asJSON, showPage bool
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Load sample backends through the gateway, and show throughput and latency",
 		Long: "Start sample backends, put the gateway before them, load it on each protocol, and show throughput\n" +
-			"and latency. It needs no file and no network, and takes free loopback ports.",
-		Example: "  fullbore demo\n  fullbore demo -d 10s --json",
+			"and latency. It needs no file and no network, and takes free loopback ports.\n\n" +
+			"With --page, keep light traffic going to a sample shop with a slow server, to find on the status page.",
+		Example: "  fullbore demo\n  fullbore demo -d 10s --json\n  fullbore demo --page",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if each <= 0 || time.Duration(each) > 24*time.Hour {
 				return exit.BadInputf("-d must be more than 0, and at most 24h")
+			}
+			if showPage {
+				return showPageDemo(cmd, time.Duration(each), asJSON)
 			}
 			runs, err := runDemo(cmd.Context(), time.Duration(each), cmd.ErrOrStderr())
 			if err != nil && len(runs) == 0 {
@@ -46,7 +51,21 @@ func newDemo() *cobra.Command {
 	}
 	cmd.Flags().VarP(&each, "duration", "d", "how long to load each protocol")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the runs as one JSON object")
+	cmd.Flags().BoolVar(&showPage, "page", false, "show the status page of a gateway with a slow server, until Ctrl-C or for -d")
 	return cmd
+}
+
+func showPageDemo(cmd *cobra.Command, duration time.Duration, asJSON bool) error {
+	if asJSON {
+		return exit.BadInputf("--page measures nothing, so it has no --json")
+	}
+	ctx := cmd.Context()
+	if cmd.Flags().Changed("duration") {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, duration)
+		defer cancel()
+	}
+	return runPageDemo(ctx, cmd.OutOrStdout())
 }
 
 func writeDemo(w io.Writer, runs []*result.Run, interrupted bool) error {
@@ -70,6 +89,7 @@ func writeDemo(w io.Writer, runs []*result.Run, interrupted bool) error {
 	for _, note := range []string{
 		"All three share " + cores + " of this machine, so the gateway alone would carry more.",
 		"The load is as heavy as they can take, so latency is mostly time in queues.",
+		"Next, fullbore demo --page shows how the status page finds a slow server.",
 	} {
 		lines = append(lines, terminal.Line{terminal.Faint.Of(note)})
 	}

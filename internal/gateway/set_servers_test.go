@@ -32,7 +32,7 @@ func TestSetServersKeepsThoseThatStay(t *testing.T) {
 		g.AwaitMetric(2, "upstream_connections")
 		equal(t, "servers in the metrics", g.Metric("upstream_servers"), 2)
 		equal(t, "responses in the metrics", g.Metric("upstream_responses_total"), 14)
-		page := g.Admin("/").Body
+		page := g.Admin("/?find=app").Body // without the samples, which name former servers too
 		equal(t, "the status page shows a and c", [2]bool{strings.Contains(page, a.Address), strings.Contains(page, c.Address)}, [2]bool{false, true})
 	})
 }

@@ -27,6 +27,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The 99th percentile on route {{ $labels.route }} is {{ $value | humanizeDuration }}"
+          description: >-
+            {{ with printf "topk(1, sum by (phase) (rate(fullbore_request_phase_seconds_total{job='fullbore', route=%q}[5m])))" $labels.route | query -}}
+            Its requests spend the most time in the phase {{ . | first | label "phase" }}. {{ end }}The status page names the server.
+
+      # These phases come before a server has the request, and usually take next to nothing.
+      - alert: RequestsHeldUp
+        expr: |
+          sum by (route, phase) (rate(fullbore_request_phase_seconds_total{job="fullbore", phase=~"guards|queue|connect"}[5m]))
+            / on (route) group_left () (sum by (route) (rate(fullbore_requests_total{job="fullbore"}[5m])) > 1) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The mean request on route {{ $labels.route }} spends {{ $value | humanizeDuration }} in the phase {{ $labels.phase }}"
 
       - alert: UpstreamDown
         expr: fullbore_upstream_servers{job="fullbore", state="up"} == 0
@@ -36,7 +49,7 @@ groups:
           summary: "Upstream {{ $labels.upstream }} has no server that is up, as {{ $labels.instance }} sees it"
 
       - alert: ServersOut
-        expr: max by (upstream) (sum without (state) (fullbore_upstream_servers{job="fullbore", state!="up"})) > 0
+        expr: max by (upstream) (sum without (state) (fullbore_upstream_servers{job="fullbore", state!~"up|draining"})) > 0
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -8,6 +8,8 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
+	"github.com/fullbore-go/fullbore/internal/gateway/recent"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 )
 
 const (
@@ -25,7 +27,7 @@ type reading struct {
 }
 
 func read(fill func(*metrics.Snapshot)) reading {
-	s := new(metrics.Snapshot)
+	s := &metrics.Snapshot{Samples: new(recent.Samples)}
 	fill(s)
 	return reading{time.Now(), s, s.RouteTotals(), s.FrameTotals()}
 }
@@ -49,12 +51,27 @@ func (s span) join(next span) span {
 type step struct {
 	span
 	routes, frames map[string]counters.Traffic
+	phases         map[string]record.PhaseTotals // by route
 }
 
 func between(earlier, later reading) step {
 	routes, frames := trafficSince(earlier.routes, later.routes), trafficSince(earlier.frames, later.frames)
 	parts := slices.AppendSeq(slices.Collect(maps.Values(routes)), maps.Values(frames))
-	return step{span{counters.Sum(parts...), earlier.at, later.at}, routes, frames}
+	phases := make(map[string]record.PhaseTotals, len(routes))
+	for name, gain := range routes {
+		phases[name] = later.snapshot.RoutePhases(name)
+		if gain.Requests < later.routes[name].Requests { // otherwise the route has only just begun
+			phases[name] = phasesSince(earlier.snapshot.RoutePhases(name), phases[name])
+		}
+	}
+	return step{span{counters.Sum(parts...), earlier.at, later.at}, routes, frames, phases}
+}
+
+func phasesSince(earlier, later record.PhaseTotals) record.PhaseTotals {
+	for p := range later {
+		later[p] = max(later[p]-earlier[p], 0)
+	}
+	return later
 }
 
 func trafficSince(earlier, later map[string]counters.Totals) map[string]counters.Traffic {
@@ -100,9 +117,9 @@ func (h *history) add(r reading) {
 }
 
 func (h *history) view() view {
-	recent := h.steps[0].span
+	sum := h.steps[0].span
 	for _, s := range h.steps[1:] {
-		recent = recent.join(s.span)
+		sum = sum.join(s.span)
 	}
-	return view{now: h.latest.snapshot, last: h.latest, steps: slices.Clone(h.steps), recent: recent, spans: slices.Clone(h.spans)}
+	return view{now: h.latest.snapshot, last: h.latest, steps: slices.Clone(h.steps), recent: sum, spans: slices.Clone(h.spans)}
 }

@@ -11,6 +11,9 @@ function patch(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
+  // Samples come and go, and one that is being copied must stay.
+  const selection = getSelection();
+  if (old.matches(".samples") && !selection.isCollapsed && old.contains(selection.anchorNode)) return;
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -20,9 +23,10 @@ function patch(old, fresh) {
   patchChildren(old, fresh);
 }
 
-// patchChildren pairs children by kind, since a notice may have come or gone between them.
+// patchChildren pairs children by kind, since a notice or a card may have come or gone between them.
 function patchChildren(old, fresh) {
-  const kind = node => node.nodeName + (old.nodeName === "MAIN" ? node.className : "");
+  const kind = node => node.nodeName + (old.nodeName === "MAIN" ? node.className : "") +
+    (node.nodeName === "SECTION" ? node.querySelector("h2").firstChild.data : "");
   const unpaired = [...old.childNodes];
   for (const child of [...fresh.childNodes]) {
     const next = unpaired.findIndex(node => kind(node) === kind(child));

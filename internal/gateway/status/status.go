@@ -1,19 +1,15 @@
-// Package status draws a gateway's live status page. It reads the counters only while somebody
-// is looking, so an unwatched page costs nothing.
+// Package status draws a gateway's live status page, which leads from what is slow or failing to the server, the
+// phase and sample requests. It reads the counters only while somebody is looking, so an unwatched page costs nothing.
 package status
 
 import (
 	"bytes"
-	_ "embed"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 )
-
-//go:embed refresh.js
-var script string
 
 // A Page is an http.Handler. Its script asks for the whole page again, so there is one way to draw it.
 type Page struct {
@@ -34,7 +30,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v := p.currentView()
 	v.ready = p.ready()
 	v.started = p.started
-	v.find = r.URL.Query().Get("find")
+	v.focus = focusOf(r.URL.Query())
 	document := v.page()
 	var body bytes.Buffer
 	if err := document.Write(&body); err != nil {

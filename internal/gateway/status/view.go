@@ -3,21 +3,21 @@ package status
 import (
 	"fmt"
 	"html/template"
-	"math"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
-	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
-	"github.com/fullbore-go/fullbore/internal/output/chart"
 	"github.com/fullbore-go/fullbore/internal/output/figure"
 	"github.com/fullbore-go/fullbore/internal/output/page"
 	"github.com/fullbore-go/fullbore/internal/output/printable"
 )
 
-const noValue = "–"
+const (
+	noValue     = "–"
+	clockLayout = "15:04:05 UTC"
+)
 
 // A view is all that one drawing of the page shows.
 type view struct {
@@ -29,119 +29,117 @@ type view struct {
 
 	ready   bool
 	started time.Time
-	find    string
+	focus   focus
+
+	// page fills these in.
+	routes      []routeStatus
+	servers     []*serverStatus
+	foundLimits map[string]int // of the upstreams that max_requests: auto is limiting
 }
 
 func (v *view) page() *page.Page {
-	host, _ := os.Hostname() // on failure the title is empty
+	v.routes = v.readRoutes()
+	v.servers = v.readServers()
+	v.foundLimits = map[string]int{}
+	for name, u := range v.now.Upstreams() {
+		if u.FoundLimit > 0 && v.now.Config.Upstreams[name].MaxRequests == config.MaxRequestsAuto {
+			v.foundLimits[name] = u.FoundLimit
+		}
+	}
 	p := &page.Page{
-		Kind: "Gateway", Title: host, Facts: v.facts(), Verdict: v.failedReload(), Tiles: v.tiles(),
-		Script: template.JS(script), //nolint:gosec // an embedded file
-		Cards: []page.Card{
-			{Title: "Requests", Content: v.rateChart()},
-			{Title: "Latency", Note: "to within 2%", Content: v.latencyChart()},
-		},
+		Kind: "Gateway", Verdict: v.failedReload(), Navigation: navigation{Back: v.focus != focus{}, Find: clip(v.focus.find)},
+		Style: template.CSS(style), Script: template.JS(script), //nolint:gosec // embedded files
 	}
 	p.Badges, p.Warnings = v.condition()
-	for _, table := range []table{v.servers(), v.routes(), v.frames(), v.listeners()} {
-		if len(table.rows) > 0 {
-			p.Cards = append(p.Cards, table.card(v.find))
-		}
+	switch {
+	case v.focus.server != "":
+		v.showServer(p)
+	case v.focus.route != "":
+		v.showRoute(p)
+	default:
+		v.showGateway(p)
 	}
 	return p
 }
 
-func (v *view) facts() []string {
-	return []string{
-		"up " + figure.Duration(v.last.at.Sub(v.started).Round(time.Second)),
-		"routes: " + count(len(v.now.Config.Routes)),
-		fmt.Sprintf("reloads: %d applied, %d failed", v.now.Reloads, v.now.ReloadFailures),
-		"figures for the last " + figure.Duration(v.recent.length().Round(shortestStep)),
-		v.last.at.UTC().Format("15:04:05 UTC"),
-	}
-}
+func everyRoute(*routeStatus) bool   { return true }
+func everyServer(*serverStatus) bool { return true }
 
-// failedReload stays on the page until a reload succeeds.
-func (v *view) failedReload() page.Verdict {
-	if v.now.ReloadError == nil {
-		return page.Verdict{}
+func (v *view) showGateway(p *page.Page) {
+	p.Title, _ = os.Hostname() // on failure the title is empty
+	p.Facts = append([]string{
+		"up " + figure.Duration(v.last.at.Sub(v.started).Round(time.Second)), figure.Plural(len(v.now.Config.Routes), "route"), v.lastReload(),
+	}, v.periodFacts()...)
+	if v.focus.find != "" {
+		v.addTables(p, v.routeTable(everyRoute), v.serverTable(everyServer), v.frameTable(), v.listenerTable(), v.certificateTable())
+		return
 	}
-	return page.Verdict{
-		Headline: page.Bad.Of("The last reload failed, and the old configuration goes on"),
-		Details:  shortList(strings.Split(v.now.ReloadError.Error(), "\n")),
-	}
-}
-
-// shortList keeps the first few problems, and clips each.
-func shortList(problems []string) []string {
-	const maxProblems, maxLength = 5, 400
-	var lines []string
-	for _, problem := range problems[:min(len(problems), maxProblems)] {
-		lines = append(lines, printable.Clip(problem, maxLength))
-	}
-	if len(problems) > maxProblems {
-		lines = append(lines, "There are more; fullbore check lists them")
-	}
-	return lines
-}
-
-func (v *view) condition() (badges []page.Text, warnings []string) {
-	badges = []page.Text{page.Good.Of("Serving")}
-	if !v.ready {
-		badges = []page.Text{page.Caution.Of("Draining")}
-		warnings = append(warnings, "The gateway is shutting down. /readyz fails, and requests in flight are being finished.")
-	}
-	if v.now.ReloadError != nil {
-		badges = append(badges, page.Bad.Of("Reload failed"))
-	}
-	for _, problem := range shortList(v.now.Certificates.Problems(v.last.at)) {
-		warnings = append(warnings, problem+".")
-	}
-	var serversOut, upstreamsDown int
-	for _, u := range v.now.Upstreams() {
-		up := 0
-		for _, s := range u.Servers {
-			if s.State == upstream.Up {
-				up++
-			}
-		}
-		serversOut += len(u.Servers) - up
-		if up == 0 {
-			upstreamsDown++
-		}
-	}
-	if serversOut > 0 {
-		badges = append(badges, page.Caution.Of("Servers out: "+count(serversOut)))
-	}
-	if upstreamsDown > 0 {
-		badges = append(badges, page.Bad.Of("Upstreams down: "+count(upstreamsDown)))
-	}
-	if v.now.LogDropped > 0 {
-		warnings = append(warnings, "Lines that the access log has dropped: "+figure.Count(v.now.LogDropped)+".")
-	}
-	if v.now.MessagesDropped > 0 {
-		warnings = append(warnings, "Lines that the gateway's own log has dropped: "+figure.Count(v.now.MessagesDropped)+".")
-	}
-	if m := v.now.Memory; m.Refused > 0 || m.Shed > 0 {
-		warnings = append(warnings, fmt.Sprintf("For lack of memory since the start, requests refused: %s; connections and streams cut: %s.",
-			figure.Count(m.Refused), figure.Count(m.Shed)))
-	}
-	return badges, warnings
-}
-
-func (v *view) tiles() []page.Tile {
 	open := 0
 	for _, l := range v.now.Listeners() {
 		open += l.Open
 	}
-	t := v.recent.Traffic
+	p.Tiles = append(v.trafficTiles(v.recent.Traffic, "HTTP, gRPC and frames"),
+		page.Tile{Name: "In flight", Value: page.Plain.Of(count(v.now.InFlight())), Note: "open connections: " + count(open)})
+	v.addFindings(p, everyRoute, everyServer)
+	p.Cards = append(p.Cards,
+		page.Card{Title: "Requests", Content: v.rateChart()}, page.Card{Title: "Latency", Note: "to within 2%", Content: v.latencyChart()})
+	v.addTables(p, v.routeTable(v.isUsed), v.serverTable(everyServer))
+	if len(v.now.Config.Routes) > 0 {
+		v.addSamples(p, overviewSamples)
+	}
+	v.addTables(p, v.frameTable(), v.listenerTable(), v.certificateTable())
+}
+
+func (v *view) addTables(p *page.Page, tables ...table) {
+	for _, t := range tables {
+		if len(t.rows) > 0 {
+			p.Cards = append(p.Cards, t.card(v.focus.find))
+		}
+	}
+}
+
+func (v *view) periodFacts() []string {
+	return []string{"figures for the last " + figure.Duration(v.recent.length().Round(shortestStep)), v.clock()}
+}
+
+func (v *view) clock() string { return v.last.at.UTC().Format(clockLayout) }
+
+func (v *view) lastReload() string {
+	if v.now.ReloadedAt.IsZero() {
+		return "no reload yet"
+	}
+	outcome := "applied"
+	if v.now.ReloadError != nil {
+		outcome = "failed"
+	}
+	return fmt.Sprintf("last reload %s %s (%d applied, %d failed)", outcome, ago(v.last.at.Sub(v.now.ReloadedAt)), v.now.Reloads, v.now.ReloadFailures)
+}
+
+// sum adds up a part of each step of the window.
+func (v *view) sum(partOf func(step) counters.Traffic) counters.Traffic {
+	var parts []counters.Traffic
+	for _, s := range v.steps {
+		parts = append(parts, partOf(s))
+	}
+	return counters.Sum(parts...)
+}
+
+func (v *view) trafficTiles(t counters.Traffic, requestsNote string) []page.Tile {
 	return []page.Tile{
-		{Name: "Requests", Value: v.perSecond(t.Requests), Note: "HTTP, gRPC and frames"},
+		{Name: "Requests", Value: v.perSecond(t.Requests), Note: requestsNote},
 		{Name: "Failed", Value: percentage(t.Failures, t.Requests, page.Bad), Note: v.perSecond(t.Failures).Text},
 		{Name: "Latency p50", Value: quantile(t, 0.5), Note: "p90 " + quantile(t, 0.9).Text},
 		{Name: "Latency p99", Value: quantile(t, 0.99), Note: "p99.9 " + quantile(t, 0.999).Text},
-		{Name: "In flight", Value: page.Plain.Of(count(v.now.InFlight())), Note: "open connections: " + count(open)},
 	}
+}
+
+func clip(s string) string { return printable.Clip(s, maxText) }
+
+func ago(d time.Duration) string {
+	if d < time.Second {
+		return "just now"
+	}
+	return figure.Duration(d.Round(time.Second)) + " ago"
 }
 
 func count(n int) string { return figure.Count(uint64(n)) }
@@ -171,44 +169,4 @@ func quantile(t counters.Traffic, q float64) page.Text {
 		return page.Plain.Of(figure.Milliseconds(ms))
 	}
 	return page.Muted.Of(noValue)
-}
-
-var agoAxis = chart.Axis{Title: "time", Scale: chart.Seconds, Format: func(seconds float64) string {
-	if ago := time.Duration(math.Round(-seconds)) * time.Second; ago > 0 {
-		return "−" + figure.Duration(ago)
-	}
-	return "now"
-}}
-
-// overTime is a curve that ends at 0, the present.
-func (v *view) overTime(of func(span) (float64, bool)) (points []chart.Point) {
-	var reached time.Time
-	for _, s := range v.spans {
-		if y, present := of(s); present {
-			points = append(points, chart.Point{X: s.to.Sub(v.last.at).Seconds(), Y: y, AfterGap: !s.from.Equal(reached)})
-			reached = s.to
-		}
-	}
-	return points
-}
-
-func (v *view) lines(label string, y chart.Axis, series ...chart.Series) chart.Lines {
-	return chart.Lines{Label: label, X: agoAxis, Y: y, Until: -time.Minute.Seconds(), Series: series}
-}
-
-func (v *view) rateChart() chart.Lines {
-	requests := v.overTime(func(s span) (float64, bool) { return s.rate(s.Requests), true })
-	failures := v.overTime(func(s span) (float64, bool) { return s.rate(s.Failures), true })
-	return v.lines("Rate over time", chart.Axis{Title: "requests a second", Format: writeRate, Tick: figure.Short},
-		chart.Series{Name: "requests", Colour: chart.Blue, Filled: true, Points: requests},
-		chart.Series{Name: "failed", Colour: chart.Red, Filled: true, Points: failures})
-}
-
-func (v *view) latencyChart() chart.Lines {
-	curve := func(q float64) []chart.Point {
-		return v.overTime(func(s span) (float64, bool) { return milliseconds(s.Traffic, q) })
-	}
-	return v.lines("Latency over time", chart.Axis{Title: "latency", Scale: chart.LogIfWide, Format: figure.Milliseconds},
-		chart.Series{Name: "p99", Colour: chart.Amber, Points: curve(0.99)},
-		chart.Series{Name: "p50", Colour: chart.Blue, Points: curve(0.5)})
 }

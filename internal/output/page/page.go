@@ -55,6 +55,8 @@ type Page struct {
 	Title  string
 	Facts  []string
 	Badges []Text
+	// Navigation, if set, stands beside the facts.
+	Navigation Content
 	// Verdict stands above every figure. Its zero value is not shown.
 	Verdict  Verdict
 	Tiles    []Tile
@@ -79,7 +81,7 @@ func (p *Page) Policy() string {
 	if p.Script == "" {
 		return "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 	}
-	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'",
+	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'self'",
 		hashSource(string(p.CSS())), hashSource(string(p.Script)))
 }
 
