@@ -30,6 +30,18 @@ func (b *BasicAuth) check(r *report, at yamlfile.Path) {
 	}
 }
 
+// checkOneAuthorization refuses basic together with jwt, also where one of them is a group's. rt has an Auth.
+func (rt *Route) checkOneAuthorization(r *report, auth yamlfile.Path) {
+	if rt.Auth.Basic == nil && rt.Auth.JWT == nil {
+		return
+	}
+	hasBasic := rt.anyLayer(func(layer *Route) bool { return layer.Auth != nil && layer.Auth.Basic != nil })
+	hasJWT := rt.anyLayer(func(layer *Route) bool { return layer.Auth != nil && layer.Auth.JWT != nil })
+	if hasBasic && hasJWT {
+		r.Addf(auth, "basic and jwt both need the Authorization header, so no request could pass; give each a route of its own, outside the other's group")
+	}
+}
+
 // checkUsersFile reads a file once, however many routes name it.
 func (r *report) checkUsersFile(path string) error {
 	err, known := r.usersFiles[path]

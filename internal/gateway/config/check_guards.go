@@ -43,9 +43,7 @@ func (rt *Route) checkGuards(r *report, at yamlfile.Path, hasClientCerts bool) {
 	if basic := rt.Auth.Basic; basic != nil {
 		basic.check(r, auth.Key("basic"))
 	}
-	if rt.Auth.Basic != nil && rt.Auth.JWT != nil {
-		r.Addf(auth.Key("basic"), "basic and jwt both need the Authorization header, so no request could pass; give each a route of its own")
-	}
+	rt.checkOneAuthorization(r, auth)
 	if jwt := rt.Auth.JWT; jwt != nil {
 		jwt.check(r, auth.Key("jwt"))
 	}

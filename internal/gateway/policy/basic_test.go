@@ -73,6 +73,35 @@ func TestRoutesWithDifferentUsersDoNotStandInForEachOther(t *testing.T) {
 	g.Get("/ADMIN", basic("ann:a")).WantStatus(400)
 }
 
+func TestGroupsPasswordGuardsItsChildren(t *testing.T) {
+	users := testenv.TempFile(t, "users", userLine(t, "ann", "a"))
+	g := alone(t).Start(`routes:
+		- {match: {path_prefix: /admin}, auth: {basic: %q}, routes: [{match: {path: "/admin/{id}"}, respond: 200}]}
+		- respond: 204`, users)
+	g.Get("/admin/7").WantStatus(401)
+	g.Get("/admin/7/8").WantStatus(401)
+	g.Get("/Admin/7").WantStatus(400)
+	g.Get("/admin/7", basic("ann:a")).WantStatus(200)
+}
+
+func TestCheckOfBasicAuth(t *testing.T) {
+	dir := t.TempDir()
+	testenv.WriteFile(t, dir, "users", "")
+	const jwt = "jwt: {jwks_url: 'https://a', issuer: a, audience: a}"
+	for keys, want := range map[string]string{
+		"respond: 200, auth: {basic: {realm: a}}":                           "needs a users_file",
+		"respond: 200, auth: {basic: missing}":                              "cannot read users_file",
+		`respond: 200, auth: {basic: {users_file: users, realm: "a\nb"}}`:   "control character",
+		"respond: 200, auth: {basic: users, " + jwt + "}":                   "both need the Authorization header",
+		"auth: {" + jwt + "}, routes: {respond: 200, auth: {basic: users}}": "both need the Authorization header",
+	} {
+		_, err := config.Load(testenv.WriteFile(t, dir, "fullbore.yaml", "listen: :80\nroutes: {"+keys+"}"))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", keys, err, want)
+		}
+	}
+}
+
 func TestRateLimitByUser(t *testing.T) {
 	users := testenv.TempFile(t, "users", userLine(t, "ann", "a")+userLine(t, "bob", "b"))
 	g := start(alone(t), gatewaytest.Echo, "auth: {basic: {users_file: %q, user_header: X-User}}, rate_limit: {rate: 1/h, by: 'header:X-User'}", users)
