@@ -35,6 +35,8 @@ var scenarios = []scenario{
 	{"regex", "a regex route behind 20 others, against a prefix", regexRoute},
 	{"reload", "adding one route to 5,000, and setting one upstream's servers", reloading},
 	{"guarded", "a JWT, a rate limit and the access log against none", guarded},
+	{"traced-h1", "tracing at 1% against none, HTTP/1.1", traced(traffic{requests: 40_000})},
+	{"traced-grpc", "the same for unary gRPC calls", traced(traffic{requests: 100_000, HTTP2: true, GRPC: true})},
 	{"overload", "three times what a backend can take", overload(strconv.Itoa(narrowWorkers*3/2), 0)},
 	{"overload-auto", "the same under max_requests: auto", overload("auto", 8*time.Second)},
 	{"handler", "an http.Handler over HTTP/2 and TLS, beside net/http", sameHandler},
@@ -72,6 +74,7 @@ var scenarios = []scenario{
 
 // roles are the programs that a scenario needs and no package supplies. See rig.role.
 var roles = map[string]func(args []string) error{
+	collectorRole:      serveCollector,
 	narrowOriginRole:   serveNarrowOrigin,
 	standardServerRole: serveStandard,
 	embeddedServerRole: serveEmbedded,

@@ -19,6 +19,7 @@ type Config struct {
 	ACME      ACME       `key:"acme"`
 	Admin     Admin      `key:"admin"`
 	AccessLog AccessLog  `key:"access_log"`
+	Tracing   Tracing    `key:"tracing"`
 	// TrustedProxies are the clients whose forwarding headers are believed.
 	TrustedProxies []netip.Prefix `key:"trusted_proxies"`
 	Shutdown       Shutdown       `key:"shutdown"`
@@ -138,6 +139,16 @@ type Admin struct {
 type AccessLog struct {
 	// Path is "stdout", "stderr", or a file to append to.
 	Path string `key:"path,short,file,output"`
+}
+
+// Tracing exports OpenTelemetry spans. It is off unless OTLP or the variable OTEL_EXPORTER_OTLP_ENDPOINT names a
+// collector. The other OTEL_ variables apply too, and the fields here win over them.
+type Tracing struct {
+	// OTLP is the collector's URL: http:// or https:// for OTLP over HTTP, and grpc:// or grpcs:// for gRPC.
+	OTLP string `key:"otlp,short"`
+	// Sample is the share of new traces that are exported, from 0 to 1. Nil means all, unless OTEL_TRACES_SAMPLER
+	// says otherwise. A client's traceparent decides for its own trace. Slow and failed requests are always exported.
+	Sample *float64 `key:"sample"`
 }
 
 // Shutdown says how the gateway stops.

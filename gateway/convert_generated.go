@@ -12,6 +12,7 @@ func toInternalConfig(in *Config, out *config.Config) {
 	toInternalACME(&in.ACME, &out.ACME)
 	toInternalAdmin(&in.Admin, &out.Admin)
 	toInternalAccessLog(&in.AccessLog, &out.AccessLog)
+	toInternalTracing(&in.Tracing, &out.Tracing)
 	out.TrustedProxies = in.TrustedProxies
 	toInternalShutdown(&in.Shutdown, &out.Shutdown)
 	out.Upstreams = convertMap(in.Upstreams, toInternalUpstream)
@@ -73,6 +74,11 @@ func toInternalAdmin(in *Admin, out *config.Admin) {
 
 func toInternalAccessLog(in *AccessLog, out *config.AccessLog) {
 	out.Path = in.Path
+}
+
+func toInternalTracing(in *Tracing, out *config.Tracing) {
+	out.OTLP = in.OTLP
+	out.Sample = in.Sample
 }
 
 func toInternalShutdown(in *Shutdown, out *config.Shutdown) {
@@ -318,6 +324,7 @@ func toPublicConfig(in *config.Config, out *Config) {
 	toPublicACME(&in.ACME, &out.ACME)
 	toPublicAdmin(&in.Admin, &out.Admin)
 	toPublicAccessLog(&in.AccessLog, &out.AccessLog)
+	toPublicTracing(&in.Tracing, &out.Tracing)
 	out.TrustedProxies = in.TrustedProxies
 	toPublicShutdown(&in.Shutdown, &out.Shutdown)
 	out.Upstreams = convertMap(in.Upstreams, toPublicUpstream)
@@ -379,6 +386,11 @@ func toPublicAdmin(in *config.Admin, out *Admin) {
 
 func toPublicAccessLog(in *config.AccessLog, out *AccessLog) {
 	out.Path = in.Path
+}
+
+func toPublicTracing(in *config.Tracing, out *Tracing) {
+	out.OTLP = in.OTLP
+	out.Sample = in.Sample
 }
 
 func toPublicShutdown(in *config.Shutdown, out *Shutdown) {

@@ -23,6 +23,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
 	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
+	"github.com/fullbore-go/fullbore/internal/gateway/tracing"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -46,6 +47,7 @@ type Gateway struct {
 	seed      uint64
 	accessLog *accesslog.Log
 	policies  *policy.Holder
+	tracing   *tracing.Holder
 	budget    *memory.Budget
 	started   time.Time
 
@@ -92,6 +94,7 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 		g.group.UseBudget(g.budget)
 	}
 	g.accessLog = accesslog.New(g.log)
+	g.tracing = tracing.NewHolder(g.log, options.Hold != loop.Shared)
 	g.workers = make([]worker, len(g.group.Loops))
 	g.started = time.Now()
 	g.current.Store(&generation{config: &config.Config{}})
@@ -137,6 +140,7 @@ func (g *Gateway) InFlight() int {
 
 func (g *Gateway) report(s *metrics.Snapshot) {
 	s.LogDropped = g.accessLog.Dropped()
+	s.Spans = g.tracing.Counts()
 	s.Reloads = g.reloads.Load()
 	s.ReloadFailures = g.reloadFailures.Load()
 	if last := g.lastReload.Load(); last != nil {
@@ -196,6 +200,7 @@ func (g *Gateway) Close() {
 		w.handlers.Close()
 	}
 	g.accessLog.Close()
+	g.tracing.Close(g.current.Load().tracer)
 	for _, u := range g.current.Load().upstreams {
 		u.Stop()
 	}

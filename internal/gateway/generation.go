@@ -7,6 +7,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/acme"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
+	"github.com/fullbore-go/fullbore/internal/gateway/tracing"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -18,6 +19,7 @@ type generation struct {
 	upstreams map[string]*upstream.Upstream
 	listeners []*listener
 	admin     *admin.Port
+	tracer    *tracing.Tracer
 
 	certificates config.Certificates
 	managed      acme.Set

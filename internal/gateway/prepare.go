@@ -31,10 +31,11 @@ type change struct {
 func (g *Gateway) prepare(cfg *config.Config) (*change, error) {
 	c := &change{former: g.current.Load()}
 	c.config = config.Successor(cfg, c.former.config)
-	steps := []func(*Gateway) error{c.checkCertificates, c.prepareUpstreams, c.compileRoutes, c.prepareACME, c.prepareListeners, c.prepareAdmin, c.openLog, c.await}
+	steps := []func(*Gateway) error{c.checkCertificates, c.prepareUpstreams, c.compileRoutes, c.prepareTracing, c.prepareACME, c.prepareListeners, c.prepareAdmin, c.openLog, c.await}
 	for _, step := range steps {
 		if err := step(g); err != nil {
 			c.abandon()
+			g.tracing.Release(c.tracer, c.former.tracer)
 			return nil, err
 		}
 	}
@@ -69,6 +70,12 @@ func (c *change) prepareUpstreams(g *Gateway) error {
 
 func (c *change) compileRoutes(g *Gateway) (err error) {
 	c.table, err = proxy.Compile(c.config, c.upstreams, g.policies, c.former.table)
+	return err
+}
+
+func (c *change) prepareTracing(g *Gateway) (err error) {
+	c.tracer, err = g.tracing.Prepare(c.config.Tracing, c.former.tracer)
+	c.table.Tracer = c.tracer
 	return err
 }
 

@@ -90,6 +90,7 @@ func (g *Gateway) commit(c *change) {
 	c.managed.Start()
 	c.swapAdmin(g)
 	c.releaseFormer()
+	g.tracing.Release(c.former.tracer, c.tracer)
 }
 
 // releaseFormer stops and frees what only the former generation used.

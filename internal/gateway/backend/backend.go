@@ -10,6 +10,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
+	"github.com/fullbore-go/fullbore/internal/gateway/tracing"
 )
 
 // A Backend answers the requests of one route. It belongs to one loop, so it needs no lock and must not block.
@@ -28,6 +29,8 @@ type Request struct {
 	// Client is the client's address, behind any trusted proxies.
 	Client netip.Addr
 	Record *record.Request
+	// Trace is nil unless tracing is on.
+	Trace *tracing.Trace
 	// Text is room for the values that backends make up for a head. Append to it, and keep the result.
 	Text []byte
 	// ClientURL is the URL before any rewrite. It is set only on a route whose backend needs it.

@@ -48,6 +48,7 @@ func (c *Config) check(r *report, root yamlfile.Path) {
 		r.Addf("max_memory", "%v leaves no room for traffic; give at least %v", c.MaxMemory, minMemory)
 	}
 	c.checkListeners(r)
+	c.Tracing.check(r)
 	upstreams := c.upstreamNames()
 	for _, name := range upstreams {
 		at := root.Key("upstreams").Key(name)

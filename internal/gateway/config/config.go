@@ -24,6 +24,7 @@ type Config struct {
 	ACME      ACME       `key:"acme"`
 	Admin     Admin      `key:"admin"`
 	AccessLog AccessLog  `key:"access_log"`
+	Tracing   Tracing    `key:"tracing"`
 	// TrustedProxies are the clients whose forwarding headers are believed.
 	TrustedProxies []netip.Prefix `key:"trusted_proxies"`
 	Shutdown       Shutdown       `key:"shutdown"`

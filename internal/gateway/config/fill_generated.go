@@ -12,6 +12,7 @@ import (
 
 func fillConfig(v *Config) {
 	v.Listen = filledSlice(v.Listen, fillListener)
+	fillTracing(&v.Tracing)
 	v.TrustedProxies = slices.Clone(v.TrustedProxies)
 	fillShutdown(&v.Shutdown)
 	v.Upstreams = filledMap(v.Upstreams, fillUpstream)
@@ -40,6 +41,10 @@ func fillClientTimeouts(v *ClientTimeouts) {
 
 func fillListenerAuth(v *ListenerAuth) {
 	v.Credentials = slices.Clone(v.Credentials)
+}
+
+func fillTracing(v *Tracing) {
+	v.Sample = clonePointer(v.Sample)
 }
 
 var defaultShutdown = yamlfile.Defaults[Shutdown]()

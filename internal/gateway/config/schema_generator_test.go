@@ -66,6 +66,7 @@ var wholeNumber = &schema{Type: []string{"integer"}, Minimum: new(0)}
 var spellings = map[reflect.Type][]*schema{
 	reflect.TypeFor[bool]():          {typed("boolean"), oneOfWords("yes", "no", "on", "off"), matching(`^(true|false)$`)},
 	reflect.TypeFor[int]():           {wholeNumber, matching(`^\d+$`)},
+	reflect.TypeFor[float64]():       {{Type: []string{"number"}, Minimum: new(0)}, matching(`^` + decimalPattern + `$`)},
 	reflect.TypeFor[time.Duration](): {matching(`^` + durationPattern + `$`), oneOfWords("0")},
 	reflect.TypeFor[units.Size]():    {wholeNumber, matching(`^` + decimalPattern + ` *(([kKmMgGtT][iI]?)?[bB])?$`)},
 	reflect.TypeFor[netip.Prefix]():  {matching(`^(\d+(\.\d+){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(/\d+)?$`)},

@@ -28,6 +28,7 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	reloads.Counter(s.Reloads, "applied")
 	reloads.Counter(s.ReloadFailures, "failed")
 	collectPhases(out, s.phases)
+	collectSpans(out, s.Spans)
 	collectMemory(out, s.Memory)
 	collectCertificates(out, s.Certificates)
 	collectUpstreams(out, s.upstreams)

@@ -14,6 +14,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/recent"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
+	"github.com/fullbore-go/fullbore/internal/gateway/tracing"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -23,6 +24,7 @@ type Snapshot struct {
 
 	// LogDropped counts the lines that the access log lost.
 	LogDropped uint64
+	Spans      tracing.Counts
 	Memory     memory.Stats
 	// Reloads counts those that were applied, and ReloadFailures those that were not.
 	Reloads, ReloadFailures uint64

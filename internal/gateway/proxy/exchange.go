@@ -10,6 +10,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
+	"github.com/fullbore-go/fullbore/internal/gateway/tracing"
 )
 
 // An exchange is one request and its response, between the client's connection downstream and the route's
@@ -23,6 +24,7 @@ type exchange struct {
 	head      message.Head // the request's, as it is sent on
 	request   backend.Request
 	record    record.Request
+	trace     *tracing.Trace // room for request.Trace, once it has been needed
 	// firstAttempt is room for the record's attempts, of which most requests have one.
 	firstAttempt [1]record.Attempt
 }

@@ -62,5 +62,8 @@ func (x *exchange) report() {
 	if x.logged {
 		f.accessLog.Add(r)
 	}
+	if x.request.Trace != nil {
+		x.endTrace()
+	}
 	x.recycle()
 }

@@ -31,6 +31,9 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 
 	index, cause := f.table.matcher.Match(x.record.Listener, &x.head, &f.scratch)
 	x.route = f.routeAt(index)
+	if f.table.Tracer != nil {
+		x.beginTrace()
+	}
 	if f.table.KeyAuthorization != nil && x.mayBeChallenge() {
 		x.answerChallenge(func() { x.dispatch(index, cause, named) })
 		return

@@ -8,6 +8,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
+	"github.com/fullbore-go/fullbore/internal/gateway/tracing"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -15,6 +16,8 @@ import (
 type Table struct {
 	// KeyAuthorization, if set, answers ACME's HTTP-01 before any route, or gives "". It may block.
 	KeyAuthorization func(host, token string) string
+	// Tracer is nil unless tracing is on.
+	Tracer *tracing.Tracer
 
 	matcher   *route.Table
 	routes    []*routePlan
@@ -35,6 +38,7 @@ type Table struct {
 // days, and later Tables may reuse it, so nothing in it leads back to a Table or to the configuration.
 type routePlan struct {
 	name         string
+	template     string        // of its paths, for spans
 	policies     *policy.Chain // nil if there are none
 	backend      backendMaker
 	wrappers     []wrapper
@@ -161,6 +165,7 @@ func compileRoute(r routeSource) *routePlan {
 	}
 	plan.stripPrefix = r.stripPrefix()
 	plan.errorPages = r.errorPages
+	plan.template = tracing.RouteTemplate(&r.Match)
 	return plan
 }
 

@@ -81,3 +81,18 @@ func (r *Request) CutToLatency() {
 	r.Timing = r.latencyTiming()
 	r.Ended = r.Began.Add(r.Latency())
 }
+
+// AttemptTiming is the part of Timing that passed during one attempt.
+func (r *Request) AttemptTiming(index int) Timing {
+	t := r.Timing
+	if atEnd := r.Attempts[index].timingAtEnd; atEnd != nil {
+		t = *atEnd
+	}
+	if index > 0 {
+		for p, before := range r.Attempts[index-1].timingAtEnd {
+			t[p] -= before
+		}
+	}
+	t[PhaseGuards] = 0
+	return t
+}

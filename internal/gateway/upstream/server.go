@@ -130,3 +130,6 @@ func (s *Server) noteSuccess(now loop.Time) {
 		s.lastSuccess.Store(int64(now))
 	}
 }
+
+// UsesTLS reports whether connections to the server do.
+func (s *Server) UsesTLS() bool { return s.target.TLS != nil }

@@ -94,6 +94,11 @@ func SetText(v reflect.Value, text string) (err error) {
 		if err != nil {
 			*p, err = 0, fmt.Errorf("%q is not a whole number", text)
 		}
+	case *float64:
+		*p, err = strconv.ParseFloat(text, 64)
+		if err != nil {
+			*p, err = 0, fmt.Errorf("%q is not a number such as 0.25", text)
+		}
 	default:
 		if v.Kind() != reflect.String {
 			return errors.New("cannot be set from a file")

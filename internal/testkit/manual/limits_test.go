@@ -66,6 +66,8 @@ var limits = map[string]string{
 	"Checks at once":                               "gateway/upstream maxChecks",
 	"Lookups at once":                              "gateway/upstream maxLookups",
 	"Each text from a client":                      "gateway/accesslog maxText",
+	"Spans waiting":                                "gateway/tracing maxQueueBytes maxBatchBytes",
+	"A `tracestate`":                               "gateway/tracing maxMembers maxKeySize maxValueSize",
 	"Rows in a table":                              "gateway/status maxRows",
 	"A client's requests in flight":                "gateway/relay clientWindow maxClientReplyBytes maxClientRequestBytes",
 	"A listener's requests in flight":              "gateway/relay maxLoopBytes",

@@ -15,6 +15,9 @@ func (s *fromServer) Trying(server *upstream.Server) bool {
 		c.request.Stopwatch.Lap()
 	}
 	c.attempt = c.request.Record.BeginAttempt(server.Name, c.claim.Stats(), c.local.loop.Now())
+	if trace := c.request.Trace; trace != nil {
+		trace.BeginAttempt(c.claim.Head, c.request.Record, server.UsesTLS())
+	}
 	c.connectTimer.Set(c.to.timeouts.Connect)
 	return true
 }

@@ -1,0 +1,114 @@
+package tracing
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/fullbore-go/fullbore/internal/engine/conn"
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
+)
+
+// slowAfter is the latency over which a request is exported without being sampled.
+const slowAfter = time.Second
+
+// A Trace is one request's part in a trace. It is reused, and then allocates nothing.
+type Trace struct {
+	spanContext
+	// The request's headers point into these.
+	traceparent traceparent
+	tracestate  []byte
+}
+
+// A spanContext is what spans need besides the request's record.
+type spanContext struct {
+	spanID, parentID uint64 // of the SERVER span; parentID is 0 if the trace began here
+	flags            byte
+	clientTLS        bool
+	// sentPath is how many of the last bytes of the client's path the server got as its own. It is 0 after any
+	// other rewrite, which may have put a header's value or a secret there.
+	sentPath uint16
+	peer     netip.AddrPort
+	// tlsAttempts has a bit for each attempt at a server under TLS.
+	tlsAttempts uint64
+}
+
+// Begin continues the client's trace, or starts one, and replaces the request's Trace Context headers. Until the
+// first attempt they name the SERVER span, which is what an auth service or a handler gets as its parent.
+func (t *Tracer) Begin(trace *Trace, h *message.Head, peer *conn.Peer, r *record.Request) {
+	parent, continues := trace.takeHeaders(h)
+	if !continues {
+		binary.BigEndian.PutUint64(parent.TraceID[:8], newID())
+		binary.BigEndian.PutUint64(parent.TraceID[8:], newID())
+	}
+	r.TraceID = parent.TraceID
+	trace.spanContext = spanContext{
+		spanID: newID(), parentID: binary.BigEndian.Uint64(parent.ParentID[:]), flags: parent.Flags & flagRandom,
+		clientTLS: peer.TLS != nil, peer: peer.Address,
+	}
+	if t.sampler.samples(&parent, continues) {
+		trace.flags |= flagSampled
+	}
+	trace.traceparent.set(&r.TraceID, trace.spanID, trace.flags)
+	h.Fields = append(h.Fields, traceparentField.With(trace.traceparent[:]))
+	if len(trace.tracestate) > 0 {
+		h.Fields = append(h.Fields, tracestateField.With(trace.tracestate))
+	}
+}
+
+// newID is never zero, which stands for none.
+func newID() uint64 { return max(rand.Uint64(), 1) }
+
+// attemptID derives the ID of an attempt's CLIENT span, so that none needs storing. The step is odd, so no two
+// attempts get the same.
+func (c *spanContext) attemptID(index int) uint64 {
+	const step = 0x9e3779b97f4a7c15
+	return max(c.spanID+uint64(index+1)*step, 1)
+}
+
+func (c *spanContext) serverTLS(index int) bool { return c.tlsAttempts&(1<<(index%64)) != 0 }
+
+// BeginAttempt makes the request's traceparent name the record's latest attempt, which is about to send h.
+func (t *Trace) BeginAttempt(h *message.Head, r *record.Request, serverTLS bool) {
+	index := len(r.Attempts) - 1
+	t.traceparent.setParent(t.attemptID(index))
+	if serverTLS {
+		t.tlsAttempts |= 1 << (index % 64)
+	}
+	path := h.Target
+	if query := bytes.IndexByte(path, '?'); query >= 0 {
+		path = path[:query]
+	}
+	if bytes.HasSuffix(r.Path(), path) {
+		t.sentPath = uint16(len(path))
+	}
+}
+
+// End queues the spans of a finished request if it was sampled, slow or failed. route is its http.route, or empty.
+// The trace may have begun under an earlier Tracer.
+func (t *Tracer) End(trace *Trace, r *record.Request, route string) {
+	notable := r.Failed() || r.Latency() > slowAfter
+	if notable || trace.flags&flagSampled != 0 {
+		t.exporter.add(trace, r, route, notable)
+	}
+	const usualTracestate = 1 << 10
+	if cap(trace.tracestate) > usualTracestate {
+		trace.tracestate = nil
+	}
+}
+
+// A sampler decides at a request's start, as the SDK's samplers of the same names do.
+type sampler struct {
+	parentBased bool
+	ratio       float64
+}
+
+func (s sampler) samples(parent *record.Traceparent, continues bool) bool {
+	if continues && s.parentBased {
+		return parent.Flags&flagSampled != 0
+	}
+	return binary.BigEndian.Uint64(parent.TraceID[8:])>>1 < uint64(s.ratio*(1<<63))
+}
