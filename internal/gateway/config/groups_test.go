@@ -55,6 +55,8 @@ func TestProblemsOfGroupsAndPatterns(t *testing.T) {
 		group("name: x", "respond: 204, compress: true"):                        "no effect",
 		"- {upstream: apq, routes: [{match: {path: /a}}, {match: {path: /b}}]}": `4:14: route 1 names upstream "apq"; did you mean "app"?`,
 		"- {routes: [{match: {path: /a}}]}":                                     "route 1.1 has no upstream",
+		"- {upstream: app, match: {path: /users/{id}}}":                         "a path with {name} or a regex needs quotes",
+		`- {upstream: app, match: {path_regex: "\.php$"}}`:                      "write a regex in single quotes",
 		"- {upstream: app, routes: []}":                                         "routes is empty",
 		"- &a {routes: [*a]}":                                                   "nested more than 16 deep",
 		"- {upstream: app, match: {host: a, hosts: [b]}}":                       "host or hosts, not both",

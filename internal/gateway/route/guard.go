@@ -66,6 +66,7 @@ func (q *query) anyVariantGuarded(prefix, path []byte, matched int) bool {
 func (q *query) variantGuarded(prefix, variant []byte, matched int) bool {
 	q.path = appendDecoded(append(q.path[:0], prefix...), variant)
 	q.regexWon = false
+	q.judged += len(variant)
 	q.variants.guard = q.guardOf(q.path, matched)
 	if q.variants.guard < 0 {
 		q.folded = appendFolded(q.folded[:0], q.path)

@@ -33,6 +33,7 @@ func (q *query) evadesByPairs(path []byte, matched int) bool {
 		q.variants.guard = -1
 		return true // there are too many readings to check
 	}
+	q.judged = 0
 	evades := false
 	for subset := 1; subset < 1<<len(q.doubts) && !evades; subset++ {
 		q.flipped = q.flipped[:0]
@@ -43,6 +44,10 @@ func (q *query) evadesByPairs(path []byte, matched int) bool {
 		}
 		q.observed = false
 		evades = q.evades(path, matched)
+		if !evades && q.judged > q.table.maxVariantBytes { // all readings together get the budget of one
+			q.variants.guard = -1
+			evades = true
+		}
 	}
 	q.flipped = q.flipped[:0]
 	q.observed = false

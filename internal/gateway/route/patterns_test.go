@@ -63,6 +63,17 @@ func (q patternRequest) head() *message.Head {
 	return request(q.method, q.host, q.path+"?"+q.query, append([]string{"cookie: " + q.cookie}, q.fields...)...)
 }
 
+var expressions = map[string]*regexp.Regexp{}
+
+func compiled(expression string) *regexp.Regexp {
+	if expressions[expression] == nil {
+		expressions[expression] = regexp.MustCompile(expression)
+	}
+	return expressions[expression]
+}
+
+var wildcards = strings.NewReplacer("{x}", "[^/]+", "{y}", "[^/]+")
+
 // score is the specification for a rule, but for the order of regexes: nil for no match, and else higher for better.
 func (q patternRequest) score(r Rule) []int {
 	host := 0
@@ -74,7 +85,7 @@ func (q patternRequest) score(r Rule) []int {
 		}
 	}
 	template := r.Path + strings.TrimSuffix(r.PathPrefix, "/")
-	expression, kind := "^"+strings.NewReplacer("{x}", "[^/]+", "{y}", "[^/]+").Replace(template), 0
+	expression, kind := "^"+wildcards.Replace(template), 0
 	switch {
 	case len(r.ParamSources) > 0:
 		expression, kind = r.ParamSources[0].Regex.String(), 1
@@ -95,7 +106,7 @@ func (q patternRequest) score(r Rule) []int {
 	}
 	if host == 0 && r.Hosts != nil || r.Methods != nil && r.Methods[0] != q.method || !has(r.Headers, ": ", q.fields) ||
 		!has(r.Query, "=", strings.Split(q.query, "&")) || !has(r.Cookies, "=", strings.Split(q.cookie, "; ")) ||
-		!regexp.MustCompile(expression).MatchString(q.path) {
+		!compiled(expression).MatchString(q.path) {
 		return nil
 	}
 	score := []int{host, kind, strings.Count(template, "/")}
@@ -298,6 +309,17 @@ func TestTooManyDoubtsAreRefused(t *testing.T) {
 		got, _ := NewTable(rules).Match("", request("GET", "x", "/?"+query.Encode()), new(Scratch))
 		if (got < 0) != (len(query["tag"]) > maxDoubts) {
 			t.Errorf("%s: got rule %d", query.Encode(), got)
+		}
+	}
+}
+
+func TestReadingsOfAQueryShareOneBudget(t *testing.T) {
+	table := NewTable([]Rule{{}, guardedRegex(`\.sql$`), {Query: map[string]string{"a": "1", "b": "1", "c": "1", "d": "1"}}})
+	const doubtful = "?a=1&a=2&b=1&b=2&c=1&c=2&d=1&d=2"
+	long := "/" + strings.Repeat("x", 8<<10)
+	for target, want := range map[string]int{"/x" + doubtful: 2, long + "?a=1&a=2": 0, long + doubtful: -1} {
+		if got, _ := table.Match("", request("GET", "x", target), new(Scratch)); got != want {
+			t.Errorf("a target of %d bytes: got rule %d, want %d", len(target), got, want)
 		}
 	}
 }

@@ -40,6 +40,7 @@ type Scratch struct {
 	// For the other readings of a query or of cookies.
 	sightings       []sighting
 	doubts, flipped []attribute
+	judged          int // bytes of variants
 }
 
 // NewTable compiles rules. A rule's position is the index that Match returns for it.

@@ -90,6 +90,10 @@ func describeSyntax(err error, text []byte) (Position, string) {
 		what = "bad YAML: unknown anchor; define it above with &, or put a value that starts with * in quotes"
 	case strings.Contains(line, "${") && strings.Contains(syntax.Message, "','"):
 		what += `; inside [ ] or { }, a value with ${NAME} needs quotes`
+	case (strings.Contains(line, "/{") || strings.Contains(line, "path_regex")) && strings.Contains(syntax.Message, "','"):
+		what += `; inside [ ] or { }, a path with {name} or a regex needs quotes, as in '/users/{id}'`
+	case strings.Contains(line, "path_regex") && strings.Contains(syntax.Message, "escape"):
+		what += "; write a regex in single quotes, which keep its backslashes"
 	case strings.Contains(line, "]:"):
 		what += `; an IPv6 address needs quotes, as in "[::1]:8080"`
 	case strings.Contains(syntax.Message, "mapping values"), strings.Contains(syntax.ContextMsg, "block"):
