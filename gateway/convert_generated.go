@@ -188,6 +188,8 @@ func toInternalRoute(in *Route, out *config.Route) {
 	toInternalHeaderEdits(&in.ResponseHeaders, &out.ResponseHeaders)
 	toInternalRewrite(&in.Rewrite, &out.Rewrite)
 	out.Compress = convertPointer(in.Compress, toInternalCompress)
+	out.BufferRequest = in.BufferRequest
+	out.Mirror = in.Mirror
 	out.Redirect = convertPointer(in.Redirect, toInternalRedirect)
 	out.Respond = convertPointer(in.Respond, toInternalResponse)
 	out.Files = convertPointer(in.Files, toInternalFiles)
@@ -500,6 +502,8 @@ func toPublicRoute(in *config.Route, out *Route) {
 	toPublicHeaderEdits(&in.ResponseHeaders, &out.ResponseHeaders)
 	toPublicRewrite(&in.Rewrite, &out.Rewrite)
 	out.Compress = convertPointer(in.Compress, toPublicCompress)
+	out.BufferRequest = in.BufferRequest
+	out.Mirror = in.Mirror
 	out.Redirect = convertPointer(in.Redirect, toPublicRedirect)
 	out.Respond = convertPointer(in.Respond, toPublicResponse)
 	out.Files = convertPointer(in.Files, toPublicFiles)

@@ -39,6 +39,7 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path, upstreams []string) 
 		rt.checkGuards(r, at, askForCerts[rt.Match.Listener])
 		rt.checkRewrites(r, at)
 		rt.checkFiles(r, at)
+		c.checkMirror(r, at, i, upstreams)
 	}
 }
 

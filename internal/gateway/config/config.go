@@ -257,6 +257,10 @@ type Route struct {
 	ResponseHeaders HeaderEdits `key:"response_headers" inherit:"always"`
 	Rewrite         Rewrite     `key:"rewrite"`
 	Compress        *Compress   `key:"compress,switch"`
+	// BufferRequest takes the whole body before a server is asked, and sends it on with its length.
+	BufferRequest bool `key:"buffer_request"`
+	// Mirror names an upstream that gets a copy of each request. Its responses are dropped.
+	Mirror string `key:"mirror"`
 	// Redirect and Respond each stand in place of Upstream.
 	Redirect *Redirect `key:"redirect"`
 	Respond  *Response `key:"respond"`

@@ -30,6 +30,8 @@ func sameRoute(a, b *Route) bool {
 		sameHeaderEdits(&a.ResponseHeaders, &b.ResponseHeaders) &&
 		sameRewrite(&a.Rewrite, &b.Rewrite) &&
 		samePointer(a.Compress, b.Compress, sameCompress) &&
+		a.BufferRequest == b.BufferRequest &&
+		a.Mirror == b.Mirror &&
 		samePointer(a.Redirect, b.Redirect, sameRedirect) &&
 		samePointer(a.Respond, b.Respond, sameResponse) &&
 		samePointer(a.Files, b.Files, sameFiles) &&

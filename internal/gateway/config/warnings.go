@@ -34,6 +34,7 @@ func (c *Config) Warnings() []string {
 		used[l.Upstream] = true
 	}
 	for _, rt := range c.Routes {
+		used[rt.Mirror] = true
 		for _, share := range Shares(rt) {
 			used[share.Upstream] = true
 		}
