@@ -35,7 +35,7 @@ func TestDetailNamesServerStepAndError(t *testing.T) {
 		b := s.Scripted()
 		g := s.Before(b)
 		reply := g.Go(g.Request("POST", "/a?key=secret", nil, credentials...))
-		b.Accept().Answer(response).CloseWrite()
+		_ = b.Accept().Answer(response).TCP().CloseWrite() // the gateway may have reset it by now
 		reply()
 		detail := await(t, "/a", func() []entry { return readRequests(t, g, "").Failed }).Detail
 		wantWords(t, detail, append(words, b.Address)...)
@@ -50,7 +50,11 @@ func TestDetailOfAnHTTP2Server(t *testing.T) {
 	for want, play := range map[string]func(*gt.Frames){
 		`header "x-token"`:        func(f *gt.Frames) { f.Headers(1, true, ":status: 200", "x-token: a\nsecret") },
 		"gRPC status UNAVAILABLE": func(f *gt.Frames) { f.Headers(1, true, ":status: 200", "grpc-status: 14", "grpc-message: secret") },
-		"reset the stream":        func(f *gt.Frames) { _ = f.WriteRSTStream(1, http2.ErrCodeInternal) },
+		"gRPC status INTERNAL": func(f *gt.Frames) {
+			f.Headers(1, false, ":status: 200", "content-type: application/grpc")
+			f.Headers(1, true, "grpc-status: 13")
+		},
+		"reset the stream": func(f *gt.Frames) { _ = f.WriteRSTStream(1, http2.ErrCodeInternal) },
 		"GOAWAY": func(f *gt.Frames) {
 			f.Headers(1, false, ":status: 200")
 			_ = f.WriteGoAway(0, http2.ErrCodeProtocol, []byte("secret"))
@@ -122,6 +126,22 @@ func TestLogHasTheIDOfAValidTraceparent(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestSampleShowsTheRequestAsTheClientSentIt(t *testing.T) {
+	t.Parallel()
+	s := gt.New(t)
+	b := s.Backend(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) })
+	for _, keys := range []string{"", "strip_prefix: true", "rewrite: {path: /other}", "request_headers: {remove: [User-Agent]}"} {
+		g := s.Start("upstreams: {app: {%s}}\nroutes: {match: {path_prefix: /v1}, upstream: app, %s}", b, keys)
+		for _, method := range []string{"GET", "HEAD"} {
+			path := "/v1/" + method
+			g.Do(g.Request(method, path+"?secret", nil, "User-Agent: probe", "Traceparent: 00-"+strings.Repeat("a", 32)+"-00f067aa0ba902b7-00")).WantStatus(200)
+			if e := awaitSample(t, g, path); e.UserAgent != "probe" || e.TraceID != strings.Repeat("a", 32) {
+				t.Errorf("with %q the sample is %+v", keys, e)
+			}
+		}
+	}
 }
 
 func TestFloodOfOneRouteLeavesTheOthersSamples(t *testing.T) {

@@ -24,6 +24,7 @@ type entry struct {
 	Stream              bool
 	Error               string
 	Detail              string             `json:"error_detail"`
+	UserAgent           string             `json:"user_agent"`
 	TraceID             string             `json:"trace_id"`
 	Duration            float64            `json:"duration_ms"`
 	Timing              map[string]float64 `json:"timing_ms"`

@@ -40,13 +40,14 @@ type exchangeState struct {
 	early    earlyBody
 	deadline loop.Time
 
-	firstMessageSize int64 // of a gRPC response that may be unary, or 0
+	firstMessageSize int64 // of a gRPC response
 
 	requestFlow, responseFlow flow
 
 	logged         bool
 	admitted       bool // it counts against the route's limit
 	awaitsContinue bool
+	mayBeUnary     bool // the gRPC request ended before its response began
 	grpcResponse   bool // a failure can still be told in trailers
 }
 
@@ -92,7 +93,6 @@ func (x *exchange) release() {
 		}
 		x.policies.End()
 	}
-	x.releaseHead()
 	x.early.body.Release(&x.forwarder.loop.Buffers)
 	x.timer.Stop()
 	x.life.End()
@@ -100,6 +100,7 @@ func (x *exchange) release() {
 
 func (x *exchange) recycle() {
 	f := x.forwarder
+	x.freeHead()
 	x.exchangeState = exchangeState{}
 	x.request.Peer = nil
 	x.request.Timeouts = nil
@@ -114,8 +115,13 @@ func (x *exchange) recycle() {
 	}
 }
 
-// releaseHead frees the copy of the request's head.
+// releaseHead frees the copy of the request's head while the exchange goes on.
 func (x *exchange) releaseHead() {
+	x.record.KeepText()
+	x.freeHead()
+}
+
+func (x *exchange) freeHead() {
 	const usualFields, usualText = 64, 2 << 10
 	x.forwarder.loop.Buffers.Put(x.headText)
 	x.headText = nil

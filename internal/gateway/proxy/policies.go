@@ -19,6 +19,7 @@ func (x *exchange) runPolicies(named bool) {
 		x.open()
 		return
 	}
+	x.record.KeepText()
 	var client netip.Addr
 	if named {
 		client = x.request.Client

@@ -40,6 +40,7 @@ func (x *exchange) noteFault(fault message.Fault) {
 // slow reader, the record stays open until it has left.
 func (x *exchange) reportWhenSent(downstream conn.Stream, mayBeQueued bool) {
 	if mayBeQueued && conn.AwaitSent(downstream, (*fromDownstream)(x)) {
+		x.releaseHead()
 		return
 	}
 	x.report()
@@ -56,6 +57,9 @@ func (d *fromDownstream) Sent() {
 func (x *exchange) report() {
 	f, r := x.forwarder, &x.record
 	r.Route = x.route.plan.name
+	if r.GRPCCode != message.GRPCOK && r.GRPC && r.Cause == message.Finished && len(r.Attempts) > 0 {
+		r.Attempts[len(r.Attempts)-1].GRPCCode = r.GRPCCode // only the exchange reads every call's trailers
+	}
 	x.route.counters.Observe(r)
 	r.CountAttempts()
 	f.recent.Offer(r, &x.route.counters.Bar)

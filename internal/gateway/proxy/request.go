@@ -26,8 +26,11 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 
 	client, named := setForwardingFields(&x.head, x.headText[len(x.headText):], x.request.Peer, f.table.trusted)
 	x.request.Client = client
-	x.record.NoteHead(h, client)
+	x.record.NoteHead(&x.head, client)
 	x.logged = f.table.logs
+	if x.logged || len(x.head.Authority) == 0 { // before routing resolves the path, or a server lends its name
+		x.record.KeepText()
+	}
 
 	index, cause := f.table.matcher.Match(x.record.Listener, &x.head, &f.scratch)
 	x.route = f.routeAt(index)
@@ -72,6 +75,9 @@ func (x *exchange) open() {
 			x.fail(message.Fault{Cause: message.Overloaded, Err: errRouteFull})
 			return
 		}
+	}
+	if plan.wrappers != nil || plan.stripPrefix != nil { // they may change the head
+		x.record.KeepText()
 	}
 	x.request.Timeouts = &plan.timeouts
 	x.upstream = x.route.backend.Open(&x.request, (*fromUpstream)(x))

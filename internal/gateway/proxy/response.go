@@ -10,6 +10,10 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
+// maxKeptHead is the size up to which a request's head is kept until a short response ends. That spares
+// copying the record's text, which most records never need.
+const maxKeptHead = 2 << 10
+
 // fromUpstream is an exchange as its backend sees it. Its events are the response.
 type fromUpstream exchange
 
@@ -24,11 +28,14 @@ func (u *fromUpstream) Head(h *message.Head, end bool) {
 	x.awaitsContinue = false
 	x.record.Responded = x.forwarder.loop.Now()
 	x.record.Stream = !end && x.isStream(h)
-	x.releaseHead()
+	if x.record.Stream && !x.record.GRPC || cap(x.headText) > maxKeptHead {
+		x.releaseHead()
+	}
 	if h.Status == http.StatusSwitchingProtocols {
 		x.requestFlow.ended = false
 	}
 	if x.record.GRPC {
+		x.mayBeUnary = x.requestFlow.ended
 		x.grpcResponse = h.Length == message.UnknownLength && h.IsGRPC()
 		x.record.GRPCCode, _ = message.GRPCCodeOf(h.Fields)
 	}
@@ -47,8 +54,11 @@ func (x *exchange) beginResponse(h *message.Head) {
 func (u *fromUpstream) Data(p []byte, end bool) bool {
 	x := (*exchange)(u)
 	x.lap()
-	if x.record.GRPC && x.record.ResponseBytes == 0 {
+	switch {
+	case x.record.ResponseBytes == 0 && x.record.GRPC:
 		x.noteFirstMessage(p)
+	case x.record.ResponseBytes > 0 && x.headText != nil && !end:
+		x.releaseHead()
 	}
 	x.countResponse(len(p))
 	if end && x.requestFlow.ended {
@@ -109,6 +119,12 @@ func (u *fromUpstream) Spliced(n int, end bool) bool {
 	x := (*exchange)(u)
 	x.lap()
 	x.countResponse(n)
+	if end && x.requestFlow.ended {
+		downstream := x.releaseForLastEvent()
+		more := downstream.(conn.Splicer).Spliced(n, true)
+		x.reportWhenSent(downstream, true)
+		return more
+	}
 	watch := x.life.Watch()
 	more := x.toDownstream(end).(conn.Splicer).Spliced(n, end)
 	if !more && watch.Alive() {

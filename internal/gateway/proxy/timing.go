@@ -99,18 +99,18 @@ func (x *exchange) isStream(h *message.Head) bool {
 	return message.EqualFold(message.TrimSpace(mediaType), events)
 }
 
-// noteFirstMessage notes the size of a gRPC response's first message, unless the caller is streaming.
+// noteFirstMessage notes the size of a gRPC response's first message.
 func (x *exchange) noteFirstMessage(p []byte) {
 	const prefixSize = 5
-	if len(p) >= prefixSize && x.requestFlow.ended {
+	if len(p) >= prefixSize {
 		x.firstMessageSize = prefixSize + int64(binary.BigEndian.Uint32(p[1:]))
 	}
 }
 
-// endsUnaryCall reports whether trailers that come now directly follow a gRPC response's only message. Nothing
-// on the wire tells a unary call from a stream in any other way. It must precede their lap.
+// endsUnaryCall reports whether trailers that come now directly follow a gRPC response's headers or its only
+// message. Nothing else on the wire tells a unary call from a stream. It must precede their lap.
 func (x *exchange) endsUnaryCall() bool {
 	const maxTrailerDelay = 100 * time.Millisecond
 	prompt := x.forwarder.loop.Now().Sub(x.record.Ended) < maxTrailerDelay
-	return prompt && x.firstMessageSize > 0 && x.firstMessageSize == x.record.ResponseBytes
+	return prompt && x.mayBeUnary && x.firstMessageSize == x.record.ResponseBytes
 }

@@ -19,7 +19,7 @@ type Request struct {
 	Upstream string
 
 	Client netip.Addr
-	// TraceID is zero unless the request is part of a trace.
+	// TraceID is zero unless the request is part of a trace. KeepText sets it from a valid traceparent, unless tracing has.
 	TraceID TraceID
 	text    requestText
 
@@ -101,7 +101,7 @@ func NewBatch(n int) iter.Seq[*Request] {
 
 // CopyFrom makes r a copy that shares nothing with src, with each text cut to maxText bytes.
 func (r *Request) CopyFrom(src *Request, maxText int) {
-	text, attempts := r.text, r.Attempts[:0]
+	text, attempts := requestText{bytes: r.text.bytes}, r.Attempts[:0]
 	text.set(maxText, src.Method(), src.Host(), src.Path(), src.UserAgent(), src.ID())
 	*r = *src
 	r.text = text

@@ -75,7 +75,7 @@ func TestServerLatencyIsOfRecentAttempts(t *testing.T) {
 	}
 }
 
-// BenchmarkRecord is what this package adds to a gRPC call.
+// BenchmarkRecord is what this package adds to a gRPC call on a route with policies.
 func BenchmarkRecord(b *testing.B) {
 	h := &message.Head{Method: []byte("POST"), Authority: []byte("api.example.com"), Target: []byte("/shop.Orders/Get"), Fields: []message.Field{
 		message.NewField("content-type", "application/grpc"), message.NewField("user-agent", "grpc-go/1.70.0"), message.NewField("grpc-timeout", "1S"),
@@ -85,6 +85,7 @@ func BenchmarkRecord(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		r.NoteHead(h, netip.IPv6Loopback())
+		r.KeepText()
 		r.BeginAttempt("10.0.0.1:9000", &stats, 1).Connected = 1
 		r.Timing[PhaseUpstream] = time.Millisecond
 		r.CountAttempts()

@@ -36,13 +36,17 @@ type Window struct {
 
 // CountAttempts counts each attempt of a finished request for its server.
 func (r *Request) CountAttempts() {
+	if len(r.Attempts) == 1 && !r.Stream { // nearly always, and it needs no copy
+		r.Attempts[0].Count(&r.Timing, r.Ended)
+	} else {
+		r.countEachAttempt()
+	}
+}
+
+func (r *Request) countEachAttempt() {
 	var before Timing
 	for i := range r.Attempts {
 		a := &r.Attempts[i]
-		if len(r.Attempts) == 1 && !r.Stream { // nearly always, and it needs no copy
-			a.Count(&r.Timing, r.Ended)
-			return
-		}
 		upTo := r.latencyTiming()
 		if a.timingAtEnd != nil {
 			upTo = *a.timingAtEnd

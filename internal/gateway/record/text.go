@@ -12,6 +12,7 @@ const MaxText = 1024
 
 // requestText is the client's text in a record, end to end in one buffer.
 type requestText struct {
+	head                                  *message.Head // set until the text is copied from it
 	bytes                                 []byte
 	methodEnd, hostEnd, pathEnd, agentEnd uint16
 }
@@ -33,9 +34,25 @@ func (t *requestText) set(limit int, method, host, path, agent, id []byte) {
 
 func cut(text []byte, limit int) []byte { return text[:min(len(text), limit)] }
 
-// NoteHead notes the request as the client sent it, since its head is changed and then freed. The query and
-// all headers but three stay out, since that is where credentials travel.
+// NoteHead notes what was asked. Few records are ever shown, so it only keeps h, which must stay
+// as it is until KeepText or Clear.
 func (r *Request) NoteHead(h *message.Head, client netip.Addr) {
+	r.text.head = h
+	r.Client = client
+	r.Version = h.Version
+}
+
+// KeepText copies what the record shows of its head, if it has not yet. The query and all headers but
+// three stay out, since that is where credentials travel.
+func (r *Request) KeepText() {
+	if r.text.head != nil {
+		r.copyHead()
+	}
+}
+
+func (r *Request) copyHead() {
+	h := r.text.head
+	r.text.head = nil
 	var agent, id, traceparent []byte
 	traceparents := 0
 	for i := range h.Fields {
@@ -55,9 +72,7 @@ func (r *Request) NoteHead(h *message.Head, client netip.Addr) {
 		path = path[:query]
 	}
 	r.text.set(MaxText, h.Method, h.Authority, path, agent, id)
-	r.Client = client
-	r.Version = h.Version
-	if traceparents == 1 {
+	if traceparents == 1 && r.TraceID == (TraceID{}) {
 		parent, _ := ParseTraceparent(traceparent)
 		r.TraceID = parent.TraceID
 	}
@@ -70,20 +85,36 @@ func isNamed(f *message.Field, name string) bool {
 
 // SetID replaces the client's request ID with the route's.
 func (r *Request) SetID(id []byte) {
+	r.KeepText()
 	r.text.bytes = append(r.text.bytes[:r.text.agentEnd], cut(id, MaxText)...)
 }
 
 // Method is the request's.
-func (r *Request) Method() []byte { return r.text.bytes[:r.text.methodEnd] }
+func (r *Request) Method() []byte {
+	r.KeepText()
+	return r.text.bytes[:r.text.methodEnd]
+}
 
 // Host is the request's authority.
-func (r *Request) Host() []byte { return r.text.bytes[r.text.methodEnd:r.text.hostEnd] }
+func (r *Request) Host() []byte {
+	r.KeepText()
+	return r.text.bytes[r.text.methodEnd:r.text.hostEnd]
+}
 
 // Path is the request's target as the client sent it, without the query.
-func (r *Request) Path() []byte { return r.text.bytes[r.text.hostEnd:r.text.pathEnd] }
+func (r *Request) Path() []byte {
+	r.KeepText()
+	return r.text.bytes[r.text.hostEnd:r.text.pathEnd]
+}
 
 // UserAgent may be empty.
-func (r *Request) UserAgent() []byte { return r.text.bytes[r.text.pathEnd:r.text.agentEnd] }
+func (r *Request) UserAgent() []byte {
+	r.KeepText()
+	return r.text.bytes[r.text.pathEnd:r.text.agentEnd]
+}
 
 // ID is the request's X-Request-Id, and may be empty.
-func (r *Request) ID() []byte { return r.text.bytes[r.text.agentEnd:] }
+func (r *Request) ID() []byte {
+	r.KeepText()
+	return r.text.bytes[r.text.agentEnd:]
+}

@@ -48,10 +48,13 @@ type PhaseTotals [PhaseCount]float64
 
 // Add counts one request.
 func (s *PhaseTotals) Add(t *Timing) {
-	for p := range t {
-		if t[p] != 0 {
-			s[p] += float64(t[p])
-		}
+	s[PhaseUpstream] += float64(t[PhaseUpstream])
+	s[PhaseResponse] += float64(t[PhaseResponse])
+	if t[PhaseGuards]|t[PhaseQueue]|t[PhaseConnect]|t[PhaseRequest]|t[PhaseClient] == 0 { // as for most requests
+		return
+	}
+	for _, p := range [...]Phase{PhaseGuards, PhaseQueue, PhaseConnect, PhaseRequest, PhaseClient} {
+		s[p] += float64(t[p])
 	}
 }
 

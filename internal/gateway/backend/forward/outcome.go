@@ -33,11 +33,12 @@ func (c *call) judgeBody(end bool) {
 	}
 }
 
-func (c *call) judgeTrailers() {
+func (c *call) judgeTrailers(fields []message.Field) {
 	switch {
 	case !c.outcomePending:
 	case c.grpc:
-		c.observe(grpcOutcome(c.attempt.GRPCCode))
+		code, _ := message.GRPCCodeOf(fields)
+		c.observe(grpcOutcome(code))
 	default:
 		c.observe(upstream.Success)
 	}

@@ -47,9 +47,6 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 
 func (s *fromServer) Data(p []byte, end bool) bool {
 	c := (*call)(s)
-	if c.grpc && end { // with no trailers, and so no status
-		c.attempt.GRPCCode = message.GRPCUnknown
-	}
 	c.judgeBody(end)
 	if c.messages.framed && !c.messages.isWhole(p) {
 		return c.relayMessages(p, end)
@@ -59,10 +56,7 @@ func (s *fromServer) Data(p []byte, end bool) bool {
 
 func (s *fromServer) Trailers(fields []message.Field) {
 	c := (*call)(s)
-	if c.grpc {
-		c.attempt.GRPCCode, _ = message.GRPCCodeOf(fields)
-	}
-	c.judgeTrailers()
+	c.judgeTrailers(fields)
 	if c.messages.held.Len() > 0 {
 		watch := c.life.Watch()
 		c.relayHeld()
