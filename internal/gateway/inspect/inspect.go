@@ -55,6 +55,7 @@ type server struct {
 	Upstream      string         `json:"upstream"`
 	Address       string         `json:"address"`
 	State         upstream.State `json:"state"`
+	Backup        bool           `json:"backup,omitempty"`
 	InFlight      int            `json:"in_flight"`
 	Requests      uint64         `json:"requests"`
 	Failed        uint64         `json:"failed"`
@@ -83,7 +84,8 @@ func Servers(fill func(*metrics.Snapshot)) http.HandlerFunc {
 func describe(upstreamName string, s *metrics.Server) server {
 	lastError, at := s.LastError()
 	return server{
-		Upstream: upstreamName, Address: s.Name, State: s.State, InFlight: s.Requests, Requests: s.Attempts, Failed: s.Failed,
+		Upstream: upstreamName, Address: s.Name, State: s.State, Backup: s.Backup,
+		InFlight: s.Requests, Requests: s.Attempts, Failed: s.Failed,
 		P50: milliseconds(s.Recent.Latencies.Quantile(0.5)), P99: milliseconds(s.Recent.Latencies.Quantile(0.99)),
 		LastError: lastError, LastErrorTime: at.UTC().Truncate(time.Millisecond),
 	}
