@@ -31,6 +31,9 @@ type Options struct {
 	// Dedicated says that the process does little else, and has no handlers. Forwarding then takes
 	// less CPU and has a shorter tail, and under load other goroutines may wait 8 ms for their turn.
 	Dedicated bool
+	// Sockets are used in place of new ones, by the listeners that they match. They belong to the gateway
+	// from then on, and it closes those that it does not need.
+	Sockets []Socket
 }
 
 // A Gateway runs from [Start] until [Gateway.Shutdown] or [Gateway.Close]. Its methods may be called
@@ -54,7 +57,7 @@ func Start(cfg *Config, options *Options) (*Gateway, error) {
 	if options.Dedicated {
 		loops.Hold = loop.Exclusive
 	}
-	g, err := running.Start(checked, running.Options{Options: loops})
+	g, err := running.Start(checked, running.Options{Options: loops, Sockets: convertSlice(options.Sockets, toInternalSocket)})
 	if err != nil {
 		return nil, err
 	}

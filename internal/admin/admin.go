@@ -35,10 +35,11 @@ type Sources struct {
 
 // A Port is an admin port. It runs on net/http, off the event loops.
 type Port struct {
-	listener net.Listener
+	listener *net.TCPListener
 	host     string // as configured
 	server   *http.Server
 	pprof    atomic.Bool
+	handOver handOver
 }
 
 // Start is Listen and Serve.
@@ -56,8 +57,13 @@ func Listen(address string) (*Port, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin port: %w", err)
 	}
+	return Adopt(listener.(*net.TCPListener), address), nil
+}
+
+// Adopt is Listen for a socket that is already open. address is how it was configured.
+func Adopt(listener *net.TCPListener, address string) *Port {
 	host, _, _ := net.SplitHostPort(address)
-	return &Port{listener: listener, host: host, server: &http.Server{ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}}, nil
+	return &Port{listener: listener, host: host, server: &http.Server{ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}}
 }
 
 // Serve answers on the port, in the background, until Close.
@@ -87,7 +93,7 @@ func (p *Port) Serve(sources Sources) {
 		p.server.Handler = refuseForwarded(mux)
 		p.server.ConnContext = markForwarded(sources.Forwarded)
 	}
-	go func() { _ = p.server.Serve(p.listener) }() // it ends only with Close
+	p.handOver.serve(p.server, p.listener)
 }
 
 // AllowPprof says whether to serve profiles even on an address that other machines can reach.

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"context"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -22,34 +20,19 @@ type reloader struct {
 	gateway *gateway.Gateway
 	load    func() (*gateway.Config, error)
 	log     *slog.Logger
-	hangUps <-chan os.Signal
-	watcher *watch.Watcher // nil without --watch
-	failure string         // of the last reload
+	watcher *watch.Watcher   // nil without --watch
+	failure string           // of the last reload
+	retry   <-chan time.Time // nil unless a try is planned
 }
 
-func (r *reloader) run(ctx context.Context) {
-	var polls, retry <-chan time.Time
-	if r.watcher != nil {
-		polls = time.Tick(watchInterval)
-	}
-	for {
-		isRetry := false
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.hangUps:
-		case <-retry:
-			isRetry = true
-		case <-polls:
-			if !r.watcher.Poll() {
-				continue
-			}
-		}
-		retry = nil
-		succeeded := r.reload(isRetry)
-		if !succeeded && r.watcher != nil {
-			retry = time.After(watchRetry)
-		}
+// attempt reloads, tells systemd, and with --watch plans the next try after a failure.
+func (r *reloader) attempt(isRetry bool) {
+	notifyReloading(r.log)
+	defer notifyReady(r.log)
+	r.retry = nil
+	succeeded := r.reload(isRetry)
+	if !succeeded && r.watcher != nil {
+		r.retry = time.After(watchRetry)
 	}
 }
 

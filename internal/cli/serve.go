@@ -2,25 +2,21 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"os"
-	"os/signal"
+	"fmt"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fullbore-go/fullbore/gateway"
-	"github.com/fullbore-go/fullbore/internal/engine/logqueue"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
-	"github.com/fullbore-go/fullbore/internal/input/watch"
 	"github.com/fullbore-go/fullbore/internal/output/exit"
+	"github.com/fullbore-go/fullbore/internal/output/savefile"
 )
 
 type serveFlags struct {
 	file, listen, admin, layout string
-	files                       string
+	files, pidFile              string
 	to                          []string
 	tls                         gateway.KeyPair
 	watch                       bool
@@ -32,7 +28,7 @@ func newServe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
-		Long:  "Run the gateway, with one event loop for each core. SIGHUP reloads its files.\nSIGTERM or Ctrl-C lets requests finish, and then ends it.",
+		Long:  "Run the gateway, with one event loop for each core. SIGHUP reloads its files.\nSIGUSR2 hands its ports to the binary now on disk. SIGTERM or Ctrl-C lets requests finish, and then ends it.",
 		Example: `  fullbore serve --listen :8080 --to http://127.0.0.1:9000
   fullbore serve --listen :8888 --to frame://127.0.0.1:9001 --to frame://127.0.0.1:9002
   fullbore serve --listen :8080 --files ./public
@@ -42,6 +38,11 @@ func newServe() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.https.settle(cmd.Flags()); err != nil {
 				return exit.BadInput(err)
+			}
+			if cmd.Flags().Changed("pid-file") {
+				if err := savefile.Check(f.pidFile); err != nil {
+					return exit.BadInput(fmt.Errorf("--pid-file: %w", err))
+				}
 			}
 			return f.serve(cmd.Context())
 		},
@@ -56,6 +57,7 @@ func newServe() *cobra.Command {
 	flags.StringVar(&f.admin, "admin", "", "the `address` for /metrics, /healthz and /readyz")
 	flags.StringVar(&f.layout, "layout", "", "the layout `file` of frame:// servers, if not the default one")
 	flags.BoolVar(&f.watch, "watch", false, "reload when the config file, or a file that it names, changes")
+	flags.StringVar(&f.pidFile, "pid-file", "", "keep the id of the serving process in this `file`")
 	for _, name := range []string{"listen", "to", "files", "tls-cert", "tls-key", "admin", "layout"} {
 		cmd.MarkFlagsMutuallyExclusive("file", name)
 	}
@@ -134,41 +136,4 @@ func nameFlags(problems string) string {
 		out.WriteString(flag + ": " + problem)
 	}
 	return out.String()
-}
-
-func (f *serveFlags) serve(ctx context.Context) error {
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-	defer signal.Stop(hangUps)
-
-	cfg, err := f.load()
-	if err != nil {
-		return exit.BadInput(err)
-	}
-	log := serverLog()
-	defer logqueue.Flush(log)
-	logWarnings(log, cfg)
-	reloads := reloader{load: f.load, log: log, hangUps: hangUps}
-	if f.watch {
-		reloads.watcher = new(watch.Watcher)
-		defer reloads.watcher.Close()
-		reloads.watcher.Follow(cfg.Files(), cfg.Include...)
-	}
-	g, err := gateway.Start(cfg, &gateway.Options{Dedicated: true, Log: log})
-	if err != nil {
-		return err
-	}
-	for _, address := range g.Addresses() {
-		log.Info("listening", "address", address)
-	}
-	if g.AdminAddress().IsValid() {
-		log.Info("admin port open", "address", g.AdminAddress())
-	}
-	reloads.gateway = g
-	reloads.run(ctx)
-	log.Info("shutting down; a second signal ends it at once")
-	if err := g.Shutdown(context.WithoutCancel(ctx)); err != nil {
-		log.Warn(err.Error())
-	}
-	return nil
 }

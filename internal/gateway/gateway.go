@@ -36,6 +36,8 @@ type Options struct {
 	Group *loop.Group
 	// Seed decides ties between servers, and is random unless set.
 	Seed uint64
+	// Sockets are used in place of new ones, by the listeners that they match. Start closes the others.
+	Sockets []Socket
 }
 
 // A Gateway is running from Start until Shutdown or Close.
@@ -53,6 +55,8 @@ type Gateway struct {
 
 	serving       context.Context // ends when shutting down begins
 	beginShutdown context.CancelFunc
+	handedOver    atomic.Bool
+	inherited     *inheritance // empty once Start has returned
 
 	reloads, reloadFailures atomic.Uint64
 	lastReload              atomic.Pointer[reloadOutcome]
@@ -74,8 +78,13 @@ type worker struct {
 
 // Start runs a gateway from a valid configuration. When it returns, every port is open.
 func Start(cfg *config.Config, options Options) (*Gateway, error) {
+	inherited := inherit(options.Sockets, cfg)
+	defer inherited.closeUnused()
+	if err := inherited.check(); err != nil {
+		return nil, err
+	}
 	options.Log = logqueue.Wrap(options.Log)
-	g := &Gateway{log: options.Log, group: options.Group, policies: policy.NewHolder(options.Log)}
+	g := &Gateway{log: options.Log, group: options.Group, policies: policy.NewHolder(options.Log), inherited: inherited}
 	if options.Resolver == nil {
 		options.Resolver = upstream.SystemResolver
 	}
@@ -167,7 +176,11 @@ func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 	defer g.Close()
 	g.beginShutdown()
 	plan := g.current.Load().config.Shutdown
-	wait.For(ctx, plan.Delay)
+	if g.handedOver.Load() {
+		plan.Timeout = g.awaitDeparture(ctx, plan.Timeout)
+	} else {
+		wait.For(ctx, plan.Delay)
+	}
 	g.changing.Lock()
 	for _, ln := range g.current.Load().listeners {
 		ln.socket.Close()

@@ -20,6 +20,8 @@ type generation struct {
 	listeners []*listener
 	admin     *admin.Port
 	tracer    *tracing.Tracer
+	// adminActivated says that the admin port's socket is a service manager's.
+	adminActivated bool
 
 	certificates config.Certificates
 	managed      acme.Set

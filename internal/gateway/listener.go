@@ -17,6 +17,7 @@ import (
 // connections, for as long as reloads keep its address.
 type port struct {
 	socket       *loop.Listener
+	activated    bool // the socket is a service manager's
 	certificates *certificates
 	servers      []conn.Server
 	handlers     []proxy.Listener
@@ -32,13 +33,21 @@ type listener struct {
 	plan         *relay.Plan // nil for HTTP
 }
 
-func (g *Gateway) bind(address string) (*port, error) {
-	socket, err := g.group.Bind(address)
+// bind opens a port, on the inherited socket unless that is nil.
+func (g *Gateway) bind(address string, inherited *Socket) (*port, error) {
+	var socket *loop.Listener
+	var err error
+	if inherited != nil {
+		socket, err = g.group.Adopt(inherited.Listener)
+	} else {
+		socket, err = g.group.Bind(address)
+	}
 	if err != nil {
 		return nil, err
 	}
 	loops := len(g.workers)
 	p := &port{socket: socket, certificates: new(certificates), servers: make([]conn.Server, loops), handlers: make([]proxy.Listener, loops)}
+	p.activated = inherited != nil && inherited.activated()
 	for i, w := range g.workers {
 		p.handlers[i].Forwarder = w.forwarder
 		p.servers[i].Local = w.local
@@ -85,6 +94,12 @@ func (p *port) dismiss(l *loop.Loop) {
 func (p *port) drain(l *loop.Loop) {
 	p.servers[l.Index()].Drain()
 	p.relays[l.Index()].Drain()
+}
+
+// handOver is drain for a port that another process goes on serving.
+func (p *port) handOver(l *loop.Loop, grace time.Duration) {
+	p.servers[l.Index()].HandOver(grace)
+	p.relays[l.Index()].HandOver(grace)
 }
 
 func (p *port) report(l *loop.Loop, s *metrics.Snapshot) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fullbore-go/fullbore/internal/admin"
 	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/proxy"
@@ -31,7 +30,7 @@ type change struct {
 func (g *Gateway) prepare(cfg *config.Config) (*change, error) {
 	c := &change{former: g.current.Load()}
 	c.config = config.Successor(cfg, c.former.config)
-	steps := []func(*Gateway) error{c.checkCertificates, c.prepareUpstreams, c.compileRoutes, c.prepareTracing, c.prepareACME, c.prepareListeners, c.prepareAdmin, c.openLog, c.await}
+	steps := []func(*Gateway) error{c.checkCertificates, c.prepareUpstreams, c.compileRoutes, c.prepareTracing, c.prepareACME, c.prepareListeners, c.prepareAdmin, c.checkActivated, c.openLog, c.await}
 	for _, step := range steps {
 		if err := step(g); err != nil {
 			c.abandon()
@@ -81,7 +80,7 @@ func (c *change) prepareTracing(g *Gateway) (err error) {
 
 func (c *change) prepareListeners(g *Gateway) error {
 	unclaimed := slices.Clone(c.former.listeners)
-	for _, spec := range c.config.Listen {
+	for place, spec := range c.config.Listen {
 		loadedTLS, err := c.serverTLS(spec)
 		if err != nil {
 			return fmt.Errorf("listener %s: %w", spec.Name, err)
@@ -94,7 +93,7 @@ func (c *change) prepareListeners(g *Gateway) error {
 			formerRequirements = unclaimed[i].requirements
 			unclaimed = slices.Delete(unclaimed, i, i+1)
 		} else {
-			ln.port, err = g.bind(spec.Address)
+			ln.port, err = g.bind(spec.Address, g.inherited.take(place))
 			if err != nil {
 				return err
 			}
@@ -109,13 +108,14 @@ func (c *change) prepareListeners(g *Gateway) error {
 	return nil
 }
 
-func (c *change) prepareAdmin(*Gateway) (err error) {
+func (c *change) prepareAdmin(g *Gateway) (err error) {
 	switch c.config.Admin.Address {
 	case "":
 	case c.former.config.Admin.Address:
 		c.admin = c.former.admin
+		c.adminActivated = c.former.adminActivated
 	default:
-		c.admin, err = admin.Listen(c.config.Admin.Address)
+		err = c.bindAdmin(g.inherited.take(len(c.config.Listen)))
 	}
 	return err
 }

@@ -119,9 +119,9 @@ func (c *change) swapAdmin(g *Gateway) {
 		return
 	}
 	if c.admin != nil {
-		page := status.New(g.report, g.ready, g.started)
+		page := status.New(g.report, g.takesTraffic, g.started)
 		c.admin.Serve(admin.Sources{
-			Metrics: metrics.Collector(g.report), Ready: g.ready, Status: page,
+			Metrics: metrics.Collector(g.report), Ready: g.takesTraffic, Status: page,
 			Requests: inspect.Requests(g.report), Servers: inspect.Servers(g.report), Forwarded: g.group.Dialed, Log: g.log,
 		})
 	}

@@ -104,7 +104,7 @@ func (c *h1Server) exchangeOver() {
 
 func (c *h1Server) awaitRequest() {
 	if c.server.draining {
-		c.sock.SetTimeout(drainGrace)
+		c.sock.SetTimeout(c.server.idleGrace())
 	} else {
 		c.sock.SetTimeout(c.server.Timeouts.Idle)
 	}

@@ -18,6 +18,7 @@ type h2DrainStep uint8
 
 const (
 	h2Serving   h2DrainStep = iota
+	h2Unused                // the drain waits for the first request
 	h2Warned                // streams that were already on their way are still taken
 	h2Finishing             // new streams are refused
 )
@@ -70,6 +71,9 @@ func (c *h2Server) OnData(p []byte) int {
 	if c.inHead {
 		c.checkDeadline(c.headSince, c.server.Timeouts.Head)
 	}
+	if c.step == h2Unused && c.lastTaken != 0 && !c.closed {
+		c.warn()
+	}
 	return used
 }
 
@@ -94,6 +98,8 @@ func (c *h2Server) OnTimeout() {
 	case c.streams.count == 0 && c.checkDeadline(c.idleSince, timeouts.Idle),
 		c.step == h2Warned && c.checkDeadline(c.drainSince, h2DrainGrace):
 		c.finishDrain()
+	case c.step == h2Unused && c.checkDeadline(c.drainSince, c.server.handOverGrace):
+		c.warn()
 	}
 	c.dropUnread(timeouts.Idle, func(s *h2Stream) { s.abort(h2.Cancel, stalled) })
 	c.checkDeadline(c.loop.Now(), timeouts.Idle)
@@ -115,6 +121,17 @@ func (c *h2Server) drain() {
 	if c.step != h2Serving || c.closed {
 		return
 	}
+	if c.lastTaken != 0 || c.server.handOverGrace == 0 {
+		c.warn()
+		return
+	}
+	// Clients take a GOAWAY before their first request for a failure to connect.
+	c.step = h2Unused
+	c.drainSince = c.loop.Now()
+	c.checkDeadline(c.drainSince, c.server.handOverGrace)
+}
+
+func (c *h2Server) warn() {
 	c.step = h2Warned
 	c.drainSince = c.loop.Now()
 	c.writeGoAway(h2.MaxStreamID, h2.NoError, "")

@@ -53,7 +53,7 @@ func (c *proxyHeaderConn) close() {
 	c.sock.Close()
 }
 
-func (c *proxyHeaderConn) drain()        { c.sock.SetTimeout(drainGrace) }
+func (c *proxyHeaderConn) drain()        { c.sock.SetTimeout(c.server.idleGrace()) }
 func (c *proxyHeaderConn) OnEOF()        { c.close() }
 func (c *proxyHeaderConn) OnTimeout()    { c.close() }
 func (c *proxyHeaderConn) OnClose(error) { c.server.remove(&c.entry) }

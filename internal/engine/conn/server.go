@@ -1,8 +1,10 @@
 package conn
 
 import (
+	"cmp"
 	"crypto/tls"
 	"net/netip"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 )
@@ -22,6 +24,8 @@ type Server struct {
 
 	open     []*listEntry
 	draining bool
+	// handOverGrace is 0 unless the drain is a HandOver.
+	handOverGrace time.Duration
 }
 
 // ServerProtocols are the ALPN names that a Server speaks.
@@ -65,6 +69,15 @@ func (s *Server) Drain() {
 		s.open[i].conn.drain()
 	}
 }
+
+// HandOver is Drain for a port that another process goes on serving. A connection that is idle or has had
+// no request yet is left alone for the grace, so that its client learns of the end from a response.
+func (s *Server) HandOver(grace time.Duration) {
+	s.handOverGrace = grace
+	s.Drain()
+}
+
+func (s *Server) idleGrace() time.Duration { return cmp.Or(s.handOverGrace, drainGrace) }
 
 func (s *Server) add(e *listEntry, c serverConn) {
 	s.open = append(s.open, e)

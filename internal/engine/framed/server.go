@@ -120,6 +120,18 @@ func (s *Server) Update(settings *Settings) {
 	}
 }
 
+// CloseWhenIdle goes on serving each connection, and closes it once it has been idle for the given time.
+func (s *Server) CloseWhenIdle(idle time.Duration) {
+	for _, c := range s.open {
+		settings := *c.settings
+		settings.IdleTimeout = idle
+		c.settings = &settings
+		if !c.handshaking {
+			c.restartTimer()
+		}
+	}
+}
+
 func (s *Server) remove(c *Session) {
 	last := len(s.open) - 1
 	s.open[c.index] = s.open[last]

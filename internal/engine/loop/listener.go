@@ -36,15 +36,19 @@ func (g *Group) Listen(address string, serve func(*Conn)) (*Listener, error) {
 
 // Bind is the half of Listen that takes the port, and can fail. Connections wait until Serve.
 func (g *Group) Bind(address string) (*Listener, error) {
-	home := g.Loops[0]
-	acceptor, err := home.driver.Listen(address)
+	acceptor, err := g.Loops[0].driver.Listen(address)
 	if err != nil {
 		return nil, err
 	}
+	return g.newListener(acceptor)
+}
+
+func (g *Group) newListener(acceptor Acceptor) (*Listener, error) {
+	home := g.Loops[0]
 	ln := &Listener{group: g, home: home, acceptor: acceptor}
 	ln.timer.Init(home, ln.accept)
 	ln.timer.NotATimeout()
-	err = ErrStopped
+	err := ErrStopped
 	g.on(g.Loops[:1], func(l *Loop) { ln.slot, err = l.register(acceptor, ln) })
 	if err != nil {
 		acceptor.Close(false)
@@ -77,6 +81,9 @@ func (ln *Listener) Close() {
 }
 
 func (ln *Listener) acceptBacklog() {
+	if a, ok := ln.acceptor.(*portableAcceptor); ok {
+		a.stop()
+	}
 	const maxBacklog = 4096
 	for range maxBacklog {
 		if err := ln.acceptOne(); err != nil {

@@ -84,6 +84,10 @@ func (p *portable) Listen(address string) (Acceptor, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.acceptOn(listener)
+}
+
+func (p *portable) acceptOn(listener *net.TCPListener) (Acceptor, error) {
 	return &portableAcceptor{listener: listener, reserve: &p.reserve, accepted: make(chan accepted, 1)}, nil
 }
 
@@ -129,9 +133,28 @@ func (a *portableAcceptor) start(notify notifier) {
 
 func (a *portableAcceptor) Address() netip.AddrPort { return addrPort(a.listener.Addr()) }
 
+func (a *portableAcceptor) duplicate() (*net.TCPListener, error) { return Duplicate(a.listener) }
+
+// stop closes the socket, and leaves to Accept the connections that the goroutine has already taken.
+func (a *portableAcceptor) stop() {
+	_ = a.listener.Close()
+	var taken []accepted
+	for next := range a.accepted {
+		taken = append(taken, next)
+	}
+	a.accepted = make(chan accepted, len(taken))
+	for _, next := range taken {
+		a.accepted <- next
+	}
+	close(a.accepted)
+}
+
 func (a *portableAcceptor) Accept() (Socket, netip.AddrPort, error) {
 	select {
-	case next := <-a.accepted:
+	case next, open := <-a.accepted:
+		if !open {
+			return nil, netip.AddrPort{}, net.ErrClosed
+		}
 		if next.err != nil {
 			return nil, netip.AddrPort{}, next.err
 		}

@@ -181,6 +181,10 @@ func (e *epoll) Listen(address string) (Acceptor, error) {
 	if err != nil {
 		return nil, err
 	}
+	return e.acceptOn(listener)
+}
+
+func (e *epoll) acceptOn(listener *net.TCPListener) (Acceptor, error) {
 	defer listener.Close()
 	raw, err := listener.SyscallConn()
 	if err != nil {
@@ -198,6 +202,14 @@ func (e *epoll) Listen(address string) (Acceptor, error) {
 }
 
 func (a *acceptor) Address() netip.AddrPort { return a.address }
+
+func (a *acceptor) duplicate() (*net.TCPListener, error) { return duplicateFD(uintptr(a.descriptor)) }
+
+// Close leaves the epoll set first, which closing alone does not do while another process has the socket.
+func (a *acceptor) Close(reset bool) {
+	_ = epollControl(a.driver.set, unix.EPOLL_CTL_DEL, int(a.descriptor), 0, Token{})
+	a.descriptor.Close(reset)
+}
 
 func (a *acceptor) Accept() (Socket, netip.AddrPort, error) {
 	a.driver.spares.refill(a.driver.waker)

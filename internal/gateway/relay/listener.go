@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"slices"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/framed"
@@ -100,6 +101,10 @@ func (e *Listener) Drain() {
 		e.balancer.Close()
 	}
 }
+
+// HandOver closes each frame connection once it has been idle for the grace. Frames have no way to ask a
+// client to move, so closing a busy one would fail requests.
+func (e *Listener) HandOver(grace time.Duration) { e.frames.CloseWhenIdle(grace) }
 
 // Report adds this loop's counts to s. It needs a Plan.
 func (e *Listener) Report(s *metrics.Snapshot) {
