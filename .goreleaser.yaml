@@ -36,6 +36,7 @@ nfpms:
     recommends: [ca-certificates]
     contents:
       - {src: deploy/systemd/fullbore.service, dst: /usr/lib/systemd/system/fullbore.service}
+      - {src: deploy/systemd/fullbore.socket, dst: /usr/lib/systemd/system/fullbore.socket}
       - {src: deploy/systemd/fullbore.yaml, dst: /etc/fullbore/fullbore.yaml, type: config}
       - {src: deploy/systemd/fullbore.logrotate, dst: /etc/logrotate.d/fullbore, type: config, file_info: {mode: 0644}}
       - {src: completions/fullbore.bash, dst: /usr/share/bash-completion/completions/fullbore}

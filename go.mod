@@ -10,8 +10,8 @@ require (
 	github.com/caddyserver/certmagic v0.25.6
 	github.com/charmbracelet/x/ansi v0.11.8
 	github.com/coder/websocket v1.8.16
-	github.com/go-logr/logr v1.4.4
 	github.com/coreos/go-systemd/v22 v22.8.0
+	github.com/go-logr/logr v1.4.4
 	github.com/golang-jwt/jwt/v5 v5.4.0
 	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
 	github.com/jhump/protoreflect/v2 v2.0.1

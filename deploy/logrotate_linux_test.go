@@ -42,7 +42,7 @@ func TestAccessLogIsRotatedEvenWhileTheConfigIsBad(t *testing.T) {
 	testenv.Must(t, err)
 	localize := strings.NewReplacer(filepath.Dir(shipped), dir, "fullbore fullbore", me.Username+" "+group.Name)
 	rules := testenv.WriteFile(t, dir, "rules", localize.Replace(testenv.ReadFile(t, "systemd/fullbore.logrotate")))
-	script := fmt.Sprintf("#!/bin/sh\n[ \"$*\" != 'kill --signal=HUP fullbore.service' ] || kill -HUP %d\n", gateway.Process.Pid)
+	script := fmt.Sprintf("#!/bin/sh\n[ \"$*\" != 'kill --kill-who=main --signal=HUP fullbore.service' ] || kill -HUP %d\n", gateway.Process.Pid)
 	testenv.Must(t, os.Chmod(testenv.WriteFile(t, dir, "systemctl", script), 0o700))
 	testenv.WriteFile(t, dir, "fullbore.yaml", "listen: [")
 	rotate := exec.Command(logrotate, "--force", "--state", filepath.Join(dir, "state"), rules)
