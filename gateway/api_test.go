@@ -75,6 +75,8 @@ func setNonZero(v reflect.Value, n int) {
 	switch {
 	case v.CanInt():
 		v.SetInt(int64(n))
+	case v.CanFloat():
+		v.SetFloat(float64(n))
 	case v.CanUint():
 		v.SetUint(uint64(n))
 	case v.Kind() == reflect.Bool:

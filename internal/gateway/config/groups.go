@@ -215,7 +215,7 @@ func (c *Config) place(r *report, routes []Route, list yamlfile.Path, next, grou
 			rt.lineage.isGroup = len(written.Routes) > 0
 			c.place(r, written.Routes, at.Key("routes"), next, i)
 		}
-		rt.dropUnused(c.origins[i].inherited)
+		c.origins[i].dropped = rt.dropUnused(c.origins[i].inherited)
 		next = i + 1
 	}
 }

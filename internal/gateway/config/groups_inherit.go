@@ -63,7 +63,7 @@ type keyClasses struct {
 	targets           []routeKey
 	files, forwarding keySet
 	// Each of these has no effect on some routes.
-	unlessAnswered, withUpstream, splitBy, stripPrefix keySet
+	unlessAnswered, withUpstream, splitBy, stripPrefix, rewrite keySet
 }
 
 var classes = sync.OnceValue(func() *keyClasses {
@@ -74,6 +74,8 @@ var classes = sync.OnceValue(func() *keyClasses {
 			c.files = k.set()
 		case "upstream", "split", "handler":
 			c.forwarding |= k.set()
+		case "rewrite":
+			c.rewrite = k.set()
 		case "split_by":
 			c.splitBy = k.set()
 		case "strip_prefix":
@@ -172,7 +174,7 @@ func (r *Route) replacedKeys() (replaced keySet) {
 
 // dropUnused clears the keys that have no effect on the route's own requests, where it inherited them or is a
 // group that holds them for its children. Those that a route writes for itself are left to the checks.
-func (r *Route) dropUnused(inherited keySet) {
+func (r *Route) dropUnused(inherited keySet) (dropped keySet) {
 	c := classes()
 	if r.lineage.isGroup {
 		own, _ := r.targets()
@@ -195,8 +197,15 @@ func (r *Route) dropUnused(inherited keySet) {
 		unused &= inherited
 	}
 	for ; unused != 0; unused &= unused - 1 {
-		routeKey{index: bits.TrailingZeros64(uint64(unused))}.in(r).SetZero()
+		if k := (routeKey{index: bits.TrailingZeros64(uint64(unused))}); !k.in(r).IsZero() {
+			k.in(r).SetZero()
+			dropped |= k.set()
+		}
 	}
+	if r.StripPrefix { // of an inherited rewrite, it has at most the host
+		dropped |= inherited & c.rewrite
+	}
+	return dropped
 }
 
 // checkOff checks the keys that a route of a group switches off.

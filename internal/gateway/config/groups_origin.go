@@ -10,10 +10,11 @@ import (
 
 // An origin says where a flattened route was written.
 type origin struct {
-	written   *Route
-	group     int // its index in the flat list, or -1
-	position  int // among the routes of that group
-	inherited keySet
+	written  *Route
+	group    int // its index in the flat list, or -1
+	position int // among the routes of that group
+	// inherited holds the keys that came from its group, and dropped those that were then cleared, if only in part.
+	inherited, dropped keySet
 }
 
 // groupOf returns the index of the innermost group around route i, or -1.
@@ -59,7 +60,11 @@ func (c *Config) writtenPath(at yamlfile.Path) yamlfile.Path {
 	if !ok {
 		return at
 	}
-	return c.pathOfRoute(c.writerOf(i, firstKey(rest))) + rest
+	key := firstKey(rest)
+	if k, known := findRouteKey(key); known && c.origins[i].dropped.has(k) {
+		return c.pathOfRoute(i).Key("inherited") + rest // no file has this, so nothing seems written and empty
+	}
+	return c.pathOfRoute(c.writerOf(i, key)) + rest
 }
 
 func (c *Config) pathOfRoute(i int) yamlfile.Path {

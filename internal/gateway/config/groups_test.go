@@ -158,6 +158,20 @@ func TestWhatAChildEndsUpWith(t *testing.T) {
 	}
 }
 
+func TestAKeyThatAChildHasNoUseForIsNoProblem(t *testing.T) {
+	c := mustParse(t, withRoutes(`- match: {path_prefix: /a}
+  rewrite: {host: h, prefix: /b}
+  routes:
+  - {match: {path: /a/b}, respond: 204}
+  - match: {path_prefix: /a/c}
+    upstream: app
+    strip_prefix: true
+    routes: {match: {path: /a/c/d}}`))
+	if got := WithDefaults(c).Routes[1]; got.Rewrite != (Rewrite{Host: "h"}) || !got.StripPrefix {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestWarningsOfGroupsAndPatterns(t *testing.T) {
 	const admin = "- {match: {path_prefix: /admin}, upstream: app, allow: 10.0.0.1"
 	for routes, want := range map[string]string{

@@ -146,7 +146,7 @@ func (q *query) guardAmong(matched int, nodes ...*node) (guard int, decided bool
 			continue
 		}
 		decided = true
-		if q.isEvaded(index, matched) {
+		if q.isEvaded(index, matched) && !q.losesToRegex(&q.table.rules[index], matched) {
 			guard = index
 		}
 	}

@@ -10,10 +10,16 @@ import (
 
 // counts reports whether a variant that meets r is judged by r.
 func (q *query) counts(r *rule, matched int) bool {
-	if q.regexWon && r.meetsPath(q.path, q.Scratch) {
-		return false // as spelled, the file ranks the matched regex above it
-	}
 	return r.Guarded || !r.isPattern() || matched >= 0 && r.samePath(&q.table.rules[matched])
+}
+
+// losesToRegex reports whether a rule that the folded variant meets needs no folding for that. The file then
+// ranks the request's regex above it on purpose.
+func (q *query) losesToRegex(r *rule, matched int) bool {
+	if !q.regexWon {
+		return false
+	}
+	return r.meetsPath(q.path, q.Scratch) || r.meetsPath(q.toggled, q.Scratch) && q.table.rules[matched].meetsPath(q.toggled, q.Scratch)
 }
 
 // patternGuardOf is guardOf for the patterns of one host. decided is false if no rule there counts.

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"bytes"
 	"cmp"
 	"regexp/syntax"
 	"slices"
@@ -30,7 +31,7 @@ func (t *Table) Outrankings() (found []Outranking) {
 			continue
 		}
 		for _, guard := range guarded {
-			if path, ok := r.outranks(guard); ok {
+			if path, ok := t.outranks(r, guard); ok {
 				found = append(found, Outranking{Rule: i, Guard: guard.rank.index(), Path: path})
 				break
 			}
@@ -39,7 +40,7 @@ func (t *Table) Outrankings() (found []Outranking) {
 	return found
 }
 
-func (r *rule) outranks(guard *rule) (example string, ok bool) {
+func (t *Table) outranks(r, guard *rule) (example string, ok bool) {
 	if r.kind == prefixPath && r.depth() <= guard.depth() || !r.mayStartWith(guard.path) || r.hasChecksOf(guard) || !r.overlaps(guard) {
 		return "", false
 	}
@@ -51,6 +52,9 @@ func (r *rule) outranks(guard *rule) (example string, ok bool) {
 		return "", false
 	}
 	path := SamplePath(both.Text, "x")
+	if !t.isNextBelow(r, guard, path) {
+		return "", false
+	}
 	if len(r.regexes) == 0 {
 		return path, !strings.HasPrefix(r.path+"/", guard.path+"/")
 	}
@@ -70,6 +74,50 @@ func (r *rule) outranks(guard *rule) (example string, ok bool) {
 		}
 	}
 	return "", false
+}
+
+// isNextBelow reports whether guard is the prefix that r takes requests from, on some host of r. They all lie at or
+// below path, and a better prefix may stand between the two.
+func (t *Table) isNextBelow(r, guard *rule, path string) bool {
+	for _, re := range r.regexes {
+		start := re.asWritten.prefix
+		if folder := string(start[:max(0, bytes.LastIndexByte(start, '/'))]); len(folder) > len(path) {
+			path = folder
+		}
+	}
+	if r.kind == prefixPath { // or r itself would be found
+		path = cmp.Or(path[:strings.LastIndexByte(path, '/')], "/")
+	}
+	q := query{table: t, Scratch: &Scratch{observed: true}}
+	for _, h := range r.hosts {
+		t.hosts.collect(h.sample(), q.Scratch)
+		for _, own := range t.attributeIndex.required(r) {
+			for _, guards := range t.attributeIndex.required(guard) {
+				q.attributes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(own, guards))))
+				if q.lookUpPrefix([]byte(path)) == guard.rank.index() {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// lookUpPrefix is lookUp among the prefixes alone.
+func (q *query) lookUpPrefix(path []byte) int {
+	for _, virtualHost := range q.virtualHosts {
+		if virtualHost.patterns != nil {
+			if index := q.lookUpPrefixTrie(virtualHost.patterns, path); index >= 0 {
+				return index
+			}
+		}
+		for n := range prefixesOf(&virtualHost.prefixes, path) {
+			if index := q.winner(n); index >= 0 {
+				return index
+			}
+		}
+	}
+	return -1
 }
 
 // mayStartWith rules out most pairs of a large table quickly.

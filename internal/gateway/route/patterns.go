@@ -68,6 +68,10 @@ func (q *query) lookUpPatterns(p *patterns, path []byte) int {
 	if index := q.regexWinner(p.regexes, path, nil); index >= 0 {
 		return index
 	}
+	return q.lookUpPrefixTrie(p, path)
+}
+
+func (q *query) lookUpPrefixTrie(p *patterns, path []byte) int {
 	for _, b := range q.branches(&p.prefixes.asWritten, path, false) {
 		if index := q.winner(&b.leaves[0].node); index >= 0 {
 			return index

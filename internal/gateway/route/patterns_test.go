@@ -263,6 +263,27 @@ func TestGuardedPatterns(t *testing.T) {
 	}
 }
 
+func TestARegexIsNotJudgedByGuardsThatItsRequestsCannotReach(t *testing.T) {
+	table := NewTable([]Rule{
+		0: withRegex(Rule{Host: "a.t"}, `/b`),
+		1: {Host: "a.t"},
+		2: withRegex(Rule{Host: "b.t"}, `/b|^/[A-Z]`),
+		3: {Path: "/b", Guarded: true},
+		4: {Guarded: true},
+		5: {PathPrefix: "/static"},
+		6: regexRule(`^/static/.*\.png$`),
+	})
+	for url, want := range map[string]int{"a.t /b/": 0, "a.t /b/x%20y": 0, "a.t /B": 1, "b.t /b/": 2, "b.t /B": -1, "c.t /b/": -1} {
+		host, target, _ := strings.Cut(url, " ")
+		if got, _ := table.Match("", request("GET", host, target), new(Scratch)); got != want {
+			t.Errorf("%s: got rule %d, want %d", url, got, want)
+		}
+	}
+	if got := table.Outrankings(); len(got) != 1 || got[0].Rule != 2 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAGuardOnTheFinalSlashLeavesOtherPathsAlone(t *testing.T) {
 	table := NewTable([]Rule{{}, guardedRegex(`/$`)})
 	for target, want := range map[string]int{"/a": 0, "/a/b": 0, "/a/": 1, "/a%2F": -1} {
