@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
@@ -20,10 +21,11 @@ var (
 
 // ownResponse is the memory for responses that come from this process, so that a flood of them makes no garbage.
 type ownResponse struct {
-	head   message.Head
-	text   []byte
-	date   []byte
-	dateAt int64
+	head     message.Head
+	text     []byte
+	date     []byte
+	dateAt   int64
+	dateTurn loop.Time // the turn that last read the clock
 }
 
 // keep returns what was appended to text since start.
@@ -31,9 +33,12 @@ func (o *ownResponse) keep(start int) []byte { return o.text[start:len(o.text):l
 
 // Date is a field with the present time, valid until the next call.
 func (lc *Local) Date() message.Field {
-	if now := time.Now(); now.Unix() != lc.own.dateAt {
-		lc.own.dateAt = now.Unix()
-		lc.own.date = now.UTC().AppendFormat(lc.own.date[:0], http.TimeFormat)
+	if lc.own.date == nil || lc.own.dateTurn != lc.Loop.Now() { // the clock is a third of the work for a small file
+		lc.own.dateTurn = lc.Loop.Now()
+		if now := time.Now(); now.Unix() != lc.own.dateAt {
+			lc.own.dateAt = now.Unix()
+			lc.own.date = now.UTC().AppendFormat(lc.own.date[:0], http.TimeFormat)
+		}
 	}
 	return message.Field{Name: dateName, Value: lc.own.date}
 }

@@ -84,7 +84,7 @@ func (s *portableSocket) keepReading(conn net.Conn) {
 		switch {
 		case err == nil:
 			s.notify(Readable)
-		case errors.Is(err, io.EOF):
+		case errors.Is(err, io.EOF) && s.writeErr == nil: // a failed write waits for this event to be reported
 			s.notify(Ending)
 		default:
 			s.notify(Broken)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -166,4 +167,23 @@ func (c *Config) warnOfMissingRoots(r *report) {
 			r.Addf(routesPath.Index(i).Key("files"), "no file is served until the root %s can be read: %v", files.Root, failure.Err)
 		}
 	}
+}
+
+// serverPaths lists where a route sends a path. The disk counts as one more upstream, without a name.
+func (rt *Route) serverPaths(sent string) (paths []serverPath) {
+	for _, share := range Shares(*rt) {
+		paths = append(paths, serverPath{share.Upstream, sent})
+	}
+	if rt.Files != nil {
+		root := filepath.ToSlash(filepath.Clean(rt.Files.Root))
+		paths = append(paths, serverPath{"", strings.TrimSuffix(root, "/") + sent})
+	}
+	return paths
+}
+
+func (p serverPath) kind() string {
+	if p.upstream == "" {
+		return "files"
+	}
+	return "path on its servers"
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -25,6 +26,7 @@ func newValidator(t *testing.T) func(part, text string) error {
 	}
 	return func(part, text string) error {
 		var value any
+		text = regexp.MustCompile(`([{,] *|\n +)(\d{3}): `).ReplaceAllString(text, `$1"$2": `) // in JSON a status is a key as text
 		if err := yaml.Unmarshal([]byte(text), &value); err != nil {
 			t.Fatal(err)
 		}

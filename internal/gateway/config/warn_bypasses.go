@@ -79,10 +79,10 @@ func (c *Config) warnOfBypasses(r *report, table *route.Table) {
 			continue
 		}
 		_, sent := c.Routes[i].paths()
-		for _, share := range Shares(c.Routes[i]) {
-			if found := search.bypassTo(serverPath{share.Upstream, sent}); found != (bypass{}) {
-				r.Addf(routesPath.Index(i), "%s is guarded, but %s is not, and takes %s to the same path on its servers",
-					c.routeTitle(i), c.routeAndLine(found.route), found.path)
+		for _, to := range c.Routes[i].serverPaths(sent) {
+			if found := search.bypassTo(to); found != (bypass{}) {
+				r.Addf(routesPath.Index(i), "%s is guarded, but %s is not, and takes %s to the same %s",
+					c.routeTitle(i), c.routeAndLine(found.route), found.path, to.kind())
 				break
 			}
 		}
@@ -91,11 +91,11 @@ func (c *Config) warnOfBypasses(r *report, table *route.Table) {
 
 func (s *bypassSearch) addOpen(i int, rt *Route) {
 	matched, sent := rt.paths()
-	for _, share := range Shares(*rt) {
+	for _, to := range rt.serverPaths(sent) {
 		group := openGroup{
 			host:    rt.Match.Host + strings.Join(rt.Match.Hosts, " "),
 			matched: matched,
-			sent:    serverPath{share.Upstream, sent},
+			sent:    to,
 			exact:   rt.Match.Path != "" || rt.Match.GRPCMethod != "",
 		}
 		groupsByPath := s.prefixes

@@ -9,7 +9,7 @@ import (
 
 // compileFiles puts a route's files in front of its other backend, if it has one.
 func compileFiles(r routeSource) backendMaker {
-	plan, name := files.NewPlan(r.Route, r.stripPrefix(), r.errorPages), r.Name
+	plan, name, root := files.NewPlan(r.Route, r.stripPrefix(), r.errorPages), r.Name, r.Files.Root
 	makeNext := func(*Forwarder) backend.Backend { return nil }
 	if r.Handler != nil || len(config.Shares(*r.Route)) > 0 {
 		rest := *r.Route
@@ -18,7 +18,7 @@ func compileFiles(r routeSource) backendMaker {
 		makeNext = compileBackend(r)
 	}
 	return func(f *Forwarder) backend.Backend {
-		guards := &fileGuards{forwarder: f, route: name}
+		guards := &fileGuards{forwarder: f, route: name, root: root}
 		return f.files.Backend(plan, guards.guardOf, makeNext(f))
 	}
 }
@@ -27,6 +27,7 @@ func compileFiles(r routeSource) backendMaker {
 type fileGuards struct {
 	forwarder *Forwarder
 	route     string
+	root      string
 	head      message.Head
 }
 
@@ -43,11 +44,14 @@ func (g *fileGuards) guardOf(r *backend.Request, other backend.URL) files.Guard 
 	g.head.Authority = other.Authority
 	g.head.Target = other.Target
 	guard := t.matcher.GuardOf(r.Record.Listener, &g.head, passed, &g.forwarder.scratch)
-	switch {
-	case guard < 0:
+	if guard < 0 {
 		return files.Unguarded
-	case t.config.Routes[guard].Files != nil:
-		return files.GuardedFiles
 	}
-	return files.GuardedOther
+	switch guarded := &t.config.Routes[guard]; {
+	case guarded.Files == nil:
+		return files.GuardedOther
+	case guarded.Files.Root == g.root && !guarded.StripPrefix && guarded.Rewrite == (config.Rewrite{}):
+		return files.GuardedSameFiles
+	}
+	return files.GuardedFiles
 }

@@ -17,6 +17,8 @@ type Guard uint8
 // The kinds of Guard.
 const (
 	Unguarded Guard = iota
+	// GuardedSameFiles has the same root, and does not rewrite its paths.
+	GuardedSameFiles
 	GuardedFiles
 	GuardedOther
 )
@@ -46,36 +48,52 @@ func newAlias(name string, kind aliasKind) alias {
 
 // guardedElsewhere reports whether a guarded route covers the file by another of its paths.
 func (x *exchange) guardedElsewhere(f *file) bool {
+	if len(f.aliases) == 0 && !x.site.rewritten && x.site.stripPrefix == nil {
+		return false
+	}
+	clientPrefix, rootPrefix := swappedPrefixes(pathOf(x.clientURL.Target), x.path)
 	for _, a := range f.aliases {
-		if a.kind != linkTarget && !x.site.followsTree {
+		if a.kind != linkTarget && x.site.hasOnePath {
 			continue
 		}
-		l := x.site.local
-		l.scratch = appendClientPath(l.scratch[:0], a.path, pathOf(x.clientURL.Target), x.path)
-		guard := x.site.guards(x.request, backend.URL{Authority: x.clientURL.Authority, Target: l.scratch})
-		if guard == GuardedFiles || guard == GuardedOther && a.kind != shortName {
+		prefix, rest := clientPrefix, bytes.TrimPrefix(a.path, rootPrefix)
+		if !bytes.HasPrefix(a.path, rootPrefix) || !bytes.HasPrefix(rest, slash) {
+			prefix, rest = nil, a.path
+		}
+		guard := x.guardOf(prefix, rest)
+		if guard == GuardedOther && a.kind != shortName || guard == GuardedFiles || guard == GuardedSameFiles {
 			return true
 		}
 	}
-	return false
+	return !bytes.Equal(clientPrefix, rootPrefix) && x.rewrittenIntoGuarded(f)
 }
 
-// appendClientPath appends what a client would ask for to get a path, given that asked became rewritten.
-// What those two do not share at their ends are the prefixes that the route swaps.
-func appendClientPath(dst, path, asked, rewritten []byte) []byte {
+// rewrittenIntoGuarded reports whether the client has steered a rewrite to a file that is guarded at its own
+// path, as with /static/private/a. A route whose base is guarded itself opens those files on purpose.
+func (x *exchange) rewrittenIntoGuarded(f *file) bool {
+	guarded := x.guardOf(nil, x.path) == GuardedSameFiles
+	for _, a := range f.aliases {
+		guarded = guarded || x.guardOf(nil, a.path) == GuardedSameFiles
+	}
+	return guarded && x.guardOf(x.site.base, slash) != GuardedSameFiles
+}
+
+func (x *exchange) guardOf(prefix, rest []byte) Guard {
+	l := x.site.local
+	l.scratch = append(append(l.scratch[:0], prefix...), rest...)
+	return x.site.guards(x.request, backend.URL{Authority: x.clientURL.Authority, Target: l.scratch})
+}
+
+// swappedPrefixes returns what is left of a path and its rewritten form without the segments that both end in.
+func swappedPrefixes(path, rewritten []byte) (before, after []byte) {
 	for {
-		asked = bytes.TrimRight(asked, "/")
+		path = bytes.TrimRight(path, "/")
 		rewritten = bytes.TrimRight(rewritten, "/")
-		last := rewritten[max(bytes.LastIndexByte(rewritten, '/'), 0):]
-		if len(last) == 0 || !bytes.HasSuffix(asked, last) {
-			break
+		last := lastSegment(rewritten)
+		if len(last) == 0 || !bytes.HasSuffix(path, last) {
+			return path, rewritten
 		}
-		asked = asked[:len(asked)-len(last)]
+		path = path[:len(path)-len(last)]
 		rewritten = rewritten[:len(rewritten)-len(last)]
 	}
-	rest, below := bytes.CutPrefix(path, rewritten)
-	if !below || !bytes.HasPrefix(rest, []byte{'/'}) {
-		return append(dst, path...)
-	}
-	return append(append(dst, asked...), rest...)
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -44,6 +45,7 @@ type file struct {
 	name        string // as it was found, before symlinks
 	plain       *variant
 	twins       []*variant
+	staleTwins  []fs.FileInfo
 	contentType message.Field
 	isIndex     bool
 	aliases     []alias
@@ -84,20 +86,21 @@ func (f *file) variantIn(coding string) *variant {
 
 // load reads the file at p, and the twins beside it. A twin that cannot be read is left out.
 func (t *tree) load(name string, p place, former *file) (*file, error) {
-	plain, err := t.read(p, "", former)
+	plain, err := t.read(p.relative, "", former)
 	if err != nil {
 		return nil, err
 	}
 	f := &file{name: name, plain: plain, contentType: contentType.With([]byte(mediatype.Of(name, plain.start)))}
 	for _, c := range codings {
-		if _, err := os.Lstat(plain.path + c.extension); err != nil { // far cheaper than resolving it
+		info, err := os.Lstat(plain.path + c.extension)
+		if err != nil || !info.Mode().IsRegular() { // a symlink could lead to a guarded file
 			continue
 		}
-		_, twinPlace, err := t.firstFile([]string{p.name + c.extension})
-		if err != nil || plain.info.ModTime().Sub(twinPlace.info.ModTime()) > maxTwinLag {
+		if isStale(info, plain, former) {
+			f.staleTwins = append(f.staleTwins, info)
 			continue
 		}
-		twin, err := t.read(twinPlace, c.name, former)
+		twin, err := t.read(p.relative+c.extension, c.name, former)
 		if err == nil {
 			twin.setModified(plain.info.ModTime())
 			f.twins = append(f.twins, twin)
@@ -107,9 +110,21 @@ func (t *tree) load(name string, p place, former *file) (*file, error) {
 	return f, nil
 }
 
-func (t *tree) read(p place, coding string, former *file) (v *variant, err error) {
+// isStale reports whether a twin was made from an earlier original. If its time leaves that open, it is so
+// once the original has been seen to change without it.
+func isStale(twin fs.FileInfo, original *variant, former *file) bool {
+	lag := original.info.ModTime().Sub(twin.ModTime())
+	if lag <= 0 || lag > maxTwinLag || former == nil {
+		return lag > maxTwinLag
+	}
+	wasStale := slices.ContainsFunc(former.staleTwins, func(stale fs.FileInfo) bool { return sameVersion(stale, twin) })
+	wasServed := slices.ContainsFunc(former.twins, func(served *variant) bool { return sameVersion(served.info, twin) })
+	return wasStale || wasServed && !bytes.Equal(former.plain.etag.Value, original.etag.Value)
+}
+
+func (t *tree) read(relative string, coding string, former *file) (v *variant, err error) {
 	for range maxAttempts {
-		v, err = t.readOnce(p, coding, former.variantIn(coding))
+		v, err = t.readOnce(relative, coding, former.variantIn(coding))
 		if !errors.Is(err, errChanged) {
 			break
 		}
@@ -120,8 +135,8 @@ func (t *tree) read(p place, coding string, former *file) (v *variant, err error
 var readBuffers = sync.Pool{New: func() any { return new([maxHeld]byte) }}
 
 // readOnce reads even a file whose size and time are as before, since a copy can preserve both.
-func (t *tree) readOnce(p place, coding string, former *variant) (*variant, error) {
-	opened, err := t.root.OpenFile(p.relative, readOnly, 0)
+func (t *tree) readOnce(relative string, coding string, former *variant) (*variant, error) {
+	opened, err := t.root.OpenFile(relative, readOnly, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +150,7 @@ func (t *tree) readOnce(p place, coding string, former *variant) (*variant, erro
 	}
 	v := &variant{
 		coding: coding, encoding: contentEncoding.With([]byte(coding)),
-		path: filepath.Join(t.path, p.relative), info: info, size: info.Size(),
+		path: filepath.Join(t.path, relative), info: info, size: info.Size(),
 	}
 	buffer, _ := readBuffers.Get().(*[maxHeld]byte)
 	defer readBuffers.Put(buffer)

@@ -25,8 +25,11 @@ type Plan struct {
 	stripPrefix func(target []byte) []byte
 	// rewritten says that KeepURL has the client's URL, since the head may not.
 	rewritten bool
-	// followsTree says that the route's URLs go on below a folder as its files do.
-	followsTree bool
+	// hasOnePath says that the route matches no path below its own.
+	hasOnePath  bool
+	swapsPrefix bool
+	// base is the start of a rewritten path that the client has no say in, without a final slash.
+	base []byte
 }
 
 // NewPlan compiles a route that has files.
@@ -41,8 +44,18 @@ func NewPlan(r *config.Route, stripPrefix func(target []byte) []byte, errorPages
 		errorPages:  errorPages,
 		stripPrefix: stripPrefix,
 		rewritten:   NeedsURLKept(r),
-		followsTree: r.Match.Path == "",
+		hasOnePath:  r.Match.Path != "",
+		swapsPrefix: r.StripPrefix || r.Rewrite.Prefix != "",
+		base:        []byte(baseOf(r.Rewrite)),
 	}
+}
+
+func baseOf(rewrite config.Rewrite) string {
+	path, _, _ := strings.Cut(rewrite.Prefix+rewrite.Path, "?")
+	if fixed, _, varies := strings.Cut(path, "{{"); varies {
+		path = fixed[:strings.LastIndexByte(fixed, '/')+1]
+	}
+	return strings.TrimRight(path, "/")
 }
 
 // NeedsURLKept reports whether a route needs KeepURL in front of its rewrites.

@@ -54,7 +54,7 @@ func appendName(dst, path []byte) ([]byte, nameKind) {
 	return dst, kind
 }
 
-var slashDot = []byte("/.")
+var slash, slashDot = []byte("/"), []byte("/.")
 
 // hasDotfile reports whether any segment of a name but .well-known (RFC 8615) starts with a dot.
 func hasDotfile(name []byte) bool {
@@ -63,7 +63,7 @@ func hasDotfile(name []byte) bool {
 		if !found {
 			return false
 		}
-		segment, _, _ := bytes.Cut(rest, []byte{'/'})
+		segment, _, _ := bytes.Cut(rest, slash)
 		if string(segment) != "well-known" {
 			return true
 		}
@@ -75,6 +75,9 @@ func pathOf(target []byte) []byte {
 	path, _, _ := bytes.Cut(target, []byte{'?'})
 	return path
 }
+
+// lastSegment includes the slash before it.
+func lastSegment(path []byte) []byte { return path[max(bytes.LastIndexByte(path, '/'), 0):] }
 
 // appendSlashed appends the target of a folder's redirect. It starts with one slash, since browsers read
 // //a and /\a as another host.

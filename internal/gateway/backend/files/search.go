@@ -117,11 +117,17 @@ func (x *exchange) judgeFile(f *file) {
 	}
 }
 
-// lacksSlash reports whether the relative links of an index would miss its folder. The fallback is served
-// at every depth, so it has none, and the app at /app is spared the redirect.
+// lacksSlash reports whether a slash would bring the relative links of an index into its folder.
 func (x *exchange) lacksSlash() bool {
-	isAppRoot := len(x.site.fallback) > 0 && len(x.name) == 1
-	return x.site.followsTree && !isAppRoot && !bytes.HasSuffix(pathOf(x.clientURL.Target), []byte{'/'})
+	asked := pathOf(x.clientURL.Target)
+	switch {
+	case bytes.HasSuffix(asked, slash), x.site.hasOnePath:
+		return false
+	case len(x.site.fallback) > 0 && len(x.name) == 1: // an app's page is served at every depth, so it has no such links
+		return false
+	}
+	// rewrite.path may have named a folder that the client did not.
+	return x.site.swapsPrefix || bytes.Equal(lastSegment(asked), lastSegment(x.path))
 }
 
 func (x *exchange) miss() {
