@@ -97,7 +97,7 @@ func (c *cache) lookUp(k key) *list.List {
 		work = func() { found = folder.lookUp(k.name, former) }
 		done = func() {
 			delete(c.lookups, k)
-			c.store(k, found, began)
+			c.store(k, found, began, lifetimeOf(found.file, former))
 			for waiters.Len() > 0 {
 				x, _ := waiters.Front().Value.(*exchange)
 				x.stopWaiting()
@@ -109,15 +109,14 @@ func (c *cache) lookUp(k key) *list.List {
 	return waiters
 }
 
-func (c *cache) store(k key, found finding, began loop.Time) {
+func (c *cache) store(k key, found finding, began loop.Time, lifetime time.Duration) {
 	c.forget(k)
 	if found.err != nil {
 		return
 	}
-	age := lifetimeOf(found.file)
 	e := &entry{
 		finding: found, key: k, size: int64(entryCost+len(k.name)) + sizeOf(found.file),
-		refreshAt: began.Add(age / 2), expiresAt: began.Add(age), usedAt: c.loop.Now(),
+		refreshAt: began.Add(lifetime / 2), expiresAt: began.Add(lifetime), usedAt: c.loop.Now(),
 	}
 	e.element = c.byUse.PushFront(e)
 	c.entries[k] = e
@@ -130,9 +129,12 @@ func (c *cache) store(k key, found finding, began loop.Time) {
 
 // lifetimeOf is no longer than a file has been unchanged. One that is caught half-written is thus not served
 // again and again.
-func lifetimeOf(f *file) time.Duration {
-	if f == nil {
+func lifetimeOf(f, former *file) time.Duration {
+	switch {
+	case f == nil:
 		return maxAge
+	case former != nil && former.plain.size != f.plain.size: // truncating sets the size before the time
+		return 0
 	}
 	lifetime := min(maxAge, time.Since(f.plain.info.ModTime()).Abs())
 	for _, twin := range f.twins {
