@@ -1,9 +1,6 @@
 package record
 
-import (
-	"bytes"
-	"encoding/hex"
-)
+import "strings"
 
 // A TraceID names a trace. Zero is none.
 type TraceID [16]byte
@@ -33,8 +30,23 @@ func ParseTraceparent(value []byte) (p Traceparent, valid bool) {
 	return p, true
 }
 
-// decodeHex takes only lower case, as the specification does.
+// decodeHex takes only lower case, as the specification does. encoding/hex and a check of the case cost a
+// traced request twice as much (BenchmarkUnsampled in package tracing).
 func decodeHex(dst, text []byte) bool {
-	_, err := hex.Decode(dst, text)
-	return err == nil && !bytes.ContainsAny(text, "ABCDEF")
+	var all byte
+	for i := range dst {
+		high, low := hexValues[text[2*i]], hexValues[text[2*i+1]]
+		dst[i] = high<<4 | low
+		all |= high | low
+	}
+	return all != notHex
 }
+
+const notHex = 0xff
+
+var hexValues = func() (values [256]byte) {
+	for c := range values {
+		values[c] = byte(strings.IndexByte("0123456789abcdef", byte(c))) // -1 becomes notHex
+	}
+	return values
+}()

@@ -82,20 +82,24 @@ func TestSamplingAgreesWithTheSDK(t *testing.T) {
 	for _, ratio := range []float64{0, 0.01, 0.5, 1} {
 		theirs := sdktrace.TraceIDRatioBased(ratio)
 		for range 10_000 {
-			var parent record.Traceparent
-			_, _ = random.Read(parent.TraceID[:])
-			result := theirs.ShouldSample(sdktrace.SamplingParameters{ParentContext: t.Context(), TraceID: oteltrace.TraceID(parent.TraceID)})
-			if got := (sampler{ratio: ratio}).samples(&parent, false); got != (result.Decision == sdktrace.RecordAndSample) {
-				t.Fatalf("at %v, sampling %x is %v", ratio, parent.TraceID, got)
+			var id record.TraceID
+			_, _ = random.Read(id[:])
+			result := theirs.ShouldSample(sdktrace.SamplingParameters{ParentContext: t.Context(), TraceID: oteltrace.TraceID(id)})
+			if got := (sampler{ratio: ratio}).samples(&id); got != (result.Decision == sdktrace.RecordAndSample) {
+				t.Fatalf("at %v, sampling %x is %v", ratio, id, got)
 			}
 		}
 	}
 }
 
 func BenchmarkUnsampled(b *testing.B) {
-	run, _ := usualRequest(queueing(0, 0))
-	for b.Loop() {
-		run()
+	for name, fields := range map[string][]message.Field{"new": nil, "continued": {traceparentField.With([]byte("00" + someIDs + "00"))}} {
+		run, _ := usualRequest(queueing(0, 0), fields...)
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				run()
+			}
+		})
 	}
 }
 

@@ -26,9 +26,9 @@ var (
 	tracestateField  = message.NewField("tracestate", "")
 )
 
-// takeHeaders removes traceparent and tracestate from h. If there was exactly one valid traceparent, it returns
-// that, and keeps the tracestate as one line. A tracestate that is invalid anywhere is dropped whole.
-func (t *Trace) takeHeaders(h *message.Head) (parent record.Traceparent, valid bool) {
+// takeHeaders removes traceparent and tracestate from h, and reports whether there was exactly one valid traceparent.
+// It then keeps what that said, and the tracestate as one line. A tracestate that is invalid anywhere is dropped whole.
+func (t *Trace) takeHeaders(h *message.Head, id *record.TraceID) (continues bool) {
 	var value []byte
 	traceparents, kept := 0, 0
 	state := stateBuilder{text: t.tracestate[:0]}
@@ -48,13 +48,26 @@ func (t *Trace) takeHeaders(h *message.Head) (parent record.Traceparent, valid b
 	}
 	h.Fields = h.Fields[:kept]
 	if traceparents == 1 {
-		parent, valid = record.ParseTraceparent(value)
+		continues = t.readTraceparent(value, id)
 	}
 	t.tracestate = state.text
-	if !valid || state.invalid {
+	if !continues || state.invalid {
 		t.tracestate = state.text[:0]
 	}
-	return parent, valid
+	return continues
+}
+
+func (t *Trace) readTraceparent(value []byte, id *record.TraceID) (valid bool) {
+	parent, valid := record.ParseTraceparent(value)
+	*id = parent.TraceID
+	t.parentID = binary.BigEndian.Uint64(parent.ParentID[:])
+	t.flags = parent.Flags & (flagSampled | flagRandom)
+	return valid
+}
+
+func addField(h *message.Head, named *message.Field, value []byte) {
+	h.Fields = append(h.Fields, *named)
+	h.Fields[len(h.Fields)-1].Value = value
 }
 
 // isNamed spares most fields a call.
@@ -142,7 +155,7 @@ func (p *traceparent) set(id *record.TraceID, parent uint64, flags byte) {
 
 func (p *traceparent) setParent(id uint64) { putHex(p[36:], id) }
 
-// putHex writes 16 digits. Every request needs 64, which encoding/hex makes one at a time (BenchmarkUnsampled).
+// putHex writes 16 digits. Every request needs 64, which encoding/hex would make two at a time (BenchmarkUnsampled).
 func putHex(dst []byte, n uint64) {
 	binary.BigEndian.PutUint64(dst, hexDigits(uint32(n>>32)))
 	binary.BigEndian.PutUint64(dst[8:], hexDigits(uint32(n)))

@@ -39,23 +39,25 @@ type spanContext struct {
 // Begin continues the client's trace, or starts one, and replaces the request's Trace Context headers. Until the
 // first attempt they name the SERVER span, which is what an auth service or a handler gets as its parent.
 func (t *Tracer) Begin(trace *Trace, h *message.Head, peer *conn.Peer, r *record.Request) {
-	parent, continues := trace.takeHeaders(h)
+	trace.spanContext = spanContext{}
+	trace.spanID = newID()
+	trace.clientTLS = peer.TLS != nil
+	trace.peer = peer.Address
+	continues := trace.takeHeaders(h, &r.TraceID)
 	if !continues {
-		binary.BigEndian.PutUint64(parent.TraceID[:8], newID())
-		binary.BigEndian.PutUint64(parent.TraceID[8:], newID())
+		binary.BigEndian.PutUint64(r.TraceID[:8], newID())
+		binary.BigEndian.PutUint64(r.TraceID[8:], newID())
 	}
-	r.TraceID = parent.TraceID
-	trace.spanContext = spanContext{
-		spanID: newID(), parentID: binary.BigEndian.Uint64(parent.ParentID[:]), flags: parent.Flags & flagRandom,
-		clientTLS: peer.TLS != nil, peer: peer.Address,
-	}
-	if t.sampler.samples(&parent, continues) {
-		trace.flags |= flagSampled
+	if !continues || !t.sampler.parentBased {
+		trace.flags &^= flagSampled
+		if t.sampler.samples(&r.TraceID) {
+			trace.flags |= flagSampled
+		}
 	}
 	trace.traceparent.set(&r.TraceID, trace.spanID, trace.flags)
-	h.Fields = append(h.Fields, traceparentField.With(trace.traceparent[:]))
+	addField(h, &traceparentField, trace.traceparent[:])
 	if len(trace.tracestate) > 0 {
-		h.Fields = append(h.Fields, tracestateField.With(trace.tracestate))
+		addField(h, &tracestateField, trace.tracestate)
 	}
 }
 
@@ -102,13 +104,10 @@ func (t *Tracer) End(trace *Trace, r *record.Request, route string) {
 
 // A sampler decides at a request's start, as the SDK's samplers of the same names do.
 type sampler struct {
-	parentBased bool
+	parentBased bool // a client's flag decides for its trace
 	ratio       float64
 }
 
-func (s sampler) samples(parent *record.Traceparent, continues bool) bool {
-	if continues && s.parentBased {
-		return parent.Flags&flagSampled != 0
-	}
-	return binary.BigEndian.Uint64(parent.TraceID[8:])>>1 < uint64(s.ratio*(1<<63))
+func (s sampler) samples(id *record.TraceID) bool {
+	return binary.BigEndian.Uint64(id[8:])>>1 < uint64(s.ratio*(1<<63))
 }
