@@ -29,14 +29,16 @@ func (x *exchange) answerChallenge(otherwise func()) {
 	watch := x.life.Watch()
 	var answer string
 	f.loop.Go(func() { answer = lookUp(host, token) }, func() {
-		switch {
-		case !watch.Alive():
-		case answer == "":
-			otherwise()
-		default:
-			x.route = f.routeAt(-1)
-			fields := append([]message.Field{f.local.Date()}, challengeFields...)
-			x.answer(&message.Head{Status: http.StatusOK, Length: int64(len(answer)), Fields: fields}, []byte(answer))
+		if !watch.Alive() {
+			return
 		}
+		x.lap()
+		if answer == "" {
+			otherwise()
+			return
+		}
+		x.route = f.routeAt(-1)
+		fields := append([]message.Field{f.local.Date()}, challengeFields...)
+		x.answer(&message.Head{Status: http.StatusOK, Length: int64(len(answer)), Fields: fields}, []byte(answer))
 	})
 }

@@ -67,15 +67,18 @@ func (r *Request) copyHead() {
 			traceparents++
 		}
 	}
-	path := h.Target
-	if query := bytes.IndexByte(path, '?'); query >= 0 {
-		path = path[:query]
-	}
-	r.text.set(MaxText, h.Method, h.Authority, path, agent, id)
+	r.text.set(MaxText, h.Method, h.Authority, pathOf(h), agent, id)
 	if traceparents == 1 && r.TraceID == (TraceID{}) {
 		parent, _ := ParseTraceparent(traceparent)
 		r.TraceID = parent.TraceID
 	}
+}
+
+func pathOf(h *message.Head) []byte {
+	if query := bytes.IndexByte(h.Target, '?'); query >= 0 {
+		return h.Target[:query]
+	}
+	return h.Target
 }
 
 // isNamed spares most fields a call, and the spelling of HTTP/2 the folding.
@@ -103,7 +106,9 @@ func (r *Request) Host() []byte {
 
 // Path is the request's target as the client sent it, without the query.
 func (r *Request) Path() []byte {
-	r.KeepText()
+	if h := r.text.head; h != nil { // tracing asks for every request's, and for no other text
+		return cut(pathOf(h), MaxText)
+	}
 	return r.text.bytes[r.text.hostEnd:r.text.pathEnd]
 }
 
