@@ -20,16 +20,11 @@ func addFiles(cfg *gateway.Config, folder string) error {
 	case len(cfg.Routes) == 0:
 		return errors.New("--files needs HTTP, so --to cannot name frame:// or tcp:// servers")
 	}
-	for i := range cfg.Routes {
-		r := &cfg.Routes[i]
-		if r.Redirect != nil {
-			continue
-		}
-		r.Files = &gateway.Files{Root: folder}
-		if len(cfg.Upstreams[r.Upstream].Servers) == 0 {
-			delete(cfg.Upstreams, r.Upstream)
-			r.Upstream = ""
-		}
+	r := &cfg.Routes[0]
+	r.Files = &gateway.Files{Root: folder}
+	if len(cfg.Upstreams[r.Upstream].Servers) == 0 {
+		cfg.Upstreams = nil
+		r.Upstream = ""
 	}
 	return nil
 }
