@@ -190,6 +190,7 @@ func toInternalRoute(in *Route, out *config.Route) {
 	out.Compress = convertPointer(in.Compress, toInternalCompress)
 	out.BufferRequest = in.BufferRequest
 	out.Mirror = in.Mirror
+	out.RewriteLocation = in.RewriteLocation
 	out.Redirect = convertPointer(in.Redirect, toInternalRedirect)
 	out.Respond = convertPointer(in.Respond, toInternalResponse)
 	out.Files = convertPointer(in.Files, toInternalFiles)
@@ -504,6 +505,7 @@ func toPublicRoute(in *config.Route, out *Route) {
 	out.Compress = convertPointer(in.Compress, toPublicCompress)
 	out.BufferRequest = in.BufferRequest
 	out.Mirror = in.Mirror
+	out.RewriteLocation = in.RewriteLocation
 	out.Redirect = convertPointer(in.Redirect, toPublicRedirect)
 	out.Respond = convertPointer(in.Respond, toPublicResponse)
 	out.Files = convertPointer(in.Files, toPublicFiles)

@@ -28,6 +28,7 @@ func New() *cobra.Command {
 		newDemo(),
 		newServe(),
 		newCheck(),
+		newImport(),
 		newLoad(),
 		newReport(),
 		newCompare(),

@@ -261,6 +261,8 @@ type Route struct {
 	BufferRequest bool `key:"buffer_request"`
 	// Mirror names an upstream that gets a copy of each request. Its responses are dropped.
 	Mirror string `key:"mirror"`
+	// RewriteLocation maps the start of a Location that a server sends to what the client gets in its place.
+	RewriteLocation map[string]string `key:"rewrite_location" inherit:"upstream"`
 	// Redirect and Respond each stand in place of Upstream.
 	Redirect *Redirect `key:"redirect"`
 	Respond  *Response `key:"respond"`

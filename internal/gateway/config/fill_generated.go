@@ -130,6 +130,7 @@ func fillRoute(v *Route) {
 	fillHeaderEdits(&v.RequestHeaders)
 	fillHeaderEdits(&v.ResponseHeaders)
 	v.Compress = filledPointer(v.Compress, fillCompress)
+	v.RewriteLocation = maps.Clone(v.RewriteLocation)
 	v.Redirect = filledPointer(v.Redirect, fillRedirect)
 	v.Respond = filledPointer(v.Respond, fillResponse)
 	v.Files = filledPointer(v.Files, fillFiles)

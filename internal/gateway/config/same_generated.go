@@ -32,6 +32,7 @@ func sameRoute(a, b *Route) bool {
 		samePointer(a.Compress, b.Compress, sameCompress) &&
 		a.BufferRequest == b.BufferRequest &&
 		a.Mirror == b.Mirror &&
+		maps.Equal(a.RewriteLocation, b.RewriteLocation) &&
 		samePointer(a.Redirect, b.Redirect, sameRedirect) &&
 		samePointer(a.Respond, b.Respond, sameResponse) &&
 		samePointer(a.Files, b.Files, sameFiles) &&

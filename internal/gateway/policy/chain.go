@@ -18,6 +18,7 @@ type Chain struct {
 	notFromSteps  nameSet // of those that steps add to a reply
 	// The edits of replies below 400, of others, and of the gateway's own refusals and failures.
 	onSuccess, onError, onFailure responseEdits
+	locations                     locationRules
 	// shared is the state that a Set must keep in the Holder for as long as it uses the Chain.
 	shared []refCounted
 }
@@ -133,7 +134,7 @@ func (c *compiler) sharedJWTGuard(settings *config.JWT) (*jwtGuard, error) {
 // guards come before costly ones, and rate limits that use a verified identity come last. Within each of
 // these stages, the guards of a group come before those of its routes.
 func (c *compiler) chain(r *config.Route) (*Chain, error) {
-	chain := &Chain{maxBody: int64(config.MaxBody(r))}
+	chain := &Chain{maxBody: int64(config.MaxBody(r)), locations: newLocationRules(r.RewriteLocation)}
 	c.addScrub(chain, r)
 	if config.NeedsRequestID(r) {
 		chain.addRequestID()
@@ -172,7 +173,7 @@ func (c *compiler) chain(r *config.Route) (*Chain, error) {
 	}
 	chain.addResponseEdits(r.ResponseHeaders, r.Compress != nil || r.Files != nil)
 	chain.notInTrailers.add(editedNames(r.RequestHeaders)...)
-	if len(chain.steps) == 0 && chain.onSuccess.isEmpty() && len(chain.notInTrailers.names) == 0 {
+	if len(chain.steps) == 0 && chain.onSuccess.isEmpty() && len(chain.notInTrailers.names) == 0 && len(chain.locations) == 0 {
 		return nil, nil
 	}
 	return chain, nil

@@ -102,6 +102,7 @@ func (p *RequestContext) EditResponse(h *message.Head, failed bool) {
 	case h.Status >= http.StatusBadRequest:
 		edits = &c.onError
 	}
+	c.locations.rewrite(h.Fields)
 	p.responseHeaders = c.notFromSteps.removeFrom(p.responseHeaders)
 	h.Fields = edits.removed.removeFrom(c.notInReply.removeFrom(h.Fields))
 	h.Fields = append(append(h.Fields, p.responseHeaders...), edits.set...)

@@ -79,6 +79,8 @@ var limits = map[string]string{
 	"A client's requests in flight":                "gateway/relay clientWindow maxClientReplyBytes maxClientRequestBytes",
 	"A listener's requests in flight":              "gateway/relay maxLoopBytes",
 	"| The file":                                   "input/yamlfile MaxSize maxText",
+	"nginx's files together":                       "gateway/nginx/conf maxSize maxIncludes maxDepth",
+	"Combinations of one location":                 "gateway/nginx maxCases",
 	"Merges within merges":                         "input/yamlfile maxMergeDepth",
 	"A key or a name":                              "input/yamlfile MaxKeySize",
 	"A file of certificates":                       "input/pemfile maxFileSize",
