@@ -32,7 +32,8 @@ type Config struct {
 	Include []string `key:"include"`
 	// MaxMemory is the budget of the whole process. By default, and at most, it is the limit of the
 	// process's cgroup, or else the machine's memory.
-	MaxMemory Size `key:"max_memory"`
+	MaxMemory     Size          `key:"max_memory"`
+	RequestBuffer RequestBuffer `key:"request_buffer"`
 
 	source *yamlfile.Source
 }
@@ -585,4 +586,12 @@ type Files struct {
 	Extensions []string `key:"extensions"`
 	// Fallback is the path under Root, such as /index.html, of the file that stands in for missing ones.
 	Fallback string `key:"fallback"`
+}
+
+// RequestBuffer says where the large bodies of routes with BufferRequest wait.
+type RequestBuffer struct {
+	// Dir is by default the system's folder for temporary files.
+	Dir string `key:"dir,file"`
+	// MaxDisk bounds all those bodies together. They never take more than half of the disk's free space.
+	MaxDisk Size `key:"max_disk" default:"8GiB"`
 }

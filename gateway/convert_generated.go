@@ -19,6 +19,7 @@ func toInternalConfig(in *Config, out *config.Config) {
 	out.Routes = convertSlice(in.Routes, toInternalRoute)
 	out.Include = in.Include
 	out.MaxMemory = units.Size(in.MaxMemory)
+	toInternalRequestBuffer(&in.RequestBuffer, &out.RequestBuffer)
 	out.Source = in.source
 }
 
@@ -322,6 +323,11 @@ func toInternalFiles(in *Files, out *config.Files) {
 	out.Fallback = in.Fallback
 }
 
+func toInternalRequestBuffer(in *RequestBuffer, out *config.RequestBuffer) {
+	out.Dir = in.Dir
+	out.MaxDisk = units.Size(in.MaxDisk)
+}
+
 func toPublicConfig(in *config.Config, out *Config) {
 	out.Listen = convertSlice(in.Listen, toPublicListener)
 	toPublicACME(&in.ACME, &out.ACME)
@@ -334,6 +340,7 @@ func toPublicConfig(in *config.Config, out *Config) {
 	out.Routes = convertSlice(in.Routes, toPublicRoute)
 	out.Include = in.Include
 	out.MaxMemory = Size(in.MaxMemory)
+	toPublicRequestBuffer(&in.RequestBuffer, &out.RequestBuffer)
 	out.source = in.Source
 }
 
@@ -635,4 +642,9 @@ func toPublicFiles(in *config.Files, out *Files) {
 	out.Index = in.Index
 	out.Extensions = in.Extensions
 	out.Fallback = in.Fallback
+}
+
+func toPublicRequestBuffer(in *config.RequestBuffer, out *RequestBuffer) {
+	out.Dir = in.Dir
+	out.MaxDisk = Size(in.MaxDisk)
 }

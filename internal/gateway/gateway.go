@@ -18,6 +18,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/memory"
 	"github.com/fullbore-go/fullbore/internal/engine/wait"
 	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/buffer"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/handler"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
@@ -51,6 +52,7 @@ type Gateway struct {
 	policies  *policy.Holder
 	tracing   *tracing.Holder
 	budget    *memory.Budget
+	bodies    *buffer.Disk
 	started   time.Time
 
 	serving       context.Context // ends when shutting down begins
@@ -102,6 +104,7 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	if options.Group == nil { // a simulation must not depend on the real memory
 		g.group.UseBudget(g.budget)
 	}
+	g.bodies = buffer.NewDisk(g.log)
 	g.accessLog = accesslog.New(g.log)
 	g.tracing = tracing.NewHolder(g.log, options.Hold != loop.Shared)
 	g.workers = make([]worker, len(g.group.Loops))
@@ -113,7 +116,7 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 		w.local = conn.NewLocal(l)
 		w.accessLog = g.accessLog.NewBuffer(l)
 		w.handlers = handler.NewRunner(l, g.log)
-		w.forwarder = proxy.NewForwarder(w.local, w.handlers, w.accessLog, g.seed)
+		w.forwarder = proxy.NewForwarder(w.local, w.handlers, w.accessLog, g.bodies, g.seed)
 	})
 	if err := g.apply(cfg); err != nil {
 		g.Close()
@@ -160,6 +163,7 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 	s.Config = *current.config
 	s.Certificates = current.certificates.With(current.managed.Report())
 	s.MessagesDropped = logqueue.Dropped(g.log)
+	s.BufferedOnDisk = g.bodies.Used()
 	s.Memory = g.budget.Stats()
 	g.group.Each(func(l *loop.Loop) {
 		g.workers[l.Index()].forwarder.Report(s)

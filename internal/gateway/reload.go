@@ -68,6 +68,7 @@ func (g *Gateway) commit(c *change) {
 		}
 	}
 	g.accessLog.MoveTo(c.logFile)
+	g.bodies.Configure(c.config.RequestBuffer)
 	g.budget.SetLimit(int64(c.config.MaxMemory))
 
 	// Each loop swaps everything between two events.

@@ -25,7 +25,9 @@ type Backend interface {
 type Request struct {
 	// Head may be changed by Open. It is valid until the response's final head is passed downstream.
 	Head *message.Head
-	Peer *conn.Peer
+	// HasBody says that the head did not end the request. The body may still prove empty.
+	HasBody bool
+	Peer    *conn.Peer
 	// Client is the client's address, behind any trusted proxies.
 	Client netip.Addr
 	Record *record.Request

@@ -37,7 +37,8 @@ type Config struct {
 	Include []string `key:"include"`
 	// MaxMemory is the budget of the whole process. By default, and at most, it is the limit of the
 	// process's cgroup, or else the machine's memory.
-	MaxMemory units.Size `key:"max_memory"`
+	MaxMemory     units.Size    `key:"max_memory"`
+	RequestBuffer RequestBuffer `key:"request_buffer"`
 
 	// Source is nil unless the Config was read from a file.
 	Source *yamlfile.Source

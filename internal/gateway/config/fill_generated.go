@@ -18,6 +18,7 @@ func fillConfig(v *Config) {
 	v.Upstreams = filledMap(v.Upstreams, fillUpstream)
 	v.Routes = filledSlice(v.Routes, fillRoute)
 	v.Include = slices.Clone(v.Include)
+	fillRequestBuffer(&v.RequestBuffer)
 }
 
 var defaultListener = yamlfile.Defaults[Listener]()
@@ -230,4 +231,10 @@ func fillResponse(v *Response) {
 func fillFiles(v *Files) {
 	v.Index = slices.Clone(v.Index)
 	v.Extensions = slices.Clone(v.Extensions)
+}
+
+var defaultRequestBuffer = yamlfile.Defaults[RequestBuffer]()
+
+func fillRequestBuffer(v *RequestBuffer) {
+	v.MaxDisk = cmp.Or(v.MaxDisk, defaultRequestBuffer.MaxDisk)
 }

@@ -33,6 +33,8 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	collectCertificates(out, s.Certificates)
 	collectUpstreams(out, s.upstreams)
 	collectLimits(out, &s)
+	collectMirrors(out, &s)
+	export.NewFamily(out, "request_buffer_disk_bytes", "Request bodies that wait in files.").Gauge(int(s.BufferedOnDisk))
 }
 
 func collectPhases(out chan<- prometheus.Metric, routes map[string]*record.PhaseTotals) {

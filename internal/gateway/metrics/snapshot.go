@@ -26,6 +26,8 @@ type Snapshot struct {
 	LogDropped uint64
 	Spans      tracing.Counts
 	Memory     memory.Stats
+	// BufferedOnDisk is the size of the request bodies that wait in files.
+	BufferedOnDisk int64
 	// Reloads counts those that were applied, and ReloadFailures those that were not.
 	Reloads, ReloadFailures uint64
 	// ReloadError is why the last reload failed, or nil if it did not.
@@ -183,6 +185,7 @@ func (s *Snapshot) AddUpstream(name string, u Upstream) {
 	sum.Failed += u.Failed
 	sum.Ejections += u.Ejections
 	sum.RetriesDenied += u.RetriesDenied
+	sum.Copies.Add(&u.Copies)
 	for class, n := range u.Replies {
 		sum.Replies[class] += n
 	}

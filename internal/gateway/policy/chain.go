@@ -267,7 +267,7 @@ func protectedHeaders(cfg *config.Config) map[string]*nameSet {
 // hidesPath reports whether a guarded route takes some paths and leads to no server.
 func hidesPath(r *config.Route) bool {
 	hasPath := r.Match.Path != "" || r.Match.PathPrefix != "" || r.Match.PathRegex != "" || r.Match.GRPCService != ""
-	return hasPath && config.Guarded(r) && len(destinations(r)) == 0
+	return hasPath && config.Guarded(r) && r.Handler == nil && len(config.Shares(*r)) == 0
 }
 
 func (s *Set) protectedFor(upstream string) []string {
@@ -301,9 +301,9 @@ func (s UpstreamSet) Serves(r *config.Route) bool {
 // destinations counts all handlers as one upstream without a name, since any may call another.
 func destinations(r *config.Route) []config.Share {
 	if r.Handler != nil {
-		return []config.Share{{}}
+		return append(config.SharesAndMirror(r), config.Share{})
 	}
-	return config.Shares(*r)
+	return config.SharesAndMirror(r)
 }
 
 // addScrub removes from a request the headers that its server trusts. The server cannot tell

@@ -6,6 +6,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/errorpage"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/files"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/forward"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/mirror"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/respond"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
@@ -80,6 +81,15 @@ func compileWrappers(r routeSource) (wrappers []wrapper) {
 	}
 	if plan := policy.NewRewrite(r.Route, r.rule); plan != nil {
 		wrappers = append(wrappers, func(f *Forwarder, next backend.Backend) backend.Backend { return plan.Wrap(&f.scratch, next) })
+	}
+	if r.BufferRequest {
+		wrappers = append(wrappers, func(f *Forwarder, next backend.Backend) backend.Backend { return f.buffering.Wrap(next) })
+	}
+	if r.Mirror != "" { // last, since it copies the request as the backend gets it
+		plan := mirror.NewPlan(r.upstreams[r.Mirror], r.settings[r.Mirror])
+		wrappers = append(wrappers, func(f *Forwarder, next backend.Backend) backend.Backend {
+			return plan.Wrap(f.loop, f.forwarding, f.balancers, next)
+		})
 	}
 	return wrappers
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/buffer"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/files"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/forward"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/handler"
@@ -47,6 +48,7 @@ type Forwarder struct {
 	policies   *policy.Local
 	forwarding *forward.Local
 	files      *files.Local
+	buffering  *buffer.Local
 	handlers   *handler.Runner
 	accessLog  *accesslog.Buffer
 	recent     recent.Store
@@ -57,11 +59,12 @@ type Forwarder struct {
 
 // NewForwarder makes the Forwarder of one loop, which needs a table from Install. The seed decides
 // its random choices.
-func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *accesslog.Buffer, seed uint64) *Forwarder {
+func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *accesslog.Buffer, bodies *buffer.Disk, seed uint64) *Forwarder {
 	f := &Forwarder{local: local, loop: local.Loop, handlers: handlers, accessLog: accessLog, byName: map[string]*metrics.Route{}}
 	f.policies = policy.NewLocal(local)
 	f.forwarding = forward.NewLocal(f.loop, &f.random)
 	f.files = files.NewLocal(local)
+	f.buffering = buffer.NewLocal(f.loop, bodies)
 	f.random.Seed(seed, uint64(f.loop.Index()))
 	return f
 }

@@ -20,6 +20,7 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 	x.record.GRPC, x.record.GRPCCode = h.IsGRPC(), message.GRPCUnknown
 	x.deadline = loop.Never
 	x.requestFlow.ended = end
+	x.request.HasBody = !end
 	x.headText = x.head.CopyFrom(h, f.loop.Buffers.Get(h.Size()+forwardingRoom(h)))
 	x.head.Close = false // the client's connection is not the server's
 	x.request.Text = x.request.Text[:0]

@@ -149,7 +149,7 @@ func (t *Table) upstreamsChangedSince(former *Table) policy.UpstreamSet {
 func (t *Table) listUpstreams() {
 	listed := make(map[string]bool, len(t.upstreamsByName))
 	for i := range t.config.Routes {
-		for _, share := range config.Shares(t.config.Routes[i]) {
+		for _, share := range config.SharesAndMirror(&t.config.Routes[i]) {
 			if !listed[share.Upstream] {
 				listed[share.Upstream] = true
 				t.upstreams = append(t.upstreams, t.upstreamsByName[share.Upstream])

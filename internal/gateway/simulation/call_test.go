@@ -52,6 +52,7 @@ type call struct {
 	proxyStatus string
 	whole       bool   // the reply arrived, and ended as a whole one does
 	encoding    string // of the reply
+	copied      bool   // the mirror got all of the request
 	skipped     bool   // the gateway closed its pipeline behind an earlier reply
 	over        bool
 	began, end  loop.Time

@@ -131,7 +131,7 @@ func (w *world) checkReply(c *call, status int, header func(name string) string)
 	if c.forbidden {
 		w.failf("call %d got a %d without credentials", c.id, status)
 	}
-	labelled := c.route.backend != fixedBackend && (c.route.backend != handlerBackend || status != 100)
+	labelled := c.route.backend != fixedBackend && (c.route.backend != handlerBackend && !c.route.buffered || status != 100)
 	if label := header(callField); labelled && label != strconv.Itoa(c.id) {
 		w.failf("call %d got a %d that is for call %q", c.id, status, label)
 	}

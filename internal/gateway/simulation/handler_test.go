@@ -156,6 +156,8 @@ func (h *handlerRun) readRequest() {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			h.pause(poll)
 			poll = min(2*poll, maxPoll)
+		case err != nil && h.r.Context().Err() != nil: // the client left before the handler began
+			panic(http.ErrAbortHandler)
 		case err != nil:
 			h.failf("call %d: its handler read %v", c.id, err)
 			return

@@ -54,6 +54,8 @@ type route struct {
 	backend     backendKind
 	guard       guardKind
 	rewrite     rewriteKind
+	buffered    bool
+	mirrored    bool
 	setsHeaders bool   // routeField, in both directions
 	fixedBody   []byte // of a fixedBackend
 }
@@ -71,6 +73,7 @@ func (s scenario) drawRoutes() {
 		if r.backend != fixedBackend {
 			s.drawRewrite(r, &settings)
 			settings.Compress = s.drawCompress()
+			s.drawBodyWrappers(r, &settings)
 		}
 		s.note("%s: backend %d %s, guard %d, rewrite %d, compress %v", r.name, r.backend, settings.Upstream, r.guard, r.rewrite, settings.Compress)
 		s.routes = append(s.routes, r)
@@ -122,6 +125,16 @@ func (s scenario) drawRewrite(r *route, settings *config.Route) {
 		settings.RequestHeaders.Set = map[string]string{routeField: r.name}
 		settings.ResponseHeaders.Set = map[string]string{routeField: r.name}
 	}
+}
+
+func (s scenario) drawBodyWrappers(r *route, settings *config.Route) {
+	r.buffered = s.chance(0.4)
+	r.mirrored = s.chance(0.4)
+	settings.BufferRequest = r.buffered
+	if r.mirrored {
+		settings.Mirror = mirrorName
+	}
+	s.note("%s: buffered %v, mirrored %v", r.name, r.buffered, r.mirrored)
 }
 
 func (s scenario) drawCompress() *config.Compress {

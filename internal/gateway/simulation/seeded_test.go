@@ -56,6 +56,7 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 		for _, scheme := range schemes {
 			s.drawUpstream(scheme)
 		}
+		s.drawMirror()
 		s.drawRoutes()
 		w.startGateway()
 		for range w.Rand.IntN(3) {
@@ -68,6 +69,9 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 		for _, c := range w.calls {
 			if s.weather == fair && !c.endedAsPlanned() {
 				w.failf("call %d failed for no reason: status %d %s, whole %v, processed %d times", c.id, c.status, c.proxyStatus, c.whole, c.processed)
+			}
+			if s.weather == fair && w.mirrorTakesAll && c.needsCopy() && !c.copied {
+				w.failf("call %d did not reach its mirror whole", c.id)
 			}
 		}
 	})
@@ -184,6 +188,9 @@ func (s scenario) changeUpstream() {
 		if r := &s.config.Routes[i]; r.Upstream == oldName {
 			r.Upstream = name
 		}
+		if r := &s.config.Routes[i]; r.Mirror == oldName {
+			r.Mirror = name
+		}
 	}
 	s.note("reload with upstream %s: %+v", name, u)
 }
@@ -296,6 +303,8 @@ func (c *call) outcomes() map[string]bool {
 		"upload admitted later": ok && c.route.guard == tokenGuard && len(c.request.content) > 64<<10,
 		"no verdict in time":    c.status == 503 && c.route.guard == tokenGuard && c.end.Sub(c.began) > 5*time.Second,
 		"rewritten":             ok && c.route.rewrite != noRewrite,
+		"buffered on disk":      ok && c.route.buffered && len(c.request.content) > 128<<10,
+		"mirrored":              c.copied,
 		"fixed response":        ok && c.route.backend == fixedBackend,
 		"handler":               ok && c.route.backend == handlerBackend,
 	}

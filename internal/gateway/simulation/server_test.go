@@ -72,7 +72,7 @@ func (a *answer) Head(h *message.Head, end bool) {
 	if c.hints {
 		a.other.Head(&message.Head{Status: 103, Length: message.UnknownLength, Fields: c.label()}, false)
 	}
-	if c.expects {
+	if c.expects && !c.route.buffered {
 		a.other.Head(&message.Head{Status: 100, Length: message.UnknownLength, Fields: c.label()}, false)
 	}
 	if c.early || c.tunnel {

@@ -31,6 +31,8 @@ type world struct {
 	calls    []*call
 	history  strings.Builder
 	faults   int
+
+	mirrorTakesAll bool
 }
 
 func newWorld(t *testing.T, seed uint64) *world {

@@ -42,6 +42,7 @@ type Counts struct {
 	Ejections, RetriesDenied uint64
 	// Replies counts final replies by the first digit of their status.
 	Replies [10]uint64
+	Copies  CopyCounts
 }
 
 // NewBalancer makes the Balancer of one loop. The seed breaks ties, so that loops do not move in step.

@@ -4,5 +4,5 @@ package upstream
 
 import "math"
 
-// descriptorLimit is how many files the process may have open.
-func descriptorLimit() int { return math.MaxInt32 }
+// DescriptorLimit is how many files the process may have open.
+func DescriptorLimit() int { return math.MaxInt32 }

@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// descriptorLimit is how many files the process may have open.
-func descriptorLimit() int {
+// DescriptorLimit is how many files the process may have open.
+func DescriptorLimit() int {
 	const traditional = 1024
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {

@@ -31,7 +31,7 @@ type Monitor struct {
 
 // NewMonitor makes a Monitor, which must be closed.
 func NewMonitor(resolve Resolver, log *slog.Logger) *Monitor {
-	descriptors := descriptorLimit()
+	descriptors := DescriptorLimit()
 	m := &Monitor{log: log, resolve: resolve, names: map[string]*dnsName{}}
 	m.checkSlots = newSemaphore(min(descriptors/4, maxChecks))
 	m.lookupSlots = newSemaphore(min(descriptors/16, maxLookups)) // each asks for A and AAAA at once

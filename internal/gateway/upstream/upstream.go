@@ -29,6 +29,7 @@ type Upstream struct {
 type sharedState struct {
 	// InFlight counts the requests of all loops, where a limit needs that.
 	InFlight  atomic.Int64
+	Mirrored  MirrorLoad
 	autoLimit atomic.Pointer[autolimit.Limiter]
 
 	retryBudget retryBudget

@@ -2,9 +2,18 @@ package config
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/input/yamlfile"
 )
+
+// SharesAndMirror is Shares with the route's mirror, if it has one: every upstream that may get its requests.
+func SharesAndMirror(r *Route) []Share {
+	if r.Mirror == "" {
+		return Shares(*r)
+	}
+	return append(slices.Clip(Shares(*r)), Share{Upstream: r.Mirror})
+}
 
 // checkMirror checks the keys that need a backend which takes the request: mirror and buffer_request.
 func (c *Config) checkMirror(r *report, at yamlfile.Path, i int, upstreams []string) {
