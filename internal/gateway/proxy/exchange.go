@@ -44,6 +44,7 @@ type exchangeState struct {
 
 	requestFlow, responseFlow flow
 
+	sampled        bool // its trace is
 	logged         bool
 	admitted       bool // it counts against the route's limit
 	awaitsContinue bool

@@ -1,16 +1,19 @@
 package tracing
 
 import (
+	"encoding/binary"
+	"math"
 	"net"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
-	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
 )
@@ -33,30 +36,48 @@ var phaseKeys = func() (keys [record.PhaseCount]attribute.Key) {
 }()
 
 // A span is one that is being given its attributes. Its setters leave out empty text.
+//
+// Attributes are written in protobuf's encoding at once, since as three messages each they would be most of what
+// a span costs (BenchmarkExport).
 type span struct {
 	*tracepb.Span
-	limits *sdktrace.SpanLimits
+	limits     *sdktrace.SpanLimits
+	attributes []byte
+	count      int
 }
 
-// A pair holds the three messages of an attribute in one allocation.
-type pair[Value any] struct {
-	keyValue commonpb.KeyValue
-	anyValue commonpb.AnyValue
-	value    Value
-}
+// The numbers of fields in OTLP's messages.
+const (
+	spanAttributes protowire.Number = 9
 
-func (p *pair[Value]) addTo(s span, key attribute.Key) {
-	if limit := s.limits.AttributeCountLimit; limit >= 0 && len(s.Attributes) >= limit {
+	keyValueKey, keyValueValue protowire.Number = 1, 2
+
+	anyValueString, anyValueInt, anyValueDouble protowire.Number = 1, 3, 4
+)
+
+// add writes an attribute whose value is one field of an AnyValue, already encoded but for any text that follows.
+func (s *span) add(key attribute.Key, field protowire.Number, encoding protowire.Type, value []byte, text string) {
+	if limit := s.limits.AttributeCountLimit; limit >= 0 && s.count >= limit {
 		s.DroppedAttributesCount++
 		return
 	}
-	p.keyValue.Key = string(key)
-	p.keyValue.Value = &p.anyValue
-	s.Attributes = append(s.Attributes, &p.keyValue)
+	s.count++
+	const tagSize = 1
+	valueSize := tagSize + len(value) + len(text)
+	b := protowire.AppendTag(s.attributes, spanAttributes, protowire.BytesType)
+	b = protowire.AppendVarint(b, uint64(tagSize+protowire.SizeBytes(len(key))+tagSize+protowire.SizeBytes(valueSize)))
+	b = protowire.AppendString(protowire.AppendTag(b, keyValueKey, protowire.BytesType), string(key))
+	b = protowire.AppendVarint(protowire.AppendTag(b, keyValueValue, protowire.BytesType), uint64(valueSize))
+	s.attributes = append(append(protowire.AppendTag(b, field, encoding), value...), text...)
 }
 
 // validText replaces what is not UTF-8, since one such byte would fail its whole batch.
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func validText(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
 
 func firstRunes(text string, n int) string {
 	for i := range text {
@@ -68,7 +89,7 @@ func firstRunes(text string, n int) string {
 	return text
 }
 
-func (s span) setText(key attribute.Key, text string) {
+func (s *span) setText(key attribute.Key, text string) {
 	if text == "" {
 		return
 	}
@@ -76,33 +97,30 @@ func (s span) setText(key attribute.Key, text string) {
 	if limit := s.limits.AttributeValueLengthLimit; limit >= 0 {
 		text = firstRunes(text, limit)
 	}
-	p := new(pair[commonpb.AnyValue_StringValue])
-	p.value.StringValue = text
-	p.anyValue.Value = &p.value
-	p.addTo(s, key)
+	var room [binary.MaxVarintLen64]byte
+	s.add(key, anyValueString, protowire.BytesType, protowire.AppendVarint(room[:0], uint64(len(text))), text)
 }
 
-func (s span) setNumber(key attribute.Key, n int64) {
-	p := new(pair[commonpb.AnyValue_IntValue])
-	p.value.IntValue = n
-	p.anyValue.Value = &p.value
-	p.addTo(s, key)
+func (s *span) setNumber(key attribute.Key, n int64) {
+	var room [binary.MaxVarintLen64]byte
+	s.add(key, anyValueInt, protowire.VarintType, protowire.AppendVarint(room[:0], uint64(n)), "")
 }
 
-func (s span) setPhases(timing *record.Timing) {
+func (s *span) setFraction(key attribute.Key, x float64) {
+	var room [binary.MaxVarintLen64]byte
+	s.add(key, anyValueDouble, protowire.Fixed64Type, protowire.AppendFixed64(room[:0], math.Float64bits(x)), "")
+}
+
+func (s *span) setPhases(timing *record.Timing) {
 	for phase, d := range timing {
-		if d == 0 {
-			continue
+		if d != 0 {
+			s.setFraction(phaseKeys[phase], float64(d)/float64(time.Millisecond))
 		}
-		p := new(pair[commonpb.AnyValue_DoubleValue])
-		p.value.DoubleValue = float64(d) / float64(time.Millisecond)
-		p.anyValue.Value = &p.value
-		p.addTo(s, phaseKeys[phase])
 	}
 }
 
 // setServer takes a host with or without a port.
-func (s span) setServer(authority string, overTLS bool) {
+func (s *span) setServer(authority string, overTLS bool) {
 	host, portText, err := net.SplitHostPort(authority)
 	if err != nil {
 		host = strings.Trim(authority, "[]")
@@ -122,7 +140,7 @@ func (s span) setServer(authority string, overTLS bool) {
 	}
 }
 
-func (s span) setError(errorType, description string) {
+func (s *span) setError(errorType, description string) {
 	s.setText(semconv.ErrorTypeKey, errorType)
 	s.Status = &tracepb.Status{Code: tracepb.Status_STATUS_CODE_ERROR, Message: validText(description)}
 }

@@ -34,9 +34,11 @@ func usualRequest(tracer *Tracer, extra ...message.Field) (run func(), r *record
 	var trace Trace
 	return func() {
 		h.Fields = append(h.Fields[:0], fields...)
-		tracer.Begin(&trace, &h, &peer, r)
+		sampled := tracer.Begin(&trace, &h, &peer, r)
 		trace.BeginAttempt(&h, r, false)
-		tracer.End(&trace, r, "")
+		if sampled || IsNotable(r) {
+			tracer.Export(&trace, r, "")
+		}
 	}, r
 }
 
@@ -128,6 +130,7 @@ func BenchmarkExport(b *testing.B) {
 		}
 	})
 
+	builder.forJSON = true
 	var attributes [2][]attribute.KeyValue
 	for i, s := range builder.build(batch[:1])[0].ScopeSpans[0].Spans {
 		for _, a := range s.Attributes {

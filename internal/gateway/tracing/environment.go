@@ -92,6 +92,11 @@ func (e environment) parseCollector(configured string) (config.Collector, error)
 	return collector, err
 }
 
+func (environment) wantsJSON() bool {
+	_, protocol := otlpVariable("PROTOCOL")
+	return strings.EqualFold(protocol, "http/json")
+}
+
 // namesCertificates reports whether the OTLP client reads files, which a reload must then read again.
 func (environment) namesCertificates() bool {
 	_, authority := otlpVariable("CERTIFICATE")

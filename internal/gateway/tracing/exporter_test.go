@@ -1,6 +1,7 @@
 package tracing_test
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -83,6 +84,20 @@ func TestVariablesDecideWhatIsExported(t *testing.T) {
 				t.Errorf("the log lacks %q:\n%s", c.log, log)
 			}
 		})
+	}
+}
+
+func TestJSONHasTheAttributes(t *testing.T) {
+	s, bodies := gatewaytest.New(t), make(chan string, 1)
+	to := s.Backend(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+	})
+	setVariables(t, "EXPORTER_OTLP_PROTOCOL=http/json BSP_SCHEDULE_DELAY=10 SPAN_ATTRIBUTE_COUNT_LIMIT=3 EXPORTER_OTLP_ENDPOINT="+to.URL)
+	s.Start(answersItself).Get("/cart", "Traceparent: "+sampled)
+	body := gatewaytest.Receive(t, bodies)
+	if !strings.Contains(body, `"/cart"`) || !strings.Contains(strings.ToLower(body), traceID) || strings.Contains(body, "fullbore.route") {
+		t.Errorf("want the trace's ID and only the first three attributes: %s", body)
 	}
 }
 

@@ -22,7 +22,8 @@ const (
 )
 
 var (
-	traceparentField = message.NewField("traceparent", "")
+	// No traceparent comes twice, so HPACK is told not to look for it in its table.
+	traceparentField = message.Field{Name: []byte("traceparent"), Sensitive: true}
 	tracestateField  = message.NewField("tracestate", "")
 )
 
@@ -31,6 +32,10 @@ var (
 func (t *Trace) takeHeaders(h *message.Head, id *record.TraceID) (continues bool) {
 	var value []byte
 	traceparents, kept := 0, 0
+	const usualTracestate = 1 << 10
+	if cap(t.tracestate) > usualTracestate {
+		t.tracestate = nil
+	}
 	state := stateBuilder{text: t.tracestate[:0]}
 	for i := range h.Fields {
 		switch f := &h.Fields[i]; {

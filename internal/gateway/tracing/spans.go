@@ -14,6 +14,7 @@ import (
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
@@ -41,22 +42,24 @@ type spanBuilder struct {
 	resource     *resourcepb.Resource
 	limits       sdktrace.SpanLimits
 	knownMethods []string
-	epoch        int64 // the Unix time at which the loops' clock was zero, in nanoseconds
+	forJSON      bool
+	encoded      []byte // the attributes of a batch
+	epoch        int64  // the Unix time at which the loops' clock was zero, in nanoseconds
 }
 
 func newSpanBuilder(env environment) *spanBuilder {
-	attributes := span{new(tracepb.Span), &sdktrace.SpanLimits{AttributeCountLimit: -1, AttributeValueLengthLimit: -1}}
+	b := &spanBuilder{resource: new(resourcepb.Resource), limits: sdktrace.NewSpanLimits(), knownMethods: env.knownMethods(), forJSON: env.wantsJSON()}
 	for _, a := range env.resource().Attributes() {
-		attributes.setText(a.Key, a.Value.AsString())
+		value := &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: validText(a.Value.AsString())}}
+		b.resource.Attributes = append(b.resource.Attributes, &commonpb.KeyValue{Key: validText(string(a.Key)), Value: value})
 	}
-	for _, a := range attributes.Attributes {
-		a.Key = validText(a.Key)
-	}
-	return &spanBuilder{resource: &resourcepb.Resource{Attributes: attributes.Attributes}, limits: sdktrace.NewSpanLimits(), knownMethods: env.knownMethods()}
+	return b
 }
 
+// build returns messages that are valid until its next call.
 func (b *spanBuilder) build(batch []*finished) []*tracepb.ResourceSpans {
 	b.setEpoch()
+	b.encoded = b.encoded[:0]
 	scope := &tracepb.ScopeSpans{Scope: &commonpb.InstrumentationScope{Name: scopeName}, SchemaUrl: semconv.SchemaURL}
 	for _, f := range batch {
 		op := b.operationOf(&f.record)
@@ -97,11 +100,10 @@ func (b *spanBuilder) operationOf(r *record.Request) operation {
 }
 
 func (b *spanBuilder) newSpan(f *finished, op operation, id, parent uint64, began, ended loop.Time) span {
-	const usualAttributes = 20
-	s := span{limits: &b.limits, Span: &tracepb.Span{
+	s := span{limits: &b.limits, attributes: b.encoded, Span: &tracepb.Span{
 		TraceId: f.record.TraceID[:], SpanId: binary.BigEndian.AppendUint64(nil, id), TraceState: f.tracestate,
 		Flags: uint32(f.flags|flagSampled) | uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK),
-		Name:  validText(op.spanName), Attributes: make([]*commonpb.KeyValue, 0, usualAttributes),
+		Name:  validText(op.spanName),
 
 		StartTimeUnixNano: uint64(b.epoch + int64(began)), EndTimeUnixNano: uint64(b.epoch + int64(ended)),
 	}}
@@ -117,6 +119,18 @@ func (b *spanBuilder) newSpan(f *finished, op operation, id, parent uint64, bega
 		s.setText(semconv.HTTPRequestMethodOriginalKey, op.original)
 	}
 	return s
+}
+
+// finish gives a span its attributes as unknown fields, which protobuf sends as they are. JSON would leave them out.
+func (b *spanBuilder) finish(s *span) *tracepb.Span {
+	own := s.attributes[len(b.encoded):]
+	b.encoded = s.attributes
+	if b.forJSON {
+		_ = proto.UnmarshalOptions{Merge: true}.Unmarshal(own, s.Span) // they were just encoded
+	} else {
+		s.ProtoReflect().SetUnknown(own)
+	}
+	return s.Span
 }
 
 func (b *spanBuilder) serverSpan(f *finished, op operation) *tracepb.Span {
@@ -147,10 +161,10 @@ func (b *spanBuilder) serverSpan(f *finished, op operation) *tracepb.Span {
 	s.setText(requestIDKey, string(r.ID()))
 	s.setCause(r.Cause, detail)
 	s.setPhases(&r.Timing)
-	return s.Span
+	return b.finish(&s)
 }
 
-func (s span) setHTTPRequest(f *finished) {
+func (s *span) setHTTPRequest(f *finished) {
 	r := &f.record
 	if f.route != "" {
 		s.Name += " " + validText(f.route)
@@ -196,10 +210,10 @@ func (b *spanBuilder) clientSpan(f *finished, op operation, index int) *tracepb.
 	}
 	s.setCause(a.Cause, "")
 	s.setPhases(new(r.AttemptTiming(index)))
-	return s.Span
+	return b.finish(&s)
 }
 
-func (s span) setHTTPAttempt(f *finished, index int, authority string) {
+func (s *span) setHTTPAttempt(f *finished, index int, authority string) {
 	a, path := &f.record.Attempts[index], f.record.Path()
 	sent := strings.TrimPrefix(string(path[len(path)-int(f.sentPath):]), "*")
 	s.setText(semconv.URLFullKey, scheme(f.serverTLS(index))+"://"+authority+sent)
@@ -211,7 +225,7 @@ func (s span) setHTTPAttempt(f *finished, index int, authority string) {
 	}
 }
 
-func (s span) setCause(cause message.Cause, detail string) {
+func (s *span) setCause(cause message.Cause, detail string) {
 	if cause != message.Finished {
 		s.setText(errorKey, cause.String())
 	}

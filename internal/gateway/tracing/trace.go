@@ -38,7 +38,7 @@ type spanContext struct {
 
 // Begin continues the client's trace, or starts one, and replaces the request's Trace Context headers. Until the
 // first attempt they name the SERVER span, which is what an auth service or a handler gets as its parent.
-func (t *Tracer) Begin(trace *Trace, h *message.Head, peer *conn.Peer, r *record.Request) {
+func (t *Tracer) Begin(trace *Trace, h *message.Head, peer *conn.Peer, r *record.Request) (sampled bool) {
 	trace.spanContext = spanContext{}
 	trace.spanID = newID()
 	trace.clientTLS = peer.TLS != nil
@@ -59,6 +59,7 @@ func (t *Tracer) Begin(trace *Trace, h *message.Head, peer *conn.Peer, r *record
 	if len(trace.tracestate) > 0 {
 		addField(h, &tracestateField, trace.tracestate)
 	}
+	return trace.flags&flagSampled != 0
 }
 
 // newID is never zero, which stands for none.
@@ -89,17 +90,13 @@ func (t *Trace) BeginAttempt(h *message.Head, r *record.Request, serverTLS bool)
 	}
 }
 
-// End queues the spans of a finished request if it was sampled, slow or failed. route is its http.route, or empty.
-// The trace may have begun under an earlier Tracer.
-func (t *Tracer) End(trace *Trace, r *record.Request, route string) {
-	notable := r.Failed() || r.Latency() > slowAfter
-	if notable || trace.flags&flagSampled != 0 {
-		t.exporter.add(trace, r, route, notable)
-	}
-	const usualTracestate = 1 << 10
-	if cap(trace.tracestate) > usualTracestate {
-		trace.tracestate = nil
-	}
+// IsNotable reports whether a finished request is exported even if it was not sampled.
+func IsNotable(r *record.Request) bool { return r.Failed() || r.Latency() > slowAfter }
+
+// Export queues the spans of a finished request. route is its http.route, or empty. The trace may have begun
+// under an earlier Tracer.
+func (t *Tracer) Export(trace *Trace, r *record.Request, route string) {
+	t.exporter.add(trace, r, route, IsNotable(r))
 }
 
 // A sampler decides at a request's start, as the SDK's samplers of the same names do.
