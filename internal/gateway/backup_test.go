@@ -1,12 +1,14 @@
 package gateway_test
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/net/http2"
 	pb "google.golang.org/grpc/interop/grpc_testing"
@@ -70,6 +72,79 @@ func TestBackupStandsInForAnUnhealthyPrimary(t *testing.T) {
 	sick.Store(false)
 	g.AwaitMetric(0, "upstream_servers", "state=unhealthy")
 	g.Get("/").Want(200, "primary")
+}
+
+func TestBackupTakesOverFromPrimariesThatFailEveryRequest(t *testing.T) {
+	eachBalance(t, func(t *testing.T, s *gt.Setup, balance string) {
+		fail := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }
+		down, _ := s.Refusing()
+		for primaries := 1; primaries <= 2; primaries++ {
+			g := s.Start("upstreams: {app: {servers: [%s %q, {url: %q, backup: true}], ejection: {duration: 1h}, %s}}",
+				failingServers(s, primaries, fail), down.URL, s.Backend(gt.Say("backup")).URL, balance)
+			for i := range 100 {
+				g.Post("/"+strconv.Itoa(i), "x")
+			}
+			equal(t, "answers of the backup", postMany(g)["backup"], 60)
+		}
+	})
+}
+
+// failingServers spells the start of a list of n servers.
+func failingServers(s *gt.Setup, n int, fail http.HandlerFunc) (list string) {
+	for range n {
+		list += strconv.Quote(s.Backend(fail).URL) + ","
+	}
+	return list
+}
+
+func TestBackupTakesOverFromAPrimaryThatClientsGiveUpOn(t *testing.T) {
+	t.Parallel()
+	s := gt.New(t)
+	var hangs atomic.Bool
+	hangs.Store(true)
+	primary := s.Backend(func(w http.ResponseWriter, r *http.Request) {
+		if hangs.Load() {
+			<-r.Context().Done()
+		}
+		_, _ = io.WriteString(w, "primary")
+	})
+	g := s.Start("upstreams: {app: {servers: [%q, {url: %q, backup: true}], ejection: {after: 1, duration: 100ms}}}",
+		primary.URL, s.Backend(gt.Say("backup")).URL)
+	awaitAnswer := func(want string) {
+		for range 30 {
+			ctx, cancel := context.WithTimeout(t.Context(), 1200*time.Millisecond)
+			got := g.Do(g.Request("GET", "/", nil).WithContext(ctx)).Body
+			cancel()
+			if got == want {
+				return
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		t.Fatalf("the %s never answered", want)
+	}
+	awaitAnswer("backup")
+	hangs.Store(false)
+	awaitAnswer("primary")
+}
+
+func TestRequestsThatFailEverywhereLeaveTheTrafficWithThePrimary(t *testing.T) {
+	eachBalance(t, func(t *testing.T, s *gt.Setup, balance string) {
+		server := func(name string) string {
+			return s.Backend(func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path == "/bad" {
+					w.WriteHeader(http.StatusInternalServerError)
+				}
+				_, _ = io.WriteString(w, name)
+			}).URL
+		}
+		g := s.Start("upstreams: {app: {servers: [%q, {url: %q, backup: true}], %s}}", server("primary"), server("backup"), balance)
+		for range 50 {
+			g.Get("/bad").WantStatus(500)
+		}
+		if counts := postMany(g); counts["primary"] < 55 {
+			t.Errorf("the good requests went to %v", counts)
+		}
+	})
 }
 
 func TestRetryOfAStatusReachesTheBackup(t *testing.T) {

@@ -175,9 +175,10 @@ func TestAKeyThatAChildHasNoUseForIsNoProblem(t *testing.T) {
 func TestWarningsOfGroupsAndPatterns(t *testing.T) {
 	const admin = "- {match: {path_prefix: /admin}, upstream: app, allow: 10.0.0.1"
 	for routes, want := range map[string]string{
-		admin + "}\n- {match: {path_regex: '\\.png$'}, upstream: app}":                                                  `5:24: route 2 can outrank the guarded prefix /admin of route 1 (line 4), and takes "/admin/.png"`,
-		admin + "}\n- {match: {path_regex: '^/img/'}, upstream: app}":                                                   "",
-		admin + ", rate_limit: 1/s, routes: [{match: {path_regex: x}}]}":                                                "",
+		admin + "}\n- {match: {path_regex: '\\.png$'}, upstream: app}":                           `5:24: route 2 can outrank the guarded prefix /admin of route 1 (line 4), and takes "/admin/.png"`,
+		admin + "}\n- {match: {path_regex: '^/img/'}, upstream: app}":                            "",
+		admin + ", rate_limit: 1/s, routes: [{match: {path_regex: x}}]}":                         "",
+		"- {match: {path_regex: /$}, upstream: app}\n- {match: {path_regex: ^/a}, respond: 403}": `route 1 can outrank the guarded regex ^/a of route 2 (line 5), and takes "/a/"`,
 		admin + ", routes: [{}]}":                                                                                       "",
 		admin + ", routes: [{}, {name: late}]}":                                                                         `route "late" can never match: route 1.1 (line 4) comes first`,
 		"- {upstream: app, max_body: 1MiB, routes: [{max_body: 2MiB}]}":                                                 "4:55: max_body has no effect",

@@ -61,11 +61,15 @@ func TestVariablesInRedirects(t *testing.T) {
 		- {match: {path: "/t/{name}"}, redirect: {scheme: https, host: "{{param name}}.example.com", path: "/?"}}
 		- {match: {path_regex: '^/old(.*)'}, redirect: {path: "/{{param 1}}"}}
 		- {match: {path_prefix: /docs}, redirect: {prefix: "/{{cookie lang}}/docs"}}
+		- {match: {path: /www}, redirect: {host: "www.{{host}}"}}
+		- {match: {path: /port}, redirect: {host: "www.{{host}}", port: 82}}
 		- {redirect: {scheme: "{{scheme}}", host: "www.{{host}}", path: "{{path}}"}}`)
 	for target, want := range map[string]string{
 		"/t/shop?a":          "https://shop.example.com/",
 		"/t/other.test%23":   "",
 		"/old//other.test?a": "http://site.test:81/other.test?a",
+		"/www":               "http://www.site.test:81/www",
+		"/port":              "http://www.site.test:82/port",
 		"/old../a":           "",
 		"/docs/a?b":          "http://site.test:81/de%2F/docs/a?b",
 		"/a%20b?c":           "http://www.site.test/a%20b?c",

@@ -3,13 +3,14 @@ package route
 import (
 	"bytes"
 	"cmp"
+	"net/url"
 	"regexp/syntax"
 	"slices"
 	"strings"
 	"unicode"
 )
 
-// An Outranking is a rule with a pattern that takes requests below a guarded prefix, without its guards.
+// An Outranking is a rule with a pattern that takes requests of a guarded prefix or regex, without its guards.
 type Outranking struct {
 	Rule, Guard int
 	// Path is an example, decoded.
@@ -21,7 +22,7 @@ type Outranking struct {
 func (t *Table) Outrankings() (found []Outranking) {
 	var guarded []*rule
 	for i := range t.rules {
-		if r := &t.rules[i]; r.Guarded && r.kind == prefixPath {
+		if r := &t.rules[i]; r.Guarded && r.kind <= regexPath {
 			guarded = append(guarded, r)
 		}
 	}
@@ -41,6 +42,9 @@ func (t *Table) Outrankings() (found []Outranking) {
 }
 
 func (t *Table) outranks(r, guard *rule) (example string, ok bool) {
+	if guard.kind == regexPath {
+		return t.outranksRegex(r, guard)
+	}
 	if r.kind == prefixPath && r.depth() <= guard.depth() || !r.mayStartWith(guard.path) || r.hasChecksOf(guard) || !r.overlaps(guard) {
 		return "", false
 	}
@@ -74,6 +78,56 @@ func (t *Table) outranks(r, guard *rule) (example string, ok bool) {
 		}
 	}
 	return "", false
+}
+
+// outranksRegex looks for a path that meets both rules, among those that continue a short path of either. It leaves
+// out a rule whose own short path meets the guard: ^/\.well-known/ before /\. is an exception made on purpose.
+func (t *Table) outranksRegex(r, guard *rule) (example string, ok bool) {
+	ranksHigher := r.kind == templatePath || r.kind == regexPath && r.rank.index() < guard.rank.index()
+	if !ranksHigher || !r.mayStartWith(guard.start()) || r.hasChecksOf(guard) || !r.overlaps(guard) {
+		return "", false
+	}
+	var s Scratch
+	own := r.exampleBelow("/")
+	if own == "" || guard.meetsPath([]byte(own), &s) {
+		return "", false
+	}
+	for _, path := range []string{guard.exampleBelow(own), r.exampleBelow(guard.exampleBelow("/"))} {
+		if strings.HasSuffix(path, "/.") { // or it would be resolved
+			path += "x"
+		}
+		target := (&url.URL{Path: path}).EscapedPath()
+		if path != "" && guard.meetsPath([]byte(path), &s) && t.Takes(r.rank.index(), target, []string{r.Listener}) {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+// start is text that all paths of a rule with regexes start with.
+func (r *rule) start() string { return cmp.Or(string(r.regexes[0].asWritten.prefix), r.path) }
+
+// exampleBelow returns a path that starts with prefix or with the rule's own path, and that the rule is likely to
+// meet. It is empty if there is none, or no prefix.
+func (r *rule) exampleBelow(prefix string) string {
+	if prefix == "" {
+		return ""
+	}
+	own := strings.ReplaceAll(r.path, anySegment, "x")
+	if r.whole {
+		return own
+	}
+	if !strings.HasPrefix(prefix, own) {
+		prefix = own + "/"
+	}
+	for _, re := range r.regexes {
+		longer, ok := re.exampleBelow(prefix)
+		if !ok {
+			return ""
+		}
+		prefix = longer
+	}
+	return prefix
 }
 
 // isNextBelow reports whether guard is the prefix that r takes requests from, on some host of r. They all lie at or

@@ -123,14 +123,17 @@ func (s *Scratch) submatches(re *Regex, path []byte) []int {
 	return last.bounds
 }
 
-// spelledOffset turns an offset in a regex's subject into one in the path that it was decoded from.
+// spelledOffset turns an offset in a regex's subject into one in the path that it was decoded from. One inside
+// an escaped slash moves to its end, or a group could end in a bare % that the text behind it completes.
 func spelledOffset(path []byte, offset int) (spelled int) {
-	for ; offset > 0; offset-- {
+	for offset > 0 {
 		c, width := unescapeAt(path, spelled)
-		if c == '/' { // an escaped slash has the same three bytes in both
-			width = 1
-		}
 		spelled += width
+		if c == '/' { // an escaped slash has the same three bytes in both
+			offset -= width
+		} else {
+			offset--
+		}
 	}
 	return spelled
 }

@@ -354,6 +354,7 @@ func TestParams(t *testing.T) {
 		{template("/u/{id}/{post-id}"), "/%75/a%2Fb%20/x/../7?q", "id=a%2Fb%20 post-id=7"},
 		{regexRule(`^/é/(?P<rest>.*)\.(\w+)$`), "/%C3%A9/a%2Fb/%25%0A%2e%70ng?q.x", "1=a%2Fb/%25%0A 2=%70ng rest=a%2Fb/%25%0A"},
 		{regexRule(`^/(?:a(?P<x>.)|b(?P<x>.))`), "/b7", "1= 2=7 x=7"},
+		{regexRule(`^/(.)(.*)`), "/%2Fa", "1=%2F 2=a"},
 		{regexRule(`(100%)$`), "/is100%25", "1=100%25"},
 		{withRegex(Rule{}, `^/(?P<outer>.)/(.)`, `(.)$`), "/a/b/c", "1=c outer=a"},
 	} {
@@ -390,6 +391,33 @@ func TestOutrankings(t *testing.T) {
 		}
 		if got != test.want || got != "" && !table.Takes(1, got, []string{""}) {
 			t.Errorf("%s: got %q, want %q", table.rules[1].show(), got, test.want)
+		}
+	}
+}
+
+func TestOutrankingsOfARegex(t *testing.T) {
+	for _, test := range []struct {
+		rule        Rule
+		guard, want string
+	}{
+		{regexRule(`\.png$`), `^/admin/`, "/admin/.png"},
+		{regexRule(`/$`), `^/admin`, "/admin/"},
+		{regexRule(`^/static/`), `/\.`, "/static/.x"},
+		{Rule{Path: "/users/{id}"}, `\.sql$`, "/users/x.sql"},
+		{regexRule(`^/\.well-known/`), `/\.`, ""},
+		{regexRule(`^/api/`), `^/admin/`, ""},
+		{regexRule(`\.png$`), `\.sql$`, ""},
+	} {
+		guard := withRegex(Rule{Guarded: true}, test.guard)
+		got := ""
+		for _, o := range NewTable([]Rule{test.rule, guard}).Outrankings() {
+			got = o.Path
+		}
+		if got != test.want {
+			t.Errorf("before %s: got %q, want %q", test.guard, got, test.want)
+		}
+		if found := NewTable([]Rule{guard, test.rule}).Outrankings(); len(found) > 0 && test.rule.Path == "" {
+			t.Errorf("a regex behind %s outranks it: %v", test.guard, found)
 		}
 	}
 }

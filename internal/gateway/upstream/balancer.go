@@ -53,7 +53,7 @@ func NewBalancer(u *Upstream, local *conn.Local, seed uint64) *Balancer {
 	return b
 }
 
-// pickFirst returns the pool for a request's first attempt, or nil. Under Hash, a request for a server that
+// pickFirst returns the pool for a request's first attempt, or nil. A request for a server that
 // is suspected of failing may be diverted to another one.
 func (b *Balancer) pickFirst(key uint64) (p, divertedFrom *Pool) {
 	b.Refresh()
@@ -61,7 +61,13 @@ func (b *Balancer) pickFirst(key uint64) (p, divertedFrom *Pool) {
 		return b.pools[0], nil
 	}
 	p = b.pickNext(key, nil)
-	if p != nil && b.Algorithm == Hash && p.suspected() {
+	if p == nil || !p.suspected() {
+		return p, nil
+	}
+	if backup := b.divertToBackup(p, key); backup != nil {
+		return backup, p
+	}
+	if b.Algorithm == Hash {
 		return b.divert(p, key)
 	}
 	return p, nil

@@ -30,6 +30,8 @@ func (t *outcomeCounts) add(outcome Outcome) {
 	}
 }
 
+func (t outcomeCounts) failureRate() float64 { return float64(t.failed) / float64(t.served+t.failed) }
+
 // A failureStreak is what one loop has seen during a server's present streak of failures. A bad request fails on
 // every server, so the streak counts against this one only if the others did better meanwhile.
 type failureStreak struct {
@@ -39,6 +41,7 @@ type failureStreak struct {
 	failures int           // the server's own
 	before   outcomeCounts // the balancer's, when the streak began
 	diverted outcomeCounts // of the requests that Hash sent elsewhere
+	trial    backupTrial
 }
 
 func (s *Server) ejected(now loop.Time) bool { return int64(now) < s.ejectedUntil.Load() }
@@ -71,7 +74,10 @@ func (p *Pool) countFailure() {
 		return
 	}
 	failuresInRow := int(s.failuresInRow.Add(1))
-	if failuresInRow >= b.EjectAfter && p.outlastsBurst() && p.othersDoBetter(failuresInRow) {
+	if failuresInRow < b.EjectAfter || !p.outlastsBurst() {
+		return
+	}
+	if p.othersDoBetter(failuresInRow) || p.backupsDoBetter(failuresInRow) {
 		p.eject(failuresInRow)
 	}
 }
@@ -93,7 +99,11 @@ func (p *Pool) othersDoBetter(failuresInRow int) bool {
 	if others.served < needed {
 		return false
 	}
-	rate := max(float64(others.failed)/float64(others.served+others.failed), b.errorRateOfOthers(p))
+	return isUnlikely(failuresInRow, max(others.failureRate(), b.errorRateOfOthers(p)))
+}
+
+// isUnlikely reports whether a streak is too long to be put down to requests that fail at this rate.
+func isUnlikely(failuresInRow int, rate float64) bool {
 	return math.Pow(rate, float64(failuresInRow)) < ejectionChance
 }
 
@@ -138,7 +148,8 @@ func (p *Pool) eject(failuresInRow int) {
 		return
 	}
 	defer b.Upstream.mu.Unlock()
-	if !b.canSpare(s, now) || s.ejected(now) {
+	canLeave := b.canSpare(s, now) || p.role == Primary && b.onlyBackupsAreTrusted()
+	if !canLeave || s.ejected(now) {
 		return
 	}
 	period := b.EjectFor << min(s.ejections.Add(1)-1, ejectionDoublings)

@@ -46,8 +46,12 @@ func (c *Claim) Observe(outcome Outcome) {
 		p.updateErrorRate(outcome)
 	}
 	p.balancer.outcomes.add(outcome)
-	if c.divertedFrom != nil {
-		c.divertedFrom.streak.diverted.add(outcome)
+	switch from := c.divertedFrom; {
+	case from == nil:
+	case from.role == p.role:
+		from.streak.diverted.add(outcome)
+	default:
+		from.streak.trial.outcomes.add(outcome)
 	}
 	if outcome <= Rejection {
 		p.Server.noteSuccess(p.loop.Now())

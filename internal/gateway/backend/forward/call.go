@@ -131,6 +131,7 @@ func (c *call) Resume() {
 
 func (c *call) Reset(fault message.Fault) {
 	c.noteFault(fault)
+	c.judgeReset(fault)
 	if c.to.autoLimit != nil {
 		c.leaveAtReset(fault)
 	}

@@ -44,6 +44,14 @@ func (c *call) judgeTrailers(fields []message.Field) {
 	}
 }
 
+// judgeReset tells the balancer of a client that sent its whole request, and gave up before any response.
+func (c *call) judgeReset(fault message.Fault) {
+	gaveUp := fault.Cause == message.ClientGone || fault.Cause == message.DeadlineExceeded
+	if gaveUp && c.server != nil && c.requestEnded && !c.responseBegan {
+		c.claim.Abandon(c.local.loop.Now().Sub(c.attempt.Connected))
+	}
+}
+
 func (c *call) observe(outcome upstream.Outcome) {
 	c.outcomePending = false
 	c.claim.Observe(outcome)

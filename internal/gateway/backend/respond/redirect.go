@@ -3,6 +3,7 @@ package respond
 import (
 	"bytes"
 	"strconv"
+	"strings"
 	"unsafe"
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
@@ -19,6 +20,8 @@ type redirect struct {
 	// Each of these is nil unless it is configured.
 	host         *variable.Host
 	path, prefix *variable.Target
+	// keepsPort says that host is built on the request's own, as www.{{host}} is, and so is served on the same port.
+	keepsPort bool
 
 	rule      *route.Table
 	paths     route.Scratch
@@ -32,6 +35,7 @@ func newRedirect(settings *config.Redirect, rule *route.Table) *redirect {
 	}
 	if settings.Host != "" {
 		r.host = variable.NewHost(settings.Host, rule)
+		r.keepsPort = settings.Scheme == "" && strings.HasSuffix(settings.Host, "{{host}}")
 	}
 	if settings.Path != "" {
 		r.path = variable.NewRedirectTarget(settings.Path, rule)
@@ -74,6 +78,10 @@ func (r *redirect) appendOrigin(dst []byte, asked variable.Request) (longer []by
 	} else {
 		dst = append(dst, asked.Head.Authority...)
 		ok = len(dst) > start
+	}
+	if r.keepsPort {
+		authority := asked.Head.Authority
+		dst = append(dst, authority[len(variable.WithoutPort(authority)):]...)
 	}
 	if r.port != 0 || r.scheme != "" {
 		dst = dst[:start+len(variable.WithoutPort(dst[start:]))]
