@@ -305,7 +305,7 @@ func (r *request) indexURIs(name string) (uris []string) {
 		for _, l := range r.server.locations {
 			folder, file := path.Split(l.path)
 			if l.kind == byRegex {
-				folder, _ = path.Split(l.regex.Start())
+				folder, _ = path.Split(l.regex.Start)
 			}
 			if strings.HasPrefix(folder, start) && (l.kind == byRegex || file != "" && strings.HasPrefix(name, file)) {
 				folders = appendNew(folders, folder)

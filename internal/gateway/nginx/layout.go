@@ -181,10 +181,10 @@ func (s *site) planPrefix(prefix string, enclosing []*prefixPlan) *prefixPlan {
 	plan.ownRegexes = plan.regexes[:own]
 	staysInside := slices.Equal(plan.regexes[own:], shared)
 	for _, l := range plan.ownRegexes {
-		staysInside = staysInside && strings.HasPrefix(l.regex.Start(), prefix)
+		staysInside = staysInside && strings.HasPrefix(l.regex.Start, prefix)
 	}
 	for _, t := range plan.tested {
-		staysInside = staysInside && strings.HasPrefix(t.regex.Start(), prefix)
+		staysInside = staysInside && strings.HasPrefix(t.regex.Start, prefix)
 	}
 	if !staysInside {
 		plan.tier = beforeRegexes
@@ -227,7 +227,7 @@ func (s *site) followTest(test pathTest, outer entry) testedPaths {
 
 func testEntry(test pathTest, outer entry) entry {
 	e := entry{kind: byRegex, start: outer.start, location: outer.location, test: &test}
-	if start := test.regex.Start(); strings.HasPrefix(start, e.start) {
+	if start := test.regex.Start; strings.HasPrefix(start, e.start) {
 		e.start = start
 	}
 	return e
@@ -270,7 +270,7 @@ func group(m match, l *location, inside, rest []route) []route {
 func (s *site) regexRoutes(locations []*location, start string) (routes []route) {
 	for _, l := range locations {
 		e := entry{kind: byRegex, start: start, location: l}
-		if own := l.regex.Start(); strings.HasPrefix(own, start) {
+		if own := l.regex.Start; strings.HasPrefix(own, start) {
 			e.start = own
 		}
 		own, tested := s.routesAndTests(e)

@@ -49,7 +49,8 @@ func Import(path, outputDir string) (*Result, error) {
 		return nil, err
 	}
 	t := &translator{
-		upstreams: map[string]*upstream{}, reached: map[*location]bool{}, losses: map[*conf.Directive][]Loss{}, userFiles: map[string]error{},
+		upstreams: map[string]*upstream{}, reached: map[*location]bool{}, losses: map[*conf.Directive][]Loss{},
+		regexes: map[*conf.Directive]compiledRegex{}, userFiles: map[string]error{},
 	}
 	t.nginxDir, err = filepath.Abs(source.Dir)
 	if err == nil && outputDir != "" {
@@ -93,6 +94,7 @@ type translator struct {
 	upstreams map[string]*upstream // of the output, by name
 	reached   map[*location]bool   // the internal locations that some directive leads to
 	losses    map[*conf.Directive][]Loss
+	regexes   map[*conf.Directive]compiledRegex
 	userFiles map[string]error // what is wrong with each that has been read
 }
 

@@ -316,7 +316,7 @@ func (r *request) startsWithGroup() bool { return strings.HasPrefix(string(r.pat
 func (r *request) pathMatches(d *conf.Directive, p *pattern.Pattern) (bool, error) {
 	start, whole := r.knownPath()
 	if whole {
-		return r.setMatchedGroups(p, start), nil
+		return strings.HasPrefix(start, p.Start) && r.setMatchedGroups(p, start), nil
 	}
 	if !p.MayMatchUnder(start) {
 		return false, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/nginx/conf"
+	"github.com/fullbore-go/fullbore/internal/gateway/nginx/pattern"
 )
 
 var errSecondTest = errors.New("it tests a path that another rewrite or if has already matched, and a route has one regex")
@@ -167,7 +168,7 @@ func (r *request) runRewrite(d *conf.Directive, o *outcome) *obstacle {
 	if len(d.Args) == 3 {
 		flag = d.Args[2]
 	}
-	p, inexact := compileOrWiden(d.Args[0], false)
+	p, inexact := r.regexOf(d)
 	matches, err := r.pathMatches(d, p)
 	switch {
 	case !slices.Contains([]string{"", "last", "break", "redirect", "permanent"}, flag):
@@ -201,6 +202,22 @@ func (r *request) runRewrite(d *conf.Directive, o *outcome) *obstacle {
 	o.rewrite, o.staysInLocation = d, flag == "break"
 	r.isInternal, r.keepsQuery = true, false
 	return r.setURI(d, text)
+}
+
+// A compiledRegex is the result of compileOrWiden.
+type compiledRegex struct {
+	*pattern.Pattern
+	inexact error
+}
+
+// regexOf compiles the regex of a rewrite once, since each location's requests pass those of the server.
+func (t *translator) regexOf(rewrite *conf.Directive) (*pattern.Pattern, error) {
+	compiled, known := t.regexes[rewrite]
+	if !known {
+		compiled.Pattern, compiled.inexact = compileOrWiden(rewrite.Args[0], false)
+		t.regexes[rewrite] = compiled
+	}
+	return compiled.Pattern, compiled.inexact
 }
 
 // queryToAppend is what rewrite adds to its replacement to keep the query.

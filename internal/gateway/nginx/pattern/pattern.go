@@ -6,6 +6,7 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -14,6 +15,8 @@ type Pattern struct {
 	*regexp.Regexp
 	tree    *syntax.Regexp
 	program *syntax.Prog
+	// Start is text with which each path that matches begins. It is at least "/".
+	Start string
 }
 
 // Compile returns a pattern that matches what a PCRE does, or an error if RE2 cannot say the same.
@@ -31,12 +34,11 @@ func Compile(pcre string, ignoreCase bool) (*Pattern, error) {
 		return nil, err
 	}
 	compiled, err := regexp.Compile(source)
-	return &Pattern{compiled, tree, program}, err
+	return &Pattern{compiled, tree, program, startOf(tree)}, err
 }
 
-// Start is text with which each path that matches begins. It is at least "/".
-func (p *Pattern) Start() string {
-	parts := flatten(p.tree)
+func startOf(tree *syntax.Regexp) string {
+	parts := flatten(tree)
 	if len(parts) == 0 || parts[0].Op != syntax.OpBeginText {
 		return "/"
 	}
@@ -71,7 +73,10 @@ func flatten(tree *syntax.Regexp) (parts []*syntax.Regexp) {
 }
 
 // MayMatchUnder reports whether a path that begins with prefix could match. In doubt it says yes.
-func (p *Pattern) MayMatchUnder(prefix string) bool { return p.mayMatchFrom(prefix, len(prefix)) }
+func (p *Pattern) MayMatchUnder(prefix string) bool {
+	startsAlike := strings.HasPrefix(prefix, p.Start) || strings.HasPrefix(p.Start, prefix)
+	return startsAlike && p.mayMatchFrom(prefix, len(prefix))
+}
 
 // IgnoresFolder reports whether a path in a folder matches only by what follows that folder, from its final slash on.
 func (p *Pattern) IgnoresFolder(folder string) bool {
@@ -134,12 +139,14 @@ func (p *Pattern) follow(threads []uint32, atStart, mayEnd bool) (waiting []*syn
 }
 
 // simpleTail is text, perhaps an optional slash, and then all the rest of the path, perhaps as the only group.
-var simpleTail = regexp.MustCompile(`^\^?((?:[\w/-]|\\[./-])*)(/\?)?(?:\(/?\.[*+]\)\??\$?|\.[*+]\$?|\.)?$`)
+var simpleTail = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\^?((?:[\w/-]|\\[./-])*)(/\?)?(?:\(/?\.[*+]\)\??\$?|\.[*+]\$?|\.)?$`)
+})
 
 // Covers reports whether each path that begins with prefix matches, and in the same way. If the pattern has a group,
 // it then holds tail followed by all that comes after the prefix.
 func (p *Pattern) Covers(prefix string) (tail string, covers bool) {
-	shape := simpleTail.FindStringSubmatch(p.String())
+	shape := simpleTail().FindStringSubmatch(p.String())
 	if shape == nil {
 		return "", false
 	}

@@ -55,7 +55,7 @@ func FuzzPrefixes(f *testing.F) {
 			return
 		}
 		groups := p.FindStringSubmatch(path)
-		if groups != nil && (!p.MayMatchUnder(prefix) || !strings.HasPrefix(path, p.Start())) {
+		if groups != nil && (!p.MayMatchUnder(prefix) || !strings.HasPrefix(path, p.Start)) {
 			t.Errorf("%s matches %s, against what it says of %s", source, path, prefix)
 		}
 		if tail, covers := p.Covers(prefix); covers && (groups == nil || len(groups) > 1 && groups[1] != tail+rest) {

@@ -3,14 +3,17 @@ package pattern
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // finalLookahead is "not followed by this text" at the end of a pattern, as in /\.(?!well-known).
-var finalLookahead = regexp.MustCompile(`^(.*[^\\])\(\?!((?:[\w/-]|\\[./-]){1,32})\)(?:\.\*\$?)?$`)
+var finalLookahead = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(.*[^\\])\(\?!((?:[\w/-]|\\[./-]){1,32})\)(?:\.\*\$?)?$`)
+})
 
 // spellOutLookahead writes a final negative lookahead as the ways in which the rest can differ from its text.
 func spellOutLookahead(pcre string) string {
-	parts := finalLookahead.FindStringSubmatch(pcre)
+	parts := finalLookahead().FindStringSubmatch(pcre)
 	if parts == nil {
 		return pcre
 	}
@@ -26,13 +29,15 @@ func spellOutLookahead(pcre string) string {
 }
 
 // pcreToken is an escape, a class, the opening of a special group, a possessive repeat, or any other character.
-var pcreToken = regexp.MustCompile(`(?s)\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\(\?<?[=!]|\(\?>|[*+?}]\+|.`)
+var pcreToken = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?s)\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\(\?<?[=!]|\(\?>|[*+?}]\+|.`)
+})
 
 // Widen returns a pattern that matches all that a PCRE does, and perhaps more. At worst it matches every path.
 func Widen(pcre string, ignoreCase bool) *Pattern {
 	var wider strings.Builder
 	skippedDepth := 0 // of the groups that are open in a lookaround
-	for _, token := range pcreToken.FindAllString(pcre, -1) {
+	for _, token := range pcreToken().FindAllString(pcre, -1) {
 		switch {
 		case skippedDepth > 0 && token[0] == '(':
 			skippedDepth++
