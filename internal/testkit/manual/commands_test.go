@@ -84,7 +84,11 @@ func parse(args []string, whole bool) (*cobra.Command, error) {
 	tree.SetOut(io.Discard)
 	tree.SetErr(io.Discard)
 	tree.SetArgs(args)
+	commands := slices.Clone(tree.Commands())
 	for _, cmd := range tree.Commands() {
+		commands = append(commands, cmd.Commands()...)
+	}
+	for _, cmd := range commands {
 		cmd.Run, cmd.RunE = nil, parseChecks
 		if !whole {
 			cmd.Args = cobra.ArbitraryArgs

@@ -101,7 +101,7 @@ var limits = map[string]string{
 func TestLimitsAreTheCodes(t *testing.T) {
 	rows := strings.Split(testenv.ReadFile(t, root+"/docs/limits.md"), "\n")
 	files := token.NewFileSet()
-	imports, scopes := compiled(t, files, module+"gateway"), map[string]*types.Scope{}
+	imports, scopes := compiled(t, files, module+"gateway", module+"internal/gateway/nginx"), map[string]*types.Scope{}
 	for _, label := range slices.Sorted(maps.Keys(limits)) {
 		i := slices.IndexFunc(rows, func(row string) bool { return strings.Contains(row, label) })
 		if i < 0 {
