@@ -58,6 +58,9 @@ func (v *view) condition() (badges []page.Text, warnings []string) {
 	if v.now.MessagesDropped > 0 {
 		warnings = append(warnings, "Lines that the gateway's own log has dropped: "+figure.Count(v.now.MessagesDropped)+".")
 	}
+	if dropped := v.now.Spans.Overflowed + v.now.Spans.Failed; dropped > 0 {
+		warnings = append(warnings, "Spans that have not reached the collector: "+figure.Count(dropped)+".")
+	}
 	if m := v.now.Memory; m.Refused > 0 || m.Shed > 0 {
 		warnings = append(warnings, fmt.Sprintf("For lack of memory since the start, requests refused: %s; connections and streams cut: %s.",
 			figure.Count(m.Refused), figure.Count(m.Shed)))

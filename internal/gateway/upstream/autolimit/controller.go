@@ -47,6 +47,9 @@ func (c *controller) observe(s sample, inFlight int, now loop.Time) {
 			return
 		}
 	}
+	if c.state == inTrial && c.trial.demandHasPaused(inFlight) { // the first and the last responses of bursts must not be compared
+		c.resumeWatching(now)
+	}
 	if c.unsettled > 0 {
 		c.unsettled--
 		c.window.began = now
@@ -73,13 +76,14 @@ func (c *controller) observe(s sample, inFlight int, now loop.Time) {
 	}
 }
 
-// samplesWanted follows the limit, so that a window takes about the same number of round trips at any concurrency.
+// samplesWanted follows the limit, so that a window covers a whole round trip. A change of the limit makes requests
+// travel in waves, and a part of a wave is no fair sample.
 func (c *controller) samplesWanted() int {
 	switch c.state {
 	case inTrial:
-		return min(max(c.limit, minSamples), 64)
+		return max(c.limit, minSamples)
 	case limiting:
-		return min(max(c.limit, 4*c.window.samplesToJudge()/3), 128)
+		return max(c.limit, 4*c.window.samplesToJudge()/3)
 	}
 	return c.window.samplesToJudge()
 }

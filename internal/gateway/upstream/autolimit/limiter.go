@@ -3,6 +3,7 @@
 // Latency alone cannot tell a queue from a backend that has become slow, so nothing is refused on suspicion.
 // watch.go notices that latency has risen. trial.go then lowers the concurrency for a moment, by holding requests
 // back, and sees whether latency follows. Only if it does are requests refused, under a limit that track.go adjusts.
+// runaway.go skips the trial for a backlog that grows too fast to be anything else.
 //
 // Nothing here reads a clock, so the same events always give the same limits.
 package autolimit

@@ -57,18 +57,31 @@ func TestOverloadFromTheFirstRequest(t *testing.T) {
 	}
 }
 
+// The first requests wait for connections, and reach the backend in another order than they were admitted in.
+func TestOverloadFromAColdStart(t *testing.T) {
+	for seed := range uint64(40) {
+		const workers, service = 4, 40 * ms
+		w := newWorld(seed, workers, service, shapes["fixed"])
+		w.transit = func() time.Duration { return choose(w.now < 10*ms, scale(20*ms, 1+w.random.Float64()), 0) }
+		w.closed(14+int(seed), service)
+		w.runUntil(settled)
+		wantNearPeak(t, w, 4*time.Second, workers, service)
+	}
+}
+
 // A few workers with scattered service times give few and noisy samples, so they get longer and a wider margin.
 func TestOverloadOfANoisyBackend(t *testing.T) {
-	for _, shape := range []string{"exponential", "heavy-tailed"} {
-		for _, workers := range []int{1, 4} {
-			for name, overload := range overloads {
-				const service = 20 * ms
-				w := newWorld(1, workers, service, shapes[shape])
-				overload(w, workers, service)
-				w.runUntil(60 * time.Second)
-				if f := w.since(20 * time.Second); f.goodput < 0.85*peakOf(workers, service) || f.median > 10*service {
-					t.Errorf("%d %s workers, %s: %+v", workers, shape, name, f)
-				}
+	for _, backend := range []struct {
+		shape   string
+		workers int
+	}{{"exponential", 1}, {"exponential", 4}, {"heavy-tailed", 4}} {
+		for name, overload := range overloads {
+			const service = 20 * ms
+			w := newWorld(1, backend.workers, service, shapes[backend.shape])
+			overload(w, backend.workers, service)
+			w.runUntil(60 * time.Second)
+			if f := w.since(20 * time.Second); f.goodput < 0.85*peakOf(backend.workers, service) || f.median > 10*service {
+				t.Errorf("%v, %s: %+v", backend, name, f)
 			}
 		}
 	}

@@ -33,7 +33,8 @@ type world struct {
 
 	workers func() int
 	service func() time.Duration
-	timeout time.Duration // after which a client leaves, though the backend still does its work
+	transit func() time.Duration // to the backend
+	timeout time.Duration        // after which a client leaves, though the backend still does its work
 	busy    int
 	queue   []func()
 
@@ -65,6 +66,7 @@ func (e *events) Pop() any {
 func newWorld(seed uint64, workers int, service time.Duration, draw shape) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 19)), limiter: New(false)}
 	w.workers = func() int { return workers }
+	w.transit = func() time.Duration { return 0 }
 	w.service = func() time.Duration { return scale(service, draw(w.random)) }
 	return w
 }
@@ -137,7 +139,7 @@ func (w *world) request(done func(*request)) {
 			return
 		}
 		r.sent = w.now
-		w.serve(func() { end(Answered) })
+		w.after(w.transit(), func() { w.serve(func() { end(Answered) }) })
 	}
 	if w.timeout > 0 {
 		w.after(w.timeout, func() { end(Abandoned) })

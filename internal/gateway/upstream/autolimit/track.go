@@ -10,7 +10,7 @@ import (
 const (
 	// The limit aims at a latency of headroom times that without a queue, plus slack. The short queue that is left keeps
 	// the backend busy between a response and the next request.
-	headroom = 1.7
+	headroom = 1.8
 	slack    = 2 * time.Millisecond
 	minLimit = 3
 
@@ -18,6 +18,8 @@ const (
 	// least probeInterval apart, and take at most one part in probeSpacing of the time.
 	probeInterval = time.Second
 	probeSpacing  = 3
+	// stableInterval follows a probe that found what the one before did.
+	stableInterval = 3 * time.Second
 	// calmToLift is the time without a refusal after which the limit is lifted.
 	calmToLift = 5 * time.Second
 )
@@ -26,6 +28,7 @@ const (
 type track struct {
 	limit       int     // outside probes
 	unqueued    float64 // the mean latency of the last probe, in microseconds
+	confirmed   float64 // that of the last probe that left the backend idle at times
 	steady      window  // the windows since the limit last changed
 	descents    int     // the probes in a row that were still in the queue
 	probing     bool
@@ -35,6 +38,8 @@ type track struct {
 	nextProbe   loop.Time
 	lastRefusal loop.Time
 }
+
+func (t *track) repeatsConfirmed() bool { return math.Abs(t.unqueued-t.confirmed) < 0.12*t.confirmed }
 
 // limitFor applies Little's law: the throughput under a window's load, times the latency that is aimed at.
 func limitFor(w *window, unqueued float64) int {
@@ -108,6 +113,7 @@ func (c *controller) judgeSteady(recent *window, inFlight int, now loop.Time) {
 		t.probeBegan = now
 		c.setLimit((t.limit+1)/2, inFlight, now)
 	case latency < 1.25*t.unqueued && !c.watch.isFarAbove(recent):
+		t.nextProbe = min(t.nextProbe, now.Add(probeInterval))
 		c.moveLimit(t.limit*3/2, inFlight, now)
 	}
 }
@@ -116,20 +122,30 @@ func (c *controller) judgeProbe(probe *window, inFlight int, now loop.Time) {
 	t := &c.track
 	t.unqueued = probe.latencies.mean()
 	t.nextProbe = now.Add(max(probeInterval, probeSpacing*now.Sub(t.probeBegan)))
-	wanted := limitFor(&t.steady, t.unqueued)
 	kept := probe.throughput() / t.steady.throughput()
-	stillQueued := kept > 0.95 || kept > minKept && c.watch.isFarAbove(probe)
-	if !stillQueued || t.unqueued < float64(slack.Microseconds()) {
-		t.descents = 0
-		c.watch.followProbe(probe, kept <= minKept)
-		if c.watch.isFarAbove(probe) { // it takes a further probe to believe that the backend has changed
-			wanted = min(wanted, t.limit)
-			t.nextProbe = now
-		}
-		c.moveLimit(min(wanted, 2*t.limit), inFlight, now)
+	stayedBusy := kept > 0.95 || kept > minKept && c.watch.isFarAbove(probe)
+	switch {
+	case kept > minKept && t.repeatsConfirmed() && !c.watch.isFarAbove(probe):
+		t.nextProbe = max(t.nextProbe, now.Add(stableInterval))
+	case !stayedBusy:
+		t.confirmed = t.unqueued
+	case t.unqueued >= float64(slack.Microseconds()):
+		c.descend(inFlight, now)
 		return
 	}
-	// Half of the limit keeps the backend as busy, so the queue starts further down. Once may be chance.
+	t.descents = 0
+	c.watch.followProbe(probe, kept <= minKept)
+	ceiling := 2 * t.limit
+	if c.watch.isFarAbove(probe) { // it takes a further probe to believe that the backend has changed
+		ceiling = t.limit
+		t.nextProbe = now
+	}
+	c.moveLimit(min(limitFor(&t.steady, t.unqueued), ceiling), inFlight, now)
+}
+
+// descend follows a probe that kept the backend as busy, so the queue starts further down. Once may be chance.
+func (c *controller) descend(inFlight int, now loop.Time) {
+	t := &c.track
 	t.descents++
 	limit := t.limit * 3 / 4
 	if t.descents > 1 {

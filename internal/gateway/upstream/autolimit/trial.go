@@ -35,9 +35,11 @@ func (t *trial) highLimit() int { return int(math.Ceil(t.suspect.concurrency)) }
 func (t *trial) lowLimit() int  { return int(t.suspect.concurrency * trialShare) }
 func (t *trial) isLow() bool    { return t.steps%2 == 1 }
 
+func (t *trial) demandHasPaused(inFlight int) bool { return 3*(inFlight+1) < 2*t.lowLimit() }
+
 func (t *trial) isLongEnough(now loop.Time) bool {
 	elapsed := now.Sub(t.began)
-	return t.steps >= 5 && elapsed >= minTrial || t.steps >= 3 && elapsed >= 2*minTrial
+	return t.steps >= 5 && elapsed >= minTrial || t.steps >= 3 && t.misses == 0 && elapsed >= 2*minTrial
 }
 
 func (c *controller) beginTrial(suspect *window, inFlight int, now loop.Time) {
@@ -79,7 +81,7 @@ func (c *controller) judgeTrial(recent *window, inFlight int, now loop.Time) {
 		c.drain(now)
 	case recent.positions.mean() < 0.75*float64(c.limit): // the demand has gone
 		c.resumeWatching(now)
-	case t.misses > t.steps/5, t.steps == maxTrialSteps:
+	case t.misses > (t.steps+2)/5, t.steps == maxTrialSteps:
 		c.watch.clear(t, now)
 		c.resumeWatching(now)
 	case t.isLongEnough(now) && proof >= minProof && t.low.throughput() > 0.8*t.high.throughput():

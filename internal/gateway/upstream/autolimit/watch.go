@@ -26,8 +26,10 @@ const (
 type watch struct {
 	baseline    time.Duration // the lowest latency of a window, as far as it still applies
 	hasBaseline bool
-	pooled      histogram // for the next baseline
-	suspect     load      // of the window before, if that was suspicious
+	pooled      histogram     // for the next baseline
+	previous    time.Duration // the latency of the window before
+	plateau     time.Duration // a latency that was reached in one jump, with no sign of a queue
+	suspect     load          // of the window before, if that was suspicious
 
 	cleared      load
 	clearedFor   time.Duration
@@ -35,9 +37,10 @@ type watch struct {
 }
 
 // noteFirst takes the first response for the baseline. Under overload from the start, no later one comes from an idle backend.
+// It is discounted, since it also paid for connections and cold caches.
 func (w *watch) noteFirst(s sample) {
 	if !w.hasBaseline && s.outcome == Answered {
-		w.baseline = s.latency
+		w.baseline = s.latency * 2 / 3
 		w.hasBaseline = true
 	}
 }
@@ -52,10 +55,13 @@ func (c *controller) judgeWatched(recent *window, inFlight int, now loop.Time) {
 	if recent.isScattered() {
 		rise = 4
 	}
+	jumped := present.latency > 3*w.previous
+	w.previous = present.latency
+	isCalm := !w.hasBaseline || present.latency <= max(rise*w.baseline, w.baseline+toleratedDelay)
 	switch {
-	case !w.hasBaseline, present.latency <= max(rise*w.baseline, w.baseline+toleratedDelay):
-	case recent.showsNoQueue() && w.baseline > 0:
-		w.baseline = present.latency
+	case isCalm, present.latency <= w.plateau*5/4:
+	case jumped && w.baseline > 0 && recent.showsNoQueue():
+		w.plateau = present.latency
 	case present.concurrency < minTrialConcurrency, w.isCleared(present, now):
 	case former == load{}, present.isCatchingUp(former):
 		w.suspect = present
@@ -74,13 +80,13 @@ func (w *watch) lowerBaseline(recent *window) {
 	}
 }
 
-// followProbe raises the baseline only if the probe left the backend idle, and by steps if it had few samples.
+// followProbe raises the baseline only if the probe left the backend idle, and then by steps, since a stall can look like that.
 func (w *watch) followProbe(probe *window, idled bool) {
 	latency := probe.load().latency
 	switch {
 	case !idled:
 		w.baseline = min(w.baseline, latency)
-	case probe.isScattered() || probe.latencies.count >= baselineSamples:
+	case probe.isScattered():
 		w.baseline = latency
 	default:
 		w.baseline = min(latency, 2*w.baseline+slack)
@@ -93,7 +99,8 @@ func (w *watch) isFarAbove(recent *window) bool { return recent.load().latency >
 // isScattered reports whether latencies differ so much that a few of them say little.
 func (w *window) isScattered() bool { return w.latencies.spread() > 2.2 }
 
-// showsNoQueue reports whether requests took the same time, however many were ahead of them.
+// showsNoQueue reports whether requests took the same time, however many were ahead of them. A part of a burst
+// that is queueing can look the same, so this excuses only the latency that was seen.
 func (w *window) showsNoQueue() bool {
 	return w.abandoned == 0 && w.positions.spread() > 1.8 && w.latencies.spread() < 1.1
 }
@@ -110,11 +117,11 @@ func (w *watch) isCleared(l load, now loop.Time) bool {
 		float64(l.latency) <= clearedMargin*float64(w.cleared.latency)
 }
 
-// clear notes a trial that found no queue. One may be wrong by chance, so the baseline moves only when it is not the
-// first, and showed no sign of a queue at all.
+// clear notes a trial that found no queue. One may be wrong by chance, so the baseline moves only from the
+// third on, and only if that showed no sign of a queue at all.
 func (w *watch) clear(t *trial, now loop.Time) {
 	l := t.suspect
-	if w.clearedFor > 0 && t.steps == 1 {
+	if w.clearedFor > firstCleared && t.steps == 1 {
 		w.baseline = l.latency
 	}
 	if now < w.clearedUntil {
