@@ -175,10 +175,27 @@ func (rt *Route) serverPaths(sent string) (paths []serverPath) {
 		paths = append(paths, serverPath{share.Upstream, sent})
 	}
 	if rt.Files != nil {
-		root := filepath.ToSlash(filepath.Clean(rt.Files.Root))
-		paths = append(paths, serverPath{"", strings.TrimSuffix(root, "/") + sent})
+		paths = append(paths, serverPath{"", diskPath(rt.Files.Root, sent)})
 	}
 	return paths
+}
+
+// diskPath has one spelling for a path under a root, however the root is written.
+func diskPath(root, path string) string {
+	return strings.TrimSuffix(filepath.ToSlash(filepath.Clean(root)), "/") + path
+}
+
+// ServesPathsFrom reports whether a route answers each path with the file that has this path under root. So does
+// one that strips /a and has root/a for its own root.
+func ServesPathsFrom(rt *Route, root string) bool {
+	if rt.Files == nil || rt.Rewrite.Path != "" {
+		return false
+	}
+	if !rt.replacesPrefix() {
+		return diskPath(rt.Files.Root, "") == diskPath(root, "")
+	}
+	matched, sent := rt.paths()
+	return diskPath(rt.Files.Root, sent) == diskPath(root, matched)
 }
 
 func (p serverPath) kind() string {

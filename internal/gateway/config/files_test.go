@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -50,6 +51,10 @@ func TestWarningsOfFiles(t *testing.T) {
 	const guarded = "listen: :8080\nroutes:\n- {match: {path_prefix: /private}, files: %[1]q, allow: 10.0.0.0/8}\n"
 	root := t.TempDir()
 	wantWarning(t, fmt.Sprintf(guarded+"- {files: %[1]q}", root), "")
-	wantWarning(t, fmt.Sprintf(guarded+"- {match: {path_prefix: /s}, strip_prefix: true, files: %[1]q}", root), "takes /s/private to the same files")
+	const stripped = guarded + "- {match: {path_prefix: /s}, strip_prefix: true, files: %[2]q}"
+	wantWarning(t, fmt.Sprintf(stripped, root, root+"/"), "")
+	wantWarning(t, fmt.Sprintf(stripped, root, filepath.Dir(root)), "/private to the same files")
+	wantWarning(t, fmt.Sprintf(strings.Replace(stripped, "/private}", "/private, host: a.test}", 1), root, root), "takes /s/private to the same files")
+	wantWarning(t, fmt.Sprintf(guarded+"- {match: {path_prefix: /s}, rewrite: {prefix: /private}, files: %[1]q}", root), "takes /s to the same files")
 	wantWarning(t, fmt.Sprintf(guarded+"- {files: %[2]q}", root, root+"/missing"), "no file is served until")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
 )
 
@@ -50,6 +51,7 @@ type openGroup struct {
 // A bypassSearch finds unguarded routes to guarded paths. Many routes may guard the same path, as one for
 // each host does, so it searches once for each.
 type bypassSearch struct {
+	routes    []Route
 	table     *route.Table
 	listeners []string
 	// Routes that match one path lead to that path alone, and others to all below theirs.
@@ -61,6 +63,7 @@ type bypassSearch struct {
 // warnOfBypasses finds each guarded path that an unguarded route leads to as well.
 func (c *Config) warnOfBypasses(r *report, table *route.Table) {
 	search := bypassSearch{
+		routes:    c.Routes,
 		table:     table,
 		listeners: c.listenerNames(),
 		exact:     map[serverPath][]openGroup{},
@@ -134,10 +137,29 @@ func (s *bypassSearch) firstOpen(groups []openGroup, rest string) bypass {
 			continue
 		}
 		for _, i := range routes {
-			if s.table.Takes(i, path, s.listeners) {
+			isServed := func(listener string, h message.Head) bool {
+				return group.sent.upstream != "" || !s.filesRefuse(i, rest, listener, h)
+			}
+			if s.table.TakesFunc(i, path, s.listeners, isServed) {
 				return bypass{i, path}
 			}
 		}
 	}
 	return bypass{}
+}
+
+// filesRefuse reports whether the files of an open route keep back what lies at its own path followed by rest, as
+// they do for a file that is guarded at its path in their root.
+func (s *bypassSearch) filesRefuse(open int, rest, listener string, h message.Head) bool {
+	rt := &s.routes[open]
+	guardOf := func(path string) int {
+		h.Target = []byte(path)
+		return s.table.GuardOf(listener, &h, open, new(route.Scratch))
+	}
+	_, sent := rt.paths()
+	guard := guardOf(cmp.Or(sent+rest, "/"))
+	if guard < 0 || !rt.replacesPrefix() {
+		return false
+	}
+	return ServesPathsFrom(&s.routes[guard], rt.Files.Root) && guard != guardOf(strings.TrimRight(rt.Rewrite.Prefix, "/")+"/")
 }

@@ -34,7 +34,7 @@ type fileGuards struct {
 func (g *fileGuards) guardOf(r *backend.Request, other backend.URL) files.Guard {
 	t := g.forwarder.table
 	if !t.matcher.HasGuards() {
-		return files.Unguarded
+		return files.Guard{}
 	}
 	passed, found := t.indexByName[g.route]
 	if !found {
@@ -45,12 +45,16 @@ func (g *fileGuards) guardOf(r *backend.Request, other backend.URL) files.Guard 
 	g.head.Target = other.Target
 	guard := t.matcher.GuardOf(r.Record.Listener, &g.head, passed, &g.forwarder.scratch)
 	if guard < 0 {
-		return files.Unguarded
+		return files.Guard{}
 	}
-	switch guarded := &t.config.Routes[guard]; {
+	return files.Guard{Kind: g.kindOf(&t.config.Routes[guard]), Route: guard}
+}
+
+func (g *fileGuards) kindOf(guarded *config.Route) files.GuardKind {
+	switch {
 	case guarded.Files == nil:
 		return files.GuardedOther
-	case guarded.Files.Root == g.root && !guarded.StripPrefix && guarded.Rewrite == (config.Rewrite{}):
+	case config.ServesPathsFrom(guarded, g.root):
 		return files.GuardedSameFiles
 	}
 	return files.GuardedFiles

@@ -20,6 +20,11 @@ func (h host) sample() []byte {
 
 // Takes reports whether a rule wins some request for path, on one of the given listeners.
 func (t *Table) Takes(index int, path string, listeners []string) bool {
+	return t.TakesFunc(index, path, listeners, func(string, message.Head) bool { return true })
+}
+
+// TakesFunc is Takes for only the requests that counts accepts.
+func (t *Table) TakesFunc(index int, path string, listeners []string, counts func(listener string, h message.Head) bool) bool {
 	r := &t.rules[index]
 	var h message.Head
 	for _, want := range r.headers {
@@ -44,7 +49,7 @@ func (t *Table) Takes(index int, path string, listeners []string) bool {
 		for _, listener := range listeners {
 			for _, method := range append(slices.Clone(r.Methods), unnamed) {
 				h.Method, h.Target = []byte(method), []byte(path+"?"+query.Encode())
-				if winner, _ := t.Match(listener, &h, &s); winner == index {
+				if winner, _ := t.Match(listener, &h, &s); winner == index && counts(listener, h) {
 					return true
 				}
 			}

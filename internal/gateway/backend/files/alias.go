@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"net/url"
+	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 )
@@ -11,13 +12,19 @@ import (
 // request has passed do not count.
 type Guards func(r *backend.Request, other backend.URL) Guard
 
-// A Guard is the kind of guarded route that covers a URL.
-type Guard uint8
+// A Guard is the guarded route that covers a URL. The zero value means that there is none.
+type Guard struct {
+	Kind  GuardKind
+	Route int
+}
+
+// A GuardKind says what a guarded route serves.
+type GuardKind uint8
 
 // The kinds of Guard.
 const (
-	Unguarded Guard = iota
-	// GuardedSameFiles has the same root, and does not rewrite its paths.
+	Unguarded GuardKind = iota
+	// GuardedSameFiles serves a path from the file that has this path in the asking route's root.
 	GuardedSameFiles
 	GuardedFiles
 	GuardedOther
@@ -60,7 +67,7 @@ func (x *exchange) guardedElsewhere(f *file) bool {
 		if !bytes.HasPrefix(a.path, rootPrefix) || !bytes.HasPrefix(rest, slash) {
 			prefix, rest = nil, a.path
 		}
-		guard := x.guardOf(prefix, rest)
+		guard := x.guardOf(prefix, rest).Kind
 		if guard == GuardedOther && a.kind != shortName || guard == GuardedFiles || guard == GuardedSameFiles {
 			return true
 		}
@@ -69,13 +76,13 @@ func (x *exchange) guardedElsewhere(f *file) bool {
 }
 
 // rewrittenIntoGuarded reports whether the client has steered a rewrite to a file that is guarded at its own
-// path, as with /static/private/a. A route whose base is guarded itself opens those files on purpose.
+// path, as with /static/private/a. A route lifts the guard of its own base on purpose, but no other.
 func (x *exchange) rewrittenIntoGuarded(f *file) bool {
-	guarded := x.guardOf(nil, x.path) == GuardedSameFiles
-	for _, a := range f.aliases {
-		guarded = guarded || x.guardOf(nil, a.path) == GuardedSameFiles
+	isGuarded := func(path []byte) bool {
+		guard := x.guardOf(nil, path)
+		return guard.Kind == GuardedSameFiles && guard != x.guardOf(x.site.base, slash)
 	}
-	return guarded && x.guardOf(x.site.base, slash) != GuardedSameFiles
+	return isGuarded(x.path) || slices.ContainsFunc(f.aliases, func(a alias) bool { return isGuarded(a.path) })
 }
 
 func (x *exchange) guardOf(prefix, rest []byte) Guard {

@@ -147,9 +147,9 @@ func sizeOf(f *file) int64 {
 	if f == nil {
 		return 0
 	}
-	size := variantCost + cap(f.plain.start) + len(f.plain.path) + len(f.name)
+	size := variantCost + cap(f.plain.start) + cap(f.plain.end) + len(f.plain.path) + len(f.name)
 	for _, twin := range f.twins {
-		size += variantCost + cap(twin.start) + len(twin.path)
+		size += variantCost + cap(twin.start) + cap(twin.end) + len(twin.path)
 	}
 	for _, a := range f.aliases {
 		size += len(a.path)

@@ -66,6 +66,7 @@ func TestFileThatChangesDuringADownload(t *testing.T) {
 		for name, change := range map[string]func(*os.File) error{
 			"/truncated":   func(f *os.File) error { return f.Truncate(10) },
 			"/overwritten": func(f *os.File) error { _, err := f.WriteAt([]byte("new"), 60<<20); return err },
+			"/longer":      func(f *os.File) error { _, err := f.WriteAt([]byte("past the end"), 64<<20-4); return err },
 		} {
 			sparse(t, root, name)
 			body := g.Open(g.Request(http.MethodGet, name, nil))
@@ -85,6 +86,27 @@ func TestFileThatChangesDuringADownload(t *testing.T) {
 			t.Errorf("a download of a replaced file ended after %d bytes with %v", n, err)
 		}
 		g.Get("/replaced").Want(200, "new")
+	})
+}
+
+func TestLogIsServedWhileItGrows(t *testing.T) {
+	everyClient(t, func(t *testing.T, s *gatewaytest.Setup) {
+		root := newFolder(t, nil)
+		g := s.Start("routes: {files: %q}", root)
+		size := sparse(t, root, "log")
+		log, err := os.OpenFile(root.at("log"), os.O_WRONLY|os.O_APPEND, 0)
+		testenv.Must(t, err)
+		defer log.Close()
+		for range 2 { // the first download is of an old file, which is spliced
+			body := g.Open(g.Request(http.MethodGet, "/log", nil))
+			_, err = log.WriteString("line\n")
+			testenv.Must(t, err)
+			if n, err := io.Copy(io.Discard, body); n < size || err != nil {
+				t.Errorf("the download ended after %d bytes with %v", n, err)
+			}
+		}
+		time.Sleep(time.Second)
+		g.Get("/log", "Range: bytes=-11").Want(206, "\x00line\nline\n")
 	})
 }
 

@@ -35,7 +35,7 @@ func newClient(t testing.TB, settings config.Files) *client {
 		group.Stop()
 	})
 	c := &client{group: group, local: files.NewLocal(conn.NewLocal(group.Loops[0]))}
-	unguarded := func(*backend.Request, backend.URL) files.Guard { return files.Unguarded }
+	unguarded := func(*backend.Request, backend.URL) files.Guard { return files.Guard{} }
 	c.backend = c.local.Backend(files.NewPlan(&config.Route{Files: &settings}, nil, nil), unguarded, nil)
 	c.request = backend.Request{Record: new(record.Request), Head: &message.Head{Method: []byte("GET")}}
 	return c

@@ -126,6 +126,23 @@ func TestRewritesDoNotLeadIntoGuardedFiles(t *testing.T) {
 	g.Get("/shared/a.txt").Want(200, "shared")
 }
 
+func TestGuardHoldsHoweverItsRouteIsWritten(t *testing.T) {
+	root := newFolder(t, map[string]string{"open.txt": "open", "private/a.txt": "SECRET"})
+	const private = "- {match: {path_prefix: /private}, deny: 127.0.0.0/8, "
+	for name, routes := range map[string]string{
+		"final slash":     private + "files: '%[1]s/'}",
+		"root of its own": private + "strip_prefix: true, files: '%[1]s/private'}",
+		"limited site":    private + "files: %[1]q}\n- {files: %[1]q, rate_limit: 1000/s}",
+		"guarded home":    private + "files: %[1]q}\n- {match: {path: /}, files: %[1]q, deny: 127.0.0.0/8}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := setUp(t).Start("routes:\n- {match: {path_prefix: /s}, strip_prefix: true, files: %[1]q}\n"+routes, root)
+			g.Get("/s/open.txt").Want(200, "open")
+			g.Get("/s/private/a.txt").WantStatus(404)
+		})
+	}
+}
+
 func TestOpenPagesOfAGuardedSite(t *testing.T) {
 	root := newFolder(t, map[string]string{"index.html": "home"})
 	g := setUp(t).Start(`routes:

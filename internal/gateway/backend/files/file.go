@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -20,25 +20,19 @@ import (
 )
 
 const (
-	// maxHeld is the size of the largest file that is kept in memory. Of a larger one, a lookup reads sampleSize.
+	// maxHeld is the size of the largest file that is kept in memory. Of a larger one, a lookup reads
+	// sampleSize bytes at each end.
 	maxHeld    = 256 << 10
 	sampleSize = 4 << 10
-	// maxTwinLag is how much older than its original a twin may be. A copy of a tree writes the two in any
-	// order, and archives round their times.
-	maxTwinLag = 2 * time.Second
 	// maxAttempts is how often a file that changes under a reader is tried.
 	maxAttempts = 3
+	// appendWait is how long an append may take between setting a file's time and setting its size.
+	appendWait = 50 * time.Millisecond
 	// readOnly never waits in open, as it would for a FIFO that has taken a file's place.
 	readOnly = os.O_RDONLY | syscall.O_NONBLOCK
 )
 
 var errChanged = errors.New("the file changed while it was being read")
-
-// A coding is a kind of precompressed twin.
-type coding struct{ name, extension string }
-
-// codings are in the order of preference.
-var codings = [...]coding{{"br", ".br"}, {"zstd", ".zst"}, {"gzip", ".gz"}}
 
 // A file is what answers a name.
 type file struct {
@@ -59,6 +53,7 @@ type variant struct {
 	info     fs.FileInfo
 	size     int64
 	start    []byte // all its bytes if it is held, or else a sample
+	end      []byte // a sample, unless it is held
 
 	etag message.Field
 	// modified is zero, and lastModified has no value, if the file's time says nothing.
@@ -96,7 +91,7 @@ func (t *tree) load(name string, p place, former *file) (*file, error) {
 		if err != nil || !info.Mode().IsRegular() { // a symlink could lead to a guarded file
 			continue
 		}
-		if isStale(info, plain, former) {
+		if !t.isCurrent(info, c, plain, p.relative, former) {
 			f.staleTwins = append(f.staleTwins, info)
 			continue
 		}
@@ -108,18 +103,6 @@ func (t *tree) load(name string, p place, former *file) (*file, error) {
 	}
 	plain.setModified(plain.info.ModTime())
 	return f, nil
-}
-
-// isStale reports whether a twin was made from an earlier original. If its time leaves that open, it is so
-// once the original has been seen to change without it.
-func isStale(twin fs.FileInfo, original *variant, former *file) bool {
-	lag := original.info.ModTime().Sub(twin.ModTime())
-	if lag <= 0 || lag > maxTwinLag || former == nil {
-		return lag > maxTwinLag
-	}
-	wasStale := slices.ContainsFunc(former.staleTwins, func(stale fs.FileInfo) bool { return sameVersion(stale, twin) })
-	wasServed := slices.ContainsFunc(former.twins, func(served *variant) bool { return sameVersion(served.info, twin) })
-	return wasStale || wasServed && !bytes.Equal(former.plain.etag.Value, original.etag.Value)
 }
 
 func (t *tree) read(relative string, coding string, former *file) (v *variant, err error) {
@@ -154,28 +137,45 @@ func (t *tree) readOnce(relative string, coding string, former *variant) (*varia
 	}
 	buffer, _ := readBuffers.Get().(*[maxHeld]byte)
 	defer readBuffers.Put(buffer)
-	start := buffer[:sampleSize]
-	if v.isHeld() {
-		start = buffer[:v.size]
+	v.start, v.end, err = v.readEnds(opened, buffer)
+	if err == nil {
+		err = v.verify(opened)
 	}
-	if err := v.readAt(opened, start, 0); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	if former != nil && sameVersion(former.info, info) && bytes.Equal(former.start, start) {
+	if former != nil && sameVersion(former.info, info) && former.hasEnds(v.start, v.end) {
 		v.start = former.start
+		v.end = former.end
 		v.etag = former.etag
 		return v, nil
 	}
-	v.start = bytes.Clone(start)
+	v.start = bytes.Clone(v.start)
+	v.end = bytes.Clone(v.end)
 	v.etag = etag.With(v.makeTag())
 	return v, nil
 }
 
+// readEnds reads what the file now has in the places of v.start and v.end.
+func (v *variant) readEnds(opened *os.File, buffer *[maxHeld]byte) (start, end []byte, err error) {
+	if v.isHeld() {
+		start = buffer[:v.size]
+		return start, nil, readFull(opened, start, 0)
+	}
+	start, end = buffer[:sampleSize], buffer[sampleSize:2*sampleSize]
+	return start, end, cmp.Or(readFull(opened, start, 0), readFull(opened, end, v.size-sampleSize))
+}
+
+func (v *variant) hasEnds(start, end []byte) bool {
+	return bytes.Equal(v.start, start) && bytes.Equal(v.end, end)
+}
+
 // makeTag hashes the bytes, so replicas agree, and builds that fix every file's time still get new tags.
-// Where it has only a sample, the size and time stand in for the rest.
+// Where it has only samples, the size and time stand in for the rest.
 func (v *variant) makeTag() []byte {
 	hash := sha256.New()
 	hash.Write(v.start)
+	hash.Write(v.end)
 	hash.Write([]byte(v.coding))
 	if !v.isHeld() {
 		fmt.Fprintf(hash, " %d %d", v.size, v.info.ModTime().UnixNano())
@@ -217,10 +217,30 @@ func (v *variant) open() (*os.File, error) {
 }
 
 // verify reports whether what has been read so far is of this version. A write changes a file's time
-// before its bytes.
+// before its bytes. A file that has grown, and has the same bytes at both former ends, is taken to have been
+// appended to, as a log is.
 func (v *variant) verify(opened *os.File) error {
 	info, err := statFile(opened)
-	if err == nil && !sameVersion(v.info, info) {
+	if err != nil || sameVersion(v.info, info) {
+		return err
+	}
+	if !os.SameFile(v.info, info) {
+		return errChanged
+	}
+	if info.Size() == v.size {
+		time.Sleep(appendWait)
+		info, err = statFile(opened)
+		if err != nil {
+			return err
+		}
+	}
+	if info.Size() <= v.size || v.size == 0 { // an empty file that grows is more likely being rewritten
+		return errChanged
+	}
+	buffer, _ := readBuffers.Get().(*[maxHeld]byte)
+	defer readBuffers.Put(buffer)
+	start, end, err := v.readEnds(opened, buffer)
+	if err == nil && !v.hasEnds(start, end) {
 		return errChanged
 	}
 	return err
@@ -228,12 +248,16 @@ func (v *variant) verify(opened *os.File) error {
 
 // readAt fills p with bytes of this version.
 func (v *variant) readAt(opened *os.File, p []byte, offset int64) error {
-	_, err := opened.ReadAt(p, offset)
-	switch {
-	case errors.Is(err, io.EOF):
-		return errChanged
-	case err != nil:
+	if err := readFull(opened, p, offset); err != nil {
 		return err
 	}
 	return v.verify(opened)
+}
+
+func readFull(opened *os.File, p []byte, offset int64) error {
+	_, err := opened.ReadAt(p, offset)
+	if errors.Is(err, io.EOF) {
+		return errChanged
+	}
+	return err
 }

@@ -2,12 +2,15 @@ package files_test
 
 import (
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/files"
 	"github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
@@ -163,6 +166,32 @@ func TestTwins(t *testing.T) {
 	g.Get("/large.js", "Accept-Encoding: gzip").Want(200, large).WantHeader("Content-Encoding", "gzip")
 	g.Get("/stale.js", "Accept-Encoding: gzip").Want(200, "new")
 	g.Get("/lone.js", "Accept-Encoding: gzip").WantStatus(404)
+}
+
+func TestOlderTwinIsServedOnlyIfItHoldsTheSameBytes(t *testing.T) {
+	text := pattern(1, files.MaxHeld+1)
+	var zipped strings.Builder
+	zipper := gzip.NewWriter(&zipped)
+	_, err := io.WriteString(zipper, text)
+	testenv.Must(t, errors.Join(err, zipper.Close()))
+	root := newFolder(t, nil)
+	originals := map[string]string{"/copied": text, "/edited": "!" + text[1:], "/longer": text + "!", "/shorter": text[:len(text)-1]}
+	for name, original := range originals {
+		root.write(name+".gz", zipped.String(), longAgo)
+		root.write(name+".zst", string(zstd.EncodeTo(nil, []byte(text))), longAgo)
+		root.write(name, original, longAgo.Add(time.Hour))
+	}
+	g := setUp(t).Start("routes: {files: %q}", root)
+	for name, original := range originals {
+		for _, coding := range []string{"gzip", "zstd"} {
+			r := g.Get(name, "Accept-Encoding: "+coding)
+			if original == text {
+				r.WantHeader("Content-Encoding", coding)
+			} else {
+				r.Want(200, original).WantHeader("Content-Encoding", "")
+			}
+		}
+	}
 }
 
 func TestCompressOnTop(t *testing.T) {
