@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net"
@@ -9,6 +10,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"golang.org/x/net/http2"
+
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
@@ -40,12 +44,42 @@ func loginBackend(s *gt.Setup, closed *atomic.Int32) *gt.Backend {
 		server.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
 			return context.WithValue(ctx, loginKey{}, new(loginState))
 		}
-		server.ConnState = func(_ net.Conn, state http.ConnState) {
+		countAccepted := server.ConnState
+		server.ConnState = func(c net.Conn, state http.ConnState) {
+			countAccepted(c, state)
 			if state == http.StateClosed {
 				closed.Add(1)
 			}
 		}
 	})
+}
+
+// connect gives g a client that has exactly one connection, which it returns. A login would not survive an
+// http.Transport, which drops a sound connection whenever its writing goroutine is 50 ms late.
+func connect(t *testing.T, s *gt.Setup, g *gt.Gateway) io.Closer {
+	t.Helper()
+	wire := g.Dial()
+	var transport http.RoundTripper = http1Connection{wire, bufio.NewReader(wire)}
+	if s.Client.IsH2() {
+		var err error
+		transport, err = (&http2.Transport{AllowHTTP: true}).NewClientConn(wire)
+		testenv.Must(t, err)
+	}
+	g.Client = &http.Client{Transport: transport}
+	return wire
+}
+
+type http1Connection struct {
+	out io.Writer
+	in  *bufio.Reader
+}
+
+func (c http1Connection) RoundTrip(r *http.Request) (*http.Response, error) {
+	err := r.Write(c.out)
+	if err != nil {
+		return nil, err
+	}
+	return http.ReadResponse(c.in, r)
 }
 
 func logIn(g *gt.Gateway, scheme, user string, headers ...string) {
@@ -62,8 +96,8 @@ func TestLoggedInConnectionBelongsToItsClient(t *testing.T) {
 			gt.Servers(loginBackend(s, new(atomic.Int32)), loginBackend(s, new(atomic.Int32))), loginBackend(s, new(atomic.Int32)))
 		stranger := g.Client
 		for _, scheme := range []string{"NTLM", "Negotiate", "ntlm", "Kerberos"} {
-			alice := g.NewClient()
-			g.Client = alice
+			connect(t, s, g)
+			alice := g.Client
 			logIn(g, scheme, "alice")
 			for range 6 {
 				g.Client = stranger
@@ -74,17 +108,75 @@ func TestLoggedInConnectionBelongsToItsClient(t *testing.T) {
 		}
 
 		g = s.Before(loginBackend(s, &closed))
+		stranger = g.Client
+		bob := connect(t, s, g)
 		logIn(g, "NTLM", "bob")
-		g.Client.CloseIdleConnections()
+		testenv.Must(t, bob.Close())
 		testenv.Eventually(t, "the server's connection closes with the client's", func() bool { return closed.Load() == 1 })
+		g.Client = stranger
 		g.Get("/").WantStatus(401)
 	})
 }
 
+func TestLoginLeavesADrainedServer(t *testing.T) {
+	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
+		var closed atomic.Int32
+		old, next := loginBackend(s, &closed), loginBackend(s, new(atomic.Int32))
+		g := s.Start("upstreams: {app: {%s, connections: {idle_timeout: 1h}}}", old)
+		stranger := g.Client
+		connect(t, s, g)
+		logIn(g, "NTLM", "alice")
+
+		testenv.Must(t, g.SetServers("app", []config.Server{{URL: old.URL, Drain: true}, {URL: next.URL}}))
+		testenv.Eventually(t, "the idle login at the drained server closes", func() bool { return closed.Load() == 1 })
+		g.Get("/").WantStatus(401)
+		logIn(g, "NTLM", "alice")
+
+		testenv.Must(t, g.SetServers("app", []config.Server{{URL: old.URL}, {URL: next.URL}}))
+		for range 6 {
+			g.Get("/").Want(200, "page of alice")
+		}
+		equal(t, "connections to the server that was drained", old.Accepted(), 1)
+		g.Client = stranger
+		for range 6 {
+			g.Get("/").WantStatus(401)
+		}
+	})
+}
+
+func TestLoginLeavesABackupWhenAPrimaryIsBack(t *testing.T) {
+	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
+		var closed atomic.Int32
+		primary, backup := loginBackend(s, new(atomic.Int32)), loginBackend(s, &closed)
+		g := s.Before(primary)
+		setPrimaryDrained := func(drained bool) {
+			testenv.Must(t, g.SetServers("app", []config.Server{{URL: primary.URL, Drain: drained}, {URL: backup.URL, Backup: true}}))
+		}
+		setPrimaryDrained(true)
+		stranger := g.Client
+		alice := connect(t, s, g)
+		logIn(g, "NTLM", "alice")
+		g.Get("/").Want(200, "page of alice")
+
+		setPrimaryDrained(false)
+		g.Get("/").WantStatus(401)
+		logIn(g, "NTLM", "alice")
+		g.Get("/").Want(200, "page of alice")
+
+		setPrimaryDrained(true)
+		g.Client = stranger
+		g.Get("/").WantStatus(401)
+		equal(t, "connections to the backup, one for each client", backup.Accepted(), 2)
+		testenv.Must(t, alice.Close())
+		testenv.Eventually(t, "the login at the backup closes with the client", func() bool { return closed.Load() == 1 })
+	})
+}
+
 func TestLoginBehindATrustedProxyIsOneClients(t *testing.T) {
-	gt.Drivers(t, func(_ *testing.T, s *gt.Setup) {
+	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
 		g := s.Start("trusted_proxies: 127.0.0.1\nupstreams: {app: {%s}}", loginBackend(s, new(atomic.Int32)))
 		const alice, bob = "X-Forwarded-For: 192.0.2.1", "X-Forwarded-For: 192.0.2.2"
+		connect(t, s, g)
 		logIn(g, "NTLM", "alice", alice)
 		g.Get("/", bob).WantStatus(401)
 		logIn(g, "NTLM", "bob", bob)

@@ -268,6 +268,8 @@ func (p *Pool) retireIf(picked func(*pooledConn) bool) {
 	}
 }
 
+func (p *Pool) retireAll() { p.retireIf(func(*pooledConn) bool { return true }) }
+
 func (p *Pool) dropIdle() {
 	p.eachPool(func(p *Pool) { p.retireIf(func(m *pooledConn) bool { return m.client.Active() == 0 }) })
 }
@@ -302,6 +304,6 @@ func (p *Pool) close() {
 		p.closed = true
 		p.sweeper.Release()
 		p.prober.Release()
-		p.retireIf(func(*pooledConn) bool { return true })
+		p.retireAll()
 	})
 }

@@ -51,7 +51,11 @@ func (b *Balancer) takesRequests(p *Pool) bool {
 // setRole also has a drained server's connections close as soon as they are unused, so that it can be stopped.
 func (p *Pool) setRole(role Role) {
 	p.role = role
-	if role == Drained {
-		p.eachPool(func(p *Pool) { p.retireIf(func(*pooledConn) bool { return true }) })
+	if role != Drained {
+		return
+	}
+	p.eachPool((*Pool).retireAll)
+	for private := range p.private {
+		private.eachPool((*Pool).retireAll)
 	}
 }
