@@ -112,7 +112,7 @@ func TestBackupTakesOverFromAPrimaryThatClientsGiveUpOn(t *testing.T) {
 		primary.URL, s.Backend(gt.Say("backup")).URL)
 	awaitAnswer := func(want string) {
 		for range 30 {
-			ctx, cancel := context.WithTimeout(t.Context(), 1200*time.Millisecond)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			got := g.Do(g.Request("GET", "/", nil).WithContext(ctx)).Body
 			cancel()
 			if got == want {

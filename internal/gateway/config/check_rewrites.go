@@ -127,7 +127,7 @@ func (d *Redirect) check(r *report, at yamlfile.Path, rt *Route) {
 		r.Addf(at.Key("port"), "the port must be a number from 1 to 65535")
 	}
 	if d.Path != "" && !message.IsTarget([]byte(sampleTarget(d.Path))) {
-		r.Addf(at.Key("path"), "path %q must be percent-encoded and start with /", d.Path)
+		r.Addf(at.Key("path"), "path %q must be percent-encoded and start with /%s", d.Path, falseVariableHint(d.Path))
 	}
 	checkNewPrefix(r, at.Key("prefix"), sampleTarget(d.Prefix), rt)
 	if d.Path != "" && d.Prefix != "" {

@@ -124,7 +124,7 @@ func (rt *Route) checkRewritePath(r *report, rewrite yamlfile.Path) {
 	sample := sampleTarget(rt.Rewrite.Path)
 	path, _, _ := strings.Cut(sample, "?")
 	if !message.IsTarget([]byte(sample)) || !route.IsPath(path) {
-		r.Addf(at, "path %q must be percent-encoded and start with /, with no dot segment", rt.Rewrite.Path)
+		r.Addf(at, "path %q must be percent-encoded and start with /, with no dot segment%s", rt.Rewrite.Path, falseVariableHint(rt.Rewrite.Path))
 	}
 	if rt.replacesPrefix() {
 		r.Addf(at, "rewrite.path replaces the whole path, so the route takes no strip_prefix or rewrite.prefix")

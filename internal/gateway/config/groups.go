@@ -227,5 +227,13 @@ func (c *Config) warnOfGroups(r *report) {
 		if least := MaxBody(rt); rt.MaxBody > least {
 			r.Addf(routesPath.Index(i).Key("max_body"), "max_body has no effect: guards add up, and a group of this route allows only %v", least)
 		}
+		if rt.lineage.regex == "" {
+			continue
+		}
+		re, err := route.ParseRegex(rt.lineage.regex)
+		if err == nil && re.Excludes(rt.Match.PathPrefix) {
+			r.Addf(routesPath.Index(i).Key("match").Key("path_regex"),
+				"the route can never match: its path_regex lies outside the prefix of its group, %s; a regex sees the whole path", rt.Match.PathPrefix)
+		}
 	}
 }

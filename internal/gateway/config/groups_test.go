@@ -179,6 +179,8 @@ func TestWarningsOfGroupsAndPatterns(t *testing.T) {
 		admin + "}\n- {match: {path_regex: '^/img/'}, upstream: app}":                            "",
 		admin + ", rate_limit: 1/s, routes: [{match: {path_regex: x}}]}":                         "",
 		"- {match: {path_regex: /$}, upstream: app}\n- {match: {path_regex: ^/a}, respond: 403}": `route 1 can outrank the guarded regex ^/a of route 2 (line 5), and takes "/a/"`,
+		admin + ", routes: [{match: {path_regex: ^/v1}}]}":                                       "its path_regex lies outside the prefix of its group, /admin",
+		admin + ", routes: [{match: {path_regex: ^/admin/v1}}]}":                                 "",
 		admin + ", routes: [{}]}":                                                                                       "",
 		admin + ", routes: [{}, {name: late}]}":                                                                         `route "late" can never match: route 1.1 (line 4) comes first`,
 		"- {upstream: app, max_body: 1MiB, routes: [{max_body: 2MiB}]}":                                                 "4:55: max_body has no effect",
@@ -228,5 +230,14 @@ Routes that miss by one condition:
 	text, routed, _ = Explain(c, "http://a.t/other", nil, "")
 	if routed || !strings.Contains(text, `meets no child of route "site" (line 4), and gets 404`) {
 		t.Errorf("got %v:\n%s", routed, text)
+	}
+}
+
+func TestErrorAboutAMisspelledVariableListsThem(t *testing.T) {
+	for _, route := range []string{`{upstream: app, rewrite: {path: "/{{ host }}"}}`, `{redirect: {path: "/{{ host }}"}}`} {
+		_, err := parseText(withRoutes("- " + route))
+		if err == nil || !strings.Contains(err.Error(), variablesAdvice) {
+			t.Errorf("%s: got %v", route, err)
+		}
 	}
 }

@@ -13,6 +13,14 @@ const variablesAdvice = "the variables are {{client_ip}}, {{scheme}}, {{host}}, 
 
 var bracedText = regexp.MustCompile(`\{\{.*\}\}`)
 
+// falseVariableHint ends the error about a path that a misspelled variable, such as {{ host }}, may have spoiled.
+func falseVariableHint(path string) string {
+	if !bracedText.MatchString(variable.Sample(path)) {
+		return ""
+	}
+	return "; " + variablesAdvice
+}
+
 // warnOfFalseVariables finds text that looks like a variable, and is none. A header's value may be a
 // secret, so it is not repeated.
 func (rt *Route) warnOfFalseVariables(r *report, at yamlfile.Path) {

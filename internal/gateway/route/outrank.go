@@ -20,6 +20,7 @@ type Outranking struct {
 // Outrankings finds each such rule, with the first guard that it outranks. It leaves out a template that spells
 // the whole prefix, as /admin/{page} does: that exception is made on purpose.
 func (t *Table) Outrankings() (found []Outranking) {
+	known := shortPaths{}
 	var guarded []*rule
 	for i := range t.rules {
 		if r := &t.rules[i]; r.Guarded && r.kind <= regexPath {
@@ -32,7 +33,7 @@ func (t *Table) Outrankings() (found []Outranking) {
 			continue
 		}
 		for _, guard := range guarded {
-			if path, ok := t.outranks(r, guard); ok {
+			if path, ok := t.outranks(r, guard, known); ok {
 				found = append(found, Outranking{Rule: i, Guard: guard.rank.index(), Path: path})
 				break
 			}
@@ -41,9 +42,9 @@ func (t *Table) Outrankings() (found []Outranking) {
 	return found
 }
 
-func (t *Table) outranks(r, guard *rule) (example string, ok bool) {
+func (t *Table) outranks(r, guard *rule, known shortPaths) (example string, ok bool) {
 	if guard.kind == regexPath {
-		return t.outranksRegex(r, guard)
+		return t.outranksRegex(r, guard, known)
 	}
 	if r.kind == prefixPath && r.depth() <= guard.depth() || !r.mayStartWith(guard.path) || r.hasChecksOf(guard) || !r.overlaps(guard) {
 		return "", false
@@ -80,54 +81,56 @@ func (t *Table) outranks(r, guard *rule) (example string, ok bool) {
 	return "", false
 }
 
-// outranksRegex looks for a path that meets both rules, among those that continue a short path of either. It leaves
-// out a rule whose own short path meets the guard: ^/\.well-known/ before /\. is an exception made on purpose.
-func (t *Table) outranksRegex(r, guard *rule) (example string, ok bool) {
+// outranksRegex looks for a path that meets both rules by joining a short path of each. It leaves out a rule whose
+// own short path meets the guard: ^/\.well-known/ before /\. is an exception made on purpose.
+func (t *Table) outranksRegex(r, guard *rule, known shortPaths) (example string, ok bool) {
 	ranksHigher := r.kind == templatePath || r.kind == regexPath && r.rank.index() < guard.rank.index()
-	if !ranksHigher || !r.mayStartWith(guard.start()) || r.hasChecksOf(guard) || !r.overlaps(guard) {
+	if !ranksHigher || r.hasChecksOf(guard) || !r.overlaps(guard) {
 		return "", false
 	}
 	var s Scratch
-	own := r.exampleBelow("/")
-	if own == "" || guard.meetsPath([]byte(own), &s) {
+	own, guarded := known.of(r), known.of(guard)
+	if own == "" || guarded == "" || guard.meetsPath([]byte(own), &s) {
 		return "", false
 	}
-	for _, path := range []string{guard.exampleBelow(own), r.exampleBelow(guard.exampleBelow("/"))} {
+	for _, path := range [...]string{guarded, own + guarded[1:], guarded + own[1:], own + guarded, guarded + own} {
 		if strings.HasSuffix(path, "/.") { // or it would be resolved
 			path += "x"
 		}
-		target := (&url.URL{Path: path}).EscapedPath()
-		if path != "" && guard.meetsPath([]byte(path), &s) && t.Takes(r.rank.index(), target, []string{r.Listener}) {
+		meetsBoth := r.meetsPath([]byte(path), &s) && guard.meetsPath([]byte(path), &s)
+		if meetsBoth && t.Takes(r.rank.index(), (&url.URL{Path: path}).EscapedPath(), []string{r.Listener}) {
 			return path, true
 		}
 	}
 	return "", false
 }
 
-// start is text that all paths of a rule with regexes start with.
-func (r *rule) start() string { return cmp.Or(string(r.regexes[0].asWritten.prefix), r.path) }
+// shortPaths remembers a path that each rule is likely to meet, or "" if none was found. The search is slow.
+type shortPaths map[*rule]string
 
-// exampleBelow returns a path that starts with prefix or with the rule's own path, and that the rule is likely to
-// meet. It is empty if there is none, or no prefix.
-func (r *rule) exampleBelow(prefix string) string {
-	if prefix == "" {
-		return ""
+func (known shortPaths) of(r *rule) string {
+	path, found := known[r]
+	if !found {
+		path = r.shortPath()
+		known[r] = path
 	}
-	own := strings.ReplaceAll(r.path, anySegment, "x")
+	return path
+}
+
+func (r *rule) shortPath() string {
+	path := strings.ReplaceAll(r.path, anySegment, "x")
 	if r.whole {
-		return own
+		return path
 	}
-	if !strings.HasPrefix(prefix, own) {
-		prefix = own + "/"
-	}
+	path += "/"
 	for _, re := range r.regexes {
-		longer, ok := re.exampleBelow(prefix)
+		longer, ok := re.exampleBelow(path)
 		if !ok {
 			return ""
 		}
-		prefix = longer
+		path = longer
 	}
-	return prefix
+	return path
 }
 
 // isNextBelow reports whether guard is the prefix that r takes requests from, on some host of r. They all lie at or

@@ -8,6 +8,7 @@ import (
 	"regexp/syntax"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"unicode/utf8"
 	"weak"
@@ -79,6 +80,12 @@ func (re *Regex) String() string { return re.text }
 // Matches reports whether a rule's whole path, which has no {name} segment, meets re.
 func (re *Regex) Matches(path string) bool {
 	return re.asWritten.matches(new(Scratch).subject([]byte(decodePath(path))))
+}
+
+// Excludes reports whether the text that re is anchored to rules out every path with a rule's prefix.
+func (re *Regex) Excludes(prefix string) bool {
+	r := rule{regexes: []*Regex{re}}
+	return !r.mayStartWith(strings.TrimRight(compilePath(prefix), "/"))
 }
 
 // A searcher turns most paths away by the literal text that they lack (BenchmarkMatch/regex).

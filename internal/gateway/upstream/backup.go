@@ -11,7 +11,7 @@ import (
 // every primary is suspected, they take turns with the backups. One success of a primary ends that.
 
 // hangTime is how long a primary must leave a request unanswered before it may be hanging.
-const hangTime = time.Second
+const hangTime = 500 * time.Millisecond
 
 // A backupTrial is what one loop has seen while a suspected primary took turns with the backups.
 type backupTrial struct {
