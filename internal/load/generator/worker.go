@@ -191,7 +191,7 @@ func (w *worker) sendDue(now loop.Time) {
 		}
 		w.turn += uint64(r.loops)
 		if w.turn >= uint64(r.lanes) {
-			w.round = w.round + uint64(r.lanes)
+			w.round += uint64(r.lanes)
 			w.turn = uint64(w.loop.Index())
 		}
 	}

@@ -158,7 +158,8 @@ func TestASavedSearchIsJudgedAsASearch(t *testing.T) {
 	// A count does not depend on the machine's speed: 100/s gives 20 requests, and any higher rate more.
 	start(t, "load", s.URL, "--find-max", "-d", "200ms", "-c", "2", "--check", "requests<=20", "-o", saved, "-o", page).exits(0)
 	if text := testenv.ReadFile(t, page); strings.Contains(text, "checks missed") || strings.Contains(text, `class="verdict bad"`) {
-		t.Errorf("the page shows a failure:\n%s", text[strings.Index(text, "<body>"):][:1000])
+		_, body, _ := strings.Cut(text, "<body>")
+		t.Errorf("the page shows a failure:\n%.1000s", body)
 	}
 	start(t, "report", saved, "--check", "requests<=20").exits(0)
 	start(t, "report", saved, "--check", "requests<1").exits(1)

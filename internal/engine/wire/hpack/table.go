@@ -91,8 +91,8 @@ func (t *table) moveTo(text []byte) {
 	t.text = append(text, t.text[shift:]...)
 	for age := 1; age <= t.count; age++ {
 		e := t.at(age)
-		e.start = e.start - shift
-		e.split = e.split - shift
-		e.end = e.end - shift
+		e.start -= shift
+		e.split -= shift
+		e.end -= shift
 	}
 }
