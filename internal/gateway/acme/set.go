@@ -62,19 +62,47 @@ func Prepare(ctx context.Context, plan Plan, former Set, log *slog.Logger) (Set,
 			}
 		}
 	}
-	s.await(func(h *host) <-chan struct{} { return h.loaded })
+	s.awaitLoads()
 	return s, nil
 }
 
-// await waits for an event of each host, but for no longer than storageWait in all.
-func (s Set) await(event func(*host) <-chan struct{}) {
-	timeout := time.After(storageWait)
+// awaitLoads waits for as long as the storage keeps answering. Thousands of certificates can take longer than
+// storageWait to read, and a host's handshakes would fail until its turn.
+func (s Set) awaitLoads() {
+	var pending []<-chan struct{}
 	for _, h := range s.hosts {
+		if !isClosed(h.loaded) {
+			pending = append(pending, h.loaded)
+		}
+	}
+	for len(pending) > 0 {
+		before := len(pending)
+		await(pending)
+		pending = slices.DeleteFunc(pending, isClosed)
+		if len(pending) == before {
+			return
+		}
+	}
+}
+
+// await waits for the events, but for no longer than storageWait in all.
+func await(events []<-chan struct{}) {
+	timeout := time.After(storageWait)
+	for _, event := range events {
 		select {
-		case <-event(h):
+		case <-event:
 		case <-timeout:
 			return
 		}
+	}
+}
+
+func isClosed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -101,7 +129,11 @@ func (s Set) StopHostsNotIn(other Set) {
 // Close ends all work, and waits for it to give up its locks, which the next process would have to sit out.
 func (s Set) Close() {
 	s.StopHostsNotIn(Set{})
-	s.await(func(h *host) <-chan struct{} { return h.stopped })
+	var stopped []<-chan struct{}
+	for _, h := range s.hosts {
+		stopped = append(stopped, h.stopped)
+	}
+	await(stopped)
 }
 
 // CertificatesOf returns the lookup of one listener's certificates by SNI. It gives nil for a name that has

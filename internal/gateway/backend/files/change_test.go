@@ -52,7 +52,7 @@ func TestLargeFileNeverHasItsFormerLength(t *testing.T) {
 
 // sparse makes a file that is too large for the buffers between the gateway and its client.
 func sparse(t *testing.T, root folder, name string) (size int64) {
-	size = 64 << 20
+	size = 32 << 20
 	root.write(name, "", longAgo)
 	testenv.Must(t, os.Truncate(root.at(name), size))
 	testenv.Must(t, os.Chtimes(root.at(name), longAgo, longAgo))
@@ -65,8 +65,8 @@ func TestFileThatChangesDuringADownload(t *testing.T) {
 		g := s.Start("routes: {files: %q}", root)
 		for name, change := range map[string]func(*os.File) error{
 			"/truncated":   func(f *os.File) error { return f.Truncate(10) },
-			"/overwritten": func(f *os.File) error { _, err := f.WriteAt([]byte("new"), 60<<20); return err },
-			"/longer":      func(f *os.File) error { _, err := f.WriteAt([]byte("past the end"), 64<<20-4); return err },
+			"/overwritten": func(f *os.File) error { _, err := f.WriteAt([]byte("new"), 30<<20); return err },
+			"/longer":      func(f *os.File) error { _, err := f.WriteAt([]byte("past the end"), 32<<20-4); return err },
 		} {
 			sparse(t, root, name)
 			body := g.Open(g.Request(http.MethodGet, name, nil))
@@ -108,6 +108,25 @@ func TestLogIsServedWhileItGrows(t *testing.T) {
 		time.Sleep(time.Second)
 		g.Get("/log", "Range: bytes=-11").Want(206, "\x00line\nline\n")
 	})
+}
+
+func TestFileIsNotServedBetweenItsTruncationAndItsWrite(t *testing.T) {
+	root := newFolder(t, map[string]string{"a": "old"})
+	g := setUp(t).Start("routes: {files: %q}", root)
+	g.Get("/a").Want(200, "old")
+	testenv.Must(t, os.Truncate(root.at("a"), 0))
+	time.Sleep(time.Second) // for the cache to expire
+
+	stall := files.StallDisk(root.path)
+	reply := g.Go(g.Request(http.MethodGet, "/a", nil))
+	for range 2 { // the file is seen empty before and after it is read
+		gatewaytest.Receive(t, stall.Entered)
+		stall.Step()
+	}
+	gatewaytest.Receive(t, stall.Entered)
+	root.write("a", "new", longAgo)
+	stall.Release()
+	reply().Want(200, "new")
 }
 
 func TestSlowDiskStallsNoLoop(t *testing.T) {

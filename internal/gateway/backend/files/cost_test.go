@@ -98,7 +98,8 @@ func TestCacheIsBounded(t *testing.T) {
 		t.Errorf("the cache holds %d bytes", size)
 	}
 
-	budget := memory.New(memory.Options{Log: slog.New(slog.DiscardHandler)})
+	// The real heap could wake the shedder, whose goroutine would race with this one on the loop.
+	budget := memory.New(memory.Options{Log: slog.New(slog.DiscardHandler), Heap: func() int64 { return 16 << 20 }})
 	defer budget.Close()
 	budget.SetLimit(64 << 20)
 	c.group.UseBudget(budget)

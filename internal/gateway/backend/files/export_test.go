@@ -39,6 +39,9 @@ func StallDisk(folder string) *Stall {
 	return s
 }
 
+// Step lets one job that hangs go on.
+func (s *Stall) Step() { s.released <- struct{}{} }
+
 func (s *Stall) Release() {
 	stalls.Delete(s.folder)
 	close(s.released)

@@ -26,8 +26,8 @@ const (
 	sampleSize = 4 << 10
 	// maxAttempts is how often a file that changes under a reader is tried.
 	maxAttempts = 3
-	// appendWait is how long an append may take between setting a file's time and setting its size.
-	appendWait = 50 * time.Millisecond
+	// writeWait is the time that a writer gets to go on, where a file looks as if it had been caught between two steps.
+	writeWait = 50 * time.Millisecond
 	// readOnly never waits in open, as it would for a FIFO that has taken a file's place.
 	readOnly = os.O_RDONLY | syscall.O_NONBLOCK
 )
@@ -105,14 +105,26 @@ func (t *tree) load(name string, p place, former *file) (*file, error) {
 	return f, nil
 }
 
-func (t *tree) read(relative string, coding string, former *file) (v *variant, err error) {
-	for range maxAttempts {
-		v, err = t.readOnce(relative, coding, former.variantIn(coding))
-		if !errors.Is(err, errChanged) {
-			break
+func (t *tree) read(relative string, coding string, former *file) (*variant, error) {
+	before := former.variantIn(coding)
+	for attempt := 1; ; attempt++ {
+		v, err := t.readOnce(relative, coding, before)
+		switch {
+		case attempt == maxAttempts:
+			return v, err
+		case errors.Is(err, errChanged):
+		case err == nil && v.wasJustEmptied(before):
+			time.Sleep(writeWait)
+		default:
+			return v, err
 		}
 	}
-	return v, err
+}
+
+// wasJustEmptied reports whether a file may be between the truncation and the write with which cp and editors
+// replace its bytes. Truncating sets the size before the time. former may be nil.
+func (v *variant) wasJustEmptied(former *variant) bool {
+	return v.size == 0 && (former != nil && former.size > 0 || time.Since(v.info.ModTime()).Abs() < maxAttempts*writeWait)
 }
 
 var readBuffers = sync.Pool{New: func() any { return new([maxHeld]byte) }}
@@ -227,8 +239,8 @@ func (v *variant) verify(opened *os.File) error {
 	if !os.SameFile(v.info, info) {
 		return errChanged
 	}
-	if info.Size() == v.size {
-		time.Sleep(appendWait)
+	if info.Size() == v.size { // an append sets the time before the size
+		time.Sleep(writeWait)
 		info, err = statFile(opened)
 		if err != nil {
 			return err
