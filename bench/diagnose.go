@@ -87,7 +87,8 @@ func diagnosisOverhead(r *rig) error {
 	if err != nil {
 		return err
 	}
-	if _, err = r.serve(r.cores.support, free[0], r.fullbore, "load", free[0], "-R", "4000", "-d", "1h"); err != nil {
+	_, err = r.serve(r.cores.support, free[0], r.fullbore, "load", free[0], "-R", "4000", "-d", "1h")
+	if err != nil {
 		return err
 	}
 	time.Sleep(time.Second)
@@ -118,7 +119,8 @@ func diagnosisOverhead(r *rig) error {
 	r.noteUnder("CPU for a request, over a whole diagnosis", median(whole), 1.15, times)
 	r.note("the same, with its range", spread(whole))
 	r.note("the same, in the second of the trace", spread(traced))
-	if _, err = service.get("/park"); err != nil {
+	_, err = service.get("/park")
+	if err != nil {
 		return err
 	}
 	began := time.Now()
@@ -148,7 +150,8 @@ func (r *rig) costOfLog(size int) (peak float64, spent time.Duration, err error)
 	var output strings.Builder
 	cmd.Stdout = &output
 	stdin, err := cmd.StdinPipe()
-	if err = errors.Join(err, cmd.Start()); err != nil {
+	err = errors.Join(err, cmd.Start())
+	if err != nil {
 		return 0, 0, err
 	}
 	const pair = "gc %d @%[1]d.204s 9%%: 0.21+840+0.35 ms clock, 0.84+310/795/0+1.4 ms cpu, 380->455->240 MB, 470 MB goal, 0 MB stacks, 0 MB globals, 4 P\n" +
@@ -162,7 +165,8 @@ func (r *rig) costOfLog(size int) (peak float64, spent time.Duration, err error)
 	}
 	flushErr := log.Flush()
 	peak, err = peakResidentBytes(cmd.Process)
-	if err = errors.Join(flushErr, err, stdin.Close(), cmd.Wait()); err != nil {
+	err = errors.Join(flushErr, err, stdin.Close(), cmd.Wait())
+	if err != nil {
 		return 0, 0, err
 	}
 	if !strings.Contains(output.String(), fmt.Sprintf(`"cycles":%d,`, cycles)) {

@@ -37,7 +37,8 @@ func idleConnections(t traffic, connections int, bar float64) func(*rig) error {
 			if err != nil {
 				return fmt.Errorf("with %s: %w", proxy.name, err)
 			}
-			if what := "resident memory for a connection, " + proxy.name; i == 0 {
+			what := "resident memory for a connection, " + proxy.name
+			if i == 0 {
 				r.noteUnder(what, each, bar, figure.Bytes)
 			} else {
 				r.note(what, figure.Bytes(each))

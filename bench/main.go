@@ -61,7 +61,8 @@ func newCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, names []string) error {
 			chosen, err := choose(names)
 			peers, peerErr := findPeers(further)
-			if err = errors.Join(err, peerErr, s.check()); err != nil {
+			err = errors.Join(err, peerErr, s.check())
+			if err != nil {
 				return exit.BadInput(err)
 			}
 			s.peers, s.headers = peers, append(slices.Clone(usualHeaders), s.headers...)

@@ -126,7 +126,7 @@ func (r *rig) startTraefik(program string, s site) (*server, error) {
 		url = "https://" + s.Listen
 	}
 	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: trustingAnyone()}}
-	for patience := time.Now().Add(20 * time.Second); time.Now().Before(patience) && r.ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline) && r.ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		if reply, err := client.Get(url); err == nil && reply.Body.Close() == nil && reply.StatusCode != http.StatusNotFound {
 			return server, nil
 		}

@@ -135,14 +135,14 @@ func (r *rig) serve(core int, address string, args ...string) (*server, error) {
 }
 
 func (s *server) awaitPort() bool {
-	for patience := time.After(20 * time.Second); ; {
+	for timeout := time.After(20 * time.Second); ; {
 		if c, err := net.Dial("tcp", s.address); err == nil {
 			return c.Close() == nil
 		}
 		select {
 		case <-s.exited:
 			return false
-		case <-patience:
+		case <-timeout:
 			return false
 		case <-time.After(10 * time.Millisecond):
 		}

@@ -92,7 +92,8 @@ func (r *rig) costOfWarming(format string, urls int) (cost warmCost, err error) 
 	var trace strings.Builder
 	cmd.Env, cmd.Stderr = append(os.Environ(), "GODEBUG=gctrace=1"), &trace
 	stdin, err := cmd.StdinPipe()
-	if err = errors.Join(err, cmd.Start()); err != nil {
+	err = errors.Join(err, cmd.Start())
+	if err != nil {
 		return cost, err
 	}
 	done := regexp.MustCompile(`result="(?:succeeded|failed)"} (\S+)`)
@@ -103,7 +104,8 @@ func (r *rig) costOfWarming(format string, urls int) (cost warmCost, err error) 
 	}
 	cost.allocated = sumOf(regexp.MustCompile(`\ngo_memstats_alloc_bytes_total (\S+)`), page) / float64(urls)
 	cost.peak, err = peakResidentBytes(cmd.Process)
-	if err = errors.Join(err, stdin.Close(), cmd.Wait()); err != nil {
+	err = errors.Join(err, stdin.Close(), cmd.Wait())
+	if err != nil {
 		return cost, fmt.Errorf("%w\n%.500s", err, &trace)
 	}
 	for _, cycle := range gcCycle.FindAllStringSubmatch(trace.String(), -1) {

@@ -40,7 +40,8 @@ func runBatch() error {
 func ask(c net.Conn) error {
 	_, err := c.Write(make([]byte, inFlight*messageSize))
 	for in, message := bufio.NewReader(c), make([]byte, messageSize); err == nil; progress() {
-		if _, err = io.ReadFull(in, message); err == nil {
+		_, err = io.ReadFull(in, message)
+		if err == nil {
 			_, err = c.Write(message)
 		}
 	}
@@ -75,7 +76,8 @@ func parse(message []byte) (err error) {
 	var text [2 * messageSize]byte
 	for range parseWork.amount() {
 		hex.Encode(text[:], message)
-		if _, err = hex.Decode(message, text[:]); err != nil {
+		_, err = hex.Decode(message, text[:])
+		if err != nil {
 			break
 		}
 	}

@@ -46,7 +46,8 @@ func format(text []byte) []byte {
 
 func pack(packer *flate.Writer, text []byte) (err error) {
 	for range packWork.amount() {
-		if _, err = packer.Write(text[:4<<10]); err == nil {
+		_, err = packer.Write(text[:4<<10])
+		if err == nil {
 			err = packer.Flush()
 		}
 	}

@@ -51,7 +51,8 @@ func dialEachTime() {
 				c, err = net.Dial("tcp", collector.Addr().String()) // the fault
 				check(err)
 			}
-			if reply(c); !*fixed {
+			reply(c)
+			if !*fixed {
 				check(c.Close())
 				c = nil
 			}

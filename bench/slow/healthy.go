@@ -53,7 +53,8 @@ func awaitEvents(w http.ResponseWriter, r *http.Request) {
 		case <-r.Context().Done():
 			return
 		}
-		if reply(w); r.URL.Path != "/stream" {
+		reply(w)
+		if r.URL.Path != "/stream" {
 			return
 		}
 		w.(http.Flusher).Flush()

@@ -46,7 +46,8 @@ func acknowledge(c net.Conn) {
 func flushEachRow() http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		for range 50 {
-			if reply(w); !*fixed {
+			reply(w)
+			if !*fixed {
 				w.(http.Flusher).Flush() // the fault
 			}
 		}

@@ -10,7 +10,8 @@ import (
 //go:noinline
 func encode(depth int) byte {
 	var frame [512]byte
-	if frame[depth] = byte(depth); depth == 0 {
+	frame[depth] = byte(depth)
+	if depth == 0 {
 		return 0
 	}
 	return encode(depth-1) + frame[depth/2]

@@ -58,17 +58,25 @@ func withinAny(name string, folders []string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool { return within(name, folder) })
 }
 
-// list maps each package of this module to a list that go list keeps of it.
+// list maps each package of this module to a list that go list keeps of it, joined over the systems that we build for.
 func list(t *testing.T, field string) map[string][]string {
 	t.Helper()
-	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
 	packages := map[string][]string{}
-	for line := range strings.Lines(string(out)) {
-		paths := strings.Fields(line)
-		packages[strings.TrimPrefix(paths[0], module)] = paths[1:]
+	for _, system := range []string{"linux", "darwin", "windows"} {
+		cmd := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...")
+		cmd.Env = append(os.Environ(), "GOOS="+system)
+		cmd.Stderr = t.Output()
+		out, err := cmd.Output()
+		if err != nil {
+			t.Fatalf("go list for %s: %v", system, err)
+		}
+		for line := range strings.Lines(string(out)) {
+			paths := strings.Fields(line)
+			name := strings.TrimPrefix(paths[0], module)
+			all := append(packages[name], paths[1:]...)
+			slices.Sort(all)
+			packages[name] = slices.Compact(all)
+		}
 	}
 	return packages
 }

@@ -60,10 +60,14 @@ func (serviceList) GetServiceInfo() map[string]grpc.ServiceInfo {
 
 func reflectSchema(_ *handler, b, request []byte) ([]byte, *outcome) {
 	one := &singleRequestStream{request: new(v1.ServerReflectionRequest)}
-	if proto.Unmarshal(request, one.request) != nil || reflector().ServerReflectionInfo(one) != nil {
+	err := proto.Unmarshal(request, one.request)
+	if err == nil {
+		err = reflector().ServerReflectionInfo(one)
+	}
+	if err != nil {
 		return nil, errMalformed
 	}
-	b, err := proto.MarshalOptions{}.MarshalAppend(b, one.answer)
+	b, err = proto.MarshalOptions{}.MarshalAppend(b, one.answer)
 	if err != nil {
 		return nil, errMalformed
 	}

@@ -83,7 +83,8 @@ func (g *Gateway) SetServers(name string, servers []config.Server) error {
 	if err != nil {
 		return err
 	}
-	if !current.upstreams[name].SetSources(g.serving, sources, reloadWait) {
+	isSet := current.upstreams[name].SetSources(g.serving, sources, reloadWait)
+	if !isSet {
 		return errShuttingDown
 	}
 	g.serversSet[name] = true

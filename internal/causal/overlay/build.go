@@ -70,7 +70,8 @@ func Build(ctx context.Context, source Source) (*Binary, error) {
 		return nil, err
 	}
 	b.path = filepath.Join(b.work.path, "bin", path.Base(b.pkg.ImportPath))
-	if err = tool.build(ctx, source, b.work.path, b.path); err != nil {
+	err = tool.build(ctx, source, b.work.path, b.path)
+	if err != nil {
 		b.Close()
 		return nil, err
 	}

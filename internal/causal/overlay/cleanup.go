@@ -21,7 +21,11 @@ func startWatchdog(command, argument string) *watchdog {
 	shell := exec.Command("sh", "-c", `trap "" HUP INT TERM; read -r _; `+command, argument)
 	detach(shell)
 	stdin, err := shell.StdinPipe()
-	if err != nil || shell.Start() != nil {
+	if err != nil {
+		return nil
+	}
+	err = shell.Start()
+	if err != nil {
 		return nil
 	}
 	return &watchdog{shell, stdin}

@@ -84,7 +84,8 @@ func (r *dwarfReader) readUnits() error {
 			err = r.readLines(entry)
 		case entry.Tag == dwarf.TagSubprogram && entry.Val(dwarf.AttrLowpc) != nil:
 			var b body
-			if err = r.readScope(&b, entry, -1); err == nil && len(b.scopes[0].code) > 0 {
+			err = r.readScope(&b, entry, -1)
+			if err == nil && len(b.scopes[0].code) > 0 {
 				b.span = b.scopes[0].code[0]
 				r.bodies = append(r.bodies, b)
 			}

@@ -75,7 +75,8 @@ func sharedMemory(size int) (*os.File, []byte, error) {
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
 	var memory []byte
-	if err = file.Truncate(int64(size)); err == nil {
+	err = file.Truncate(int64(size))
+	if err == nil {
 		memory, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	}
 	if err != nil {

@@ -148,7 +148,8 @@ func (c *collector) fetchLockProfiles(ctx context.Context) {
 }
 
 func (c *collector) fetchGoroutines(ctx context.Context, dump bool) {
-	if !c.fetchProfile(ctx, "goroutine profile", "goroutine", &c.evidence.Goroutines) || !dump {
+	fetched := c.fetchProfile(ctx, "goroutine profile", "goroutine", &c.evidence.Goroutines)
+	if !fetched || !dump {
 		return
 	}
 	var count int64

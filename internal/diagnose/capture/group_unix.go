@@ -24,7 +24,11 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	g := &group{id: cmd.Process.Pid}
 	guard := exec.Command("/bin/sh", "-c", `trap "" TERM INT HUP; read -r line; kill -KILL 0`)
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.id}
-	if _, err := guard.StdinPipe(); err == nil && guard.Start() == nil { // an image may have no shell
+	_, guardErr := guard.StdinPipe()
+	if guardErr == nil {
+		guardErr = guard.Start()
+	}
+	if guardErr == nil { // an image may have no shell
 		g.guard = guard
 	}
 	return g, nil

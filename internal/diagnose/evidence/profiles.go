@@ -123,7 +123,10 @@ func (b *Budget) Compact(parts []*Profile) []*Profile {
 	}
 	whole, err := merge(parts)
 	var data bytes.Buffer
-	if err != nil || whole.WriteUncompressed(&data) != nil {
+	if err == nil {
+		err = whole.WriteUncompressed(&data)
+	}
+	if err != nil {
 		return parts // SetProfiles will say why
 	}
 	whole.size = parsedSize(data.Bytes())

@@ -318,7 +318,8 @@ func (*h2Server) cancel(s *h2Stream, fault message.Fault) {
 
 // h2ResetCode tells a client why its response is cut short.
 func h2ResetCode(fault message.Fault, answered bool) h2.Code {
-	switch code := h2.Code(fault.StreamCode); fault.Cause {
+	code := h2.Code(fault.StreamCode)
+	switch fault.Cause {
 	case message.StreamReset:
 		// NO_ERROR would vouch for the response, and REFUSED_STREAM invites the client to send again.
 		if code != h2.NoError && (code != h2.RefusedStream || fault.Unprocessed && !answered) {

@@ -103,7 +103,8 @@ func (h *host) sleep(ctx context.Context) {
 // lookForReplicasWork ends the back-off if a new certificate has appeared in the storage.
 func (h *host) lookForReplicasWork(ctx context.Context) {
 	before := h.stored
-	if h.load(ctx) == nil && h.stored != before {
+	err := h.load(ctx)
+	if err == nil && h.stored != before {
 		h.succeed()
 	}
 }

@@ -46,7 +46,11 @@ type request struct {
 // Serve forwards a request.
 func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byte) {
 	e := (*Listener)(h)
-	if e.heldBytes > maxLoopBytes || !e.local.Loop.Admit() || !e.plan.limit.Enter() {
+	admitted := e.heldBytes <= maxLoopBytes && e.local.Loop.Admit()
+	if admitted {
+		admitted = e.plan.limit.Enter()
+	}
+	if !admitted {
 		e.frames.Counts.Fail("overloaded")
 		s.Reply(header, frame.NotSent, nil)
 		return

@@ -97,7 +97,12 @@ func (c *Claim) Deny(fault message.Fault) {
 
 func (c *Claim) try(pool *Pool, otherwise message.Fault) {
 	c.asked = pool
-	if pool == nil || !c.Claimant.Trying(pool.Server) {
+	if pool == nil {
+		c.Claimant.Exhausted(otherwise)
+		return
+	}
+	goesOn := c.Claimant.Trying(pool.Server)
+	if !goesOn {
 		c.Claimant.Exhausted(otherwise)
 		return
 	}

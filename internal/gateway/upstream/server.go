@@ -108,7 +108,11 @@ func (s *Server) State(now loop.Time) State {
 func (s *Server) Reachable() bool { return s.failedConnects.Load() == 0 }
 
 func (s *Server) connected() {
-	if !s.Reachable() && s.failedConnects.Swap(0) != 0 {
+	if s.Reachable() {
+		return
+	}
+	failures := s.failedConnects.Swap(0)
+	if failures != 0 {
 		s.log.Info("server is reachable again")
 	}
 }

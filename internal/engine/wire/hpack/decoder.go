@@ -105,8 +105,11 @@ func (d *Decoder) readField(f *Field, list *List, block []byte, limit int) ([]by
 	}
 	if index > 0 {
 		err = d.lookUp(f, index)
-	} else if f.Name, block, err = list.readString(block); err == nil {
-		f.classifyName()
+	} else {
+		f.Name, block, err = list.readString(block)
+		if err == nil {
+			f.classifyName()
+		}
 	}
 	if err != nil {
 		return nil, err

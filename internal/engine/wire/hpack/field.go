@@ -61,7 +61,8 @@ func isLowerToken(name []byte) bool {
 }
 
 func (f *Field) checkValue() {
-	switch v := f.Value; f.Role {
+	v := f.Value
+	switch f.Role {
 	case Regular:
 		f.WellFormed = message.IsValue(v) && len(message.TrimSpace(v)) == len(v)
 	case Method:

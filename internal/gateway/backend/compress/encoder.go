@@ -67,7 +67,8 @@ type encoder struct {
 // newEncoder returns nil if there are too many. The others count against the headroom, since they may
 // not have allocated their writers yet.
 func newEncoder(c *coding, headroom int64) *encoder {
-	if int64(encoders.Add(1)) > min(maxEncoders, headroom/encoderSize) {
+	count := encoders.Add(1)
+	if int64(count) > min(maxEncoders, headroom/encoderSize) {
 		encoders.Add(-1)
 		return nil
 	}
@@ -102,7 +103,8 @@ func (e *encoder) write(batch []byte, last bool) (err error) {
 		w.Reset(e)
 		e.writer = w
 	}
-	if _, err = e.writer.Write(batch); err != nil {
+	_, err = e.writer.Write(batch)
+	if err != nil {
 		return err
 	}
 	if last {

@@ -25,7 +25,7 @@ func (s *fromServer) Head(h *message.Head, end bool) {
 		c.attempt.GRPCCode, _ = message.GRPCCodeOf(h.Fields)
 	}
 	c.judgeHead(h, end)
-	if c.retriesResponse(h, end) {
+	if c.spendRetryOn(h, end) {
 		if end && c.requestEnded {
 			c.server = nil // that exchange is over
 		}

@@ -71,8 +71,8 @@ func (c *call) retriesCause(cause message.Cause) bool {
 	return cause == message.ConnectionLost || cause == message.ResponseIncomplete
 }
 
-// retriesResponse reports whether to try again in place of a final response, and if so spends the retry.
-func (c *call) retriesResponse(h *message.Head, end bool) bool {
+// spendRetryOn reports whether to try again in place of a final response, and if so spends the retry.
+func (c *call) spendRetryOn(h *message.Head, end bool) bool {
 	var listed bool
 	if h.Status >= 400 {
 		listed = slices.Contains(c.to.retry.Statuses, h.Status) && c.claim.Head.Idempotent()
@@ -85,9 +85,12 @@ func (c *call) retriesResponse(h *message.Head, end bool) bool {
 func (c *call) hasAttempts() bool { return int(c.retries.processed)+1 < c.to.retry.Attempts }
 
 func (c *call) spendRetry() bool {
-	if !c.hasAttempts() || !c.to.balancer.SpendRetry() {
+	if !c.hasAttempts() {
 		return false
 	}
-	c.retries.processed++
-	return true
+	spent := c.to.balancer.SpendRetry()
+	if spent {
+		c.retries.processed++
+	}
+	return spent
 }

@@ -57,7 +57,8 @@ func (w *responseWriter) relay(pipe net.Conn) {
 		defer reply.Body.Close()
 		w.head.fill(reply.StatusCode, reply.Header)
 	}
-	if w.flush() == nil && w.head.Status == http.StatusSwitchingProtocols {
+	err := w.flush()
+	if err == nil && w.head.Status == http.StatusSwitchingProtocols {
 		go func() {
 			_, _ = io.Copy(pipe, &w.call.body) // however it ends, the handler reads EOF
 			_ = pipe.Close()
@@ -66,7 +67,8 @@ func (w *responseWriter) relay(pipe net.Conn) {
 	for buf := make([]byte, loop.HighWater/4); w.err == nil; {
 		n, err := output.Read(buf)
 		w.filling.data = append(w.filling.data, buf[:n]...)
-		if w.flush() != nil || err != nil {
+		flushErr := w.flush()
+		if flushErr != nil || err != nil {
 			return
 		}
 	}

@@ -168,7 +168,8 @@ func (w *responseWriter) send() error {
 		return w.err
 	}
 	w.filling = next.cleared()
-	if !c.runner.loop.Post(func() { c.deliver(full) }) {
+	posted := c.runner.loop.Post(func() { c.deliver(full) })
+	if !posted {
 		w.err = errGone
 	}
 	return w.err
