@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/fullbore-go/fullbore/internal/admin"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 )
 
@@ -70,13 +71,15 @@ func inherit(sockets []Socket, cfg *config.Config) *inheritance {
 }
 
 func isBoundTo(listener *net.TCPListener, address string) bool {
-	wanted, err := net.ResolveTCPAddr("tcp", address)
+	network, hostPort := loop.SplitNetwork(address)
+	wanted, err := net.ResolveTCPAddr(network, hostPort)
 	bound := listener.Addr().(*net.TCPAddr)
 	if err != nil || wanted.Port != bound.Port {
 		return false
 	}
 	if wanted.IP == nil || wanted.IP.IsUnspecified() {
-		return bound.IP.IsUnspecified()
+		isIPv4 := bound.IP.To4() != nil
+		return bound.IP.IsUnspecified() && (network == "tcp" || isIPv4 == (network == "tcp4"))
 	}
 	return wanted.IP.Equal(bound.IP)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 )
@@ -91,10 +92,20 @@ func (p *portable) acceptOn(listener *net.TCPListener) (Acceptor, error) {
 	return &portableAcceptor{listener: listener, reserve: &p.reserve, accepted: make(chan accepted, 1)}, nil
 }
 
+// SplitNetwork reads the tcp4/ or tcp6/ that limits an address to one version of IP.
+func SplitNetwork(address string) (network, hostPort string) {
+	network, hostPort, _ = strings.Cut(address, "/")
+	if network == "tcp4" || network == "tcp6" {
+		return network, hostPort
+	}
+	return "tcp", address
+}
+
 func listenTCP(address string) (*net.TCPListener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // it makes each accept slower, and cannot always splice
-	listener, err := config.Listen(context.Background(), "tcp", address)
+	network, address := SplitNetwork(address)
+	listener, err := config.Listen(context.Background(), network, address)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func (s socket) reaches(listening socket) bool {
 		return listening.host == "" || listening.host == "127.0.0.1" || listening.host == "::1"
 	case listening.host == "":
 		ip, err := netip.ParseAddr(s.host)
-		return err == nil && ip.IsLoopback()
+		return err == nil && ip.IsLoopback() && s.overlaps(listening)
 	}
 	return s.host == listening.host
 }

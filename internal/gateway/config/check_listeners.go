@@ -37,7 +37,9 @@ func (c *Config) checkListeners(r *report) {
 		}
 	}
 	c.checkACME(r)
-	if c.Admin.Address != "" || c.Admin.Pprof {
+	if strings.HasPrefix(c.Admin.Address, "tcp4/") || strings.HasPrefix(c.Admin.Address, "tcp6/") {
+		r.Addf("admin.address", "only a listener takes tcp4/ or tcp6/; write an address such as 127.0.0.1:9901")
+	} else if c.Admin.Address != "" || c.Admin.Pprof {
 		r.addError("admin.address", bound.claim(c.Admin.Address, "admin"))
 	}
 }
@@ -46,12 +48,22 @@ func (c *Config) checkListeners(r *report) {
 type socket struct {
 	host string
 	port uint16
+	// version is 4 or 6, or 0 for a socket that may take both versions of IP.
+	version int
 }
 
-// sockets says who has claimed each address. anyHost marks a port that is claimed on some host.
-type sockets map[socket]string
+func (s socket) overlaps(other socket) bool {
+	shareVersion := s.version == other.version || s.version == 0 || other.version == 0
+	return shareVersion && (s.host == other.host || s.host == "" || other.host == "")
+}
 
-const anyHost = "*"
+// sockets holds the claims on each port.
+type sockets map[uint16][]claim
+
+type claim struct {
+	socket
+	address, owner string
+}
 
 func (s sockets) claim(address, owner string) error {
 	if address == "" {
@@ -64,21 +76,20 @@ func (s sockets) claim(address, owner string) error {
 	if want.port == 0 { // the system picks a free one
 		return nil
 	}
-	conflicts := []socket{want, {"", want.port}}
-	if want.host == "" {
-		conflicts = append(conflicts, socket{anyHost, want.port})
-	}
-	for _, conflict := range conflicts {
-		if other, taken := s[conflict]; taken {
-			return fmt.Errorf("%s cannot listen on %q: it overlaps %s", owner, address, other)
+	for _, other := range s[want.port] {
+		if want.overlaps(other.socket) {
+			return fmt.Errorf("%s cannot listen on %q: it overlaps %q of %s", owner, address, other.address, other.owner)
 		}
 	}
-	s[want] = fmt.Sprintf("%q of %s", address, owner)
-	s[socket{anyHost, want.port}] = s[want]
+	s[want.port] = append(s[want.port], claim{want, address, owner})
 	return nil
 }
 
 func parseSocket(address string) (socket, error) {
+	version := 0
+	if strings.HasPrefix(address, "tcp4/:") || strings.HasPrefix(address, "tcp6/:") {
+		version, address = int(address[len("tcp")]-'0'), address[len("tcp4/"):]
+	}
 	host, portText, err := net.SplitHostPort(address)
 	switch {
 	case strings.Contains(address, "/"):
@@ -87,7 +98,7 @@ func parseSocket(address string) (socket, error) {
 		return socket{}, fmt.Errorf("write :%s for every interface, or 127.0.0.1:%s", address, address)
 	case err != nil:
 		return socket{}, errors.New(`write it like :8080, 127.0.0.1:8080 or "[::1]:8080"`)
-	case host == anyHost:
+	case host == "*":
 		return socket{}, fmt.Errorf("write :%s for every interface", portText)
 	}
 	port, err := strconv.ParseUint(portText, 10, 16)
@@ -105,5 +116,11 @@ func parseSocket(address string) (socket, error) {
 	if host == "localhost" {
 		host = "127.0.0.1"
 	}
-	return socket{host, uint16(port)}, err
+	if addr, notIP := netip.ParseAddr(host); notIP == nil {
+		version = 6
+		if addr.Is4() {
+			version = 4
+		}
+	}
+	return socket{host, uint16(port), version}, err
 }

@@ -76,7 +76,8 @@ var translated = sync.OnceValue(func() map[string]syntax {
 
 		"ssl ssl_certificate ssl_certificate_key ssl_client_certificate ssl_verify_client": {inHTTP | inServer | inStreams, 1, 1, false},
 
-		`auth_request satisfy limit_req_dry_run client_max_body_size default_type etag gzip_min_length mirror mirror_request_body proxy_request_buffering
+		`auth_request satisfy limit_req_dry_run client_max_body_size default_type etag gzip_min_length mirror mirror_request_body
+		proxy_request_buffering server_tokens proxy_pass_header limit_req_status
 		set_real_ip_from real_ip_header real_ip_recursive proxy_hide_header grpc_hide_header proxy_pass_request_body
 		proxy_connect_timeout proxy_read_timeout proxy_timeout grpc_connect_timeout grpc_read_timeout
 		proxy_next_upstream_tries grpc_next_upstream_tries client_header_timeout
@@ -104,7 +105,7 @@ const tuning = `user pid daemon master_process worker_* events env load_module p
 	sendfile sendfile_max_chunk tcp_nopush tcp_nodelay aio aio_write directio* read_ahead output_buffers postpone_output send_lowat
 	open_file_cache* *_hash_max_size *_hash_bucket_size *_pool_size *_temp_path *_temp_file_* *_buffers *_buffer_size *_buffers_size
 	keepalive keepalive_requests keepalive_time keepalive_disable zone lingering_* reset_timedout_connection send_timeout
-	client_body_timeout client_body_in_single_buffer server_tokens server_name_in_redirect port_in_redirect absolute_redirect
+	client_body_timeout client_body_in_single_buffer server_name_in_redirect port_in_redirect absolute_redirect
 	chunked_transfer_encoding underscores_in_headers ignore_invalid_headers msie_* max_ranges resolver resolver_timeout
 	recursive_error_pages charset_types http2 http2_* quic_* http3_*
 	ssl_ciphers ssl_prefer_server_ciphers ssl_session_* ssl_dhparam ssl_ecdh_curve ssl_stapling* ssl_trusted_certificate
@@ -112,9 +113,9 @@ const tuning = `user pid daemon master_process worker_* events env load_module p
 	gzip_comp_level gzip_vary gzip_proxied gzip_disable gzip_http_version gzip_static brotli_static brotli_comp_level
 	brotli_types brotli_min_length
 	proxy_http_version proxy_buffering proxy_send_timeout grpc_send_timeout *_socket_keepalive *_next_upstream_timeout
-	proxy_pass_header proxy_ignore_headers proxy_ignore_client_abort proxy_force_ranges
+	proxy_ignore_headers proxy_ignore_client_abort proxy_force_ranges
 	*_ssl_server_name *_ssl_session_reuse *_ssl_protocols *_ssl_ciphers *_ssl_verify_depth
-	proxy_cache_* proxy_no_cache limit_conn_* limit_req_status limit_req_log_level limit_rate_after
+	proxy_cache_* proxy_no_cache limit_conn_* limit_req_log_level limit_rate_after
 	autoindex_* sub_filter_* fastcgi_* uwsgi_* scgi_* memcached_* valid_referers geo split_clients`
 
 // harmless holds settings that say what the gateway does anyway. Any directive that is not translated is harmless when off.
@@ -150,6 +151,7 @@ var lost = []struct {
 	{"access_by_* rewrite_by_* server_rewrite_by_* set_by_* js_access", guardsAccess, "scripts do not run; auth.forward can ask a service"},
 	{"*_by_lua* js_* perl_*", shapesTraffic, "scripts do not run"},
 	{"ssl_crl ssl_ocsp", guardsAccess, "client certificates are not checked for revocation"},
+	{"ssl_reject_handshake", guardsAccess, "a handshake for an unknown name gets the first certificate"},
 	{"disable_symlinks", guardsAccess, "links that stay inside the root are always followed"},
 	{"auth_delay", shapesTraffic, "refusals are not delayed; use rate_limit"},
 	{"auth_* *_auth *_auth_* secure_link* modsecurity* Sec* DeniedUrl app_protect_* *waf* testcookie* shib_request", guardsAccess,

@@ -41,6 +41,11 @@ func (r *request) serveFiles(result route) (route, *obstacle) {
 	if root == "" || tried.uri == "" {
 		return r.serveNoFile(result, tried)
 	}
+	if len(tried.index) > 0 && !r.wantsOneFile && r.isBareAlias(root, inRoot) {
+		result.Redirect = &redirect{Status: http.StatusMovedPermanently}
+		result.target = target{path: template(escapePath(r.entry.start + "/")), keepsQuery: true}
+		return r.finishAnswer(result)
+	}
 	result.Files = &files{Root: root, Extensions: tried.extensions}
 	result.target = target{path: r.simplify(inRoot).mapText(escapePath), keepsQuery: true}
 	if r.wantsOneFile {
@@ -65,6 +70,16 @@ func (r *request) serveFiles(result route) (route, *obstacle) {
 	}
 	r.shapeResponse(&result)
 	return result, nil
+}
+
+// isBareAlias reports whether the request is for /a in "location /a { alias /folder; }". Without a redirect to /a/,
+// the relative links of its index would break.
+func (r *request) isBareAlias(root string, inRoot template) bool {
+	if r.entry.kind != byWholePath || r.isInternal || !r.server.root.choose(r.entry.start).aliasesFolder() || !r.settle(inRoot).isConstant() {
+		return false
+	}
+	info, err := os.Stat(r.writtenFile(path.Join(root, string(r.settle(inRoot)))))
+	return r.server.root.choose(r.entry.start).path == r.entry.start && err == nil && info.IsDir()
 }
 
 // serveNoFile is for a location that has no root, or that names no file that could exist.
@@ -204,8 +219,8 @@ func (r *request) indexNames() (names []string) {
 func (r *request) mapToFile(uri template) (root string, inRoot template, blocked *obstacle) {
 	d := r.scope.find("root", "alias")
 	if d == nil {
-		if info, err := os.Stat(filepath.Join(r.nginxDir, "html")); err == nil && info.IsDir() {
-			root = r.filePath("html")
+		if html := r.dataPath("html"); exists(r.writtenFile(html)) {
+			root = html
 		}
 		return root, uri, nil
 	}
@@ -214,7 +229,7 @@ func (r *request) mapToFile(uri template) (root string, inRoot template, blocked
 		if err != nil {
 			return "", "", blockedBy(d, "files.root is fixed: %v", err)
 		}
-		return r.filePath(folder), uri, nil
+		return r.dataPath(folder), uri, nil
 	}
 	alias, err := r.expand(d.Args[0])
 	if err == nil && !strings.Contains(alias.start(), "/") && !alias.isConstant() {
@@ -234,7 +249,7 @@ func (r *request) mapToFile(uri template) (root string, inRoot template, blocked
 		}
 		alias += rest
 	}
-	return r.filePath(folder), "/" + template(strings.TrimPrefix(string(alias[len(folder):]), "/")), nil
+	return r.dataPath(folder), "/" + template(strings.TrimPrefix(string(alias[len(folder):]), "/")), nil
 }
 
 // ownerOf returns the location that holds an alias.

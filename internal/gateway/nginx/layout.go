@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/http"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -53,6 +52,9 @@ type testedPaths struct {
 
 // routes returns the site's routes in an order that makes the gateway choose as nginx does.
 func (s *site) routes() []route {
+	if s.server.closedBy != nil {
+		return []route{s.closedRoute(s.server.closedBy)}
+	}
 	routes := s.orderedRoutes()
 	if end := len(routes) - 1; end > 0 && routes[end].Match.hasNoPath() && routes[end].actsLike(respondWith(http.StatusNotFound)) {
 		routes = routes[:end] // their group gives that answer
@@ -130,7 +132,7 @@ func (s *site) planPrefixes() []*prefixPlan {
 		if l.kind == byPrefix && s.canBeAskedFor(l) {
 			prefixes = append(prefixes, l.path)
 			// The folder that "location /a { alias /b; }" is meant for can then be the root, and may be a link.
-			if l.own("alias") != nil && !strings.HasSuffix(l.path, "/") && path.Ext(l.path) == "" {
+			if l.aliasesFolder() {
 				prefixes = append(prefixes, l.path+"/")
 			}
 		}
@@ -305,7 +307,7 @@ func (s *site) exactRoutes(plans []*prefixPlan) (all []route) {
 		if l.kind == byRegex || !s.canBeAskedFor(l) {
 			continue
 		}
-		if l.kind == byWholePath {
+		if l.kind == byWholePath || l.aliasesFolder() && s.server.root.choose(l.path).location == l {
 			paths[l.path] = true
 		}
 		if bare := strings.TrimSuffix(l.path, "/"); bare != "" && s.server.root.choose(bare).addsSlash {

@@ -11,16 +11,41 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/nginx/conf"
 )
 
-// A socket is what a listen directive names. An empty host stands for every interface, of IPv4 and IPv6.
+// A socket is what a listen directive names.
 type socket struct {
 	host string
 	port int
 }
 
+// These hosts stand for every interface, as the gateway spells them. nginx opens one version of IP for each listen.
+const (
+	anyIPv4 = "tcp4/"
+	anyIPv6 = "tcp6/"
+	anyIP   = ""
+)
+
 func (s socket) String() string { return net.JoinHostPort(s.host, strconv.Itoa(s.port)) }
 
-func (s socket) overlaps(other socket) bool {
-	return s.port == other.port && (s.host == other.host || s.host == "" || other.host == "")
+// wildcard is the socket for every interface of the same version of IP.
+func (s socket) wildcard() socket {
+	switch {
+	case s.host == anyIP || s.host == anyIPv6:
+		return s
+	case strings.Contains(s.host, ":"):
+		return socket{anyIPv6, s.port}
+	}
+	return socket{anyIPv4, s.port}
+}
+
+func (s socket) covers(other socket) bool {
+	return s == other || s == other.wildcard() || s == socket{anyIP, other.port}
+}
+
+func (s socket) overlaps(other socket) bool { return s.covers(other) || other.covers(s) }
+
+func (s socket) isLoopback() bool {
+	ip, err := netip.ParseAddr(s.host)
+	return err == nil && ip.IsLoopback()
 }
 
 // A listener is a socket, with the servers that listen on it.
@@ -48,8 +73,8 @@ func (l *listener) hasOption(name string) bool {
 	return slices.ContainsFunc(l.directives, func(d *conf.Directive) bool { return slices.Contains(d.Args[1:], name) })
 }
 
-// socketOf reads a listen directive, and reports one that no listener can follow.
-func (t *translator) socketOf(d *conf.Directive) (socket, bool) {
+// socketsOf reads a listen directive, and reports one that no listener can follow.
+func (t *translator) socketsOf(d *conf.Directive) []socket {
 	address := d.Args[0]
 	if _, isPort := parseCount(address); isPort {
 		address = ":" + address
@@ -64,18 +89,22 @@ func (t *translator) socketOf(d *conf.Directive) (socket, bool) {
 	switch {
 	case strings.HasPrefix(host, "unix"), slices.Contains(d.Args, "udp"), slices.Contains(d.Args, "quic"):
 		t.lose(d, "the gateway listens only on TCP")
-		return socket{}, false
+		return nil
 	case !isPort || port < 1 || port > 65535 || err != nil && host != "" && host != "*" && !isHost(host):
 		t.lose(d, "%s is not one address and port", d.Args[0])
-		return socket{}, false
-	case host == "*" || ip.Unmap().IsUnspecified():
-		host = ""
+		return nil
+	case ip == netip.IPv6Unspecified() && option(d, "ipv6only") == "off":
+		return []socket{{anyIPv4, port}, {anyIPv6, port}}
+	case ip == netip.IPv6Unspecified():
+		host = anyIPv6
+	case host == "" || host == "*" || ip.Unmap().IsUnspecified():
+		host = anyIPv4
 	case host == "localhost":
 		host = "127.0.0.1"
 	case err == nil:
 		host = ip.Unmap().String()
 	}
-	return socket{host, port}, true
+	return []socket{{host, port}}
 }
 
 func (t *translator) readListeners() {
@@ -86,33 +115,66 @@ func (t *translator) readListeners() {
 			listens = []*conf.Directive{{Name: "listen", Args: []string{"80"}}}
 		}
 		for _, d := range listens {
-			at, ok := t.socketOf(d)
-			if !ok {
-				continue
+			for _, at := range t.socketsOf(d) {
+				if bySocket[at] == nil {
+					bySocket[at] = &listener{socket: at, has: map[*server]bool{}, byHost: map[string]*server{}}
+					t.listeners = append(t.listeners, bySocket[at])
+				}
+				bySocket[at].add(s, d)
 			}
-			if bySocket[at] == nil {
-				bySocket[at] = &listener{socket: at, has: map[*server]bool{}, byHost: map[string]*server{}}
-				t.listeners = append(t.listeners, bySocket[at])
-			}
-			bySocket[at].add(s, d)
 		}
 	}
-	t.listeners = slices.DeleteFunc(t.listeners, func(l *listener) bool {
-		everywhere := bySocket[socket{"", l.port}]
-		if l.host == "" || everywhere == nil {
-			return false
-		}
-		for _, d := range l.directives {
-			if !slices.Equal(l.servers, everywhere.servers) {
-				t.lose(d, "one port cannot have a listener for %s beside one for every address; move one to another port", l.host)
-			}
-		}
-		return true
-	})
 	for _, l := range t.listeners {
 		l.defaultServer = cmp.Or(l.defaultServer, l.servers[0])
+	}
+	t.dropOverlaps(bySocket)
+	t.joinVersions(bySocket)
+	for _, l := range t.listeners {
 		t.configure(l)
 	}
+}
+
+func (l *listener) servesLike(other *listener) bool {
+	return slices.Equal(l.servers, other.servers) && l.defaultServer == other.defaultServer &&
+		l.hasTLS == other.hasTLS && l.hasOption(proxyProtocol) == other.hasOption(proxyProtocol)
+}
+
+// dropOverlaps chooses between a port's listener for every address and those for one, which only nginx can have
+// side by side. The first must go if it would show its servers on an outside address that nginx kept them from.
+func (t *translator) dropOverlaps(bySocket map[socket]*listener) {
+	drop := func(l *listener) {
+		delete(bySocket, l.socket)
+		for _, d := range l.directives {
+			t.lose(d, "one port cannot have listeners for one address and for every address, so this one is left out; move it to another port")
+		}
+	}
+	for _, l := range t.listeners {
+		if all := bySocket[l.wildcard()]; all != nil && !l.isLoopback() && !l.servesLike(all) {
+			drop(all)
+		}
+	}
+	for _, l := range t.listeners {
+		switch all := bySocket[l.wildcard()]; {
+		case all == nil || all == l:
+		case l.servesLike(all):
+			delete(bySocket, l.socket)
+		default:
+			drop(l)
+		}
+	}
+	t.listeners = slices.DeleteFunc(t.listeners, func(l *listener) bool { return bySocket[l.socket] == nil })
+}
+
+// joinVersions makes one listener of those for IPv4 and IPv6, where they serve alike.
+func (t *translator) joinVersions(bySocket map[socket]*listener) {
+	t.listeners = slices.DeleteFunc(t.listeners, func(l *listener) bool {
+		twin := bySocket[socket{anyIPv4, l.port}]
+		isJoined := l.host == anyIPv6 && twin != nil && l.servesLike(twin)
+		if isJoined {
+			twin.host = anyIP
+		}
+		return isJoined
+	})
 }
 
 func (l *listener) add(s *server, d *conf.Directive) {
@@ -153,14 +215,21 @@ func (t *translator) configure(l *listener) {
 }
 
 func (t *translator) nameFor(l *listener) string {
-	others := slices.DeleteFunc(slices.Clone(t.listeners), func(other *listener) bool { return other == l || other.hasTLS != l.hasTLS })
-	switch {
-	case len(others) == 0:
-		return l.scheme()
-	case slices.ContainsFunc(others, func(other *listener) bool { return other.port == l.port }):
-		return l.scheme() + "-" + plainName(l.String())
+	isTwin := func(other *listener) bool {
+		return other.port == l.port && other.wildcard() == other.socket && l.wildcard() == l.socket
 	}
-	return l.scheme() + "-" + strconv.Itoa(l.port)
+	others := slices.DeleteFunc(slices.Clone(t.listeners), func(other *listener) bool { return isTwin(other) || other == l || other.hasTLS != l.hasTLS })
+	name := l.scheme()
+	switch {
+	case l.wildcard() != l.socket && slices.ContainsFunc(others, func(other *listener) bool { return other.port == l.port }):
+		name += "-" + plainName(l.String())
+	case len(others) > 0:
+		name += "-" + strconv.Itoa(l.port)
+	}
+	if l.host == anyIPv6 {
+		name += "-ipv6"
+	}
+	return name
 }
 
 // timeout returns the time that a directive sets, or nothing.

@@ -2,6 +2,7 @@ package nginx
 
 import (
 	"cmp"
+	"path"
 	"strings"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/nginx/conf"
@@ -167,6 +168,11 @@ func (l *location) slashRedirect(path string) *location {
 
 func (l *location) proxies() bool {
 	return l.own("proxy_pass") != nil || l.own("grpc_pass") != nil || l.lostHandler != nil && strings.HasSuffix(l.lostHandler.Name, "_pass")
+}
+
+// aliasesFolder reports whether the location is like "location /a { alias /b; }", and so is meant for /a/.
+func (l *location) aliasesFolder() bool {
+	return l.kind == byPrefix && l.own("alias") != nil && !strings.HasSuffix(l.path, "/") && path.Ext(l.path) == ""
 }
 
 func (l *location) longestPrefix(path string) *location {

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -92,6 +93,7 @@ type translator struct {
 	maps, upstreamBlocks, rateZones map[string]*conf.Directive
 
 	upstreams map[string]*upstream // of the output, by name
+	notes     []string             // for the top of the output
 	reached   map[*location]bool   // the internal locations that some directive leads to
 	losses    map[*conf.Directive][]Loss
 	regexes   map[*conf.Directive]compiledRegex
@@ -137,6 +139,7 @@ func (t *translator) translate() *file {
 	t.addAccessLog(out)
 	t.reportUnreached()
 	out.dropUnusedUpstreams()
+	out.notes = t.notes
 	return out
 }
 
@@ -208,6 +211,31 @@ func (t *translator) filePath(path string) string {
 		return filepath.ToSlash(absolute)
 	}
 	return filepath.ToSlash(cmp.Or(pathBelow(t.outputDir, absolute), absolute))
+}
+
+// dataPath is filePath for a root or a log. nginx reads those from its prefix, which only its binary knows, so this
+// takes the first of the usual ones that holds the path's first folder.
+func (t *translator) dataPath(path string) string {
+	prefixes := []string{t.nginxDir}
+	switch {
+	case isAbsolute(path):
+	case t.nginxDir == "/etc/nginx":
+		prefixes = append(prefixes, "/usr/share/nginx")
+	case filepath.Base(t.nginxDir) == "conf":
+		prefixes = append(prefixes, filepath.Dir(t.nginxDir))
+	}
+	first, _, _ := strings.Cut(filepath.ToSlash(filepath.Clean(path)), "/")
+	holdsIt := func(prefix string) bool { return exists(filepath.Join(prefix, first)) }
+	if i := slices.IndexFunc(prefixes, holdsIt); i > 0 {
+		absolute := filepath.Join(prefixes[i], path)
+		return filepath.ToSlash(cmp.Or(pathBelow(t.outputDir, absolute), absolute))
+	}
+	return t.filePath(path)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // writtenFile is where a path of the output leads.

@@ -2,6 +2,8 @@ package nginx_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -54,6 +56,15 @@ var conversions = []struct{ name, text, want, loss string }{
 	{"timeouts", inLocation("proxy_connect_timeout 2; proxy_read_timeout 1d;"), "timeouts: {connect: 2s, response: 24h, stream_idle: 24h}", ""},
 	{"mirror", inServer("location / { mirror /m; proxy_pass http://a; } location = /m { internal; proxy_pass http://b$request_uri; }"), "mirror: b", ""},
 	{"stream", "stream { server { listen 5432; proxy_pass db:5432; } }", "protocol: tcp, upstream: db-5432", ""},
+	{"only IPv4", inServer(""), "listen: tcp4/:80", ""},
+	{"only IPv6", "server { listen [::]:80; }", "listen: tcp6/:80", ""},
+	{"ipv6only off", "server { listen [::]:80 ipv6only=off; }", "listen: :80", ""},
+	{"one site without IPv6", "server { listen 80; listen [::]:80; } server { listen 80; server_name a; }", "{listener: http, host: a}", ""},
+	{"stream on both", "stream { server { listen 1; listen [::]:1; proxy_pass a:1; } }", "listen: {address: ':1'", ""},
+	{"outside address beside all", "server { listen 80; return 200 secret; } server { listen 192.0.2.1:80; }", "listen: 192.0.2.1:80", "another port"},
+	{"status of a limit", "limit_req_zone $remote_addr zone=z:1m rate=5r/s;" + inLocation("limit_req zone=z;"), "where nginx gave 503", ""},
+	{"server_tokens", inLocation("server_tokens off;"), "remove: [Server]", ""},
+	{"guarded www.*", inServer("server_name a; return 204;") + inServer("server_name www.*; deny all;"), "respond: 503", "get 503"},
 	{"IPv6", "server { listen 80; listen [::]:80; return 204; }", "listen: :80", ""},
 	{"PROXY protocol", "server { listen 80 proxy_protocol; set_real_ip_from 10.0.0.0/8; real_ip_header proxy_protocol; }", "proxy_protocol: [10.0.0.0/8]", ""},
 	{"jump by error_page", inServer("location / { error_page 418 = @a; return 418; } location @a { proxy_pass http://a; }"), "upstream: a", ""},
@@ -68,9 +79,15 @@ var conversions = []struct{ name, text, want, loss string }{
 	{"other real_ip_header", inLocation("set_real_ip_from 10.0.0.1; deny 192.0.2.1;"), "respond: 503", "not from x-real-ip"},
 	{"lost header", inLocation("proxy_set_header X-Who $ssl_client_s_dn;"), "remove: [X-Who]", "X-Client-Subject"},
 	{"forged scheme", inLocation("if ($http_x_forwarded_proto != https) { return 301 https://$host$request_uri; }"), "respond: 503", "trusted_proxies"},
-	{"guarded stream", "stream { server { listen 1; deny all; proxy_pass a:1; } server { listen 2; proxy_pass b:1; } }", "listen: {address: ':2'", "left closed"},
-	{"local beside public", "server { listen 80; } server { listen 127.0.0.1:80; return 200 secret; }", "respond: 404", "move one to another port"},
+	{"guarded stream", "stream { server { listen 1; deny all; proxy_pass a:1; } server { listen 2; proxy_pass b:1; } }", "address: 'tcp4/:2'", "left closed"},
+	{"local beside public", "server { listen 80; } server { listen 127.0.0.1:80; return 200 secret; }", "respond: 404", "move it to another port"},
 	{"delay", "limit_req_zone $remote_addr zone=z:1m rate=5r/s;" + inLocation("limit_req zone=z burst=9;"), "{rate: 5/s, burst: 10}", "not delayed"},
+	{"maintenance", inLocation("root /srv; if (-f $document_root/maintenance.html) { return 503; }"), "upstream:", "no longer starts maintenance"},
+	{"other test for a file", inLocation("if (-f /srv/locked) { return 403; }"), "respond: 503", "get 503"},
+	{"guarded error page", inServer("root /none; location / { error_page 404 /a/b.html; } location /a { allow ::1; deny all; }"),
+		"- files: /none\n", "would show it to anyone"},
+	{"page for the refused", inServer("root /none; allow ::1; deny all; error_page 403 404 /b.html;"), "error_pages: {404: /none/b.html}", ""},
+	{"log of stream", "stream { access_log /s.log; } http { access_log /h.log;" + inServer("") + "}", "access_log: /h.log", ""},
 	{"circles", inServer("location / { rewrite ^ /a last; }"), "respond: 503", "circles"},
 }
 
@@ -148,6 +165,32 @@ func TestFilesThatCheckWouldRefuse(t *testing.T) {
 	_, err = config.Load(testenv.WriteFile(t, dir, "fullbore.yaml", string(result.YAML)))
 	testenv.Must(t, err)
 	if len(result.Losses) != 2 || result.Losses[0].Closes || !result.Losses[1].Closes || strings.Contains(string(result.YAML), "secret") {
+		t.Errorf("got\n%s", result.YAML)
+	}
+}
+
+// An nginx built from source has html beside conf.
+func TestRootsAreReadFromThePrefix(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	testenv.WriteFile(t, dir, "html/index.html", "")
+	result, err := nginx.Import(testenv.WriteFile(t, dir, "conf/nginx.conf", "http {"+inServer("root html;")+"}"), dir)
+	testenv.Must(t, err)
+	if !strings.Contains(string(result.YAML), "files: html\n") {
+		t.Errorf("got\n%s", result.YAML)
+	}
+}
+
+func TestFolderThatOnlyNginxCanList(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() <= 0 {
+		t.Skip("skipped: this user can list any folder")
+	}
+	dir := t.TempDir()
+	testenv.Must(t, os.Mkdir(filepath.Join(dir, "rules"), 0))
+	result, err := nginx.Import(testenv.WriteFile(t, dir, "site.conf", inLocation("include rules/*.conf;")), dir)
+	testenv.Must(t, err)
+	if len(result.Losses) != 1 || !result.Losses[0].Closes {
 		t.Errorf("got\n%s", result.YAML)
 	}
 }

@@ -2,6 +2,7 @@ package nginx
 
 import (
 	"maps"
+	"net/http"
 	"reflect"
 	"slices"
 
@@ -212,6 +213,16 @@ func respondWith(status int) route { return route{Respond: &respond{Status: stat
 func (r *route) answersItself() bool { return r.Respond != nil || r.Redirect != nil }
 
 func (r *route) refuses() bool { return r.Respond != nil && r.Respond.Status >= 400 }
+
+// mayRefuse reports whether some client is kept out, and not just told that there is nothing.
+func (r *route) mayRefuse() bool {
+	return r.Guards.checksClient() || r.refuses() && (r.Respond.Status != http.StatusNotFound || !r.Match.hasNoPath())
+}
+
+func (g guards) checksClient() bool {
+	g.RateLimit = nil
+	return !g.equal(guards{})
+}
 
 func (r *route) servesOnlyFiles() bool { return r.Files != nil && r.Upstream == "" }
 

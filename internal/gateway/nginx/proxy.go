@@ -44,6 +44,10 @@ func (r *request) proxy(result route, l *location, pass *conf.Directive) (route,
 	}
 	r.mirror(&result)
 	r.shapeResponse(&result)
+	passesServer := func(d *conf.Directive) bool { return strings.EqualFold(d.Args[0], "Server") }
+	if !r.scope.isOn("server_tokens", true) && !slices.ContainsFunc(r.scope.all("proxy_pass_header"), passesServer) {
+		result.ResponseHeaders.remove("Server") // nginx puts its own in place of the app's
+	}
 	for _, d := range r.scope.all(to.module() + "hide_header") {
 		r.hideHeader(&result.ResponseHeaders, d)
 	}

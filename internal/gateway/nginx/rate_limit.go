@@ -37,6 +37,9 @@ func (r *request) limitRate(limited *route) {
 		case burst > 0 && !slices.Contains(d.Args, "nodelay"):
 			r.lose(d, "a burst is served at once, and not delayed")
 		}
+		if status := r.scope.value("limit_req_status", "503"); status != "429" {
+			r.notes = appendNew(r.notes, "A request over a rate limit gets 429, where nginx gave "+status+".")
+		}
 		if by == "client_ip" {
 			by = ""
 		}

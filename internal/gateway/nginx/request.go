@@ -56,6 +56,8 @@ type request struct {
 	passedTest bool
 	// needsCert says that an if has refused the clients without a certificate.
 	needsCert bool
+	// isGuarded says that some clients have been refused on the way here.
+	isGuarded bool
 	// wantsOneFile says that the request is for a page that is taken to exist, such as an error page.
 	wantsOneFile bool
 	// isAuthRequest says that it is the subrequest of auth_request.
@@ -221,6 +223,7 @@ func (r *request) serve(l *location) (route, *obstacle) {
 		if guarded.answersItself() {
 			return r.finishAnswer(guarded)
 		}
+		r.isGuarded = r.isGuarded || guarded.Guards.checksClient()
 	}
 	handler := r.scope
 	if handler.isBranch() && handler.lostHandler == nil && handler.own("proxy_pass") == nil && handler.own("grpc_pass") == nil {

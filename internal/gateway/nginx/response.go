@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"mime"
 	"net/http"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -33,7 +32,12 @@ func (r *request) shapeResponse(result *route) {
 		r.expires(edits, d)
 	}
 	for _, d := range r.scope.all("add_header") {
-		if !isSuccess && d.Args[len(d.Args)-1] != "always" {
+		isAlways := len(d.Args) == 3 && d.Args[2] == "always"
+		if !isSuccess && !isAlways {
+			continue
+		}
+		if r.isGuarded && !isAlways && mayBeCredential(d.Args[0]) {
+			r.lose(d, "%s is not added, since the clients that are refused would get it too", d.Args[0])
 			continue
 		}
 		if err := r.addHeader(result, d.Args[0], d.Args[1]); err != nil {
@@ -45,6 +49,9 @@ func (r *request) shapeResponse(result *route) {
 			edits.Set = with(edits.Set, "Content-Type", kind)
 		}
 	}
+	if result.servesOnlyFiles() && result.Files.Extensions == nil && result.Files.Fallback == "" && !r.wantsOneFile {
+		r.typeOfFiles(edits, result.target.path)
+	}
 	if result.servesOnlyFiles() && !r.scope.isOn("etag", true) {
 		edits.remove("ETag")
 	}
@@ -54,6 +61,28 @@ func (r *request) shapeResponse(result *route) {
 	}
 	if !r.wantsOneFile && !r.isAuthRequest && !r.isMirrored && result.Redirect == nil {
 		r.errorPages(result)
+	}
+}
+
+func mayBeCredential(header string) bool {
+	return matchesAny("*cookie* *auth* *token* *key* *secret* *password* *session*", strings.ToLower(header))
+}
+
+// typeOfFiles carries over default_type, which is for the files whose ending says nothing.
+func (r *request) typeOfFiles(edits *headerEdits, file template) {
+	d := r.scope.own("default_type")
+	if d == nil || headerKey(edits.Set, "Content-Type") != "" {
+		return
+	}
+	// A prefix such as /.well-known/apple-app-site-association is meant for one file, too.
+	start, _ := r.knownPath()
+	isOneFile := r.entry.kind != byRegex && !strings.HasSuffix(start, "/") && (r.entry.kind == byWholePath || strings.HasPrefix(start, "/.well-known/"))
+	switch kind := d.Args[0]; {
+	case kind == "application/octet-stream", isOneFile && path.Ext(start)+path.Ext(string(file)) != "":
+	case isOneFile && message.IsValue([]byte(kind)) && kind != "" && !strings.Contains(kind, "{{"):
+		edits.Set = with(edits.Set, "Content-Type", kind)
+	case kind != "text/plain":
+		r.lose(d, "files of no known type are application/octet-stream; set Content-Type on a route for them")
 	}
 }
 
@@ -205,9 +234,16 @@ func (r *request) namedErrorHandler(status int) *location {
 
 func (r *request) errorPages(result *route) {
 	for _, page := range r.errorPagesInForce() {
-		file, err := r.errorPageFile(page)
+		served, file, err := r.errorPageFile(page)
+		if err == nil && isStricter(served, *result) {
+			if result.Respond != nil {
+				continue // the clients that the page's guards refuse get nginx's own, too
+			}
+			err = fmt.Errorf("%s has guards that this location lacks, and error_pages would show it to anyone", page.uri)
+		}
 		for _, status := range page.statuses {
 			switch {
+			case served.Guards.refusesWith(status): // nginx refuses these clients the page as well
 			case err == nil && status >= 400 && status <= 599 && status != plainRequestToTLS && result.ErrorPages[status] == "":
 				result.ErrorPages = with(result.ErrorPages, status, file)
 			case err != nil && result.mayFailWith(status), status == plainRequestToTLS:
@@ -221,32 +257,38 @@ const plainRequestToTLS = 497
 
 var errNotAFile = errors.New("error_pages can only give an error a file as its body, and keeps its status")
 
-func (r *request) errorPageFile(page errorPage) (string, error) {
+func (r *request) errorPageFile(page errorPage) (served route, file string, err error) {
 	if page.newStatus != "" || !strings.HasPrefix(page.uri, "/") {
-		return "", errNotAFile
+		return served, "", errNotAFile
 	}
-	served, file := r.oneFile(page.Directive, page.uri)
+	served, file = r.oneFile(page.Directive, page.uri)
 	if served.Files == nil {
-		return "", fmt.Errorf("error_pages takes a file, and %s does not lead to one", page.uri)
+		return served, "", fmt.Errorf("error_pages takes a file, and %s does not lead to one", page.uri)
 	}
 	// nginx runs without the page, and the gateway would not. Without its root, it may be on another machine.
-	if _, err := os.Stat(r.writtenFile(served.Files.Root)); err == nil {
+	if exists(r.writtenFile(served.Files.Root)) {
 		_, err = config.ReadErrorPage(r.writtenFile(file))
-		return file, err
 	}
-	return file, nil
+	return served, file, err
+}
+
+func (g guards) refusesWith(status int) bool {
+	switch status {
+	case http.StatusUnauthorized:
+		return g.Auth.Basic != nil || g.Auth.Forward != nil
+	case http.StatusForbidden:
+		return g.Allow != nil || g.Deny != nil || g.Auth.Forward != nil
+	}
+	return false
 }
 
 // mayFailWith reports whether the gateway itself could answer the route's requests with that status.
 func (r *route) mayFailWith(status int) bool {
-	g := r.Guards
 	switch {
 	case r.Respond != nil:
 		return status == r.Respond.Status && r.Respond.Body == ""
-	case status == http.StatusUnauthorized:
-		return g.Auth.Basic != nil || g.Auth.Forward != nil
-	case status == http.StatusForbidden:
-		return g.Allow != nil || g.Deny != nil || g.Auth.Forward != nil
+	case r.Guards.refusesWith(status):
+		return true
 	case r.Upstream != "":
 		return status == http.StatusBadGateway || status == http.StatusGatewayTimeout || status == http.StatusRequestEntityTooLarge
 	}

@@ -3,7 +3,9 @@ package nginx
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 
@@ -78,6 +80,10 @@ func (r *request) runIf(s *scope, d *conf.Directive, o *outcome) *obstacle {
 		r.ifMissing = branch
 		return nil
 	}
+	if r.awaitsMaintenance(branch) {
+		r.lose(d, "routes cannot test for a file, so this one no longer starts maintenance; reload with respond: 503 for that")
+		return nil
+	}
 	holds, err := r.holds(d)
 	switch {
 	case err != nil:
@@ -101,6 +107,19 @@ func (r *request) canTestForFile(s *scope, d *conf.Directive) bool {
 	servesFiles := s.own("proxy_pass") == nil && s.own("grpc_pass") == nil && s.own("try_files") == nil && s.lostHandler == nil
 	isMissing := c.negated && (c.operator == "-f" || c.operator == "-e") && c.subject == "$request_filename"
 	return isMissing && servesFiles && s != r.server.scope && s == r.scope && d == last(s.script)
+}
+
+// awaitsMaintenance recognizes if (-f /maintenance.html) { return 503; } while there is no such file.
+func (r *request) awaitsMaintenance(branch *scope) bool {
+	c, _ := parseCondition(branch.opener)
+	if c.negated || c.operator != "-f" && c.operator != "-e" || len(branch.script) == 0 {
+		return false
+	}
+	file, err := r.constant(c.subject)
+	step := branch.script[0]
+	pauses := step.Name == "return" && step.Args[0] == "503" || step.Name == "rewrite" && strings.Contains(file, "maintenance")
+	_, statErr := os.Stat(r.writtenFile(r.dataPath(file)))
+	return err == nil && pauses && errors.Is(statErr, fs.ErrNotExist)
 }
 
 // skipIf leaves out an if that no route can test, unless it decides who is served or by what.

@@ -24,6 +24,10 @@ type server struct {
 	// dependsOnHost says that its routes may differ from one host to the next. testedHosts are those that it singles out.
 	dependsOnHost bool
 	testedHosts   []string
+	// lostNames are those that routes cannot match.
+	lostNames []lostName
+	// closedBy makes it a stand-in that refuses all requests for some hosts.
+	closedBy *obstacle
 }
 
 func (t *translator) newServer(d *conf.Directive) *server {
@@ -33,7 +37,7 @@ func (t *translator) newServer(d *conf.Directive) *server {
 	s.locations = s.root.descendants()
 	for _, names := range s.byName["server_name"] {
 		for _, name := range names.Args {
-			s.hosts = append(s.hosts, t.hostsOf(names, name)...)
+			s.hosts = append(s.hosts, s.hostsOf(names, name)...)
 		}
 	}
 	s.scan(d.Block)
@@ -78,7 +82,7 @@ func (s *server) scan(directives []*conf.Directive) {
 }
 
 // hostsOf spells one argument of server_name for routes.
-func (t *translator) hostsOf(d *conf.Directive, name string) []string {
+func (s *server) hostsOf(d *conf.Directive, name string) []string {
 	if source, isRegex := strings.CutPrefix(name, "~"); isRegex {
 		if p, err := pattern.Compile(source, false); err == nil {
 			words, anchored := p.Words()
@@ -86,7 +90,7 @@ func (t *translator) hostsOf(d *conf.Directive, name string) []string {
 				return words
 			}
 		}
-		t.lose(d, "routes match exact hosts and *.name, so what %s matched goes to the default server", name)
+		s.lostNames = append(s.lostNames, lostName{d, name})
 		return nil
 	}
 	name = strings.ToLower(name)
@@ -95,7 +99,7 @@ func (t *translator) hostsOf(d *conf.Directive, name string) []string {
 	case name == "" || name == "_":
 		return nil
 	case !isHost(domain) || name == "*"+domain:
-		t.lose(d, "routes match exact hosts and *.name, so what %s matched goes to the default server", name)
+		s.lostNames = append(s.lostNames, lostName{d, name})
 		return nil
 	case name == "."+domain:
 		return []string{domain, "*." + domain}
@@ -137,7 +141,7 @@ type site struct {
 
 // sites returns the groups of routes, in the order of the servers.
 func (t *translator) sites() (groups []siteGroup) {
-	for _, s := range t.servers {
+	for _, s := range slices.Concat(t.servers, t.standInsForLostNames()) {
 		var own []siteGroup
 		for _, l := range t.listeners {
 			if l.has[s] {
@@ -176,6 +180,9 @@ func (t *translator) groupsOn(l *listener, s *server) (groups []siteGroup) {
 		return l.serverFor(host) != s || !isHost(strings.TrimPrefix(host, "*."))
 	})
 	isDefault := l.defaultServer == s
+	if s.closedBy != nil && !isDefault && len(hosts) == 0 {
+		return nil
+	}
 	var general []route
 	if isDefault || !s.dependsOnHost || slices.ContainsFunc(hosts, isWildcard) {
 		general = (&site{t, s, l, ""}).routes()
@@ -235,9 +242,16 @@ func (t *translator) reportUnreached() {
 	}
 }
 
-// addAccessLog takes the first log that is not off.
+// addAccessLog takes the first log that is not off. That of stream does not stand for http's.
 func (t *translator) addAccessLog(out *file) {
+	var ofStream []*conf.Directive
+	for _, d := range t.stream.directives {
+		ofStream = append(append(ofStream, d), d.Block...)
+	}
 	for _, d := range t.all {
+		if d.Name == "access_log" && t.servers != nil && slices.Contains(ofStream, d) {
+			continue
+		}
 		if d.Name != "access_log" || d.Args[0] == "off" || d.Args[0] == "/dev/null" {
 			continue
 		}
@@ -249,7 +263,7 @@ func (t *translator) addAccessLog(out *file) {
 		case path == "/dev/stdout" || path == "/dev/stderr":
 			out.AccessLog = strings.TrimPrefix(path, "/dev/")
 		default:
-			out.AccessLog = t.filePath(path)
+			out.AccessLog = t.dataPath(path)
 		}
 	}
 }

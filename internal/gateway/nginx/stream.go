@@ -21,27 +21,39 @@ func (t *translator) streamListeners() (listeners []listenerSettings) {
 			t.lose(blocked.directive, "%s; its port is left closed", blocked.reason)
 			continue
 		}
-		var own []socket
+		var own []listenerSettings
 		for _, d := range s.byName["listen"] {
-			at, ok := t.socketOf(d)
-			settings := listenerSettings{Address: at.String(), Protocol: "tcp", Upstream: name}
-			hasTLS := slices.Contains(d.Args, "ssl")
-			if hasTLS {
-				settings.TLS = t.keyPairs(s)
-			}
-			switch {
-			case !ok || slices.Contains(own, at):
-			case slices.ContainsFunc(taken, at.overlaps):
-				t.lose(d, "another listener has this port")
-			case slices.Contains(d.Args, proxyProtocol), hasTLS && settings.TLS == nil:
-				t.lose(d, "a TCP listener takes no PROXY header, and TLS only with a certificate; its port is left closed")
-			default:
-				own, taken = append(own, at), append(taken, at)
-				listeners = append(listeners, settings)
+			for _, at := range t.socketsOf(d) {
+				settings := listenerSettings{Address: at.String(), Protocol: "tcp", Upstream: name}
+				hasTLS := slices.Contains(d.Args, "ssl")
+				if hasTLS {
+					settings.TLS = t.keyPairs(s)
+				}
+				switch {
+				case slices.ContainsFunc(taken, at.overlaps):
+					t.lose(d, "another listener has this port")
+				case slices.Contains(d.Args, proxyProtocol), hasTLS && settings.TLS == nil:
+					t.lose(d, "a TCP listener takes no PROXY header, and TLS only with a certificate; its port is left closed")
+				default:
+					own, taken = addOrJoin(own, settings, at), append(taken, at)
+				}
 			}
 		}
+		listeners = append(listeners, own...)
 	}
 	return listeners
+}
+
+// addOrJoin adds a server's listener, or lets its twin for the other version of IP take both.
+func addOrJoin(listeners []listenerSettings, added listenerSettings, at socket) []listenerSettings {
+	otherVersion, isWildcard := map[string]string{anyIPv4: anyIPv6, anyIPv6: anyIPv4}[at.host]
+	for i, l := range listeners {
+		if isWildcard && l.Address == (socket{otherVersion, at.port}).String() && slices.Equal(l.TLS, added.TLS) {
+			listeners[i].Address = socket{anyIP, at.port}.String()
+			return listeners
+		}
+	}
+	return append(listeners, added)
 }
 
 func (t *translator) streamUpstream(s *scope) (string, *obstacle) {

@@ -46,10 +46,21 @@ const endMark = "fullbore_end_of_file"
 
 var linePhrase = regexp.MustCompile(` (?:on|starting at) line (\d+), column \d+`)
 
+// The parser ends words where nginx does not. It knows no escape but that of a quote, so after "a\\" it would take the
+// next directives for a string. While it reads, such text is masked by code points that Unicode keeps for a program's own use.
+var mask, unmask = func() (*strings.Replacer, *strings.Replacer) {
+	var forth, back []string
+	for i, text := range []string{`\\`, `\;`, `\{`, `\}`, `\ `, "\\\t", "^}", "`"} {
+		standIn := string('\uFDD0' + rune(i))
+		forth, back = append(forth, text, standIn), append(back, standIn, text)
+	}
+	return strings.NewReplacer(forth...), strings.NewReplacer(back...)
+}()
+
 func parse(file, text string) ([]*Directive, error) {
 	keepPlainDirectives()
 	// The parser replaces each byte that is not UTF-8, and the cursor must see the same text.
-	text = string([]rune(text))
+	text = mask.Replace(string([]rune(text)))
 	if !strings.Contains(text, "\n") {
 		text = strings.ReplaceAll(text, "\r", "\n")
 	}
@@ -160,5 +171,5 @@ func unquote(word string) string {
 	if len(word) >= 2 && (word[0] == '"' || word[0] == '\'') {
 		word = word[1 : len(word)-1]
 	}
-	return escapes.Replace(word)
+	return escapes.Replace(unmask.Replace(word))
 }

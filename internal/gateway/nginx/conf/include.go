@@ -1,7 +1,9 @@
 package conf
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -108,6 +110,9 @@ func (r *reader) include(d *Directive, depth int) ([]*Directive, error) {
 	if err != nil {
 		return nil, d.Errorf("include %s: %v", d.Args[0], err)
 	}
+	if _, err := os.ReadDir(fixedFolder(path)); errors.Is(err, fs.ErrPermission) { // nginx reads it as root
+		return unreadInclude(d, path, err), nil
+	}
 	if len(paths) == 0 {
 		r.EmptyIncludes = append(r.EmptyIncludes, d)
 	}
@@ -120,6 +125,18 @@ func (r *reader) include(d *Directive, depth int) ([]*Directive, error) {
 		directives = append(directives, included...)
 	}
 	return directives, nil
+}
+
+// fixedFolder is the folder in which a pattern's first wildcard is matched.
+func fixedFolder(pattern string) string {
+	return filepath.Dir(pattern[:strings.IndexAny(pattern, "*?[")+1])
+}
+
+// unreadInclude leaves an include in the tree, with the reason.
+func unreadInclude(d *Directive, path string, err error) []*Directive {
+	left := *d
+	left.Unread = err
+	return append([]*Directive{&left}, standIns(d, path)...)
 }
 
 // globLiteral keeps the name of a folder from being read as a pattern.
@@ -140,11 +157,7 @@ func (r *reader) glob(pattern string) ([]string, error) {
 }
 
 func (r *reader) includeFile(d *Directive, path string, depth int) ([]*Directive, error) {
-	unread := func(err error) ([]*Directive, error) {
-		left := *d
-		left.Unread = err
-		return append([]*Directive{&left}, standIns(d, path)...), nil
-	}
+	unread := func(err error) ([]*Directive, error) { return unreadInclude(d, path, err), nil }
 	r.includes++
 	if r.includes > maxIncludes {
 		return nil, d.Errorf("more than %d files are included", maxIncludes)
