@@ -194,7 +194,18 @@ func (g *Gateway) Shutdown(ctx context.Context) (cut int) {
 	ctx, cancel := context.WithTimeout(ctx, plan.Timeout)
 	defer cancel()
 	wait.Until(ctx, func() bool { return g.group.Accepted() == 0 })
+	g.awaitCopies(ctx)
 	return g.group.Accepted()
+}
+
+// awaitCopies lets the copies of the last requests reach their mirrors. A mirror that hangs delays the exit little.
+func (g *Gateway) awaitCopies(ctx context.Context) {
+	const maxWait = time.Second
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	for _, u := range g.current.Load().upstreams {
+		wait.Until(ctx, func() bool { return u.Mirrored.Copies.Load() == 0 })
+	}
 }
 
 // Close stops the gateway at once, and cuts every connection.

@@ -20,9 +20,9 @@ const openTimeout = time.Second
 func Open(path string) (io.WriteCloser, error) {
 	switch path {
 	case "stdout":
-		return nopCloser{os.Stdout}, nil
+		return standardStream(os.Stdout), nil
 	case "stderr":
-		return nopCloser{os.Stderr}, nil
+		return standardStream(os.Stderr), nil
 	}
 	f := &file{path: path}
 	opened := make(chan error, 1)
@@ -38,6 +38,13 @@ func Open(path string) (io.WriteCloser, error) {
 	case <-time.After(openTimeout):
 	}
 	return f, nil
+}
+
+func standardStream(f *os.File) io.WriteCloser {
+	if info, err := f.Stat(); err == nil && isPipe(info) {
+		return nopCloser{sharedPipe{f}}
+	}
+	return nopCloser{f}
 }
 
 type nopCloser struct{ io.Writer }
@@ -106,6 +113,9 @@ func (f *file) Write(p []byte) (int, error) {
 	handle, err := f.open()
 	if err != nil {
 		return 0, err
+	}
+	if _, info := f.state(); isPipe(info) {
+		return sharedPipe{handle}.Write(p)
 	}
 	return handle.Write(p)
 }

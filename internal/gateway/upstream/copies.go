@@ -3,7 +3,11 @@ package upstream
 import "sync/atomic"
 
 // MirrorLoad is what the copies of requests on their way to an upstream hold, over all loops.
-type MirrorLoad struct{ Copies, Bytes atomic.Int64 }
+type MirrorLoad struct {
+	Copies atomic.Int64
+	// Bytes counts all that may be in this machine, and Waiting the part that is not sent yet.
+	Bytes, Waiting atomic.Int64
+}
 
 // A CopyOutcome is how the copy of a request for a mirror ended.
 type CopyOutcome uint8

@@ -64,6 +64,7 @@ var limits = map[string]string{
 	"A buffered body in memory":                    "gateway/backend/buffer maxInMemory",
 	"Copies in flight to one mirror":               "gateway/backend/mirror maxCopies",
 	"Memory of one mirror's copies":                "gateway/backend/mirror maxBytes",
+	"What one mirror has not taken":                "gateway/backend/mirror maxWaiting",
 	"What a mirror has not taken":                  "gateway/backend/mirror maxBacklog",
 	"A mirror's response":                          "gateway/backend/mirror maxResponse",
 	"Logins on one client":                         "gateway/upstream maxLogins",

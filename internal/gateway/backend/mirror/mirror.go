@@ -1,7 +1,7 @@
 // Package mirror is the wrapper that sends a copy of each request to a second upstream, and drops the response.
 // The client's request never waits for its copy. A copy that falls too far behind is cut instead.
 //
-// This file takes the copy from the client's request, and replica.go sends it.
+// tee.go takes the copy from the client's request, and replica.go sends it.
 package mirror
 
 import (
@@ -19,7 +19,10 @@ import (
 // These bounds are for each mirror, over all routes and loops.
 const (
 	maxCopies = 1024
-	maxBytes  = 64 << 20
+	// maxWaiting is for the bytes that the mirror has not taken. maxBytes adds those that the kernel may still
+	// hold, though a healthy mirror has read them.
+	maxWaiting = 64 << 20
+	maxBytes   = 256 << 20
 )
 
 // Each copy may need a connection. One mirror gets an eighth of the process's descriptors, and all a quarter.
@@ -77,7 +80,7 @@ func (w *wrapper) Open(r *backend.Request, downstream conn.Stream) conn.Stream {
 	t := new(tee)
 	t.replica.init(w, r)
 	if r.HasBody {
-		t.response = resetWatcher{backend.Passthrough{Stream: downstream}, &t.replica}
+		t.response = response{Passthrough: backend.Passthrough{Stream: downstream}, tee: t}
 		downstream = &t.response
 	}
 	t.Stream = w.next.Open(r, downstream)
@@ -98,48 +101,4 @@ func (w *wrapper) admit() bool {
 		w.limit.Leave()
 	}
 	return admitted
-}
-
-// A tee is the Stream that takes the client's request. It notes each event for the copy, passes it on, and only
-// then lets the copy move, so the client's request is always ahead.
-type tee struct {
-	backend.BodyFilter
-	response resetWatcher
-	replica  replica
-}
-
-// Head is when the head is copied, since strip_prefix changes it after Open.
-func (t *tee) Head(h *message.Head, end bool) {
-	t.replica.addHead(h, end)
-	t.Stream.Head(h, end)
-	t.replica.start()
-}
-
-func (t *tee) Data(p []byte, end bool) bool {
-	t.replica.addData(p, end)
-	more := t.Stream.Data(p, end)
-	t.replica.send()
-	return more
-}
-
-func (t *tee) Trailers(fields []message.Field) {
-	t.replica.addTrailers(fields)
-	t.Stream.Trailers(fields)
-	t.replica.send()
-}
-
-func (t *tee) Reset(fault message.Fault) {
-	t.replica.sourceGone()
-	t.Stream.Reset(fault)
-}
-
-// A resetWatcher tells the copy that the next backend has ended the exchange, so that no more of the body comes.
-type resetWatcher struct {
-	backend.Passthrough
-	replica *replica
-}
-
-func (w *resetWatcher) Reset(fault message.Fault) {
-	w.replica.sourceGone()
-	w.Stream.Reset(fault)
 }

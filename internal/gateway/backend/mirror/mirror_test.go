@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	pb "google.golang.org/grpc/interop/grpc_testing"
 
@@ -142,11 +143,87 @@ func TestCopiesShareABoundOnMemory(t *testing.T) {
 	t.Parallel()
 	s := gt.New(t)
 	g := s.Start(mirrored, s.Backend(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }), s.Scripted())
+	body := strings.Repeat("x", 15<<20)
+	for range 12 {
+		g.Post("/", body).WantStatus(200)
+	}
+	if dropped := g.Metric("mirror_dropped_total", "reason=overloaded"); dropped < 1 || dropped > 8 {
+		t.Errorf("%v of 12 copies were dropped", dropped)
+	}
+}
+
+func TestBodiesThatTheMirrorHasReadLeaveRoom(t *testing.T) {
+	t.Parallel()
+	s := gt.New(t)
+	read := make(chan int64)
+	g := s.Start(mirrored, s.Backend(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }),
+		s.Backend(func(_ http.ResponseWriter, r *http.Request) {
+			n, _ := io.Copy(io.Discard, r.Body)
+			read <- n
+			<-r.Context().Done()
+		}))
 	body := strings.Repeat("x", 3<<20)
 	for range 24 {
 		g.Post("/", body).WantStatus(200)
+		if n := gt.Receive(t, read); n != int64(len(body)) {
+			t.Fatalf("the mirror got %d bytes", n)
+		}
 	}
-	g.AwaitMetric(3, "mirror_dropped_total", "reason=overloaded")
+}
+
+func TestCopyIsWholeThoughTheUpstreamIsDown(t *testing.T) {
+	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
+		down, _ := s.Refusing()
+		handler, copies := recorder(nil)
+		g := s.Start(mirrored, down, s.Backend(handler))
+		testenv.Eventually(t, "a copy is whole", func() bool { // a busy machine may pause the client for too long
+			g.Do(g.Request("POST", "/", gt.Pattern(1, 512<<10))).WantStatus(502)
+			select {
+			case got := <-copies:
+				return got == "POST / ||: 524288, <nil>"
+			default:
+				return false
+			}
+		})
+	})
+}
+
+func TestFailureDoesNotWaitForAClientThatPauses(t *testing.T) {
+	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
+		down, _ := s.Refusing()
+		g := s.Start(mirrored, down, s.Backend(echo))
+		for _, rest := range []string{"\r\nhalf", "Expect: 100-continue\r\n\r\n"} {
+			g.Dial().Send("POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 8\r\n" + rest).Reply().WantStatus(502)
+		}
+		g.AwaitMetric(2, "mirror_dropped_total", "reason=incomplete")
+	})
+}
+
+func TestCopyIsWholeThoughTheUpstreamAnswersEarly(t *testing.T) {
+	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
+		app := s.Scripted()
+		handler, copies := recorder(nil)
+		g := s.Start(mirrored, app, s.Backend(handler))
+		client := g.Dial().Send("POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 200000\r\n\r\n")
+		app.Accept().Answer("HTTP/1.1 202 Accepted\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok")
+		client.Reply().Want(202, "ok")
+		_, err := io.Copy(client, gt.Pattern(1, 200000))
+		testenv.Must(t, err)
+		wantCopy(t, copies, "POST / ||: 200000, <nil>")
+	})
+}
+
+func TestShutdownLetsTheLastCopiesArrive(t *testing.T) {
+	t.Parallel()
+	s := gt.New(t)
+	g := s.Start(mirrored, s.Backend(echo), s.Scripted())
+	g.Get("/").WantStatus(200)
+	g.Client.CloseIdleConnections()
+	began := time.Now()
+	g.Shutdown(context.Background())
+	if waited := time.Since(began); waited < time.Second {
+		t.Errorf("the shutdown gave the copy %v", waited)
+	}
 }
 
 func TestCopiesTakeNoPlacesFromClients(t *testing.T) {

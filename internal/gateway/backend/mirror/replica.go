@@ -81,23 +81,27 @@ func (c *replica) addData(p []byte, end bool) {
 	if c.over {
 		return
 	}
-	if c.size-c.sent+int64(len(p)) > maxBacklog {
+	n := int64(len(p))
+	c.size += n
+	waiting := c.upstream.Mirrored.Waiting.Add(n)
+	switch {
+	case c.size-c.sent > maxBacklog:
 		c.cut(upstream.CopyTooSlow)
+	case waiting > maxWaiting:
+		c.cut(upstream.CopyOverloaded)
+	}
+	if c.over || !c.charge(n) {
 		return
 	}
-	if !c.charge(int64(len(p))) {
-		return
-	}
-	c.size += int64(len(p))
 	c.whole = end
 	for len(p) > 0 {
 		if len(c.backlog) == 0 || c.backlog[len(c.backlog)-1].Len() == pieceSize {
 			c.backlog = append(c.backlog, loop.Queue{})
 		}
 		last := &c.backlog[len(c.backlog)-1]
-		n := min(len(p), pieceSize-last.Len())
-		last.Append(&c.loop.Buffers, p[:n])
-		p = p[n:]
+		fits := min(len(p), pieceSize-last.Len())
+		last.Append(&c.loop.Buffers, p[:fits])
+		p = p[fits:]
 	}
 }
 
@@ -111,18 +115,27 @@ func (c *replica) addTrailers(fields []message.Field) {
 
 // sourceGone says that the client's exchange is over. A whole copy goes on without it.
 func (c *replica) sourceGone() {
-	if !c.whole && !c.over {
+	if c.awaitsBody() {
 		c.cut(upstream.CopyIncomplete)
 	}
 }
 
+func (c *replica) awaitsBody() bool { return !c.whole && !c.over }
+
 // charge counts n more bytes of memory, or cuts the copy if the mirror's copies have had their share.
 func (c *replica) charge(n int64) bool {
 	c.charged += n
-	if c.upstream.Mirrored.Bytes.Add(n) > min(maxBytes, c.loop.Headroom()/2) {
+	if c.upstream.Mirrored.Bytes.Add(n) > allowance(c.loop.Headroom()) {
 		c.cut(upstream.CopyOverloaded)
 	}
 	return !c.over
+}
+
+// allowance is how much one mirror's copies may be charged. Behind a hung mirror most of it is in the kernel,
+// which slows every socket once they hold a sixteenth of the machine's memory.
+func allowance(headroom int64) int64 {
+	const kernelShare = 32
+	return min(maxBytes, headroom/2, max(maxWaiting, headroom/kernelShare))
 }
 
 // noteSent stops charging for the bytes that cannot be in this machine any more.
@@ -132,6 +145,7 @@ func (c *replica) noteSent(n int64) {
 		limit = maxInKernelGRPC
 	}
 	c.sent += n
+	c.upstream.Mirrored.Waiting.Add(-n)
 	gone := min(n, max(c.sent-limit, 0))
 	c.charged -= gone
 	c.upstream.Mirrored.Bytes.Add(-gone)
@@ -236,6 +250,7 @@ func (c *replica) finish(outcome upstream.CopyOutcome) {
 		c.backlog[i].Release(&c.loop.Buffers)
 	}
 	c.backlog = nil
+	c.upstream.Mirrored.Waiting.Add(c.sent - c.size)
 	c.upstream.Mirrored.Bytes.Add(-c.charged)
 	c.limit.Leave()
 	c.processLimit.Leave()
