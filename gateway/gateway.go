@@ -31,9 +31,6 @@ type Options struct {
 	// Dedicated says that the process does little else, and has no handlers. Forwarding then takes
 	// less CPU and has a shorter tail, and under load other goroutines may wait 8 ms for their turn.
 	Dedicated bool
-	// Sockets are used in place of new ones, by the listeners that they match. They belong to the gateway
-	// from then on, and it closes those that it does not need.
-	Sockets []Socket
 }
 
 // A Gateway runs from [Start] until [Gateway.Shutdown] or [Gateway.Close]. Its methods may be called
@@ -43,6 +40,12 @@ type Gateway struct{ running *running.Gateway }
 // Start checks cfg and runs a gateway from a copy of it. When it returns, every port is open. If cfg is not
 // valid, the error is [Problems].
 func Start(cfg *Config, options *Options) (*Gateway, error) {
+	return StartWithSockets(cfg, options, nil)
+}
+
+// StartWithSockets is [Start] with sockets that are already open, for the listeners that they match. They
+// belong to the gateway from then on, and it closes those that it does not need.
+func StartWithSockets(cfg *Config, options *Options, sockets []Socket) (*Gateway, error) {
 	if options == nil {
 		options = &Options{}
 	}
@@ -57,7 +60,7 @@ func Start(cfg *Config, options *Options) (*Gateway, error) {
 	if options.Dedicated {
 		loops.Hold = loop.Exclusive
 	}
-	g, err := running.Start(checked, running.Options{Options: loops, Sockets: convertSlice(options.Sockets, toInternalSocket)})
+	g, err := running.Start(checked, running.Options{Options: loops, Sockets: convertSlice(sockets, toInternalSocket)})
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	running "github.com/fullbore-go/fullbore/internal/gateway"
 )
 
-// A Socket is a listening socket that comes from another process, or goes to one. In Options.Sockets it
+// A Socket is a listening socket that comes from another process, or goes to one. In [StartWithSockets] it
 // serves the listener, or the admin port, that has its Address or the address to which it is bound.
 type Socket struct {
 	Listener *net.TCPListener

@@ -34,7 +34,8 @@ var connect = sync.OnceValues(func() (*grpcpool.Pool, error) {
 
 func main() {
 	var err error
-	if *directoryURL, *grpcAddress, err = startServers(); err != nil {
+	*directoryURL, *grpcAddress, err = startServers()
+	if err != nil {
 		log.Fatal(err)
 	}
 	load.Main(load.Scenario{Name: "HTTP, then gRPC", User: visit})
@@ -73,7 +74,8 @@ func lookUp(client *http.Client) (service string, err error) {
 		return "", err
 	}
 	err = httppool.ReadBody(reply, 1024, func(body []byte) error {
-		if service = string(body); reply.StatusCode != http.StatusOK {
+		service = string(body)
+		if reply.StatusCode != http.StatusOK {
 			return fmt.Errorf("status %s", reply.Status)
 		}
 		return nil

@@ -55,7 +55,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 		defer p.reloads.watcher.Close()
 		p.reloads.watcher.Follow(cfg.Files(), cfg.Include...)
 	}
-	p.gateway, err = gateway.Start(cfg, &gateway.Options{Dedicated: true, Log: p.log, Sockets: append(activated, p.origin.Sockets...)})
+	p.gateway, err = gateway.StartWithSockets(cfg, &gateway.Options{Dedicated: true, Log: p.log}, append(activated, p.origin.Sockets...))
 	if err != nil {
 		return err
 	}

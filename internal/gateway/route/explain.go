@@ -89,7 +89,8 @@ func (t *Table) whyLost(loser, winner int, h host) string {
 func (t *Table) describeParams(index int, target []byte) (params []string) {
 	var s Scratch
 	for _, name := range ParamNames(t.rules[index].ParamSources) {
-		if p, _ := t.Param(index, name); name != "0" {
+		if name != "0" {
+			p, _ := t.Param(index, name)
 			params = append(params, name+"="+string(s.ParamValue(p, target)))
 		}
 	}
