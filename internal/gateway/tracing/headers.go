@@ -30,6 +30,10 @@ var (
 // takeHeaders removes traceparent and tracestate from h, and reports whether there was exactly one valid traceparent.
 // It then keeps what that said, and the tracestate as one line. A tracestate that is invalid anywhere is dropped whole.
 func (t *Trace) takeHeaders(h *message.Head, id *record.TraceID) (continues bool) {
+	if !mayHaveTraceContext(h.Fields) {
+		t.tracestate = t.tracestate[:0]
+		return false
+	}
 	var value []byte
 	traceparents, kept := 0, 0
 	const usualTracestate = 1 << 10
@@ -73,6 +77,17 @@ func (t *Trace) readTraceparent(value []byte, id *record.TraceID) (valid bool) {
 func addField(h *message.Head, named *message.Field, value []byte) {
 	h.Fields = append(h.Fields, *named)
 	h.Fields[len(h.Fields)-1].Value = value
+}
+
+// mayHaveTraceContext is a quick look, which clears most requests that come without a trace.
+func mayHaveTraceContext(fields []message.Field) bool {
+	for i := range fields {
+		name := fields[i].Name
+		if (len(name) == len("traceparent") || len(name) == len("tracestate")) && name[0]|0x20 == 't' {
+			return true
+		}
+	}
+	return false
 }
 
 // isNamed spares most fields a call.

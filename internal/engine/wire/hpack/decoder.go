@@ -26,7 +26,8 @@ type List struct {
 
 // A Decoder expands the header blocks that one connection receives. Its zero value is ready.
 type Decoder struct {
-	table table
+	table    table
+	lastPath lastPath
 }
 
 // Decode expands a whole block into list. Past limit it only keeps the table in step, in time
@@ -114,7 +115,11 @@ func (d *Decoder) readField(f *Field, list *List, block []byte, limit int) ([]by
 	if err != nil {
 		return nil, err
 	}
-	f.Value, block, err = list.readString(block)
+	if f.Role == Path {
+		f.Value, block, err = d.lastPath.read(list, block)
+	} else {
+		f.Value, block, err = list.readString(block)
+	}
 	if err != nil {
 		return nil, err
 	}
