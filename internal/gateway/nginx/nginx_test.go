@@ -88,6 +88,8 @@ var conversions = []struct{ name, text, want, loss string }{
 		"- files: /none\n", "would show it to anyone"},
 	{"page for the refused", inServer("root /none; allow ::1; deny all; error_page 403 404 /b.html;"), "error_pages: {404: /none/b.html}", ""},
 	{"log of stream", "stream { access_log /s.log; } http { access_log /h.log;" + inServer("") + "}", "access_log: /h.log", ""},
+	{"URL in a query", inServer("return 302 /login?next=$request_uri;"), "/login?next={{path_and_query}}'", ""},
+	{"URL before the query", inLocation("rewrite ^ /a?u=$request_uri break;"), "/a?u={{path_and_query}}&{{query}}'", ""},
 	{"circles", inServer("location / { rewrite ^ /a last; }"), "respond: 503", "circles"},
 }
 

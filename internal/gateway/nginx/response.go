@@ -22,7 +22,7 @@ const cacheControl = "Cache-Control"
 // shapeResponse carries over what holds for any content: the body's limit, headers, compression and error pages.
 func (r *request) shapeResponse(result *route) {
 	// Without "always", nginx adds headers only to these.
-	isSuccess := result.Respond == nil || slices.Contains([]int{200, 201, 204, 206, 304}, result.Respond.Status)
+	isSuccess := result.Respond == nil || slices.Contains([]int{200, 201, 204, 206, 301, 302, 303, 304, 307, 308}, result.Respond.Status)
 	if !result.refuses() {
 		// Also where no body is read: beside a route with a limit, one without refuses paths such as /A for /a.
 		result.MaxBody = r.maxBody()

@@ -205,7 +205,7 @@ func (r *request) runRewrite(d *conf.Directive, o *outcome) *obstacle {
 		return blockedBy(d, "%v", err)
 	}
 	_, ownQuery := text.cutText("?")
-	if !dropsQuery && !text.has(optionalQuery) {
+	if !dropsQuery && (ownQuery != "" || !text.has(optionalQuery)) {
 		text += r.queryToAppend(ownQuery != "")
 	}
 	o.stopped = flag != "" || isURL(replacement)
@@ -260,6 +260,11 @@ func (r *request) redirectTo(d *conf.Directive, status int, url string) (*route,
 }
 
 func (r *request) redirect(d *conf.Directive, status int, url template) (*route, *obstacle) {
+	if location, err := url.mapText(escapeURL).headerValue(); err == nil && url.isConstant() && url.has("#") { // redirect takes no fragment
+		answer := respondWith(status)
+		answer.ResponseHeaders.Add = map[string]string{"Location": location}
+		return &answer, nil
+	}
 	to := &redirect{Status: status}
 	scheme, authority, rest := splitURL(url)
 	host, port := authority.cutText(":")

@@ -40,6 +40,10 @@ func (r *route) spellTarget(e entry, path match) error {
 	if e.kind == byWholePath && t.path == template(escapePath(e.start)) {
 		t.path = wholePath
 	}
+	// The group holds the slash, as in "rewrite ^/a(/.*) $1". The gateway wants one in front, and does not double it.
+	if strings.HasPrefix(string(t.path), mark+"param ") && (r.Redirect == nil || r.Redirect.Scheme+r.Redirect.Host != "") {
+		t.path = "/" + t.path
+	}
 	if r.Redirect != nil {
 		to := *r.Redirect
 		r.Redirect = &to
@@ -86,8 +90,11 @@ func (t target) forRewrite() string {
 	if t.query != "" {
 		text += "?" + t.query
 	}
-	if !t.keepsQuery {
+	switch {
+	case !t.keepsQuery:
 		text += "?"
+	case t.query.has(pathAndQuery): // which the gateway takes for the query's place
+		text += "&" + wholeQuery
 	}
 	return text.String()
 }

@@ -22,6 +22,7 @@ const (
 	clientIPAddress template = mark + "client_ip" + mark
 	wholePath       template = mark + "path" + mark
 	wholeQuery      template = mark + "query" + mark
+	pathAndQuery    template = mark + "path_and_query" + mark
 	// restOfPath is what follows the prefix of the location.
 	restOfPath template = mark + "param rest" + mark
 	// optionalQuery is "?" and the query, or nothing. The gateway has it only right after the path.
@@ -76,7 +77,7 @@ func (t template) mapText(change func(string) string) template {
 
 // String is the template as the gateway's file spells it.
 func (t template) String() string {
-	parts := strings.Split(string(t.replace(wholePath+optionalQuery, variable("path_and_query"))), mark)
+	parts := strings.Split(string(t.replace(wholePath+optionalQuery, pathAndQuery)), mark)
 	for i := 1; i < len(parts); i += 2 {
 		parts[i] = "{{" + parts[i] + "}}"
 	}
@@ -129,6 +130,8 @@ var unchanged = target{path: wholePath, keepsQuery: true}
 // parseTarget splits the target of a URL.
 func parseTarget(text template) (target, error) {
 	text = text.mapText(escapeURL)
+	beforeQuery, ownQuery := text.cutText("?")
+	text = beforeQuery + ownQuery.replace(wholePath+optionalQuery, pathAndQuery) // as in ?next=$request_uri
 	text, keepsQuery := text.cutSuffix(optionalQuery)
 	path, query := text.cutText("?")
 	query, _ = query.cutPrefix("?")
