@@ -64,3 +64,16 @@ func TestHandOverLetsHTTP2SendItsFirstRequest(t *testing.T) {
 		client.Expect(http2.FrameGoAway)
 	})
 }
+
+func TestIdleClientsDoNotKeepTheOldProcess(t *testing.T) {
+	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
+		g := s.Start("routes: [{respond: 204}]\nshutdown: {timeout: 4s}")
+		idle := g.Dial()
+		idle.Send("GET / HTTP/1.1\r\nHost: test\r\n\r\n").Reply().WantStatus(204)
+		g.HandOver()
+		if cut := g.Shutdown(t.Context()); cut != 0 {
+			t.Errorf("the drain lasted until its timeout, and cut %d connections", cut)
+		}
+		idle.ExpectEnd()
+	})
+}

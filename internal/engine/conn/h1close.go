@@ -117,9 +117,18 @@ func (c *h1Server) OnTimeout() {
 		c.refuse(message.Fault{Cause: message.ClientStalled}, "the request's head came too slowly")
 	case c.sock.Queued() > 0 && c.sock.SinceSent() < idle:
 		c.sock.SetTimeout(idle)
+	case c.staysIdleAfterHandOver(): // a pool may never look at it, and lingering would keep the old process for that
+		c.sock.Close()
+		c.end()
 	default:
 		c.hangUp()
 	}
+}
+
+// staysIdleAfterHandOver also requires that no response is still leaving, which a reset could destroy.
+func (c *h1Server) staysIdleAfterHandOver() bool {
+	grace := c.server.handOverGrace
+	return grace > 0 && !c.isServing() && c.sock.Queued() == 0 && c.sock.SinceSent() >= grace/2
 }
 
 func (c *h1Server) OnClose(err error) {
