@@ -171,6 +171,9 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 			ln.report(l, s)
 		}
 	})
+	for _, u := range current.upstreams {
+		s.AddUnused(u, loop.Clock())
+	}
 }
 
 // Shutdown stops the gateway as its configuration says: not ready for the delay, then closed to new

@@ -52,7 +52,7 @@ func (g *Gateway) bind(address string, inherited *Socket) (*port, error) {
 		p.handlers[i].Forwarder = w.forwarder
 		p.servers[i].Local = w.local
 		p.servers[i].Handler = &p.handlers[i]
-		p.relays = append(p.relays, relay.NewListener(w.local, g.log, g.seed))
+		p.relays = append(p.relays, relay.NewListener(w.local, w.forwarder, g.log, g.seed))
 	}
 	return p, nil
 }

@@ -5,6 +5,11 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 )
 
+var (
+	errHeadCut  = &h1.Error{Cause: message.BadRequest, Reason: "the request ends inside its head"}
+	errHeadSlow = &h1.Error{Cause: message.ClientStalled, Reason: "the request's head came too slowly"}
+)
+
 func (c *h1Server) drain() {
 	if c.state == h1Idle || c.isUnused() {
 		c.awaitRequest()
@@ -52,11 +57,16 @@ func (c *h1Server) drop(fault message.Fault) {
 	}
 }
 
-// refuse answers input that cannot be served, if no response has begun, and closes.
-func (c *h1Server) refuse(fault message.Fault, detail string) {
+// refuse answers input that cannot be served, if no response has begun, and closes. input may be nil.
+func (c *h1Server) refuse(err *h1.Error, input []byte) {
+	fault := message.Fault{Cause: err.Cause, Err: err}
 	if !c.isServing() {
-		c.server.Handler.Refused(fault.Cause)
+		c.server.refuseRequest(h1.RequestLineOf(input), &c.peer, fault)
 	}
+	c.answerAndDrop(fault, err.Reason)
+}
+
+func (c *h1Server) answerAndDrop(fault message.Fault, detail string) {
 	if !c.request.responding {
 		h, body := c.local.FailureResponse(fault.Cause, detail)
 		c.writeHead(h, h.Length, counted, h1.Close)
@@ -71,7 +81,7 @@ func (c *h1Server) OnEOF() {
 	c.sawEOF = true
 	switch {
 	case !c.isServing() && c.sock.Unread() > 0:
-		c.refuse(message.Fault{Cause: message.BadRequest}, "the request ends inside its head")
+		c.refuse(errHeadCut, nil)
 	case !c.isServing():
 		c.sock.Close()
 		c.end()
@@ -114,7 +124,7 @@ func (c *h1Server) OnTimeout() {
 	case c.isServing() && c.counterpart != nil:
 		c.probe()
 	case c.inHead() && c.sock.Unread() > 0:
-		c.refuse(message.Fault{Cause: message.ClientStalled}, "the request's head came too slowly")
+		c.refuse(errHeadSlow, nil)
 	case c.sock.Queued() > 0 && c.sock.SinceSent() < idle:
 		c.sock.SetTimeout(idle)
 	case c.staysIdleAfterHandOver(): // a pool may never look at it, and lingering would keep the old process for that

@@ -107,7 +107,7 @@ func (c *h1Server) OnData(p []byte) (used int) {
 			n, err = c.readRequest(p[used:])
 		}
 		if err != nil {
-			c.refuse(message.Fault{Cause: err.Cause, Err: err}, err.Reason)
+			c.refuse(err, p[used:])
 		}
 		if n == 0 {
 			break

@@ -197,15 +197,23 @@ func (c *h2Server) onHead(_ *h2Stream, f *h2.Frame) {
 	}
 }
 
+var errH2NoBody = &h2.Error{Code: h2.ProtocolError, Reason: "content-length announces a body, and there is none"}
+
 func (c *h2Server) open(f *h2.Frame) {
 	id, end := f.Stream, f.EndsStream()
 	c.lastTaken = id
 	h, err := c.shared.block.Request()
+	if err == nil {
+		err = f.Broken
+	}
+	if err == nil && end && h.Length > 0 {
+		err = errH2NoBody
+	}
 	switch {
 	case err == h2.ErrTooLarge:
 		c.reject(f, message.HeadTooLarge)
-	case err != nil || f.Broken != nil || end && h.Length > 0:
-		c.server.Handler.Refused(message.BadRequest)
+	case err != nil:
+		c.server.refuseRequest(c.shared.block.Refused(), &c.peer, message.Fault{Cause: message.BadRequest, Err: err})
 		c.refuse(id, h2.ProtocolError)
 	case string(h.Method) == "CONNECT": // it is for forward proxies
 		c.reject(f, message.NotImplemented)
@@ -223,7 +231,7 @@ func (c *h2Server) open(f *h2.Frame) {
 
 // reject answers a request without opening an exchange.
 func (c *h2Server) reject(f *h2.Frame, cause message.Cause) {
-	c.server.Handler.Refused(cause)
+	c.server.refuseRequest(c.shared.block.Refused(), &c.peer, message.Fault{Cause: cause})
 	h, _ := c.server.Local.FailureResponse(cause, "")
 	h.Length = 0 // a body could have to wait for a window
 	c.writeResponse(f.Stream, h, true)

@@ -37,7 +37,7 @@ func (c *h1Server) shed() {
 	switch {
 	case c.closed:
 	case c.isServing() && !c.request.responding && c.sock.Queued() == 0:
-		c.refuse(shedFault, "")
+		c.answerAndDrop(shedFault, "")
 	case !c.isServing() && c.sock.Held() == 0:
 		c.sock.Close()
 		c.end()

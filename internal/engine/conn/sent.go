@@ -14,7 +14,10 @@ func AwaitSent(downstream Stream, w SentWaiter) bool {
 		}
 	case *h1Server:
 		s.tellSent()
-		if !s.closed && s.sock.Full() { // so OnDrain or the connection's end follows
+		if s.closed {
+			return s.sock.AwaitSent(w.Sent)
+		}
+		if s.sock.Full() { // so OnDrain or the connection's end follows
 			s.sentWaiter = w
 			return true
 		}

@@ -17,6 +17,19 @@ type Handler interface {
 	Refused(cause message.Cause)
 }
 
+// A refusalRecorder is a Handler that also wants to know of each request that was Refused.
+type refusalRecorder interface {
+	// RecordRefusal gets in h the version, and the method and target if those are valid.
+	RecordRefusal(h *message.Head, peer *Peer, fault message.Fault)
+}
+
+func (s *Server) refuseRequest(h *message.Head, peer *Peer, fault message.Fault) {
+	s.Handler.Refused(fault.Cause)
+	if recorder, ok := s.Handler.(refusalRecorder); ok {
+		recorder.RecordRefusal(h, peer, fault)
+	}
+}
+
 // A Peer describes the client of one connection. Its address and TLS state never change.
 type Peer struct {
 	Address netip.AddrPort

@@ -36,11 +36,32 @@ func (c *Conn) Linger() {
 	c.Close()
 }
 
+// AwaitSent has a closing connection that is Full call sent, once its output has been written or dropped. It
+// returns false for any other connection.
+func (c *Conn) AwaitSent(sent func()) bool {
+	if c.phase != closing || !c.Full() {
+		return false
+	}
+	if c.loop.sentWaiters == nil {
+		c.loop.sentWaiters = map[*Conn]func(){}
+	}
+	c.loop.sentWaiters[c] = sent
+	return true
+}
+
+func (c *Conn) tellSent() {
+	if sent := c.loop.sentWaiters[c]; sent != nil {
+		delete(c.loop.sentWaiters, c)
+		sent()
+	}
+}
+
 // Abort drops queued output and resets the connection.
 func (c *Conn) Abort() { c.release(true) }
 
 // finishCloseWrite ends the output once all of it has been written, and closes the socket unless it lingers.
 func (c *Conn) finishCloseWrite() {
+	c.tellSent()
 	if c.phase == closing && (!c.linger || c.gotEOF) {
 		c.release(false)
 		return
@@ -102,6 +123,7 @@ func (c *Conn) release(reset bool) {
 	c.handler = nil
 	c.splicer = nil
 	c.timer.Release()
+	c.tellSent()
 	if c.slot != 0 {
 		l.freeSlot(c.slot)
 	}

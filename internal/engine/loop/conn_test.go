@@ -186,3 +186,23 @@ func TestStopClosesConnections(t *testing.T) {
 		}
 	})
 }
+
+func TestAwaitSentFollowsTheEndOfAClosingConnection(t *testing.T) {
+	onDrivers(t, func(t *testing.T, r *rig) {
+		waits, sent := make(chan bool, 1), make(chan bool, 1)
+		address := r.serve(nil, func(s *script) {
+			s.Write(noise)
+			s.Linger()
+			waits <- s.AwaitSent(func() { sent <- true })
+		})
+		for _, end := range []func(*net.TCPConn){reset, func(c *net.TCPConn) { expectAll(t, c, noise) }} {
+			c := dial(t, address)
+			if !await(t, waits) || len(sent) > 0 {
+				t.Fatal("the output counts as sent before the peer has read any")
+			}
+			end(c)
+			await(t, sent)
+			_ = c.Close()
+		}
+	})
+}

@@ -54,6 +54,8 @@ type Loop struct {
 	stallRecovery stallRecovery
 	handshakes    handshakeQueue
 	pipes         pipePool
+	// sentWaiters are those of AwaitSent. A field of Conn would cost each idle connection memory.
+	sentWaiters map[*Conn]func()
 }
 
 // A slot leads from an Event to its socket's owner. The generation changes each time the slot is

@@ -25,7 +25,7 @@ func appendStart(b []byte, ended time.Time) []byte {
 // appendRecord appends the rest of a line.
 func appendRecord(b []byte, r *record.Request) []byte {
 	b = append(r.Client.AppendTo(append(b, `,"client":"`...)), '"')
-	b = appendText(b, `,"protocol":"`, r.Version.String())
+	b = appendText(b, `,"protocol":"`, r.Protocol())
 	b = appendText(b, `,"method":"`, r.Method())
 	b = appendText(b, `,"host":"`, r.Host())
 	b = appendText(b, `,"path":"`, r.Path())
@@ -34,7 +34,9 @@ func appendRecord(b []byte, r *record.Request) []byte {
 	if r.TraceID != (record.TraceID{}) {
 		b = append(hex.AppendEncode(append(b, `,"trace_id":"`...), r.TraceID[:]), '"')
 	}
-	b = appendNumber(b, `,"status":`, int64(r.Status))
+	if r.Relay == 0 {
+		b = appendNumber(b, `,"status":`, int64(r.Status))
+	}
 	if r.GRPC {
 		b = appendText(b, `,"grpc_status":"`, r.GRPCCode.String())
 	}

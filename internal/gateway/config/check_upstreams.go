@@ -129,7 +129,7 @@ func (h *Health) check(r *report, at yamlfile.Path) {
 	_, badURL := url.ParseRequestURI(h.Path)
 	switch {
 	case h.Path != "" && (!message.IsTarget([]byte(h.Path)) || badURL != nil):
-		r.Addf(at.Key("path"), "path %q must start with / and hold no spaces; for a check without HTTP, write {type: tcp} or {type: grpc}", h.Path)
+		r.Addf(at.Key("path"), "path must start with / and hold no spaces; for a check without HTTP, write {type: tcp} or {type: grpc}")
 	case !overHTTP && (h.Path != "" || len(h.Statuses) > 0):
 		r.Addf(at, "path and statuses apply only to a check of type http")
 	case h.Service != "" && (overHTTP || h.Type == HealthTCP):

@@ -197,3 +197,36 @@ func TestServersShowTheSlowOneAndOutlastAReload(t *testing.T) {
 		t.Errorf("the slow server is %+v", got)
 	}
 }
+
+func TestMalformedRequestHasALineAndASample(t *testing.T) {
+	t.Parallel()
+	s := gt.New(t)
+	log := filepath.Join(t.TempDir(), "log")
+	g := s.Start("access_log: %q\nroutes: {respond: {status: 200}}", log)
+	g.Dial().Send("GET /h1?secret HTTP/1.1\r\nHost: test\r\nX-Token: secret\x00\r\n\r\n").Reply().WantStatus(400)
+	g.Dial().Send("GET http://user:secret@test/ HTTP/1.1\r\nHost: test\r\n\r\n").Reply().WantStatus(400)
+	frames := g.DialFrames()
+	frames.Request(1, true, "GET", "/h2?secret", "x-token: a\nsecret")
+	frames.Expect(http2.FrameRSTStream)
+	for path, want := range map[string]string{"/h1": `"X-Token"`, "/h2": `"x-token"`, "": "target"} {
+		for _, e := range []entry{awaitLine(t, log, path), awaitSample(t, g, path)} {
+			wantWords(t, e.Detail, want)
+			if e.Status != 400 || e.Error != "bad_request" {
+				t.Errorf("got %+v", e)
+			}
+		}
+	}
+	if lines := testenv.ReadFile(t, log); strings.Contains(lines, "secret") {
+		t.Errorf("the log is %s", lines)
+	}
+}
+
+func TestServersListsAnUpstreamThatNothingUses(t *testing.T) {
+	t.Parallel()
+	s := gt.New(t)
+	spare := s.Backend(gt.Say("hello"))
+	g := s.Start("upstreams: {spare: {%s}}\nroutes: {respond: {status: 200}}", spare)
+	if got := readServers(t, g)[spare.Address]; got.Upstream != "spare" || got.State != "up" {
+		t.Errorf("got %+v", got)
+	}
+}

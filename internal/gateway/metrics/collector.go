@@ -27,7 +27,8 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	reloads := export.NewFamily(out, "reloads_total", "Reloads of the configuration, by result.", "result")
 	reloads.Counter(s.Reloads, "applied")
 	reloads.Counter(s.ReloadFailures, "failed")
-	collectPhases(out, s.phases)
+	s.phases.collect(export.NewFamily(out, "request_phase_seconds_total", "Time that finished requests spent in each phase.", "route", "phase"))
+	s.relayed.collect(export.NewFamily(out, "relay_phase_seconds_total", "Time that finished frames and TCP connections spent in each phase.", "listener", "phase"))
 	collectSpans(out, s.Spans)
 	collectMemory(out, s.Memory)
 	collectCertificates(out, s.Certificates)
@@ -37,9 +38,8 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	export.NewFamily(out, "request_buffer_disk_bytes", "Request bodies that wait in files.").Gauge(int(s.BufferedOnDisk))
 }
 
-func collectPhases(out chan<- prometheus.Metric, routes map[string]*record.PhaseTotals) {
-	seconds := export.NewFamily(out, "request_phase_seconds_total", "Time that finished requests spent in each phase.", "route", "phase")
-	for name, totals := range routes {
+func (p *phasesByName) collect(seconds export.Family) {
+	for name, totals := range *p {
 		for phase := range record.PhaseCount {
 			seconds.Seconds(totals.Seconds(phase), name, phase.String())
 		}

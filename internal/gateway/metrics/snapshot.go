@@ -41,8 +41,9 @@ type Snapshot struct {
 	// Samples gets the slowest and the failed requests, if it is set before the Snapshot is filled.
 	Samples *recent.Samples
 
-	mu        sync.Mutex                     // held while a loop adds to Samples or to what follows
-	phases    map[string]*record.PhaseTotals // by route
+	mu        sync.Mutex   // held while a loop adds to Samples or to what follows
+	phases    phasesByName // by route
+	relayed   phasesByName // by listener, for frames and TCP
 	upstreams map[string]*Upstream
 }
 
@@ -120,13 +121,26 @@ func (s *Snapshot) AddRoute(name string, r *Route) {
 	s.Snapshot.AddRoute(name, &r.Route)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.phases == nil {
-		s.phases = map[string]*record.PhaseTotals{}
+	s.phases.add(name, &r.Phases)
+}
+
+// AddRelayed adds where the time of one loop's frames or TCP connections went.
+func (s *Snapshot) AddRelayed(listener string, totals *record.PhaseTotals) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.relayed.add(listener, totals)
+}
+
+type phasesByName map[string]*record.PhaseTotals
+
+func (p *phasesByName) add(name string, totals *record.PhaseTotals) {
+	if *p == nil {
+		*p = phasesByName{}
 	}
-	if s.phases[name] == nil {
-		s.phases[name] = new(record.PhaseTotals)
+	if (*p)[name] == nil {
+		(*p)[name] = new(record.PhaseTotals)
 	}
-	s.phases[name].Merge(&r.Phases)
+	(*p)[name].Merge(totals)
 }
 
 // RoutePhases is where the time of a route's finished requests went, since the route began.
@@ -150,21 +164,37 @@ func (s *Snapshot) AddSamples(store *recent.Store, now loop.Time) {
 func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
 	counts := Upstream{Counts: b.Counts, FoundLimit: b.Upstream.FoundLimit(now)}
 	b.Requests(func(server *upstream.Server, weight, requests int) {
-		counts.Servers = append(counts.Servers, Server{
-			Name: server.Name, State: server.State(now), UnhealthyReason: server.UnhealthyReason(), Weight: weight, Requests: requests,
-			Checked: server.Checked(), Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()),
-		})
-	})
-	for i := range counts.Servers {
+		i := len(counts.Servers)
+		counts.Servers = append(counts.Servers, stateOf(server, weight, b.Role(i), now))
+		counts.Servers[i].Requests = requests
 		if stats := b.Stats(i); stats != nil {
 			counts.Servers[i].setStats(stats, now)
 		}
-		counts.Servers[i].Backup = b.Role(i) == upstream.Backup
-		if b.Role(i) == upstream.Drained {
-			counts.Servers[i].State = upstream.Draining
-		}
-	}
+	})
 	s.AddUpstream(b.Upstream.Name, counts)
+}
+
+// AddUnused lists the servers of an upstream, if no loop has. It must follow the loops' counts.
+func (s *Snapshot) AddUnused(u *upstream.Upstream, now loop.Time) {
+	if s.upstreams[u.Name] != nil {
+		return
+	}
+	var listed Upstream
+	u.EachServer(func(server *upstream.Server, weight int, role upstream.Role) {
+		listed.Servers = append(listed.Servers, stateOf(server, weight, role, now))
+	})
+	s.AddUpstream(u.Name, listed)
+}
+
+func stateOf(server *upstream.Server, weight int, role upstream.Role, now loop.Time) Server {
+	s := Server{
+		Name: server.Name, State: server.State(now), UnhealthyReason: server.UnhealthyReason(), Weight: weight, Backup: role == upstream.Backup,
+		Checked: server.Checked(), Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()),
+	}
+	if role == upstream.Drained {
+		s.State = upstream.Draining
+	}
+	return s
 }
 
 // AddUpstream adds one loop's counts for an upstream.

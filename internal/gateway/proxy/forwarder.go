@@ -23,6 +23,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
 	"github.com/fullbore-go/fullbore/internal/gateway/recent"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 	"github.com/fullbore-go/fullbore/internal/gateway/route"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
@@ -164,12 +165,23 @@ func (f *Forwarder) Report(s *metrics.Snapshot) {
 	}
 }
 
+// Sample offers the loop's samples a record that no exchange made.
+func (f *Forwarder) Sample(r *record.Request, bar *recent.Bar) { f.recent.Offer(r, bar) }
+
+// Log writes such a record to the access log, if that is on.
+func (f *Forwarder) Log(r *record.Request) {
+	if f.table.logs {
+		f.accessLog.Add(r)
+	}
+}
+
 // A Listener is the conn.Handler through which one listener's requests reach a Forwarder.
 type Listener struct {
 	Forwarder *Forwarder
 	Name      string
 	// Refusals counts what the listener's connections turned away.
 	Refusals counters.Causes
+	bar      recent.Bar
 }
 
 // Open begins an exchange.
@@ -183,3 +195,15 @@ func (e *Listener) Open(downstream conn.Stream, peer *conn.Peer) conn.Stream {
 
 // Refused counts a refusal.
 func (e *Listener) Refused(cause message.Cause) { e.Refusals[cause]++ }
+
+// RecordRefusal logs a request that could not be read far enough to be routed.
+func (e *Listener) RecordRefusal(h *message.Head, peer *conn.Peer, fault message.Fault) {
+	f := e.Forwarder
+	now := f.loop.Now()
+	r := record.Request{Listener: e.Name, Began: now, Ended: now, Status: fault.Cause.Status(), Cause: fault.Cause, Err: fault.Err}
+	r.NoteHead(h, peer.Address.Addr())
+	f.Log(&r)
+	if !r.Failed() { // a 501 or 505 that has no route is not in fullbore_failures_total
+		f.Sample(&r, &e.bar)
+	}
+}

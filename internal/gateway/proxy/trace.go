@@ -21,7 +21,7 @@ func (x *exchange) beginTrace() {
 // endTrace uses the present Tracer, since a reload may have closed the one that began the trace.
 func (x *exchange) endTrace() {
 	x.request.Trace = nil
-	if tracer := x.forwarder.table.Tracer; tracer != nil && (x.sampled || tracing.IsNotable(&x.record)) {
+	if tracer := x.forwarder.table.Tracer; tracer != nil && (x.sampled || x.record.IsNotable()) {
 		tracer.Export(x.trace, &x.record, x.route.plan.template)
 	}
 }

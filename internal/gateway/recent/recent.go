@@ -5,6 +5,7 @@
 package recent
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -35,6 +36,11 @@ type Bar struct {
 	expires loop.Time
 }
 
+// Admits reports whether a request that ends now may be among the slowest.
+func (b *Bar) Admits(latency time.Duration, now loop.Time) bool {
+	return latency > b.latency || now >= b.expires
+}
+
 // A period holds one list's samples of the requests that ended in one stretch of time.
 type period struct {
 	number int64
@@ -56,15 +62,18 @@ type groupKey struct {
 	grpcCode      message.GRPCCode
 }
 
+// routeOf lets a listener stand in as the route of its frames, TCP connections and unrouted requests.
+func routeOf(r *record.Request) string { return cmp.Or(r.Route, r.Listener) }
+
 func failureKey(r *record.Request) groupKey {
-	return groupKey{r.Route, r.Server(), r.Status, r.Cause, r.GRPCCode}
+	return groupKey{routeOf(r), r.Server(), r.Status, r.Cause, r.GRPCCode}
 }
 
 func periodOf(t loop.Time) int64 { return int64(t) / int64(periodLength) }
 
 // Offer keeps a copy of a finished request if it failed, or is among the slowest.
 func (s *Store) Offer(r *record.Request, bar *Bar) {
-	if r.Latency() > bar.latency || r.Ended >= bar.expires {
+	if bar.Admits(r.Latency(), r.Ended) {
 		s.offerSlow(r, bar)
 	}
 	if r.Failed() {
@@ -83,8 +92,8 @@ func (g *group) leastWorth() time.Duration { return slowWorth(g.last().Latency()
 
 func (s *Store) offerSlow(r *record.Request, bar *Bar) {
 	p := s.periodFor(&s.slowest, r.Ended)
-	*bar = Bar{expires: loop.Time((p.number + 1) * int64(periodLength))}
-	key := groupKey{route: r.Route}
+	*bar = Bar{latency: -1, expires: loop.Time((p.number + 1) * int64(periodLength))} // while there is room, even 0 passes
+	key := groupKey{route: routeOf(r)}
 	if p.size == periodSamples {
 		cheapest := p.cheapest()
 		bar.latency = p.barFor(key, cheapest.leastWorth())

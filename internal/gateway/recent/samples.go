@@ -66,8 +66,9 @@ func (s *Samples) Slowest(f Filter, limit int) []Sample {
 	ranks := map[string]int{}
 	worth := make([]int64, len(samples))
 	for i, sample := range samples {
-		ranks[sample.Route]++
-		worth[i] = int64(slowWorth(sample.Latency(), ranks[sample.Route]))
+		route := routeOf(sample.Request)
+		ranks[route]++
+		worth[i] = int64(slowWorth(sample.Latency(), ranks[route]))
 	}
 	return keepBest(samples, worth, limit)
 }

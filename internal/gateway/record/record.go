@@ -39,10 +39,32 @@ type Request struct {
 	// Stream marks a response that is meant to last: a tunnel, server-sent events or a gRPC stream.
 	Stream  bool
 	Version message.Version
+	// Relay is set for what is not HTTP. Such a record has no Route, and its Status only stands for how it ended.
+	Relay Relay
 
 	RequestBytes, ResponseBytes int64
 	// Attempts is empty if no server was asked.
 	Attempts []Attempt
+}
+
+// A Relay is a protocol other than HTTP.
+type Relay uint8
+
+// What a record can be of, besides an HTTP request.
+const (
+	RelayFrame Relay = iota + 1 // one frame and its reply
+	RelayTCP                    // one connection
+)
+
+// Protocol names the one that the client spoke.
+func (r *Request) Protocol() string {
+	switch r.Relay {
+	case RelayFrame:
+		return "frame"
+	case RelayTCP:
+		return "tcp"
+	}
+	return r.Version.String()
 }
 
 // An Attempt is one try at one server. A time is zero if the attempt did not get that far.
@@ -135,6 +157,12 @@ func (r *Request) Latency() time.Duration {
 	}
 	return r.Duration()
 }
+
+// SlowAfter is the Latency over which a request is slow, whatever others take.
+const SlowAfter = time.Second
+
+// IsNotable reports whether the request failed or was slow.
+func (r *Request) IsNotable() bool { return r.Failed() || r.Latency() > SlowAfter }
 
 // Replays counts the times that the request was sent, or offered, again.
 func (r *Request) Replays() int { return max(len(r.Attempts)-1, 0) }

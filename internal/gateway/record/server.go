@@ -82,6 +82,18 @@ func (a *Attempt) Count(t *Timing, now loop.Time) {
 	}
 }
 
+// CountReply is a quicker Count, for a success that only waited for its response.
+func (s *ServerStats) CountReply(latency time.Duration, now loop.Time) {
+	w := &s.Windows[0]
+	if now >= w.closes {
+		s.openWindow(now)
+	}
+	s.Requests++
+	w.Requests++
+	w.Phases[PhaseUpstream] += float64(latency)
+	w.Latencies.Add(latency)
+}
+
 func (s *ServerStats) openWindow(now loop.Time) {
 	latencies := s.Windows[1].Latencies
 	latencies.Clear()

@@ -20,6 +20,7 @@ type setup struct {
 	listener, upstream string
 	dialect            *frametest.Dialect
 	servers            []string
+	accessLog          string // a path, or empty
 }
 
 func (s setup) load(t *testing.T) (*config.Config, error) {
@@ -35,6 +36,9 @@ func (s setup) load(t *testing.T) (*config.Config, error) {
 	}
 	text := "admin: 127.0.0.1:0\nlisten: {address: '127.0.0.1:0', name: in, upstream: u, protocol: " + s.protocol + ", " + s.listener + "}\n" +
 		"upstreams:\n  u: {servers: ['" + s.scheme + "://" + strings.Join(s.servers, "', '"+s.scheme+"://") + "'], " + s.upstream + "}\n"
+	if s.accessLog != "" {
+		text += "access_log: '" + s.accessLog + "'\n"
+	}
 	return config.Load(testenv.TempFile(t, "fullbore.yaml", text))
 }
 

@@ -23,6 +23,7 @@ import (
 type Listener struct {
 	local *conn.Local
 	seed  uint64
+	recorder
 
 	plan     *Plan // nil while the listener speaks HTTP
 	balancer *upstream.Balancer
@@ -39,8 +40,9 @@ type Listener struct {
 }
 
 // NewListener makes a Listener with no Plan. The seed decides ties between servers.
-func NewListener(local *conn.Local, log *slog.Logger, seed uint64) *Listener {
+func NewListener(local *conn.Local, journal Journal, log *slog.Logger, seed uint64) *Listener {
 	e := &Listener{local: local, seed: seed, exhaustedAt: -loop.Time(exhaustedPause), tunnels: map[*tunnel]struct{}{}}
+	e.journal = journal
 	e.frames.Handler = (*frameHandler)(e)
 	e.frames.Log = log
 	return e
@@ -114,6 +116,7 @@ func (e *Listener) Report(s *metrics.Snapshot) {
 	} else {
 		s.AddListener(e.plan.name, &e.tcp)
 	}
+	s.AddRelayed(e.plan.name, &e.phases)
 	s.AddBalancer(e.balancer, e.local.Loop.Now())
 }
 

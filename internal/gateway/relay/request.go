@@ -5,9 +5,9 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/framed"
-	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/frame"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -35,12 +35,11 @@ type request struct {
 	ticket     framed.Ticket
 	whole      []byte
 	size       int
-	began      loop.Time
-	attempt    attemptTimes
 	// waiting says that it had to wait for a connection: whole is then a copy, and its client is not read.
 	waiting  bool
 	gaveUp   bool // without asking a server
 	reroutes int
+	timeline
 }
 
 // Serve forwards a request.
@@ -52,6 +51,9 @@ func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byt
 	}
 	if !admitted {
 		e.frames.Counts.Fail("overloaded")
+		shed := timeline{}
+		shed.begin(e.local.Loop.Now())
+		e.recordFrame(&shed, e.plan, s, frameOutcome{command: header.Command, size: len(whole), cause: message.Overloaded})
 		s.Reply(header, frame.NotSent, nil)
 		return
 	}
@@ -67,7 +69,7 @@ func (h *frameHandler) Serve(s *framed.Session, header frame.Header, whole []byt
 	r.downstream = s
 	r.ticket = s.Defer(header)
 	r.size = len(whole)
-	r.began = e.local.Loop.Now()
+	r.begin(e.local.Loop.Now())
 	e.inFlight++
 	e.heldBytes += r.size + requestOverhead
 	var key uint64
@@ -104,14 +106,14 @@ func (r *request) reroute(whole []byte, cause message.Cause) {
 func (r *request) Trying(s *upstream.Server) bool {
 	e := r.handler
 	r.gaveUp = !s.Reachable() && e.local.Loop.Now().Sub(e.exhaustedAt) < exhaustedPause
-	r.attempt = attemptTimes{server: s, began: e.local.Loop.Now()}
+	r.server = s
 	return !r.gaveUp
 }
 
 func (r *request) Denied(fault message.Fault) { r.countAttempt(fault) }
 
 func (r *request) countAttempt(fault message.Fault) {
-	r.attempt.count(&r.claim, fault, r.handler.local.Loop.Now())
+	r.endAttempt(&r.claim, fault, r.handler.local.Loop.Now())
 }
 
 // Exhausted fails the request, which no server has seen.
@@ -124,8 +126,8 @@ func (r *request) Exhausted(fault message.Fault) {
 }
 
 // Granted sends the request.
-func (r *request) Granted(c conn.Client, _ bool) {
-	r.attempt.connected = r.handler.local.Loop.Now()
+func (r *request) Granted(c conn.Client, reused bool) {
+	r.connect(reused, r.handler.local.Loop.Now())
 	c.(*upstreamConn).send(r)
 	r.releaseBytes()
 }
@@ -141,12 +143,27 @@ func (r *request) releaseBytes() {
 
 func (r *request) answer(reply []byte) {
 	r.claim.Observe(upstream.Success) // a reply's status is the application's, and says nothing of the server's health
-	r.countAttempt(message.Fault{})
+	r.noteReply(len(reply))
 	r.downstream.Relay(r.ticket, reply)
 	r.finish()
 }
 
+// noteReply makes no record for the usual frame, which never waited for a connection and which no reader would keep.
+func (r *request) noteReply(size int) {
+	e := r.handler
+	now := e.local.Loop.Now()
+	latency := now.Sub(r.began)
+	if r.connected == r.began && len(r.attempts) == 0 && latency <= record.SlowAfter && !e.bar.Admits(latency, now) {
+		r.claim.Stats().CountReply(latency, now)
+		e.phases[record.PhaseUpstream] += float64(latency)
+		return
+	}
+	r.countAttempt(message.Fault{})
+	e.recordFrame(&r.timeline, r.plan, r.downstream, frameOutcome{command: r.ticket.Command, size: r.size, replySize: size})
+}
+
 func (r *request) fail(status uint64, cause message.Cause) {
+	r.handler.recordFrame(&r.timeline, r.plan, r.downstream, frameOutcome{command: r.ticket.Command, size: r.size, cause: cause})
 	r.handler.frames.Counts.Fail(cause.String())
 	r.downstream.Answer(r.ticket, status, nil)
 	r.finish()
@@ -161,7 +178,7 @@ func (r *request) finish() {
 	e.heldBytes -= r.size + requestOverhead
 	r.downstream = nil
 	r.plan = nil
-	r.attempt.server = nil
+	r.server = nil
 	r.gaveUp = false
 	r.reroutes = 0
 	if len(e.spare) < maxSpareRequests {

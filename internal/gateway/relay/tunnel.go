@@ -7,6 +7,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/record"
 	"github.com/fullbore-go/fullbore/internal/gateway/upstream"
 )
 
@@ -61,8 +62,8 @@ type tunnel struct {
 	balancer             *upstream.Balancer
 	pooled               *tunnelConn // nil until a server has accepted
 	downstream, upstream tunnelSide
-	attempt              attemptTimes
 	admitted             bool
+	timeline
 }
 
 // A tunnelSide is one connection of a tunnel.
@@ -71,14 +72,16 @@ type tunnelSide struct {
 	sock   *loop.Conn
 	other  *tunnelSide
 	gotEOF bool
+	// A wait belongs to the side that ends it. These are the phases of one that this side ends by sending, and by reading.
+	sends, reads record.Phase
 }
 
 func (e *Listener) startTunnel(sock *loop.Conn) {
 	t := &tunnel{handler: e, plan: e.plan, balancer: e.balancer}
 	t.claim.Claimant = t
 	t.claim.ConnectTimeout = t.plan.upstreamTimeouts.Connect
-	t.downstream = tunnelSide{tunnel: t, sock: sock, other: &t.upstream}
-	t.upstream = tunnelSide{tunnel: t, other: &t.downstream}
+	t.downstream = tunnelSide{tunnel: t, sock: sock, other: &t.upstream, sends: record.PhaseRequest, reads: record.PhaseClient}
+	t.upstream = tunnelSide{tunnel: t, other: &t.downstream, sends: record.PhaseResponse, reads: record.PhaseResponse}
 	e.tcp.Accepted++
 	e.tcp.Open++
 	e.tunnels[t] = struct{}{}
@@ -94,6 +97,7 @@ func (e *Listener) startTunnel(sock *loop.Conn) {
 // OnOpen is called only for the downstream side.
 func (s *tunnelSide) OnOpen() {
 	t := s.tunnel
+	t.begin(t.now())
 	s.sock.Pause()
 	t.admitted = s.sock.Loop().Admit() && t.plan.limit.Enter()
 	if t.admitted {
@@ -104,13 +108,13 @@ func (s *tunnelSide) OnOpen() {
 }
 
 func (t *tunnel) Trying(s *upstream.Server) bool {
-	t.attempt = attemptTimes{server: s, began: t.handler.local.Loop.Now()}
+	t.server = s
 	return true
 }
 
-func (t *tunnel) Denied(fault message.Fault) {
-	t.attempt.count(&t.claim, fault, t.handler.local.Loop.Now())
-}
+func (t *tunnel) now() loop.Time { return t.handler.local.Loop.Now() }
+
+func (t *tunnel) Denied(fault message.Fault) { t.endAttempt(&t.claim, fault, t.now()) }
 
 func (t *tunnel) Exhausted(fault message.Fault) { t.cut(fault.Cause) }
 
@@ -119,8 +123,8 @@ func (t *tunnel) Granted(c conn.Client, _ bool) {
 	t.pooled = c.(*tunnelConn)
 	t.pooled.taken = true
 	t.claim.Observe(upstream.Success) // to accept is all that a TCP server can be seen to do well
-	t.attempt.connected = t.handler.local.Loop.Now()
-	t.attempt.count(&t.claim, message.Fault{}, t.attempt.connected)
+	t.connect(false, t.now())
+	t.endAttempt(&t.claim, message.Fault{}, t.now())
 	t.upstream.sock = t.pooled.sock
 	t.upstream.sock.Handle(&t.upstream)
 	t.downstream.sock.Resume()
@@ -141,6 +145,7 @@ func (s *tunnelSide) OnData(p []byte) int {
 func (s *tunnelSide) SpliceTo() (*loop.Conn, int64) { return s.other.sock, math.MaxInt32 }
 
 func (s *tunnelSide) OnSpliced(int) {
+	s.tunnel.charge(s.sends, s.tunnel.now())
 	s.tunnel.restartIdleTimer()
 	if s.other.sock.Full() {
 		s.sock.Pause()
@@ -148,11 +153,13 @@ func (s *tunnelSide) OnSpliced(int) {
 }
 
 func (s *tunnelSide) OnDrain() {
+	s.tunnel.charge(s.reads, s.tunnel.now())
 	s.tunnel.restartIdleTimer()
 	s.other.sock.Resume()
 }
 
 func (s *tunnelSide) OnEOF() {
+	s.tunnel.charge(s.sends, s.tunnel.now())
 	s.gotEOF = true
 	if !s.other.gotEOF {
 		s.other.sock.CloseWrite()
@@ -160,7 +167,7 @@ func (s *tunnelSide) OnEOF() {
 	}
 	s.sock.Close()
 	s.other.sock.Close()
-	s.tunnel.finish()
+	s.tunnel.finish(message.Finished)
 }
 
 func (s *tunnelSide) OnTimeout() {
@@ -184,7 +191,7 @@ func (s *tunnelSide) OnClose(err error) {
 		t.cut(message.ClientHandshake)
 	case s == &t.upstream && !errors.Is(err, loop.ErrStopped):
 		t.handler.tcp.Refused[message.ConnectionLost]++
-		t.finish()
+		t.finish(message.ConnectionLost)
 		resetAfterOutput(t.downstream.sock, t.plan)
 	default:
 		t.cut(message.Finished)
@@ -199,10 +206,13 @@ func (t *tunnel) cut(cause message.Cause) {
 	if t.pooled != nil {
 		t.upstream.sock.Abort()
 	}
-	t.finish()
+	t.finish(cause)
 }
 
-func (t *tunnel) finish() {
+func (t *tunnel) finish(cause message.Cause) {
+	if t.began != 0 { // its client's handshake is done
+		t.record(cause)
+	}
 	t.handler.tcp.Open--
 	delete(t.handler.tunnels, t)
 	t.claim.Release()

@@ -6,7 +6,6 @@ import (
 	"html/template"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/fullbore-go/fullbore/internal/gateway/recent"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
@@ -15,12 +14,8 @@ import (
 	"github.com/fullbore-go/fullbore/internal/output/printable"
 )
 
-const (
-	// slowRequest is the latency that makes a route worth a look, whatever its other requests take.
-	slowRequest = time.Second
-	// maxFindings bounds those of each kind, so that many failing routes do not hide the server that is the cause.
-	maxFindings = 4
-)
+// maxFindings bounds those of each kind, so that many failing routes do not hide the server that is the cause.
+const maxFindings = 4
 
 // A finding says in a sentence what is slow or failing, and links to the page that shows more.
 type finding struct {
@@ -138,7 +133,7 @@ func (v *view) judgeRoutes(judged func(*routeStatus) bool) (found []finding) {
 		if r.isFailing() {
 			found = append(found, v.failingRoute(r))
 		}
-		if s := r.slowest; s.Request != nil && s.Latency() >= slowRequest && !s.Failed() {
+		if s := r.slowest; s.Request != nil && s.Latency() > record.SlowAfter && !s.Failed() {
 			found = append(found, slowRoute(s))
 		}
 	}

@@ -48,7 +48,7 @@ func (v *view) list(samples []recent.Sample, none string) sampleList {
 	l := sampleList{None: none}
 	for _, s := range samples {
 		l.Samples = append(l.Samples, sample{
-			Request: clip(string(s.Method()) + " " + string(s.Host()) + string(s.Path())), Status: statusOf(s.Request),
+			Request: clip(describeRequest(s.Request)), Status: statusOf(s.Request),
 			Duration: figure.Duration(s.Duration()), Bar: phasesOf(&s.Timing).bar(longest),
 			Links: v.linksOf(s), Facts: factsOf(s), Error: printable.Clip(s.ErrorDetail(), maxSentence),
 		})
@@ -56,10 +56,24 @@ func (v *view) list(samples []recent.Sample, none string) sampleList {
 	return l
 }
 
+func describeRequest(r *record.Request) string {
+	switch {
+	case r.Relay == record.RelayFrame:
+		return "Frame " + string(r.Method()) + " on " + r.Listener
+	case r.Relay == record.RelayTCP:
+		return "TCP connection on " + r.Listener
+	case len(r.Method()) == 0:
+		return "Unreadable request on " + r.Listener
+	}
+	return string(r.Method()) + " " + string(r.Host()) + string(r.Path())
+}
+
 func statusOf(r *record.Request) page.Text {
 	status := strconv.Itoa(r.Status)
 	if r.GRPC {
 		status = r.GRPCCode.String()
+	} else if r.Relay != 0 {
+		status = r.Cause.String()
 	}
 	switch {
 	case r.Failed():
@@ -72,7 +86,7 @@ func statusOf(r *record.Request) page.Text {
 
 // linksOf leaves out the page's own subject.
 func (v *view) linksOf(s recent.Sample) (links []link) {
-	if v.focus.route == "" {
+	if v.focus.route == "" && s.Route != "" {
 		links = append(links, linkTo(s.Route, focus{route: s.Route}))
 	}
 	if server := s.Server(); server != "" && server != v.focus.server {

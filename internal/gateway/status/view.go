@@ -84,9 +84,7 @@ func (v *view) showGateway(p *page.Page) {
 	p.Cards = append(p.Cards,
 		page.Card{Title: "Requests", Content: v.rateChart()}, page.Card{Title: "Latency", Note: "to within 2%", Content: v.latencyChart()})
 	v.addTables(p, v.routeTable(v.isUsed), v.serverTable(everyServer))
-	if len(v.now.Config.Routes) > 0 {
-		v.addSamples(p, overviewSamples)
-	}
+	v.addSamples(p, overviewSamples)
 	v.addTables(p, v.frameTable(), v.listenerTable(), v.certificateTable())
 }
 

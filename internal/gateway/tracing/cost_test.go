@@ -36,7 +36,7 @@ func usualRequest(tracer *Tracer, extra ...message.Field) (run func(), r *record
 		h.Fields = append(h.Fields[:0], fields...)
 		sampled := tracer.Begin(&trace, &h, &peer, r)
 		trace.BeginAttempt(&h, r, false)
-		if sampled || IsNotable(r) {
+		if sampled || r.IsNotable() {
 			tracer.Export(&trace, r, "")
 		}
 	}, r

@@ -5,15 +5,11 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"net/netip"
-	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
 )
-
-// slowAfter is the latency over which a request is exported without being sampled.
-const slowAfter = time.Second
 
 // A Trace is one request's part in a trace. It is reused, and then allocates nothing.
 type Trace struct {
@@ -90,13 +86,10 @@ func (t *Trace) BeginAttempt(h *message.Head, r *record.Request, serverTLS bool)
 	}
 }
 
-// IsNotable reports whether a finished request is exported even if it was not sampled.
-func IsNotable(r *record.Request) bool { return r.Failed() || r.Latency() > slowAfter }
-
 // Export queues the spans of a finished request. route is its http.route, or empty. The trace may have begun
 // under an earlier Tracer.
 func (t *Tracer) Export(trace *Trace, r *record.Request, route string) {
-	t.exporter.add(trace, r, route, IsNotable(r))
+	t.exporter.add(trace, r, route, r.IsNotable())
 }
 
 // A sampler decides at a request's start, as the SDK's samplers of the same names do.

@@ -29,3 +29,11 @@ func (c *Claim) Stats() *record.ServerStats {
 
 // Stats is what this loop has seen of the server at an index of Requests, or nil if it has never asked it.
 func (b *Balancer) Stats(index int) *record.ServerStats { return b.pools[index].stats }
+
+// EachServer calls visit with each present server. Any goroutine may call it.
+func (u *Upstream) EachServer(visit func(s *Server, weight int, role Role)) {
+	list := u.serverList.Load()
+	for i, s := range list.servers {
+		visit(s, list.weights[i], list.roles[i])
+	}
+}

@@ -47,6 +47,16 @@ func (d *Decoder) ReadRequest(p []byte, h *message.Head) (used int, found bool, 
 	return used, true, nil
 }
 
+// RequestLineOf returns what the first line of a refused request says, or an empty Head if that line is at fault.
+func RequestLineOf(p []byte) *message.Head {
+	line, _, _ := bytes.Cut(p, []byte("\r\n"))
+	h := new(message.Head)
+	if readRequestLine(line, h) != nil {
+		return new(message.Head)
+	}
+	return h
+}
+
 // hasValidHost checks a request's authority and its number of Host fields. Only HTTP/1.0 may have none (RFC 9112 §3.2).
 func hasValidHost(h *message.Head, hosts int) bool {
 	if h.Version == message.HTTP11 && (hosts == 0 || len(h.Authority) == 0) {

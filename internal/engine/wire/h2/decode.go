@@ -81,6 +81,23 @@ func (b *Block) Request() (*message.Head, *Error) {
 	return h, resolveAuthority(h)
 }
 
+// Refused returns what is valid of the method, authority and path of a request that cannot be served.
+func (b *Block) Refused() *message.Head {
+	h := &message.Head{Version: message.HTTP2}
+	for i := range b.list.Fields {
+		switch f := &b.list.Fields[i]; {
+		case !f.WellFormed:
+		case f.Role == hpack.Method:
+			h.Method = f.Value
+		case f.Role == hpack.Authority:
+			h.Authority = f.Value
+		case f.Role == hpack.Path:
+			h.Target = f.Value
+		}
+	}
+	return h
+}
+
 // carriesMetadata reports whether a request is a call in gRPC or gRPC-Web.
 func carriesMetadata(h *message.Head) bool {
 	contentType := message.Find(h.Fields, message.ContentType)

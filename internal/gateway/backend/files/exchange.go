@@ -3,6 +3,8 @@ package files
 import (
 	"container/list"
 	"errors"
+	"fmt"
+	"io/fs"
 	"net/http"
 	"syscall"
 
@@ -114,6 +116,9 @@ func (x *exchange) proceed() {
 }
 
 func (x *exchange) fail(err error) {
+	if named, ok := errors.AsType[*fs.PathError](err); ok { // a rewrite may have put a cookie into the file's name
+		err = fmt.Errorf("%s the file: %w", named.Op, named.Err)
+	}
 	fault := message.Fault{Cause: message.Internal, Err: err}
 	switch {
 	case errors.Is(err, errDiskBusy):
