@@ -34,6 +34,7 @@ type Config struct {
 	// process's cgroup, or else the machine's memory.
 	MaxMemory     Size          `key:"max_memory"`
 	RequestBuffer RequestBuffer `key:"request_buffer"`
+	Cache         Cache         `key:"cache"`
 
 	source *yamlfile.Source
 }
@@ -373,6 +374,7 @@ type Route struct {
 	ResponseHeaders HeaderEdits `key:"response_headers" inherit:"always"`
 	Rewrite         Rewrite     `key:"rewrite"`
 	Compress        *Compress   `key:"compress,switch"`
+	Cache           *RouteCache `key:"cache,switch"`
 	// BufferRequest takes the whole body before a server is asked, and sends it on with its length.
 	BufferRequest bool `key:"buffer_request"`
 	// Mirror names an upstream that gets a copy of each request. Its responses are dropped.
@@ -558,6 +560,12 @@ const (
 	Gzip Encoding = "gzip"
 )
 
+// RouteCache stores the responses of a route that HTTP lets a shared cache reuse.
+type RouteCache struct {
+	// DefaultTTL is the lifetime of responses that give none. It skips requests with cookies or credentials.
+	DefaultTTL time.Duration `key:"default_ttl"`
+}
+
 // A Redirect sends the client to its own URL with the given parts replaced. They may hold variables.
 type Redirect struct {
 	Scheme string `key:"scheme"`
@@ -594,4 +602,14 @@ type RequestBuffer struct {
 	Dir string `key:"dir,file"`
 	// MaxDisk bounds all those bodies together. They never take more than half of the disk's free space.
 	MaxDisk Size `key:"max_disk" default:"8GiB"`
+}
+
+// Cache sizes the one cache that all routes with a RouteCache share.
+type Cache struct {
+	// Memory bounds the stored responses, with their keys and headers.
+	Memory Size `key:"memory" default:"256MiB"`
+	// MaxObject is the size of the largest body that is stored.
+	MaxObject Size `key:"max_object" default:"16MiB"`
+	// PurgeFrom lists the clients that may send PURGE; by default none.
+	PurgeFrom []netip.Prefix `key:"purge_from"`
 }

@@ -20,6 +20,7 @@ func toInternalConfig(in *Config, out *config.Config) {
 	out.Include = in.Include
 	out.MaxMemory = units.Size(in.MaxMemory)
 	toInternalRequestBuffer(&in.RequestBuffer, &out.RequestBuffer)
+	toInternalCache(&in.Cache, &out.Cache)
 	out.Source = in.source
 }
 
@@ -189,6 +190,7 @@ func toInternalRoute(in *Route, out *config.Route) {
 	toInternalHeaderEdits(&in.ResponseHeaders, &out.ResponseHeaders)
 	toInternalRewrite(&in.Rewrite, &out.Rewrite)
 	out.Compress = convertPointer(in.Compress, toInternalCompress)
+	out.Cache = convertPointer(in.Cache, toInternalRouteCache)
 	out.BufferRequest = in.BufferRequest
 	out.Mirror = in.Mirror
 	out.RewriteLocation = in.RewriteLocation
@@ -302,6 +304,10 @@ func toInternalCompress(in *Compress, out *config.Compress) {
 	out.MinSize = units.Size(in.MinSize)
 }
 
+func toInternalRouteCache(in *RouteCache, out *config.RouteCache) {
+	out.DefaultTTL = in.DefaultTTL
+}
+
 func toInternalRedirect(in *Redirect, out *config.Redirect) {
 	out.Scheme = in.Scheme
 	out.Host = in.Host
@@ -328,6 +334,12 @@ func toInternalRequestBuffer(in *RequestBuffer, out *config.RequestBuffer) {
 	out.MaxDisk = units.Size(in.MaxDisk)
 }
 
+func toInternalCache(in *Cache, out *config.Cache) {
+	out.Memory = units.Size(in.Memory)
+	out.MaxObject = units.Size(in.MaxObject)
+	out.PurgeFrom = in.PurgeFrom
+}
+
 func toPublicConfig(in *config.Config, out *Config) {
 	out.Listen = convertSlice(in.Listen, toPublicListener)
 	toPublicACME(&in.ACME, &out.ACME)
@@ -341,6 +353,7 @@ func toPublicConfig(in *config.Config, out *Config) {
 	out.Include = in.Include
 	out.MaxMemory = Size(in.MaxMemory)
 	toPublicRequestBuffer(&in.RequestBuffer, &out.RequestBuffer)
+	toPublicCache(&in.Cache, &out.Cache)
 	out.source = in.Source
 }
 
@@ -510,6 +523,7 @@ func toPublicRoute(in *config.Route, out *Route) {
 	toPublicHeaderEdits(&in.ResponseHeaders, &out.ResponseHeaders)
 	toPublicRewrite(&in.Rewrite, &out.Rewrite)
 	out.Compress = convertPointer(in.Compress, toPublicCompress)
+	out.Cache = convertPointer(in.Cache, toPublicRouteCache)
 	out.BufferRequest = in.BufferRequest
 	out.Mirror = in.Mirror
 	out.RewriteLocation = in.RewriteLocation
@@ -623,6 +637,10 @@ func toPublicCompress(in *config.Compress, out *Compress) {
 	out.MinSize = Size(in.MinSize)
 }
 
+func toPublicRouteCache(in *config.RouteCache, out *RouteCache) {
+	out.DefaultTTL = in.DefaultTTL
+}
+
 func toPublicRedirect(in *config.Redirect, out *Redirect) {
 	out.Scheme = in.Scheme
 	out.Host = in.Host
@@ -647,4 +665,10 @@ func toPublicFiles(in *config.Files, out *Files) {
 func toPublicRequestBuffer(in *config.RequestBuffer, out *RequestBuffer) {
 	out.Dir = in.Dir
 	out.MaxDisk = Size(in.MaxDisk)
+}
+
+func toPublicCache(in *config.Cache, out *Cache) {
+	out.Memory = Size(in.Memory)
+	out.MaxObject = Size(in.MaxObject)
+	out.PurgeFrom = in.PurgeFrom
 }

@@ -45,6 +45,7 @@ func (c *Config) check(r *report, root yamlfile.Path) {
 	yamlfile.CheckValues(r.Report, c, root)
 	c = c.checkGroups(r, root.Key("routes"))
 	c.RequestBuffer.check(r)
+	c.Cache.check(r)
 	if c.MaxMemory > 0 && c.MaxMemory < minMemory {
 		r.Addf("max_memory", "%v leaves no room for traffic; give at least %v", c.MaxMemory, minMemory)
 	}

@@ -40,6 +40,7 @@ func (c *Config) checkRoutes(r *report, list yamlfile.Path, upstreams []string) 
 		rt.checkRewrites(r, at)
 		rt.checkFiles(r, at)
 		c.checkMirror(r, at, i, upstreams)
+		c.Routes[i].checkCache(r, at)
 		rt.checkRewriteLocation(r, at.Key("rewrite_location"))
 	}
 }

@@ -39,6 +39,7 @@ type Config struct {
 	// process's cgroup, or else the machine's memory.
 	MaxMemory     units.Size    `key:"max_memory"`
 	RequestBuffer RequestBuffer `key:"request_buffer"`
+	Cache         Cache         `key:"cache"`
 
 	// Source is nil unless the Config was read from a file.
 	Source *yamlfile.Source
@@ -258,6 +259,7 @@ type Route struct {
 	ResponseHeaders HeaderEdits `key:"response_headers" inherit:"always"`
 	Rewrite         Rewrite     `key:"rewrite"`
 	Compress        *Compress   `key:"compress,switch"`
+	Cache           *RouteCache `key:"cache,switch"`
 	// BufferRequest takes the whole body before a server is asked, and sends it on with its length.
 	BufferRequest bool `key:"buffer_request"`
 	// Mirror names an upstream that gets a copy of each request. Its responses are dropped.

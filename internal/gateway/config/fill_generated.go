@@ -19,6 +19,7 @@ func fillConfig(v *Config) {
 	v.Routes = filledSlice(v.Routes, fillRoute)
 	v.Include = slices.Clone(v.Include)
 	fillRequestBuffer(&v.RequestBuffer)
+	fillCache(&v.Cache)
 }
 
 var defaultListener = yamlfile.Defaults[Listener]()
@@ -131,6 +132,7 @@ func fillRoute(v *Route) {
 	fillHeaderEdits(&v.RequestHeaders)
 	fillHeaderEdits(&v.ResponseHeaders)
 	v.Compress = filledPointer(v.Compress, fillCompress)
+	v.Cache = clonePointer(v.Cache)
 	v.RewriteLocation = maps.Clone(v.RewriteLocation)
 	v.Redirect = filledPointer(v.Redirect, fillRedirect)
 	v.Respond = filledPointer(v.Respond, fillResponse)
@@ -237,4 +239,12 @@ var defaultRequestBuffer = yamlfile.Defaults[RequestBuffer]()
 
 func fillRequestBuffer(v *RequestBuffer) {
 	v.MaxDisk = cmp.Or(v.MaxDisk, defaultRequestBuffer.MaxDisk)
+}
+
+var defaultCache = yamlfile.Defaults[Cache]()
+
+func fillCache(v *Cache) {
+	v.Memory = cmp.Or(v.Memory, defaultCache.Memory)
+	v.MaxObject = cmp.Or(v.MaxObject, defaultCache.MaxObject)
+	v.PurgeFrom = slices.Clone(v.PurgeFrom)
 }

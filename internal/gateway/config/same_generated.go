@@ -30,6 +30,7 @@ func sameRoute(a, b *Route) bool {
 		sameHeaderEdits(&a.ResponseHeaders, &b.ResponseHeaders) &&
 		sameRewrite(&a.Rewrite, &b.Rewrite) &&
 		samePointer(a.Compress, b.Compress, sameCompress) &&
+		samePointer(a.Cache, b.Cache, sameRouteCache) &&
 		a.BufferRequest == b.BufferRequest &&
 		a.Mirror == b.Mirror &&
 		maps.Equal(a.RewriteLocation, b.RewriteLocation) &&
@@ -154,6 +155,10 @@ func sameCompress(a, b *Compress) bool {
 	return slices.Equal(a.Encodings, b.Encodings) &&
 		slices.Equal(a.Types, b.Types) &&
 		a.MinSize == b.MinSize
+}
+
+func sameRouteCache(a, b *RouteCache) bool {
+	return a.DefaultTTL == b.DefaultTTL
 }
 
 func sameRedirect(a, b *Redirect) bool {
