@@ -55,10 +55,12 @@ type Budget struct {
 	limit         atomic.Int64
 	heap          atomic.Int64 // what the Go runtime holds
 	kernel        atomic.Int64 // what sockets and pipes hold
+	mapped        atomic.Int64 // what is mapped outside the Go heap
 	collected     atomic.Int64 // the heap after the last forced collection
 	level         atomic.Int32
 	ceiling       atomic.Int32  // the highest Level to report; it is lowered while shedding would not help
 	refused, shed atomic.Uint64 // see Stats
+	cache         atomic.Pointer[Cache]
 
 	mu         sync.Mutex // for the fields below
 	system     int64      // the limit of the cgroup or the machine
@@ -116,7 +118,7 @@ func (b *Budget) updateLimit() {
 
 func (b *Budget) percent(n int64) int64 { return b.limit.Load() / 100 * n }
 
-func (b *Budget) used() int64 { return b.heap.Load() + b.kernel.Load() }
+func (b *Budget) used() int64 { return b.heap.Load() + b.kernel.Load() + b.mapped.Load() }
 
 // Level is as of the last Check or AddKernel.
 func (b *Budget) Level() Level { return Level(b.level.Load()) }

@@ -120,6 +120,9 @@ func (r *shedder) round() (shed bool) {
 	if r.consumerIsCause || wasCause || r.options.Dedicated && r.mayHaveGarbage() {
 		r.collect()
 	}
+	if r.shrinkCache() && r.measured() > Ample { // the cache may have been on the Go heap
+		r.collect()
+	}
 	level := r.measured()
 	switch {
 	case level == Ample:
