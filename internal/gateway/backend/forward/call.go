@@ -177,6 +177,9 @@ func (c *call) Held() int { return c.kept.size() + c.messages.held.Len() + conn.
 func (c *call) toServer(end bool) conn.Stream {
 	server := c.server
 	c.requestEnded = end
+	if end && c.ticket.Valid() { // a slow upload says nothing about the server's queue
+		c.ticket.Restart(c.local.loop.Now())
+	}
 	if end && c.responseEnded {
 		c.finish()
 	}

@@ -47,6 +47,7 @@ func (c *controller) observe(s sample, inFlight int, now loop.Time) {
 			return
 		}
 	}
+	c.trial.ended++
 	if c.state == inTrial && c.trial.demandHasPaused(inFlight) { // the first and the last responses of bursts must not be compared
 		c.resumeWatching(now)
 	}
@@ -60,7 +61,7 @@ func (c *controller) observe(s sample, inFlight int, now loop.Time) {
 	}
 	c.watch.noteFirst(s)
 	c.window.add(s)
-	if now.Sub(c.window.began) < minWindow || c.window.latencies.count < c.samplesWanted() {
+	if now.Sub(c.window.began) < minWindow || c.window.latencies.count < c.samplesWanted() || c.canAffordMoreSamples(now) {
 		return
 	}
 	w := c.window
@@ -86,6 +87,11 @@ func (c *controller) samplesWanted() int {
 		return max(c.limit, 4*c.window.samplesToJudge()/3)
 	}
 	return c.window.samplesToJudge()
+}
+
+// canAffordMoreSamples lengthens the windows that decide on a limit, as far as that takes little time.
+func (c *controller) canAffordMoreSamples(now loop.Time) bool {
+	return c.state != watching && c.window.latencies.count < ampleSamples && now.Sub(c.window.began) < ampleWindow
 }
 
 func (c *controller) tick(now loop.Time) {

@@ -10,6 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	pb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/status"
+
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	gt "github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
@@ -23,7 +28,7 @@ type crowd struct {
 	stop                     func()
 }
 
-func startCrowd(t *testing.T, g *gt.Gateway, clients int) *crowd {
+func startCrowd(t *testing.T, g *gt.Gateway, clients int, upload time.Duration) *crowd {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	c := &crowd{stop: func() {
@@ -35,15 +40,27 @@ func startCrowd(t *testing.T, g *gt.Gateway, clients int) *crowd {
 		client := g.NewClient()
 		running.Go(func() {
 			for ctx.Err() == nil {
-				c.post(ctx, client, g.URL)
+				c.post(ctx, client, g.URL, upload)
 			}
 		})
 	}
 	return c
 }
 
-func (c *crowd) post(ctx context.Context, client *http.Client, url string) {
-	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader("hello"))
+// A pause is an empty part of a body that takes time.
+type pause time.Duration
+
+func (p pause) Read([]byte) (int, error) {
+	time.Sleep(time.Duration(p))
+	return 0, io.EOF
+}
+
+func (c *crowd) post(ctx context.Context, client *http.Client, url string, upload time.Duration) {
+	var content io.Reader = strings.NewReader("hello")
+	if upload > 0 {
+		content = io.MultiReader(content, pause(upload))
+	}
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, content)
 	response, err := client.Do(request)
 	var body []byte
 	if err == nil {
@@ -82,7 +99,7 @@ func TestAGatewayFindsTheLimitAndKeepsItOverAReload(t *testing.T) {
 			<-workers
 		}))
 		g := s.Start("upstreams: {app: {%s, max_requests: auto}}", backend)
-		c := startCrowd(t, g, 40)
+		c := startCrowd(t, g, 40, 0)
 		testenv.Eventually(t, "a limit well under the number of clients", func() bool {
 			time.Sleep(200 * time.Millisecond)
 			limit := g.Metric("upstream_max_requests", "upstream=app")
@@ -102,6 +119,53 @@ func TestAGatewayFindsTheLimitAndKeepsItOverAReload(t *testing.T) {
 	})
 }
 
+func TestAGatewayFindsTheLimitOfAGRPCServer(t *testing.T) {
+	gt.Each(t, []gt.Pair{{Client: gt.H2, Server: gt.H2}}, func(t *testing.T, s *gt.Setup) {
+		workers := make(chan struct{}, 4)
+		queue := grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			workers <- struct{}{}
+			time.Sleep(40 * time.Millisecond)
+			<-workers
+			return handle(ctx, request)
+		})
+		g := s.Start("upstreams: {app: {%s, max_requests: auto}}", s.GRPCBackend(&gt.Service{}, queue))
+		client := pb.NewTestServiceClient(g.DialGRPC())
+		call := func(ctx context.Context) error {
+			_, err := client.UnaryCall(ctx, &pb.SimpleRequest{})
+			return err
+		}
+		ctx, stop := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer stop()
+		var refused atomic.Int64
+		for range 40 {
+			running.Go(func() {
+				for ctx.Err() == nil {
+					switch err := call(ctx); status.Code(err) {
+					case codes.OK, codes.Canceled:
+					case codes.Unavailable:
+						refused.Add(1)
+						time.Sleep(100 * time.Millisecond)
+					default:
+						t.Error(err)
+						return
+					}
+				}
+			})
+		}
+		testenv.Eventually(t, "a limit well under the number of callers", func() bool {
+			time.Sleep(200 * time.Millisecond)
+			limit := g.Metric("upstream_max_requests", "upstream=app")
+			return limit > 0 && limit < 20 && refused.Load() > 0
+		})
+		stop()
+		running.Wait()
+		g.AwaitMetric(0, "requests_in_flight")
+		testenv.Must(t, call(t.Context()))
+	})
+}
+
 func TestAGatewayRefusesNothingToABackendThatTurnsSlow(t *testing.T) {
 	gt.Each(t, pairs, func(t *testing.T, s *gt.Setup) {
 		s.Loops = 2
@@ -111,8 +175,21 @@ func TestAGatewayRefusesNothingToABackendThatTurnsSlow(t *testing.T) {
 				time.Sleep(200 * time.Millisecond)
 			}
 		})))
-		c := startCrowd(t, g, 20)
+		c := startCrowd(t, g, 20, 0)
 		testenv.Eventually(t, "many slow responses", func() bool { return c.answered.Load() > 300 })
+		if c.refused.Load() > 0 || c.wrong.Load() > 0 {
+			t.Errorf("%d were refused, and %d went wrong", c.refused.Load(), c.wrong.Load())
+		}
+	})
+}
+
+// A held request's body arrives while it waits, so timing the upload too would make it look like a queue.
+func TestAGatewayDoesNotTakeSlowUploadsForAQueue(t *testing.T) {
+	gt.Each(t, pairs, func(t *testing.T, s *gt.Setup) {
+		g := s.Start("upstreams: {app: {%s, max_requests: auto}}", s.Backend(echoAfter(func() {})))
+		g.Get("/").WantStatus(http.StatusOK)
+		c := startCrowd(t, g, 30, 150*time.Millisecond)
+		testenv.Eventually(t, "many responses", func() bool { return c.answered.Load() > 700 })
 		if c.refused.Load() > 0 || c.wrong.Load() > 0 {
 			t.Errorf("%d were refused, and %d went wrong", c.refused.Load(), c.wrong.Load())
 		}

@@ -60,6 +60,9 @@ type Ticket struct {
 // Valid reports whether the ticket holds a place.
 func (t Ticket) Valid() bool { return t.position > 0 }
 
+// Restart times the request from now.
+func (t *Ticket) Restart(now loop.Time) { t.issued = now }
+
 // A Waiter is a request that is held back during a trial.
 type Waiter struct {
 	// Wake is called once, from any goroutine and with the Limiter locked. The Ticket is not Valid for a refusal.
@@ -102,6 +105,7 @@ func (l *Limiter) Enter(now loop.Time) (Ticket, Verdict) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.advance(now)
+	l.controller.trial.arrived++
 	switch {
 	case l.hasRoom():
 		return l.issue(now), Admitted

@@ -74,7 +74,7 @@ func TestOverloadOfANoisyBackend(t *testing.T) {
 	for _, backend := range []struct {
 		shape   string
 		workers int
-	}{{"exponential", 1}, {"exponential", 4}, {"heavy-tailed", 4}} {
+	}{{"exponential", 1}, {"exponential", 4}, {"heavy-tailed", 1}, {"heavy-tailed", 4}} {
 		for name, overload := range overloads {
 			const service = 20 * ms
 			w := newWorld(1, backend.workers, service, shapes[backend.shape])
@@ -83,6 +83,51 @@ func TestOverloadOfANoisyBackend(t *testing.T) {
 			if f := w.since(20 * time.Second); f.goodput < 0.85*peakOf(backend.workers, service) || f.median > 10*service {
 				t.Errorf("%v, %s: %+v", backend, name, f)
 			}
+		}
+	}
+}
+
+// Luck in a few samples must not leave the limit too low. The workers' time is measured, since goodput is itself luck here.
+func TestScatteredServiceTimesKeepTheWorkersBusy(t *testing.T) {
+	t.Parallel()
+	const service, looks = 100 * ms, 500
+	for _, workers := range []int{4, 8} {
+		for name, overload := range overloads {
+			for seed := range uint64(10) {
+				w := newWorld(seed, workers, service, shapes["exponential"])
+				overload(w, workers, service)
+				w.runUntil(settled)
+				busy := 0
+				for range looks {
+					w.runUntil(w.now + 10*ms)
+					busy += w.busy
+				}
+				if share := float64(busy) / float64(looks*workers); share < 0.8 {
+					t.Errorf("%d workers, %s, seed %d: busy for %.0f%% of the time", workers, name, seed, 100*share)
+				}
+			}
+		}
+	}
+}
+
+// A stall can spoil a trial, and the requests that it held must not then land on the backend at once.
+func TestOverloadOfABackendThatStalls(t *testing.T) {
+	t.Parallel()
+	const workers, service = 8, 20 * ms
+	for seed := range uint64(20) {
+		w := newWorld(seed, workers, service, shapes["fixed"])
+		w.stall()
+		w.open(func() float64 {
+			if w.now < 2*time.Second {
+				return 0.4 * peakOf(workers, service)
+			}
+			return 3 * peakOf(workers, service)
+		})
+		w.runUntil(2*time.Second + settled)
+		from := w.now
+		w.runUntil(from + 3*time.Second)
+		if f := w.since(from); f.goodput < 0.75*peakOf(workers, service) || f.median > 5*service { // the stalls take a tenth
+			t.Errorf("seed %d: %+v", seed, f)
 		}
 	}
 }

@@ -38,6 +38,8 @@ type world struct {
 	busy    int
 	queue   []func()
 
+	stalledUntil time.Duration
+
 	requests []*request
 }
 
@@ -170,9 +172,11 @@ func (w *world) startWork() {
 		w.queue = w.queue[1:]
 		w.busy++
 		w.after(w.service(), func() {
-			w.busy--
-			w.startWork()
-			answer()
+			w.after(max(w.stalledUntil-w.now, 0), func() {
+				w.busy--
+				w.startWork()
+				answer()
+			})
 		})
 	}
 }
@@ -210,4 +214,12 @@ func (w *world) since(from time.Duration) (f figures) {
 		f.median = latencies[len(latencies)/2]
 	}
 	return f
+}
+
+// stall makes the backend stop now and then, as a busy machine or a garbage collector does.
+func (w *world) stall() {
+	w.after(scale(200*ms, w.random.ExpFloat64()), func() {
+		w.stalledUntil = w.now + scale(25*ms, w.random.ExpFloat64())
+		w.after(w.stalledUntil-w.now, w.stall)
+	})
 }

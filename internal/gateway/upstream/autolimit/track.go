@@ -13,6 +13,8 @@ const (
 	headroom = 1.8
 	slack    = 2 * time.Millisecond
 	minLimit = 3
+	// Under smallLimit, a probe of scattered latencies is slow, costly and unsure. The scatter itself shows that the queue is short.
+	smallLimit = 12
 
 	// A probe halves the limit to see the latency without a queue. That costs some throughput, so probes are at
 	// least probeInterval apart, and take at most one part in probeSpacing of the time.
@@ -49,7 +51,9 @@ func limitFor(w *window, unqueued float64) int {
 // firstLimit guesses the latency without a queue from the baseline. That tends to be too low, so the guess is bounded.
 func (c *controller) firstLimit(queued *window) int {
 	latency := queued.latencies.mean()
-	lowest := latency / 5
+	// Behind a queue of n service times, random ones leave latencies that differ by about 1/√n.
+	scatter := math.Log(queued.latencies.spread())
+	lowest := latency * max(scatter/1.5, 0.2)
 	if queued.latencies.spread() < 1.1 {
 		lowest = latency / 10
 	}
@@ -108,6 +112,10 @@ func (c *controller) judgeSteady(recent *window, inFlight int, now loop.Time) {
 	t.steady.merge(recent)
 	latency := recent.latencies.mean()
 	switch {
+	case t.limit < smallLimit && recent.isWidelyScattered():
+		c.moveLimit(t.limit*3/2, inFlight, now)
+	case t.limit < smallLimit && t.steady.isScattered() && recent.isScattered():
+		// The queue is short, so the limit stays.
 	case now >= t.nextProbe, latency > 2*(headroom*t.unqueued+float64(slack.Microseconds())) && t.limit > minLimit:
 		t.probing = true
 		t.probeBegan = now
@@ -120,10 +128,12 @@ func (c *controller) judgeSteady(recent *window, inFlight int, now loop.Time) {
 
 func (c *controller) judgeProbe(probe *window, inFlight int, now loop.Time) {
 	t := &c.track
+	slowed := t.unqueued > 0 && probe.latencies.mean() > 1.25*t.unqueued
 	t.unqueued = probe.latencies.mean()
 	t.nextProbe = now.Add(max(probeInterval, probeSpacing*now.Sub(t.probeBegan)))
 	kept := probe.throughput() / t.steady.throughput()
-	stayedBusy := kept > 0.95 || kept > minKept && c.watch.isFarAbove(probe)
+	isUnsure := probe.isWidelyScattered() && probe.latencies.count < 2*ampleSamples
+	stayedBusy := kept > 0.95 && !isUnsure || kept > minKept && c.watch.isFarAbove(probe)
 	switch {
 	case kept > minKept && t.repeatsConfirmed() && !c.watch.isFarAbove(probe):
 		t.nextProbe = max(t.nextProbe, now.Add(stableInterval))
@@ -134,13 +144,13 @@ func (c *controller) judgeProbe(probe *window, inFlight int, now loop.Time) {
 		return
 	}
 	t.descents = 0
-	c.watch.followProbe(probe, kept <= minKept)
+	c.watch.followProbe(probe, kept <= minKept && !slowed)
 	ceiling := 2 * t.limit
-	if c.watch.isFarAbove(probe) { // it takes a further probe to believe that the backend has changed
+	if slowed || c.watch.isFarAbove(probe) { // it may have been a stall, so it takes a further probe to believe in a change
 		ceiling = t.limit
 		t.nextProbe = now
 	}
-	c.moveLimit(min(limitFor(&t.steady, t.unqueued), ceiling), inFlight, now)
+	c.moveLimit(min(max(limitFor(&t.steady, t.unqueued), limitFor(probe, t.unqueued)), ceiling), inFlight, now)
 }
 
 // descend follows a probe that kept the backend as busy, so the queue starts further down. Once may be chance.

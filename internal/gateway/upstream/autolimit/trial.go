@@ -29,6 +29,10 @@ type trial struct {
 	// high and low gather the windows at each limit, and last is the latest of them.
 	high, low window
 	last      window
+	// arrived and ended count the requests of the present step.
+	arrived, ended int
+	// widening is a last step at twice the higher limit, which shows whether the backend can take what is held.
+	widening bool
 }
 
 func (t *trial) highLimit() int { return int(math.Ceil(t.suspect.concurrency)) }
@@ -36,6 +40,13 @@ func (t *trial) lowLimit() int  { return int(t.suspect.concurrency * trialShare)
 func (t *trial) isLow() bool    { return t.steps%2 == 1 }
 
 func (t *trial) demandHasPaused(inFlight int) bool { return 3*(inFlight+1) < 2*t.lowLimit() }
+
+// isOutrun reports whether more requests come than even a backend without a queue would serve at the higher limit.
+func (t *trial) isOutrun(limit int) bool {
+	return float64(t.arrived) > 1.3*float64(t.ended)*max(float64(t.highLimit())/float64(limit), 1)
+}
+
+func (t *trial) hasFailed() bool { return t.misses > (t.steps+2)/5 || t.steps == maxTrialSteps }
 
 func (t *trial) isLongEnough(now loop.Time) bool {
 	elapsed := now.Sub(t.began)
@@ -55,6 +66,13 @@ func (c *controller) nextTrialStep(inFlight int, now loop.Time) {
 	if t.isLow() {
 		limit = t.lowLimit()
 	}
+	c.beginTrialStep(limit, inFlight, now)
+}
+
+func (c *controller) beginTrialStep(limit, inFlight int, now loop.Time) {
+	t := &c.trial
+	t.arrived = 0
+	t.ended = 0
 	c.setLimit(limit, inFlight, now)
 	roundTrips := float64(c.unsettled+c.samplesWanted()) / float64(t.lowLimit())
 	t.deadline = now.Add(time.Second + time.Duration(2*roundTrips*t.high.latencies.mean())*time.Microsecond)
@@ -77,11 +95,17 @@ func (c *controller) judgeTrial(recent *window, inFlight int, now loop.Time) {
 
 	switch {
 	case recent.collapsed():
-		c.beginLimiting(t.lowLimit(), inFlight, now)
+		c.beginLimiting(min(t.lowLimit(), c.firstLimit(&t.high)), inFlight, now)
 		c.drain(now)
 	case recent.positions.mean() < 0.75*float64(c.limit): // the demand has gone
 		c.resumeWatching(now)
-	case t.misses > (t.steps+2)/5, t.steps == maxTrialSteps:
+	case t.widening && t.isOutrun(c.limit):
+		c.beginTrial(recent, inFlight, now)
+	case t.hasFailed() && t.isOutrun(c.limit):
+		// A stall may have spoiled the trial, and to let all the held requests go would then bury the backend.
+		t.widening = true
+		c.beginTrialStep(2*t.highLimit(), inFlight, now)
+	case t.widening, t.hasFailed():
 		c.watch.clear(t, now)
 		c.resumeWatching(now)
 	case t.isLongEnough(now) && proof >= minProof && t.low.throughput() > 0.8*t.high.throughput():

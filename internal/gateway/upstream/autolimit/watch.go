@@ -20,6 +20,8 @@ const (
 	clearedMargin = 1.5
 	firstCleared  = 2 * time.Second
 	maxCleared    = 5 * time.Minute
+	// clearedLatencies keeps the trials of a slow backend, which take long, far apart.
+	clearedLatencies = 10
 )
 
 // A watch looks for a reason to hold a trial.
@@ -50,7 +52,11 @@ func (c *controller) judgeWatched(recent *window, inFlight int, now loop.Time) {
 	present := recent.load()
 	former := w.suspect
 	w.suspect = load{}
-	w.lowerBaseline(recent)
+	// If only the quicker of many new requests have ended so far, they are no fair sample.
+	isFair := float64(inFlight) <= 1.3*present.concurrency || recent.isInOrder()
+	if isFair {
+		w.lowerBaseline(recent)
+	}
 	rise := time.Duration(2)
 	if recent.isScattered() {
 		rise = 4
@@ -65,9 +71,7 @@ func (c *controller) judgeWatched(recent *window, inFlight int, now loop.Time) {
 	case present.concurrency < minTrialConcurrency, w.isCleared(present, now):
 	case former == load{}, present.isCatchingUp(former):
 		w.suspect = present
-	case float64(inFlight) > 1.3*present.concurrency && !recent.isInOrder():
-		// Only the quicker of many new requests have ended so far, and they are no fair sample.
-	default:
+	case isFair:
 		c.beginTrial(recent, inFlight, now)
 	}
 }
@@ -94,10 +98,10 @@ func (w *watch) followProbe(probe *window, idled bool) {
 }
 
 // isFarAbove reports whether a window is so slow that it shows either a queue or a backend that has changed.
-func (w *watch) isFarAbove(recent *window) bool { return recent.load().latency > 3*w.baseline+slack }
-
-// isScattered reports whether latencies differ so much that a few of them say little.
-func (w *window) isScattered() bool { return w.latencies.spread() > 2.2 }
+// A long queue evens latencies out, so scattered ones show none, whatever luck the baseline had.
+func (w *watch) isFarAbove(recent *window) bool {
+	return !recent.isScattered() && recent.load().latency > 3*w.baseline+slack
+}
 
 // showsNoQueue reports whether requests took the same time, however many were ahead of them. A part of a burst
 // that is queueing can look the same, so this excuses only the latency that was seen.
@@ -129,5 +133,5 @@ func (w *watch) clear(t *trial, now loop.Time) {
 	}
 	w.cleared = l
 	w.clearedFor = min(max(4*w.clearedFor, firstCleared), maxCleared)
-	w.clearedUntil = now.Add(w.clearedFor)
+	w.clearedUntil = now.Add(max(w.clearedFor, clearedLatencies*l.latency))
 }

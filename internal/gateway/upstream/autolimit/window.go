@@ -10,6 +10,10 @@ import (
 const (
 	minWindow  = 100 * time.Millisecond
 	minSamples = 6
+
+	// A window that decides on a limit goes on until it has ampleSamples, or has lasted ampleWindow.
+	ampleWindow  = 500 * time.Millisecond
+	ampleSamples = 64
 )
 
 // A window is the requests that ended in a short time.
@@ -37,6 +41,12 @@ func (w *window) samplesToJudge() int {
 	}
 	return 2 * minSamples
 }
+
+// isScattered reports whether latencies differ so much that a few of them say little.
+func (w *window) isScattered() bool { return w.latencies.spread() > 2.2 }
+
+// isWidelyScattered reports whether they differ more than they do behind even a short queue.
+func (w *window) isWidelyScattered() bool { return w.latencies.spread() > 3 }
 
 // collapsed reports whether nearly every request was given up before its response.
 func (w *window) collapsed() bool { return w.abandoned*10 >= w.latencies.count*9 }
