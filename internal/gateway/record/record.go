@@ -9,6 +9,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/cache/rules"
 )
 
 // A Request is filled in by the exchange and its backend, and is read once, when the exchange is over.
@@ -39,6 +40,9 @@ type Request struct {
 	// Stream marks a response that is meant to last: a tunnel, server-sent events or a gRPC stream.
 	Stream  bool
 	Version message.Version
+	// Cache is CacheOff on a route without one. NotStored says why a response from the server was not kept.
+	Cache     CacheResult
+	NotStored rules.Reason
 	// Relay is set for what is not HTTP. Such a record has no Route, and its Status only stands for how it ended.
 	Relay Relay
 
