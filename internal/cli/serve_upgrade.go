@@ -77,7 +77,7 @@ func (p *serverProcess) forwardSignals(ctx context.Context, pid int) {
 	if err != nil {
 		return
 	}
-	defer process.Release()
+	defer func() { _ = process.Release() }()
 	switch {
 	case ctx.Err() != nil:
 		_ = process.Signal(syscall.SIGTERM)

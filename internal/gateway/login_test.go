@@ -62,7 +62,7 @@ func connect(t *testing.T, s *gt.Setup, g *gt.Gateway) io.Closer {
 	var transport http.RoundTripper = http1Connection{wire, bufio.NewReader(wire)}
 	if s.Client.IsH2() {
 		var err error
-		transport, err = (&http2.Transport{AllowHTTP: true}).NewClientConn(wire)
+		transport, err = (&http2.Transport{AllowHTTP: true}).NewClientConn(wire) //nolint:staticcheck // its successor takes no open connection
 		testenv.Must(t, err)
 	}
 	g.Client = &http.Client{Transport: transport}

@@ -66,7 +66,7 @@ func TestTwentyUpgradesFailNoRequest(t *testing.T) {
 		"TLS, kept alive":        rawHTTP(ctx, postRequest, payload, func() (net.Conn, error) { return tls.Dial("tcp", secure, trust) }),
 		"tcp, kept open":         rawHTTP(ctx, postRequest, payload, func() (net.Conn, error) { return net.Dial("tcp", tcp) }),
 		"/readyz, kept alive":    rawHTTP(ctx, readyRequest, "ok\n", func() (net.Conn, error) { return net.Dial("tcp", admin) }),
-		"/readyz, new each time": func() error { return answers("ok\n")(oneShot.Get("http://" + admin + "/readyz")) },
+		"/readyz, new each time": func() error { return answers("ok\n")(oneShot.Get("http://" + admin + "/readyz")) }, //nolint:bodyclose // answers closes it
 		"HTTP/1.1, new":          post(ctx, "http://"+plain, &http.Transport{DisableKeepAlives: true}),
 		"TLS, new":               post(ctx, "https://"+secure, &http.Transport{DisableKeepAlives: true, TLSClientConfig: trust.Clone()}),
 		"tcp, new":               post(ctx, "http://"+tcp, &http.Transport{DisableKeepAlives: true}),
@@ -187,8 +187,8 @@ func rawHTTP(ctx context.Context, request, want string, dial func() (net.Conn, e
 		if _, err := io.WriteString(c, request); err != nil {
 			return err
 		}
-		response, err := http.ReadResponse(bufio.NewReader(c), nil)
-		if err := answers(want)(response, err); err != nil {
+		response, err := http.ReadResponse(bufio.NewReader(c), nil) //nolint:bodyclose // answers closes it
+		if err := answers(want)(response, err); err != nil {        //nolint:bodyclose // as above
 			return err
 		}
 		if response.Close {
@@ -202,7 +202,7 @@ func rawHTTP(ctx context.Context, request, want string, dial func() (net.Conn, e
 func post(ctx context.Context, url string, transport *http.Transport) exchange {
 	context.AfterFunc(ctx, transport.CloseIdleConnections)
 	client := http.Client{Transport: transport, Timeout: gatewaytest.Patience}
-	return func() error { return answers(payload)(client.Post(url, "text/plain", strings.NewReader(payload))) }
+	return func() error { return answers(payload)(client.Post(url, "text/plain", strings.NewReader(payload))) } //nolint:bodyclose // answers closes it
 }
 
 func unaryCalls(ctx context.Context, t *testing.T, address string) exchange {

@@ -209,7 +209,7 @@ func TestADrainingProcessAnswersIdleConnectionsAndIgnoresSignals(t *testing.T) {
 	unused := []net.Conn{dial(address), dial(admin)}
 	used := []net.Conn{dial(address), dial(admin)}
 	for _, c := range used { // which shows that the earlier ones were accepted too
-		ask(c)
+		ask(c) //nolint:bodyclose // ask has read and closed it
 	}
 	old := s.upgrade()
 	successor := s.pid()
@@ -217,7 +217,7 @@ func TestADrainingProcessAnswersIdleConnectionsAndIgnoresSignals(t *testing.T) {
 	testenv.Must(t, syscall.Kill(old, syscall.SIGHUP))
 	time.Sleep(700 * time.Millisecond) // longer than a shutdown keeps them
 	for i, c := range slices.Concat(unused, used) {
-		if response := ask(c); response.StatusCode != http.StatusOK || !response.Close {
+		if response := ask(c); response.StatusCode != http.StatusOK || !response.Close { //nolint:bodyclose // ask has read and closed it
 			t.Errorf("connection %d gets %s, with close %v", i, response.Status, response.Close)
 		}
 		_ = c.Close()

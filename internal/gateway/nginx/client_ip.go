@@ -67,7 +67,7 @@ func (r *request) lostClientIP() *obstacle {
 	switch {
 	case source.equal(r.clientIP):
 		return nil
-	case source.header == "" && r.clientIP.header == proxyProtocol && !r.listener.hasOption(proxyProtocol):
+	case source.header == "" && r.clientIP.header == proxyProtocol && !r.listener.hasProxyProtocol():
 		return nil
 	case source.header == "":
 		return blockedBy(r.server.opener, "it has no set_real_ip_from, but the gateway trusts the same proxies for all servers")

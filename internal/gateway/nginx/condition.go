@@ -113,10 +113,10 @@ func (r *request) valueMeets(c condition) (bool, error) {
 }
 
 func (r *request) textMeets(text string, c condition) (bool, error) {
-	switch {
-	case c.operator == "":
+	switch c.operator {
+	case "":
 		return text != "" && text != "0", nil
-	case c.operator == "=":
+	case "=":
 		operand, err := r.constant(c.operand)
 		return text == operand, err
 	}

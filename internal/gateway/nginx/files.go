@@ -131,7 +131,7 @@ func isStricter(r, than route) bool {
 
 func (r *request) lookup() (lookup, *obstacle) {
 	tried := lookup{uri: r.path, otherwise: "=404", cause: r.scope.opener}
-	if page, _ := r.errorPageFor(http.StatusNotFound); (page.newStatus == "=" || page.newStatus == "=200") && !r.isHandlingError {
+	if page := r.errorPageFor(http.StatusNotFound); (page.newStatus == "=" || page.newStatus == "=200") && !r.isHandlingError {
 		tried.otherwise, tried.cause = page.uri, page.Directive
 	}
 	d := r.scope.own("try_files")

@@ -69,8 +69,8 @@ func (l *listener) scheme() string {
 	return "http"
 }
 
-func (l *listener) hasOption(name string) bool {
-	return slices.ContainsFunc(l.directives, func(d *conf.Directive) bool { return slices.Contains(d.Args[1:], name) })
+func (l *listener) hasProxyProtocol() bool {
+	return slices.ContainsFunc(l.directives, func(d *conf.Directive) bool { return slices.Contains(d.Args[1:], proxyProtocol) })
 }
 
 // socketsOf reads a listen directive, and reports one that no listener can follow.
@@ -136,7 +136,7 @@ func (t *translator) readListeners() {
 
 func (l *listener) servesLike(other *listener) bool {
 	return slices.Equal(l.servers, other.servers) && l.defaultServer == other.defaultServer &&
-		l.hasTLS == other.hasTLS && l.hasOption(proxyProtocol) == other.hasOption(proxyProtocol)
+		l.hasTLS == other.hasTLS && l.hasProxyProtocol() == other.hasProxyProtocol()
 }
 
 // dropOverlaps chooses between a port's listener for every address and those for one, which only nginx can have
@@ -201,7 +201,7 @@ func (t *translator) configure(l *listener) {
 	if l.hasTLS {
 		t.configureTLS(l)
 	}
-	if l.hasOption("proxy_protocol") {
+	if l.hasProxyProtocol() {
 		l.settings.ProxyProtocol = t.clientIP.balancers()
 		if l.settings.ProxyProtocol == nil {
 			t.lose(l.directives[0], "proxy_protocol needs the addresses of the balancers, whose header then names the client")

@@ -213,19 +213,19 @@ func (r *request) errorPagesInForce() (pages []errorPage) {
 	return pages
 }
 
-// errorPageFor returns the first for a status.
-func (r *request) errorPageFor(status int) (errorPage, bool) {
+// errorPageFor returns the first for a status, or the zero value.
+func (r *request) errorPageFor(status int) errorPage {
 	pages := r.errorPagesInForce()
 	i := slices.IndexFunc(pages, func(page errorPage) bool { return slices.Contains(page.statuses, status) })
 	if i < 0 {
-		return errorPage{}, false
+		return errorPage{}
 	}
-	return pages[i], true
+	return pages[i]
 }
 
 // namedErrorHandler returns the location of "error_page STATUS = @name", which takes over the request, or nil.
 func (r *request) namedErrorHandler(status int) *location {
-	page, _ := r.errorPageFor(status)
+	page := r.errorPageFor(status)
 	if page.newStatus != "=" || r.isHandlingError {
 		return nil
 	}

@@ -167,7 +167,7 @@ func TestFloodOfWrongPasswordsHoldsUpNobodyElse(t *testing.T) {
 			response, err := client.Do(g.Request("GET", request[0], nil, basic(request[1])))
 			testenv.Must(t, err)
 			_ = response.Body.Close()
-			if response.StatusCode != 200 {
+			if response.StatusCode != http.StatusOK {
 				t.Errorf("%v got %s", request, response.Status)
 			}
 		}

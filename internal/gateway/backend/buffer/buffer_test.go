@@ -43,7 +43,7 @@ func awaitFile(t *testing.T, g *gt.Gateway) {
 }
 
 func TestBodyIsSentWithItsLength(t *testing.T) {
-	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
+	gt.Pairings(t, func(_ *testing.T, s *gt.Setup) {
 		g := s.Start(buffered, s.Backend(describe))
 		for _, size := range []int64{0, 1, 64 << 10, 64<<10 + 1, 200_000, 3 << 20} {
 			g.Do(g.Request("POST", "/", gt.Pattern(1, size))).Want(200, whole(size))
@@ -54,7 +54,7 @@ func TestBodyIsSentWithItsLength(t *testing.T) {
 }
 
 func TestTrailersSurvive(t *testing.T) {
-	gt.Pairings(t, func(t *testing.T, s *gt.Setup) {
+	gt.Pairings(t, func(_ *testing.T, s *gt.Setup) {
 		g := s.Start(buffered, s.Backend(describe))
 		for _, size := range []int64{5, 300_000} {
 			r := g.Request("POST", "/", gt.Pattern(1, size))
@@ -121,7 +121,7 @@ func TestSlowUploadIsTheRequestPhase(t *testing.T) {
 }
 
 func TestResponseTimeoutBlamesTheServer(t *testing.T) {
-	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
+	gt.Drivers(t, func(_ *testing.T, s *gt.Setup) {
 		g := s.Start("upstreams: {app: {%s, timeouts: {response: 300ms}}}\nroutes: [{split: [{upstream: app, weight: 1}], buffer_request: true}]", s.Scripted())
 		g.Post("/", "body").WantFault(504, "http_response_timeout")
 	})

@@ -34,7 +34,7 @@ func TestFilesOfEverySize(t *testing.T) {
 func TestPipelinedResponsesKeepTheirOrder(t *testing.T) {
 	large := pattern(1, 5<<20)
 	root := newFolder(t, map[string]string{"large": large, "small": "small"})
-	gatewaytest.Drivers(t, func(t *testing.T, s *gatewaytest.Setup) {
+	gatewaytest.Drivers(t, func(_ *testing.T, s *gatewaytest.Setup) {
 		wire := s.Start("routes: {files: %q}", root).Dial()
 		wire.Send(strings.Repeat("GET /large HTTP/1.1\r\nHost: a\r\n\r\nGET /small HTTP/1.1\r\nHost: a\r\n\r\n", 2))
 		for range 2 {

@@ -101,7 +101,8 @@ func TestCutCopyNeverLooksWhole(t *testing.T) {
 		g.Do(g.Request("POST", "/", gt.Pattern(1, 28<<20))).WantStatus(200)
 		g.AwaitMetric(1, "mirror_dropped_total", "reason=too_slow")
 		close(start)
-		if gt.Receive(t, errs) == nil || gt.Receive(t, errs) == nil {
+		first, second := gt.Receive(t, errs), gt.Receive(t, errs)
+		if first == nil || second == nil {
 			t.Error("a cut copy ended like a whole one")
 		}
 	})
@@ -189,7 +190,7 @@ func TestCopyIsWholeThoughTheUpstreamIsDown(t *testing.T) {
 }
 
 func TestFailureDoesNotWaitForAClientThatPauses(t *testing.T) {
-	gt.Drivers(t, func(t *testing.T, s *gt.Setup) {
+	gt.Drivers(t, func(_ *testing.T, s *gt.Setup) {
 		down, _ := s.Refusing()
 		g := s.Start(mirrored, down, s.Backend(echo))
 		for _, rest := range []string{"\r\nhalf", "Expect: 100-continue\r\n\r\n"} {
