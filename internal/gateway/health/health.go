@@ -13,6 +13,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/textproto"
 	"slices"
 	"time"
 
@@ -196,6 +197,9 @@ func (c *Check) exchange(ctx context.Context, s Server, path string, message []b
 		request.Header.Set("TE", "trailers")
 	}
 	response, err := transport.RoundTrip(request)
+	if _, quotesLine := errors.AsType[textproto.ProtocolError](err); quotesLine { // which may be a cookie
+		return result{}, errors.New("the response has a malformed header")
+	}
 	if err != nil {
 		return result{}, err
 	}

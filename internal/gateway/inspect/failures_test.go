@@ -230,3 +230,26 @@ func TestServersListsAnUpstreamThatNothingUses(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestFailedHealthCheckOutlastsRecoveryAndQuotesNoHeader(t *testing.T) {
+	t.Parallel()
+	s := gt.New(t)
+	var recovered atomic.Bool
+	b := s.Backend(func(w http.ResponseWriter, _ *http.Request) {
+		if recovered.Load() {
+			return
+		}
+		if c, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			_, _ = fmt.Fprint(c, "HTTP/1.1 200 OK\r\nSet-Cookie: id=secret\x00\r\n\r\n")
+			_ = c.Close()
+		}
+	})
+	g := s.Start("upstreams: {app: {%s, health: {path: /, interval: 100ms, timeout: 20s}}}", b)
+	for _, state := range []string{"unhealthy", "up"} {
+		testenv.Eventually(t, "the server is "+state, func() bool { return readServers(t, g)[b.Address].State == state })
+		if got := readServers(t, g)[b.Address].LastError; got != "health check: the response has a malformed header" {
+			t.Errorf("while it is %s, the last error is %q", state, got)
+		}
+		recovered.Store(true)
+	}
+}

@@ -68,7 +68,7 @@ type server struct {
 // Servers serves each server's state, work, latency and last error.
 func Servers(fill func(*metrics.Snapshot)) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
-		var s metrics.Snapshot
+		s := metrics.Snapshot{ListsUnused: true}
 		fill(&s)
 		servers := []server{}
 		for name, u := range s.Upstreams() {

@@ -40,6 +40,8 @@ type Snapshot struct {
 
 	// Samples gets the slowest and the failed requests, if it is set before the Snapshot is filled.
 	Samples *recent.Samples
+	// ListsUnused, if it is set by then too, adds the upstreams that nothing leads to. They must raise no alert.
+	ListsUnused bool
 
 	mu        sync.Mutex   // held while a loop adds to Samples or to what follows
 	phases    phasesByName // by route
@@ -77,13 +79,13 @@ type Server struct {
 
 	lastFailure   record.Attempt
 	lastFailureAt time.Time
+	lastOutage    *upstream.Outage
 }
 
-// LastError says how and when a request last failed at the server. If none has, it says why the server
-// fails its health check, or is empty.
+// LastError says how and when the server last failed a request or turned unhealthy. It is empty if it has done neither.
 func (s *Server) LastError() (detail string, at time.Time) {
-	if s.UnhealthyReason != "" && s.lastFailureAt.IsZero() {
-		return "health check: " + s.UnhealthyReason, time.Time{}
+	if outage := s.lastOutage; outage != nil && outage.Began.After(s.lastFailureAt) {
+		return "health check: " + outage.Reason, outage.Began
 	}
 	return s.lastFailure.ErrorDetail(), s.lastFailureAt
 }
@@ -174,9 +176,9 @@ func (s *Snapshot) AddBalancer(b *upstream.Balancer, now loop.Time) {
 	s.AddUpstream(b.Upstream.Name, counts)
 }
 
-// AddUnused lists the servers of an upstream, if no loop has. It must follow the loops' counts.
+// AddUnused lists the servers of an upstream, if that is wanted and no loop has. It must follow the loops' counts.
 func (s *Snapshot) AddUnused(u *upstream.Upstream, now loop.Time) {
-	if s.upstreams[u.Name] != nil {
+	if !s.ListsUnused || s.upstreams[u.Name] != nil {
 		return
 	}
 	var listed Upstream
@@ -189,7 +191,7 @@ func (s *Snapshot) AddUnused(u *upstream.Upstream, now loop.Time) {
 func stateOf(server *upstream.Server, weight int, role upstream.Role, now loop.Time) Server {
 	s := Server{
 		Name: server.Name, State: server.State(now), UnhealthyReason: server.UnhealthyReason(), Weight: weight, Backup: role == upstream.Backup,
-		Checked: server.Checked(), Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()),
+		Checked: server.Checked(), Answered: server.LastSuccess() != 0, Idle: now.Sub(server.LastSuccess()), lastOutage: server.LastOutage(),
 	}
 	if role == upstream.Drained {
 		s.State = upstream.Draining

@@ -42,6 +42,9 @@ func (r *Request) NoteHead(h *message.Head, client netip.Addr) {
 	r.Version = h.Version
 }
 
+// Shows reports whether h is the noted head, and nothing has had the chance to change it.
+func (r *Request) Shows(h *message.Head) bool { return r.text.head == h }
+
 // KeepText copies what the record shows of its head, if it has not yet. The query and all headers but
 // three stay out, since that is where credentials travel.
 func (r *Request) KeepText() {
@@ -106,9 +109,7 @@ func (r *Request) Host() []byte {
 
 // Path is the request's target as the client sent it, without the query.
 func (r *Request) Path() []byte {
-	if h := r.text.head; h != nil { // tracing asks for every request's, and for no other text
-		return cut(pathOf(h), MaxText)
-	}
+	r.KeepText()
 	return r.text.bytes[r.text.hostEnd:r.text.pathEnd]
 }
 

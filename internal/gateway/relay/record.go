@@ -4,8 +4,10 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/engine/framed"
+	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/recent"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
@@ -22,6 +24,9 @@ type recorder struct {
 	journal Journal
 	bar     recent.Bar
 	phases  record.PhaseTotals
+
+	frameLines      int // of the present second
+	frameLinesReset loop.Time
 
 	// Room for the record that is being made.
 	record record.Request
@@ -44,6 +49,20 @@ func (e *Listener) recordFrame(t *timeline, plan *Plan, client *framed.Session, 
 	r.ResponseBytes = int64(outcome.replySize)
 	e.journal.Sample(r, &e.bar)
 	if r.IsNotable() {
+		e.logFrame(r)
+	}
+}
+
+// maxFrameLines bounds a second's lines on one loop. In an outage frames fail by the million, which would fill the disk.
+const maxFrameLines = 100
+
+func (e *Listener) logFrame(r *record.Request) {
+	if r.Ended >= e.frameLinesReset {
+		e.frameLinesReset = r.Ended.Add(time.Second)
+		e.frameLines = 0
+	}
+	if e.frameLines < maxFrameLines {
+		e.frameLines++
 		e.journal.Log(r)
 	}
 }

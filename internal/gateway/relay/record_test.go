@@ -148,3 +148,16 @@ func TestAFailedFrameOrTunnelSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestAFloodOfFailedFramesDoesNotFloodTheLog(t *testing.T) {
+	t.Parallel()
+	log := filepath.Join(t.TempDir(), "log")
+	g := setup{servers: []string{testenv.FreeAddress(t)}, accessLog: log}.start(t)
+	began := time.Now()
+	pipeline(t, plain, plain.Dial(t, g.address), "a", 5000)
+	allowed := 100 * (int(time.Since(began).Seconds()) + 1)
+	g.Close()
+	if lines := strings.Count(testenv.ReadFile(t, log), "\n"); lines < 100 || lines > allowed {
+		t.Errorf("%d lines, of %d allowed", lines, allowed)
+	}
+}

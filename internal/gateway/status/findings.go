@@ -94,7 +94,7 @@ func (v *view) judgeServer(s *serverStatus) []finding {
 		_, why := explain(*s.Server)
 		f.Problem = of + "is " + string(s.State)
 		f.Detail = "Why: " + why + "."
-		if !at.IsZero() {
+		if !at.IsZero() && lastError != why {
 			f.Detail += " Its last error: " + lastError + "."
 		}
 		f.weight = 1

@@ -192,7 +192,7 @@ func (v *view) showServer(p *page.Page) {
 		{Name: "Latency p50", Value: s.latency(0.5), Note: "p99 " + s.latency(0.99).Text},
 		{Name: "In flight", Value: page.Plain.Of(count(s.Requests)), Note: "weight " + count(s.Weight)},
 	}
-	if detail, at := s.LastError(); !at.IsZero() && !s.isFailing() {
+	if detail, at := s.LastError(); !at.IsZero() && !s.isFailing() && !s.isOut() {
 		p.Warnings = append(p.Warnings, "Its last error was "+ago(v.last.at.Sub(at))+": "+printable.Clip(detail, maxSentence))
 	}
 	v.addFindings(p, func(*routeStatus) bool { return false }, func(other *serverStatus) bool { return other == s })

@@ -34,14 +34,19 @@ func (t *Trace) takeHeaders(h *message.Head, id *record.TraceID) (continues bool
 		t.tracestate = t.tracestate[:0]
 		return false
 	}
-	var value []byte
-	traceparents, kept := 0, 0
 	const usualTracestate = 1 << 10
 	if cap(t.tracestate) > usualTracestate {
 		t.tracestate = nil
 	}
-	state := stateBuilder{text: t.tracestate[:0]}
-	for i := range h.Fields {
+	t.tracestate = t.tracestate[:0]
+	kept := countOthers(h.Fields)
+	if kept == len(h.Fields) {
+		return false
+	}
+	var value []byte
+	traceparents := 0
+	state := stateBuilder{text: t.tracestate}
+	for i := kept; i < len(h.Fields); i++ {
 		switch f := &h.Fields[i]; {
 		case isNamed(f, "traceparent"):
 			value = f.Value
@@ -49,9 +54,7 @@ func (t *Trace) takeHeaders(h *message.Head, id *record.TraceID) (continues bool
 		case isNamed(f, "tracestate"):
 			state.addLine(f.Value)
 		default:
-			if kept != i {
-				h.Fields[kept] = *f
-			}
+			h.Fields[kept] = *f
 			kept++
 		}
 	}
@@ -64,6 +67,17 @@ func (t *Trace) takeHeaders(h *message.Head, id *record.TraceID) (continues bool
 		t.tracestate = state.text[:0]
 	}
 	return continues
+}
+
+// countOthers counts the leading fields that cannot be Trace Context's. Most requests have only those.
+func countOthers(fields []message.Field) int {
+	for i := range fields {
+		name := fields[i].Name
+		if (len(name) == len("traceparent") || len(name) == len("tracestate")) && name[0]|0x20 == 't' {
+			return i
+		}
+	}
+	return len(fields)
 }
 
 func (t *Trace) readTraceparent(value []byte, id *record.TraceID) (valid bool) {
@@ -90,9 +104,9 @@ func mayHaveTraceContext(fields []message.Field) bool {
 	return false
 }
 
-// isNamed spares most fields a call.
+// isNamed spares most fields a call, and the spelling of HTTP/2 the folding.
 func isNamed(f *message.Field, name string) bool {
-	return len(f.Name) == len(name) && f.Name[0]|0x20 == name[0] && message.EqualFold(f.Name, name)
+	return len(f.Name) == len(name) && (string(f.Name) == name || message.EqualFold(f.Name, name))
 }
 
 // A stateBuilder joins the lines of a tracestate, without their spaces and empty members.

@@ -215,7 +215,7 @@ func (b *spanBuilder) clientSpan(f *finished, op operation, index int) *tracepb.
 
 func (s *span) setHTTPAttempt(f *finished, index int, authority string) {
 	a, path := &f.record.Attempts[index], f.record.Path()
-	sent := strings.TrimPrefix(string(path[len(path)-int(f.sentPath):]), "*")
+	sent := strings.TrimPrefix(string(path[max(len(path)-int(f.sentPath), 0):]), "*")
 	s.setText(semconv.URLFullKey, scheme(f.serverTLS(index))+"://"+authority+sent)
 	if a.Status != 0 {
 		s.setNumber(semconv.HTTPResponseStatusCodeKey, int64(a.Status))

@@ -17,6 +17,8 @@ type Trace struct {
 	// The request's headers point into these.
 	traceparent traceparent
 	tracestate  []byte
+	// random is seeded by the runtime's generator, which costs nearly twice as much for each ID.
+	random rand.PCG
 }
 
 // A spanContext is what spans need besides the request's record.
@@ -24,7 +26,7 @@ type spanContext struct {
 	spanID, parentID uint64 // of the SERVER span; parentID is 0 if the trace began here
 	flags            byte
 	clientTLS        bool
-	// sentPath is how many of the last bytes of the client's path the server got as its own. It is 0 after any
+	// sentPath is how many of the last bytes of the client's path the server got as its own, at most. It is 0 after any
 	// other rewrite, which may have put a header's value or a secret there.
 	sentPath uint16
 	peer     netip.AddrPort
@@ -36,13 +38,16 @@ type spanContext struct {
 // first attempt they name the SERVER span, which is what an auth service or a handler gets as its parent.
 func (t *Tracer) Begin(trace *Trace, h *message.Head, peer *conn.Peer, r *record.Request) (sampled bool) {
 	trace.spanContext = spanContext{}
-	trace.spanID = newID()
+	if trace.random == (rand.PCG{}) {
+		trace.random.Seed(rand.Uint64(), rand.Uint64())
+	}
+	trace.spanID = trace.newID()
 	trace.clientTLS = peer.TLS != nil
 	trace.peer = peer.Address
 	continues := trace.takeHeaders(h, &r.TraceID)
 	if !continues {
-		binary.BigEndian.PutUint64(r.TraceID[:8], newID())
-		binary.BigEndian.PutUint64(r.TraceID[8:], newID())
+		binary.BigEndian.PutUint64(r.TraceID[:8], trace.newID())
+		binary.BigEndian.PutUint64(r.TraceID[8:], trace.newID())
 	}
 	if !continues || !t.sampler.parentBased {
 		trace.flags &^= flagSampled
@@ -59,7 +64,7 @@ func (t *Tracer) Begin(trace *Trace, h *message.Head, peer *conn.Peer, r *record
 }
 
 // newID is never zero, which stands for none.
-func newID() uint64 { return max(rand.Uint64(), 1) }
+func (t *Trace) newID() uint64 { return max(t.random.Uint64(), 1) }
 
 // attemptID derives the ID of an attempt's CLIENT span, so that none needs storing. The step is odd, so no two
 // attempts get the same.
@@ -76,6 +81,10 @@ func (t *Trace) BeginAttempt(h *message.Head, r *record.Request, serverTLS bool)
 	t.traceparent.setParent(t.attemptID(index))
 	if serverTLS {
 		t.tlsAttempts |= 1 << (index % 64)
+	}
+	if r.Shows(h) {
+		t.sentPath = record.MaxText
+		return
 	}
 	path := h.Target
 	if query := bytes.IndexByte(path, '?'); query >= 0 {

@@ -141,7 +141,9 @@ func (s *Server) noteCheck(check *health.Check, err error) (changed bool) {
 	record.contrary++
 	switch {
 	case healthy && (first || record.contrary >= check.Fall):
-		s.unhealthyReason.Store(new(err.Error()))
+		outage := &Outage{Reason: err.Error(), Began: time.Now()}
+		s.lastOutage.Store(outage)
+		s.unhealthyReason.Store(&outage.Reason)
 	case !healthy && record.contrary >= check.Rise:
 		s.failedConnects.Store(0)
 		s.unhealthyReason.Store(nil)
@@ -151,6 +153,15 @@ func (s *Server) noteCheck(check *health.Check, err error) (changed bool) {
 	record.contrary = 0
 	return true
 }
+
+// An Outage is a time for which a server was Unhealthy.
+type Outage struct {
+	Reason string
+	Began  time.Time
+}
+
+// LastOutage outlasts the server's recovery. It is nil if there has been none.
+func (s *Server) LastOutage() *Outage { return s.lastOutage.Load() }
 
 // UnhealthyReason is what made the server Unhealthy, or empty. It may hold the server's own text.
 func (s *Server) UnhealthyReason() string {

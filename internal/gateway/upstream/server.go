@@ -55,6 +55,7 @@ type Server struct {
 	lastSuccess atomic.Int64 // to the second, so that it is seldom written
 
 	unhealthyReason atomic.Pointer[string] // why it is unhealthy, or nil
+	lastOutage      atomic.Pointer[Outage]
 	checks          checkRecord
 }
 
