@@ -66,8 +66,12 @@ func serve(t *testing.T, c *certificate, upstream string) string {
 	if c != nil {
 		listener += fmt.Sprintf(", tls: {cert: %q, key: %q}", c.certFile, c.keyFile)
 	}
+	return serveConfig(t, fmt.Sprintf("listen: {%s}\nupstreams: {app: {%s}}\nroutes: {upstream: app}\n", listener, upstream))
+}
+
+func serveConfig(t *testing.T, config string) string {
 	file := filepath.Join(t.TempDir(), "fullbore.yaml")
-	must(t, os.WriteFile(file, fmt.Appendf(nil, "listen: {%s}\nupstreams: {app: {%s}}\nroutes: {upstream: app}\n", listener, upstream), 0o600))
+	must(t, os.WriteFile(file, []byte(config), 0o600))
 
 	output, input, err := os.Pipe()
 	must(t, err)

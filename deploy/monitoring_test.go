@@ -37,6 +37,7 @@ func TestMonitoringTheStack(t *testing.T) {
 	// Some series begin with the first fault of their kind.
 	s.send(s.address("gateway:8080"), "not a request\r\n\r\n")
 	s.get(s.address("gateway:8080"), "/no-route")
+	s.get(s.address("gateway:8080"), "/cached?status=403")
 	s.send(s.address("gateway:8888"), "\x00\x00\x00\x01 is too short a frame")
 
 	source := find(t, `url: http://(\S+)`, testenv.ReadFile(t, "compose/grafana/provisioning/datasources/prometheus.yaml"))[0]

@@ -36,6 +36,10 @@ services:
     <<: *fullbore
     command: [load, "http://gateway:8080/flaky?status=500", -R, "3", -c, "1", -d, 1h]
     depends_on: [gateway]
+  load-cached:
+    <<: *fullbore
+    command: [load, "http://gateway:8080/cached?size=1024", -R, "50", -c, "2", -d, 1h]
+    depends_on: [gateway]
   load-grpc:
     <<: *fullbore
     command: [load, "grpc://gateway:8080/helloworld.Greeter/SayHello", -R, "200", -c, "2", -m, "8", -d, 1h]

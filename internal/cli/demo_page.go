@@ -26,6 +26,7 @@ type shopRoute struct {
 	method   string
 	interval time.Duration // between requests
 	servers  []shopServer
+	cache    *gateway.RouteCache
 }
 
 var shopRoutes = []shopRoute{
@@ -33,9 +34,10 @@ var shopRoutes = []shopRoute{
 		{beforeHeaders: 8 * time.Millisecond, beforeBody: 6 * time.Millisecond},
 		{beforeHeaders: 250 * time.Millisecond, beforeBody: 6 * time.Millisecond},
 		{beforeHeaders: 8 * time.Millisecond, beforeBody: 6 * time.Millisecond},
-	}},
-	{"checkout", http.MethodPost, 100 * time.Millisecond, []shopServer{{beforeHeaders: 30 * time.Millisecond, failureRate: 0.05}}},
-	{"images", http.MethodGet, 50 * time.Millisecond, []shopServer{{beforeHeaders: 4 * time.Millisecond, beforeBody: 20 * time.Millisecond}}},
+	}, nil},
+	{"checkout", http.MethodPost, 100 * time.Millisecond, []shopServer{{beforeHeaders: 30 * time.Millisecond, failureRate: 0.05}}, nil},
+	{"images", http.MethodGet, 50 * time.Millisecond, []shopServer{{beforeHeaders: 4 * time.Millisecond, beforeBody: 20 * time.Millisecond}},
+		&gateway.RouteCache{DefaultTTL: 10 * time.Second}},
 }
 
 func (s shopServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -70,7 +72,9 @@ func runPageDemo(ctx context.Context, out io.Writer) error {
 			upstream.Servers = append(upstream.Servers, gateway.Server{URL: "http://" + listener.Addr().String()})
 		}
 		cfg.Upstreams[route.name] = upstream
-		cfg.Routes = append(cfg.Routes, gateway.Route{Name: route.name, Match: gateway.Match{PathPrefix: "/" + route.name}, Upstream: route.name})
+		cfg.Routes = append(cfg.Routes, gateway.Route{
+			Name: route.name, Match: gateway.Match{PathPrefix: "/" + route.name}, Upstream: route.name, Cache: route.cache,
+		})
 	}
 	g, err := gateway.Start(cfg, nil)
 	if err != nil {
@@ -86,7 +90,7 @@ func runPageDemo(ctx context.Context, out io.Writer) error {
 	for _, route := range shopRoutes {
 		shoppers.Go(func() {
 			for ctx.Err() == nil {
-				url := fmt.Sprintf("http://%s/%s/%d", g.Addresses()[0], route.name, 1000+rand.IntN(9000))
+				url := fmt.Sprintf("http://%s/%s/%d", g.Addresses()[0], route.name, 1000+rand.IntN(30))
 				shoppers.Go(func() { visit(ctx, client, route.method, url) })
 				wait.For(ctx, route.interval)
 			}

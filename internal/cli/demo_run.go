@@ -27,13 +27,15 @@ type demoRow struct {
 	scheme, target, body string
 	connections, streams int
 	backend              func() (address netip.AddrPort, stop func(), err error)
+	cache                *gateway.RouteCache
 }
 
 var demoRows = []demoRow{
-	{"HTTP/1.1", "http://", "/?size=128", "", 64, 1, startDemoEcho},
-	{"HTTP/2", "h2c://", "/?size=128", "", 8, 32, startDemoEcho},
-	{"gRPC", "grpc://", "/helloworld.Greeter/SayHello", `{"name":"demo"}`, 8, 32, startDemoEcho},
-	{"Framed TCP", "frame://", "", "demo", 8, 512, startDemoFrames},
+	{"HTTP/1.1", "http://", "/?size=128", "", 64, 1, startDemoEcho, nil},
+	{"HTTP/2", "h2c://", "/?size=128", "", 8, 32, startDemoEcho, nil},
+	{"gRPC", "grpc://", "/helloworld.Greeter/SayHello", `{"name":"demo"}`, 8, 32, startDemoEcho, nil},
+	{"Framed TCP", "frame://", "", "demo", 8, 512, startDemoFrames, nil},
+	{"HTTP/1.1, cached", "http://", "/?size=128", "", 64, 1, startDemoEcho, &gateway.RouteCache{DefaultTTL: time.Minute}},
 }
 
 func startDemoFrames() (netip.AddrPort, func(), error) {
@@ -87,6 +89,9 @@ func (row demoRow) run(ctx context.Context, duration time.Duration, progress io.
 	cfg, err := serve.load()
 	if err != nil {
 		return nil, err
+	}
+	if row.cache != nil {
+		cfg.Routes[0].Cache = row.cache
 	}
 	g, err := gateway.Start(cfg, nil)
 	if err != nil {

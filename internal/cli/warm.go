@@ -29,6 +29,7 @@ func newPurge() *cobra.Command {
 		Short: "Purge URLs from every node of a cache",
 		Long:  "Purge URLs from every node of a cache." + aboutSources,
 		Example: `  fullbore purge http://localhost:8080/a.css
+  fullbore purge http://localhost:8080/products/7 --tag products
   fullbore purge https://www.example.com/a.css --node http://10.0.0.7:6081 --warm --verify`,
 	})
 }

@@ -43,6 +43,8 @@ func (w *worker) purge(r *Result) error {
 	r.NotCached = r.Status >= 400
 	// Check before the next variant is purged: variants may share one copy, which the check stores again.
 	switch {
+	case w.run.Verify && len(w.run.Tags) > 0: // a miss would not show that the page has one of them
+		err = w.prove(r)
 	case w.run.Verify:
 		err = w.verifyGone(r)
 	case w.run.Sample:
@@ -55,7 +57,7 @@ func (w *worker) purge(r *Result) error {
 }
 
 func (w *worker) sendPurge(r *Result) error {
-	err := w.fetch(w.run.PurgeMethod, r.URL, r.variant)
+	err := w.fetch(w.run.PurgeMethod, r.URL, withTags(r.variant, w.run.Tags))
 	if err != nil {
 		return err
 	}
@@ -167,6 +169,8 @@ func (w *worker) checkNoOldCopy(r *Result) (cacheReport, error) {
 		switch {
 		case err != nil:
 			return report, err
+		case report.Verdict == Hit && !w.purgeCoversResponse():
+			return report, errNotTagged
 		case report.Verdict == Hit:
 			err = errStale
 		case time.Duration(age(&w.response))*time.Second > time.Since(w.run.started)+ageTick:

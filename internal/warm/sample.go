@@ -112,6 +112,9 @@ func (w *worker) updateWarning(site string, s *sample, err error) {
 // prove shows that a purge removes a copy. A miss alone would not: the page may never have been cached.
 func (w *worker) prove(r *Result) error {
 	stored, err := w.checkGone(r)
+	if err == nil && stored {
+		err = w.checkTagsAreRead(r)
+	}
 	switch {
 	case err == nil && stored:
 		err = w.purgeAndCheck(r)

@@ -51,6 +51,8 @@ type Options struct {
 	// Variants are each one more request, besides the one with none of them.
 	Variants               []message.Field
 	Verify, Follow, DryRun bool
+	// Tags make each purge one of all that has one of them, which its URL then only proves.
+	Tags []string
 	// Sample proves some of each node's purges, where Verify checks all.
 	Sample bool
 

@@ -17,4 +17,5 @@ upstreams:
 routes:
   - {name: api, match: {path_prefix: /api}, upstream: api}
   - {name: flaky, match: {path_prefix: /flaky}, upstream: api}
+  - {name: cached, match: {path_prefix: /cached}, upstream: api, cache: {default_ttl: 10s}}
   - {name: greeter, match: {grpc_service: helloworld.Greeter}, upstream: greeter}

@@ -22,6 +22,7 @@ func Add(flags *pflag.FlagSet, action warm.Action) *warmrun.Command {
 	flags.StringArrayVar(&c.NodeFiles, "nodes-file", nil, "a `file` with a node on each line")
 	flags.StringArrayVar(&c.Variants, "vary", nil, "a `header` that makes one more variant of each URL; may repeat")
 	if action == warm.Purge {
+		flags.StringArrayVar(&c.Tags, "tag", nil, "purge all that has this `tag` in Surrogate-Key, and prove it on the URL; may repeat")
 		flags.BoolVar(&c.ThenWarm, "warm", false, "warm each URL on a node once it is purged there")
 		flags.BoolVar(&o.Verify, "verify", false, "fetch every URL again, and fail unless the old copy is shown to be gone (default a sample)")
 		flags.BoolVar(&c.NoVerify, "no-verify", false, "send only the purges, and fetch no sample to prove them")

@@ -56,6 +56,8 @@ func appendRecord(b []byte, r *record.Request) []byte {
 	b = appendNumber(b, `,"response_bytes":`, r.ResponseBytes)
 	b = appendText(b, `,"listener":"`, r.Listener)
 	b = appendText(b, `,"route":"`, r.Route)
+	b = appendText(b, `,"cache":"`, r.Cache.String())
+	b = appendText(b, `,"cache_not_stored":"`, r.NotStored.String())
 	b = appendText(b, `,"upstream":"`, r.Upstream)
 	b = appendText(b, `,"server":"`, r.Server())
 	if r.Replays() > 0 {

@@ -35,6 +35,7 @@ func (fill Collector) Collect(out chan<- prometheus.Metric) {
 	collectUpstreams(out, s.upstreams)
 	collectLimits(out, &s)
 	collectMirrors(out, &s)
+	collectCache(out, &s)
 	export.NewFamily(out, "request_buffer_disk_bytes", "Request bodies that wait in files.").Gauge(int(s.BufferedOnDisk))
 }
 

@@ -13,6 +13,7 @@ type Route struct {
 	Bar    recent.Bar
 	Phases record.PhaseTotals
 	counters.Route
+	cache *CacheCounts // nil until a cache has had a request
 }
 
 // Observe counts a finished request.
@@ -24,6 +25,9 @@ func (r *Route) Observe(request *record.Request) {
 	}
 	if request.Cause != message.Finished {
 		r.Errors[request.Cause]++
+	}
+	if request.Cache != 0 {
+		r.observeCache(request)
 	}
 	if request.Failed() {
 		r.Failures++

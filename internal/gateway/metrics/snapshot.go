@@ -11,6 +11,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/memory"
 	"github.com/fullbore-go/fullbore/internal/engine/metrics/counters"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/cache/store"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/recent"
 	"github.com/fullbore-go/fullbore/internal/gateway/record"
@@ -26,6 +27,7 @@ type Snapshot struct {
 	LogDropped uint64
 	Spans      tracing.Counts
 	Memory     memory.Stats
+	Cache      store.Stats
 	// BufferedOnDisk is the size of the request bodies that wait in files.
 	BufferedOnDisk int64
 	// Reloads counts those that were applied, and ReloadFailures those that were not.
@@ -47,6 +49,8 @@ type Snapshot struct {
 	phases    phasesByName // by route
 	relayed   phasesByName // by listener, for frames and TCP
 	upstreams map[string]*Upstream
+
+	cacheCounts map[string]CacheCounts // by route
 }
 
 // An Upstream counts the connections and responses of one upstream, and lists its servers.
@@ -124,6 +128,9 @@ func (s *Snapshot) AddRoute(name string, r *Route) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.phases.add(name, &r.Phases)
+	if r.cache != nil {
+		s.addCache(name, r.cache)
+	}
 }
 
 // AddRelayed adds where the time of one loop's frames or TCP connections went.
@@ -154,11 +161,11 @@ func (s *Snapshot) RoutePhases(name string) record.PhaseTotals {
 }
 
 // AddSamples adds one loop's samples, if they are wanted.
-func (s *Snapshot) AddSamples(store *recent.Store, now loop.Time) {
+func (s *Snapshot) AddSamples(samples *recent.Store, now loop.Time) {
 	if s.Samples != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.Samples.Add(store, now)
+		s.Samples.Add(samples, now)
 	}
 }
 

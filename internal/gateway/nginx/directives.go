@@ -59,14 +59,17 @@ var translated = sync.OnceValue(func() map[string]syntax {
 		"try_files":      {inServer | inLocation, 2, many, false},
 		"limit_req_zone": {inHTTP, 3, 4, false},
 
-		"proxy_pass grpc_pass": {inLocation | inIf | inLimitExcept | inStreamServer, 1, 1, false},
-		"root gzip":            {inherited | inIf, 1, 1, false},
-		"add_header":           {inherited | inIf, 2, 3, false},
-		"expires":              {inherited | inIf, 1, 2, false},
-		"error_page":           {inherited | inIf, 2, many, false},
-		"access_log":           {inherited | inIf | inLimitExcept | inStreams, 1, many, false},
-		"limit_req":            {inherited, 1, 3, false},
-		"proxy_redirect":       {inherited, 1, 2, false},
+		"proxy_pass grpc_pass":        {inLocation | inIf | inLimitExcept | inStreamServer, 1, 1, false},
+		"root gzip":                   {inherited | inIf, 1, 1, false},
+		"add_header":                  {inherited | inIf, 2, 3, false},
+		"expires":                     {inherited | inIf, 1, 2, false},
+		"error_page":                  {inherited | inIf, 2, many, false},
+		"access_log":                  {inherited | inIf | inLimitExcept | inStreams, 1, many, false},
+		"limit_req":                   {inherited, 1, 3, false},
+		"proxy_cache proxy_cache_key": {inherited, 1, 1, false},
+		"proxy_cache_valid proxy_cache_bypass proxy_no_cache": {inherited, 1, many, false},
+
+		"proxy_redirect": {inherited, 1, 2, false},
 
 		"allow deny auth_basic auth_basic_user_file":        {inherited | inLimitExcept | inStreams, 1, 1, false},
 		"proxy_set_header grpc_set_header auth_request_set": {inherited, 2, 2, false},
@@ -77,7 +80,7 @@ var translated = sync.OnceValue(func() map[string]syntax {
 		"ssl ssl_certificate ssl_certificate_key ssl_client_certificate ssl_verify_client": {inHTTP | inServer | inStreams, 1, 1, false},
 
 		`auth_request satisfy limit_req_dry_run client_max_body_size default_type etag gzip_min_length mirror mirror_request_body
-		proxy_request_buffering server_tokens proxy_pass_header limit_req_status
+		proxy_buffering proxy_request_buffering server_tokens proxy_pass_header limit_req_status
 		set_real_ip_from real_ip_header real_ip_recursive proxy_hide_header grpc_hide_header proxy_pass_request_body
 		proxy_connect_timeout proxy_read_timeout proxy_timeout grpc_connect_timeout grpc_read_timeout
 		proxy_next_upstream_tries grpc_next_upstream_tries client_header_timeout
@@ -112,10 +115,10 @@ const tuning = `user pid daemon master_process worker_* events env load_module p
 	ssl_verify_depth ssl_early_data ssl_handshake_timeout
 	gzip_comp_level gzip_vary gzip_proxied gzip_disable gzip_http_version gzip_static brotli_static brotli_comp_level
 	brotli_types brotli_min_length
-	proxy_http_version proxy_buffering proxy_send_timeout grpc_send_timeout *_socket_keepalive *_next_upstream_timeout
+	proxy_http_version proxy_send_timeout grpc_send_timeout *_socket_keepalive *_next_upstream_timeout
 	proxy_ignore_headers proxy_ignore_client_abort proxy_force_ranges
 	*_ssl_server_name *_ssl_session_reuse *_ssl_protocols *_ssl_ciphers *_ssl_verify_depth
-	proxy_cache_* proxy_no_cache limit_conn_* limit_req_log_level limit_rate_after
+	proxy_cache_* limit_conn_* limit_req_log_level limit_rate_after
 	autoindex_* sub_filter_* fastcgi_* uwsgi_* scgi_* memcached_* valid_referers geo split_clients`
 
 // harmless holds settings that say what the gateway does anyway. Any directive that is not translated is harmless when off.
@@ -156,7 +159,6 @@ var lost = []struct {
 	{"auth_delay", shapesTraffic, "refusals are not delayed; use rate_limit"},
 	{"auth_* *_auth *_auth_* secure_link* modsecurity* Sec* DeniedUrl app_protect_* *waf* testcookie* shib_request", guardsAccess,
 		"the gateway has no such access control"},
-	{"proxy_cache", shapesTraffic, "responses are not cached"},
 	{"limit_conn", shapesTraffic, "connections are not limited for each client; max_requests limits a whole route"},
 	{"limit_rate", shapesTraffic, "bandwidth is not limited"},
 	{"autoindex", shapesTraffic, "folders are not listed"},

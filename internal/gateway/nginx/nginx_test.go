@@ -70,7 +70,12 @@ var conversions = []struct{ name, text, want, loss string }{
 	{"jump by error_page", inServer("location / { error_page 418 = @a; return 418; } location @a { proxy_pass http://a; }"), "upstream: a", ""},
 	{"environment", "server { set $d $; return 200 '${d}{HOME}'; }", "$${HOME}", ""},
 	{"satisfy any", inLocation("satisfy any; deny all; auth_basic x; auth_basic_user_file users;"), "users_file: users", ""},
+	{"cache", inLocation("proxy_cache c; proxy_cache_lock on; proxy_cache_bypass $http_upgrade;"), "cache: true", ""},
+	{"cache with a time", "proxy_cache_path /c keys_zone=c:1m; proxy_cache c;" +
+		inLocation("proxy_cache_valid 200 302 10m; proxy_cache_key $scheme${host}$request_uri;"), "cache: {default_ttl: 10m}", ""},
 
+	{"cache with two times", inLocation("proxy_cache c; proxy_cache_valid 404 1m; proxy_cache_valid 1h;"), "default_ttl: 1h", "one time for all"},
+	{"stale responses", inLocation("proxy_cache c; proxy_cache_use_stale error;"), "cache: true", "stale-if-error"},
 	{"unknown", inLocation("\nfrobnicate\non;"), "upstream:", ":2: frobnicate: the gateway has no counterpart"},
 	{"no proxy_params", inLocation("include proxy_params;"), "X-Real-IP", "Debian's is taken"},
 	{"no fastcgi_params", inServer("root /srv; location / { include uwsgi_params; }"), "respond: 503", "get 503"},
@@ -109,6 +114,25 @@ func TestConversions(t *testing.T) {
 	}
 }
 
+func TestCacheIsLeftOutWhereItCouldMixUpUsers(t *testing.T) {
+	t.Parallel()
+	for text, losses := range map[string]int{
+		"proxy_cache_key $host$request_uri$cookie_user;": 1,
+		"proxy_cache_bypass $http_upgrade $cookie_id;":   1,
+		"proxy_no_cache $http_authorization;":            1,
+		"proxy_no_cache 1;":                              1,
+		"proxy_cache $zone;":                             1,
+		"proxy_cache off;":                               0,
+		"proxy_buffering off;":                           0,
+	} {
+		result, err := importText(t, "proxy_cache c;"+inLocation(text))
+		testenv.Must(t, err)
+		if _, routes, _ := strings.Cut(string(result.YAML), "routes:"); strings.Contains(routes, "cache:") || len(result.Losses) != losses {
+			t.Errorf("%s gives\n%s", text, result.YAML)
+		}
+	}
+}
+
 func TestFilesThatNginxRefuses(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
@@ -132,12 +156,12 @@ func TestFilesThatNginxRefuses(t *testing.T) {
 
 func TestFileAsWindowsSavesIt(t *testing.T) {
 	t.Parallel()
-	const text = "# caf\xe9\nserver {\n  location / {\n    proxy_cache c;\n    proxy_pass http://a;\n  }\n}\n"
+	const text = "# caf\xe9\nserver {\n  location / {\n    limit_rate 1;\n    proxy_pass http://a;\n  }\n}\n"
 	clean, err := importText(t, text)
 	testenv.Must(t, err)
 	saved, err := importText(t, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n"))
 	testenv.Must(t, err)
-	if string(saved.YAML) != string(clean.YAML) || !strings.Contains(string(saved.YAML), "site.conf:4: proxy_cache") {
+	if string(saved.YAML) != string(clean.YAML) || !strings.Contains(string(saved.YAML), "site.conf:4: limit_rate") {
 		t.Errorf("got\n%s\nwant\n%s", saved.YAML, clean.YAML)
 	}
 }

@@ -101,6 +101,7 @@ type route struct {
 	MaxBody         string         `yaml:"max_body,omitempty"`
 	BufferRequest   bool           `yaml:"buffer_request,omitempty"`
 	Mirror          string         `yaml:"mirror,omitempty"`
+	Cache           *cacheSettings `yaml:"cache,omitempty"`
 	Timeouts        timeouts       `yaml:"timeouts,omitempty"`
 	RequestHeaders  headerEdits    `yaml:"request_headers,omitempty"`
 	ResponseHeaders headerEdits    `yaml:"response_headers,omitempty"`
@@ -201,6 +202,10 @@ type headerEdits struct {
 	Set    map[string]string `yaml:"set,omitempty"`
 	Add    map[string]string `yaml:"add,omitempty"`
 	Remove []string          `yaml:"remove,omitempty"`
+}
+
+type cacheSettings struct {
+	DefaultTTL string `yaml:"default_ttl,omitempty"`
 }
 
 type compress struct {

@@ -41,6 +41,7 @@ func (r *request) proxy(result route, l *location, pass *conf.Directive) (route,
 	}
 	if pass.Name == "proxy_pass" {
 		r.rewriteLocation(&result, l, to, uri)
+		result.Cache = r.cache()
 	}
 	r.mirror(&result)
 	r.shapeResponse(&result)

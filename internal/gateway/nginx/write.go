@@ -216,6 +216,9 @@ func shorten(node *yaml.Node) {
 		}
 		key := node.Content[i-1].Value
 		shorten(child)
+		if key == "cache" && child.Kind == yaml.MappingNode && len(child.Content) == 0 {
+			*child = yaml.Node{Kind: yaml.ScalarNode, Tag: "!!bool", Value: "true"}
+		}
 		items := []*yaml.Node{child}
 		if child.Kind == yaml.SequenceNode {
 			items = child.Content

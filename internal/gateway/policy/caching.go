@@ -2,7 +2,6 @@ package policy
 
 import (
 	"bytes"
-	"iter"
 	"net/http"
 	"slices"
 	"time"
@@ -43,7 +42,7 @@ func allowsCaching(f message.Field) bool {
 	if hasDirective(f, "no-store") || hasDirective(f, "no-cache") {
 		return false
 	}
-	for directive := range directives(f.Value) {
+	for directive := range message.Directives(f.Value) {
 		_, argument, _ := bytes.Cut(directive, []byte{'='})
 		if seconds, _ := message.ParseDecimal(bytes.Trim(argument, `"`)); seconds > 0 {
 			return true
@@ -53,32 +52,12 @@ func allowsCaching(f message.Field) bool {
 }
 
 func hasDirective(f message.Field, wanted string) bool {
-	for directive := range directives(f.Value) {
+	for directive := range message.Directives(f.Value) {
 		if message.EqualFold(directive, wanted) {
 			return true
 		}
 	}
 	return false
-}
-
-// directives yields the members of a Cache-Control, whose quoted arguments may hold commas.
-func directives(value []byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		start, quoted := 0, false
-		for i := 0; i <= len(value); i++ {
-			switch {
-			case i == len(value) || value[i] == ',' && !quoted:
-				if directive := message.TrimSpace(value[start:i]); len(directive) > 0 && !yield(directive) {
-					return
-				}
-				start = i + 1
-			case value[i] == '"':
-				quoted = !quoted
-			case value[i] == '\\' && quoted && i+1 < len(value):
-				i++
-			}
-		}
-	}
 }
 
 // makePrivate keeps a response out of shared caches, and leaves what it says to the client's own.
@@ -89,7 +68,7 @@ func (p *RequestContext) makePrivate(h *message.Head) {
 		if !isCacheControl(f) {
 			continue
 		}
-		for directive := range directives(f.Value) {
+		for directive := range message.Directives(f.Value) {
 			name, _, _ := bytes.Cut(directive, []byte{'='})
 			name = message.TrimSpace(name)
 			if !message.EqualFold(name, "public") && !message.EqualFold(name, "private") && !message.EqualFold(name, "s-maxage") {

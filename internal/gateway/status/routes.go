@@ -174,6 +174,6 @@ func (v *view) showRoute(p *page.Page) {
 		period = "the mean request since start, as none has ended just now"
 	}
 	p.Cards = append(p.Cards, page.Card{Title: "Where the time goes", Note: period, Wide: true, Content: r.mean.breakdown()})
-	v.addTables(p, v.serverTable(serves))
+	v.addTables(p, v.serverTable(serves), v.cacheTable(func(other *routeStatus) bool { return other == r }))
 	v.addSamples(p, focusedSamples)
 }

@@ -102,6 +102,9 @@ func factsOf(s recent.Sample) (facts []string) {
 	if len(s.Attempts) > 1 {
 		facts = append(facts, figure.Plural(len(s.Attempts), "attempt"))
 	}
+	if s.Cache != 0 {
+		facts = append(facts, "cache "+s.Cache.String())
+	}
 	facts = append(facts, s.Time.UTC().Format(clockLayout))
 	if len(s.ID()) > 0 {
 		facts = append(facts, "request "+clip(string(s.ID())))

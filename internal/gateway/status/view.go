@@ -71,7 +71,7 @@ func (v *view) showGateway(p *page.Page) {
 		"up " + figure.Duration(v.last.at.Sub(v.started).Round(time.Second)), figure.Plural(len(v.now.Config.Routes), "route"), v.lastReload(),
 	}, v.periodFacts()...)
 	if v.focus.find != "" {
-		v.addTables(p, v.routeTable(everyRoute), v.serverTable(everyServer), v.frameTable(), v.listenerTable(), v.certificateTable())
+		v.addTables(p, v.routeTable(everyRoute), v.serverTable(everyServer), v.cacheTable(everyRoute), v.frameTable(), v.listenerTable(), v.certificateTable())
 		return
 	}
 	open := 0
@@ -83,7 +83,7 @@ func (v *view) showGateway(p *page.Page) {
 	v.addFindings(p, everyRoute, everyServer)
 	p.Cards = append(p.Cards,
 		page.Card{Title: "Requests", Content: v.rateChart()}, page.Card{Title: "Latency", Note: "to within 2%", Content: v.latencyChart()})
-	v.addTables(p, v.routeTable(v.isUsed), v.serverTable(everyServer))
+	v.addTables(p, v.routeTable(v.isUsed), v.serverTable(everyServer), v.cacheTable(everyRoute))
 	v.addSamples(p, overviewSamples)
 	v.addTables(p, v.frameTable(), v.listenerTable(), v.certificateTable())
 }

@@ -36,6 +36,7 @@ type Command struct {
 	Method    string
 	Headers   []string
 	Variants  []string
+	Tags      []string
 	TLS       pemfile.Client
 	ThenWarm  bool
 	NoVerify  bool
@@ -80,6 +81,9 @@ func (c *Command) runOptions() (warm.Options, error) {
 	} else {
 		o.WarmMethod = cmp.Or(strings.ToUpper(c.Method), o.WarmMethod)
 	}
+	if err := c.setTags(&o); err != nil {
+		return o, err
+	}
 	o.Sample = !c.NoVerify
 	if c.ThenWarm {
 		o.Action = warm.PurgeWarm
@@ -101,4 +105,17 @@ func (c *Command) runOptions() (warm.Options, error) {
 	}
 	o.Nodes, err = c.readNodes()
 	return o, err
+}
+
+// setTags also lets a node do one URL at a time, since each purge would spoil the proof of another.
+func (c *Command) setTags(o *warm.Options) error {
+	for _, list := range c.Tags {
+		tags := strings.Fields(list)
+		if len(tags) == 0 || !message.IsValue([]byte(list)) {
+			return fmt.Errorf("--tag: %q is not a tag", list)
+		}
+		o.Tags = append(o.Tags, tags...)
+		o.Concurrency = 1
+	}
+	return nil
 }

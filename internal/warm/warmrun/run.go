@@ -30,6 +30,9 @@ func (c *Command) Run(ctx context.Context, args []string, stdin io.Reader, stdou
 	if len(args) == 0 && len(c.From) == 0 {
 		return exit.BadInputf("give URLs, or --from with a list, a sitemap or - for stdin")
 	}
+	if len(c.Tags) > 0 && c.ThenWarm && (len(args) > 1 || len(c.From) > 0) {
+		return exit.BadInputf("with --tag, each purge would undo the warming before it; purge with one URL, and then run warm")
+	}
 	options, flagErr := c.runOptions()
 	urls, argErr := parseArguments(args)
 	sources, sourceErr := openSources(c.From, stdin)

@@ -59,7 +59,10 @@ func (v *view) summary(run *warm.Run, stopped error, inputRead bool) *summary {
 		for _, warning := range n.Warnings {
 			s.warn("%s: %s", n.Name, warning)
 		}
-		if n.Purged > 0 && n.NotCached == n.Purged {
+		switch hadNone := n.Purged > 0 && n.NotCached == n.Purged; {
+		case hadNone && len(v.command.Tags) > 0:
+			s.warn("%s had nothing with those tags", n.Name)
+		case hadNone:
 			s.warn("%s had none of the URLs that were purged there; check that purges reach its cache, with the same key", n.Name)
 		}
 	}

@@ -33,6 +33,8 @@ func parseResponse(fields []message.Field) responseDirectives {
 			cdn.read(f.Value)
 			d.noStore = d.noStore || cdn.noStore
 			d.private = d.private || cdn.private
+		case message.EqualFold(f.Name, "X-Accel-Expires"): // how apps that ran behind nginx keep a response out
+			d.noStore = d.noStore || string(f.Value) == "0"
 		case message.EqualFold(f.Name, "Pragma"):
 			pragmaNoCache = pragmaNoCache || message.EqualFold(f.Value, "no-cache")
 		}
@@ -70,7 +72,8 @@ func (d *responseDirectives) read(value []byte) {
 			d.staleWhileRevalidate.lower(argument)
 		case message.EqualFold(name, "stale-if-error"):
 			d.staleIfError.lower(argument)
-		default:
+		}
+		if bytes.ContainsAny(directive, "; ") {
 			d.readMistyped(directive)
 		}
 	}
@@ -78,9 +81,13 @@ func (d *responseDirectives) read(value []byte) {
 
 // readMistyped finds a prohibition that was set off by something other than a comma, as in "private; max-age=60".
 func (d *responseDirectives) readMistyped(directive []byte) {
-	name := directive[:message.TokenLen(directive)]
-	d.private = d.private || message.EqualFold(name, "private")
-	d.noStore = d.noStore || isOneOf(name, "no-store", "no-cache")
+	if bytes.IndexByte(directive, '"') >= 0 {
+		return
+	}
+	for name := range bytes.FieldsFuncSeq(directive, func(c rune) bool { return c == ';' || c == ' ' }) {
+		d.private = d.private || message.EqualFold(name, "private")
+		d.noStore = d.noStore || isOneOf(name, "no-store", "no-cache")
+	}
 }
 
 // readSurrogate follows the W3C's Edge Architecture note. The lifetime that it finds overrides no prohibition.
