@@ -156,6 +156,9 @@ func (r *response) isDatedAfter(earlier time.Time) bool {
 
 // mayBeStored reports whether a page that always misses may still be in the node's cache.
 func mayBeStored(r *response, report cacheReport) bool {
+	if report.gatewayReason() != "" {
+		return false
+	}
 	hasLifetime := strings.Contains(r.header("cache-control"), "age=") || r.header("expires") != ""
 	mayGetDefaultLifetime := r.isFromNginx() || report.header == "x-varnish"
 	wasBypassed := strings.Contains(strings.ToLower(report.value), "pass")

@@ -31,6 +31,15 @@ type cacheReport struct {
 // hasOnlyZeroAge reports whether the only evidence is an Age of 0, which a miss and a copy's first second share.
 func (r cacheReport) hasOnlyZeroAge() bool { return r.header == "age" && r.Verdict == Miss }
 
+// gatewayReason is why a fullbore gateway says that it did not store the response, or empty.
+func (r cacheReport) gatewayReason() string {
+	match := gatewayDetail().FindStringSubmatch(lastMember(r.value))
+	if r.header != "cache-status" || match == nil {
+		return ""
+	}
+	return match[1]
+}
+
 // These headers hold a word such as HIT.
 var (
 	nginxHeaders      = []string{"x-cache-status", "x-proxy-cache", "x-fastcgi-cache", "x-nginx-cache"}
@@ -38,10 +47,12 @@ var (
 )
 
 var (
-	hitParameter = pattern.Lazy(`;\s*hit\s*(=\?1\s*)?(;|$)`)
-	quoted       = pattern.Lazy(`"[^"]*"`)
-	hitWords     = pattern.Lazy(`(?i)(\b|_)((refresh)?hit|stale|updating|revalidated)(\b|_)`)
-	missWords    = pattern.Lazy(`(?i)(\b|_)((hit)?miss|(by|hit)?pass|hit-for-(miss|pass)|expired|dynamic|error|none)(\b|_)`)
+	hitParameter    = pattern.Lazy(`;\s*hit\s*(=\?1\s*)?(;|$)`)
+	storedParameter = pattern.Lazy(`;\s*stored\s*(=\?1\s*)?(;|$)`)
+	gatewayDetail   = pattern.Lazy(`^\s*fullbore;.*\bdetail=(\w+)`)
+	quoted          = pattern.Lazy(`"[^"]*"`)
+	hitWords        = pattern.Lazy(`(?i)(\b|_)((refresh)?hit|stale|updating|revalidated)(\b|_)`)
+	missWords       = pattern.Lazy(`(?i)(\b|_)((hit)?miss|(by|hit)?pass|hit-for-(miss|pass)|expired|dynamic|error|none)(\b|_)`)
 )
 
 // readCacheReport finds the node's verdict. A cache passes on the headers of those behind it and adds its own
@@ -139,6 +150,9 @@ func age(r *response) int64 {
 
 // whyUncacheable finds what in a response keeps shared caches from storing it (RFC 9111 §3), or most of them.
 func whyUncacheable(r *response) string {
+	if r.Status < 400 && storedParameter().MatchString(lastMember(r.header("cache-status"))) {
+		return ""
+	}
 	for _, directive := range []string{"no-store", "private", "no-cache", "s-maxage=0"} {
 		if r.lists("cache-control", directive) {
 			return "Cache-Control: " + directive

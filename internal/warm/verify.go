@@ -96,6 +96,8 @@ func (w *worker) checkCached(r *Result) error {
 		return w.checkBrowserHits(r)
 	case report.Verdict == Unknown && why == "":
 		return errNoCacheHeader
+	case why == "" && report.gatewayReason() != "":
+		return notCachedError("the gateway gives the reason " + report.gatewayReason())
 	}
 	return notCachedError(why)
 }

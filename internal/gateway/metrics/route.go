@@ -26,7 +26,7 @@ func (r *Route) Observe(request *record.Request) {
 	if request.Cause != message.Finished {
 		r.Errors[request.Cause]++
 	}
-	if request.Cache != 0 {
+	if request.Cache != record.CacheOff {
 		r.observeCache(request)
 	}
 	if request.Failed() {

@@ -34,7 +34,7 @@ var whyNotStored = [rules.ReasonCount]string{
 func (v *view) cacheTable(shown func(*routeStatus) bool) table {
 	held := v.now.Cache
 	t := table{title: "Cache", order: "the busiest first", columns: []page.Column{
-		words("Route"), number("Hit ratio"), number("Hits"), number("Stale"), number("Collapsed"), number("Revalidated"), number("Misses"),
+		words("Route"), number("Hit ratio"), number("Hits"), number("Stale"), number("Revalidated"), number("Collapsed"), number("Misses"),
 		number("Not stored"), words("Mostly because"),
 	}}
 	t.note = fmt.Sprintf("since start; %s in %s of %s, %s evicted", figure.Plural(held.Objects, "response"),

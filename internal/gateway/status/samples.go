@@ -102,7 +102,7 @@ func factsOf(s recent.Sample) (facts []string) {
 	if len(s.Attempts) > 1 {
 		facts = append(facts, figure.Plural(len(s.Attempts), "attempt"))
 	}
-	if s.Cache != 0 {
+	if s.Cache != record.CacheOff {
 		facts = append(facts, "cache "+s.Cache.String())
 	}
 	facts = append(facts, s.Time.UTC().Format(clockLayout))
