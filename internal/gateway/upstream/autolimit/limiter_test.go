@@ -3,6 +3,7 @@ package autolimit
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"testing"
 	"time"
 )
@@ -114,7 +115,7 @@ func TestScatteredServiceTimesKeepTheWorkersBusy(t *testing.T) {
 func TestOverloadOfABackendThatStalls(t *testing.T) {
 	t.Parallel()
 	const workers, service = 8, 20 * ms
-	for seed := range uint64(20) {
+	for seed := range uint64(60) {
 		w := newWorld(seed, workers, service, shapes["fixed"])
 		w.stall()
 		w.open(func() float64 {
@@ -129,6 +130,22 @@ func TestOverloadOfABackendThatStalls(t *testing.T) {
 		if f := w.since(from); f.goodput < 0.75*peakOf(workers, service) || f.median > 5*service { // the stalls take a tenth
 			t.Errorf("seed %d: %+v", seed, f)
 		}
+	}
+}
+
+// A trial that begins as overload does can have its lower limit below the workers, and would stay undecided.
+func TestATrialThatBeganTooLowMovesUp(t *testing.T) {
+	const workers, service = 16, 100 * ms
+	var early window
+	for range minSamples {
+		early.add(sample{latency: service * 22 / workers, position: 22})
+	}
+	for seed := range uint64(30) {
+		w := newWorld(seed, workers, service, func(r *rand.Rand) float64 { return 0.5 + r.Float64() })
+		w.limiter.controller.beginTrial(&early, 0, 0)
+		overloads["open"](w, workers, service)
+		w.runUntil(settled)
+		wantNearPeak(t, w, 3*time.Second, workers, service)
 	}
 }
 

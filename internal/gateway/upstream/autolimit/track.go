@@ -51,9 +51,7 @@ func limitFor(w *window, unqueued float64) int {
 // firstLimit guesses the latency without a queue from the baseline. That tends to be too low, so the guess is bounded.
 func (c *controller) firstLimit(queued *window) int {
 	latency := queued.latencies.mean()
-	// Behind a queue of n service times, random ones leave latencies that differ by about 1/√n.
-	scatter := math.Log(queued.latencies.spread())
-	lowest := latency * max(scatter/1.5, 0.2)
+	lowest := latency / 5
 	if queued.latencies.spread() < 1.1 {
 		lowest = latency / 10
 	}

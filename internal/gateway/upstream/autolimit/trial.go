@@ -46,6 +46,8 @@ func (t *trial) isOutrun(limit int) bool {
 	return float64(t.arrived) > 1.3*float64(t.ended)*max(float64(t.highLimit())/float64(limit), 1)
 }
 
+func (t *trial) keptThroughput() bool { return t.low.throughput() > 0.8*t.high.throughput() }
+
 func (t *trial) hasFailed() bool { return t.misses > (t.steps+2)/5 || t.steps == maxTrialSteps }
 
 func (t *trial) isLongEnough(now loop.Time) bool {
@@ -101,14 +103,14 @@ func (c *controller) judgeTrial(recent *window, inFlight int, now loop.Time) {
 		c.resumeWatching(now)
 	case t.widening && t.isOutrun(c.limit):
 		c.beginTrial(recent, inFlight, now)
-	case t.hasFailed() && t.isOutrun(c.limit):
-		// A stall may have spoiled the trial, and to let all the held requests go would then bury the backend.
+	case t.isOutrun(c.limit) && (t.hasFailed() || t.steps >= 3 && !t.keptThroughput()):
+		// The trial met a stall, or began below the queue. To let all the held requests go would bury the backend.
 		t.widening = true
 		c.beginTrialStep(2*t.highLimit(), inFlight, now)
 	case t.widening, t.hasFailed():
 		c.watch.clear(t, now)
 		c.resumeWatching(now)
-	case t.isLongEnough(now) && proof >= minProof && t.low.throughput() > 0.8*t.high.throughput():
+	case t.isLongEnough(now) && proof >= minProof && t.keptThroughput():
 		c.beginLimiting(c.firstLimit(&t.high), inFlight, now)
 	default:
 		c.nextTrialStep(inFlight, now)

@@ -52,11 +52,7 @@ func (c *controller) judgeWatched(recent *window, inFlight int, now loop.Time) {
 	present := recent.load()
 	former := w.suspect
 	w.suspect = load{}
-	// If only the quicker of many new requests have ended so far, they are no fair sample.
-	isFair := float64(inFlight) <= 1.3*present.concurrency || recent.isInOrder()
-	if isFair {
-		w.lowerBaseline(recent)
-	}
+	w.lowerBaseline(recent)
 	rise := time.Duration(2)
 	if recent.isScattered() {
 		rise = 4
@@ -71,7 +67,9 @@ func (c *controller) judgeWatched(recent *window, inFlight int, now loop.Time) {
 	case present.concurrency < minTrialConcurrency, w.isCleared(present, now):
 	case former == load{}, present.isCatchingUp(former):
 		w.suspect = present
-	case isFair:
+	case float64(inFlight) > 1.3*present.concurrency && !recent.isInOrder():
+		// Only the quicker of many new requests have ended so far, and they are no fair sample.
+	default:
 		c.beginTrial(recent, inFlight, now)
 	}
 }
