@@ -149,6 +149,8 @@ func statedVersion(path string) string {
 	switch filepath.Base(path) {
 	case "nginx", "haproxy":
 		flag = "-v"
+	case "varnishd":
+		flag = "-V"
 	case "caddy", "traefik":
 		flag = "version"
 	}

@@ -61,7 +61,7 @@ func (r *rig) role(name string, args ...string) []string {
 	return append([]string{fmt.Sprintf("/proc/%d/exe", os.Getpid()), name}, args...)
 }
 
-var debianPackages = map[string]string{"nginx": "nginx", "haproxy": "haproxy", "wrk": "wrk", "h2load": "nghttp2-client"}
+var debianPackages = map[string]string{"nginx": "nginx", "haproxy": "haproxy", "varnishd": "varnish", "wrk": "wrk", "h2load": "nghttp2-client"}
 
 // findProgram also looks where Debian keeps servers, which is not on an ordinary user's PATH.
 func findProgram(name string) (string, error) {

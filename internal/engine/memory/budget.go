@@ -112,7 +112,7 @@ func (b *Budget) updateLimit() {
 	}
 	b.limit.Store(limit)
 	if b.ownsGCLimit {
-		debug.SetMemoryLimit(b.percent(exhaustedPercent))
+		debug.SetMemoryLimit(b.percent(exhaustedPercent) - min(b.mapped.Load(), b.percent(targetPercent)))
 	}
 }
 

@@ -11,7 +11,8 @@ type Cache interface {
 // SetCache names the process's cache, in place of any earlier one.
 func (b *Budget) SetCache(cache Cache) { b.cache.Store(&cache) }
 
-// AddMapped notes a change in the memory that the process has mapped outside the Go heap.
+// AddMapped notes a change in the memory that the process has mapped outside the Go heap. The collector's
+// limit follows within seconds, since setting it stops the world.
 func (b *Budget) AddMapped(bytes int64) {
 	b.mapped.Add(bytes)
 	b.publish()
@@ -39,5 +40,6 @@ func (b *Budget) shrinkCache() bool {
 		return false
 	}
 	(*cache).Shrink(room)
+	b.readLimit() // the collector may use what the cache gave up
 	return (*cache).Size() < size
 }

@@ -107,6 +107,11 @@ func (a *arena) take(order uint8) ref {
 	return 0
 }
 
+// hasFree reports whether take would succeed.
+func (a *arena) hasFree(order uint8) bool {
+	return slices.ContainsFunc(a.freeLists[order:], func(first ref) bool { return first != 0 })
+}
+
 // takeSmaller returns the largest free block below the order, or zero.
 func (a *arena) takeSmaller(order uint8) ref {
 	for ; order > 0; order-- {
@@ -307,16 +312,4 @@ func (c *cursor) read(n int, scratch *[]byte) []byte {
 	}
 	*scratch = joined
 	return joined[:n:n]
-}
-
-// equal reports whether the next bytes are those of p.
-func (c *cursor) equal(p []byte) bool {
-	for len(p) > 0 {
-		piece := c.next(len(p))
-		if string(piece) != string(p[:len(piece)]) {
-			return false
-		}
-		p = p[len(piece):]
-	}
-	return true
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 	"sync/atomic"
@@ -39,57 +40,55 @@ type entry struct {
 	// members counts, for a tag, the fills and the entries in the index that have it. The tag is in its
 	// own index while there are any, unless it is purged.
 	members uint32
+	// serial orders the entries in the index by when they came. It may wrap.
+	serial uint32
 }
 
 func (e *entry) responseLen() int {
 	return int(e.varyLen + e.variantLen + e.metaLen + e.headerLen)
 }
 
-// bodyOffset is the number of bytes between the entry and its body.
-func (e *entry) bodyOffset() int64 {
-	return int64(e.tagCount)*refSize + int64(e.urlLen) + int64(e.responseLen())
-}
+// These offsets count from the end of the entry.
+func (e *entry) urlOffset() int      { return int(e.tagCount) * refSize }
+func (e *entry) responseOffset() int { return e.urlOffset() + int(e.urlLen) }
+func (e *entry) bodyOffset() int     { return e.responseOffset() + e.responseLen() }
 
 func (a *arena) entry(r ref) *entry { return (*entry)(a.pointer(r)) }
 
+// contents is what the entry's own block has after it.
+func (e *entry) contents() []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(e)), e.size())[entrySize:]
+}
+
 // contents is a cursor at the first byte after the entry.
 func (a *arena) contents(r ref) cursor {
-	return cursor{arena: a, block: r, rest: a.payload(r)[entrySize-blockHeaderSize:]}
+	return cursor{arena: a, block: r, rest: a.entry(r).contents()}
 }
 
-func (a *arena) atURL(r ref) cursor {
-	c := a.contents(r)
-	c.skip(int64(a.entry(r).tagCount) * refSize)
-	return c
-}
-
-func (a *arena) atResponse(r ref) cursor {
-	c := a.atURL(r)
-	c.skip(int64(a.entry(r).urlLen))
-	return c
-}
-
-func (a *arena) hasURL(r ref, url []byte) bool {
-	if int(a.entry(r).urlLen) != len(url) {
-		return false
+// read returns n bytes of an entry's contents. If they span blocks, it copies them to the scratch buffer.
+func (a *arena) read(r ref, offset, n int, scratch *[]byte) []byte {
+	if first := a.entry(r).contents(); offset+n <= len(first) {
+		return first[offset : offset+n : offset+n]
 	}
-	c := a.atURL(r)
-	return c.equal(url)
+	c := a.contents(r)
+	c.skip(int64(offset))
+	return c.read(n, scratch)
 }
 
-func (a *arena) hasKey(r ref, key Key) bool {
+func (a *arena) url(r ref, scratch *[]byte) []byte {
 	e := a.entry(r)
-	return e.route == key.Route && e.secure == key.Secure && a.hasURL(r, key.URL)
+	return a.read(r, e.urlOffset(), int(e.urlLen), scratch)
+}
+
+func (a *arena) hasKey(r ref, key Key, scratch *[]byte) bool {
+	e := a.entry(r)
+	return e.route == key.Route && e.secure == key.Secure && bytes.Equal(a.url(r, scratch), key.URL)
 }
 
 // selector returns an entry's Vary and Variant.
 func (a *arena) selector(r ref, scratch *[]byte) (vary, variant []byte) {
 	e := a.entry(r)
-	if e.varyLen+e.variantLen == 0 {
-		return nil, nil
-	}
-	c := a.atResponse(r)
-	both := c.read(int(e.varyLen+e.variantLen), scratch)
+	both := a.read(r, e.responseOffset(), int(e.varyLen+e.variantLen), scratch)
 	return both[:e.varyLen:e.varyLen], both[e.varyLen:]
 }
 

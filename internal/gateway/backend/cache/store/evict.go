@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"math/bits"
+	"slices"
 )
 
 // Eviction is S3-FIFO (Yang and others, SOSP 2023). A new entry waits in a small queue, and moves to the
@@ -107,8 +108,10 @@ func (s *Store) evict() bool {
 				hits = 1
 			}
 			e.hits.Store(hits - 1)
-			s.dequeue(r)
-			s.push(mainQueue, r)
+			if r != main.newest { // or a sweep that is about to reach it would end
+				s.dequeue(r)
+				s.push(mainQueue, r)
+			}
 			continue
 		case e.queue == smallQueue:
 			s.ghosts.add(e.hash, s.count())
@@ -119,10 +122,21 @@ func (s *Store) evict() bool {
 	}
 }
 
-// compareUse orders entries by how much they have been used.
-func (s *Store) compareUse(a, b ref) int {
-	x, y := s.arena.entry(a), s.arena.entry(b)
-	return cmp.Or(cmp.Compare(x.queue, y.queue), cmp.Compare(x.hits.Load(), y.hits.Load()))
+// variantToEvict picks the oldest of the least used. The newest are left time to earn their hits.
+func (s *Store) variantToEvict(variants []ref) ref {
+	age := func(r ref) uint32 { return s.serial - s.arena.entry(r).serial }
+	slices.SortFunc(variants, func(a, b ref) int { return cmp.Compare(age(b), age(a)) })
+	return slices.MinFunc(variants[:len(variants)*3/4], func(a, b ref) int {
+		return cmp.Compare(s.arena.entry(a).use(), s.arena.entry(b).use())
+	})
+}
+
+// use ranks an entry by its hits, which begin again when it earns a place in the main queue.
+func (e *entry) use() uint32 {
+	if e.queue == mainQueue {
+		return e.hits.Load() + 1
+	}
+	return e.hits.Load()
 }
 
 // remove takes an entry out of the index.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"slices"
 	"unsafe"
 )
 
@@ -288,13 +287,15 @@ func (f *Fill) unlink() {
 // insert puts an entry in the index, in place of the variants that it outdates.
 func (s *Store) insert(r ref, key Key) {
 	e := s.arena.entry(r)
+	s.serial++
+	e.serial = s.serial
 	var scratch []byte
 	vary, variant := s.arena.selector(r, &scratch)
 	var replaced ref
 	var outdated []ref
 	siblings := make([]ref, 0, MaxVariants)
 	for other := range s.objects.all(e.hash) {
-		if !s.arena.hasKey(other, key) {
+		if !s.arena.hasKey(other, key, &s.scratch) {
 			continue
 		}
 		otherVary, otherVariant := s.arena.selector(other, &s.scratch)
@@ -308,7 +309,7 @@ func (s *Store) insert(r ref, key Key) {
 		}
 	}
 	if len(siblings) >= MaxVariants {
-		outdated = append(outdated, slices.MinFunc(siblings, s.compareUse))
+		outdated = append(outdated, s.variantToEvict(siblings))
 		s.evictions++
 	}
 	if replaced != 0 {

@@ -17,7 +17,7 @@ func (s *Store) PurgeURL(url []byte) (found bool) {
 		}
 	}
 	for _, r := range slices.Collect(s.objects.all(hash)) {
-		if s.arena.hasURL(r, url) {
+		if bytes.Equal(s.arena.url(r, &s.scratch), url) {
 			found = found || !s.isVoid(r)
 			s.arena.entry(r).purged.Store(true)
 			s.remove(r)

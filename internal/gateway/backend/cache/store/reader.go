@@ -6,6 +6,9 @@ const (
 	cacheLine = 128
 	// maxHits is as far as S3-FIFO counts. Hits on a popular object therefore write nothing shared.
 	maxHits = 3
+	// Pieces of a body that are smaller than minPiece are joined, up to maxJoined bytes.
+	minPiece  = 8 << 10
+	maxJoined = 32 << 10
 )
 
 // A Reader finds and holds objects for one loop.
@@ -19,6 +22,7 @@ type Reader struct {
 	hazard      atomic.Uint32
 	hazardHolds int32
 	scratch     []byte
+	joined      []byte // for Next
 	_           [cacheLine]byte
 }
 
@@ -64,7 +68,7 @@ func (r *Reader) Get(key Key, match func(vary, variant []byte) bool) (Object, bo
 			t, position = current, hash
 			continue
 		}
-		if s.arena.hasKey(found, key) && !s.isPurged(found) && match(s.arena.selector(found, &r.scratch)) {
+		if s.arena.hasKey(found, key, &r.scratch) && !s.isPurged(found) && match(s.arena.selector(found, &r.scratch)) {
 			s.arena.entry(found).countHit()
 			r.hazardHolds = 1
 			return Object{s, found}, true
@@ -114,8 +118,8 @@ func (r *Reader) Release(o Object) {
 // Response returns what was stored with the body. Its bytes must not be changed, and are valid until the
 // Reader's next Get or Response, or the object's release.
 func (r *Reader) Response(o Object) Response {
-	e, c := o.entry(), r.store.arena.atResponse(o.ref)
-	rest := c.read(e.responseLen(), &r.scratch)
+	e := o.entry()
+	rest := r.store.arena.read(o.ref, e.responseOffset(), e.responseLen(), &r.scratch)
 	cut := func(n uint32) []byte {
 		part := rest[:n:n]
 		rest = rest[n:]
@@ -154,7 +158,7 @@ type Body struct {
 func (o Object) Body(offset int64) Body {
 	a, owner := &o.store.arena, o.bodyOwner()
 	e := a.entry(owner)
-	return Body{entry: e, cursor: a.contents(owner), offset: offset, behind: e.bodyOffset() + offset}
+	return Body{entry: e, cursor: a.contents(owner), offset: offset, behind: int64(e.bodyOffset()) + offset}
 }
 
 // Next returns up to limit bytes, which must not be changed. It returns none at the end of what has been written.
@@ -168,4 +172,22 @@ func (b *Body) Next(limit int) []byte {
 	piece := b.cursor.next(int(n))
 	b.offset += int64(len(piece))
 	return piece
+}
+
+// Next is like the Body's own, but joins small pieces, of which a body in fragmented memory has
+// thousands. The bytes are valid until the Reader's next call of Next.
+func (r *Reader) Next(b *Body, limit int) []byte {
+	piece := b.Next(limit)
+	if len(piece) >= min(limit, minPiece) || b.offset >= b.entry.length.Load() {
+		return piece
+	}
+	limit = min(limit, maxJoined)
+	r.joined = append(r.joined[:0], piece...)
+	for {
+		piece = b.Next(limit - len(r.joined))
+		if len(piece) == 0 {
+			return r.joined
+		}
+		r.joined = append(r.joined, piece...)
+	}
 }

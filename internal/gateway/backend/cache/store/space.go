@@ -3,6 +3,9 @@ package store
 const (
 	// One part in slackDivisor stays free, so that freed blocks can merge before they are taken again.
 	slackDivisor = 32
+	// Up to one more part in mergeSlackDivisor stays free while it is all in blocks below pageOrder, or 4 KiB.
+	mergeSlackDivisor = 8
+	pageOrder         = 5
 	// wholeChunksFrom is the size from which a store does without a chunk that it could use only in part.
 	wholeChunksFrom = 16 * chunkSize
 	// maxEvictions bounds the work of finding room for a block. It is enough for the largest in place of the smallest.
@@ -102,7 +105,22 @@ func (s *Store) allocate(order uint8) ref {
 	if r := s.arena.take(order); r != 0 {
 		return r
 	}
+	s.evictToMerge(min(order, pageOrder))
+	if r := s.arena.take(order); r != 0 {
+		return r
+	}
 	return s.arena.takeSmaller(order)
+}
+
+// evictToMerge evicts a little more than room requires, until a block of at least the order is free. If
+// large objects took every small block as it was freed, none would merge again.
+func (s *Store) evictToMerge(order uint8) {
+	usable := s.usable()
+	for range 1 << order {
+		if s.arena.hasFree(order) || s.arena.active.used <= usable-usable/mergeSlackDivisor || !s.evict() {
+			return
+		}
+	}
 }
 
 // makeRoom evicts until size more bytes fit. If the store is over a limit that has just been lowered, it

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// MaxVariants is the most responses that one Key has. One more evicts the least used.
+	// MaxVariants is the most responses that one Key has. One more evicts one that is little used.
 	MaxVariants = 32
 	// MaxTags is the most tags that a response may have.
 	MaxTags = 1024
@@ -73,6 +73,7 @@ type Store struct {
 	queues           [queueCount]queue
 	ghosts           ghosts
 	sweep            sweep
+	serial           uint32 // of the last entry
 	evictions        uint64
 	scratch          []byte
 }

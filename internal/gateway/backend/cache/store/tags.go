@@ -4,7 +4,7 @@ import "bytes"
 
 func (s *Store) findTag(hash uint32, name []byte) ref {
 	for tag := range s.tags.all(hash) {
-		if s.arena.hasURL(tag, name) {
+		if bytes.Equal(s.arena.url(tag, &s.scratch), name) {
 			return tag
 		}
 	}
@@ -28,6 +28,9 @@ func (s *Store) joinTags(names [][]byte) ([]ref, bool) {
 func (s *Store) joinTag(name []byte) ref {
 	hash := s.hash(name)
 	if tag := s.findTag(hash, name); tag != 0 {
+		if s.arena.inRetiringChunk(tag) { // overlapping fills could keep it there for ever
+			return 0
+		}
 		e := s.arena.entry(tag)
 		e.owners++
 		e.members++
@@ -85,8 +88,7 @@ func (s *Store) disownTag(tag ref) {
 func (s *Store) tagNames(r ref) [][]byte {
 	var names [][]byte
 	for tag := range s.arena.tags(r) {
-		c := s.arena.atURL(tag)
-		names = append(names, bytes.Clone(c.read(int(s.arena.entry(tag).urlLen), &s.scratch)))
+		names = append(names, bytes.Clone(s.arena.url(tag, &s.scratch)))
 	}
 	return names
 }
