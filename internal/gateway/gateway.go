@@ -19,6 +19,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/wait"
 	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/buffer"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/cache"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/handler"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/metrics"
@@ -53,6 +54,7 @@ type Gateway struct {
 	tracing   *tracing.Holder
 	budget    *memory.Budget
 	bodies    *buffer.Disk
+	cache     *cache.Cache
 	started   time.Time
 
 	serving       context.Context // ends when shutting down begins
@@ -103,6 +105,9 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 	g.budget = memory.New(memory.Options{Dedicated: options.Hold != loop.Shared, Log: g.log})
 	if options.Group == nil { // a simulation must not depend on the real memory
 		g.group.UseBudget(g.budget)
+		g.cache = cache.New(g.budget, nil)
+	} else {
+		g.cache = cache.New(nil, upstream.HashKey)
 	}
 	g.bodies = buffer.NewDisk(g.log)
 	g.accessLog = accesslog.New(g.log)
@@ -116,7 +121,7 @@ func Start(cfg *config.Config, options Options) (*Gateway, error) {
 		w.local = conn.NewLocal(l)
 		w.accessLog = g.accessLog.NewBuffer(l)
 		w.handlers = handler.NewRunner(l, g.log)
-		w.forwarder = proxy.NewForwarder(w.local, w.handlers, w.accessLog, g.bodies, g.seed)
+		w.forwarder = proxy.NewForwarder(w.local, w.handlers, w.accessLog, g.bodies, g.cache, g.seed)
 	})
 	if err := g.apply(cfg); err != nil {
 		g.Close()
@@ -225,6 +230,7 @@ func (g *Gateway) Close() {
 	}
 	g.budget.Close()
 	g.group.Stop()
+	g.cache.Close()
 	g.policies.Close()
 	for _, w := range g.workers {
 		w.accessLog.Flush()

@@ -68,7 +68,7 @@ func (c *change) prepareUpstreams(g *Gateway) error {
 }
 
 func (c *change) compileRoutes(g *Gateway) (err error) {
-	c.table, err = proxy.Compile(c.config, c.upstreams, g.policies, c.former.table)
+	c.table, err = proxy.Compile(c.config, c.upstreams, g.policies, g.cache, c.former.table)
 	return err
 }
 

@@ -70,6 +70,7 @@ func (g *Gateway) commit(c *change) {
 	g.accessLog.MoveTo(c.logFile)
 	g.bodies.Configure(c.config.RequestBuffer)
 	g.budget.SetLimit(int64(c.config.MaxMemory))
+	g.cache.Install(c.config.Cache, c.table.CachePlans())
 
 	// Each loop swaps everything between two events.
 	g.group.Each(func(l *loop.Loop) {

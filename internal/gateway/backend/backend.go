@@ -37,6 +37,8 @@ type Request struct {
 	Text []byte
 	// ClientURL is the URL before any rewrite. It is set only on a route whose backend needs it.
 	ClientURL URL
+	// Share, if not nil, is the index of the upstream of a split that a wrapper has chosen.
+	Share *int
 
 	// Timeouts are the route's. Open may replace them.
 	Timeouts *config.Timeouts

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/cache"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/compress"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/errorpage"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/files"
@@ -29,6 +30,7 @@ type routeSource struct {
 	// restoresTags says that some route to the same servers compresses.
 	restoresTags bool
 	errorPages   errorpage.Pages
+	cache        *cache.Plan
 }
 
 // stripPrefix returns nil unless the route strips its prefix.
@@ -69,7 +71,10 @@ type wrapper func(f *Forwarder, next backend.Backend) backend.Backend
 
 // compileWrappers returns a route's wrappers, in the order in which they see a request.
 func compileWrappers(r routeSource) (wrappers []wrapper) {
-	if r.Compress != nil { // first, since edits may hide Accept-Encoding from the server
+	if plan := r.cache; plan != nil { // first, so that it stores what compress has made
+		wrappers = append(wrappers, func(f *Forwarder, next backend.Backend) backend.Backend { return f.caching.Wrap(plan, next) })
+	}
+	if r.Compress != nil { // before the edits, which may hide Accept-Encoding from the server
 		plan := compress.NewPlan(r.Compress)
 		wrappers = append(wrappers, func(f *Forwarder, next backend.Backend) backend.Backend { return plan.Wrap(f.loop, next) })
 	}

@@ -39,6 +39,7 @@ type exchangeState struct {
 	headText []byte // what head points into
 	early    earlyBody
 	deadline loop.Time
+	changed  changedURL
 
 	firstMessageSize int64 // of a gRPC response
 

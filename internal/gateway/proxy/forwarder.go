@@ -17,6 +17,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/gateway/accesslog"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/buffer"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/cache"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/files"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/forward"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/handler"
@@ -50,6 +51,7 @@ type Forwarder struct {
 	forwarding *forward.Local
 	files      *files.Local
 	buffering  *buffer.Local
+	caching    *cache.Local
 	handlers   *handler.Runner
 	accessLog  *accesslog.Buffer
 	recent     recent.Store
@@ -60,12 +62,13 @@ type Forwarder struct {
 
 // NewForwarder makes the Forwarder of one loop, which needs a table from Install. The seed decides
 // its random choices.
-func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *accesslog.Buffer, bodies *buffer.Disk, seed uint64) *Forwarder {
+func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *accesslog.Buffer, bodies *buffer.Disk, responses *cache.Cache, seed uint64) *Forwarder {
 	f := &Forwarder{local: local, loop: local.Loop, handlers: handlers, accessLog: accessLog, byName: map[string]*metrics.Route{}}
 	f.policies = policy.NewLocal(local)
 	f.forwarding = forward.NewLocal(f.loop, &f.random)
 	f.files = files.NewLocal(local)
 	f.buffering = buffer.NewLocal(f.loop, bodies)
+	f.caching = responses.NewLocal(local, f.forwarding)
 	f.random.Seed(seed, uint64(f.loop.Index()))
 	return f
 }
@@ -75,6 +78,7 @@ func NewForwarder(local *conn.Local, handlers *handler.Runner, accessLog *access
 func (f *Forwarder) Install(table *Table) {
 	f.table = table
 	f.installUpstreams()
+	f.caching.Sweep()
 
 	// A table reuses a plan only if its upstreams are unchanged, so the plan's backend is still good too.
 	former := f.routes

@@ -42,6 +42,10 @@ func (d *fromDownstream) Head(h *message.Head, end bool) {
 		x.answerChallenge(func() { x.dispatch(index, cause, named) })
 		return
 	}
+	if x.mayBePurge() {
+		x.purge(index, cause, named)
+		return
+	}
 	x.dispatch(index, cause, named)
 }
 
@@ -79,6 +83,9 @@ func (x *exchange) open() {
 	}
 	if plan.wrappers != nil || plan.stripPrefix != nil { // they may change the head
 		x.record.KeepText()
+	}
+	if x.forwarder.table.cachePlans != nil && plan.forwards {
+		x.noteChangedURL()
 	}
 	x.request.Timeouts = &plan.timeouts
 	x.upstream = x.route.backend.Open(&x.request, (*fromUpstream)(x))

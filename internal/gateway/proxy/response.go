@@ -40,6 +40,9 @@ func (u *fromUpstream) Head(h *message.Head, end bool) {
 		x.record.GRPCCode, _ = message.GRPCCodeOf(h.Fields)
 	}
 	x.beginResponse(h)
+	if x.changed.scheme != "" {
+		x.invalidate(h)
+	}
 	x.toDownstream(end).Head(h, end)
 }
 

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/cache"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/errorpage"
 	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/gateway/policy"
@@ -26,6 +27,9 @@ type Table struct {
 	policies  *policy.Set
 	logs      bool
 
+	cache      *cache.Cache
+	cachePlans []*cache.Plan // nil if no route caches
+
 	// The next Table reuses what it can by comparing itself with these.
 	config          *config.Config
 	indexByName     map[string]int
@@ -42,6 +46,7 @@ type routePlan struct {
 	policies     *policy.Chain // nil if there are none
 	backend      backendMaker
 	wrappers     []wrapper
+	cache        *cache.Plan                // nil unless it caches
 	forwards     bool                       // the gateway is a hop of its requests, not their end
 	restoresTags bool                       // see routeSource
 	stripPrefix  func(target []byte) []byte // nil unless the route strips
@@ -53,13 +58,13 @@ type routePlan struct {
 // Compile makes the Table of a valid configuration with its defaults filled in. upstreams holds one for
 // each name in it. former is the Table in force, or nil. The new one shares the plans of the routes that
 // did not change, and requests under way still count against their routes' limits. It must be released.
-func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder, former *Table) (*Table, error) {
+func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder *policy.Holder, responses *cache.Cache, former *Table) (*Table, error) {
 	if former == nil {
 		former = &Table{config: &config.Config{}}
 	}
 	t := &Table{
 		matcher: route.NewTable(config.Rules(cfg)), trusted: cfg.TrustedProxies, logs: cfg.AccessLog.Path != "",
-		config: cfg, upstreamsByName: upstreams,
+		config: cfg, upstreamsByName: upstreams, cache: responses,
 	}
 	unchanged := t.indexRoutes(former)
 	var err error
@@ -74,6 +79,7 @@ func Compile(cfg *config.Config, upstreams map[string]*upstream.Upstream, holder
 	t.keepCounters(former)
 	t.compileRoutes(former, unchanged)
 	t.listUpstreams()
+	t.listCachePlans()
 	return t, nil
 }
 
@@ -122,10 +128,12 @@ func (t *Table) compileRoutes(former *Table, unchanged []int) {
 				continue
 			}
 		}
-		plan := compileRoute(routeSource{
+		source := routeSource{
 			Route: r, rule: t.matcher.Only(i), settings: t.config.Upstreams, upstreams: t.upstreamsByName, restoresTags: restoresTags,
 			errorPages: t.errorPages.For(r),
-		})
+		}
+		source.cache = t.compileCache(source, former)
+		plan := compileRoute(source)
 		plan.policies = chain
 		plan.limit = t.requestLimitOf(r)
 		t.routes[i] = plan
@@ -165,6 +173,7 @@ func compileRoute(r routeSource) *routePlan {
 	}
 	plan.stripPrefix = r.stripPrefix()
 	plan.errorPages = r.errorPages
+	plan.cache = r.cache
 	plan.template = tracing.RouteTemplate(&r.Match)
 	return plan
 }

@@ -36,6 +36,9 @@ type Window struct {
 
 // CountAttempts counts each attempt of a finished request for its server.
 func (r *Request) CountAttempts() {
+	if len(r.Attempts) == 0 || r.Attempts[0].Stats == nil { // a cache counts those that it makes
+		return
+	}
 	if len(r.Attempts) == 1 && !r.Stream { // nearly always, and it needs no copy
 		r.Attempts[0].Count(&r.Timing, r.Ended)
 	} else {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/byterange"
 )
 
 const (
@@ -76,14 +77,14 @@ func (x *exchange) sendBody() {
 		p := &x.parts[b.part]
 		var piece []byte
 		switch {
-		case len(p.lead) > 0:
-			piece, p.lead = p.lead, nil
-		case p.length == 0:
+		case len(p.Lead) > 0:
+			piece, p.Lead = p.Lead, nil
+		case p.Length == 0:
 			b.part++
 			continue
 		case b.held != nil:
-			piece = b.held[p.offset : p.offset+min(p.length, minPiece)]
-			p.skip(len(piece))
+			piece = b.held[p.Offset : p.Offset+min(p.Length, minPiece)]
+			p.Skip(len(piece))
 		default:
 			x.readPiece()
 			return
@@ -93,11 +94,6 @@ func (x *exchange) sendBody() {
 			return
 		}
 	}
-}
-
-func (p *part) skip(n int) {
-	p.offset += int64(n)
-	p.length -= int64(n)
 }
 
 // deliver has send pass on n bytes, and reports whether the next may follow at once.
@@ -121,7 +117,7 @@ func (x *exchange) deliver(n int, send func(downstream conn.Stream, end bool) (m
 type read struct {
 	variant *variant
 	file    *os.File
-	part    part
+	part    byterange.Part
 	unsent  int64
 	pipe    *loop.FilePipe
 	buffer  []byte
@@ -152,11 +148,11 @@ func (x *exchange) readPiece() {
 func (x *exchange) newRead() *read {
 	b, l := &x.body, x.site.local.conns.Loop
 	r := &read{variant: b.variant, file: b.file, part: x.parts[b.part], unsent: b.unsent, err: errUnfinished}
-	if target := conn.SpliceTargetOf(x.downstream); target != nil && b.splices && r.part.length >= minPiece {
+	if target := conn.SpliceTargetOf(x.downstream); target != nil && b.splices && r.part.Length >= minPiece {
 		r.pipe = target.BorrowPipe()
 	}
 	if r.pipe == nil {
-		size := int(min(r.part.length, max(minPiece, min(2*b.sent, maxPiece, l.HeadroomShare()/maxRunning))))
+		size := int(min(r.part.Length, max(minPiece, min(2*b.sent, maxPiece, l.HeadroomShare()/maxRunning))))
 		r.buffer = l.Buffers.Get(size)[:size]
 	}
 	return r
@@ -166,9 +162,9 @@ func (r *read) work() {
 	var err error
 	if r.pipe == nil {
 		r.n = len(r.buffer)
-		err = r.variant.readAt(r.file, r.buffer, r.part.offset)
+		err = r.variant.readAt(r.file, r.buffer, r.part.Offset)
 	} else {
-		r.n, err = r.pipe.Fill(r.file, r.part.offset, r.part.length)
+		r.n, err = r.pipe.Fill(r.file, r.part.Offset, r.part.Length)
 		if err == nil {
 			err = r.variant.verify(r.file)
 		}
@@ -194,7 +190,7 @@ func (x *exchange) sendPiece(r *read) {
 	case r.endsBody():
 		x.body.file = nil
 	}
-	x.parts[x.body.part].skip(r.n)
+	x.parts[x.body.part].Skip(r.n)
 	goesOn := x.deliver(r.n, func(downstream conn.Stream, end bool) bool {
 		if r.pipe == nil {
 			return downstream.Data(r.buffer, end)

@@ -12,6 +12,7 @@ import (
 	"github.com/fullbore-go/fullbore/internal/engine/loop"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/byterange"
 )
 
 // maxSpare bounds the finished exchanges that a loop keeps for reuse.
@@ -22,7 +23,7 @@ type exchange struct {
 	exchangeState
 	life  loop.Lifetime
 	name  []byte
-	parts []part // of the response's body
+	parts []byterange.Part // of the response's body
 }
 
 // exchangeState is the part of an exchange that starts from zero.

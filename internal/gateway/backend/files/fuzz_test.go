@@ -1,7 +1,6 @@
 package files
 
 import (
-	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -31,28 +30,6 @@ func FuzzNames(f *testing.F) {
 		}
 		if want, err := url.PathUnescape(path); err == nil && strings.Join(split(want), "/") != strings.Join(segments, "/") {
 			t.Errorf("%q names %q, and to net/url %q", path, name, want)
-		}
-	})
-}
-
-func FuzzRanges(f *testing.F) {
-	for _, header := range []string{"bytes=0-0", "bytes=-5, 2-", "bytes=9-3", "bytes=0-9223372036854775807", "bytes=99999999999999999999-", "a=b"} {
-		f.Add(header, uint32(10))
-	}
-	f.Fuzz(func(t *testing.T, header string, size uint32) {
-		parts, status := appendRanges(nil, []byte(header), int64(size))
-		if status != http.StatusPartialContent {
-			return
-		}
-		var total int64
-		for _, p := range parts {
-			total += p.length
-			if p.offset < 0 || p.length <= 0 || p.offset+p.length > int64(size) {
-				t.Errorf("%q of %d bytes gives %+v", header, size, p)
-			}
-		}
-		if len(parts) == 0 || len(parts) > maxRanges || total > int64(size) {
-			t.Errorf("%q of %d bytes gives %d in %d parts", header, size, total, len(parts))
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fullbore-go/fullbore/internal/engine/conn"
 	"github.com/fullbore-go/fullbore/internal/engine/wire/message"
+	"github.com/fullbore-go/fullbore/internal/gateway/backend/byterange"
 	"github.com/fullbore-go/fullbore/internal/gateway/backend/compress"
 )
 
@@ -32,10 +33,10 @@ func (x *exchange) serve() {
 	}
 	status := c.status(request.Fields, v)
 	if status == http.StatusOK && c.wantsRanges(v) {
-		x.parts, status = appendRanges(x.parts[:0], c.ranges.Value, v.size)
+		x.parts, status = byterange.Append(x.parts[:0], c.ranges.Value, v.size)
 	}
 	if status == http.StatusOK {
-		x.parts = append(x.parts[:0], part{length: v.size})
+		x.parts = append(x.parts[:0], byterange.Part{Length: v.size})
 	}
 	switch {
 	case status == http.StatusPreconditionFailed:
@@ -87,10 +88,10 @@ func (x *exchange) sendFile(v *variant, status int) {
 	case len(x.parts) == 1:
 		r := x.request
 		start := len(r.Text)
-		r.Text = x.parts[0].appendContentRange(r.Text, v.size)
+		r.Text = x.parts[0].AppendContentRange(r.Text, v.size)
 		h.Fields = append(h.Fields, contentRange.With(r.Text[start:]))
 	default:
-		x.parts, mediaType.Value = multipart(x.parts, mediaType.Value, v.size)
+		x.parts, mediaType.Value = byterange.Multipart(x.parts, mediaType.Value, v.size)
 	}
 	h.Fields = append(h.Fields, mediaType)
 	if v.coding != "" {
@@ -99,7 +100,7 @@ func (x *exchange) sendFile(v *variant, status int) {
 	x.addValidators(h, v)
 	h.Length = 0
 	for i := range x.parts {
-		h.Length += int64(len(x.parts[i].lead)) + x.parts[i].length
+		h.Length += int64(len(x.parts[i].Lead)) + x.parts[i].Length
 	}
 	x.body.variant = v
 	if v.isHeld() {
@@ -144,7 +145,7 @@ func (x *exchange) refuse(status int, fields ...message.Field) {
 	h.Fields = append(append(h.Fields, contentType), fields...)
 	x.body.held = x.site.errorPages.Replace(h, refusals[status])
 	h.Length = int64(len(x.body.held))
-	x.parts = append(x.parts[:0], part{length: h.Length})
+	x.parts = append(x.parts[:0], byterange.Part{Length: h.Length})
 	x.respond(h)
 }
 

@@ -79,7 +79,7 @@ func NewLocal(l *loop.Loop, random *rand.PCG) *Local { return &Local{loop: l, ra
 
 // Backend binds a plan to the loop's balancers, which are keyed by the names of their upstreams.
 func (l *Local) Backend(p *Plan, balancers map[string]*upstream.Balancer) backend.Backend {
-	r := &route{local: l, splitBy: p.splitBy}
+	r := &route{local: l, plan: p}
 	for i := range p.targets {
 		t := &p.targets[i]
 		r.destinations = append(r.destinations, destination{t, balancers[t.upstream.Name]})
@@ -90,8 +90,8 @@ func (l *Local) Backend(p *Plan, balancers map[string]*upstream.Balancer) backen
 // A route is a Plan on one loop.
 type route struct {
 	local        *Local
+	plan         *Plan
 	destinations []destination
-	splitBy      *config.Key
 }
 
 // A destination is a target on one loop.
@@ -122,17 +122,25 @@ func (r *route) choose(request *backend.Request) *destination {
 	if len(r.destinations) == 1 {
 		return &r.destinations[0]
 	}
-	lot := r.local.random.Uint64()
-	if r.splitBy != nil {
-		lot = hashOf(r.splitBy, request)
+	if request.Share != nil {
+		return &r.destinations[*request.Share]
+	}
+	return &r.destinations[r.local.ChooseShare(r.plan, request)]
+}
+
+// ChooseShare returns the index of the upstream of a split that gets a request.
+func (l *Local) ChooseShare(p *Plan, request *backend.Request) int {
+	lot := l.random.Uint64()
+	if p.splitBy != nil {
+		lot = hashOf(p.splitBy, request)
 	}
 	// Scaling, unlike a remainder, keeps a key on its side when that side's share grows.
-	point, _ := bits.Mul64(lot, r.destinations[len(r.destinations)-1].upTo)
+	point, _ := bits.Mul64(lot, p.targets[len(p.targets)-1].upTo)
 	i := 0
-	for point >= r.destinations[i].upTo {
+	for point >= p.targets[i].upTo {
 		i++
 	}
-	return &r.destinations[i]
+	return i
 }
 
 // hashOf hashes a part of a request. A request that lacks it goes by its client's address, so that all
