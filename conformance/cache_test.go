@@ -37,7 +37,7 @@ func TestCache(t *testing.T) {
 	t.Parallel()
 	suite := cacheSuite(t)
 	gateway := "http://" + serveConfig(t, fmt.Sprintf(
-		"listen: 127.0.0.1:0\nupstreams: {app: {servers: [%q], ejection: {off: true}}}\nroutes: {upstream: app, cache: true}\n",
+		"listen: 127.0.0.1:0\nupstreams: {app: {servers: [%q]}}\nroutes: {upstream: app, cache: true}\n",
 		"http://"+serveCacheOrigin(t, suite)))
 	manual, err := os.ReadFile("../docs/cache.md")
 	must(t, err)

@@ -170,6 +170,7 @@ func (g *Gateway) report(s *metrics.Snapshot) {
 	s.MessagesDropped = logqueue.Dropped(g.log)
 	s.BufferedOnDisk = g.bodies.Used()
 	s.Memory = g.budget.Stats()
+	s.Cache = g.cache.Stats()
 	g.group.Each(func(l *loop.Loop) {
 		g.workers[l.Index()].forwarder.Report(s)
 		for _, ln := range current.listeners {
