@@ -16,6 +16,9 @@ import (
 // maxUnattended bounds a loop's fetches that no client waits for, since no route's max_requests counts them.
 const maxUnattended = 256
 
+// maxSilence is how long a body may stall before further requests get a fetch of their own.
+const maxSilence = 5 * time.Second
+
 type fetchState uint8
 
 const (
@@ -38,6 +41,7 @@ type fetch struct {
 	server  conn.Stream // nil once that exchange is over
 	timer   loop.Timer
 	paused  bool
+	stalled bool // it has been silent for maxSilence
 
 	leader *exchange // nil once it has gone
 	// unattended is pending while no client may be waiting, and ends a fetch that then takes too long.
@@ -187,10 +191,17 @@ func (f *fetch) Lap() {
 }
 
 func (f *fetch) timeout() time.Duration {
-	if f.record.Status == 0 {
+	switch {
+	case f.record.Status == 0:
 		return f.request.Timeouts.Response
+	case f.watchesForStall():
+		return maxSilence
 	}
 	return f.request.Timeouts.StreamIdle
+}
+
+func (f *fetch) watchesForStall() bool {
+	return f.state == storing && !f.stalled && f.request.Timeouts.StreamIdle > maxSilence
 }
 
 func (f *fetch) restartTimer() { f.timer.Set(f.timeout()) }
@@ -198,6 +209,12 @@ func (f *fetch) restartTimer() { f.timer.Set(f.timeout()) }
 // expire leaves it to their own exchanges to time the clients that keep it paused.
 func (f *fetch) expire() {
 	f.Lap()
+	if f.watchesForStall() {
+		f.stalled = true
+		f.flight.unlist()
+		f.timer.Set(f.request.Timeouts.StreamIdle - maxSilence)
+		return
+	}
 	f.restartTimer()
 	fault := message.Fault{Cause: message.IdleTimeout}
 	if f.record.Status == 0 {

@@ -88,6 +88,7 @@ func (f *fetch) admit(h *message.Head, end bool) {
 		f.commit()
 		return
 	}
+	f.restartTimer()
 	f.progress.state = filling
 	f.flight.publish(f.progress)
 	f.flight.wake()
@@ -151,6 +152,7 @@ func (f *fetch) markPass(status int, reason rules.Reason) {
 	case reason == rules.Storable && isServed(f.flight.freshness.Use(new(rules.Request), l.now())):
 		l.passes.remove(f.passHash)
 	case reason == rules.Method, reason == rules.RequestNoStore, reason == rules.Purged, reason == rules.Incomplete:
+	case rules.IsError(status): // a server in trouble is the last that should get every request at once
 	case reason == rules.Status && (status == http.StatusPartialContent || status == http.StatusNotModified):
 	default:
 		l.passes.add(f.passHash, l.loop.Now())

@@ -80,7 +80,7 @@ func (c *Cache) NewPlan(s Source) *Plan {
 		p.origins = []origin{{timeouts: s.Timeouts}}
 	}
 	var candidates []origin
-	if s.Former != nil && sameIdentity(p.identity, s.Former.identity) {
+	if s.Former != nil && p.keepsResponsesOf(s.Former) {
 		candidates = s.Former.origins
 	}
 	for i := range p.origins {
@@ -94,7 +94,11 @@ func (c *Cache) NewPlan(s Source) *Plan {
 	return p
 }
 
-func sameIdentity(a, b config.Route) bool {
+func (p *Plan) keepsResponsesOf(former *Plan) bool {
+	if former.compresses && !p.compresses { // it would go on sending compressed bodies, and ranges of them
+		return false
+	}
+	a, b := p.identity, former.identity
 	if a.Handler != nil && reflect.ValueOf(a.Handler).Comparable() && a.Handler == b.Handler {
 		a.Handler = nil // or SameRoute would take them for different
 		b.Handler = nil

@@ -137,7 +137,7 @@ func (x *exchange) readObject(offset int64, limit int) []byte {
 	if offset != x.cursorAt {
 		x.cursor = x.object.Body(offset)
 	}
-	piece := x.cursor.Next(limit)
+	piece := x.local.reader.Next(&x.cursor, limit)
 	x.cursorAt = offset + int64(len(piece))
 	return piece
 }
