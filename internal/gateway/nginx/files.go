@@ -399,6 +399,10 @@ func (r *request) filesOrUpstream(passedOn, own route, tried lookup) route {
 		return passedOn
 	}
 	passedOn.Files = own.Files
+	if passedOn.Cache != nil && passedOn.Cache.DefaultTTL != "" {
+		passedOn.Cache = new(cacheSettings)
+		r.lose(tried.cause, "default_ttl would hide changes to the files too, so %s caches only responses that give a lifetime", tried.otherwise)
+	}
 	proxied := own
 	proxied.Upstream, proxied.ResponseHeaders = passedOn.Upstream, headerEdits{}
 	r.shapeHeaders(&proxied)

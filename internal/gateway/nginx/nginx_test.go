@@ -75,6 +75,8 @@ var conversions = []struct{ name, text, want, loss string }{
 		inLocation("proxy_cache_valid 200 302 10m; proxy_cache_key $scheme${host}$request_uri;"), "cache: {default_ttl: 10m}", ""},
 
 	{"cache with two times", inLocation("proxy_cache c; proxy_cache_valid 404 1m; proxy_cache_valid 1h;"), "default_ttl: 1h", "one time for all"},
+	{"cache behind files", inServer("root /srv; location / { try_files $uri @a; } location @a { proxy_pass http://a; proxy_cache c; proxy_cache_valid 1h; }"),
+		"cache: true", "hide changes"},
 	{"stale responses", inLocation("proxy_cache c; proxy_cache_use_stale error;"), "cache: true", "stale-if-error"},
 	{"unknown", inLocation("\nfrobnicate\non;"), "upstream:", ":2: frobnicate: the gateway has no counterpart"},
 	{"no proxy_params", inLocation("include proxy_params;"), "X-Real-IP", "Debian's is taken"},

@@ -128,6 +128,9 @@ func (r *request) addHeader(result *route, name, text string) error {
 		}
 		return errors.New("only the gateway handles this header")
 	}
+	if text == "$upstream_cache_status" {
+		return errors.New("a route with cache sends Cache-Status")
+	}
 	content, err := r.expand(text)
 	if err != nil {
 		return err

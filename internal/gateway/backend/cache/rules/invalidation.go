@@ -37,8 +37,9 @@ func sameHost(a, b *url.URL) bool {
 }
 
 func unusualPort(u *url.URL) string {
-	if port := u.Port(); !(u.Scheme == "http" && port == "80" || u.Scheme == "https" && port == "443") {
-		return port
+	port := u.Port()
+	if u.Scheme == "http" && port == "80" || u.Scheme == "https" && port == "443" {
+		return ""
 	}
-	return ""
+	return port
 }
