@@ -54,7 +54,7 @@ func (r *rig) startCache(origin string, memory int) (*server, error) {
 // startVarnish returns the child that serves requests, which ends with its parent.
 func (r *rig) startVarnish(s site) (*server, error) {
 	parent, err := r.serve(r.cores.subject, s.Listen, "varnishd", "-F", "-j", "none", "-T", "none", "-n", filepath.Join(r.dir, "varnish"),
-		"-a", s.Listen, "-b", s.Origin, "-s", "malloc,256m", "-p", "thread_pools=1", "-p", "thread_pool_min=300", "-p", "vsl_mask=none")
+		"-a", s.Listen, "-b", s.Origin, "-s", "malloc,256m", "-p", "thread_pools=1", "-p", "thread_pool_min=300")
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func cacheMemory(memory int) func(*rig) error {
 		if err != nil {
 			return err
 		}
-		for _, size := range []int{200, 10_000, 1_000_000} {
+		for _, size := range []int{1_000_000, 10_000, 200} {
 			gateway, err := r.startCache(origin.address, memory)
 			if err != nil {
 				return err
