@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
 )
@@ -176,5 +180,50 @@ func TestSlowClientsAndLargeBodies(t *testing.T) {
 			}
 			o.wantRequests(t, c.requests)
 		})
+	}
+}
+
+// Few URLs and little memory make fills, purges, evictions and departures meet on all loops.
+func TestManyLoopsAtOnce(t *testing.T) {
+	const clients, requests, size = 8, 60, 150 << 10
+	s := gatewaytest.New(t)
+	s.Loops = 4
+	o := newOrigin(s, func(w http.ResponseWriter, r *http.Request, _ int64) {
+		seed, _ := strconv.Atoi(r.URL.Path[1:])
+		w.Header().Set("Surrogate-Key", "all")
+		_, _ = io.Copy(w, gatewaytest.Pattern(seed, int64(seed)*size))
+	})
+	g := s.Start(`
+		cache: {memory: 1MiB, max_object: 500KiB, purge_from: [127.0.0.1]}
+		upstreams: {app: {%s}}
+		routes: [{upstream: app, cache: true}]`, o)
+	var all sync.WaitGroup
+	for client := range clients {
+		all.Go(func() {
+			random := rand.New(rand.NewPCG(1, uint64(client)))
+			for range requests {
+				seed := 1 + random.IntN(5)
+				target := fmt.Sprint("/", seed)
+				switch random.IntN(10) {
+				case 0:
+					purge(g, target)
+				case 1:
+					purge(g, target, "Surrogate-Key: all")
+				case 2:
+					ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+					g.Do(g.Request("GET", target, nil).WithContext(ctx))
+					cancel()
+				default:
+					if n, err := gatewaytest.CheckPattern(seed, strings.NewReader(g.Get(target).Body)); n != int64(seed)*size || err != nil {
+						t.Errorf("%s has %d right bytes: %v", target, n, err)
+					}
+				}
+			}
+		})
+	}
+	all.Wait()
+	g.Close()
+	if mapped := g.CacheStats().Mapped; mapped != 0 {
+		t.Errorf("objects in %d bytes are still held", mapped)
 	}
 }

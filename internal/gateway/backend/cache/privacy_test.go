@@ -1,11 +1,13 @@
 package cache_test
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net/http"
 	"testing"
 
 	"github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 // wantApart checks that each list of headers has a response of its own, and keeps it.
@@ -133,4 +135,22 @@ func TestRevalidationKeepsVary(t *testing.T) {
 	g.Get("/", "User: ann").Want(200, "ann")
 	wantStatus(t, g.Get("/", "User: ann", "Cache-Control: no-cache").Want(200, "ann"), "fwd=request; fwd-status=304")
 	g.Get("/", "User: bob").Want(200, "bob")
+}
+
+func TestAClientCertificateIsACredential(t *testing.T) {
+	s := gatewaytest.New(t)
+	s.Client = gatewaytest.H1TLS
+	ann := testenv.NewCertificate(t, "ann.test")
+	g := s.Start(`
+		listen: {%s, client_certs: {ca: %q, optional: true}}
+		upstreams: {app: {%s}}
+		routes: [{upstream: app, cache: true}]`, s.Listener(), ann.CertFile, newOrigin(s, nil))
+	anonymous, known := g.Client, g.NewClient()
+	known.Transport.(*http.Transport).TLSClientConfig.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return &ann.Certificate, nil
+	}
+	for i, want := range []string{"1", "2", "3", "2"} {
+		g.Client = []*http.Client{known, anonymous}[i%2]
+		g.Get("/").Want(200, want)
+	}
 }

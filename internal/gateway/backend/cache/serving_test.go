@@ -4,12 +4,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/fullbore-go/fullbore/internal/gateway/config"
 	"github.com/fullbore-go/fullbore/internal/testkit/gatewaytest"
+	"github.com/fullbore-go/fullbore/internal/testkit/testenv"
 )
 
 func TestHits(t *testing.T) {
@@ -183,5 +187,23 @@ func TestAttemptsAreRecorded(t *testing.T) {
 	g.Get("/api/a").Want(200, "/a")
 	if requests := g.Admin("/requests").Body; !strings.Contains(requests, o.Address) {
 		t.Errorf("no request names its server:\n%s", requests)
+	}
+}
+
+func TestOtherBackends(t *testing.T) {
+	s := gatewaytest.New(t)
+	root := t.TempDir()
+	testenv.Must(t, os.WriteFile(filepath.Join(root, "a.txt"), []byte("file"), 0o600))
+	o := newOrigin(s, nil)
+	cfg := s.Config(`
+		upstreams: {app: {%s}}
+		routes:
+		- {files: {root: %q}, upstream: app, cache: {default_ttl: 1h}, match: {path_prefix: /site}, strip_prefix: true}`, o, root)
+	g := s.Start(cachedRoute, o)
+	cfg.Routes = append(cfg.Routes, config.Route{Handler: gatewaytest.Say("handler"), Cache: &config.RouteCache{DefaultTTL: time.Hour}})
+	reload(t, g, cfg)
+	for target, body := range map[string]string{"/site/a.txt": "file", "/site/none": "1", "/other": "handler"} {
+		wantStatus(t, g.Get(target).Want(200, body), "fwd=uri-miss; fwd-status=200; stored")
+		wantStatus(t, g.Get(target).Want(200, body), "hit")
 	}
 }
