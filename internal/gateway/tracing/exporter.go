@@ -104,6 +104,7 @@ func (e *exporter) exportBatch(ctx context.Context, partial bool) bool {
 		return false
 	}
 	err := e.upload(ctx, batch)
+	e.queue.recycle(batch)
 	lost := lostSpans(err, spans)
 	e.holder.exported.Add(uint64(spans - lost))
 	e.holder.failed.Add(uint64(lost))

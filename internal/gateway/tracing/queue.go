@@ -38,6 +38,27 @@ type queue struct {
 	mu       sync.Mutex // never held during I/O
 	requests []*finished
 	size     size
+	spare    []*finished // exported ones, whose memory spares a loop three allocations
+}
+
+// maxSpare is about one batch.
+const maxSpare = 1024
+
+func (q *queue) takeSpare() *finished {
+	last := len(q.spare) - 1
+	if last < 0 {
+		return new(finished)
+	}
+	f := q.spare[last]
+	q.spare = q.spare[:last]
+	return f
+}
+
+// recycle takes back a batch whose upload is over.
+func (q *queue) recycle(batch []*finished) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.spare = append(q.spare, batch[:min(len(batch), maxSpare-len(q.spare))]...)
 }
 
 // add copies a request, or reports false. Ordinary requests leave a quarter of the room to the notable ones,
@@ -53,7 +74,11 @@ func (q *queue) add(trace *Trace, r *record.Request, route string, notable bool)
 	if grown.exceeds(limit) {
 		return false
 	}
-	f := &finished{spanContext: trace.spanContext, tracestate: string(trace.tracestate), route: route, size: own}
+	f := q.takeSpare()
+	f.spanContext = trace.spanContext
+	f.tracestate = string(trace.tracestate)
+	f.route = route
+	f.size = own
 	f.record.CopyFrom(r, record.MaxText)
 	q.requests = append(q.requests, f)
 	q.size = grown
