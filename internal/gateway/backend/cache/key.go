@@ -131,11 +131,16 @@ func (q *query) addForwarding(authority []byte) {
 		case message.Forwarded:
 			q.addForwarded(f)
 		case message.Other:
-			if message.OnlyFromProxies(f.Name) && !namesAddress(f.Name) {
+			if message.OnlyFromProxies(f.Name) && !namesAddress(f.Name) || namesOriginalRequest(f.Name) {
 				q.addContext(f.Name, f.Value)
 			}
 		}
 	}
+}
+
+// namesOriginalRequest knows the forwarding headers that reach the server from any client.
+func namesOriginalRequest(name []byte) bool {
+	return message.Alike(name, "X-Original-URI") || message.Alike(name, "X-Original-Method")
 }
 
 // addForwarded leaves out the addresses (RFC 7239 §5). It splits inside quotes too, as careless servers do.

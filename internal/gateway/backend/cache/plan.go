@@ -123,7 +123,7 @@ func (p *Plan) compileEdits(s Source) {
 	for _, written := range []map[string]string{edits.Set, edits.Add} {
 		for _, name := range slices.Sorted(maps.Keys(written)) {
 			if value := written[name]; variable.In(value) {
-				keyed := slices.ContainsFunc(variable.HeadersRead(value), mayNameUser)
+				keyed := slices.ContainsFunc(variable.HeadersRead(value), func(read string) bool { return mayNameUser(name, read) })
 				p.headers = append(p.headers, variableHeader{variable.NewHeader(name, value, s.Rule), keyed})
 			}
 		}
@@ -136,10 +136,14 @@ func (p *Plan) compileEdits(s Source) {
 	}
 }
 
-// mayNameUser is false of the headers that the gateway itself gives every server, and that differ for every client.
-func mayNameUser(header string) bool {
-	name := []byte(header)
-	return !message.EqualFold(name, "X-Request-Id") && !(message.OnlyFromProxies(name) && namesAddress(name))
+// mayNameUser reports whether a server may tell users apart by a header that the route writes from another. Nearly every
+// server is given a request's id, and the client's address in a forwarding header, only to log them.
+func mayNameUser(written, read string) bool {
+	source := []byte(read)
+	if message.OnlyFromProxies(source) && namesAddress(source) {
+		return !message.OnlyFromProxies([]byte(written))
+	}
+	return !message.EqualFold(source, "X-Request-Id")
 }
 
 // Wrap answers the requests of next from the cache, on one loop.

@@ -25,7 +25,8 @@ func TestForwardingHeadersAreInTheKey(t *testing.T) {
 	g := s.Start("\n\ttrusted_proxies: [127.0.0.1]"+cachedRoute, o)
 	wantApart(g, "/", nil, []string{"Host: other"}, []string{"Host: other:81"}, []string{"X-Forwarded-Proto: https"},
 		[]string{"X-Forwarded-Host: evil"}, []string{"X-Forwarded-Prefix: /evil"}, []string{"X-Forwarded-Port: 1"},
-		[]string{"Forwarded: for=10.0.0.1;host=evil"}, []string{"X-Forwarded-User: ann"}, []string{"X-Forwarded-Proto: http, https"})
+		[]string{"Forwarded: for=10.0.0.1;host=evil"}, []string{"X-Forwarded-User: ann"}, []string{"X-Forwarded-Proto: http, https"},
+		[]string{"X-Original-URI: /evil"})
 	g.Get("/", "X-Forwarded-For: 10.0.0.2", "X-Real-IP: 10.0.0.2", "Forwarded: for=10.0.0.2").Want(200, "1")
 	g.Get("/", "Host: OTHER:80").Want(200, "2")
 }
@@ -40,13 +41,32 @@ func TestVariablesAreInTheKey(t *testing.T) {
 		- upstream: app
 		  cache: {default_ttl: 1h}
 		  rewrite: {host: "a{{header X-Tenant}}.test"}
-		  request_headers: {remove: [Cookie], set: {X-User: "{{cookie user}}", X-Who: "{{client_ip}}", X-Id: "{{request_id}}"}}`, o)
+		  request_headers: {remove: [Cookie], set: {X-User: "{{cookie user}}", X-Real-IP: "{{client_ip}}", X-Id: "{{request_id}}"}}`, o)
 	wantApart(g, "/", nil, []string{"Cookie: user=ann"}, []string{"Cookie: user=bob"}, []string{"X-Tenant: b"})
 	g.Get("/", "Cookie: unseen=1", "X-Forwarded-For: 10.0.0.1").Want(200, "1")
 
 	// Vary speaks of the request as the server got it.
 	o.requests.Store(0)
-	wantApart(g, "/?Vary=X-Who", []string{"X-Forwarded-For: 10.0.0.1"}, []string{"X-Forwarded-For: 10.0.0.2"})
+	wantApart(g, "/?Vary=X-Real-IP", []string{"X-Forwarded-For: 10.0.0.1"}, []string{"X-Forwarded-For: 10.0.0.2"})
+}
+
+func TestAnAddressInTheRoutesOwnHeaderIsInTheKey(t *testing.T) {
+	s := gatewaytest.New(t)
+	g := s.Start(`
+		trusted_proxies: [127.0.0.1]
+		upstreams: {app: {%s}}
+		routes: [{upstream: app, cache: true, request_headers: {set: {X-Who: "{{client_ip}}"}}}]`, newOrigin(s, nil))
+	wantApart(g, "/", []string{"X-Forwarded-For: 10.0.0.1"}, []string{"X-Forwarded-For: 10.0.0.2"})
+}
+
+func TestDefaultTTLSkipsAKeyOfAnyName(t *testing.T) {
+	s := gatewaytest.New(t)
+	g := s.Start(`
+		upstreams: {app: {%s}}
+		routes: [{upstream: app, cache: {default_ttl: 1h}, auth: {api_keys: {header: X-Pass, keys: [a key that is long enough]}}}]`, newOrigin(s, nil))
+	for _, want := range []string{"1", "2"} {
+		g.Get("/?Cache-Control=public", "X-Pass: a key that is long enough").Want(200, want)
+	}
 }
 
 func TestEachSideOfASplitHasItsOwnResponses(t *testing.T) {

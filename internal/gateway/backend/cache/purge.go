@@ -9,25 +9,31 @@ import (
 // It reports whether there were any.
 func (l *Local) Purge(h *message.Head) (found bool) {
 	if message.Named(h.Fields, "Surrogate-Key") == nil {
-		return l.purgeURL(h.ForwardedScheme(), h.Authority, h.Target)
+		return l.purgeURL(h.Authority, h.Target)
 	}
 	for tag := range rules.Tags(h.Fields) {
 		tagged := l.store.PurgeTag(tag)
 		found = found || tagged
 	}
-	l.sweeper.Set(sweepPause)
+	l.Sweep() // a first step now, since a response's other tags are found until it is swept
 	return found
 }
 
 // Invalidate drops what the response to an unsafe request outdates (RFC 9111 §4.4).
 func (l *Local) Invalidate(scheme string, authority, target []byte, response *message.Head) {
 	for _, outdated := range rules.Invalidated(scheme, string(authority), string(target), response) {
-		l.purgeURL(scheme, authority, []byte(outdated))
+		l.purgeURL(authority, []byte(outdated))
 	}
 }
 
-func (l *Local) purgeURL(scheme string, authority, target []byte) (found bool) {
+func (l *Local) purgeURL(authority, target []byte) (found bool) {
 	key := &l.query.key
-	key.URL = appendURL(key.URL[:0], scheme == "https", authority, target)
-	return l.store.PurgeURL(key.URL)
+	key.URL = appendURL(key.URL[:0], false, authority, target)
+	plainLength := len(key.URL)
+	found = l.store.PurgeURL(key.URL)
+	key.URL = appendURL(key.URL[:0], true, authority, target)
+	if len(key.URL) == plainLength {
+		return found
+	}
+	return l.store.PurgeURL(key.URL) || found // the port is one scheme's own
 }

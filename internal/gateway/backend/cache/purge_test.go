@@ -24,6 +24,7 @@ func TestPurge(t *testing.T) {
 		wantApart(g, target, variants...)
 		for _, drop := range [][]string{{target}, {"/", "Surrogate-Key: z y"}} {
 			purge(g, drop[0], drop[1:]...).WantStatus(200)
+			purge(g, "/", "Surrogate-Key: x").WantStatus(404)
 			purge(g, target).WantStatus(404)
 			o.requests.Store(0)
 			wantApart(g, target, variants...)
@@ -31,6 +32,17 @@ func TestPurge(t *testing.T) {
 		}
 		purge(g, target, "Surrogate-Key: z").WantStatus(404)
 	})
+}
+
+func TestPurgeCoversBothSchemesOnTheirUsualPorts(t *testing.T) {
+	s := gatewaytest.New(t)
+	g := s.Start("\n\ttrusted_proxies: [127.0.0.1]"+cachedRoute, newOrigin(s, nil))
+	for _, host := range []string{"Host: a.test:443", "Host: b.test:80"} {
+		for _, schemes := range [][2]string{{"http", "https"}, {"https", "http"}} {
+			wantStatus(t, g.Get("/", host, "X-Forwarded-Proto: "+schemes[0]), "fwd=uri-miss")
+			purge(g, "/", host, "X-Forwarded-Proto: "+schemes[1]).WantStatus(200)
+		}
+	}
 }
 
 func TestNobodyPurgesByDefault(t *testing.T) {

@@ -38,7 +38,7 @@ func Admit(r *Request, response *message.Head, p Policy, sent, received time.Tim
 	case d.noCache:
 	case explicit:
 		f.Lifetime = milliseconds(lifetime)
-	case r.authorization || r.apiKey:
+	case r.authorization || r.apiKey || p.Authenticated:
 		return Freshness{}, Credentials
 	case r.cookie:
 		return Freshness{}, Cookie
@@ -173,8 +173,7 @@ func initialAge(fields []message.Field, date, sent, received time.Time) time.Dur
 func statedAge(fields []message.Field) time.Duration {
 	if f := message.Named(fields, "Age"); f != nil {
 		for member := range message.Members(f.Value) {
-			age, _ := parseSeconds(member)
-			return age
+			return parseSeconds(member)
 		}
 	}
 	return 0

@@ -26,21 +26,22 @@ type seconds struct {
 
 // lower takes the least of a repeated directive, and a malformed one as zero (RFC 9111 §4.2.1).
 func (s *seconds) lower(argument []byte) {
-	value, _ := parseSeconds(argument)
+	value := parseSeconds(argument)
 	if !s.given || value < s.value {
 		*s = seconds{value: value, given: true}
 	}
 }
 
-func parseSeconds(digits []byte) (time.Duration, bool) {
+// parseSeconds takes what is no number for zero.
+func parseSeconds(digits []byte) time.Duration {
 	var n int64
 	for _, c := range digits {
 		if c < '0' || c > '9' {
-			return 0, false
+			return 0
 		}
 		n = min(n*10+int64(c-'0'), maxSeconds)
 	}
-	return time.Duration(n) * time.Second, len(digits) > 0
+	return time.Duration(n) * time.Second
 }
 
 // cutDirective takes the quotes off the argument, since both forms must be accepted (RFC 9111 §5.2).
