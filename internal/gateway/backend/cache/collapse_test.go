@@ -227,3 +227,22 @@ func TestManyLoopsAtOnce(t *testing.T) {
 		t.Errorf("objects in %d bytes are still held", mapped)
 	}
 }
+
+func TestALateWaiterDoesNotShareATimeout(t *testing.T) {
+	const timeout = 2 * time.Second
+	s := gatewaytest.New(t)
+	o := newOrigin(s, func(w http.ResponseWriter, r *http.Request, n int64) {
+		if n == 1 {
+			<-r.Context().Done()
+		}
+		fmt.Fprint(w, n)
+	})
+	g := s.Start(`
+		upstreams: {app: {%s}}
+		routes: [{upstream: app, cache: true, timeouts: {response: %s}}]`, o, timeout)
+	first := g.Go(g.Request("GET", "/", nil))
+	await(t, "the first request", func() bool { return o.requests.Load() == 1 })
+	time.Sleep(timeout * 9 / 10)
+	g.Get("/").Want(200, "2")
+	first().WantStatus(504)
+}

@@ -225,11 +225,16 @@ func (x *exchange) followFailure(p progress) {
 		x.serveOnError(p.serverStatus)
 	case p.state == unshared:
 		x.retryAlone()
-	case p.fault.Cause == message.ResponseTimeout, p.fault.Cause != message.Finished && m.fetch != nil:
+	case p.fault.Cause == message.ResponseTimeout && !x.joinedLate(), p.fault.Cause != message.Finished && m.fetch != nil:
 		x.fail(p.fault)
 	default:
 		x.retry()
 	}
+}
+
+// joinedLate reports whether the request has had too little of its own time to share another's timeout.
+func (x *exchange) joinedLate() bool {
+	return x.local.loop.Now().Sub(x.request.Record.Began) < x.request.Timeouts.Response/2
 }
 
 func (x *exchange) mayServeOnError() bool {
