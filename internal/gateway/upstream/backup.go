@@ -21,11 +21,8 @@ type backupTrial struct {
 	outcomes       outcomeCounts // on the backups
 }
 
-// divertToBackup returns the backup that takes a request in place of a suspected server, or nil.
+// divertToBackup returns the backup that takes a request in place of a suspected primary, or nil at the primary's turn.
 func (b *Balancer) divertToBackup(p *Pool, key uint64) *Pool {
-	if p.role != Primary || !b.onlyBackupsAreTrusted() {
-		return nil
-	}
 	trial, now := &p.streak.trial, p.loop.Now()
 	// Until its last turn has failed the primary may be hanging, and gets few requests to hang on.
 	isDue := p.streak.failures > trial.failuresBefore || now.Sub(trial.lastTurn) >= hangTime

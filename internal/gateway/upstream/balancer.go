@@ -64,8 +64,11 @@ func (b *Balancer) pickFirst(key uint64) (p, divertedFrom *Pool) {
 	if p == nil || !p.suspected() {
 		return p, nil
 	}
-	if backup := b.divertToBackup(p, key); backup != nil {
-		return backup, p
+	if p.role == Primary && b.onlyBackupsAreTrusted() {
+		if backup := b.divertToBackup(p, key); backup != nil {
+			return backup, p
+		}
+		return p, nil // its turn must not go to another suspected primary
 	}
 	if b.Algorithm == Hash {
 		return b.divert(p, key)
