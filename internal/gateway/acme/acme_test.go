@@ -86,7 +86,11 @@ func TestEachChallengeAloneIssuesAndRenews(t *testing.T) {
 			if !second.NotAfter.After(first.NotAfter) {
 				t.Errorf("the renewal lasts until %v, and the first until %v", second.NotAfter, first.NotAfter)
 			}
-			if p.count("set VALID by completed challenge") < 2 || p.count("is a replacement of") == 0 {
+			const validated = "set VALID by completed challenge"
+			for tries := 0; tries < 3 && p.count(validated) < 2; tries++ { // Pebble reuses one authorization in 100 even when told not to
+				second = p.await(s.secure, "a.test", second)
+			}
+			if p.count(validated) < 2 || p.count("is a replacement of") == 0 {
 				t.Error("the renewal was not validated, or not marked as one")
 			}
 			if got := s.Metric("certificate_expiry_timestamp_seconds", "file="+p.storedFile("certificates/*/a.test/a.test.crt")); got < float64(second.NotAfter.Unix()) {

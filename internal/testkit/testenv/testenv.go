@@ -47,11 +47,18 @@ func Listen(t testing.TB) net.Listener {
 	return listener
 }
 
-// FreeAddress returns a loopback address on which nothing listens.
+// FreeAddress returns a loopback address on which nothing listens. It leaves a connection in TIME_WAIT there, so
+// for a minute the system gives the port to no other test, while a server can still ask for it.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	listener := Listen(t)
-	_ = listener.Close()
+	defer listener.Close()
+	client, err := net.Dial("tcp", listener.Addr().String())
+	Must(t, err)
+	defer client.Close()
+	accepted, err := listener.Accept()
+	Must(t, err)
+	_ = accepted.Close() // the side that closes first is the one that waits
 	return listener.Addr().String()
 }
 
