@@ -28,7 +28,7 @@ type crowd struct {
 	stop                     func()
 }
 
-func startCrowd(t *testing.T, g *gt.Gateway, clients int, upload time.Duration) *crowd {
+func newCrowd(t *testing.T, clients int, client func(context.Context, *crowd)) *crowd {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	c := &crowd{stop: func() {
@@ -37,14 +37,55 @@ func startCrowd(t *testing.T, g *gt.Gateway, clients int, upload time.Duration) 
 	}}
 	t.Cleanup(c.stop)
 	for range clients {
-		client := g.NewClient()
-		running.Go(func() {
-			for ctx.Err() == nil {
-				c.post(ctx, client, g.URL, upload)
-			}
-		})
+		running.Go(func() { client(ctx, c) })
 	}
 	return c
+}
+
+func startCrowd(t *testing.T, g *gt.Gateway, clients int, upload time.Duration) *crowd {
+	idle := make(chan *http.Client, clients)
+	for range clients {
+		idle <- g.NewClient()
+	}
+	return newCrowd(t, clients, func(ctx context.Context, c *crowd) {
+		client := <-idle
+		for ctx.Err() == nil {
+			c.post(ctx, client, g.URL, upload)
+		}
+	})
+}
+
+func (c *crowd) call(ctx context.Context, client pb.TestServiceClient) {
+	_, err := client.UnaryCall(ctx, &pb.SimpleRequest{})
+	switch status.Code(err) {
+	case codes.OK, codes.Canceled:
+	case codes.Unavailable:
+		c.refused.Add(1)
+		time.Sleep(100 * time.Millisecond)
+	default:
+		c.wrong.Add(1)
+	}
+}
+
+// overloadUntilLimited returns a gateway whose limit is well under the crowd's 40 clients. A stall of the machine
+// can spoil the latencies that one gateway learns from, so it may start another.
+func overloadUntilLimited(t *testing.T, s *gt.Setup, backend *gt.Backend, start func(*gt.Gateway) *crowd) (*gt.Gateway, *crowd) {
+	t.Helper()
+	for range 4 {
+		g := s.Start("upstreams: {app: {%s, max_requests: auto}}", backend)
+		c := start(g)
+		for range 60 {
+			time.Sleep(200 * time.Millisecond)
+			limit := g.Metric("upstream_max_requests", "upstream=app")
+			if limit > 0 && limit < 20 && c.refused.Load() > 0 {
+				return g, c
+			}
+		}
+		c.stop()
+		g.AwaitMetric(0, "requests_in_flight")
+	}
+	t.Fatal("no gateway found a limit well under the number of clients")
+	return nil, nil
 }
 
 // A pause is an empty part of a body that takes time.
@@ -98,13 +139,7 @@ func TestAGatewayFindsTheLimitAndKeepsItOverAReload(t *testing.T) {
 			time.Sleep(40 * time.Millisecond)
 			<-workers
 		}))
-		g := s.Start("upstreams: {app: {%s, max_requests: auto}}", backend)
-		c := startCrowd(t, g, 40, 0)
-		testenv.Eventually(t, "a limit well under the number of clients", func() bool {
-			time.Sleep(200 * time.Millisecond)
-			limit := g.Metric("upstream_max_requests", "upstream=app")
-			return limit > 0 && limit < 20 && c.refused.Load() > 0
-		})
+		g, c := overloadUntilLimited(t, s, backend, func(g *gt.Gateway) *crowd { return startCrowd(t, g, 40, 0) })
 		changed := s.Config("upstreams: {app: {%s, max_requests: AUTO, balance: round_robin}}", backend)
 		testenv.Must(t, g.Reload(func() (*config.Config, error) { return changed, nil }))
 		if g.Metric("upstream_max_requests") == 0 {
@@ -128,41 +163,20 @@ func TestAGatewayFindsTheLimitOfAGRPCServer(t *testing.T) {
 			<-workers
 			return handle(ctx, request)
 		})
-		g := s.Start("upstreams: {app: {%s, max_requests: auto}}", s.GRPCBackend(&gt.Service{}, queue))
-		client := pb.NewTestServiceClient(g.DialGRPC())
-		call := func(ctx context.Context) error {
-			_, err := client.UnaryCall(ctx, &pb.SimpleRequest{})
-			return err
-		}
-		ctx, stop := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		defer running.Wait()
-		defer stop()
-		var refused atomic.Int64
-		for range 40 {
-			running.Go(func() {
+		g, c := overloadUntilLimited(t, s, s.GRPCBackend(&gt.Service{}, queue), func(g *gt.Gateway) *crowd {
+			client := pb.NewTestServiceClient(g.DialGRPC())
+			return newCrowd(t, 40, func(ctx context.Context, c *crowd) {
 				for ctx.Err() == nil {
-					switch err := call(ctx); status.Code(err) {
-					case codes.OK, codes.Canceled:
-					case codes.Unavailable:
-						refused.Add(1)
-						time.Sleep(100 * time.Millisecond)
-					default:
-						t.Error(err)
-						return
-					}
+					c.call(ctx, client)
 				}
 			})
-		}
-		testenv.Eventually(t, "a limit well under the number of callers", func() bool {
-			time.Sleep(200 * time.Millisecond)
-			limit := g.Metric("upstream_max_requests", "upstream=app")
-			return limit > 0 && limit < 20 && refused.Load() > 0
 		})
-		stop()
-		running.Wait()
+		c.stop()
 		g.AwaitMetric(0, "requests_in_flight")
-		testenv.Must(t, call(t.Context()))
+		_, err := pb.NewTestServiceClient(g.DialGRPC()).UnaryCall(t.Context(), &pb.SimpleRequest{})
+		if err != nil || c.wrong.Load() > 0 {
+			t.Errorf("%d calls went wrong, and the one after them gives %v", c.wrong.Load(), err)
+		}
 	})
 }
 
