@@ -24,5 +24,5 @@ func createUnnamed(dir string) (*os.File, error) {
 func freeSpace(dir string) (int64, error) {
 	var stats unix.Statfs_t
 	err := unix.Statfs(dir, &stats)
-	return int64(stats.Bavail) * int64(stats.Bsize), err //nolint:unconvert // the types differ among systems
+	return int64(stats.Bavail) * int64(stats.Bsize), err //nolint:unconvert,nolintlint // the types differ among systems
 }
